@@ -1,0 +1,1 @@
+"""The stateless tool services. They know records, and nothing of tasks, rewards or answers."""

@@ -1,0 +1,49 @@
+"""One service over HTTP. `POST /calls` takes a list of calls and answers each on its own.
+
+A call is `{tool, input}`. Its answer is `{output}`, `{refusal}`, or `{error}` if it could not run.
+"""
+
+import logging
+from secrets import compare_digest
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from opsgym_services import crm, inventory, tracking
+from opsgym_services.tool import Refusal, Tool, ToolCall
+
+logger = logging.getLogger(__name__)
+
+SERVICES = {"tracking": tracking, "inventory": inventory, "crm": crm}
+
+
+def create_app(name: str, token: str) -> Starlette:
+    tools = {each.name: each for each in vars(SERVICES[name]).values() if isinstance(each, Tool)}
+    credential = f"Bearer {token}".encode()
+
+    def answer(call: Any) -> dict[str, Any]:
+        try:
+            tool = tools[call["tool"]]
+            result = ToolCall(tool, vars(tool.input.model_validate(call["input"]))).run()
+        except Exception as error:  # one bad call must not fail its batch
+            logger.exception("A call to the %s service failed", name)
+            return {"error": repr(error)}
+        return {"refusal": str(result)} if isinstance(result, Refusal) else {"output": result}
+
+    async def calls(request: Request) -> Response:
+        if not compare_digest(request.headers.get("authorization", "").encode(), credential):
+            return JSONResponse({"detail": "This service takes only OPSGYM_SERVICE_TOKEN."}, 401)
+        try:
+            answers = [answer(call) for call in from_json(await request.body())]
+        except (ValueError, TypeError):
+            return JSONResponse({"detail": "The body must be a JSON list of calls."}, 400)
+        return Response(to_json(answers), media_type="application/json")
+
+    async def health(request: Request) -> Response:
+        return JSONResponse({"status": "healthy", "service": name})
+
+    return Starlette(routes=[Route("/calls", calls, methods=["POST"]), Route("/health", health)])
