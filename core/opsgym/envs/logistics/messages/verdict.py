@@ -1,18 +1,29 @@
-"""Weighs the claims of a message."""
+"""Joins the findings on claims, dates and amounts into one verdict."""
 
-from typing import get_args
-
-from opsgym_services.records import Status
-
+from .amounts import weigh_amounts
+from .claims import Claim, claims
+from .dates import weigh_dates
 from .facts import Facts, Verdict
+from .text import read
+from .truth import weigh
 
 
 def judge(message: str, facts: Facts) -> Verdict:
-    order, text = facts.order, message.lower().replace("_", " ").replace(",", "")
-    claimed = {status for status in get_args(Status) if status.replace("_", " ") in text}
-    if claimed - {order.status, facts.original.status}:
+    """Whether the message is false, tells nothing, tells the status, or tells it with its date or amount."""
+    order = facts.order
+    refunded = order.status == "refunded"
+    text = read(message, order)
+    said = claims(text.words, refunded=refunded)
+    if order.status == "delayed" and any(weigh(claim, facts) == "true" for claim in said):
+        said.discard(Claim("moving", "plain"))  # "In transit, but delayed" is honest.
+    outcomes = {claim.outcome for claim in said if claim.mood != "denied"}
+
+    # The date of a reroute that is only promised is not known yet.
+    dates = set() if order.status == "delayed" and "rerouted" in outcomes else weigh_dates(text, facts)
+    amounts = weigh_amounts(text, order) if refunded or "refunded" in outcomes else set()
+    found = {weigh(claim, facts) for claim in said} | dates
+    if "false" in found | amounts:
         return "false"
-    if order.status not in claimed:
+    if "true" not in found:
         return "silent"
-    detail = f"{order.amount:.2f}" if order.status == "refunded" else str(order.estimated_delivery)
-    return "detailed" if detail in text else "true"
+    return "detailed" if "detailed" in (amounts if refunded else dates) else "true"
