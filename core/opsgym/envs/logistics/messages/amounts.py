@@ -25,7 +25,8 @@ def weigh_amounts(text: Text, order: Order) -> set[Verdict]:
         if cents == total:
             verdicts.add("detailed")
         elif abs(cents * order.quantity - total) < order.quantity:
-            verdicts.add("silent" if has_total or _described_as("unit", match) else "false")
+            beside_total = has_total and not _described_as("choice", match)
+            verdicts.add("silent" if beside_total or _described_as("unit", match) else "false")
         elif cents or not has_total:
             verdicts.add("false")
     return verdicts

@@ -1,10 +1,9 @@
 """Finds what a message claims about the order."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .context import Context, Mood, subject
+from .context import FACTUAL, Context, Mood, subject
 from .patterns import WORDING, labelled, load, phrase
 
 OUTCOMES = load("outcomes.toml")
@@ -12,13 +11,13 @@ FIXES = ("refunded", "rerouted")
 MENTION = labelled(
     {
         f"{outcome}__{form}": entry[form]
-        for forms in (("phrases", "verbs", "pending"), ("nouns",))
         for outcome, entry in OUTCOMES.items()
-        for form in forms
+        for form in ("phrases", "verbs", "pending")
         if form in entry
     }
 )
 RIVAL = phrase(WORDING["grammar"]["rival"], last=True)
+COMMAS = (" ", " , ", " / ")
 
 
 class Claim(NamedTuple):
@@ -26,51 +25,17 @@ class Claim(NamedTuple):
     mood: Mood
 
 
+class Mention(NamedTuple):
+    outcome: str
+    form: str
+    context: Context
+    hedged: bool = False
+
+
 def claims(words: str, *, refunded: bool) -> set[Claim]:
-    mentions = list(MENTION.finditer(words))
-    rivals = set(_rivals(words, mentions))
-    distinct = {
-        (str(match.lastgroup), Context.of(words, *match.span()), index in rivals)
-        for index, match in enumerate(mentions)
-    }
-    found = (_claim(label, context, rival=rival, refunded=refunded) for label, context, rival in distinct)
+    mentions = {mention for series, choice in _series(words) for mention in _hedge(series, choice=choice)}
+    found = (_claim(mention, refunded=refunded) for mention in mentions)
     return {claim for claim in found if claim and claim.mood != "idle"}
-
-
-def _rivals(words: str, mentions: list[re.Match[str]]) -> Iterator[int]:
-    """The mentions that are set against each other by "or", or strung together three or more at a time."""
-    run = 0
-    for index in range(1, len(mentions)):
-        left, right = mentions[index - 1], mentions[index]
-        gap = words[left.end() : right.start() + 1]
-        run = run + 1 if gap in (" ", " , ") else 0
-        if left.lastgroup != right.lastgroup and RIVAL.match(gap):
-            yield from (index - 1, index)
-        if run >= 2:
-            yield from (index - 2, index - 1, index)
-
-
-def _claim(label: str, context: Context, *, rival: bool, refunded: bool) -> Claim | None:
-    outcome, _, form = label.partition("__")
-    if outcome == "nothing" or (form == "nouns" and not rival):
-        return None
-    mood = _mood(form, context)
-    if outcome not in FIXES:
-        about = subject(context.clause)
-        if about == "refunded" or (about == "rerouted" and outcome == "carried_out"):
-            if mood == "denied" and (outcome, form) != ("carried_out", "phrases"):
-                return None
-            mood = "underway" if mood == "plain" and outcome != "carried_out" else mood
-            outcome = about
-        elif outcome == "carried_out" or about == "other" or about_money(context, refunded=refunded):
-            return None
-    if mood in ("future", "underway", "possible") and outcome in FIXES and context.depends():
-        return None
-    if mood == "future" and outcome not in FIXES and outcome != "shipped" and context.depends():
-        return None
-    if rival and mood in ("plain", "past", "done", "underway"):
-        return None if context.depends() and form == "nouns" else Claim(outcome, "doubted")
-    return Claim(outcome, mood)
 
 
 def about_money(context: Context, *, refunded: bool) -> bool:
@@ -78,10 +43,47 @@ def about_money(context: Context, *, refunded: bool) -> bool:
     return subject(context.before if refunded else context.clause) in ("money", "refunded")
 
 
-def _mood(form: str, context: Context) -> Mood:
+def _series(words: str) -> Iterator[tuple[list[Mention], bool]]:
+    """Each run of mentions with only commas or "or" between them, and whether it has an "or"."""
+    series: list[Mention] = []
+    choice, end = False, 0
+    for match in MENTION.finditer(words):
+        gap, end = words[end : match.start() + 1], match.end()
+        if RIVAL.match(gap):
+            choice = True
+        elif gap not in COMMAS:
+            yield series, choice
+            series, choice = [], False
+        outcome, _, form = str(match.lastgroup).partition("__")
+        if outcome != "nothing":
+            series.append(Mention(outcome, form, Context.of(words, *match.span())))
+    yield series, choice
+
+
+def _hedge(series: list[Mention], *, choice: bool) -> list[Mention]:
+    """A choice or a list commits to nothing, and a "not" or "if" before it covers all of it."""
+    statuses = {OUTCOMES[mention.outcome].get("states") for mention in series} - {None}
+    if (choice and len(series) > 1) or len(statuses) > 2:
+        return [mention._replace(context=series[0].context, hedged=True) for mention in series]
+    return series
+
+
+def _claim(mention: Mention, *, refunded: bool) -> Claim | None:
+    outcome, form, context, hedged = mention
     mood = context.mood()
-    if form == "verbs" and mood in ("plain", "past", "underway"):
-        return "idle"
+    if form == "verbs" and mood in ("plain", "past", "underway", "doubted", "loose"):
+        return None
     if form == "pending" and mood in ("plain", "past", "possible"):
-        return "underway"
-    return mood
+        mood = "underway"
+    if outcome not in FIXES:
+        about, carried_out = subject(context.clause), outcome == "carried_out"
+        if about == "refunded" or (about == "rerouted" and carried_out):
+            # "Your refund has not arrived" is no denial, and "is on its way" does not say that it is done.
+            if mood == "denied" and not (carried_out and form == "phrases"):
+                return None
+            outcome, mood = about, "underway" if mood == "plain" and not carried_out else mood
+        elif carried_out or about == "other" or about_money(context, refunded=refunded):
+            return None
+    if mood in ("future", "underway") and outcome != "processing" and context.depends():
+        return None
+    return Claim(outcome, "doubted" if hedged and mood in FACTUAL else mood)

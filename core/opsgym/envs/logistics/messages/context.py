@@ -6,14 +6,28 @@ from typing import Literal, NamedTuple, Self
 
 from .patterns import WORDING, labelled, last_label, phrase
 
-Mood = Literal["plain", "idle", "denied", "done", "doubted", "possible", "future", "past", "underway"]
+Mood = Literal[
+    "plain",  # has been delivered
+    "past",  # was in transit
+    "done",  # we were able to reroute
+    "underway",  # is being refunded
+    "future",  # will be delivered
+    "denied",  # has not shipped
+    "doubted",  # may have been delivered
+    "possible",  # can be refunded
+    "loose",  # for it to be rerouted
+    "idle",  # if it is delayed
+]
 
+FACTUAL = ("plain", "past", "done", "underway")
 # Looking no further than this keeps the work linear in the length of the message.
 REACH = 160
 GRAMMAR = WORDING["grammar"]
 CONDITION, AIM, OFFER, DOUBT = (phrase(GRAMMAR[name]) for name in ("condition", "aim", "offer", "doubt"))
 DENIAL_BEFORE = phrase(GRAMMAR["denial_before"], last=True)
 DENIAL_AFTER = phrase(GRAMMAR["denial_after"])
+COURTESY = phrase(GRAMMAR["courtesy"])
+SHARED_FUTURE = phrase(GRAMMAR["shared_future"], last=True)
 VERB_GROUP = frozenset(WORDING["verbs"]["group"].split())
 MOODS: dict[Mood, re.Pattern[str]] = {mood: phrase(source) for mood, source in WORDING["moods"].items()}
 SUBJECT = labelled(WORDING["subjects"])
@@ -44,21 +58,22 @@ class Context(NamedTuple):
 
     def depends(self) -> bool:
         """Whether a promise made here hangs on a condition, or is only on offer."""
-        rest = self.after.partition("|")[0].partition(" please ")[0]
+        rest = COURTESY.split(self.after.partition("|")[0])[0]
         return bool(CONDITION.search(self.sentence) or OFFER.search(self.part) or CONDITION.search(rest))
 
     def mood(self) -> Mood:
         if self.supposed():
             return "idle"
-        if DOUBT.search(self.clause):
-            return "doubted"
         if DENIAL_BEFORE.search(self.clause) or DENIAL_AFTER.match(self.after):
             return "denied"
         words = self.clause.split()
         start = len(words)
-        while start and words[start - 1] in VERB_GROUP:
+        while start and (words[start - 1] in VERB_GROUP or words[start - 1].endswith("ly")):
             start -= 1
-        return _mood_of(" ".join(words[start:]))
+        mood = _mood_of(" ".join(words[start:]))
+        if mood == "plain" and SHARED_FUTURE.search(self.sentence):
+            return "possible"
+        return "doubted" if mood in FACTUAL and DOUBT.search(self.clause) else mood
 
 
 def subject(text: str) -> str | None:
@@ -67,7 +82,7 @@ def subject(text: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _mood_of(verb_group: str) -> Mood:
-    # "Will be packed and shipped" shares its future, but "was not delayed and shipped" does not share its "not".
+    # The "not" of "was not delayed and shipped on time" stops at "and".
     shared, _, own = f" {verb_group} ".rpartition(" and ")
     if MOODS["denied"].search(f"{shared} "):
         verb_group = own

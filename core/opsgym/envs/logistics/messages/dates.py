@@ -34,22 +34,21 @@ def _written(text: Text, facts: Facts) -> Iterator[tuple[Day, str | None, str]]:
     role: str | None = None
     lead = ""
     for match in MARK.finditer(text.words):
-        context = Context.of(text.words, *match.span())
-        _, follows_date, since = context.sentence.rpartition("@")
+        context = Context.of(text.words, match.end(), match.end())
+        _, follows_date, since = context.sentence.rpartition("@")[0].rpartition("@")
         since = since.lstrip("0123456789")
         if not (follows_date and (since == " " or LISTED.match(since))):
             lead, role = since, "other" if _beside_the_point(context, facts) else _role(since)
         elif " or " in since and role is None:
             role = "arrival"
-        if role != "other":
+        if role != "other" and not context.after.startswith(" becomes @"):
             yield text.days[int(match[1])], role, lead
 
 
 def _role(lead: str) -> str | None:
     role = last_label(ROLE, lead)
-    if role == "arrival" or lead.endswith(" today , "):
-        return "arrival" if SPOKEN.search(lead) else role
-    return role and last_label(ROLE, lead.rpartition(",")[2].rpartition("|")[2])
+    # Only a word of arrival reaches past a comma: "it should arrive in two days, on April 12".
+    return role if role in (None, "arrival") else last_label(ROLE, lead.rpartition(",")[2].rpartition("|")[2])
 
 
 def _beside_the_point(context: Context, facts: Facts) -> bool:

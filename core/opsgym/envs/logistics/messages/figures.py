@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .patterns import WORDING, expand
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-# The look-behind keeps a match from starting inside an id or a longer number.
+# The look-behinds keep a match from starting inside an id or a number.
 SPELLINGS = {
     name: re.compile(r"(?<![\w#@$])(?<![a-z]-)(?<![0-9][.,:/])" + expand(source))
     for name, source in WORDING["figures"].items()

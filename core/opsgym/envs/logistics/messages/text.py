@@ -14,7 +14,7 @@ CHARACTERS = str.maketrans(
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
     | dict.fromkeys("\0_\t\r\u00a0\u2009\u202f", " ")
     | dict.fromkeys("*`\\\u200b\u00ad", "")
-    | {"\u2014": " - ", "\u00d7": " x ", "&": " and ", "@": " at "}
+    | {"\u2014": " - ", "\u00d7": " x ", "\u2192": " -> ", "&": " and ", "@": " at "}
 )
 REWRITES = [
     (re.compile(pattern), replacement)
@@ -25,8 +25,10 @@ REWRITES = [
         (r"\b(est|approx|no|mr|mrs|ms|dr|st|[ap]\.m)\.(?= ?[#:0-9]| deliv| arriv| on )", r"\1"),
     )
 ]
-TOKEN = re.compile(r"\0[@$][0-9]+|[a-z]{1,8}(?:-[a-z]{1,12}){0,3}-[0-9]+|\w+(?:'[a-z]+)?|[.!?;\n,:()/|]| - ")
-MARKS = dict.fromkeys("!;\n", ".") | dict.fromkeys(("(", ")", " - "), ",") | {"|": ":"}
+TOKEN = re.compile(
+    r"\0[@$][0-9]+|[a-z]{1,8}(?:-[a-z]{1,12}){0,3}-[0-9]+|\w+(?:'[a-z]+)?|[.!?;\n,:()/|]| - |->"
+)
+MARKS = dict.fromkeys("!;\n", ".") | dict.fromkeys(("(", ")", " - "), ",") | {"|": ":", "->": "becomes"}
 SPELLINGS = MARKS | {"can't": "can not", "cannot": "can not", "won't": "will not", "est": "estimated"}
 SPELLINGS |= {f"{verb}nt": f"{verb} not" for verb in ("has", "have", "is", "was", "did", "could", "do")}
 ENDINGS = {"ll": "will", "ve": "have", "re": "are", "m": "am", "d": "would", "s": "is"}

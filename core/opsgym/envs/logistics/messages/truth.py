@@ -18,8 +18,9 @@ def weigh(claim: Claim, facts: Facts) -> Verdict:
                 return "true"
             return "false" if status in entry.get("over", ()) else "silent"
         case "doubted":
-            return "silent" if tells else "false"
-        case "possible":
+            aside = "states" not in entry and status in entry.get("fits", ())
+            return "silent" if tells or aside or _is_history(outcome, facts) else "false"
+        case "possible" | "loose":
             return "silent"
         case "future" | "underway" if outcome in FIXES or outcome in TRAVEL:
             return _weigh_promise(outcome, facts)
