@@ -24,7 +24,7 @@ def weigh_dates(text: Text, facts: Facts) -> set[Verdict]:
     """Each date is "detailed" if it gives the day of delivery, and "false" if it is wrong."""
     due = facts.order.estimated_delivery
     mentions = set(_written(text, facts))
-    corrected = due is None or any(day.names(due) for day, _, _ in mentions)
+    corrected = due is None or any(day.names(due) for day in text.days)
     found = {_weigh(day, role, lead, facts, corrected=corrected) for day, role, lead in mentions}
     return found | set(_spoken(text.words, facts))
 
