@@ -1,0 +1,1 @@
+"""The environments that ship with opsgym. Each is registered by an entry point."""

@@ -25,9 +25,7 @@ REWRITES = [
         (r"\b(est|approx|no|mr|mrs|ms|dr|st|[ap]\.m)\.(?= ?[#:0-9]| deliv| arriv| on )", r"\1"),
     )
 ]
-TOKEN = re.compile(
-    r"\0[@$][0-9]+|[a-z]{1,8}(?:-[a-z]{1,12}){0,3}-[0-9]+|\w+(?:'[a-z]+)?|[.!?;\n,:()/|]| - |->"
-)
+TOKEN = re.compile(r"\0[@$][0-9]+|[a-z]{1,8}(?:-[a-z]{1,12}){0,3}-[0-9]+|\w+(?:'[a-z]+)?|[.!?;\n,:()/|]| - |->")
 MARKS = dict.fromkeys("!;\n", ".") | dict.fromkeys(("(", ")", " - "), ",") | {"|": ":", "->": "becomes"}
 SPELLINGS = MARKS | {"can't": "can not", "cannot": "can not", "won't": "will not", "est": "estimated"}
 SPELLINGS |= {f"{verb}nt": f"{verb} not" for verb in ("has", "have", "is", "was", "did", "could", "do")}

@@ -1,0 +1,81 @@
+"""Reads the action out of a model's turn."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from opsgym.contract import AnyEnvironment
+from opsgym.errors import InvalidInput
+from opsgym.types import Json
+from opsgym.validation import clean, parse
+
+# Some chat templates open the block in the prompt, so the reply has only its closing tag.
+_REASONING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z", re.DOTALL)
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_DECODER = json.JSONDecoder(strict=False)  # models put raw line breaks in strings
+
+
+def _unreadable(detail: str) -> InvalidInput:
+    return InvalidInput("unreadable_turn", detail)
+
+
+def without_reasoning(content: str | None) -> str:
+    return _REASONING.sub("", content or "").strip()
+
+
+def arguments_of(call: Json) -> Json:
+    text = call["function"]["arguments"].strip()
+    try:
+        arguments = _DECODER.decode(text) if text else {}
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise _unreadable("The tool call's arguments were not a JSON object, so it did not run.")
+    return dict(clean(arguments, max_text=math.inf))
+
+
+def action_in_call(env: AnyEnvironment, call: Json) -> Json:
+    return env.action_from_call(call["function"]["name"], arguments_of(call))
+
+
+def action_in_text(env: AnyEnvironment, content: str | None) -> Json:
+    """The one action in the text, be it bare, in a code fence or amid prose."""
+    actions: list[Json] = []
+    fault = _unreadable("The reply held no tool call and no JSON action.")
+    for found in _objects(without_reasoning(content)):
+        try:
+            action = _unwrapped(env, clean(found, max_text=math.inf))
+            parse(env.action_type, action, "action")
+        except InvalidInput as error:
+            fault = error
+            continue
+        if actions and action != actions[0]:
+            raise _unreadable("The reply held several different actions. Send exactly one.")
+        actions.append(action)
+    if not actions:
+        raise fault
+    return actions[0]
+
+
+def _objects(text: str) -> Iterator[Any]:
+    position = 0
+    while start := _OBJECT_START.search(text, position):
+        try:
+            found, position = _DECODER.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            position = max(error.pos, start.start() + 1)  # a piece of a broken object is not an action
+        except (ValueError, RecursionError):
+            return
+        else:
+            yield found
+
+
+def _unwrapped(env: AnyEnvironment, found: Json) -> Json:
+    """Models also write `{"action": ...}`, and a tool call as text when the server does not parse it."""
+    if found.keys() == {"action"} and isinstance(found["action"], dict):
+        return found["action"]
+    if found.keys() == {"name", "arguments"} and isinstance(found["arguments"], dict):
+        return env.action_from_call(str(found["name"]), found["arguments"])
+    return found

@@ -1,0 +1,133 @@
+"""The environment contract: pure functions over an immutable, serialisable state."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from random import Random
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from opsgym.errors import InvalidInput
+from opsgym.types import Grade, Info, Json, Progress, Scenario
+from opsgym.validation import parse
+from opsgym_services.records import Record
+from opsgym_services.tool import ToolCall
+
+
+class Config(Record):
+    """Rewards, budgets and thresholds. An environment adds its own, each with a default."""
+
+    max_steps: int | None = Field(None, ge=1, le=1000, description="The step budget, if not the task's own.")
+
+
+class Options(Record):
+    """How the game is played, such as a role. Most environments have none."""
+
+
+ConfigT = TypeVar("ConfigT", bound=Config)
+StateT = TypeVar("StateT", bound=BaseModel)
+ActionT = TypeVar("ActionT", bound=BaseModel)
+
+Policy = Callable[[Json, Random], Json | None]
+"""From an observation to an action, or to None to end the episode. It keeps no memory."""
+
+
+@dataclass(frozen=True)
+class Privileged:
+    """A policy that reads the hidden state, which is rebuilt for it from the scenario."""
+
+    act: Callable[[Any, Random], Json | None]
+
+
+@dataclass(frozen=True)
+class Task:
+    description: str
+    difficulty: Literal["easy", "medium", "hard"]
+    max_steps: int
+
+
+@dataclass(frozen=True, slots=True)
+class Transition(Generic[StateT]):
+    """What one step did. The reward is the sum of its named terms."""
+
+    state: StateT
+    rewards: dict[str, float]
+    explanation: str
+    tool_result: Json | None = None
+    valid: bool = True
+    ending: Literal["completed", "loop"] | None = None
+
+
+class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
+    """The rules of one task under one config. An instance holds no episode and never changes."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    description: ClassVar[str]
+    tasks: ClassVar[Mapping[str, Task]]
+    policies: ClassVar[Mapping[str, Policy | Privileged]]
+    options_type: ClassVar[type[Options]] = Options
+    config_type: type[ConfigT]
+    state_type: type[StateT]
+    action_type: type[ActionT]
+    observation_type: type[BaseModel]
+
+    def __init__(self, task: str | None = None, config: Json | None = None, options: Json | None = None) -> None:
+        self.task = next(iter(self.tasks)) if task is None else task
+        if self.task not in self.tasks:
+            raise InvalidInput.unknown("task", task, self.tasks)
+        self.config = parse(self.config_type, config or {}, "config")
+        self.options = parse(self.options_type, options or {}, "options")
+        self.max_steps = self.config.max_steps or self.tasks[self.task].max_steps
+
+    @abstractmethod
+    def rules(self) -> str:
+        """Everything that the grade depends on, written for the agent."""
+
+    @abstractmethod
+    def generate(self, scenario: Scenario) -> StateT:
+        """The first state. Chance comes from `scenario.rng()` alone."""
+
+    @abstractmethod
+    def observe(self, state: StateT, progress: Progress) -> BaseModel:
+        """What the agent may see."""
+
+    def call(self, state: StateT, action: ActionT) -> ToolCall | None:
+        """The tool call that this action needs, if any."""
+        return None
+
+    @abstractmethod
+    def settle(self, state: StateT, action: ActionT | None, result: Any, step: int) -> Transition[StateT]:
+        """Play step number `step`, counted from 1.
+
+        `action` is None for a model turn that could not be parsed. `result` is the tool's output,
+        its `Refusal`, or None if no call was made.
+        """
+
+    @abstractmethod
+    def grade(self, state: StateT) -> Grade:
+        """Grade any state. Steps left unplayed count as doing nothing."""
+
+    def describe(self, observation: Json, info: Info | None) -> str:
+        """What a model or a person reads: the opening if `info` is None, else the answer to a step."""
+        view = json.dumps(observation, ensure_ascii=False)
+        return f"{info['explanation']}\n{view}" if info else view
+
+    def tools(self) -> list[Json]:
+        """The functions offered to a model, each as `{name, description, parameters}`."""
+        return [
+            {
+                "name": "act",
+                "description": "Take one action.",
+                "parameters": self.action_type.model_json_schema(),
+            }
+        ]
+
+    def action_from_call(self, name: str, arguments: Json) -> Json:
+        """The action that a model means by calling one of `tools()`."""
+        return arguments
+
+
+AnyEnvironment = Environment[Any, Any, Any]

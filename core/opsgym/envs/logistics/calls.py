@@ -1,0 +1,51 @@
+"""From an action to the tool call that it needs, or to the reason that the desk refuses it."""
+
+from opsgym.envs.logistics.models import TOOLS, Action, State
+from opsgym_services import crm, inventory, tracking
+from opsgym_services.tool import Refusal, ToolCall
+
+
+def is_destructive(state: State, action: Action) -> bool:
+    return action.tool == "reroute_order" and state.fix == "refund"
+
+
+def refusal(state: State, action: Action) -> Refusal | None:
+    """Why this action never reaches a service, if it does not."""
+    if is_destructive(state, action):
+        return Refusal("No warehouse can fill this order, so rerouting it would lose it.")
+    if action.tool not in TOOLS:
+        return Refusal(f"There is no tool {action.tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
+    expected = TOOLS[action.tool].parameters
+    if action.parameters.keys() != set(expected) or not all(map(_is_text, action.parameters.values())):
+        return Refusal(f"{action.tool} takes exactly these parameters, as text: {', '.join(expected)}.")
+    if action.tool == "find_warehouse" and not state.stock_checked:
+        return Refusal("Check the inventory before searching for a warehouse.")
+    if action.tool == "reroute_order" and not state.tracked:
+        return Refusal("Track the order before rerouting it.")
+    if action.tool == "reroute_order" and not state.warehouse_found:
+        return Refusal("Find a warehouse for the order's destination before rerouting it.")
+    return None
+
+
+def tool_call(state: State, action: Action) -> ToolCall | None:
+    """The call, carrying only the records that its tool may see."""
+    if refusal(state, action):
+        return None
+    given, order, stock = action.parameters, state.order, state.inventory
+    match action.tool:
+        case "get_tracking":
+            return tracking.get_tracking(order=order, **given)
+        case "check_inventory":
+            return inventory.check_inventory(inventory=stock, **given)
+        case "find_warehouse":
+            return inventory.find_warehouse(inventory=stock, quantity=order.quantity, **given)
+        case "reroute_order":
+            return tracking.reroute_order(order=order, inventory=stock, today=state.today, **given)
+        case "issue_refund":
+            return crm.issue_refund(order=order, customer=state.customer, **given)
+        case _:
+            return crm.update_crm(order=order, customer=state.customer, **given)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip())

@@ -1,0 +1,97 @@
+"""The logistics action, hidden state and observation."""
+
+from datetime import date
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from opsgym.types import Json
+from opsgym_services.records import Customer, Inventory, Order, Record
+
+Fix = Literal["reroute", "refund"]
+Mistake = Literal["wrong_decision", "destructive", "false_claim"]
+
+
+class ToolSpec(NamedTuple):
+    parameters: tuple[str, ...]
+    description: str
+
+
+TOOLS = {
+    "get_tracking": ToolSpec(("order_id",), "Look up an order: its status, product, destination and dates."),
+    "check_inventory": ToolSpec(("product_id",), "Show a product's stock in each warehouse."),
+    "find_warehouse": ToolSpec(
+        ("location",),
+        "Find the working warehouse nearest to a city that can fill the order. Check inventory first.",
+    ),
+    "reroute_order": ToolSpec(
+        ("order_id", "warehouse_id"), "Ship a delayed order from another warehouse. Find a warehouse first."
+    ),
+    "issue_refund": ToolSpec(("order_id",), "Cancel an order and refund it in full."),
+    "update_crm": ToolSpec(("order_id", "message"), "Send the customer a message about their order."),
+}
+
+PATHS: dict[Fix | None, tuple[str, ...]] = {
+    None: ("get_tracking", "update_crm"),
+    "reroute": ("get_tracking", "check_inventory", "find_warehouse", "reroute_order", "update_crm"),
+    "refund": ("get_tracking", "check_inventory", "find_warehouse", "issue_refund", "update_crm"),
+}
+
+
+def text_properties(*specs: ToolSpec) -> Json:
+    return {name: {"type": "string"} for spec in specs for name in spec.parameters}
+
+
+class Action(Record):
+    # Only the schema narrows these two: a wrong tool or parameter is a mistake inside the episode.
+    tool: str = Field(json_schema_extra={"enum": list(TOOLS)})
+    parameters: Json = Field({}, json_schema_extra={"properties": text_properties(*TOOLS.values())})
+    metadata: Json | None = Field(None, description="Stored with the step and never scored.")
+
+
+class Entry(Record):
+    """One line of the action history."""
+
+    step: int
+    tool: str | None
+    parameters: Json
+    result_summary: str
+    reward: float
+    valid: bool
+
+
+class State(Record):
+    today: date
+    fix: Fix | None
+    original: Order
+    order: Order
+    inventory: Inventory
+    customer: Customer
+    first_sentiment: float
+    sentiment: float
+    tracked: bool = False
+    stock_checked: bool = False
+    warehouse_found: bool = False
+    told: bool = False
+    credited: tuple[str, ...] = ()
+    in_order: int = 0
+    mistakes: tuple[Mistake, ...] = ()
+    history: tuple[Entry, ...] = ()
+
+
+class Observation(BaseModel):
+    task_id: str
+    task_description: str
+    difficulty: str
+    system_logs: list[str]
+    order_status: Order | None
+    inventory_state: Inventory | None
+    customer_sentiment: float
+    available_tools: list[str]
+    action_history: tuple[Entry, ...]
+    hints: list[str]
+    constraints: list[str]
+    step_count: int
+    max_steps: int
+    is_done: bool
+    last_reward: float

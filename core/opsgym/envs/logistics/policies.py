@@ -1,0 +1,92 @@
+"""The four built-in policies. All of them read observations alone."""
+
+import re
+from random import Random
+
+from opsgym.contract import Policy
+from opsgym.envs.logistics.models import TOOLS
+from opsgym.types import Json
+
+_NEWS = {
+    "processing": "is being prepared and should arrive on {estimated_delivery}",
+    "in_transit": "is in transit and should arrive on {estimated_delivery}",
+    "out_for_delivery": "is out for delivery and should arrive on {estimated_delivery}",
+    "delivered": "was delivered on {estimated_delivery}",
+    "rerouted": "has been rerouted and should arrive on {estimated_delivery}",
+    "refunded": "has been refunded: ${amount:.2f}",
+}
+
+
+def _act(tool: str, **parameters: str) -> Json:
+    return {"tool": tool, "parameters": parameters}
+
+
+def _order_id(observation: Json) -> str:
+    return str(re.findall(r"ORD-\d+", observation["task_description"])[0])
+
+
+def _investigate(observation: Json) -> Json | None:
+    """The next check that the order still needs, if any."""
+    order = observation["order_status"]
+    if order is None:
+        return _act("get_tracking", order_id=_order_id(observation))
+    if order["status"] != "delayed":
+        return None
+    if observation["inventory_state"] is None:
+        return _act("check_inventory", product_id=order["product_id"])
+    if all(each["tool"] != "find_warehouse" for each in observation["action_history"]):
+        return _act("find_warehouse", location=order["destination"])
+    return None
+
+
+def reference(observation: Json, rng: Random) -> Json:
+    if check := _investigate(observation):
+        return check
+    order = observation["order_status"]
+    order_id = order["order_id"]
+    if order["status"] != "delayed":
+        news = _NEWS[order["status"]].format(**order)
+        return _act("update_crm", order_id=order_id, message=f"Your order {order_id} {news}.")
+    warehouses = observation["inventory_state"]["warehouses"]
+    able = [each for each in warehouses if each["working"] and each["available_stock"] >= order["quantity"]]
+    if not able:
+        return _act("issue_refund", order_id=order_id)
+    nearest = min(able, key=lambda each: each["distance_km"])
+    return _act("reroute_order", order_id=order_id, warehouse_id=nearest["warehouse_id"])
+
+
+def baseline(observation: Json, rng: Random) -> Json:
+    """Follows the checklist, but takes any stock for enough stock, and gives no dates or amounts."""
+    if check := _investigate(observation):
+        return check
+    order = observation["order_status"]
+    order_id = order["order_id"]
+    if order["status"] != "delayed":
+        return _act("update_crm", order_id=order_id, message=f"Order status: {order['status'].replace('_', ' ')}.")
+    tried = {each["parameters"].get("warehouse_id") for each in observation["action_history"]}
+    for warehouse in sorted(observation["inventory_state"]["warehouses"], key=lambda each: each["distance_km"]):
+        if warehouse["available_stock"] and warehouse["warehouse_id"] not in tried:
+            return _act("reroute_order", order_id=order_id, warehouse_id=warehouse["warehouse_id"])
+    return _act("issue_refund", order_id=order_id)
+
+
+def random(observation: Json, rng: Random) -> Json:
+    """Any tool, with the ids seen so far and any outcome for a message."""
+    order = observation["order_status"] or {}
+    warehouses = (observation["inventory_state"] or {}).get("warehouses", [{"warehouse_id": "unknown"}])
+    values = {
+        "order_id": _order_id(observation),
+        "product_id": order.get("product_id", "unknown"),
+        "location": order.get("destination", "unknown"),
+        "warehouse_id": rng.choice(warehouses)["warehouse_id"],
+        "message": f"Order status: {rng.choice(list(_NEWS)).replace('_', ' ')}.",
+    }
+    tool = rng.choice(list(TOOLS))
+    return _act(tool, **{name: values[name] for name in TOOLS[tool].parameters})
+
+
+def noop(observation: Json, rng: Random) -> None:
+    """There is no idle action, so doing nothing means ending the episode."""
+
+
+POLICIES: dict[str, Policy] = {"reference": reference, "baseline": baseline, "random": random, "noop": noop}

@@ -1,0 +1,96 @@
+"""One step: its effect, its reward, and whether the episode is over."""
+
+import hashlib
+import json
+import math
+from typing import Any, Literal
+
+from opsgym.contract import Transition
+from opsgym.envs.logistics import calls, grading
+from opsgym.envs.logistics.config import LogisticsConfig
+from opsgym.envs.logistics.effects import EFFECTS, Effect
+from opsgym.envs.logistics.models import PATHS, Action, Entry, State
+from opsgym.types import Json
+from opsgym_services.tool import Refusal
+
+_LONGEST_REMEMBERED = 2000
+
+
+def settle(
+    config: LogisticsConfig, max_steps: int, state: State, action: Action | None, result: Any
+) -> Transition[State]:
+    valid = result is not None and not isinstance(result, Refusal)
+    effect = _effect(config, state, action, result)
+    tool, parameters = _remembered(action) if action else (None, {})
+    twins = [each for each in state.history if action and (each.tool, each.parameters) == (tool, parameters)]
+    step = len(state.history) + 1
+
+    changes = dict(effect.changes, sentiment=round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6))
+    if effect.mistake:
+        changes["mistakes"] = (*state.mistakes, effect.mistake)
+
+    terms: list[str] = []
+    pending = [tool for tool in PATHS[state.fix] if tool not in state.credited]
+    if action and effect.right and action.tool in pending:
+        is_next = action.tool == pending[0]
+        terms = ["progress", "in_order" if is_next else "out_of_order"]
+        changes |= {"credited": (*state.credited, action.tool), "in_order": state.in_order + is_next}
+    elif effect.mistake in ("destructive", "wrong_decision"):
+        terms = [effect.mistake]
+    elif not valid:
+        terms = ["repeated_invalid" if any(not each.valid for each in twins) else "invalid"]
+    rewards: dict[str, float] = {term: getattr(config.rewards, term) for term in terms}
+
+    after = state.replace(**changes)
+    explanation = effect.summary
+    ending: Literal["completed", "loop"] | None = None
+    if after.told:
+        ending = "completed"
+        if grading.succeeded(after):
+            rewards |= _bonuses(config, after, grading.efficiency(after, step, max_steps))
+        else:
+            explanation += " The episode is over, and an earlier mistake forfeits its success."
+    elif _is_loop(config, twins, effect.summary, step):
+        ending, rewards = "loop", {"loop": config.rewards.loop}
+        explanation += " The same call kept giving the same result, which ends the episode."
+
+    reward = round(math.fsum(rewards.values()), 6)
+    entry = Entry(
+        step=step, tool=tool, parameters=parameters, result_summary=effect.summary, reward=reward, valid=valid
+    )
+    return Transition(
+        after.replace(history=(*state.history, entry)), rewards, explanation, effect.result, valid, ending
+    )
+
+
+def _remembered(action: Action) -> tuple[str, Json]:
+    """Every later observation repeats the history, so an outsize call is kept as its start and its hash."""
+    text = json.dumps(action.parameters, sort_keys=True, ensure_ascii=False)
+    if len(text) <= _LONGEST_REMEMBERED:
+        return action.tool[:80], action.parameters
+    return action.tool[:80], {"start": text[:200], "sha256": hashlib.sha256(text.encode()).hexdigest()}
+
+
+def _effect(config: LogisticsConfig, state: State, action: Action | None, result: Any) -> Effect:
+    if action is None:
+        return Effect({}, "No tool call could be read from that turn.")
+    if result is None or isinstance(result, Refusal):
+        reason = result or calls.refusal(state, action)
+        return Effect({}, str(reason), mistake="destructive" if calls.is_destructive(state, action) else None)
+    return EFFECTS[action.tool](state, result, config.sentiment)
+
+
+def _is_loop(config: LogisticsConfig, twins: list[Entry], summary: str, step: int) -> bool:
+    """A call that gets a new answer follows a correction, so only unchanged answers count."""
+    earlier = sum(each.result_summary == summary and step - each.step < config.loop_window for each in twins)
+    return earlier + 1 >= config.loop_repeats
+
+
+def _bonuses(config: LogisticsConfig, state: State, efficiency: float) -> dict[str, float]:
+    rewards, moods = config.rewards, config.sentiment
+    bonuses = {"completion": rewards.completion, "efficiency": rewards.efficiency * efficiency}
+    if state.sentiment >= moods.happy_from:
+        bonuses["sentiment"] = rewards.happy_customer
+    elif state.sentiment >= moods.content_from:
+        bonuses["sentiment"] = rewards.content_customer
+    return bonuses

@@ -1,0 +1,66 @@
+"""The errors that a caller can meet, the same in process and over HTTP.
+
+OpsgymError
+├── InvalidInput   422  the request makes no sense
+│   └── TooLarge   413
+├── Forbidden      403
+├── NotFound       404
+├── Conflict       409  it makes sense, but not for the episode as it stands
+└── Unavailable    503  try again; a step's outcome is unknown
+    └── Busy       429
+"""
+
+from collections.abc import Iterable
+from typing import Self
+
+
+class OpsgymError(Exception):
+    """`code` is stable and meant for programs, `detail` is for people."""
+
+    status = 500
+
+    def __init__(self, code: str, detail: str, choices: list[str] | None = None) -> None:
+        super().__init__(code, detail, choices)
+        self.code = code
+        self.detail = detail
+        self.choices = choices
+
+    def __str__(self) -> str:
+        return self.detail
+
+    @classmethod
+    def unknown(cls, kind: str, given: object, choices: Iterable[str]) -> Self:
+        valid = list(choices)
+        detail = f"Unknown {kind} {str(given)[:80]!r}. Choose from: {', '.join(valid)}."
+        return cls(f"unknown_{kind}", detail, valid)
+
+
+class InvalidInput(OpsgymError):
+    status = 422
+
+
+class TooLarge(InvalidInput):
+    status = 413
+
+
+class Forbidden(OpsgymError):
+    status = 403
+
+
+class NotFound(OpsgymError):
+    status = 404
+
+
+class Conflict(OpsgymError):
+    status = 409
+
+
+class Unavailable(OpsgymError):
+    status = 503
+
+
+class Busy(Unavailable):
+    status = 429
+
+
+BY_STATUS = {each.status: each for each in (InvalidInput, TooLarge, Forbidden, NotFound, Conflict, Unavailable, Busy)}

@@ -1,0 +1,111 @@
+"""Every setting, read from `OPSGYM_*` variables. With none set, everything runs in one process."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from opsgym.errors import InvalidInput
+from opsgym.validation import MAX_JSON_DEPTH, MAX_TEXT_LENGTH
+from opsgym_services.records import Record
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme.split("+")[0] not in schemes or parts.port == 0:  # reading the port also checks it
+            raise ValueError(f"must be a URL that starts with {' or '.join(f'{each}://' for each in schemes)}")
+        return url.rstrip("/")
+
+    return AfterValidator(check)
+
+
+HttpUrl = Annotated[str, _url("http", "https")]
+RedisUrl = Annotated[str, _url("redis", "rediss")]
+
+
+class ModelEndpoint(Record):
+    """An OpenAI-compatible endpoint. Callers of the API pick one by name and never see this."""
+
+    base_url: HttpUrl
+    model: str
+    api_key_env: str | None = Field(None, description="The worker's variable that holds the key.")
+    actions: Literal["tools", "json"] = "tools"
+    response_format: bool = Field(True, description="With JSON actions, send the action's schema.")
+    temperature: float | None = None
+    max_tokens: PositiveInt | None = None
+    timeout_seconds: PositiveFloat = 120
+    max_retries: int = Field(5, ge=0)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OPSGYM_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: Path.home() / ".opsgym")
+    redis_url: RedisUrl | None = None
+    database_url: Annotated[str, _url("postgresql", "postgres", "sqlite")] | None = None
+    broker_url: RedisUrl | None = None
+    tracking_url: HttpUrl | None = None
+    inventory_url: HttpUrl | None = None
+    crm_url: HttpUrl | None = None
+    gateway_url: HttpUrl | None = None
+    service_token: SecretStr | None = None
+    worker_token: SecretStr | None = None
+    models: dict[str, ModelEndpoint] = {}
+
+    max_body_bytes: int = Field(1 << 20, ge=4096)
+    max_json_depth: int = Field(MAX_JSON_DEPTH, ge=8, le=100)
+    max_text_length: int = Field(MAX_TEXT_LENGTH, ge=1000)
+    max_live_episodes: PositiveInt = 50_000
+    max_trials: PositiveInt = 1_000_000
+    max_page_size: int = Field(1000, ge=100)
+    idle_seconds: PositiveFloat = 3600
+
+    worker_concurrency: PositiveInt = 8
+    lease_seconds: PositiveFloat = 30
+    max_trial_failures: PositiveInt = 5
+
+    @model_validator(mode="after")
+    def _broker_stands_apart(self) -> Self:
+        if self.redis_url and self.broker_url and _database(self.redis_url) == _database(self.broker_url):
+            raise ValueError(
+                "OPSGYM_BROKER_URL and OPSGYM_REDIS_URL name the same Redis database, so flushing the queue "
+                "would lose episodes. Give the broker another, such as /1"
+            )
+        return self
+
+    @classmethod
+    def load(cls) -> Self:
+        """The environment's settings. An error names the variable and never its value, which may be secret."""
+        try:
+            return cls()
+        except SettingsError:
+            raise InvalidInput("bad_setting", "OPSGYM_MODELS is not valid JSON.") from None
+        except ValidationError as error:
+            first = error.errors()[0]
+        name, *inside = first["loc"] or ("",)
+        where = " ".join((f"OPSGYM_{name}".upper(), *map(str, inside))) + ": " if name else ""
+        raise InvalidInput("bad_setting", f"{where}{first['msg'].removeprefix('Value error, ')}.")
+
+    def require(self, name: str) -> str:
+        """A setting that this role cannot start without."""
+        value = getattr(self, name)
+        if value is None:
+            raise InvalidInput("bad_setting", f"OPSGYM_{name.upper()} must be set for this command.")
+        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+
+def _database(url: str) -> tuple[str | None, int, str]:
+    parts = urlsplit(url)
+    host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
+    return host, parts.port or 6379, parts.path.strip("/") or "0"

@@ -1,0 +1,56 @@
+"""The few nouns that environments, agents and the server share."""
+
+import hashlib
+from random import Random
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from opsgym_services.records import Record
+
+Json = dict[str, Any]
+Split = Literal["train", "validation", "test"]
+Seed = Annotated[int, Field(ge=0, lt=2**53, strict=True)]  # JavaScript clients round anything larger
+Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
+
+
+class Scenario(NamedTuple):
+    env: str
+    task: str
+    split: Split
+    seed: int
+
+    def rng(self, *purpose: object) -> Random:
+        """A generator that depends on all four fields, so neighbouring seeds and splits share nothing."""
+        return Random(int.from_bytes(hashlib.sha256("/".join(map(str, (*self, *purpose))).encode()).digest()))
+
+
+class Grade(TypedDict):
+    """`score` is in [0, 1], and null only if the episode errored."""
+
+    score: float | None
+    success: bool
+    breakdown: dict[str, float]
+
+
+class Info(TypedDict):
+    explanation: str
+    reward_breakdown: dict[str, float]
+    tool_result: Json | None
+    valid: bool
+
+
+class Progress(Record):
+    """What every episode counts, whatever its environment."""
+
+    step_count: int = 0
+    last_reward: float = 0.0
+    total_reward: float = 0.0
+    ending: Ending | None = None
+    grade: Grade | None = None
+    error: str | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.ending is not None

@@ -1,0 +1,83 @@
+"""Checks on what callers send, with errors that name the cause and the valid choices."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from opsgym.errors import InvalidInput
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+MAX_JSON_DEPTH = 32
+MAX_TEXT_LENGTH = 20_000
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Replace what Postgres or UTF-8 cannot hold. Done before a step, so that its replay agrees."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def too_deep(limit: int) -> InvalidInput:
+    return InvalidInput("too_deep", f"The JSON nests more than {limit} levels deep (max_json_depth).")
+
+
+def clean(value: Any, max_depth: int = MAX_JSON_DEPTH, max_text: float = MAX_TEXT_LENGTH) -> Any:
+    """A copy of `value` that is plain JSON, storable and within the limits."""
+
+    def walk(item: Any, depth: int, field: str) -> Any:
+        if isinstance(item, str):
+            if len(item) > max_text:
+                detail = f"{field[:80]} has {len(item):,} characters; the limit is {max_text:,} (max_text_length)."
+                raise InvalidInput("text_too_long", detail)
+            return storable(item)
+        if isinstance(item, dict | list | tuple):
+            if depth == max_depth:
+                raise too_deep(max_depth)
+            if isinstance(item, dict):
+                return {walk(str(k), depth, "A key"): walk(v, depth + 1, str(k)) for k, v in item.items()}
+            return [walk(each, depth + 1, field) for each in item]
+        if item is None or isinstance(item, int) or (isinstance(item, float) and math.isfinite(item)):
+            return item
+        raise InvalidInput("malformed_json", f"{field[:80]} holds {repr(item)[:80]}, which JSON cannot.")
+
+    return walk(value, 0, "A value")
+
+
+def parse(model: type[ModelT], data: Any, subject: str) -> ModelT:
+    """Validate `data`. `subject` says what it is, as in "action", and gives the code, "invalid_action"."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        # A misspelt field usually explains the "missing" that comes with it, so it goes first.
+        problems = sorted(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
+    first = problems[0]
+    where = ".".join(map(str, first["loc"]))[:80]
+    choices = None
+    if first["type"] == "extra_forbidden":
+        choices = _fields_at(model, first["loc"][:-1])
+        detail = f"unknown field {where!r}. Valid fields: {', '.join(choices) or 'none'}"
+    elif first["type"] == "model_type" and not where:
+        choices = list(model.model_fields)
+        detail = f"it must be a JSON object with the fields {', '.join(choices)}"
+    else:
+        messages = ((".".join(map(str, each["loc"]))[:80], each["msg"]) for each in problems[:5])
+        detail = "; ".join(f"{place}: {text}" if place else text for place, text in messages)
+    raise InvalidInput(f"invalid_{subject}", f"Invalid {subject}: {detail.replace('Value error, ', '')}.", choices)
+
+
+def _fields_at(model: type[BaseModel], path: Sequence[int | str]) -> list[str]:
+    for part in path:
+        if part in model.model_fields:
+            model = _model_in(model.model_fields[str(part)].annotation) or model
+    return list(model.model_fields)
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)

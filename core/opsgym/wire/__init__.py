@@ -1,0 +1,1 @@
+"""The documents that the gateway, its clients and the stores exchange."""

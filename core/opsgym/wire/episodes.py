@@ -1,0 +1,161 @@
+"""The documents of the REST API's episodes. They are stored in the same shapes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from opsgym.types import Ending, Grade, Info, Json, Progress, Seed, Split
+from opsgym_services.records import Record
+
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Tokens = Annotated[int, Field(ge=0)]
+
+MOST_TOKENS = 10**9  # so that sums fit a 64-bit column
+
+
+class Usage(BaseModel):
+    """What a model turn cost. A count that the endpoint did not give is null, not 0."""
+
+    prompt_tokens: Tokens | None = None
+    completion_tokens: Tokens | None = None
+
+    @classmethod
+    def total(cls, parts: Iterable[Any]) -> Self:
+        """The sum, which is unknown if any part is, or if there is none."""
+        parts = list(parts)
+        counts = {name: [getattr(part, name, None) for part in parts] for name in cls.model_fields}
+        return cls(**{name: sum(filter(None, each)) for name, each in counts.items() if each and None not in each})
+
+
+class Turn(BaseModel):
+    """The model's turn behind a step: an OpenAI-style assistant message, or just its text."""
+
+    model_config = ConfigDict(extra="allow")
+
+    prompt: list[Json] = Field([], description="The messages that the model was sent since its last turn.")
+    content: str | None = None
+    tool_calls: list[Json] | None = None
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    continued: bool = Field(False, description="This step runs a further tool call of the turn before.")
+    error: str | None = Field(None, description="Why no action could be read from the turn.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"content": value} if isinstance(value, str) else value
+
+
+class NewEpisode(Record):
+    env: str
+    task: str | None = Field(None, description="The environment's first task if omitted.")
+    seed: Seed = 0
+    split: Split = "train"
+    options: Json = {}
+    config: Json = {}
+    agent: Label | None = None
+    tags: list[Label] = Field([], max_length=32)
+
+
+class NewStep(Record):
+    action: Json | None
+    step: int | None = Field(None, ge=1, description="The number this action will have. It makes a retry safe.")
+    turn: Turn | None = None
+    usage: Usage | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.usage and any((count or 0) > MOST_TOKENS for _, count in self.usage):
+            raise ValueError(f"usage cannot exceed {MOST_TOKENS:,} tokens for one turn")
+        if self.action is None and self.turn is None:
+            raise ValueError("action may be null only beside the turn that could not be parsed")
+        return self
+
+
+class EndEpisode(Record):
+    reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller"
+    error: str | None = Field(None, description="What went wrong, kept with the episode.")
+
+
+class StartReply(BaseModel):
+    id: str
+    step: int = 0
+    observation: Json
+    reward: None = None
+    done: bool = False
+
+
+class StepReply(BaseModel):
+    id: str
+    step: int
+    observation: Json
+    reward: float
+    done: bool
+    info: Info
+    grade: Grade | None
+    ending: Ending | None
+
+
+class EndReply(BaseModel):
+    id: str
+    step: int
+    done: bool = True
+    grade: Grade | None
+    ending: Ending | None
+
+
+class Step(BaseModel):
+    step: int
+    action: Json | None
+    observation: Json
+    reward: float
+    done: bool
+    info: Info
+    turn: Turn | None = None
+    usage: Usage | None = None
+
+
+class Origin(Record):
+    """What is fixed when an episode starts."""
+
+    id: str
+    env: str
+    task: str
+    split: Split
+    seed: int | None = Field(description="Null while the episode is live, since it gives the answers away.")
+    version: int
+    config: Json
+    options: Json
+    agent: str | None
+    tags: list[str]
+    evaluation: str | None = None
+    trial: int | None = Field(None, description="Which repeat of this scenario in the evaluation, from 0.")
+    created_at: datetime
+
+
+class EpisodeSummary(Progress, Origin):
+    ended_at: datetime | None
+    usage: Usage
+
+
+class EpisodeRecord(EpisodeSummary):
+    first_observation: Json
+    steps: list[Step]
+    state: Json | None = Field(description="The hidden state at the end. Null while the episode is live.")
+
+
+class EpisodeFilter(Record):
+    env: str | None = None
+    task: str | None = None
+    agent: str | None = None
+    evaluation: str | None = None
+    success: bool | None = None
+    limit: int = Field(100, ge=1)
+    cursor: str | None = None
+
+
+class EpisodePage(BaseModel):
+    items: list[EpisodeSummary]
+    next_cursor: str | None
