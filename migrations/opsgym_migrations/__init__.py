@@ -1,0 +1,1 @@
+"""Alembic migrations for the history database. `opsgym migrate` runs them."""

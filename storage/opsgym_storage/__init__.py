@@ -1,0 +1,1 @@
+"""Live episodes in Redis; history and evaluations in SQL."""

@@ -1,0 +1,67 @@
+"""Reads JSON requests within the limits, whatever their content type says, and writes JSON replies."""
+
+import json
+import math
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+from pydantic_core import to_json
+
+from opsgym.errors import InvalidInput, TooLarge
+from opsgym.types import Json
+from opsgym.validation import ModelT, clean, parse, too_deep
+from opsgym_gateway.context import context_of
+
+# A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
+_UNBOUNDED_TEXT = "turn"
+
+_documented: list[type[BaseModel]] = []
+
+
+async def read(request: Request, model: type[ModelT]) -> ModelT:
+    """An empty body counts as `{}`."""
+    settings = context_of(request).settings
+    body = await _body(request, settings.max_body_bytes)
+    try:
+        data = json.loads(body) if body.strip() else {}
+    except RecursionError:
+        raise too_deep(settings.max_json_depth) from None
+    except ValueError as error:
+        raise InvalidInput("malformed_json", f"The body is not valid JSON: {error}.") from None
+
+    unbounded: Json = {}
+    if isinstance(data, dict) and _UNBOUNDED_TEXT in data:
+        unbounded = clean({_UNBOUNDED_TEXT: data.pop(_UNBOUNDED_TEXT)}, settings.max_json_depth, math.inf)
+    data = clean(data, settings.max_json_depth, settings.max_text_length)
+    return parse(model, data | unbounded if unbounded else data, "request")
+
+
+async def _body(request: Request, limit: int) -> bytearray:
+    body = bytearray()
+    if int(request.headers.get("content-length", 0)) <= limit:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                break
+        else:
+            return body
+    raise TooLarge("body_too_large", f"The body is over {limit:,} bytes (max_body_bytes).")
+
+
+def reply(document: Any, status: int = 200) -> Response:
+    """Spares FastAPI from validating again what the gateway has just built."""
+    return Response(to_json(document), status, media_type="application/json")
+
+
+def documented(model: type[BaseModel], *, required: bool = True) -> Json:
+    """The OpenAPI entry for a body that its route takes through `read`."""
+    _documented.append(model)
+    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
+    return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
+
+
+def documented_schemas() -> Json:
+    models: list[Any] = [(model, "validation") for model in _documented]
+    return dict(models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"])

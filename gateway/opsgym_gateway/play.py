@@ -1,0 +1,177 @@
+"""Starts, steps and ends episodes. Any gateway can serve any request, because only Redis decides."""
+
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from opsgym import registry
+from opsgym.episode import Episode, already_over
+from opsgym.errors import Conflict, Forbidden, InvalidInput
+from opsgym.types import Progress
+from opsgym.wire.episodes import (
+    EndEpisode,
+    EndReply,
+    EpisodeRecord,
+    NewEpisode,
+    NewStep,
+    Origin,
+    StartReply,
+    Step,
+    StepReply,
+)
+from opsgym.wire.evaluations import OpenTrial
+from opsgym_gateway.lookup import Lookup
+from opsgym_gateway.tools import Tools
+from opsgym_storage.live import LiveEpisodes, Snapshot
+
+_CACHED_EPISODES = 4096
+
+
+class Play:
+    def __init__(self, live: LiveEpisodes, lookup: Lookup, tools: Tools, max_live: int) -> None:
+        self._live = live
+        self._lookup = lookup
+        self._tools = tools
+        self._max_live = max_live
+        # What this gateway last wrote. It saves a read, and the write token catches it when it is stale.
+        self._written: dict[str, tuple[Snapshot, Episode]] = {}
+
+    async def start(self, request: NewEpisode, key: str | None) -> StartReply:
+        origin, episode = _begin(uuid.uuid4().hex, request)
+        first = episode.observe()
+        created = await self._live.create(origin, episode, first, limit=self._max_live, key=key, lease=None)
+        if isinstance(created, Snapshot):
+            self._remember(created, episode)
+            return StartReply(id=origin.id, observation=first)
+        earlier = await self._lookup.get(created)
+        if any(getattr(earlier, name) != getattr(origin, name) for name in NewEpisode.model_fields):
+            raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
+        return StartReply(id=earlier.id, observation=earlier.first_observation)
+
+    async def open_trial(self, episode_id: str, request: OpenTrial, lease: int) -> EpisodeRecord:
+        """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
+        origin, episode = _begin(episode_id, request)
+        if request.version != origin.version:
+            detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
+            raise Conflict("version_mismatch", detail)
+        if await self._lookup.find(episode_id) is None:
+            origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
+            await self._live.create(origin, episode, episode.observe(), limit=self._max_live, key=None, lease=lease)
+        while (snapshot := await self._live.load(episode_id)) and not snapshot.progress.done:
+            if (snapshot.lease or 0) >= lease:
+                _check_lease(snapshot, lease)
+                break
+            await self._live.commit(replace(snapshot, lease=lease))
+        return await self._lookup.get(episode_id)
+
+    async def step(self, episode_id: str, request: NewStep, lease: int | None) -> StepReply:
+        if cached := self._written.pop(episode_id, None):
+            # A refusal writes nothing, so no token vouches for it: it is decided again below, from Redis.
+            with suppress(Conflict, Forbidden, InvalidInput):
+                if reply := await self._try_step(*cached, request, lease):
+                    return reply
+        while (snapshot := await self._live.load(episode_id)) and not _is_past(snapshot.progress, request):
+            if reply := await self._try_step(snapshot, snapshot.restore(), request, lease):
+                return reply
+        if snapshot:
+            _check_lease(snapshot, lease)
+        return _first_reply(await self._lookup.get(episode_id), request)
+
+    async def end(self, episode_id: str, request: EndEpisode, lease: int | None) -> EndReply:
+        """Ending an episode that is over changes nothing, so this is safe to repeat."""
+        self._written.pop(episode_id, None)
+        while (snapshot := await self._live.load(episode_id)) and not snapshot.progress.done:
+            _check_lease(snapshot, lease)
+            ended = snapshot.restore().end(request.reason, request.error)
+            if snapshot := await self._live.commit(replace(snapshot, progress=ended.progress)):
+                break
+        final = snapshot.progress if snapshot else await self._lookup.get(episode_id)
+        return EndReply(id=episode_id, step=final.step_count, grade=final.grade, ending=final.ending)
+
+    async def _try_step(
+        self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
+    ) -> StepReply | None:
+        """Play the next step. None if another request wrote first, in which case nothing has changed."""
+        _check_lease(snapshot, lease)
+        number = episode.progress.step_count + 1
+        if request.step not in (None, number):
+            raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
+        action, call = episode.prepare(request.action)
+        after, info = episode.advance(action, await self._tools.run(call) if call else None)
+        progress = after.progress
+        step = Step(
+            step=number,
+            action=request.action,
+            observation=after.observe(),
+            reward=progress.last_reward,
+            done=progress.done,
+            info=info,
+            turn=request.turn,
+            usage=request.usage,
+        )
+        committed = await self._live.commit(replace(snapshot, progress=progress, state=after.state), step)
+        if committed is None:
+            return None
+        self._remember(committed, after)
+        return _reply(snapshot.origin.id, step, progress)
+
+    def _remember(self, snapshot: Snapshot, episode: Episode) -> None:
+        if not episode.progress.done:
+            self._written[snapshot.origin.id] = snapshot, episode
+        if len(self._written) > _CACHED_EPISODES:
+            del self._written[next(iter(self._written))]
+
+
+def _begin(episode_id: str, request: NewEpisode) -> tuple[Origin, Episode]:
+    env = registry.find(request.env)(request.task, request.config, request.options)
+    origin = Origin(
+        id=episode_id,
+        env=env.name,
+        task=env.task,
+        split=request.split,
+        seed=request.seed,
+        version=env.version,
+        config=env.config.model_dump(mode="json"),
+        options=env.options.model_dump(mode="json"),
+        agent=request.agent,
+        tags=request.tags,
+        created_at=datetime.now(UTC),
+    )
+    return origin, Episode.start(env, request.split, request.seed)
+
+
+def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
+    if snapshot.lease is not None and lease is None:
+        raise Forbidden("trial_episode", "This episode is a trial of an evaluation. Only its worker may play it.")
+    if snapshot.lease != lease:
+        raise Conflict("stale_lease", "Another worker holds this trial now.")
+
+
+def _is_past(progress: Progress, request: NewStep) -> bool:
+    return progress.done or (request.step is not None and request.step <= progress.step_count)
+
+
+def _first_reply(record: EpisodeRecord, request: NewStep) -> StepReply:
+    """The answer to a request that cannot be a new step: its first reply, if it is a repeat."""
+    if request.step is None or request.step > record.step_count:
+        raise already_over(record)
+    step = record.steps[request.step - 1]
+    if step.action != request.action:
+        raise Conflict(
+            "step_taken", f"Step {step.step} was another action. The episode is at step {record.step_count}."
+        )
+    return _reply(record.id, step, record)
+
+
+def _reply(episode_id: str, step: Step, latest: Progress) -> StepReply:
+    return StepReply(
+        id=episode_id,
+        step=step.step,
+        observation=step.observation,
+        reward=step.reward,
+        done=step.done,
+        info=step.info,
+        grade=latest.grade if step.done else None,
+        ending=latest.ending if step.done else None,
+    )

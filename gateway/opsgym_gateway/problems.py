@@ -1,0 +1,56 @@
+"""Every error leaves as an RFC 9457 problem document with a stable `code`."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from opsgym.errors import OpsgymError, Unavailable
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    detail: str
+    choices: list[str] | None = None
+
+
+def _problem(status: int, code: str, detail: str, choices: list[str] | None = None) -> Response:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, choices=choices)
+    return Response(problem.model_dump_json(exclude_none=True), status, media_type=MEDIA_TYPE)
+
+
+def from_error(error: OpsgymError) -> Response:
+    response = _problem(error.status, error.code, error.detail, error.choices)
+    if isinstance(error, Unavailable):
+        response.headers["Retry-After"] = "1"
+    return response
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(OpsgymError)
+    async def ours(request: Request, error: OpsgymError) -> Response:
+        return from_error(error)
+
+    @app.exception_handler(HTTPException)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        detail = f"There is no route {request.method} {request.url.path[:200]}. The routes are listed at /docs."
+        response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(ClientDisconnect)
+    async def cut_off(request: Request, error: ClientDisconnect) -> Response:
+        return _problem(400, "incomplete_body", "The connection closed before the body was complete.")
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, error: Exception) -> Response:
+        response = _problem(500, "internal_error", "The gateway failed. Its log has the cause.")
+        response.headers["Connection"] = "close"  # the server drops it after logging the error
+        return response

@@ -1,0 +1,78 @@
+"""/v1/episodes"""
+
+from fastapi import APIRouter, Request, Response
+
+from opsgym import registry
+from opsgym.errors import InvalidInput
+from opsgym.validation import clean, parse
+from opsgym.wire.episodes import (
+    EndEpisode,
+    EndReply,
+    EpisodeFilter,
+    EpisodePage,
+    EpisodeRecord,
+    NewEpisode,
+    NewStep,
+    StartReply,
+    StepReply,
+)
+from opsgym_gateway.access import lease_of
+from opsgym_gateway.bodies import documented, read, reply
+from opsgym_gateway.context import context_of
+
+router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
+
+_IDEMPOTENCY = {"parameters": [{"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}]}
+_FILTERS = {
+    "parameters": [
+        {"name": name, "in": "query", "schema": schema}
+        for name, schema in EpisodeFilter.model_json_schema()["properties"].items()
+    ]
+}
+
+
+@router.post("", status_code=201, response_model=StartReply, openapi_extra=documented(NewEpisode) | _IDEMPOTENCY)
+async def start_episode(request: Request) -> Response:
+    """Start an episode. For an hour, the same `Idempotency-Key` gets the same episode."""
+    key = request.headers.get("idempotency-key") or None
+    return reply(await context_of(request).play.start(await read(request, NewEpisode), key), 201)
+
+
+@router.post("/{id}/steps", response_model=StepReply, openapi_extra=documented(NewStep))
+async def step_episode(id: str, request: Request) -> Response:
+    """Play an action. Sent again with the same `step`, it gets its first reply."""
+    return reply(await context_of(request).play.step(id, await read(request, NewStep), lease_of(request)))
+
+
+@router.post("/{id}/end", response_model=EndReply, openapi_extra=documented(EndEpisode, required=False))
+async def end_episode(id: str, request: Request) -> Response:
+    """End an episode now and grade it. One that is over keeps its ending."""
+    return reply(await context_of(request).play.end(id, await read(request, EndEpisode), lease_of(request)))
+
+
+@router.get("/{id}", response_model=EpisodeRecord)
+async def get_episode(id: str, request: Request) -> Response:
+    """An episode with its steps, live or stored."""
+    record = await context_of(request).lookup.get(id)
+    return reply(record if record.done else record.replace(seed=None, state=None))
+
+
+@router.get("", response_model=EpisodePage, openapi_extra=_FILTERS)
+def list_episodes(request: Request) -> Response:
+    """Stored episodes, newest first."""
+    context = context_of(request)
+    query = parse(EpisodeFilter, clean({name: text for name, text in request.query_params.items() if text}), "query")
+    if query.limit > (most := context.settings.max_page_size):
+        raise InvalidInput("page_too_large", f"A page holds at most {most:,} episodes (max_page_size).")
+    page = context.history.page(query)
+    if not page.items:
+        _check_names(query)
+    return reply(page)
+
+
+def _check_names(query: EpisodeFilter) -> None:
+    """A misspelt name should not read as "no results". Names that only the history knows still match."""
+    envs = [query.env] if query.env else registry.names()
+    tasks = [task for env in envs for task in registry.find(env).tasks]
+    if query.task and query.task not in tasks:
+        raise InvalidInput.unknown("task", query.task, tasks)

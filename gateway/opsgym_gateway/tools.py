@@ -1,0 +1,73 @@
+"""Runs each tool call on the service that owns it, or in this process if that service has no URL."""
+
+import logging
+from typing import Any
+
+import aiohttp
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+
+from opsgym.errors import OpsgymError, Unavailable
+from opsgym.settings import Settings
+from opsgym_services.app import SERVICES
+from opsgym_services.tool import Refusal, ToolCall
+from opsgym_storage.coalescer import Coalescer
+
+logger = logging.getLogger(__name__)
+
+_TIMEOUT_SECONDS = 5
+
+
+class Service:
+    """One remote service. Concurrent calls share a request."""
+
+    def __init__(self, name: str, url: str, token: str) -> None:
+        self._name = name
+        self._url = url
+        self._http = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS),
+        )
+        self._calls = Coalescer(self.send)
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def run(self, call: ToolCall) -> BaseModel | Refusal:
+        answer = await self._calls.submit(call)
+        if "refusal" in answer:
+            return Refusal(answer["refusal"])
+        if "error" in answer:
+            logger.error("%s failed in the %s service: %s", call.tool.name, self._name, answer["error"])
+            raise OpsgymError("tool_failed", f"The {self._name} service could not run {call.tool.name}.")
+        return call.tool.output.validate_python(answer["output"])
+
+    async def send(self, calls: list[ToolCall]) -> list[Any]:
+        body = to_json([{"tool": call.tool.name, "input": call.input} for call in calls])
+        try:
+            async with self._http.post(f"{self._url}/calls", data=body) as response:
+                if response.status == 200:
+                    return list(from_json(await response.read()))
+                cause = "it refuses OPSGYM_SERVICE_TOKEN" if response.status == 401 else f"HTTP {response.status}"
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            cause = str(error) or f"no answer in {_TIMEOUT_SECONDS} s"
+        raise Unavailable("service_unavailable", f"The {self._name} service is unavailable: {cause}.")
+
+
+def service_urls(settings: Settings) -> dict[str, str]:
+    return {name: url for name in SERVICES if (url := getattr(settings, f"{name}_url"))}
+
+
+class Tools:
+    def __init__(self, settings: Settings) -> None:
+        self.services = {
+            name: Service(name, url, settings.require("service_token")) for name, url in service_urls(settings).items()
+        }
+
+    async def close(self) -> None:
+        for service in self.services.values():
+            await service.close()
+
+    async def run(self, call: ToolCall) -> BaseModel | Refusal:
+        service = self.services.get(call.tool.service)
+        return await service.run(call) if service else call.run()

@@ -1,0 +1,44 @@
+"""Lets concurrent requests share one round trip."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+_LARGEST_BATCH = 512
+
+
+class Coalescer(Generic[ItemT, ResultT]):
+    """Sends what is waiting as soon as the last batch returns. There is no timer, so one caller never waits.
+
+    `send` returns a result for each item, in order. An exception in that list fails only its own item.
+    """
+
+    def __init__(self, send: Callable[[list[ItemT]], Awaitable[Sequence[ResultT | Exception]]]) -> None:
+        self._send = send
+        self._waiting: list[tuple[ItemT, asyncio.Future[ResultT]]] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    def submit(self, item: ItemT) -> asyncio.Future[ResultT]:
+        future: asyncio.Future[ResultT] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+            try:
+                answered = list(zip(batch, await self._send([item for item, _ in batch]), strict=True))
+            except Exception as error:
+                answered = [(each, error) for each in batch]
+            for (_, future), result in answered:
+                if future.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)

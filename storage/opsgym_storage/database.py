@@ -1,0 +1,55 @@
+"""Connections to Postgres, or to SQLite in local mode."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from opsgym.errors import InvalidInput, Unavailable
+from opsgym.settings import Settings
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url:
+        url = make_url(settings.database_url)
+        return url if url.get_backend_name() == "sqlite" else url.set(drivername="postgresql+psycopg")
+    folder = settings.data_dir.expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput("bad_setting", f"OPSGYM_DATA_DIR: cannot use {folder}: {error.strerror}.") from None
+    return URL.create("sqlite", database=str(folder / "history.sqlite"))
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = _url(settings)
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        patience: dict[str, Any] = {"timeout": 30} if self.is_sqlite else {"connect_timeout": 5}
+        self.engine = create_engine(
+            url,
+            connect_args=patience,
+            pool_pre_ping=not self.is_sqlite,
+            hide_parameters=True,
+            json_serializer=lambda value: to_json(value).decode(),
+            json_deserializer=from_json,
+        )
+
+    @contextmanager
+    def begin(self) -> Iterator[Connection]:
+        """A transaction. An outage raises `Unavailable`, which tells it apart from a fault in the data."""
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except (OperationalError, InterfaceError, PoolTimeout) as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise Unavailable("database_unavailable", f"The database is unavailable: {cause}") from error
+
+    def insert_new(self, table: Table) -> Insert:
+        """An insert that passes over rows that are already there."""
+        return (sqlite.insert(table) if self.is_sqlite else postgresql.insert(table)).on_conflict_do_nothing()

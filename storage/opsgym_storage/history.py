@@ -1,0 +1,71 @@
+"""Finished episodes in SQL."""
+
+import base64
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row, select, tuple_, update
+
+from opsgym.errors import InvalidInput
+from opsgym.types import Json
+from opsgym.wire.episodes import EpisodeFilter, EpisodePage, EpisodeRecord, EpisodeSummary, Usage
+from opsgym_storage.database import Database
+from opsgym_storage.tables import episodes, trials
+
+_GRADE = ("score", "success", "breakdown")
+_SUMMARY = [column for column in episodes.c if column.name not in ("first_observation", "steps", "state")]
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, records: list[EpisodeRecord]) -> None:
+        """Store episodes, once each. A trial is done exactly when its episode is stored."""
+        of_trials = sorted(record.id for record in records if record.evaluation)
+        with self._database.begin() as connection:
+            connection.execute(self._database.insert_new(episodes), [_row(record) for record in records])
+            if of_trials:
+                connection.execute(update(trials).where(trials.c.episode_id.in_(of_trials)).values(status="done"))
+
+    def get(self, episode_id: str) -> EpisodeRecord | None:
+        with self._database.begin() as connection:
+            row = connection.execute(select(episodes).where(episodes.c.id == episode_id)).first()
+        return EpisodeRecord(**_fields(row)) if row else None
+
+    def page(self, query: EpisodeFilter) -> EpisodePage:
+        """Newest first. The cursor is a place in that order, so later arrivals shift nothing."""
+        wanted = query.model_dump(exclude={"limit", "cursor"}, exclude_none=True)
+        statement = select(*_SUMMARY).filter_by(**wanted).order_by(episodes.c.ended_at.desc(), episodes.c.id.desc())
+        if query.cursor:
+            statement = statement.where(tuple_(episodes.c.ended_at, episodes.c.id) < _place(query.cursor))
+        with self._database.begin() as connection:
+            rows = connection.execute(statement.limit(query.limit + 1)).all()
+        items = [EpisodeSummary(**_fields(row)) for row in rows[: query.limit]]
+        return EpisodePage(items=items, next_cursor=_cursor(items[-1]) if len(rows) > query.limit else None)
+
+
+def _row(record: EpisodeRecord) -> Json:
+    row = dict(record)
+    return {**row.pop("grade"), **dict(row.pop("usage")), **row}
+
+
+def _fields(row: Row[Any]) -> Json:
+    fields = row._asdict()
+    grade = {name: fields.pop(name) for name in _GRADE}
+    usage = {name: fields.pop(name) for name in Usage.model_fields}
+    return {**fields, "grade": grade, "usage": usage}
+
+
+def _cursor(last: EpisodeSummary) -> str:
+    return base64.urlsafe_b64encode(f"{last.ended_at}|{last.id}".encode()).decode().rstrip("=")
+
+
+def _place(cursor: str) -> tuple[datetime, str]:
+    try:
+        moment, episode_id = base64.urlsafe_b64decode(cursor + "==").decode().split("|")
+        if episode_id.isalnum():
+            return datetime.fromisoformat(moment).astimezone(UTC), episode_id
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidInput("invalid_cursor", "That is not a cursor. Pass a page's next_cursor unchanged.")

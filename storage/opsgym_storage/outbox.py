@@ -1,0 +1,53 @@
+"""The stream of finished episodes that wait for the archiver."""
+
+from typing import NamedTuple
+
+from opsgym.errors import Unavailable
+from opsgym_storage.connection import Connection
+from opsgym_storage.live import OUTBOX, episode_key
+
+SET_ASIDE = "opsgym:set_aside"
+
+# All archivers read under one consumer name: age alone says that an entry's reader has died.
+_READER = ("archivers", "archiver")
+
+
+class Entry(NamedTuple):
+    position: bytes
+    episode_id: str
+
+
+class Outbox:
+    def __init__(self, redis: Connection) -> None:
+        self._redis = redis
+
+    async def take(self, count: int, reclaim_after: float) -> list[Entry]:
+        """Entries taken `reclaim_after` seconds ago and never released, or else new ones."""
+        try:
+            age = int(reclaim_after * 1000)
+            entries = (await self._redis.run("XAUTOCLAIM", OUTBOX, *_READER, age, "0-0", "COUNT", count))[1]
+        except Unavailable:
+            # The group does not exist at first, nor after Redis has lost its data. Any other fault recurs here.
+            await self._redis.run("XGROUP", "CREATE", OUTBOX, _READER[0], "0", "MKSTREAM")
+            entries = []
+        if not entries:
+            streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", count, "STREAMS", OUTBOX, ">")
+            entries = streams[0][1] if streams else []
+        return [Entry(position, fields[b"id"].decode()) for position, fields in entries]
+
+    async def release(self, entries: list[Entry]) -> None:
+        """Let go of episodes that SQL now holds."""
+        if entries:
+            await self._redis.run("DEL", *(episode_key(each.episode_id) for each in entries))
+            await self._remove(entries)
+
+    async def set_aside(self, entry: Entry) -> None:
+        """Keep an episode that SQL refuses in Redis, where it blocks nothing and can still be read."""
+        await self._redis.run("SADD", SET_ASIDE, entry.episode_id)
+        await self._remove([entry])
+
+    async def _remove(self, entries: list[Entry]) -> None:
+        positions = [each.position for each in entries]
+        # In this order, a crash between the two leaves a pending id with no entry, which XAUTOCLAIM drops.
+        await self._redis.run("XDEL", OUTBOX, *positions)
+        await self._redis.run("XACK", OUTBOX, _READER[0], *positions)

@@ -1,0 +1,17 @@
+-- Write an episode's new head and its step together, unless someone else has written since it was read.
+local episode, live, outbox = KEYS[1], KEYS[2], KEYS[3]
+local id, old_token, token, head, number, step, done = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7]
+
+if redis.call('HGET', episode, 'token') ~= old_token then return 0 end
+
+-- A full Redis refuses only a script's first write, so nothing below can be left half done.
+redis.call('HSET', episode, 'token', token, 'head', head)
+if step ~= '' then redis.call('HSET', episode, number, step) end
+if done == '1' then
+  redis.call('ZREM', live, id)
+  redis.call('XADD', outbox, '*', 'id', id)
+else
+  local now = redis.call('TIME')
+  redis.call('ZADD', live, now[1] + now[2] / 1e6, id)
+end
+return 1

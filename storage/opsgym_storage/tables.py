@@ -1,0 +1,104 @@
+"""The SQL schema. A change here needs a migration."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """Reads back in UTC, though SQLite drops the zone and Postgres uses the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+metadata = MetaData()
+
+evaluations = Table(
+    "evaluations",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("request", JSON, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("error", Text),
+    Column("owner", Text, nullable=False),  # the one local process that runs it, or "" for any worker
+    Column("total", Integer, nullable=False),
+    Column("started", Integer, nullable=False),  # how many of its trials have a row so far
+    Column("served_at", Double, nullable=False),  # when a trial was last leased, in Unix time
+    Column("created_at", UtcTime, nullable=False),
+    Column("ended_at", UtcTime),
+    Index("evaluations_by_status", "status"),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("episode_id", Text, primary_key=True),
+    Column("evaluation", Text, ForeignKey("evaluations.id"), nullable=False),
+    Column("task", Text, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("trial", Integer, nullable=False),
+    Column("status", Text, nullable=False),  # queued, running or done
+    Column("lease", Integer, nullable=False),  # rises with each holder, and fences off the earlier ones
+    Column("failures", Integer, nullable=False),
+    Column("deadline", Double, nullable=False),  # Unix time: the lease's end, or when a queued trial may run
+    UniqueConstraint("evaluation", "task", "seed", "trial", name="one_row_for_each_trial"),
+    Index("trials_by_status", "status", "evaluation"),
+)
+
+# `json`, not `jsonb`: it keeps key order, so a stored trajectory reads exactly as it was played.
+episodes = Table(
+    "episodes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("env", Text, nullable=False),
+    Column("task", Text, nullable=False),
+    Column("split", Text, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("agent", Text),
+    Column("evaluation", Text),
+    Column("trial", Integer),
+    Column("step_count", Integer, nullable=False),
+    Column("last_reward", Double, nullable=False),
+    Column("total_reward", Double, nullable=False),
+    Column("ending", Text, nullable=False),
+    Column("score", Double),
+    Column("success", Boolean, nullable=False),
+    Column("prompt_tokens", BigInteger),
+    Column("completion_tokens", BigInteger),
+    Column("created_at", UtcTime, nullable=False),
+    Column("ended_at", UtcTime, nullable=False),
+    Column("error", Text),
+    Column("breakdown", JSON, nullable=False),
+    Column("tags", JSON, nullable=False),
+    Column("config", JSON, nullable=False),
+    Column("options", JSON, nullable=False),
+    Column("first_observation", JSON, nullable=False),
+    Column("steps", JSON, nullable=False),
+    Column("state", JSON, nullable=False),
+    Index("episodes_by_time", "ended_at", "id"),
+    Index("episodes_by_task", "env", "task", "ended_at", "id"),
+    Index("episodes_by_agent", "agent", "ended_at", "id"),
+    Index("episodes_by_evaluation", "evaluation", "ended_at", "id"),
+)

@@ -1,0 +1,123 @@
+"""The queue of trials, and the leases that give each to one worker at a time.
+
+A trial's row is made when it is first leased, so that submitting a million trials is one insert.
+"""
+
+import time
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, insert, select, tuple_, update
+
+from opsgym.wire.evaluations import NewEvaluation
+from opsgym_storage.database import Database
+from opsgym_storage.evaluations import IS_ACTIVE
+from opsgym_storage.tables import evaluations, trials
+
+_IS_RUNNING = trials.c.status == "running"
+
+
+@dataclass(frozen=True)
+class Trial:
+    episode_id: str
+    evaluation: str
+    task: str
+    seed: int
+    trial: int
+    lease: int
+    failures: int
+    request: NewEvaluation
+    version: int
+
+
+class TrialQueue:
+    """The trials of the evaluations that belong to `owner`."""
+
+    def __init__(self, database: Database, owner: str, lease_seconds: float) -> None:
+        self._database = database
+        self._lease_seconds = lease_seconds
+        self._is_ours = IS_ACTIVE & (evaluations.c.owner == owner)
+
+    def waiting(self) -> int:
+        with self._database.begin() as connection:
+            return int(connection.scalar(select(func.sum(_waiting())).where(self._is_ours)) or 0)
+
+    def lease_next(self) -> Trial | None:
+        """Evaluations take turns, so a small one does not wait behind a huge one."""
+        due = select(evaluations.c.id).where(self._is_ours, _waiting() > 0).order_by(evaluations.c.served_at)
+        while True:
+            with self._database.begin() as connection:
+                evaluation_id = connection.scalar(due.limit(1))
+                if evaluation_id is None:
+                    return None
+                if trial := self._lease_from(connection, evaluation_id):
+                    return trial
+
+    def _lease_from(self, connection: Connection, evaluation_id: str) -> Trial | None:
+        # This update locks the evaluation's row, so rival workers go through the rest one at a time.
+        this = update(evaluations).where(evaluations.c.id == evaluation_id, IS_ACTIVE)
+        row = connection.execute(this.values(status="running", served_at=time.time()).returning(evaluations)).first()
+        if row is None:
+            return None
+        request = NewEvaluation.model_validate(row.request)
+        held = {"status": "running", "deadline": time.time() + self._lease_seconds}
+        columns = [column for column in trials.c if column.name not in held]
+
+        again = select(trials.c.episode_id).where(trials.c.evaluation == evaluation_id, _is_ready()).limit(1)
+        resume = update(trials).where(trials.c.episode_id == again.scalar_subquery(), _is_ready())
+        leased = connection.execute(resume.values(**held, lease=trials.c.lease + 1).returning(*columns)).first()
+        if leased is None and row.started < row.total:
+            rest, task = divmod(row.started, len(request.tasks))
+            repeat, offset = divmod(rest, request.episodes)
+            place = {"task": request.tasks[task], "seed": request.seed + offset, "trial": repeat}
+            new = {"episode_id": uuid.uuid4().hex, "evaluation": evaluation_id, "lease": 1, "failures": 0}
+            leased = connection.execute(insert(trials).values(new | place | held).returning(*columns)).one()
+            connection.execute(this.values(started=row.started + 1))
+        return Trial(**leased._asdict(), request=request, version=row.version) if leased else None
+
+    def renew(self, held: Collection[Trial]) -> set[tuple[str, int]]:
+        """Extend these leases, and return the (episode id, lease) of those that still stand."""
+        active = trials.c.evaluation.in_(select(evaluations.c.id).where(IS_ACTIVE))
+        statement = update(trials).where(_held(held), active).values(deadline=time.time() + self._lease_seconds)
+        with self._database.begin() as connection:
+            rows = connection.execute(statement.returning(trials.c.episode_id, trials.c.lease))
+            return {(row.episode_id, row.lease) for row in rows}
+
+    def release(self, trial: Trial, *, delay: float = 0, failed: bool = False) -> None:
+        self._requeue(_held([trial]), delay, failed)
+
+    def requeue_expired(self) -> None:
+        self._requeue(_IS_RUNNING & (trials.c.deadline < time.time()), 0, True)
+
+    def requeue_orphans(self) -> None:
+        """For a local process at its start: whatever it seems to hold, its last life held."""
+        self._requeue(_IS_RUNNING & trials.c.evaluation.in_(select(evaluations.c.id).where(self._is_ours)), 0, True)
+
+    def _requeue(self, which: ColumnElement[bool], delay: float, failed: bool) -> None:
+        changes = {
+            "status": "queued",
+            "deadline": time.time() + delay,
+            "failures": trials.c.failures + int(failed),
+        }
+        with self._database.begin() as connection:
+            connection.execute(update(trials).where(which).values(changes))
+
+
+def _is_ready() -> ColumnElement[bool]:
+    return (trials.c.status == "queued") & (trials.c.deadline <= time.time())
+
+
+def _waiting() -> ColumnElement[int]:
+    ready: ScalarSelect[int] = (
+        select(func.count())
+        .where(trials.c.evaluation == evaluations.c.id, _is_ready())
+        .correlate(evaluations)
+        .scalar_subquery()
+    )
+    return evaluations.c.total - evaluations.c.started + ready
+
+
+def _held(leases: Collection[Trial]) -> ColumnElement[bool]:
+    pairs = [(each.episode_id, each.lease) for each in leases]
+    return _IS_RUNNING & tuple_(trials.c.episode_id, trials.c.lease).in_(pairs)
