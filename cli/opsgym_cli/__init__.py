@@ -1,0 +1,1 @@
+"""The `opsgym` command, and the wiring of local mode."""

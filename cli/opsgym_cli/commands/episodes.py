@@ -1,0 +1,80 @@
+"""`opsgym episodes`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opsgym import registry
+from opsgym.errors import NotFound
+from opsgym.validation import parse
+from opsgym_cli.options import AsJson, Url
+
+if TYPE_CHECKING:
+    from opsgym.wire.episodes import EpisodeRecord
+
+app = typer.Typer(help="Query stored episodes.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_episodes(
+    env: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
+    task: Annotated[str | None, typer.Option(help="Only this task.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
+    evaluation: Annotated[str | None, typer.Option(help="Only this evaluation, by its id.")] = None,
+    success: Annotated[bool | None, typer.Option("--success/--failure", help="Only successes, or failures.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Episodes on a page.")] = 20,
+    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """List finished episodes, newest first."""
+    from opsgym.wire.episodes import EpisodeFilter
+    from opsgym_cli import display
+    from opsgym_cli.connect import connect
+
+    filters = {"env": env, "task": task, "agent": agent, "evaluation": evaluation, "success": success}
+    with connect(url) as client:
+        page = client.episodes(parse(EpisodeFilter, filters | {"limit": limit, "cursor": cursor}, "query"))
+    if as_json:
+        print(page.model_dump_json())
+    elif not page.items:
+        display.say("No stored episode matches. `opsgym eval` and `opsgym play` make some.")
+    else:
+        display.episodes(page.items)
+        if page.next_cursor:
+            display.say(f"For more, add --cursor {page.next_cursor}")
+
+
+@app.command()
+def show(
+    episode_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The newest if omitted.")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show an episode step by step, with the model's conversation if it has one."""
+    from opsgym.wire.episodes import EpisodeFilter
+    from opsgym_cli import display
+    from opsgym_cli.connect import connect
+
+    with connect(url) as client:
+        if not episode_id:
+            if not (newest := client.episodes(EpisodeFilter(limit=1)).items):
+                raise NotFound(
+                    "unknown_episode", "No episode is stored yet. `opsgym eval` and `opsgym play` make some."
+                )
+            episode_id = newest[0].id
+        record = client.episode(episode_id)
+    if as_json:
+        print(record.model_dump_json())
+    else:
+        display.episode(record, _opening(record))
+
+
+def _opening(record: "EpisodeRecord") -> str | None:
+    """What the player was first told, unless a stored prompt says so, or these rules are not installed."""
+    if record.steps and record.steps[0].turn and record.steps[0].turn.prompt:
+        return None
+    if record.env not in registry.names() or registry.find(record.env).version != record.version:
+        return None
+    env = registry.find(record.env)(record.task, record.config, record.options)
+    return env.describe(record.first_observation, None)

@@ -1,0 +1,90 @@
+"""The commands that run a server: all of it at once, or one role of a deployment."""
+
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opsgym.errors import InvalidInput
+from opsgym_cli.options import Host, Port
+
+if TYPE_CHECKING:
+    from opsgym.settings import Settings
+
+
+def _settings(*required: str) -> "Settings":
+    from opsgym.settings import Settings
+
+    settings = Settings.load()
+    for name in required:
+        settings.require(name)
+    return settings
+
+
+def _announce(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Run the whole server in this process."""
+    from opsgym_cli import listening, local
+
+    with (
+        local.stack(_settings(), listening.bind(host, port), lasting=True) as url,
+        suppress(KeyboardInterrupt),
+    ):
+        _announce(f"opsgym is serving {url}, with its API reference at /docs. Ctrl-C stops it.")
+        while True:
+            time.sleep(3600)
+
+
+def migrate() -> None:
+    """Create the database's tables, or bring them up to date."""
+    from opsgym_storage import schema
+    from opsgym_storage.database import Database
+
+    print("Migrated the database." if schema.migrate(Database(_settings())) else "The database is up to date.")
+
+
+def gateway(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Run a gateway. Start as many as you need."""
+    from opsgym_cli import listening
+    from opsgym_gateway.app import create_app
+    from opsgym_storage import schema
+    from opsgym_storage.evaluations import SHARED
+
+    settings = _settings("redis_url", "database_url", "worker_token")
+    listener = listening.bind(host, port)
+    app = create_app(settings, schema.open_database(settings, must_answer=False), SHARED)
+    _announce(f"The gateway is serving {listening.url_of(listener)}")
+    listening.serve(app, listener)
+
+
+def service(
+    name: Annotated[str, typer.Argument(help="tracking, inventory or crm.")],
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+) -> None:
+    """Run one tool service."""
+    from opsgym_cli import listening
+    from opsgym_services.app import SERVICES, create_app
+
+    if name not in SERVICES:
+        raise InvalidInput.unknown("service", name, SERVICES)
+    app = create_app(name, _settings().require("service_token"))
+    listener = listening.bind(host, port)
+    _announce(f"The {name} service is serving {listening.url_of(listener)}")
+    listening.serve(app, listener)
+
+
+def worker() -> None:
+    """Run a Celery worker, with the archiver and the sweeper. Start as many as you need."""
+    from opsgym_storage import schema
+    from opsgym_worker.worker import run
+
+    settings = _settings("redis_url", "database_url", "broker_url", "gateway_url", "worker_token")
+    database = schema.open_database(settings, must_answer=False)
+    _announce(f"The worker is running, {settings.worker_concurrency} trials at a time")
+    run(settings, database)

@@ -1,0 +1,39 @@
+"""Local mode: the deployed code, wired together in one process. Each URL that is set swaps only its own part."""
+
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from pydantic import SecretStr
+
+from opsgym.settings import Settings
+from opsgym_cli.listening import serving, url_of
+from opsgym_gateway.app import create_app
+from opsgym_storage import schema
+from opsgym_storage.evaluations import SHARED, Evaluations
+from opsgym_worker import worker
+
+
+@contextmanager
+def stack(settings: Settings, listener: socket.socket, *, lasting: bool, evaluates: bool = True) -> Iterator[str]:
+    """Run a gateway on `listener` with all that stands behind it, and give its URL.
+
+    Without a broker, an evaluation belongs to the process that took it. A `lasting` process is known by its
+    address, which no two can hold at once, so it picks up after a restart. Any other cancels what it leaves.
+    """
+    url = url_of(listener)
+    owner = SHARED
+    if settings.broker_url is None:
+        owner = f"{socket.gethostname()} {url}" if lasting else secrets.token_hex(8)
+        settings = settings.model_copy(update={"gateway_url": url, "worker_token": SecretStr(secrets.token_hex(16))})
+    database = schema.open_database(settings)
+    app = create_app(settings, database, owner)
+    with ExitStack() as parts:
+        chores = parts.enter_context(worker.housekeeping(settings, database))
+        parts.enter_context(serving(app, listener))
+        if evaluates and owner != SHARED:
+            parts.enter_context(worker.in_background(settings, database, owner, chores))
+            if not lasting:
+                parts.callback(Evaluations(database, owner).cancel_owned)
+        yield url

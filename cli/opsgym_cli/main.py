@@ -1,0 +1,45 @@
+"""The `opsgym` command."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+
+import typer
+
+from opsgym.errors import OpsgymError
+from opsgym_cli.commands import episodes, evaluate, play, servers
+
+app = typer.Typer(
+    help="Business-operations environments for testing and training LLM agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(servers.serve)
+app.command()(play.play)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(episodes.app, name="episodes")
+for command in (servers.migrate, servers.gateway, servers.service, servers.worker):
+    app.command(rich_help_panel="Deployment")(command)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that local mode saves its episodes
+    status: object = 0
+    try:
+        app()
+    except OpsgymError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        status = 1
+    except SystemExit as stop:
+        status = stop.code
+    if threading.active_count() > 1 and isinstance(status, int):
+        # All is saved. Python would now wait for pool threads, which may sit in a slow model call.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    raise SystemExit(status)

@@ -1,0 +1,45 @@
+"""Moves finished episodes from the outbox to SQL. Redis lets go of one only once SQL has it."""
+
+import asyncio
+import logging
+
+from opsgym.errors import Unavailable
+from opsgym_storage.history import History
+from opsgym_storage.live import LiveEpisodes
+from opsgym_storage.outbox import SET_ASIDE, Entry, Outbox
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 200
+_RECLAIM_SECONDS = 3
+
+
+class Archiver:
+    def __init__(self, live: LiveEpisodes, outbox: Outbox, history: History) -> None:
+        self._live = live
+        self._outbox = outbox
+        self._history = history
+
+    async def drain(self, reclaim_after: float = _RECLAIM_SECONDS) -> None:
+        while entries := await self._outbox.take(_BATCH, reclaim_after):
+            await self._store(entries)
+
+    async def _store(self, entries: list[Entry]) -> None:
+        try:
+            # A missing episode is one that an archiver stored and deleted just before it died.
+            found = await asyncio.gather(*(self._live.record(each.episode_id) for each in entries))
+            if records := [each for each in found if each]:
+                await asyncio.to_thread(self._history.add, records)
+        except Unavailable:
+            raise
+        except Exception:
+            if len(entries) > 1:  # one bad row must not sink its batch
+                for entry in entries:
+                    await self._store([entry])
+            else:
+                logger.exception(
+                    "Episode %s cannot be stored. It stays in Redis, in %s", entries[0].episode_id, SET_ASIDE
+                )
+                await self._outbox.set_aside(entries[0])
+        else:
+            await self._outbox.release(entries)

@@ -1,0 +1,63 @@
+"""Celery, which only delivers the call to work. What the work is, and who has it, is in SQL.
+
+A message names no trial, so one that is lost, late or delivered twice changes nothing.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from celery import Celery
+from kombu.exceptions import ChannelError
+
+from opsgym.settings import Settings
+
+_QUEUE = "opsgym.trials"
+_TASK = "opsgym.run_trials"
+_MOST_MESSAGES = 64
+
+
+class Broker:
+    def __init__(self, settings: Settings, work: Callable[[], None]) -> None:
+        self._app = Celery("opsgym", broker=settings.broker_url or "memory://localhost")
+        patience: dict[str, float] = {"socket_timeout": 5, "socket_connect_timeout": 5} if settings.broker_url else {}
+        self._app.conf.update(
+            task_default_queue=_QUEUE,
+            task_ignore_result=True,
+            worker_pool="threads",
+            worker_concurrency=settings.worker_concurrency,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            worker_hijack_root_logger=False,
+            worker_redirect_stdouts=False,
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+            # At the default interval, the in-memory queue makes each task wait about a second.
+            broker_transport_options=patience or {"polling_interval": 0.01},
+        )
+        self._app.set_default()  # or the pool's threads would look for the task in another app
+
+        @self._app.task(name=_TASK, shared=False)
+        def run_trials() -> None:
+            work()
+
+    def top_up(self, waiting: int) -> None:
+        """Have a message in the broker for each waiting trial, up to a bound."""
+        with self._app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+            channel: Any = connection.default_channel
+            try:
+                depth = channel.queue_declare(_QUEUE, passive=True).message_count
+            except ChannelError:  # Redis keeps no key for an empty queue
+                depth = 0
+            for _ in range(min(waiting, _MOST_MESSAGES) - depth):
+                self._app.send_task(_TASK, connection=connection, retry=False)
+
+    def consume(self) -> None:
+        """Be a Celery worker until a signal stops it."""
+        self._app.Worker(quiet=True, without_mingle=True, without_gossip=True, without_heartbeat=True).start()
+
+    def consume_in_background(self) -> None:
+        """Be a Celery worker for as long as this process lives."""
+        worker = self._app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
+        threading.Thread(target=worker.start, name="celery", daemon=True).start()

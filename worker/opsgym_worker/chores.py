@@ -1,0 +1,52 @@
+"""Runs periodic jobs on a thread of their own, and keeps them going through outages."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from opsgym.errors import Unavailable
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_AFTER_FAILURE_SECONDS = 1
+
+
+class Chores:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._jobs: list[asyncio.Task[None]] = []
+        threading.Thread(target=self._loop.run_forever, name="chores", daemon=True).start()
+
+    def every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._jobs.append(self._loop.create_task(_repeat(seconds, name, job))))
+
+    def finish(self, last: Callable[[], Awaitable[None]]) -> None:
+        """Stop the jobs, then run `last` and wait for it."""
+
+        async def wind_down() -> None:
+            for job in self._jobs:
+                job.cancel()
+            await asyncio.gather(*self._jobs, return_exceptions=True)
+            await last()
+
+        asyncio.run_coroutine_threadsafe(wind_down(), self._loop).result()
+
+
+async def _repeat(seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
+    failing = False
+    while True:
+        try:
+            await job()
+        except Exception as error:
+            if not failing:  # once for each outage, not once a second
+                logger.warning("The %s is held up: %s", name, error, exc_info=not isinstance(error, Unavailable))
+            failing = True
+        else:
+            if failing:
+                logger.warning("The %s is running again", name)
+            failing = False
+        await asyncio.sleep(_AFTER_FAILURE_SECONDS if failing else seconds)

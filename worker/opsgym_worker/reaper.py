@@ -1,0 +1,44 @@
+"""Ends episodes that nobody is playing, so that they are graded, stored and free their places."""
+
+import asyncio
+from dataclasses import replace
+
+from opsgym.episode import errored
+from opsgym.errors import OpsgymError
+from opsgym.types import Progress
+from opsgym_storage.evaluations import Evaluations
+from opsgym_storage.live import LiveEpisodes, Snapshot
+
+_BATCH = 500
+
+
+class Reaper:
+    def __init__(self, live: LiveEpisodes, evaluations: Evaluations) -> None:
+        self._live = live
+        self._evaluations = evaluations
+
+    async def end_idle(self, seconds: float, *, trials: bool = True) -> None:
+        """A trial is never abandoned: it waits while its evaluation runs, and then errors if `trials` is set."""
+        spared = 0
+        while ids := await self._live.idle(seconds, spared, _BATCH):
+            snapshots = await asyncio.gather(*map(self._live.load, ids))
+            # A step before this second look takes its episode off the list. One after it changes the token.
+            still_idle = set(await self._live.idle(seconds, spared, _BATCH))
+            due = [each for each in snapshots if each and each.origin.id in still_idle]
+            ended = await asyncio.gather(*(self._end(each, trials) for each in due))
+            spared += len(ids) - sum(ended)
+
+    async def _end(self, snapshot: Snapshot, trials: bool) -> bool:
+        evaluation = snapshot.origin.evaluation
+        if evaluation and (not trials or await asyncio.to_thread(self._evaluations.is_active, evaluation)):
+            return False
+        return await self._live.commit(replace(snapshot, progress=_final(snapshot))) is not None
+
+
+def _final(snapshot: Snapshot) -> Progress:
+    if snapshot.origin.evaluation:
+        return errored(snapshot.progress, "Its evaluation stopped before this trial finished.")
+    try:
+        return snapshot.restore().end("abandoned").progress
+    except (OpsgymError, ValueError) as error:
+        return errored(snapshot.progress, f"It was abandoned and cannot be graded: {error}")

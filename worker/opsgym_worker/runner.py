@@ -1,0 +1,63 @@
+"""Takes trials from SQL one after another, and decides what becomes of one that does not finish."""
+
+import logging
+
+from opsgym.agents.endpoint import SetupFault
+from opsgym.client import Client
+from opsgym.errors import Conflict, Forbidden, Unavailable
+from opsgym.settings import Settings
+from opsgym_storage.database import Database
+from opsgym_storage.evaluations import Evaluations
+from opsgym_storage.trials import TrialQueue
+from opsgym_worker.leases import Interrupted, Lease, Leases
+from opsgym_worker.player import Player
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
+
+
+class Runner:
+    def __init__(self, settings: Settings, database: Database, owner: str) -> None:
+        self.queue = TrialQueue(database, owner, settings.lease_seconds)
+        self.leases = Leases(self.queue)
+        self._evaluations = Evaluations(database, owner)
+        self._max_failures = settings.max_trial_failures
+        # Patient, because a model's turn that has been paid for is waiting to be committed.
+        gateway = Client(settings.require("gateway_url"), token=settings.require("worker_token"), patience=20)
+        self._player = Player(settings, gateway)
+
+    def work(self) -> None:
+        """Run trials until none is waiting."""
+        try:
+            while True:
+                with self.leases.next() as lease:
+                    if lease is None:
+                        return
+                    self._attempt(lease)
+        except Unavailable as outage:
+            logger.warning("%s Trials will resume when it is back.", outage)
+
+    def _attempt(self, lease: Lease) -> None:
+        trial = lease.trial
+        try:
+            self._player.play(lease)
+        except Interrupted:
+            self.queue.release(trial)
+        except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
+            logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
+            self.queue.release(trial, delay=_RETRY_SECONDS)
+        except Exception as fault:
+            code = fault.code if isinstance(fault, Conflict) else None
+            if code == "stale_lease":
+                return
+            # Past the bound, the attempt that failed was the one to record the trial as errored.
+            if (
+                isinstance(fault, SetupFault | Forbidden)
+                or code == "version_mismatch"
+                or trial.failures >= self._max_failures
+            ):
+                self._evaluations.fail(trial.evaluation, str(fault))
+            else:
+                logger.exception("Trial %s failed and will be tried again", trial.episode_id)
+            self.queue.release(trial, delay=_RETRY_SECONDS, failed=True)
