@@ -1,0 +1,121 @@
+# `make .env` writes the secrets, then `docker compose up --build` starts everything.
+# The system tests start their processes from the commands and variables below.
+name: opsgym
+
+x-opsgym: &opsgym
+  build: .
+  restart: unless-stopped
+
+x-http: &http
+  <<: *opsgym
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health', timeout=3)"]
+    interval: 5s
+    start_period: 20s
+
+x-tool-service: &tool-service
+  <<: *http
+  environment:
+    OPSGYM_SERVICE_TOKEN: ${OPSGYM_SERVICE_TOKEN:?run make .env}
+
+x-database: &database
+  OPSGYM_DATABASE_URL: postgresql://opsgym:${POSTGRES_PASSWORD:?run make .env}@postgres:5432/opsgym
+
+x-shared: &shared
+  <<: *database
+  OPSGYM_REDIS_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/0
+  OPSGYM_WORKER_TOKEN: ${OPSGYM_WORKER_TOKEN:?run make .env}
+  OPSGYM_MODELS: ${OPSGYM_MODELS:-}
+
+services:
+  gateway:
+    <<: *http
+    command: [gateway, --host, 0.0.0.0, --port, "8000"]
+    # The API has no keys, so it is published to this machine alone.
+    ports: ["127.0.0.1:${PORT:-8000}:8000"]
+    environment:
+      <<: *shared
+      OPSGYM_SERVICE_TOKEN: ${OPSGYM_SERVICE_TOKEN:?run make .env}
+      OPSGYM_TRACKING_URL: http://tracking:8000
+      OPSGYM_INVENTORY_URL: http://inventory:8000
+      OPSGYM_CRM_URL: http://crm:8000
+    depends_on:
+      redis: {condition: service_healthy}
+      migrate: {condition: service_completed_successfully}
+      tracking: {condition: service_healthy}
+      inventory: {condition: service_healthy}
+      crm: {condition: service_healthy}
+
+  tracking:
+    <<: *tool-service
+    command: [service, tracking, --host, 0.0.0.0, --port, "8000"]
+
+  inventory:
+    <<: *tool-service
+    command: [service, inventory, --host, 0.0.0.0, --port, "8000"]
+
+  crm:
+    <<: *tool-service
+    command: [service, crm, --host, 0.0.0.0, --port, "8000"]
+
+  worker:
+    <<: *opsgym
+    command: [worker]
+    environment:
+      <<: *shared
+      OPSGYM_BROKER_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/1
+      OPSGYM_GATEWAY_URL: http://gateway:8000
+    # Model keys go here, so that the worker alone holds them.
+    env_file: [{path: models.env, required: false}]
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    # Long enough for a model call in flight to return and be committed.
+    stop_grace_period: 150s
+    depends_on:
+      gateway: {condition: service_healthy}
+
+  migrate:
+    <<: *opsgym
+    restart: "no"
+    command: [migrate]
+    environment: *database
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  redis:
+    image: redis:7.4
+    restart: unless-stopped
+    command:
+      - redis-server
+      - --appendonly
+      - "yes"
+      - --appendfsync
+      - everysec
+      - --maxmemory-policy
+      - noeviction
+      - --requirepass
+      - ${REDIS_PASSWORD:?run make .env}
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?run make .env}
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 2s
+      start_period: 60s
+
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: opsgym
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make .env}
+      POSTGRES_DB: opsgym
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      # Over TCP, since the image's first-run server listens on its socket alone.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, opsgym]
+      interval: 2s
+      start_period: 60s
+
+volumes:
+  redis:
+  postgres:

@@ -1,0 +1,84 @@
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support import programs
+from tests.support.api import Api
+from tests.support.deployment import Deployment
+from tests.support.local import LocalServer
+from tests.support.model import KEY, ScriptedModel
+from tests.support.processes import OPSGYM, environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", "Nothing in this suite may be skipped."
+    return report
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    return ScriptedModel()
+
+
+@pytest.fixture
+def model(model_server):
+    model_server.reset()
+    return model_server
+
+
+@pytest.fixture(scope="session")
+def local(tmp_path_factory, model_server):
+    server = LocalServer(tmp_path_factory.mktemp("local"), OPSGYM_MODELS=model_server.setting(), SCRIPTED_KEY=KEY)
+    yield server.start().wait_ready()
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def deployed(model_server):
+    assert not programs.missing(), "Run `make test`, which installs Redis and Postgres."
+    stack = Deployment({"OPSGYM_MODELS": model_server.setting()}, {"SCRIPTED_KEY": KEY, "OPSGYM_LEASE_SECONDS": 4})
+    try:
+        stack.up()
+        yield stack
+    finally:
+        stack.down()
+
+
+@pytest.fixture(params=["local", "deployed"])
+def api(request):
+    """One suite runs against both ways of running."""
+    with Api(request.getfixturevalue(request.param).url) as client:
+        yield client
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts servers of the test's own, which share a history."""
+    servers = []
+
+    def start(**variables):
+        servers.append(LocalServer(tmp_path, **variables).start())
+        return servers[-1].wait_ready()
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments, input="", status=0, **variables):
+        env = environment({"OPSGYM_DATA_DIR": tmp_path, **variables})
+        done = subprocess.run([OPSGYM, *arguments], input=input, env=env, capture_output=True, text=True, timeout=120)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

@@ -1,0 +1,32 @@
+import re
+
+from tests.support.api import ok, problem
+
+
+def test_an_environment_describes_itself(api):
+    [listed] = ok(api.get("/v1/envs"))["items"]
+    detail = ok(api.get("/v1/envs/logistics"))
+
+    assert listed.items() < detail.items()
+    assert {name: task["max_steps"] for name, task in detail["tasks"].items()} == {
+        "order_tracking": 8,
+        "shipment_rerouting": 15,
+        "stockout_crisis": 20,
+        "order_exception": 20,
+    }
+    assert all(tool["name"] in detail["rules"] for tool in detail["tools"])
+    observation = ok(api.post("/v1/episodes", json={"env": "logistics"}))["observation"]
+    assert observation.keys() == detail["schemas"]["observation"]["properties"].keys()
+    assert problem(api.get("/v1/envs/nope"), 404, "unknown_environment")["choices"] == ["logistics"]
+
+
+def test_the_openapi_document_defines_all_that_it_refers_to(api):
+    response = api.get("/openapi.json")
+    referred = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', response.text))
+    assert {"NewEpisode", "NewStep", "Turn", "StepReply"} <= referred <= ok(response)["components"]["schemas"].keys()
+    assert "#/$defs" not in response.text
+
+
+def test_a_running_server_is_healthy_and_ready(api):
+    assert ok(api.get("/health")) == {"status": "healthy"}
+    assert ok(api.get("/ready")) == {"status": "ready"}

@@ -1,0 +1,71 @@
+"""The REST API through a stock httpx client, and actions that many tests play."""
+
+import httpx
+
+from tests.support.processes import wait_for
+
+
+def act(tool, **parameters):
+    return {"tool": tool, "parameters": parameters}
+
+
+TRACK = act("get_tracking", order_id="ORD-88421")
+TELL = act("update_crm", order_id="ORD-88421", message="Your order ORD-88421 is currently in transit.")
+REROUTING = [
+    act("get_tracking", order_id="ORD-44790"),
+    act("check_inventory", product_id="PROD-CAM-3310"),
+    act("find_warehouse", location="Los Angeles"),
+    act("reroute_order", order_id="ORD-44790", warehouse_id="WH-WEST-08"),
+    act("update_crm", order_id="ORD-44790", message="We rerouted your order. It will arrive on April 12."),
+]
+
+
+def ok(response):
+    assert response.is_success, response.text
+    return response.json()
+
+
+def problem(response, status, code):
+    assert response.headers["content-type"] == "application/problem+json", response.text
+    document = response.json()
+    assert (response.status_code, document["status"], document["code"]) == (status, status, code), document
+    return document
+
+
+class Api(httpx.Client):
+    def __init__(self, url):
+        super().__init__(base_url=url, timeout=60, trust_env=False)
+
+    def start(self, task="order_tracking", **fields):
+        return ok(self.post("/v1/episodes", json={"env": "logistics", "task": task, **fields}))["id"]
+
+    def step(self, episode, action, step=None, **fields):
+        return self.post(f"/v1/episodes/{episode}/steps", json={"action": action, "step": step, **fields})
+
+    def episode(self, episode):
+        return ok(self.get(f"/v1/episodes/{episode}"))
+
+    def episodes(self, **filters):
+        """Every page."""
+        items, cursor = [], {}
+        while True:
+            page = ok(self.get("/v1/episodes", params=filters | cursor))
+            items += page["items"]
+            if page["next_cursor"] is None:
+                return items
+            cursor = {"cursor": page["next_cursor"]}
+
+    def wait_stored(self, episode):
+        wait_for(lambda: episode in [each["id"] for each in ok(self.get("/v1/episodes"))["items"]], "the archiver")
+
+    def submit(self, agent, **fields):
+        response = self.post("/v1/evaluations", json={"env": "logistics", "agent": agent, **fields})
+        assert response.status_code == 202, response.text
+        return response.json()["id"]
+
+    def finished(self, evaluation):
+        def over():
+            found = ok(self.get(f"/v1/evaluations/{evaluation}"))
+            return found["status"] not in ("queued", "running") and found
+
+        return wait_for(over, "the evaluation to end", timeout=120)

@@ -1,0 +1,114 @@
+import signal
+
+import pytest
+
+from tests.support.api import ok
+from tests.support.model import Stall
+from tests.support.processes import wait_for
+
+
+@pytest.fixture
+def stalled(api, model):
+    """An evaluation whose only trial has committed one step and now waits on the model."""
+    model.script = stall = Stall()
+    stall.evaluation = api.submit("with-tools", tasks=["order_tracking"], episodes=1)
+    assert stall.reached.wait(60)
+    yield stall
+    stall.release.set()
+
+
+def trial(stack, evaluation):
+    [row] = stack.sql("SELECT status, lease, failures FROM trials WHERE evaluation = %s", evaluation)
+    return row
+
+
+def assert_one_perfect_episode(api, evaluation):
+    assert api.finished(evaluation)["status"] == "completed"
+    [episode] = api.episodes(evaluation=evaluation)
+    assert (episode["grade"]["score"], episode["step_count"]) == (1, 2)
+
+
+def test_a_celery_worker_runs_200_episodes_and_postgres_pages_through_exactly_those(api, stack):
+    stack["worker"].stop()
+    evaluation, other = api.submit("baseline", episodes=50), api.submit("noop", episodes=2)
+    assert ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["queued"] == 200
+    stack["worker"].ensure_running()
+
+    small, large = api.finished(other), api.finished(evaluation)
+    episodes = api.episodes(evaluation=evaluation, limit=30)
+    ids = [each["id"] for each in episodes]
+    assert (large["status"], len(ids), len({(each["task"], each["seed"]) for each in episodes})) == (
+        "completed",
+        200,
+        200,
+    )
+    assert sorted(ids) == sorted(
+        row[0] for row in stack.sql("SELECT id FROM episodes WHERE evaluation = %s", evaluation)
+    )
+    assert small["ended_at"] < large["ended_at"]
+    wait_for(lambda: not stack.redis().exists(*(f"opsgym:episode:{each}" for each in ids)), "Redis to let go")
+
+
+def test_a_killed_workers_trial_goes_on_from_its_last_step_though_the_broker_is_flushed(api, stack, model, stalled):
+    stack["worker"].kill()
+    stack.redis("OPSGYM_BROKER_URL").flushdb()
+    stack["worker"].ensure_running()
+
+    assert_one_perfect_episode(api, stalled.evaluation)
+    first, interrupted, repeated = model.requests
+    assert repeated == interrupted != first
+    assert trial(stack, stalled.evaluation) == ("done", 2, 1)
+
+
+def test_a_paused_worker_that_wakes_cannot_step_its_old_trial(api, stack, model, stalled, another):
+    successor = model.script = Stall()
+    stack["worker"].child.send_signal(signal.SIGSTOP)
+    try:
+        another("worker")
+        assert successor.reached.wait(60)
+    finally:
+        stack["worker"].child.send_signal(signal.SIGCONT)
+        stalled.release.set()
+    stack["worker"].stop()  # it exits only once the model's late answer has been dealt with
+
+    [(episode,)] = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s", stalled.evaluation)
+    assert api.episode(episode)["step_count"] == 1
+    successor.release.set()
+    assert_one_perfect_episode(api, stalled.evaluation)
+
+
+def test_a_slow_model_does_not_lose_its_lease(api, stack, stalled):
+    def deadline():
+        return stack.sql("SELECT deadline FROM trials WHERE evaluation = %s", stalled.evaluation)[0][0]
+
+    first = deadline()
+    wait_for(lambda: deadline() > first + 5, "more than one lease to pass")
+    stalled.release.set()
+    assert_one_perfect_episode(api, stalled.evaluation)
+    assert trial(stack, stalled.evaluation) == ("done", 1, 0)
+
+
+def test_a_trial_that_keeps_killing_its_worker_errors(api, stack, stalled):
+    stack["worker"].kill()
+    stack.sql("UPDATE trials SET failures = 4 WHERE evaluation = %s", stalled.evaluation)
+    stack["worker"].ensure_running()
+
+    assert api.finished(stalled.evaluation)["counts"]["errored"] == 1
+    [episode] = api.episodes(evaluation=stalled.evaluation)
+    assert (episode["ending"], episode["grade"]["score"]) == ("errored", None)
+
+
+@pytest.mark.parametrize("part", ["gateway", "redis", "postgres"])
+def test_a_trial_outlasts_an_outage_and_its_turn_is_not_asked_for_again(api, stack, model, stalled, part):
+    stack[part].stop()
+    stalled.release.set()
+    stack[part].ensure_running()
+    assert_one_perfect_episode(api, stalled.evaluation)
+    assert len(model.requests) == 2
+
+
+def test_a_trial_whose_live_episode_has_vanished_starts_again(api, stack, stalled):
+    [(episode,)] = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s", stalled.evaluation)
+    stack.redis().delete(f"opsgym:episode:{episode}")
+    stalled.release.set()
+    assert_one_perfect_episode(api, stalled.evaluation)
