@@ -1,3 +1,4 @@
+import signal
 import subprocess
 
 import pytest
@@ -12,6 +13,10 @@ from tests.support.processes import OPSGYM, environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Under nohup or in the background these start out ignored, and the servers under test would inherit that.
+for number in (signal.SIGINT, signal.SIGHUP):
+    signal.signal(number, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

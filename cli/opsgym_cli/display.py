@@ -57,11 +57,7 @@ def _tokens(usage: Usage) -> None:
 
 def evaluation(result: Evaluation) -> None:
     def row(name: str, scores: Scores) -> list[str]:
-        means = (
-            _number(scores.mean_score),
-            _number(scores.success_rate, ".0%"),
-            _number(scores.mean_steps, ".1f"),
-        )
+        means = (_number(scores.mean_score), _number(scores.success_rate, ".0%"), _number(scores.mean_steps, ".1f"))
         return [name, str(scores.episodes), *means, str(scores.errored)]
 
     say(f"{result.agent} on {result.env}, {result.split} split: {result.status}", "bold")
@@ -74,15 +70,7 @@ def evaluation(result: Evaluation) -> None:
 def episodes(items: list[EpisodeSummary]) -> None:
     def row(each: EpisodeSummary) -> list[str]:
         score = _number(each.grade and each.grade["score"])
-        return [
-            each.id,
-            each.task,
-            each.agent or "-",
-            each.ending or "-",
-            str(each.seed),
-            str(each.step_count),
-            score,
-        ]
+        return [each.id, each.task, each.agent or "-", each.ending or "-", str(each.seed), str(each.step_count), score]
 
     _table(["id", "task", "agent", "ending"], ["seed", "steps", "score"], map(row, items))
 

@@ -37,12 +37,7 @@ def url_of(listener: socket.socket) -> str:
 def _server(app: ASGIApp) -> uvicorn.Server:
     # Idle connections outlast the clients' own (aiohttp keeps one 15 s), so that none is closed under a request.
     config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        backlog=_BACKLOG,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=10,
+        app, log_config=None, access_log=False, backlog=_BACKLOG, timeout_keep_alive=75, timeout_graceful_shutdown=10
     )
     return uvicorn.Server(config)
 

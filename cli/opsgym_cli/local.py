@@ -1,9 +1,11 @@
 """Local mode: the deployed code, wired together in one process. Each URL that is set swaps only its own part."""
 
 import secrets
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from pydantic import SecretStr
 
@@ -29,6 +31,7 @@ def stack(settings: Settings, listener: socket.socket, *, lasting: bool, evaluat
         settings = settings.model_copy(update={"gateway_url": url, "worker_token": SecretStr(secrets.token_hex(16))})
     database = schema.open_database(settings)
     app = create_app(settings, database, owner)
+    _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
         chores = parts.enter_context(worker.housekeeping(settings, database))
         parts.enter_context(serving(app, listener))
@@ -36,4 +39,12 @@ def stack(settings: Settings, listener: socket.socket, *, lasting: bool, evaluat
             parts.enter_context(worker.in_background(settings, database, owner, chores))
             if not lasting:
                 parts.callback(Evaluations(database, owner).cancel_owned)
+        parts.callback(_on_stop_signals, signal.SIG_IGN)  # a second Ctrl-C must not cut the saving short
         yield url
+
+
+def _on_stop_signals(handler: Any) -> None:
+    """Ctrl-C, `kill` and a closed terminal, except where the parent has them ignored, as `nohup` does."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)

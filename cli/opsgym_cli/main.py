@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import sys
 import threading
 from contextlib import suppress
@@ -28,7 +27,6 @@ for command in (servers.migrate, servers.gateway, servers.service, servers.worke
 
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that local mode saves its episodes
     status: object = 0
     try:
         app()

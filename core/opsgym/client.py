@@ -95,11 +95,7 @@ class Client:
                 problem: Any = response.json()
                 fields = problem["code"], problem["detail"], problem.get("choices")
             except (ValidationError, ValueError, KeyError, TypeError):
-                fields = (
-                    "bad_reply",
-                    f"{self._place} answered {response.status_code}, and not as opsgym does.",
-                    None,
-                )
+                fields = ("bad_reply", f"{self._place} answered {response.status_code}, and not as opsgym does.", None)
             status = 503 if response.status_code in (502, 504) else response.status_code
             raise BY_STATUS.get(status, OpsgymError)(*fields)
 

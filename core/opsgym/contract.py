@@ -117,13 +117,7 @@ class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
 
     def tools(self) -> list[Json]:
         """The functions offered to a model, each as `{name, description, parameters}`."""
-        return [
-            {
-                "name": "act",
-                "description": "Take one action.",
-                "parameters": self.action_type.model_json_schema(),
-            }
-        ]
+        return [{"name": "act", "description": "Take one action.", "parameters": self.action_type.model_json_schema()}]
 
     def action_from_call(self, name: str, arguments: Json) -> Json:
         """The action that a model means by calling one of `tools()`."""

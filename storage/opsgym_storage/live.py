@@ -117,10 +117,5 @@ class LiveEpisodes:
 def _head(snapshot: Snapshot) -> bytes:
     ended_at = datetime.now(UTC) if snapshot.progress.done else None
     return to_json(
-        {
-            "progress": snapshot.progress,
-            "state": snapshot.state,
-            "lease": snapshot.lease,
-            "ended_at": ended_at,
-        }
+        {"progress": snapshot.progress, "state": snapshot.state, "lease": snapshot.lease, "ended_at": ended_at}
     )

@@ -70,12 +70,7 @@ def migrate(database: Database) -> bool:
         return True
 
 
-@retry(
-    retry=retry_if_exception_type(Unavailable),
-    stop=stop_after_attempt(20),
-    wait=wait_random(0, 0.1),
-    reraise=True,
-)
+@retry(retry=retry_if_exception_type(Unavailable), stop=stop_after_attempt(20), wait=wait_random(0, 0.1), reraise=True)
 def _use_write_ahead_log(database: Database) -> None:
     """Lets processes read while one writes. SQLite does not wait for the lock that this switch needs."""
     with database.begin() as connection:

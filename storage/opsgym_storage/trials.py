@@ -95,11 +95,7 @@ class TrialQueue:
         self._requeue(_IS_RUNNING & trials.c.evaluation.in_(select(evaluations.c.id).where(self._is_ours)), 0, True)
 
     def _requeue(self, which: ColumnElement[bool], delay: float, failed: bool) -> None:
-        changes = {
-            "status": "queued",
-            "deadline": time.time() + delay,
-            "failures": trials.c.failures + int(failed),
-        }
+        changes = {"status": "queued", "deadline": time.time() + delay, "failures": trials.c.failures + int(failed)}
         with self._database.begin() as connection:
             connection.execute(update(trials).where(which).values(changes))
 

@@ -1,7 +1,6 @@
 """Puts a worker together, for its own process or for local mode."""
 
 import asyncio
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,8 +18,6 @@ from opsgym_worker.broker import Broker
 from opsgym_worker.chores import Chores
 from opsgym_worker.reaper import Reaper
 from opsgym_worker.runner import Runner
-
-logger = logging.getLogger(__name__)
 
 
 @contextmanager

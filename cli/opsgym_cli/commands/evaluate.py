@@ -22,8 +22,7 @@ def evaluate(
     env: EnvName,
     task: Annotated[list[str] | None, typer.Option(help="Repeat it for several. Every task if omitted.")] = None,
     agent: Annotated[
-        str | None,
-        typer.Option(help="reference, baseline (the default), random, noop or a configured model."),
+        str | None, typer.Option(help="reference, baseline (the default), random, noop or a configured model.")
     ] = None,
     episodes: Annotated[int, typer.Option(min=1, help="Scenarios for each task.")] = 20,
     trials: Annotated[int, typer.Option(min=1, help="Repeats of each scenario.")] = 1,

@@ -31,10 +31,7 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the whole server in this process."""
     from opsgym_cli import listening, local
 
-    with (
-        local.stack(_settings(), listening.bind(host, port), lasting=True) as url,
-        suppress(KeyboardInterrupt),
-    ):
+    with suppress(KeyboardInterrupt), local.stack(_settings(), listening.bind(host, port), lasting=True) as url:
         _announce(f"opsgym is serving {url}, with its API reference at /docs. Ctrl-C stops it.")
         while True:
             time.sleep(3600)

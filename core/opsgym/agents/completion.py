@@ -16,10 +16,7 @@ def read_completion(text: str) -> tuple[Turn, Usage] | None:
         body = json.loads(text)
         choice = body["choices"][0]
         message = clean(choice["message"], max_depth=100, max_text=math.inf)
-        content, reasoning = (
-            message.get("content"),
-            message.get("reasoning_content") or message.get("reasoning"),
-        )
+        content, reasoning = (message.get("content"), message.get("reasoning_content") or message.get("reasoning"))
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
         turn = Turn(

@@ -58,11 +58,7 @@ def _assistant(turn: Turn) -> Json:
     """Strict servers refuse a history with an empty message or with arguments that do not parse."""
     content = without_reasoning(turn.content)
     if calls := calls_of(turn):
-        return {
-            "role": "assistant",
-            "content": content or None,
-            "tool_calls": [_mended(call) for call in calls],
-        }
+        return {"role": "assistant", "content": content or None, "tool_calls": [_mended(call) for call in calls]}
     return {"role": "assistant", "content": content or "(no reply)"}
 
 
@@ -71,8 +67,5 @@ def _mended(call: Json) -> Json:
         arguments = arguments_of(call)
     except InvalidInput:
         arguments = {}
-    function = {
-        "name": call["function"]["name"] or "unknown",
-        "arguments": json.dumps(arguments, ensure_ascii=False),
-    }
+    function = {"name": call["function"]["name"] or "unknown", "arguments": json.dumps(arguments, ensure_ascii=False)}
     return {**call, "function": function}

@@ -5,13 +5,7 @@ import re
 from collections.abc import Callable
 
 import httpx
-from tenacity import (
-    RetryCallState,
-    Retrying,
-    retry_if_exception_type,
-    stop_after_attempt,
-    wait_random_exponential,
-)
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from opsgym.agents.completion import read_completion
 from opsgym.client import is_loopback

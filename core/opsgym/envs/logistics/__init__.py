@@ -55,11 +55,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
             {
                 "name": name,
                 "description": spec.description,
-                "parameters": {
-                    "type": "object",
-                    "properties": text_properties(spec),
-                    "required": [*spec.parameters],
-                },
+                "parameters": {"type": "object", "properties": text_properties(spec), "required": [*spec.parameters]},
             }
             for name, spec in TOOLS.items()
         ]

@@ -21,8 +21,7 @@ TOOLS = {
     "get_tracking": ToolSpec(("order_id",), "Look up an order: its status, product, destination and dates."),
     "check_inventory": ToolSpec(("product_id",), "Show a product's stock in each warehouse."),
     "find_warehouse": ToolSpec(
-        ("location",),
-        "Find the working warehouse nearest to a city that can fill the order. Check inventory first.",
+        ("location",), "Find the working warehouse nearest to a city that can fill the order. Check inventory first."
     ),
     "reroute_order": ToolSpec(
         ("order_id", "warehouse_id"), "Ship a delayed order from another warehouse. Find a warehouse first."

@@ -1,0 +1,59 @@
+import json
+import signal
+
+import pytest
+
+from tests.support.api import TRACK, Api, ok
+from tests.support.model import Stall
+from tests.support.processes import OPSGYM, Process
+
+
+@pytest.fixture
+def stall(model):
+    model.script = stall = Stall()
+    yield stall
+    stall.release.set()
+
+
+def test_serve_and_eval_share_a_history_and_keep_to_their_own_evaluations(serve, cli, model):
+    api = Api(serve().url)
+    flags = ("--task", "order_tracking", "--episodes", "12", "--model", "tiny", "--base-url", model.url, "--json")
+    evaluation = json.loads(cli("eval", "logistics", *flags).stdout)
+    assert api.finished(evaluation["id"]) == evaluation
+    assert len(api.episodes(agent="tiny", success=True)) == 12
+
+
+@pytest.mark.parametrize("stop_with", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_stopping_the_server_stores_even_unfinished_episodes(serve, stop_with):
+    server = serve()
+    api = Api(server.url)
+    unfinished, finished = api.start(), api.start()
+    ok(api.step(unfinished, TRACK))
+    ok(api.post(f"/v1/episodes/{finished}/end"))
+    assert server.stop(stop_with) == 0
+
+    stored = {each["id"]: (each["ending"], each["step_count"]) for each in Api(serve().url).episodes()}
+    assert stored == {unfinished: ("abandoned", 1), finished: ("ended_by_caller", 0)}
+
+
+@pytest.mark.parametrize("stop_with", [signal.SIGTERM, signal.SIGKILL])
+def test_a_restarted_server_finishes_its_evaluations(serve, model, stall, stop_with):
+    server = serve(OPSGYM_MODELS=model.setting(), OPSGYM_LEASE_SECONDS=3600)
+    evaluation = Api(server.url).submit("with-json", tasks=["order_tracking"], episodes=5)
+    assert stall.reached.wait(60)
+    server.stop(stop_with)
+
+    overall = Api(server.ensure_running().url).finished(evaluation)["summary"]["overall"]
+    assert (overall["episodes"], overall["mean_score"]) == (5, 1)
+
+
+def test_ctrl_c_cancels_a_local_evaluation_without_waiting_for_the_model(serve, tmp_path, model, stall):
+    command = [OPSGYM, "eval", "logistics", "--task", "order_tracking", "--model", "tiny", "--base-url", model.url]
+    process = Process(command, tmp_path / "eval.log", env={"OPSGYM_DATA_DIR": tmp_path}).start()
+    assert stall.reached.wait(60)
+    assert process.stop(signal.SIGINT) == 130
+
+    api, said = Api(serve().url), process.log.read_text()
+    assert api.finished(said.split()[1].rstrip(":"))["status"] == "cancelled"
+    assert "Traceback" not in said
+    assert {each["ending"] for each in api.episodes()} <= {"completed"}

@@ -1,0 +1,81 @@
+import hashlib
+import json
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import opsgym
+from opsgym.envs.logistics import Logistics
+from opsgym.types import Progress, Scenario
+
+SEEDS = range(200)
+
+
+def run(task, policy, seed):
+    env, rng = opsgym.make("logistics", task, split="test"), Random(seed)
+    seen, done = [env.reset(seed=seed)], False
+    observation = seen[0]
+    while not done and (action := Logistics.policies[policy](observation, rng)):
+        seen.append(env.step(action))
+        observation, _, done, _ = seen[-1]
+    return env.end(), seen
+
+
+def states(task, split="test"):
+    return [Logistics(task).generate(Scenario("logistics", task, split, seed)) for seed in SEEDS]
+
+
+@pytest.mark.parametrize("task", Logistics.tasks)
+def test_the_policies_rank_as_their_names_say(task):
+    scores = {name: [run(task, name, seed)[0]["score"] for seed in SEEDS] for name in Logistics.policies}
+    assert (set(scores["reference"]), set(scores["noop"])) == ({1}, {0})
+    assert 0 < sum(scores["random"]) / 200 < 0.2 < 0.6 < sum(scores["baseline"]) / 200 < 1
+
+
+@pytest.mark.parametrize("task", Logistics.tasks)
+def test_no_scenario_repeats_within_or_across_splits(task):
+    everything = [each.order for split in ("train", "validation", "test") for each in states(task, split)]
+    assert len(set(everything)) == 600
+
+
+def test_each_task_needs_the_fix_that_it_names():
+    fixes = {task: Counter(each.fix for each in states(task)) for task in Logistics.tasks}
+    mixed = fixes.pop("order_exception")
+    assert fixes == {
+        "order_tracking": {None: 200},
+        "shipment_rerouting": {"reroute": 200},
+        "stockout_crisis": {"refund": 200},
+    }
+    assert len(mixed) == 3 and min(mixed.values()) > 50
+
+
+def test_order_exception_has_its_near_misses():
+    stocked = [
+        (warehouse.working, warehouse.available_stock >= state.order.quantity)
+        for state in states("order_exception")
+        for warehouse in state.inventory.warehouses
+        if state.fix == "refund" and warehouse.available_stock
+    ]
+    assert {(True, False), (False, True)} <= set(stocked)
+
+
+def test_an_order_exception_opens_the_same_whatever_it_needs():
+    env = Logistics("order_exception")
+    first, *others = states("order_exception")[:30]
+    for other in others:
+        order = other.order.replace(order_id=first.order.order_id)
+        swapped = first.replace(fix=other.fix, order=order, original=order, inventory=other.inventory)
+        assert env.observe(swapped, Progress()) == env.observe(first, Progress())
+
+
+def test_the_rules_have_not_changed_without_the_version():
+    """If this fails, raise `Logistics.version` and add the new digests to golden.json under it."""
+    digests = {
+        task: hashlib.sha256(
+            json.dumps([run(task, policy, seed) for policy in Logistics.policies for seed in range(25)]).encode()
+        ).hexdigest()[:16]
+        for task in Logistics.tasks
+    }
+    assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Logistics.version))

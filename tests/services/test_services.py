@@ -1,0 +1,55 @@
+import asyncio
+
+import httpx
+import pytest
+from pydantic_core import to_json
+
+from opsgym.envs.logistics import Logistics
+from opsgym.types import Scenario
+from opsgym_services import inventory, places, tracking
+from opsgym_services.app import create_app
+from opsgym_services.tool import Refusal
+
+STATE = Logistics().generate(Scenario("logistics", "shipment_rerouting", "train", 0))
+
+
+def post(body, token="secret"):
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app("tracking", "secret")), base_url="http://test")
+    return asyncio.run(client.post("/calls", content=to_json(body), headers={"Authorization": f"Bearer {token}"}))
+
+
+def track(order_id):
+    return {"tool": "get_tracking", "input": {"order": STATE.order, "order_id": order_id}}
+
+
+def test_one_bad_call_does_not_fail_its_batch():
+    batch = [track("ORD-1"), {"tool": "issue_refund", "input": {}}, 7, track(None), track(" ord-44790")]
+    answers = post(batch).json()
+    assert [next(iter(each)) for each in answers] == ["refusal", "error", "error", "error", "output"]
+    assert answers[-1]["output"] == STATE.order.model_dump(mode="json")
+
+
+def test_a_service_needs_its_token():
+    assert (post([], token="guess").status_code, post([]).status_code) == (401, 200)
+
+
+@pytest.mark.parametrize(("quantity", "expected"), [(1, "WH-WEST-08"), (9, "WH-SOUTH-03"), (16, None)])
+def test_the_search_passes_over_closed_and_short_warehouses(quantity, expected):
+    found = inventory.find_warehouse(inventory=STATE.inventory, quantity=quantity, location="San Francisco").run()
+    assert (found.warehouse and found.warehouse.warehouse_id) == expected
+
+
+@pytest.mark.parametrize(
+    ("warehouse", "cause"), [("WH-WEST-05", "closed"), ("WH-CENTRAL-04", "has 0"), ("X", "no ware")]
+)
+def test_a_reroute_needs_a_warehouse_that_can_ship(warehouse, cause):
+    records = {"order": STATE.order, "inventory": STATE.inventory, "today": STATE.today}
+    result = tracking.reroute_order(**records, order_id="ORD-44790", warehouse_id=warehouse).run()
+    assert isinstance(result, Refusal) and cause in str(result)
+
+
+def test_a_city_is_found_as_people_write_it():
+    assert {places.find(each) for each in ("los angeles", "L.A.", "Los Angeles, California")} == {"Los Angeles, CA"}
+    assert all(places.find(name) == name for name in places.NAMES)
+    assert places.find("Lagos") is None
+    assert places.distance_km("New York, NY", "Los Angeles, CA") == pytest.approx(3936, abs=10)

@@ -1,0 +1,51 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from opsgym.wire.evaluations import NewEvaluation
+from opsgym_storage.evaluations import Evaluations
+from opsgym_storage.trials import TrialQueue
+
+
+def submit(database, owner="", **size):
+    return Evaluations(database, owner).add(NewEvaluation(env="e", tasks=["a", "b"], agent="x", **size), version=1)
+
+
+def test_racing_workers_lease_each_trial_exactly_once(database):
+    submit(database, episodes=10, trials=3)
+    queue = TrialQueue(database, "", lease_seconds=-1)
+
+    def race():
+        with ThreadPoolExecutor(8) as pool:
+            taken = pool.map(lambda _: list(iter(queue.lease_next, None)), range(8))
+        return sorted((each.task, each.seed, each.trial, each.lease) for trials in taken for each in trials)
+
+    for lease in (1, 2):
+        assert race() == [(task, seed, trial, lease) for task in "ab" for seed in range(10) for trial in range(3)]
+        queue.requeue_expired()
+
+
+def test_a_stale_lease_can_neither_renew_nor_release(database):
+    submit(database, episodes=1)
+    hasty, patient = TrialQueue(database, "", -1), TrialQueue(database, "", 60)
+    stale = hasty.lease_next()
+    patient.requeue_expired()
+    fresh = patient.lease_next()
+
+    patient.release(stale)
+    patient.requeue_expired()
+    assert (fresh.episode_id, fresh.failures, patient.waiting()) == (stale.episode_id, 1, 1)
+    assert patient.renew([stale, fresh]) == {(fresh.episode_id, 2)}
+
+
+def test_evaluations_take_turns_and_keep_to_their_owner(database):
+    huge, small, _ = submit(database, episodes=500_000), submit(database, episodes=1), submit(database, "other")
+    queue = TrialQueue(database, "", 60)
+    assert queue.waiting() == 1_000_002
+    assert sorted(queue.lease_next().evaluation for _ in range(6)) == sorted([huge] * 4 + [small] * 2)
+
+
+def test_a_stopped_evaluation_hands_out_and_renews_nothing(database):
+    evaluation = submit(database)
+    queue = TrialQueue(database, "", 60)
+    held = queue.lease_next()
+    Evaluations(database).fail(evaluation, "no credit")
+    assert (queue.lease_next(), queue.renew([held]), queue.waiting()) == (None, set(), 0)
