@@ -31,8 +31,12 @@ def opening(env: AnyEnvironment, observation: Json, *, native_tools: bool) -> li
     if native_tools:
         manner = "Act by calling the tools. A reply without a tool call wastes a step."
     else:
-        schema = json.dumps(env.action_type.model_json_schema(), separators=(",", ":"))
-        manner = f"Each of your replies must be exactly one action, as a JSON object with this schema:\n{schema}"
+        # Shown a schema, a small model copies it. So examples take its place wherever the action has some.
+        schema = env.action_type.model_json_schema()
+        kind, shown = ("like this", schema["examples"]) if "examples" in schema else ("with this schema", [schema])
+        manner = "\n".join(
+            (f"Each reply must be exactly one action, as a JSON object {kind}:", *map(json.dumps, shown))
+        )
     return [
         {"role": "system", "content": f"{env.rules()}\n\n{manner}"},
         {"role": "user", "content": env.describe(observation, None)},

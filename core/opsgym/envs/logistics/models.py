@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from opsgym.types import Json
 from opsgym_services.records import Customer, Inventory, Order, Record
@@ -41,10 +41,16 @@ def text_properties(*specs: ToolSpec) -> Json:
     return {name: {"type": "string"} for spec in specs for name in spec.parameters}
 
 
+_PARAMETERS: Json = {"properties": text_properties(*TOOLS.values()), "additionalProperties": False}
+_EXAMPLE: Json = {"tool": "get_tracking", "parameters": {"order_id": "ORD-12345"}}
+
+
 class Action(Record):
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+
     # Only the schema narrows these two: a wrong tool or parameter is a mistake inside the episode.
     tool: str = Field(json_schema_extra={"enum": list(TOOLS)})
-    parameters: Json = Field({}, json_schema_extra={"properties": text_properties(*TOOLS.values())})
+    parameters: Json = Field({}, json_schema_extra=_PARAMETERS)
     metadata: Json | None = Field(None, description="Stored with the step and never scored.")
 
 
