@@ -19,7 +19,8 @@ from opsgym_services.tool import ToolCall
 class Config(Record):
     """Rewards, budgets and thresholds. An environment adds its own, each with a default."""
 
-    max_steps: int | None = Field(None, ge=1, le=1000, description="The step budget, if not the task's own.")
+    # Bounded because observations may repeat the history, so an episode's size can grow with its square.
+    max_steps: int | None = Field(None, ge=1, le=200, description="The step budget, if not the task's own.")
 
 
 class Options(Record):

@@ -73,7 +73,7 @@ def _remembered(action: Action) -> tuple[str, Json]:
 
 def _effect(config: LogisticsConfig, state: State, action: Action | None, result: Any) -> Effect:
     if action is None:
-        return Effect({}, "No tool call could be read from that turn.")
+        return Effect({}, "That turn made no call, and cost a step.")
     if result is None or isinstance(result, Refusal):
         reason = result or calls.refusal(state, action)
         return Effect({}, str(reason), mistake="destructive" if calls.is_destructive(state, action) else None)
