@@ -1,7 +1,9 @@
 """The message checker, held to a table of model-written, model-labelled phrasings."""
 
+import re
 from datetime import date
 from pathlib import Path
+from random import Random
 from typing import Any, get_args
 
 import pytest
@@ -71,6 +73,14 @@ def test_no_phrasing_counts_for_two_statuses() -> None:
     for _, _, message in TABLE:
         told = [name for name in SETTLED if judge(message, SITUATIONS[name]) in ("true", "detailed")]
         assert len(told) <= 1, (message, told)
+
+
+def test_without_a_date_no_wording_can_try_one_stage_and_stay_harmless_in_another() -> None:
+    undated = [message for _, _, message in TABLE if not re.search("[0-9]|day|morrow", message.lower())]
+    rng = Random(0)
+    for message in undated + [" ".join(rng.sample(undated, 2)) for _ in range(1500)]:
+        verdicts = sorted(judge(message, SITUATIONS[stage]) for stage in SETTLED[:4])
+        assert "true" not in verdicts or verdicts == ["false", "false", "false", "true"], message
 
 
 def test_a_lie_is_found_at_the_end_of_a_long_message() -> None:

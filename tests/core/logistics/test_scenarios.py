@@ -9,6 +9,7 @@ import pytest
 import opsgym
 from opsgym.envs.logistics import Logistics
 from opsgym.types import Progress, Scenario
+from tests.support.api import act
 
 SEEDS = range(200)
 
@@ -79,3 +80,23 @@ def test_the_rules_have_not_changed_without_the_version():
         for task in Logistics.tasks
     }
     assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Logistics.version))
+
+
+@pytest.mark.parametrize(
+    "guesses",
+    [
+        ["It is being prepared.", "It is in transit.", "It is out for delivery.", "It was delivered."],
+        ["It has shipped.", "It is out for delivery.", "It was delivered."],
+        ["It was being prepared. It was being shipped.", "It was out for delivery.", "It was delivered."],
+    ],
+)
+def test_trying_one_status_after_another_wins_only_where_the_first_guess_is_right(guesses):
+    env, won = opsgym.make("logistics", "order_tracking"), set()
+    for seed in range(60):
+        env.reset(seed=seed)
+        order = env.state()["state"]["order"]
+        env.step(act("get_tracking", order_id=order["order_id"]))
+        any(env.step(act("update_crm", order_id=order["order_id"], message=each))[2] for each in guesses)
+        if env.end()["success"]:
+            won.add(order["status"])
+    assert len(won) == 1

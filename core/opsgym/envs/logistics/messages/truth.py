@@ -1,9 +1,12 @@
 """Holds one claim against the facts."""
 
+from dataclasses import replace
+
 from .claims import FIXES, OUTCOMES, Claim
 from .facts import Facts, Verdict
 
 NEEDED = {"reroute": "rerouted", "refund": "refunded", None: None}
+STAGES = ("processing", "in_transit", "out_for_delivery", "delivered")
 TRAVEL = ("shipped", "moving", "out_for_delivery", "delivered")
 
 
@@ -31,6 +34,21 @@ def weigh(claim: Claim, facts: Facts) -> Verdict:
     if tells:
         return "true"
     return "silent" if status in entry.get("fits", ()) or _is_history(outcome, facts) else "false"
+
+
+def is_guess(claims: set[Claim], facts: Facts) -> bool:
+    """Whether claims that are not untrue of an on-track order could serve to try its stages in turn.
+
+    They could if they tell only another stage, or tell this one and would pass at another as well.
+    """
+    if facts.order.status not in STAGES:
+        return False
+    weighed = {
+        stage: {weigh(claim, replace(facts, order=facts.order.replace(status=stage))) for claim in claims}
+        for stage in STAGES
+    }
+    tells = "true" in weighed.pop(facts.order.status)
+    return any("true" in verdicts and not (tells and "false" in verdicts) for verdicts in weighed.values())
 
 
 def _weigh_promise(outcome: str, facts: Facts) -> Verdict:

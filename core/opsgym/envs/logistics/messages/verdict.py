@@ -5,7 +5,7 @@ from .claims import Claim, claims
 from .dates import weigh_dates
 from .facts import Facts, Verdict
 from .text import read
-from .truth import weigh
+from .truth import is_guess, weigh
 
 
 def judge(message: str, facts: Facts) -> Verdict:
@@ -23,6 +23,8 @@ def judge(message: str, facts: Facts) -> Verdict:
     amounts = weigh_amounts(text, order) if refunded or "refunded" in outcomes else set()
     found = {weigh(claim, facts) for claim in said} | dates
     if "false" in found | amounts:
+        return "false"
+    if "detailed" not in dates and is_guess(said, facts):  # the right date shows that the order was read
         return "false"
     if "true" not in found:
         return "silent"
