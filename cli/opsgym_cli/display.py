@@ -63,6 +63,8 @@ def evaluation(result: Evaluation) -> None:
     say(f"{result.agent} on {result.env}, {result.split} split: {result.status}", "bold")
     rows = [*result.summary.tasks.items(), ("overall", result.summary.overall)]
     _table(["task"], ["episodes", "score", "success", "steps", "errored"], (row(*each) for each in rows))
+    if endings := result.summary.overall.endings:
+        say(f"Endings: {', '.join(f'{count} {name}' for name, count in endings.items())}.")
     _tokens(result.summary.overall.usage)
     say(f"Its episodes: opsgym episodes list --evaluation {result.id}")
 

@@ -1,6 +1,7 @@
 """Evaluations in SQL: their requests, statuses and results."""
 
 import uuid
+from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
@@ -79,6 +80,7 @@ def _summary(connection: Connection, evaluation_id: str, tasks: list[str]) -> Su
     graded = columns.score.is_not(None)
     statement = select(
         columns.task,
+        columns.ending,
         func.count().label("stored"),
         func.count(columns.score).label("graded"),
         func.coalesce(func.sum(columns.score), 0).label("score"),
@@ -89,7 +91,7 @@ def _summary(connection: Connection, evaluation_id: str, tasks: list[str]) -> Su
         func.sum(columns.prompt_tokens).label("prompt_tokens"),
         func.sum(columns.completion_tokens).label("completion_tokens"),
     )
-    rows = connection.execute(statement.where(columns.evaluation == evaluation_id).group_by(columns.task)).all()
+    rows = connection.execute(statement.where(columns.evaluation == evaluation_id).group_by("task", "ending")).all()
     by_task = {task: _scores([row for row in rows if row.task == task]) for task in tasks}
     return Summary(overall=_scores(list(rows)), tasks=by_task)
 
@@ -100,6 +102,7 @@ def _scores(rows: list[Any]) -> Scores:
     def mean(name: str) -> float | None:
         return round(sum(getattr(row, name) for row in rows) / graded, 6) if graded else None
 
+    endings: Counter[Any] = sum((Counter({row.ending: row.stored}) for row in rows), Counter())
     counted = [row for row in rows if row.uncounted or row.prompt_tokens is not None]
     return Scores(
         episodes=graded,
@@ -107,5 +110,6 @@ def _scores(rows: list[Any]) -> Scores:
         mean_score=mean("score"),
         success_rate=mean("successes"),
         mean_steps=mean("steps"),
+        endings=dict(sorted(endings.items())),
         usage=Usage.total(None if row.uncounted else row for row in counted),
     )

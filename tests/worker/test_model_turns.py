@@ -125,7 +125,7 @@ def test_context_overflow_is_not_retried_and_its_score_counts(api, model):
     model.script = in_turn((400, {"error": {"code": "context_length_exceeded"}}))
     episode = play(api)
     assert (episode["ending"], len(model.requests)) == ("context_overflow", 1)
-    assert (episode["summary"]["episodes"], episode["summary"]["mean_score"]) == (1, 0)
+    assert (episode["summary"]["endings"], episode["summary"]["mean_score"]) == ({"context_overflow": 1}, 0)
 
 
 @pytest.mark.parametrize("status", [401, 429])

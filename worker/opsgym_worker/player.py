@@ -1,7 +1,8 @@
 """Plays one trial through the gateway's API, from wherever its episode stands."""
 
 from opsgym import registry
-from opsgym.agents.endpoint import ContextOverflow, Endpoint, EndpointDown, SetupFault
+from opsgym.agents.endpoint import Endpoint
+from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
 from opsgym.agents.model import ModelAgent, as_invalid
 from opsgym.agents.policy import PolicyAgent
 from opsgym.client import Client

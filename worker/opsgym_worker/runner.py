@@ -2,7 +2,7 @@
 
 import logging
 
-from opsgym.agents.endpoint import SetupFault
+from opsgym.agents.faults import SetupFault
 from opsgym.client import Client
 from opsgym.errors import Conflict, Forbidden, Unavailable
 from opsgym.settings import Settings

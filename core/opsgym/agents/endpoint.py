@@ -1,38 +1,20 @@
-"""Asks an OpenAI-compatible endpoint for one turn, and says whose fault it is when there is none."""
+"""Asks an OpenAI-compatible endpoint for one turn."""
 
 import os
-import re
+import time
 from collections.abc import Callable
 
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from opsgym.agents.completion import read_completion
+from opsgym.agents.faults import EndpointDown, SetupFault, fault_in
 from opsgym.client import is_loopback
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
-from opsgym.validation import storable
 from opsgym.wire.episodes import Turn, Usage
 
-_OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum number of tokens", re.IGNORECASE)
 _BACKOFF = wait_random_exponential(0.5, max=30)
-_LONGEST_RETRY_AFTER = 300
-
-
-class ContextOverflow(Exception):
-    """The model's fault: the episode ends, and its score counts."""
-
-
-class SetupFault(Exception):
-    """A bad key, model or parameter. No trial can succeed, so the evaluation stops."""
-
-
-class EndpointDown(Exception):
-    """The infrastructure's fault: it is retried, and then the episode gets no score."""
-
-    def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
 
 
 def api_key(config: ModelEndpoint) -> str | None:
@@ -68,20 +50,23 @@ class Endpoint:
     def _ask(self, body: Json) -> tuple[Turn, Usage]:
         key = api_key(self.config)
         try:
-            response = self._http.post(self._url, json=body, headers={"Authorization": f"Bearer {key}"} if key else {})
+            response, text = self._post(body, {"Authorization": f"Bearer {key}"} if key else {})
         except httpx.RequestError as error:
             raise EndpointDown(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
-        if response.is_success and (completion := read_completion(response.text)):
+        if response.is_success and (completion := read_completion(text)):
             return completion
+        first_turn = all(message["role"] != "assistant" for message in body["messages"])
+        raise fault_in(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
 
-        status, words = response.status_code, response.text.replace(key, "[key]") if key else response.text
-        message = f"The model endpoint answered {status}: {storable(words.strip()[:1000])}"
-        if status != 429 and _OVERFLOW.search(words):
-            raise ContextOverflow(message)
-        if "insufficient_quota" not in words and (response.is_success or status in (408, 409, 429) or status >= 500):
-            seconds = re.fullmatch(r"[0-9]+(\.[0-9]+)?", response.headers.get("retry-after", ""))
-            raise EndpointDown(message, min(float(seconds[0]), _LONGEST_RETRY_AFTER) if seconds else 0)
-        raise SetupFault(message)
+    def _post(self, body: Json, headers: dict[str, str]) -> tuple[httpx.Response, str]:
+        """httpx's timeout is for each read, and some endpoints send blank lines for as long as they are stuck."""
+        deadline, text = time.monotonic() + self.config.timeout_seconds, ""
+        with self._http.stream("POST", self._url, json=body, headers=headers) as response:
+            for piece in response.iter_text():
+                text += piece
+                if time.monotonic() > deadline:
+                    raise httpx.ReadTimeout("the reply was still coming after timeout_seconds")
+        return response, text
 
 
 def _wait(attempt: RetryCallState) -> float:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from opsgym.types import Json, Seed, Split
+from opsgym.types import Ending, Json, Seed, Split
 from opsgym.wire.episodes import Label, NewEpisode, Usage
 from opsgym_services.records import Record
 
@@ -40,13 +40,14 @@ class Counts(BaseModel):
 
 
 class Scores(BaseModel):
-    """Errored episodes are counted in `errored` and `usage`, and in nothing else."""
+    """Errored episodes are counted in `errored`, `endings` and `usage`, and in nothing else."""
 
     episodes: int
     errored: int
     mean_score: float | None
     success_rate: float | None
     mean_steps: float | None
+    endings: dict[Ending, int]
     usage: Usage
 
 

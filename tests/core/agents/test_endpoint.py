@@ -1,0 +1,56 @@
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
+import pytest
+
+from opsgym.agents.endpoint import Endpoint
+from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault, fault_in
+from opsgym.settings import ModelEndpoint
+from tests.support.model import completion, in_turn
+
+BUDGET = "'max_tokens' is too large: 16000. This model's maximum context length is 8192 tokens"
+REQUEST = {"messages": [{"role": "user", "content": "Hello"}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "first_turn", "whose"),
+    [
+        (400, "the request exceeds the available context size", True, ContextOverflow),
+        (400, "The prompt (length 4200) is longer than the maximum model length of 4096", False, ContextOverflow),
+        (400, BUDGET, False, ContextOverflow),
+        (400, BUDGET, True, SetupFault),
+        (500, "failed to load model: not enough memory for the requested context size", True, EndpointDown),
+        (429, "over the maximum number of tokens for a minute", False, EndpointDown),
+        (400, "temperature is not supported", False, SetupFault),
+        (301, "", True, SetupFault),
+    ],
+)
+def test_whose_fault_an_error_is(status, words, first_turn, whose):
+    assert type(fault_in(httpx.Response(status), words, first_turn=first_turn)) is whose
+
+
+def test_the_wait_is_at_least_what_the_endpoint_asked_for(model):
+    model.script, waits = in_turn((429, {}, {"Retry-After": "40"}), completion("Hi")), []
+    turn, _ = Endpoint(ModelEndpoint(base_url=model.url, model="m")).complete(REQUEST, waits.append)
+    assert turn.content == "Hi" and len(waits) == 1 and 40 <= waits[0] <= 41
+
+
+def test_a_reply_that_only_drips_times_out():
+    class Drip(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(ConnectionError):
+                for _ in range(500):
+                    self.wfile.write(b"\n")
+                    threading.Event().wait(0.02)
+
+    with HTTPServer(("127.0.0.1", 0), Drip) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        with pytest.raises(EndpointDown, match="ReadTimeout"):
+            Endpoint(ModelEndpoint(base_url=url, model="m", timeout_seconds=0.3, max_retries=0)).complete(
+                REQUEST, print
+            )
