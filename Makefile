@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint format constraints
+.PHONY: demo test test-wheel lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -12,6 +12,13 @@ demo: .venv/.installed
 test: .venv/.dev
 	@scripts/install-servers
 	$(BIN)/pytest $(ARGS)
+
+# The stack from a wheel with no development packages beside it, as the image has it.
+test-wheel: .venv/.dev
+	@scripts/install-servers
+	$(PYTHON) -m venv --clear .venv/wheel
+	.venv/wheel/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt .
+	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-OPSGYM = str(Path(sys.executable).with_name("opsgym"))
+OPSGYM = os.environ.get("COMMAND_UNDER_TEST") or str(Path(sys.executable).with_name("opsgym"))
 
 # Below the range that outgoing connections draw from, so a port stays free while its server is down.
 _ports = itertools.count(15_000 + os.getpid() % 30 * 500)
