@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import URL, Connection, Insert, Table, create_engine, make_url
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from opsgym.errors import InvalidInput, Unavailable
@@ -26,6 +27,12 @@ def _url(settings: Settings) -> URL:
     return URL.create("sqlite", database=str(folder / "history.sqlite"))
 
 
+def _limit_stalls(seconds: float, connection: Any, record: object) -> None:
+    """A process that hangs inside a transaction would hold its row locks, and every other worker with them."""
+    connection.execute(f"SET idle_in_transaction_session_timeout = {round(seconds * 1000)}")
+    connection.commit()
+
+
 class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
@@ -39,14 +46,18 @@ class Database:
             json_serializer=lambda value: to_json(value).decode(),
             json_deserializer=from_json,
         )
+        if not self.is_sqlite:
+            event.listen(self.engine, "connect", partial(_limit_stalls, max(2, settings.lease_seconds / 3)))
 
     @contextmanager
     def begin(self) -> Iterator[Connection]:
-        """A transaction. An outage raises `Unavailable`, which tells it apart from a fault in the data."""
+        """A transaction. Any fault but one in the data raises `Unavailable`, and is worth trying again."""
         try:
             with self.engine.begin() as connection:
                 yield connection
-        except (OperationalError, InterfaceError, PoolTimeout) as error:
+        except (DataError, IntegrityError):
+            raise
+        except (DBAPIError, PoolTimeout) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise Unavailable("database_unavailable", f"The database is unavailable: {cause}") from error
 

@@ -10,7 +10,7 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeFilter, EpisodePage, EpisodeRecord, EpisodeSummary, Usage
 from opsgym_storage.database import Database
-from opsgym_storage.tables import episodes, trials
+from opsgym_storage.tables import episodes, identity, trials
 
 _GRADE = ("score", "success", "breakdown")
 _SUMMARY = [column for column in episodes.c if column.name not in ("first_observation", "steps", "state")]
@@ -20,11 +20,17 @@ class History:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def identity(self) -> str:
+        with self._database.begin() as connection:
+            return str(connection.execute(select(identity.c.id)).scalar_one())
+
     def add(self, records: list[EpisodeRecord]) -> None:
         """Store episodes, once each. A trial is done exactly when its episode is stored."""
         of_trials = sorted(record.id for record in records if record.evaluation)
+        # With RETURNING, SQLAlchemy sends all the rows as one statement.
+        statement = self._database.insert_new(episodes).returning(episodes.c.id)
         with self._database.begin() as connection:
-            connection.execute(self._database.insert_new(episodes), [_row(record) for record in records])
+            connection.execute(statement, [_row(record) for record in records])
             if of_trials:
                 connection.execute(update(trials).where(trials.c.episode_id.in_(of_trials)).values(status="done"))
 

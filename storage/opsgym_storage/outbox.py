@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from opsgym.errors import Unavailable
+from opsgym.errors import Conflict, Unavailable
 from opsgym_storage.connection import Connection
 from opsgym_storage.live import OUTBOX, episode_key
 
 SET_ASIDE = "opsgym:set_aside"
+_HISTORY = "opsgym:history"
 
 # All archivers read under one consumer name: age alone says that an entry's reader has died.
 _READER = ("archivers", "archiver")
@@ -20,6 +21,17 @@ class Entry(NamedTuple):
 class Outbox:
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
+
+    async def bind(self, history: str) -> None:
+        """Tie this Redis to the first history that archives from it, so that no other can take its episodes."""
+        if (bound := await self._redis.run("GET", _HISTORY)) is None:
+            bound = await self._redis.run("SET", _HISTORY, history, "NX", "GET")
+        if bound not in (None, history.encode()):
+            detail = (
+                "This Redis holds episodes for another database. Set OPSGYM_DATABASE_URL to that one, "
+                f"or, if it has been replaced, delete the Redis key {_HISTORY}."
+            )
+            raise Conflict("other_history", detail)
 
     async def take(self, count: int, reclaim_after: float) -> list[Entry]:
         """Entries taken `reclaim_after` seconds ago and never released, or else new ones."""

@@ -33,6 +33,9 @@ class UtcTime(TypeDecorator[datetime]):
 
 metadata = MetaData()
 
+# One random id, by which a Redis knows the history that its episodes belong in.
+identity = Table("identity", metadata, Column("id", Text, primary_key=True))
+
 evaluations = Table(
     "evaluations",
     metadata,

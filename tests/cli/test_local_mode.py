@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.api import TRACK, Api, ok
 from tests.support.model import Stall
-from tests.support.processes import OPSGYM, Process
+from tests.support.processes import OPSGYM, Process, wait_for
 
 
 @pytest.fixture
@@ -57,3 +57,10 @@ def test_ctrl_c_cancels_a_local_evaluation_without_waiting_for_the_model(serve, 
     assert api.finished(said.split()[1].rstrip(":"))["status"] == "cancelled"
     assert "Traceback" not in said
     assert {each["ending"] for each in api.episodes()} <= {"completed"}
+
+
+def test_a_local_history_cannot_take_a_deployments_episodes(cli, deployed):
+    wait_for(lambda: deployed.redis().exists("opsgym:history"), "the worker to start")
+    own = {name: deployed.variables("worker")[name] for name in ("OPSGYM_REDIS_URL", "OPSGYM_DATABASE_URL")}
+    assert "another database" in cli("episodes", "list", status=1, OPSGYM_REDIS_URL=own["OPSGYM_REDIS_URL"]).stderr
+    cli("episodes", "list", **own)

@@ -2,6 +2,9 @@ import signal
 
 import pytest
 
+from opsgym import Unavailable
+from opsgym.settings import Settings
+from opsgym_storage.database import Database
 from tests.support.api import ok
 from tests.support.model import Stall
 from tests.support.processes import wait_for
@@ -112,3 +115,13 @@ def test_a_trial_whose_live_episode_has_vanished_starts_again(api, stack, stalle
     stack.redis().delete(f"opsgym:episode:{episode}")
     stalled.release.set()
     assert_one_perfect_episode(api, stalled.evaluation)
+
+
+def test_a_process_that_hangs_while_it_holds_an_evaluations_row_stalls_nobody(api, stack):
+    stack["worker"].stop()
+    evaluation = api.submit("reference", tasks=["order_tracking"], episodes=1)
+    hung = Database(Settings(database_url=stack.variables("worker")["OPSGYM_DATABASE_URL"], lease_seconds=9))
+    with pytest.raises(Unavailable), hung.begin() as connection:
+        connection.exec_driver_sql("UPDATE evaluations SET served_at = 0")
+        stack["worker"].ensure_running()
+        assert_one_perfect_episode(api, evaluation)

@@ -19,8 +19,15 @@ class Archiver:
         self._live = live
         self._outbox = outbox
         self._history = history
+        self._identity: str | None = None
+
+    async def bind(self) -> None:
+        """Raises `Conflict` unless this Redis and this history belong together."""
+        self._identity = self._identity or await asyncio.to_thread(self._history.identity)
+        await self._outbox.bind(self._identity)
 
     async def drain(self, reclaim_after: float = _RECLAIM_SECONDS) -> None:
+        await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
             await self._store(entries)
 

@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
-from opsgym.errors import Unavailable
+from opsgym.errors import OpsgymError
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _AFTER_FAILURE_SECONDS = 1
 
@@ -24,6 +23,9 @@ class Chores:
     def every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
         self._loop.call_soon_threadsafe(lambda: self._jobs.append(self._loop.create_task(_repeat(seconds, name, job))))
 
+    def once(self, job: Coroutine[Any, Any, None]) -> None:
+        asyncio.run_coroutine_threadsafe(job, self._loop).result()
+
     def finish(self, last: Callable[[], Awaitable[None]]) -> None:
         """Stop the jobs, then run `last` and wait for it."""
 
@@ -33,7 +35,7 @@ class Chores:
             await asyncio.gather(*self._jobs, return_exceptions=True)
             await last()
 
-        asyncio.run_coroutine_threadsafe(wind_down(), self._loop).result()
+        self.once(wind_down())
 
 
 async def _repeat(seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
@@ -43,7 +45,7 @@ async def _repeat(seconds: float, name: str, job: Callable[[], Awaitable[object]
             await job()
         except Exception as error:
             if not failing:  # once for each outage, not once a second
-                logger.warning("The %s is held up: %s", name, error, exc_info=not isinstance(error, Unavailable))
+                logger.warning("The %s is held up: %s", name, error, exc_info=not isinstance(error, OpsgymError))
             failing = True
         else:
             if failing:

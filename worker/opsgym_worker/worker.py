@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from celery.signals import worker_shutting_down
 
+from opsgym.errors import Unavailable
 from opsgym.settings import Settings
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
@@ -28,8 +29,15 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[Chores]:
     archiver = Archiver(live, Outbox(redis), History(database))
     reaper = Reaper(live, Evaluations(database))
     chores = Chores()
+    with suppress(Unavailable):  # the jobs wait out an outage, and check again each time
+        chores.once(archiver.bind())
+
+    async def reap() -> None:
+        await archiver.bind()
+        await reaper.end_idle(settings.idle_seconds)
+
     chores.every(0.05, "archiver", archiver.drain)
-    chores.every(min(10, settings.idle_seconds / 2), "reaper", lambda: reaper.end_idle(settings.idle_seconds))
+    chores.every(min(10, settings.idle_seconds / 2), "reaper", reap)
 
     async def last() -> None:
         if settings.redis_url is None:

@@ -1,5 +1,7 @@
 """Evaluations, trials and episodes."""
 
+import uuid
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -8,6 +10,9 @@ down_revision = None
 
 
 def upgrade() -> None:
+    identity = op.create_table("identity", sa.Column("id", sa.Text, primary_key=True))
+    op.bulk_insert(identity, [{"id": uuid.uuid4().hex}])
+
     op.create_table(
         "evaluations",
         sa.Column("id", sa.Text, primary_key=True),
