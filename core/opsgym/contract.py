@@ -116,9 +116,13 @@ class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
         view = json.dumps(observation, ensure_ascii=False)
         return f"{info['explanation']}\n{view}" if info else view
 
+    def reply_schema(self) -> Json:
+        """The JSON schema that a model's action is held to. It may be narrower than `action_type`'s."""
+        return self.action_type.model_json_schema()
+
     def tools(self) -> list[Json]:
         """The functions offered to a model, each as `{name, description, parameters}`."""
-        return [{"name": "act", "description": "Take one action.", "parameters": self.action_type.model_json_schema()}]
+        return [{"name": "act", "description": "Take one action.", "parameters": self.reply_schema()}]
 
     def action_from_call(self, name: str, arguments: Json) -> Json:
         """The action that a model means by calling one of `tools()`."""

@@ -11,7 +11,7 @@ from opsgym_services.records import Record
 
 Json = dict[str, Any]
 Split = Literal["train", "validation", "test"]
-Seed = Annotated[int, Field(ge=0, lt=2**53, strict=True)]  # JavaScript clients round anything larger
+Seed = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript clients round anything larger
 Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
 
 

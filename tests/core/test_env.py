@@ -9,7 +9,7 @@ from tests.support.api import TELL, TRACK, act
 
 def test_resets_without_a_seed_count_on_from_the_last():
     env, seeded = opsgym.make("logistics"), opsgym.make("logistics")
-    observations = [env.reset(), env.reset(), env.reset(seed=7), env.reset()]
+    observations = [env.reset(), env.reset(), env.reset(seed=7.0), env.reset()]
     assert observations == [seeded.reset(seed=seed) for seed in (0, 1, 7, 8)]
     assert observations[0] != observations[1]
 

@@ -80,7 +80,7 @@ def _watch(client: "Client", evaluation: "Evaluation") -> "Evaluation":
     from opsgym.wire.evaluations import ACTIVE
 
     console = Console(stderr=True)
-    console.print(f"Evaluation {evaluation.id}: {evaluation.counts.total:,} episodes", highlight=False)
+    console.print(f"Evaluation {evaluation.id}: {evaluation.counts.total:,} to play", highlight=False)
     started = time.monotonic()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -2,20 +2,11 @@
 
 import json
 
-from pydantic.json_schema import GenerateJsonSchema
-
 from opsgym.agents.reading import arguments_of, without_reasoning
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import Step, Turn
-
-
-class _InWrittenOrder(GenerateJsonSchema):
-    """Pydantic would sort an example's keys, and a model writes them in the order that it is shown."""
-
-    def sort(self, value: Json, parent_key: str | None = None) -> Json:
-        return value
 
 
 def calls_of(turn: Turn) -> list[Json]:
@@ -40,8 +31,8 @@ def opening(env: AnyEnvironment, observation: Json, *, native_tools: bool) -> li
     if native_tools:
         manner = "Act by calling the tools. A reply without a tool call wastes a step."
     else:
-        # Shown a schema, a small model copies it. So examples take its place wherever the action has some.
-        schema = env.action_type.model_json_schema(schema_generator=_InWrittenOrder)
+        # Shown a schema, a small model copies it. So examples take its place wherever the schema has some.
+        schema = env.reply_schema()
         kind, shown = ("like this", schema["examples"]) if "examples" in schema else ("with this schema", [schema])
         manner = "\n".join(
             (f"Each reply must be exactly one action, as a JSON object {kind}:", *map(json.dumps, shown))

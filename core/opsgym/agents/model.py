@@ -41,7 +41,7 @@ class ModelAgent:
         if self.endpoint.config.actions == "tools":
             return {"tools": [{"type": "function", "function": tool} for tool in self.env.tools()]}
         if self.endpoint.config.response_format:
-            schema = {"name": "action", "schema": self.env.action_type.model_json_schema()}
+            schema = {"name": "action", "schema": self.env.reply_schema()}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         return {}
 

@@ -5,7 +5,7 @@ from typing import Any
 from opsgym.contract import Environment, Task, Transition
 from opsgym.envs.logistics import calls, grading, rules, scenarios, views
 from opsgym.envs.logistics.config import LogisticsConfig
-from opsgym.envs.logistics.models import TOOLS, Action, Observation, State, text_properties
+from opsgym.envs.logistics.models import REPLY_SCHEMA, TOOLS, Action, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
 from opsgym.types import Grade, Info, Json, Progress, Scenario
 from opsgym_services.tool import ToolCall
@@ -50,14 +50,12 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     def describe(self, observation: Json, info: Info | None) -> str:
         return views.describe(observation, info)
 
+    def reply_schema(self) -> Json:
+        return REPLY_SCHEMA
+
     def tools(self) -> list[Json]:
         return [
-            {
-                "name": name,
-                "description": spec.description,
-                "parameters": {"type": "object", "properties": text_properties(spec), "required": [*spec.parameters]},
-            }
-            for name, spec in TOOLS.items()
+            {"name": name, "description": spec.description, "parameters": spec.schema()} for name, spec in TOOLS.items()
         ]
 
     def action_from_call(self, name: str, arguments: Json) -> Json:

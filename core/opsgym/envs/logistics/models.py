@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from opsgym.types import Json
 from opsgym_services.records import Customer, Inventory, Order, Record
@@ -15,6 +15,10 @@ Mistake = Literal["wrong_decision", "destructive", "false_claim"]
 class ToolSpec(NamedTuple):
     parameters: tuple[str, ...]
     description: str
+
+    def schema(self) -> Json:
+        texts = {name: {"type": "string"} for name in self.parameters}
+        return {"type": "object", "properties": texts, "required": list(texts), "additionalProperties": False}
 
 
 TOOLS = {
@@ -37,20 +41,23 @@ PATHS: dict[Fix | None, tuple[str, ...]] = {
 }
 
 
-def text_properties(*specs: ToolSpec) -> Json:
-    return {name: {"type": "string"} for spec in specs for name in spec.parameters}
-
-
-_PARAMETERS: Json = {"properties": text_properties(*TOOLS.values()), "additionalProperties": False}
-_EXAMPLE: Json = {"tool": "get_tracking", "parameters": {"order_id": "ORD-12345"}}
+REPLY_SCHEMA: Json = {
+    "type": "object",
+    "properties": {
+        "tool": {"type": "string", "enum": list(TOOLS)},
+        "parameters": {"anyOf": [spec.schema() for spec in TOOLS.values()]},
+    },
+    "required": ["tool", "parameters"],
+    "additionalProperties": False,
+    "examples": [{"tool": "get_tracking", "parameters": {"order_id": "ORD-12345"}}],
+}
 
 
 class Action(Record):
-    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+    """Any tool name and parameters are well formed. Wrong ones are a mistake inside the episode."""
 
-    # Only the schema narrows these two: a wrong tool or parameter is a mistake inside the episode.
-    tool: str = Field(json_schema_extra={"enum": list(TOOLS)})
-    parameters: Json = Field({}, json_schema_extra=_PARAMETERS)
+    tool: str = Field(description=f"One of {', '.join(TOOLS)}.")
+    parameters: Json = {}
     metadata: Json | None = Field(None, description="Stored with the step and never scored.")
 
 
