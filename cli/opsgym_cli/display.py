@@ -15,7 +15,7 @@ from opsgym.wire.evaluations import Evaluation, Scores
 # Escape sequences in a model's reply must not reach the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-console = Console(markup=False, emoji=False, highlight=False)
+_console = Console(markup=False, emoji=False, highlight=False, width=1000)
 
 
 def _plain(text: str) -> str:
@@ -23,7 +23,7 @@ def _plain(text: str) -> str:
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    console.print(_plain(text), style=style, soft_wrap=True)
+    _console.print(_plain(text), style=style, soft_wrap=True)
 
 
 def _number(value: float | None, spec: str = ".3f") -> str:
@@ -35,7 +35,7 @@ def _table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> 
     table = Table(*left, *(Column(name, justify="right") for name in right), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         table.add_row(*map(_plain, row))
-    Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
+    _console.print(table)
 
 
 def reward(value: float, info: Info) -> None:

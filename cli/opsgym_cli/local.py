@@ -14,7 +14,7 @@ from opsgym_cli.listening import serving, url_of
 from opsgym_gateway.app import create_app
 from opsgym_storage import schema
 from opsgym_storage.evaluations import SHARED, Evaluations
-from opsgym_worker import worker
+from opsgym_worker.housekeeping import housekeeping
 
 
 @contextmanager
@@ -33,9 +33,11 @@ def stack(settings: Settings, listener: socket.socket, *, lasting: bool, evaluat
     app = create_app(settings, database, owner)
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
-        chores = parts.enter_context(worker.housekeeping(settings, database))
+        chores = parts.enter_context(housekeeping(settings, database))
         parts.enter_context(serving(app, listener))
         if evaluates and owner != SHARED:
+            from opsgym_worker import worker  # only an evaluation needs Celery loaded
+
             parts.enter_context(worker.in_background(settings, database, owner, chores))
             if not lasting:
                 parts.callback(Evaluations(database, owner).cancel_owned)

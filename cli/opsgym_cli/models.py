@@ -2,8 +2,8 @@
 
 import httpx
 
-from opsgym.client import is_loopback
 from opsgym.errors import InvalidInput, Unavailable
+from opsgym.http import client_for
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
 from opsgym.validation import parse
@@ -25,7 +25,8 @@ def settings_with(agent: str, flags: Json, url: str | None) -> Settings:
 def _check_reachable(endpoint: ModelEndpoint) -> None:
     """A mistyped address would otherwise cost every trial its full round of retries. Any answer will do."""
     try:
-        httpx.get(f"{endpoint.base_url}/models", trust_env=not is_loopback(httpx.URL(endpoint.base_url).host))
+        with client_for(endpoint.base_url) as http:
+            http.get(f"{endpoint.base_url}/models")
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         raise Unavailable("no_model", f"Nothing answers at --base-url: {error}") from None
     except httpx.RequestError:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from tenacity import Retrying, retry_if_exception_type, stop_before_delay, wait_random_exponential
 
 from opsgym.errors import BY_STATUS, OpsgymError, Unavailable
+from opsgym.http import client_for
 from opsgym.wire.episodes import (
     EndEpisode,
     EndReply,
@@ -25,23 +26,17 @@ from opsgym.wire.evaluations import Evaluation, NewEvaluation, OpenTrial
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 
 
-def is_loopback(host: str) -> bool:
-    return host in ("127.0.0.1", "localhost", "::1")
-
-
 class Client:
     """`patience` is how many seconds a request is repeated for while the server is unavailable."""
 
     def __init__(self, url: str, *, token: str | None = None, patience: float = 5) -> None:
-        base = httpx.URL(url)
-        self._place = str(base.copy_with(userinfo=b""))
+        self._place = str(httpx.URL(url).copy_with(userinfo=b""))
         self._patience = patience
-        self._http = httpx.Client(
-            base_url=base,
+        self._http = client_for(
+            url,
+            base_url=url,
             headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {}),
             timeout=30,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-            trust_env=not is_loopback(base.host),  # a proxy cannot reach our loopback
         )
 
     def close(self) -> None:

@@ -102,7 +102,9 @@ def _scores(rows: list[Any]) -> Scores:
     def mean(name: str) -> float | None:
         return round(sum(getattr(row, name) for row in rows) / graded, 6) if graded else None
 
-    endings: Counter[Any] = sum((Counter({row.ending: row.stored}) for row in rows), Counter())
+    endings: Counter[Any] = Counter()
+    for row in rows:
+        endings[row.ending] += row.stored
     counted = [row for row in rows if row.uncounted or row.prompt_tokens is not None]
     return Scores(
         episodes=graded,

@@ -49,9 +49,8 @@ class Outbox:
 
     async def release(self, entries: list[Entry]) -> None:
         """Let go of episodes that SQL now holds."""
-        if entries:
-            await self._redis.run("DEL", *(episode_key(each.episode_id) for each in entries))
-            await self._remove(entries)
+        await self._redis.run("DEL", *(episode_key(each.episode_id) for each in entries))
+        await self._remove(entries)
 
     async def set_aside(self, entry: Entry) -> None:
         """Keep an episode that SQL refuses in Redis, where it blocks nothing and can still be read."""

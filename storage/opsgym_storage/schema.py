@@ -1,6 +1,7 @@
 """Checks the database's schema and brings it up to date."""
 
 import logging
+from functools import cache
 
 from alembic import command
 from alembic.config import Config
@@ -24,8 +25,14 @@ def _config() -> Config:
     return config
 
 
+@cache
+def _revisions() -> list[str]:
+    """Newest first. Finding them runs every migration's file, and each readiness probe asks."""
+    return [each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()]
+
+
 def _is_current(connection: Connection) -> bool:
-    known = [each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()]
+    known = _revisions()
     revision = MigrationContext.configure(connection).get_current_revision()
     if revision and revision not in known:
         raise Conflict("newer_database", f"The database is at revision {revision}, from a newer opsgym. Upgrade.")

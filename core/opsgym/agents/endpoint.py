@@ -9,7 +9,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from opsgym.agents.completion import read_completion
 from opsgym.agents.faults import EndpointDown, SetupFault, fault_in
-from opsgym.client import is_loopback
+from opsgym.http import client_for
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.wire.episodes import Turn, Usage
@@ -17,7 +17,7 @@ from opsgym.wire.episodes import Turn, Usage
 _BACKOFF = wait_random_exponential(0.5, max=30)
 
 
-def api_key(config: ModelEndpoint) -> str | None:
+def _api_key(config: ModelEndpoint) -> str | None:
     if config.api_key_env is None:
         return None
     key = os.environ.get(config.api_key_env, "").strip()
@@ -29,12 +29,8 @@ def api_key(config: ModelEndpoint) -> str | None:
 class Endpoint:
     def __init__(self, config: ModelEndpoint) -> None:
         self.config = config
-        self._url = httpx.URL(config.base_url.removesuffix("/chat/completions") + "/chat/completions")
-        self._http = httpx.Client(
-            timeout=config.timeout_seconds,
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-            trust_env=not is_loopback(self._url.host),
-        )
+        self._url = config.base_url.removesuffix("/chat/completions") + "/chat/completions"
+        self._http = client_for(self._url, timeout=config.timeout_seconds)
 
     def complete(self, request: Json, sleep: Callable[[float], None]) -> tuple[Turn, Usage]:
         """`sleep` waits between attempts, and may raise to give up."""
@@ -48,7 +44,7 @@ class Endpoint:
         )(self._ask, {"model": self.config.model, **sampling, **request})
 
     def _ask(self, body: Json) -> tuple[Turn, Usage]:
-        key = api_key(self.config)
+        key = _api_key(self.config)
         try:
             response, text = self._post(body, {"Authorization": f"Bearer {key}"} if key else {})
         except httpx.RequestError as error:

@@ -42,7 +42,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         return calls.tool_call(state, action)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
-        return rules.settle(self.config, self.max_steps, state, action, result)
+        return rules.settle(self.config, self.max_steps, state, action, result, step)
 
     def grade(self, state: State) -> Grade:
         return grading.grade(self.config, self.max_steps, state)

@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from opsgym.types import Json
-from opsgym_services.records import Customer, Inventory, Order, Record
+from opsgym_services.records import Customer, Inventory, Order, Record, Status
 
 Fix = Literal["reroute", "refund"]
 Mistake = Literal["wrong_decision", "destructive", "false_claim"]
+
+ON_TRACK: tuple[Status, ...] = ("processing", "in_transit", "out_for_delivery", "delivered")
 
 
 class ToolSpec(NamedTuple):

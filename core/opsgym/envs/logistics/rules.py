@@ -17,13 +17,12 @@ _LONGEST_REMEMBERED = 2000
 
 
 def settle(
-    config: LogisticsConfig, max_steps: int, state: State, action: Action | None, result: Any
+    config: LogisticsConfig, max_steps: int, state: State, action: Action | None, result: Any, step: int
 ) -> Transition[State]:
     valid = result is not None and not isinstance(result, Refusal)
     effect = _effect(config, state, action, result)
     tool, parameters = _remembered(action) if action else (None, {})
     twins = [each for each in state.history if action and (each.tool, each.parameters) == (tool, parameters)]
-    step = len(state.history) + 1
 
     changes = dict(effect.changes, sentiment=round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6))
     if effect.mistake:

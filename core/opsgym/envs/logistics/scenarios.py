@@ -6,7 +6,7 @@ from importlib.resources import files
 from random import Random
 from typing import Any
 
-from opsgym.envs.logistics.models import Fix, State
+from opsgym.envs.logistics.models import ON_TRACK, Fix, State
 from opsgym.types import Scenario
 from opsgym_services import places
 from opsgym_services.records import Customer, Inventory, Order, Status, Warehouse
@@ -24,7 +24,6 @@ _FIXES: dict[str, tuple[Fix | None, ...]] = {
     "order_exception": (None, "reroute", "refund"),
 }
 _SENTIMENT = {"order_tracking": 0.65, "shipment_rerouting": 0.35, "stockout_crisis": 0.2}
-_ON_TRACK: tuple[Status, ...] = ("processing", "in_transit", "out_for_delivery", "delivered")
 _OUT_OF_STOCK = "the hub has run out of this item"
 _KM_A_DAY = 900
 
@@ -38,7 +37,7 @@ def generate(scenario: Scenario) -> State:
     hub, *others = rng.sample(list(_SITES), rng.randint(4, 5))
     near_miss = scenario.task == "order_exception"
     quantity = rng.randint(2 if near_miss else 1, 4)
-    status = "delayed" if fix else rng.choice(_ON_TRACK)
+    status = "delayed" if fix else rng.choice(ON_TRACK)
 
     # Nothing about the delay tells a reroute from a refund: only the other warehouses' stock does.
     reason = rng.choice([*CATALOGUE["closures"], _OUT_OF_STOCK]) if fix else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
+from opsgym.envs.logistics.models import Fix
 from opsgym_services.records import Order
 
 Verdict = Literal["false", "silent", "true", "detailed"]
@@ -16,4 +17,4 @@ class Facts:
     order: Order
     original: Order
     today: date
-    fix: Literal["reroute", "refund"] | None
+    fix: Fix | None

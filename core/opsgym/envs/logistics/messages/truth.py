@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from opsgym.envs.logistics.models import ON_TRACK
+
 from .claims import FIXES, OUTCOMES, Claim
 from .facts import Facts, Verdict
 
 NEEDED = {"reroute": "rerouted", "refund": "refunded", None: None}
-STAGES = ("processing", "in_transit", "out_for_delivery", "delivered")
 TRAVEL = ("shipped", "moving", "out_for_delivery", "delivered")
 
 
@@ -41,11 +42,11 @@ def is_guess(claims: set[Claim], facts: Facts) -> bool:
 
     They could if they tell only another stage, or tell this one and would pass at another as well.
     """
-    if facts.order.status not in STAGES:
+    if facts.order.status not in ON_TRACK:
         return False
     weighed = {
         stage: {weigh(claim, replace(facts, order=facts.order.replace(status=stage))) for claim in claims}
-        for stage in STAGES
+        for stage in ON_TRACK
     }
     tells = "true" in weighed.pop(facts.order.status)
     return any("true" in verdicts and not (tells and "false" in verdicts) for verdicts in weighed.values())
