@@ -39,12 +39,14 @@ services:
       OPSGYM_TRACKING_URL: http://tracking:8000
       OPSGYM_INVENTORY_URL: http://inventory:8000
       OPSGYM_CRM_URL: http://crm:8000
+      OPSGYM_TICKETING_URL: http://ticketing:8000
     depends_on:
       redis: {condition: service_healthy}
       migrate: {condition: service_completed_successfully}
       tracking: {condition: service_healthy}
       inventory: {condition: service_healthy}
       crm: {condition: service_healthy}
+      ticketing: {condition: service_healthy}
 
   tracking:
     <<: *tool-service
@@ -57,6 +59,10 @@ services:
   crm:
     <<: *tool-service
     command: [service, crm, --host, 0.0.0.0, --port, "8000"]
+
+  ticketing:
+    <<: *tool-service
+    command: [service, ticketing, --host, 0.0.0.0, --port, "8000"]
 
   worker:
     <<: *opsgym

@@ -49,6 +49,14 @@ class Task:
     max_steps: int
 
 
+@dataclass(frozen=True)
+class Chance:
+    """What the best blind guess can expect, worked out from the balance of the answers and never measured."""
+
+    score: float
+    success: float
+
+
 @dataclass(frozen=True, slots=True)
 class Transition(Generic[StateT]):
     """What one step did. The reward is the sum of its named terms."""
@@ -70,6 +78,12 @@ class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
     tasks: ClassVar[Mapping[str, Task]]
     policies: ClassVar[Mapping[str, Policy | Privileged]]
     options_type: ClassVar[type[Options]] = Options
+    presets: ClassVar[Mapping[str, Json]] = {}
+    """Further paths under which the OpenEnv routes answer, each with the options that it sets."""
+    slow_grade: ClassVar[bool] = False
+    """Grading takes more than a few milliseconds, so a server does it in another process."""
+    reference_is_best: ClassVar[bool] = True
+    """No play can out-earn the reference. If some can, the audit leaves out its farming check."""
     config_type: type[ConfigT]
     state_type: type[StateT]
     action_type: type[ActionT]
@@ -127,6 +141,18 @@ class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
     def action_from_call(self, name: str, arguments: Json) -> Json:
         """The action that a model means by calling one of `tools()`."""
         return arguments
+
+    def shortcuts(self) -> Mapping[str, Policy]:
+        """For the audit: ways to play this task without doing the job. None may beat `chance()`."""
+        return {}
+
+    def chance(self) -> Chance | None:
+        """For the audit: this task's chance level."""
+        return None
+
+    def with_other_answers(self, state: StateT, rng: Random) -> StateT | None:
+        """For the audit: `state` with what is still hidden changed and all else kept, or None if nothing is hidden."""
+        return None
 
 
 AnyEnvironment = Environment[Any, Any, Any]

@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     tracking_url: HttpUrl | None = None
     inventory_url: HttpUrl | None = None
     crm_url: HttpUrl | None = None
+    ticketing_url: HttpUrl | None = None
     gateway_url: HttpUrl | None = None
     service_token: SecretStr | None = None
     worker_token: SecretStr | None = None

@@ -4,6 +4,8 @@ A call is `{tool, input}`. Its answer is `{output}`, `{refusal}`, or `{error}` i
 """
 
 import logging
+import pkgutil
+from importlib import import_module
 from secrets import compare_digest
 from typing import Any
 
@@ -13,16 +15,23 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from opsgym_services import crm, inventory, tracking
+import opsgym_services
 from opsgym_services.tool import Refusal, Tool, ToolCall
 
 logger = logging.getLogger(__name__)
 
-SERVICES = {"tracking": tracking, "inventory": inventory, "crm": crm}
+SERVICES = ("tracking", "inventory", "crm", "ticketing")
+
+
+def tools_of(service: str) -> dict[str, Tool[...]]:
+    """A tool says which service owns it, so it can live in any module of this package."""
+    modules = pkgutil.walk_packages(opsgym_services.__path__, f"{opsgym_services.__name__}.")
+    members = (each for module in modules for each in vars(import_module(module.name)).values())
+    return {each.name: each for each in members if isinstance(each, Tool) and each.service == service}
 
 
 def create_app(name: str, token: str) -> Starlette:
-    tools = {each.name: each for each in vars(SERVICES[name]).values() if isinstance(each, Tool)}
+    tools = tools_of(name)
     credential = f"Bearer {token}".encode()
 
     def answer(call: Any) -> dict[str, Any]:

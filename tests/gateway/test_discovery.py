@@ -4,10 +4,10 @@ from tests.support.api import ok, problem
 
 
 def test_an_environment_describes_itself(api):
-    [listed] = ok(api.get("/v1/envs"))["items"]
+    listed = {each["name"]: each for each in ok(api.get("/v1/envs"))["items"]}
     detail = ok(api.get("/v1/envs/logistics"))
 
-    assert listed.items() < detail.items()
+    assert listed["logistics"].items() < detail.items()
     assert {name: task["max_steps"] for name, task in detail["tasks"].items()} == {
         "order_tracking": 8,
         "shipment_rerouting": 15,
@@ -17,7 +17,7 @@ def test_an_environment_describes_itself(api):
     assert all(tool["name"] in detail["rules"] for tool in detail["tools"])
     observation = ok(api.post("/v1/episodes", json={"env": "logistics"}))["observation"]
     assert observation.keys() == detail["schemas"]["observation"]["properties"].keys()
-    assert problem(api.get("/v1/envs/nope"), 404, "unknown_environment")["choices"] == ["logistics"]
+    assert problem(api.get("/v1/envs/nope"), 404, "unknown_environment")["choices"] == list(listed)
 
 
 def test_the_openapi_document_defines_all_that_it_refers_to(api):

@@ -60,7 +60,7 @@ def gateway(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 
 
 def service(
-    name: Annotated[str, typer.Argument(help="tracking, inventory or crm.")],
+    name: Annotated[str, typer.Argument(help="tracking, inventory, crm or ticketing.")],
     host: Host = "127.0.0.1",
     port: Port = 8000,
 ) -> None:
