@@ -53,27 +53,27 @@ class Episode:
         parsed = parse(self.env.action_type, action, "action")
         return parsed, self.env.call(self.state, parsed)
 
-    def advance(self, action: BaseModel | None, result: Any) -> tuple["Episode", Info]:
-        """The second half: settle the call's result."""
+    def advance(self, action: BaseModel | None, result: Any) -> tuple["Episode", Info, Ending | None]:
+        """The second half: settle the call's result. If this gives an ending, `end` must follow."""
         step = self.progress.step_count + 1
         transition = self.env.settle(self.state, action, result, step)
         terms = {name: round(value, _DIGITS) for name, value in transition.rewards.items() if value}
         reward = round(math.fsum(terms.values()), _DIGITS)
         total = round(self.progress.total_reward + reward, _DIGITS)
         after = Episode(self.env, transition.state, Progress(step_count=step, last_reward=reward, total_reward=total))
-        if transition.ending or step >= self.env.max_steps:
-            after = after.end(transition.ending or "step_limit")
-        return after, Info(
+        info = Info(
             explanation=transition.explanation,
             reward_breakdown=terms,
             tool_result=transition.tool_result,
             valid=transition.valid,
         )
+        return after, info, transition.ending or ("step_limit" if step >= self.env.max_steps else None)
 
     def step(self, action: Json | None) -> tuple["Episode", Info]:
         """Both halves, with the tool run right here."""
         parsed, call = self.prepare(action)
-        return self.advance(parsed, call.run() if call else None)
+        after, info, ending = self.advance(parsed, call.run() if call else None)
+        return after.end(ending) if ending else after, info
 
     def end(self, ending: Ending, error: str | None = None) -> "Episode":
         if ending == "errored":

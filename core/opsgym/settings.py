@@ -64,6 +64,7 @@ class Settings(BaseSettings):
     max_page_size: int = Field(1000, ge=100)
     idle_seconds: PositiveFloat = 3600
 
+    grader_processes: PositiveInt = 1
     worker_concurrency: PositiveInt = 8
     lease_seconds: PositiveFloat = 30
     max_trial_failures: PositiveInt = 5

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fastapi import Request
 
+from opsgym.grader import Grader
 from opsgym.settings import Settings
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.play import Play
@@ -34,10 +35,12 @@ async def open_context(settings: Settings, database: Database, owner: str) -> As
     redis, tools, history = Connection(settings.redis_url), Tools(settings), History(database)
     live = LiveEpisodes(redis)
     lookup = Lookup(live, history)
-    play = Play(live, lookup, tools, settings.max_live_episodes)
+    grader = Grader(settings.grader_processes)
+    play = Play(live, lookup, tools, grader, settings.max_live_episodes)
     try:
         yield Context(settings, redis, database, tools, history, Evaluations(database, owner), lookup, play)
     finally:
+        grader.close()
         await tools.close()
         await redis.close()
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from opsgym import registry
 from opsgym.episode import Episode, already_over
 from opsgym.errors import Conflict, Forbidden, InvalidInput
+from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym.wire.episodes import (
     EndEpisode,
@@ -29,10 +30,11 @@ _CACHED_EPISODES = 4096
 
 
 class Play:
-    def __init__(self, live: LiveEpisodes, lookup: Lookup, tools: Tools, max_live: int) -> None:
+    def __init__(self, live: LiveEpisodes, lookup: Lookup, tools: Tools, grader: Grader, max_live: int) -> None:
         self._live = live
         self._lookup = lookup
         self._tools = tools
+        self._grader = grader
         self._max_live = max_live
         # What this gateway last wrote. It saves a read, and the write token catches it when it is stale.
         self._written: dict[str, tuple[Snapshot, Episode]] = {}
@@ -83,7 +85,7 @@ class Play:
         self._written.pop(episode_id, None)
         while (snapshot := await self._live.load(episode_id)) and not snapshot.progress.done:
             _check_lease(snapshot, lease)
-            ended = snapshot.restore().end(request.reason, request.error)
+            ended = await self._grader.end(snapshot.restore(), request.reason, request.error)
             if snapshot := await self._live.commit(replace(snapshot, progress=ended.progress)):
                 break
         final = snapshot.progress if snapshot else await self._lookup.get(episode_id)
@@ -98,7 +100,9 @@ class Play:
         if request.step not in (None, number):
             raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
         action, call = episode.prepare(request.action)
-        after, info = episode.advance(action, await self._tools.run(call) if call else None)
+        after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
+        if ending:
+            after = await self._grader.end(after, ending)
         progress = after.progress
         step = Step(
             step=number,

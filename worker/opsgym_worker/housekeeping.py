@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from opsgym.errors import Unavailable
+from opsgym.grader import Grader
 from opsgym.settings import Settings
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
@@ -22,7 +23,8 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[Chores]:
     redis = Connection(settings.redis_url)
     live = LiveEpisodes(redis)
     archiver = Archiver(live, Outbox(redis), History(database))
-    reaper = Reaper(live, Evaluations(database))
+    grader = Grader(settings.grader_processes)
+    reaper = Reaper(live, Evaluations(database), grader)
     chores = Chores()
     with suppress(Unavailable):  # the jobs wait out an outage, and check again each time
         chores.once(archiver.bind())
@@ -38,6 +40,7 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[Chores]:
         if settings.redis_url is None:
             await reaper.end_idle(0, trials=False)
             await archiver.drain(reclaim_after=0)
+        grader.close()
         await redis.close()
 
     try:

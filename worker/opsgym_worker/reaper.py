@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from opsgym.episode import errored
 from opsgym.errors import OpsgymError
+from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.live import LiveEpisodes, Snapshot
@@ -13,9 +14,10 @@ _BATCH = 500
 
 
 class Reaper:
-    def __init__(self, live: LiveEpisodes, evaluations: Evaluations) -> None:
+    def __init__(self, live: LiveEpisodes, evaluations: Evaluations, grader: Grader) -> None:
         self._live = live
         self._evaluations = evaluations
+        self._grader = grader
 
     async def end_idle(self, seconds: float, *, trials: bool = True) -> None:
         """A trial is never abandoned: it waits while its evaluation runs, and then errors if `trials` is set."""
@@ -32,13 +34,13 @@ class Reaper:
         evaluation = snapshot.origin.evaluation
         if evaluation and (not trials or await asyncio.to_thread(self._evaluations.is_active, evaluation)):
             return False
-        return await self._live.commit(replace(snapshot, progress=_final(snapshot))) is not None
+        return await self._live.commit(replace(snapshot, progress=await self._final(snapshot))) is not None
 
-
-def _final(snapshot: Snapshot) -> Progress:
-    if snapshot.origin.evaluation:
-        return errored(snapshot.progress, "Its evaluation stopped before this trial finished.")
-    try:
-        return snapshot.restore().end("abandoned").progress
-    except (OpsgymError, ValueError) as error:
-        return errored(snapshot.progress, f"It was abandoned and cannot be graded: {error}")
+    async def _final(self, snapshot: Snapshot) -> Progress:
+        if snapshot.origin.evaluation:
+            return errored(snapshot.progress, "Its evaluation stopped before this trial finished.")
+        try:
+            episode = snapshot.restore()
+        except (OpsgymError, ValueError) as error:
+            return errored(snapshot.progress, f"It was abandoned and cannot be graded: {error}")
+        return (await self._grader.end(episode, "abandoned")).progress

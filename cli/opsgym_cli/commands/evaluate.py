@@ -7,7 +7,7 @@ import typer
 
 from opsgym.errors import OpsgymError
 from opsgym.validation import parse
-from opsgym_cli.options import AsJson, EnvName, SplitName, Url
+from opsgym_cli.options import AsJson, ConfigFile, EnvName, SplitName, Url
 
 if TYPE_CHECKING:
     from opsgym.client import Client
@@ -28,6 +28,7 @@ def evaluate(
     trials: Annotated[int, typer.Option(min=1, help="Repeats of each scenario.")] = 1,
     split: SplitName = "test",
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
+    config: ConfigFile = None,
     model: Annotated[str | None, _model_option("The model's name at its endpoint.")] = None,
     base_url: Annotated[
         str | None, _model_option("An OpenAI-compatible URL, such as http://localhost:8080/v1.")
@@ -42,7 +43,7 @@ def evaluate(
     """Evaluate an agent and print its scores."""
     from opsgym.wire.episodes import EpisodeFilter
     from opsgym.wire.evaluations import NewEvaluation
-    from opsgym_cli import display, models
+    from opsgym_cli import display, files, models
     from opsgym_cli.connect import connect
 
     endpoint = {
@@ -55,7 +56,9 @@ def evaluate(
     }
     agent = agent or model or "baseline"
     size = {"tasks": task or [], "episodes": episodes, "trials": trials, "split": split, "seed": seed}
-    request = parse(NewEvaluation, {"env": env, "agent": agent, **size}, "request")
+    request = parse(
+        NewEvaluation, {"env": env, "agent": agent, "config": files.read_config(config, env), **size}, "request"
+    )
     given = {name: value for name, value in endpoint.items() if value is not None}
     with connect(url, models.settings_with(agent, given, url) if given else None, evaluates=True) as client:
         result = _watch(client, client.submit(request))

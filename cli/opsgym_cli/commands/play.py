@@ -8,7 +8,7 @@ import typer
 from opsgym import registry
 from opsgym.errors import InvalidInput
 from opsgym.validation import parse
-from opsgym_cli.options import EnvName, SplitName, Url
+from opsgym_cli.options import ConfigFile, EnvName, SplitName, Url
 
 
 def play(
@@ -16,18 +16,24 @@ def play(
     task: Annotated[str | None, typer.Option(help="The environment's first task if omitted.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Which scenario.")] = 0,
     split: SplitName = "train",
+    config: ConfigFile = None,
     url: Url = None,
 ) -> None:
     """Play an episode yourself. It is graded and stored like any other."""
     from opsgym.wire.episodes import EndEpisode, NewEpisode, NewStep
-    from opsgym_cli import display, typed
+    from opsgym_cli import display, files, typed
     from opsgym_cli.connect import connect
 
     with suppress(ImportError):
         import readline  # noqa: F401 - importing it gives input() a history and line editing
 
-    rules = registry.find(env)(task)
-    request = parse(NewEpisode, {"env": env, "task": task, "seed": seed, "split": split, "agent": "human"}, "request")
+    overrides = files.read_config(config, env)
+    rules = registry.find(env)(task, overrides)
+    request = parse(
+        NewEpisode,
+        {"env": env, "task": task, "seed": seed, "split": split, "agent": "human", "config": overrides},
+        "request",
+    )
     with connect(url) as client:
         start = client.start(request)
         display.say(f"{rules.rules()}\n")
