@@ -1,0 +1,92 @@
+"""A replay, a save and load at each step, a fork and another process all give the same episode."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_json
+
+from opsgym.audit import elsewhere
+from opsgym.audit.findings import Breach, NotChecked, difference, raised
+from opsgym.audit.play import Move, Run, scripted
+from opsgym.audit.subject import Subject
+from opsgym.audit.transcript import transcript
+from opsgym.contract import AnyEnvironment
+from opsgym.types import Json
+from opsgym_services.tool import Refusal, ToolCall
+
+_HASH_SEEDS = (1, 2)
+_SEEDS_ELSEWHERE = 8
+
+
+def check_determinism(subject: Subject) -> str:
+    env = subject.env
+    policies = list(env.policies)
+    if not policies:
+        raise NotChecked("There are no policies to replay.")
+    # The policies take turns, since every seed is played four times.
+    for seed in range(subject.seeds):
+        _check_here(_another(env), subject.runs(policies[seed % len(policies)])[seed])
+
+    if not elsewhere.can_import(type(env)):
+        raise NotChecked("Replays, saves and forks agree, but another process cannot import this class to try it.")
+    seeds = min(subject.seeds, _SEEDS_ELSEWHERE)
+    for hash_seed in _HASH_SEEDS:
+        for run, theirs in zip(subject.sample(seeds), elsewhere.transcripts(env, seeds, hash_seed), strict=True):
+            ours = json.loads(json.dumps(transcript(run)))
+            _compare(f"In a process with PYTHONHASHSEED={hash_seed}", run, ours, theirs)
+    return "Replays, saves, forks and other processes agree, and no clock or global generator is read."
+
+
+def _another(env: AnyEnvironment) -> AnyEnvironment:
+    return type(env)(env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json"))
+
+
+def _check_here(env: AnyEnvironment, run: Run) -> None:
+    ways: dict[str, Callable[[Run, list[Move]], Run]] = {
+        "In a replay": lambda fresh, moves: fresh.play(scripted(moves)),
+        "When a fork is played first": lambda fresh, moves: fresh.play(lambda so_far: _forking(so_far, moves)),
+        "With a save and load at each step": _saving,
+    }
+    with run.blamed():
+        expected = transcript(run)
+    for way, play in ways.items():
+        try:
+            actual = transcript(play(Run.start(env, run.scenario.seed), run.moves))
+        except Exception as fault:
+            raise Breach(f"{way}, {raised(fault.__cause__ or fault)}", run.replay()) from fault
+        _compare(way, run, expected, actual)
+
+
+def _forking(run: Run, moves: list[Move]) -> Iterator[Move]:
+    for move in moves:
+        run.last.step(move)
+        run.last.step(None)
+        yield move
+
+
+def _saving(run: Run, moves: list[Move]) -> Run:
+    """As a deployment plays: the state and each tool call go through JSON."""
+    env = run.last.env
+    for move in moves:
+        loaded = replace(run.last, state=env.state_type.model_validate_json(run.last.state.model_dump_json()))
+        action, call = loaded.prepare(move)
+        episode, info, ending = loaded.advance(action, _remotely(call) if call else None)
+        episode = episode.end(ending) if ending else episode
+        run = Run(run.scenario, [*run.episodes, episode], [*run.moves, move], [*run.infos, info])
+    return run.play(scripted([]))
+
+
+def _remotely(call: ToolCall) -> Any:
+    tool = call.tool
+    result = ToolCall(tool, dict(tool.input.model_validate_json(to_json(call.input)))).run()
+    return result if isinstance(result, Refusal) else tool.output.validate_json(to_json(result))
+
+
+def _compare(way: str, run: Run, expected: list[Json], actual: list[Json]) -> None:
+    if json.dumps(expected) == json.dumps(actual):
+        return
+    for step, (one, other) in enumerate(zip(expected, actual, strict=False)):
+        if found := difference(one, other):
+            raise Breach(f"{way}, {found}.", run.until(step).replay())

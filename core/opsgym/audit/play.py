@@ -1,0 +1,132 @@
+"""Plays the episodes that the checks examine."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Self
+
+from opsgym.audit.findings import Breach, raised
+from opsgym.audit.report import Replay, Scores
+from opsgym.contract import AnyEnvironment, Policy, Privileged
+from opsgym.episode import Episode
+from opsgym.types import Info, Json, Scenario, Split
+
+Move = Json | None
+"""An action, or None for a turn that could not be parsed."""
+
+Player = Callable[["Run"], Iterable[Move]]
+"""Gives the moves of a run, which it may watch as it grows. When they run out, the episode is ended."""
+
+
+@dataclass
+class Run:
+    """An episode with all its earlier selves: `moves[n]` led from `episodes[n]` to `episodes[n + 1]`."""
+
+    scenario: Scenario
+    episodes: list[Episode]
+    moves: list[Move]
+    infos: list[Info]
+
+    @classmethod
+    def start(cls, env: AnyEnvironment, seed: int, split: Split = "test") -> Self:
+        run = cls(Scenario(env.name, env.task, split, seed), [], [], [])
+        with run.blamed():
+            run.episodes.append(Episode.start(env, split, seed))
+        return run
+
+    def until(self, step: int) -> "Run":
+        """A fork after this many steps."""
+        return Run(self.scenario, self.episodes[: step + 1], self.moves[:step], self.infos[:step])
+
+    def step(self, move: Move) -> None:
+        self.moves.append(move)
+        episode, info = self.last.step(move)
+        self.episodes.append(episode)
+        self.infos.append(info)
+
+    def play(self, player: Player) -> Self:
+        """Play on to the end. If the player stops first, the ended episode is one more in `episodes`."""
+        with self.blamed():
+            for move in () if self.last.progress.done else player(self):
+                self.step(move)
+                if self.last.progress.done:
+                    break
+            if not self.last.progress.done:
+                self.episodes.append(self.last.end("ended_by_caller"))
+        if self.last.progress.ending == "errored":
+            raise Breach(f"{self.last.progress.error}.", self.replay())
+        return self
+
+    def view(self, step: int) -> Json:
+        """All that an agent is shown after this many steps."""
+        episode, info = self.episodes[step], self.infos[step - 1] if step else None
+        observation = episode.observe()
+        return {
+            "observation": observation,
+            "info": info,
+            "reward": episode.progress.last_reward,
+            "done": episode.progress.done,
+            "describe": episode.env.describe(observation, info),
+        }
+
+    def replay(self) -> Replay:
+        return Replay.model_construct(split=self.scenario.split, seed=self.scenario.seed, actions=list(self.moves))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns what the environment raises into a breach that says how to get here."""
+        try:
+            yield
+        except Breach:
+            raise
+        except Exception as fault:
+            raise Breach(raised(fault), self.replay()) from fault
+
+    @property
+    def last(self) -> Episode:
+        return self.episodes[-1]
+
+    @property
+    def outcome(self) -> "Outcome":
+        progress = self.last.progress
+        assert progress.grade and progress.grade["score"] is not None
+        return Outcome(progress.grade["score"], progress.grade["success"], progress.total_reward)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    score: float
+    success: bool
+    total_reward: float
+
+
+def summarise(name: str, outcomes: Sequence[Outcome]) -> Scores:
+    return Scores(
+        name=name,
+        episodes=len(outcomes),
+        score=round(fmean(each.score for each in outcomes), 6),
+        success=round(fmean(each.success for each in outcomes), 6),
+        total_reward=round(fmean(each.total_reward for each in outcomes), 6),
+    )
+
+
+def following(policy: Policy | Privileged) -> Player:
+    """Seeded as an evaluation's first trial is, so that the two give the same figures."""
+
+    def moves(run: Run) -> Iterator[Move]:
+        while True:
+            rng = run.scenario.rng("policy", 0, len(run.moves))
+            if isinstance(policy, Privileged):
+                action = policy.act(run.last.state, rng)
+            else:
+                action = policy(run.last.observe(), rng)
+            if action is None:
+                return
+            yield action
+
+    return moves
+
+
+def scripted(moves: Sequence[Move]) -> Player:
+    return lambda run: moves

@@ -1,0 +1,68 @@
+"""What an audit finds."""
+
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+from opsgym.contract import Chance
+from opsgym.types import Json, Split
+
+
+class Scores(BaseModel):
+    """One player's means over some episodes."""
+
+    name: str
+    episodes: int
+    score: float
+    success: float
+    total_reward: float
+
+
+class Replay(BaseModel):
+    """Reset to this split and seed, then step through the actions. A null action is an unparsable turn."""
+
+    split: Split
+    seed: int
+    actions: list[Json | None]
+
+
+class Verdict(BaseModel):
+    status: Literal["passed", "failed", "not checked"]
+    detail: str
+    replay: Replay | None = None
+
+
+class TaskReport(BaseModel):
+    policies: dict[str, Scores]
+    shortcuts: dict[str, Scores]
+    best_shortcut: Scores | None
+    """The shortcut with the highest score. If that was above chance, these are its figures on fresh seeds."""
+    chance: Chance | None
+    checks: dict[str, Verdict]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return all(each.status != "failed" for each in self.checks.values())
+
+
+class Report(BaseModel):
+    env: str
+    version: int
+    seeds: int
+    tasks: dict[str, TaskReport]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        """No check failed. One that could not be made is no failure."""
+        return all(each.passed for each in self.tasks.values())
+
+    def failures(self) -> list[str]:
+        """A line for each failed check."""
+        return [
+            f"{self.env} {task}, {check}: {verdict.detail}"
+            for task, report in self.tasks.items()
+            for check, verdict in report.checks.items()
+            if verdict.status == "failed"
+        ]

@@ -1,0 +1,92 @@
+"""Runs every check on every task."""
+
+import logging
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+from opsgym import registry
+from opsgym.audit.bounds import check_noop, check_reference
+from opsgym.audit.determinism import check_determinism
+from opsgym.audit.farming import check_farming
+from opsgym.audit.findings import Breach, NotChecked, raised
+from opsgym.audit.leaks import check_leaks
+from opsgym.audit.play import summarise
+from opsgym.audit.report import Report, TaskReport, Verdict
+from opsgym.audit.shortcuts import check_shortcuts
+from opsgym.audit.soundness import check_contract
+from opsgym.audit.subject import Subject
+from opsgym.audit.variety import check_variety
+from opsgym.contract import AnyEnvironment
+from opsgym.errors import InvalidInput
+from opsgym.types import Json
+
+CHECKS: dict[str, Callable[[Subject], str]] = {
+    "contract": check_contract,
+    "determinism": check_determinism,
+    "reference": check_reference,
+    "noop": check_noop,
+    "shortcuts": check_shortcuts,
+    "farming": check_farming,
+    "leaks": check_leaks,
+    "variety": check_variety,
+}
+# A fault that one of these finds would show again in the checks listed with it, under a misleading name.
+_UNDERMINES = {"contract": list(CHECKS), "determinism": list(CHECKS), "reference": ["farming"]}
+
+
+def check_env(
+    env: str | type[AnyEnvironment],
+    *,
+    tasks: Iterable[str] | None = None,
+    seeds: int = 200,
+    config: Json | None = None,
+    options: Json | None = None,
+    processes: int = 1,
+) -> Report:
+    """Audit a registered environment, or any `Environment` subclass, on the first `seeds` of its test split.
+
+    A fault in the environment is a failed check in the report. An unknown name, task or config key raises.
+    With several `processes`, tasks are audited side by side.
+    """
+    kind = registry.find(env) if isinstance(env, str) else env
+    if seeds < 1:
+        raise InvalidInput("invalid_seeds", f"An audit needs at least 1 seed, and was given {seeds}.")
+    envs = {task: kind(task, config, options) for task in tasks or kind.tasks}
+    audit = partial(_check_task, seeds=seeds)
+    if (processes := min(processes, len(envs))) > 1:
+        muted = (logging.root.manager.disable,)  # a spawned process does not inherit it
+        with ProcessPoolExecutor(processes, initializer=logging.disable, initargs=muted) as pool:
+            reports = list(pool.map(audit, envs.values()))
+    else:
+        reports = list(map(audit, envs.values()))
+    return Report(env=kind.name, version=kind.version, seeds=seeds, tasks=dict(zip(envs, reports, strict=True)))
+
+
+def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
+    subject = Subject(env, seeds)
+    verdicts: dict[str, Verdict] = {}
+    skipped: dict[str, Verdict] = {}
+    for name, check in CHECKS.items():
+        verdicts[name] = skipped.get(name) or _verdict(check, subject)
+        if verdicts[name].status == "failed":
+            verdict = Verdict(status="not checked", detail=f"The {name} check must pass first.")
+            skipped |= dict.fromkeys(_UNDERMINES.get(name, ()), verdict)
+    return TaskReport(
+        policies={name: summarise(name, [run.outcome for run in runs]) for name, runs in subject.played.items()},
+        shortcuts=subject.shortcuts,
+        best_shortcut=subject.best_shortcut,
+        chance=subject.chance,
+        checks=verdicts,
+    )
+
+
+def _verdict(check: Callable[[Subject], str], subject: Subject) -> Verdict:
+    try:
+        return Verdict(status="passed", detail=check(subject))
+    except NotChecked as reason:
+        return Verdict(status="not checked", detail=str(reason))
+    except Breach as breach:
+        return Verdict(status="failed", detail=str(breach), replay=breach.replay)
+    except Exception as fault:
+        return Verdict(status="failed", detail=raised(fault))

@@ -1,0 +1,75 @@
+"""No way of playing without doing the job beats chance.
+
+The best of many shortcuts is above its true mean by luck alone. So the audit's seeds only pick the suspects, and
+the verdict comes from fresh seeds.
+"""
+
+from statistics import fmean
+
+from opsgym.audit.blind import blind_players
+from opsgym.audit.evidence import beats, log_evidence
+from opsgym.audit.findings import Breach, NotChecked
+from opsgym.audit.play import Outcome, Player, Run, following, summarise
+from opsgym.audit.subject import Subject
+from opsgym.contract import Chance
+
+FALSE_ALARMS = 0.001  # for each task
+FRESH_SEEDS = 5  # for each seed of the audit
+_LESSONS = 40
+_MEASURES = ("score", "success")
+
+
+def check_shortcuts(subject: Subject) -> str:
+    env, seeds = subject.env, subject.seeds
+    chance = subject.chance = env.chance()
+    players = {name: following(policy) for name, policy in env.shortcuts().items()}
+    declared = len(players)
+    players |= blind_players(env, min(seeds, _LESSONS))
+    if not players:
+        raise NotChecked("There are no shortcuts(), and no reference to learn any from.")
+
+    outcomes = _play(subject, players, range(seeds))
+    subject.shortcuts = {name: summarise(name, each) for name, each in outcomes.items()}
+    best = subject.best_shortcut = max(subject.shortcuts.values(), key=lambda each: each.score)
+    if chance is None:
+        raise NotChecked("chance() is not declared.")
+    if min(chance.score, chance.success) < 0 or max(chance.score, chance.success) >= 1:
+        raise Breach(f"A chance level must be at least 0 and under 1, and this task declares {chance}.")
+
+    suspects = _suspects(outcomes, chance) + [best.name] * (best.score > chance.score)
+    fresh = range(seeds, seeds * (1 + FRESH_SEEDS))
+    retested = _play(subject, {name: players[name] for name in suspects}, fresh)
+    if best.name in retested:
+        subject.best_shortcut = summarise(best.name, retested[best.name])
+    for name, again in retested.items():
+        for measure in _MEASURES:
+            values, level = _values(again, measure), getattr(chance, measure)
+            if beats(values, level, FALSE_ALARMS / (len(retested) * len(_MEASURES))):
+                example = Run.start(env, fresh[values.index(max(values))]).play(players[name])
+                found = f"a mean {measure} of {fmean(values):.3f} over seeds {fresh[0]} to {fresh[-1]}"
+                raise Breach(f"The shortcut '{name}' has {found}, where chance is {level:.3f}.", example.replay())
+    return f"None of {len(players)} shortcuts beats chance. The environment declares {declared} of them."
+
+
+def _play(subject: Subject, players: dict[str, Player], seeds: range) -> dict[str, list[Outcome]]:
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in players}
+    for seed in seeds if players else ():
+        opening = Run.start(subject.env, seed)
+        for name, player in players.items():
+            outcomes[name].append(opening.until(0).play(player).outcome)
+    return outcomes
+
+
+def _suspects(outcomes: dict[str, list[Outcome]], chance: Chance) -> list[str]:
+    """For each measure, the shortcut above chance with the most evidence against it. A steady small gain has much."""
+    suspects = []
+    for measure in _MEASURES:
+        level = getattr(chance, measure)
+        values = {name: _values(each, measure) for name, each in outcomes.items()}
+        evidence = {name: log_evidence(each, level) for name, each in values.items() if fmean(each) > level + 1e-6}
+        suspects += sorted(evidence, key=evidence.__getitem__)[-1:]
+    return suspects
+
+
+def _values(outcomes: list[Outcome], measure: str) -> list[float]:
+    return [float(getattr(each, measure)) for each in outcomes]

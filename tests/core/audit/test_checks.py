@@ -1,0 +1,89 @@
+import pytest
+
+from opsgym import Env, InvalidInput, NotFound
+from opsgym.audit import Report, check_env
+from tests.core.audit import quizzes
+from tests.core.audit.quizzes import Quiz
+
+BROKEN = [
+    ("AnswerInObservation", "leaks", "observation.note goes from"),
+    ("AnswerInFeedback", "leaks", "info.explanation goes from"),
+    ("AnswerInKeptHint", "leaks", "observation.note goes from"),
+    ("SeedInView", "leaks", "shown the seed"),
+    ("PaysForStalling", "farming", "gets a return of 4."),
+    ("PaysAgainAfterUndo", "farming", "A random search gets a return of 5"),
+    ("PaysForQuitting", "farming", "gets a return of 3, and the reference 2"),
+    ("PayingNoop", "noop", "scores 0.300"),
+    ("WeakReference", "reference", "does not succeed on"),
+    ("LowScoringReference", "reference", "mean score is 0.8000"),
+    ("Lopsided", "shortcuts", "where chance is"),
+    ("AcceptsStuffing", "shortcuts", "a mean score of 1.000"),
+    ("BeatenByItsOwnShortcut", "shortcuts", "reading the last digit"),
+    ("Clock", "determinism", "In a replay, observation.note"),
+    ("Calendar", "determinism", "reads a clock, with date.today()"),
+    ("GlobalRandom", "determinism", "In a replay, observation.number"),
+    ("SeededGlobalRandom", "determinism", "uses the global random generator"),
+    ("SetOrder", "determinism", "PYTHONHASHSEED"),
+    ("LostInSaving", "determinism", "With a save and load"),
+    ("ChangesInPlace", "determinism", "state.tries"),
+    ("FewScenarios", "variety", "Only 20 of 40"),
+    ("SharedSplits", "variety", "is also seed 0 of the validation split"),
+    ("RaisesOnUnparsedTurn", "contract", "AttributeError was raised at"),
+    ("RaisesOnEmptyText", "contract", "IndexError was raised at"),
+    ("RaisesInGenerate", "contract", "reset to seed 3 and play nothing"),
+    ("ScoreOverOne", "contract", "outside [0, 1]"),
+    ("InfiniteReward", "contract", "finite"),
+    ("ObservationOffSchema", "contract", "note"),
+]
+
+
+def checks(env, seeds=40):
+    return check_env(env, seeds=seeds).tasks["parity"].checks
+
+
+def having(status, verdicts):
+    return [name for name, verdict in verdicts.items() if verdict.status == status]
+
+
+def test_a_sound_environment_passes_every_check():
+    report = check_env(Quiz, seeds=40)
+    task = report.tasks["parity"]
+    assert report.passed and having("passed", task.checks) == list(task.checks)
+    assert (task.policies["reference"].score, task.policies["noop"].score) == (1, 0)
+    assert Report.model_validate_json(report.model_dump_json()) == report
+
+
+@pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
+@pytest.mark.parametrize(("name", "check", "words"), BROKEN, ids=[each[0] for each in BROKEN])
+def test_a_fault_fails_its_own_check_and_no_other(name, check, words):
+    verdicts = checks(getattr(quizzes, name))
+    assert having("failed", verdicts) == [check]
+    assert words in verdicts[check].detail
+
+
+def test_a_breach_can_be_reproduced_from_its_verdict():
+    replay = checks(quizzes.PaysAgainAfterUndo)["farming"].replay
+    env = Env(quizzes.PaysAgainAfterUndo(), replay.split)
+    env.reset(replay.seed)
+    assert sum(env.step(action)[1] for action in replay.actions) == 5
+
+
+def test_what_is_not_declared_is_not_checked_and_is_no_failure():
+    verdicts = checks(quizzes.Undeclared)
+    assert having("not checked", verdicts) == ["determinism", "reference", "shortcuts", "farming", "leaks"]
+    assert having("failed", verdicts) == []
+
+
+def test_a_class_that_no_other_process_can_import_is_checked_as_far_as_it_can_be():
+    class Local(Quiz):
+        reference_is_best = False
+
+    assert having("not checked", checks(Local)) == ["determinism", "farming"]
+
+
+def test_a_callers_mistake_raises_and_is_no_verdict():
+    with pytest.raises(NotFound, match="Unknown environment"):
+        check_env("nothing")
+    for mistake in ({"tasks": ["nothing"]}, {"seeds": 0}, {"config": {"nothing": 1}}):
+        with pytest.raises(InvalidInput):
+            check_env(Quiz, **mistake)
