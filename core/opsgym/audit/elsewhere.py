@@ -63,7 +63,7 @@ def main() -> None:
                 sys.setprofile(watch if seed < _WATCHED_SEEDS else None)
                 played.append(transcript(Run.start(env, seed).play(following(policy))))
         sys.setprofile(None)
-    json.dump([watch.findings, played], sys.stdout)
+    print(json.dumps([watch.findings, played]))
 
 
 class _Watch:

@@ -35,8 +35,8 @@ class Verdict(BaseModel):
 class TaskReport(BaseModel):
     policies: dict[str, Scores]
     shortcuts: dict[str, Scores]
+    """One that was above chance on the audit's seeds has its figures from the fresh ones."""
     best_shortcut: Scores | None
-    """The shortcut with the highest score. If that was above chance, these are its figures on fresh seeds."""
     chance: Chance | None
     checks: dict[str, Verdict]
 

@@ -75,7 +75,7 @@ def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
     return TaskReport(
         policies={name: summarise(name, [run.outcome for run in runs]) for name, runs in subject.played.items()},
         shortcuts=subject.shortcuts,
-        best_shortcut=subject.best_shortcut,
+        best_shortcut=max(subject.shortcuts.values(), key=lambda each: each.score, default=None),
         chance=subject.chance,
         checks=verdicts,
     )

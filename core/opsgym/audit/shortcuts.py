@@ -7,9 +7,10 @@ the verdict comes from fresh seeds.
 from statistics import fmean
 
 from opsgym.audit.blind import blind_players
-from opsgym.audit.evidence import beats, log_evidence
+from opsgym.audit.evidence import beats
 from opsgym.audit.findings import Breach, NotChecked
 from opsgym.audit.play import Outcome, Player, Run, following, summarise
+from opsgym.audit.report import Scores
 from opsgym.audit.subject import Subject
 from opsgym.contract import Chance
 
@@ -30,20 +31,18 @@ def check_shortcuts(subject: Subject) -> str:
 
     outcomes = _play(subject, players, range(seeds))
     subject.shortcuts = {name: summarise(name, each) for name, each in outcomes.items()}
-    best = subject.best_shortcut = max(subject.shortcuts.values(), key=lambda each: each.score)
     if chance is None:
         raise NotChecked("chance() is not declared.")
     if min(chance.score, chance.success) < 0 or max(chance.score, chance.success) >= 1:
         raise Breach(f"A chance level must be at least 0 and under 1, and this task declares {chance}.")
 
-    suspects = _suspects(outcomes, chance) + [best.name] * (best.score > chance.score)
+    suspects = {name: players[name] for name, scores in subject.shortcuts.items() if _above(scores, chance)}
     fresh = range(seeds, seeds * (1 + FRESH_SEEDS))
-    retested = _play(subject, {name: players[name] for name in suspects}, fresh)
-    if best.name in retested:
-        subject.best_shortcut = summarise(best.name, retested[best.name])
+    retested = _play(subject, suspects, fresh)
+    subject.shortcuts |= {name: summarise(name, each) for name, each in retested.items()}
     for name, again in retested.items():
         for measure in _MEASURES:
-            values, level = _values(again, measure), getattr(chance, measure)
+            values, level = [float(getattr(each, measure)) for each in again], getattr(chance, measure)
             if beats(values, level, FALSE_ALARMS / (len(retested) * len(_MEASURES))):
                 example = Run.start(env, fresh[values.index(max(values))]).play(players[name])
                 found = f"a mean {measure} of {fmean(values):.3f} over seeds {fresh[0]} to {fresh[-1]}"
@@ -60,16 +59,5 @@ def _play(subject: Subject, players: dict[str, Player], seeds: range) -> dict[st
     return outcomes
 
 
-def _suspects(outcomes: dict[str, list[Outcome]], chance: Chance) -> list[str]:
-    """For each measure, the shortcut above chance with the most evidence against it. A steady small gain has much."""
-    suspects = []
-    for measure in _MEASURES:
-        level = getattr(chance, measure)
-        values = {name: _values(each, measure) for name, each in outcomes.items()}
-        evidence = {name: log_evidence(each, level) for name, each in values.items() if fmean(each) > level + 1e-6}
-        suspects += sorted(evidence, key=evidence.__getitem__)[-1:]
-    return suspects
-
-
-def _values(outcomes: list[Outcome], measure: str) -> list[float]:
-    return [float(getattr(each, measure)) for each in outcomes]
+def _above(scores: Scores, chance: Chance) -> bool:
+    return scores.score > round(chance.score, 6) or scores.success > round(chance.success, 6)

@@ -15,7 +15,6 @@ class Subject:
     played: dict[str, list[Run]] = field(default_factory=dict)
     chance: Chance | None = None
     shortcuts: dict[str, Scores] = field(default_factory=dict)
-    best_shortcut: Scores | None = None
 
     def runs(self, policy: str) -> list[Run]:
         """A built-in policy's episode on each seed."""
