@@ -1,0 +1,47 @@
+"""From an action to the service call that it needs, or to the reason that the desk refuses it."""
+
+from opsgym.envs.office.models import Action, Inbox, State, Table
+from opsgym_services import cells, mail
+from opsgym_services.tool import Refusal, ToolCall, same_id
+
+_WORK = {"email_triage": "triage_email", "data_cleaning": "correct_cell"}
+
+
+def tool_call(state: State, action: Action) -> ToolCall | Refusal | None:
+    """The call, carrying only the record that it is about; or why there is none. An idle action gives None."""
+    if action.type in ("request_status", "noop"):
+        return None
+    try:
+        match state.work, action.type:
+            case Inbox() as inbox, "triage_email":
+                return _triage(inbox, action)
+            case Table() as table, "correct_cell":
+                return _correct(state, table, action)
+            case work, _:
+                return Refusal(f"{action.type} is not part of {work.job}. Use {_WORK[work.job]}.")
+    except Refusal as refusal:
+        return refusal
+
+
+def _position(kind: str, given: str, ids: list[str]) -> int:
+    for index, each in enumerate(ids):
+        if same_id(given, each):
+            return index
+    raise Refusal(f"There is no {kind} {given[:40]!r}. The ids are {', '.join(ids)}.")
+
+
+def _triage(inbox: Inbox, action: Action) -> ToolCall:
+    if action.email_id is None or action.category is None or action.priority is None:
+        raise Refusal("triage_email needs email_id, category and priority.")
+    email = inbox.emails[_position("mail", action.email_id, [each.email_id for each in inbox.emails])]
+    filed = inbox.triaged.get(email.email_id)
+    return mail.triage_email(email=email, filed=filed, category=action.category, priority=action.priority)
+
+
+def _correct(state: State, table: Table, action: Action) -> ToolCall:
+    if action.row_id is None or action.column is None or action.value is None:
+        raise Refusal("correct_cell needs row_id, column and value.")
+    row = table.rows[_position("row", action.row_id, [each.row_id for each in table.rows])]
+    if (cell := f"{row.row_id}.{action.column.strip().lower()}") in state.marks:
+        raise Refusal(f"{cell} already has an answer, and the first answer counts.")
+    return cells.correct_cell(row=row, column=action.column, value=action.value)

@@ -1,0 +1,60 @@
+"""The phrase banks, typed. `data/mail_frames.toml` describes their format."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from random import Random
+from typing import Literal
+
+from opsgym.envs.office.countries import read
+from opsgym.types import Split
+from opsgym_services.mail import CATEGORIES, Category
+from opsgym_services.records import Record
+
+Writer = Literal["customer", "aggrieved", "outsider", "official", "supplier", "colleague", "stranger", "machine"]
+
+_CHOICE = re.compile(r"\[(.*?)\]")
+
+
+class Wordings(Record):
+    seen: tuple[str, ...]
+    unseen: tuple[str, ...]
+
+    def pick(self, rng: Random, split: Split, facts: Mapping[str, object]) -> str:
+        wording = rng.choice(self.unseen if split == "test" else self.seen)
+        return _CHOICE.sub(lambda choice: rng.choice(choice[1].split("|")), wording).format_map(facts)
+
+
+class Kind(Wordings):
+    name: str
+    category: Category
+    need: Literal[0, 1, 2, 3] = 0
+    voice: Writer = "customer"
+    deadline: str | None = None
+    weight: int = 1
+
+
+class Voice(Record):
+    openings: Wordings
+    closings: Wordings
+    asides: Wordings | None = None
+    pushy: Wordings | None = None
+    mild: Wordings | None = None
+
+
+class Frames(Record):
+    companies: list[str]
+    customers: list[str]
+    strangers: list[str]
+    law_firms: list[str]
+    suppliers: dict[str, str]
+    voices: dict[str, Voice]
+    deadlines: dict[str, Wordings]
+
+
+FRAMES = Frames(**tomllib.loads(read("mail_frames.toml")))
+KINDS = [
+    Kind(name=name, category=category, **fields)
+    for category in CATEGORIES
+    for name, fields in tomllib.loads(read(f"mail_{category}.toml")).items()
+]

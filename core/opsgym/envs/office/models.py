@@ -1,0 +1,93 @@
+"""The office action, hidden state and observation."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from opsgym.types import Json
+from opsgym_services.cells import Row
+from opsgym_services.mail import Email, Filing
+from opsgym_services.records import Record
+
+MAILS = 8
+ROWS = 8
+DIRTY_CELLS = 10
+
+
+class Action(Record):
+    """`type` says which other fields are needed. A missing or wrong one is a mistake inside the episode."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    type: Literal["triage_email", "correct_cell", "request_status", "noop"]
+    email_id: str | None = None
+    category: str | None = Field(None, description="billing, technical, spam or other.")
+    priority: int | None = Field(None, description="From 0 to 5.")
+    row_id: str | None = None
+    column: str | None = Field(None, description="email, phone or date.")
+    value: str | None = None
+    metadata: Json | None = Field(None, description="Stored with the step and never scored.")
+
+
+class Directory(Record):
+    """Who the company knows, each with their domain."""
+
+    us: str
+    domain: str
+    key_accounts: dict[str, str]
+    suppliers: dict[str, str]
+
+
+class Inbox(Record):
+    job: Literal["email_triage"] = "email_triage"
+    directory: Directory
+    emails: tuple[Email, ...]
+    answers: dict[str, Filing]
+    triaged: dict[str, Filing] = {}
+
+
+class Table(Record):
+    job: Literal["data_cleaning"] = "data_cleaning"
+    rows: tuple[Row, ...]
+    answers: dict[str, str]
+    """The right value of each dirty cell, under a name such as "R-104.phone"."""
+
+
+Work = Inbox | Table
+
+
+class State(Record):
+    work: Annotated[Work, Field(discriminator="job")]
+    marks: dict[str, dict[str, float]] = {}
+    """For each answered item, what it adds to each part of the score. A whole item is 1."""
+    paid: float = 0
+    """The most credit that has been held so far. Only credit beyond it is rewarded."""
+    last_rewards: dict[str, float] = {}
+
+
+def _absent(value: object) -> bool:
+    return value is None
+
+
+class Briefing(BaseModel):
+    objective: str
+    completion_rule: str
+    reward_breakdown: dict[str, float]
+    rules: str | None = Field(None, exclude_if=_absent, description="In the first observation only.")
+    final_score: float | None = Field(None, exclude_if=_absent)
+    final_breakdown: dict[str, float] | None = Field(None, exclude_if=_absent)
+
+
+class Observation(BaseModel):
+    """It has only its own task's fields. An answered mail leaves `emails`."""
+
+    task_id: str
+    status: str = Field(description='"in_progress", or how the episode ended.')
+    max_steps: int
+    step_index: int
+    directory: Directory | None = Field(None, exclude_if=_absent)
+    emails: list[Email] | None = Field(None, exclude_if=_absent)
+    triaged: dict[str, Filing] | None = Field(None, exclude_if=_absent)
+    dataset: tuple[Row, ...] | None = Field(None, exclude_if=_absent)
+    cleaned_cells: list[str] | None = Field(None, exclude_if=_absent)
+    info: Briefing

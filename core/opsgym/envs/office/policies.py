@@ -1,0 +1,52 @@
+"""The four built-in policies."""
+
+from random import Random
+
+from pydantic_core import to_jsonable_python
+
+from opsgym.contract import Policy, Privileged
+from opsgym.envs.office.baseline import baseline
+from opsgym.envs.office.models import Inbox, State, Table
+from opsgym.envs.office.moves import correct, idle, open_cells, triage
+from opsgym.envs.office.rules import pending
+from opsgym.envs.office.table.reading import right_value
+from opsgym.envs.office.views import own_fields
+from opsgym.types import Json
+from opsgym_services.mail import CATEGORIES, PRIORITIES
+
+
+def reference(state: State, rng: Random) -> Json:
+    """Reads the hidden labels of mails. A table it cleans from what the agent sees."""
+    match state.work:
+        case Inbox() as inbox:
+            item = pending(state)[0]
+            return triage(item, inbox.answers[item].category, inbox.answers[item].priority)
+        case Table():
+            return careful_cleaner(to_jsonable_python(own_fields(state)), rng)
+
+
+def careful_cleaner(observation: Json, rng: Random) -> Json:
+    for row, column in open_cells(observation):
+        if (value := right_value(row, column)) != row[column]:
+            return correct(row, column, value)
+    return idle()
+
+
+def random(observation: Json, rng: Random) -> Json:
+    """Any answer for any open item. For a cell, that is a value from the same column."""
+    if observation["task_id"] == "email_triage":
+        return triage(rng.choice(observation["emails"])["email_id"], rng.choice(CATEGORIES), rng.choice(PRIORITIES))
+    row, column = rng.choice(open_cells(observation))
+    return correct(row, column, rng.choice(observation["dataset"])[column])
+
+
+def noop(observation: Json, rng: Random) -> Json:
+    return idle()
+
+
+POLICIES: dict[str, Policy | Privileged] = {
+    "reference": Privileged(reference),
+    "baseline": baseline,
+    "random": random,
+    "noop": noop,
+}

@@ -1,0 +1,90 @@
+"""What the agent sees."""
+
+from typing import Any
+
+from opsgym.envs.office.config import OfficeConfig
+from opsgym.envs.office.countries import COUNTRIES, read
+from opsgym.envs.office.models import DIRTY_CELLS, Briefing, Inbox, Observation, State, Table
+from opsgym.types import Info, Json, Progress
+
+_ITEMS = {"email_triage": "mail", "data_cleaning": "cell"}
+_RULES = {task: f"{read(f'{task}.md')}\n{read('common.md')}".strip() for task in _ITEMS}
+_ENDS = {
+    "email_triage": "Every mail is triaged, or the steps run out.",
+    "data_cleaning": "Every dirty cell has had an answer, or the steps run out.",
+}
+_UNITS = {"d": "day", "m": "month", "y": "year"}
+_COUNTRIES = "\n".join(
+    f"- {code} ({country.name}): code {country.code}; {', '.join(_UNITS[each] for each in country.order)}"
+    for code, country in COUNTRIES.items()
+)
+
+
+def rules(task: str, config: OfficeConfig, max_steps: int) -> str:
+    return _RULES[task].format(
+        item=_ITEMS[task],
+        max_steps=max_steps,
+        success_from=config.success_from,
+        category=config.category_weight,
+        priority=1 - config.category_weight,
+        dirty_cells=DIRTY_CELLS,
+        countries=_COUNTRIES,
+    )
+
+
+def observe(objective: str, rules: str | None, max_steps: int, state: State, progress: Progress) -> Observation:
+    grade, task = progress.grade, state.work.job
+    info = Briefing(
+        objective=objective,
+        completion_rule=_ENDS[task],
+        reward_breakdown=state.last_rewards,
+        rules=rules,
+        final_score=grade["score"] if grade else None,
+        final_breakdown=grade["breakdown"] if grade else None,
+    )
+    status = progress.ending or "in_progress"
+    return Observation(
+        task_id=task, status=status, max_steps=max_steps, step_index=progress.step_count, info=info, **own_fields(state)
+    )
+
+
+def own_fields(state: State) -> dict[str, Any]:
+    match state.work:
+        case Inbox() as inbox:
+            waiting = [each for each in inbox.emails if each.email_id not in inbox.triaged]
+            return {"directory": inbox.directory, "emails": waiting, "triaged": inbox.triaged}
+        case Table() as table:
+            return {"dataset": table.rows, "cleaned_cells": list(state.marks)}
+
+
+def describe(observation: Json, info: Info | None) -> str:
+    """A conversation already holds the work, so each later message adds only the verdict and what is left."""
+    parts = [info["explanation"]] if info else _OPENINGS[observation["task_id"]](observation)
+    if observation["status"] == "in_progress":
+        steps = f"Steps left: {observation['max_steps'] - observation['step_index']}."
+        waiting = [each["email_id"] for each in observation.get("emails", ())]
+        parts.append(f"Waiting: {', '.join(waiting)}. {steps}" if waiting else steps)
+    return ("\n" if info else "\n\n").join(parts)
+
+
+def _inbox(observation: Json) -> list[str]:
+    known = observation["directory"]
+    accounts, suppliers = (
+        ", ".join(f"{name} ({domain})" for name, domain in known[each].items())
+        for each in ("key_accounts", "suppliers")
+    )
+    return [
+        f"We are {known['us']} ({known['domain']}).\nKey accounts: {accounts}\nSuppliers: {suppliers}",
+        *(
+            "=== {email_id}\nFrom: {sender}\nReceived: {received}\nSubject: {subject}\n\n{body}".format_map(each)
+            for each in observation["emails"]
+        ),
+    ]
+
+
+def _table(observation: Json) -> list[str]:
+    rows = observation["dataset"]
+    return ["\n".join(" | ".join(line) for line in (rows[0], *(row.values() for row in rows)))]
+
+
+_OPENINGS = {"email_triage": _inbox, "data_cleaning": _table}
