@@ -1,11 +1,14 @@
 """The business records that tools read and change. A change makes a new record."""
 
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Status = Literal["processing", "in_transit", "out_for_delivery", "delivered", "delayed", "rerouted", "refunded"]
+Tier = Literal["standard", "premium", "enterprise"]
+Urgency = Literal["low", "medium", "high", "critical"]
+Department = Literal["billing", "technical", "returns", "general", "manager"]
 
 
 class Record(BaseModel):
@@ -15,6 +18,11 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+
+def _unset(value: object) -> bool:
+    """A state is written at every step, so a field that only some desks use takes no room until it is set."""
+    return value is None
 
 
 class Order(Record):
@@ -34,10 +42,39 @@ class Order(Record):
     delay_reason: str | None
 
 
+class PastTicket(Record):
+    about: str
+    status: Literal["resolved", "unresolved"]
+
+
 class Customer(Record):
     customer_id: str
     refunded: float = 0
     messages: tuple[str, ...] = ()
+    name: str | None = Field(default=None, exclude_if=_unset)
+    email: str | None = Field(default=None, exclude_if=_unset)
+    tier: Tier | None = Field(default=None, exclude_if=_unset)
+    account_age_days: int | None = Field(default=None, exclude_if=_unset)
+    total_tickets: int | None = Field(default=None, exclude_if=_unset)
+    previous_tickets: tuple[PastTicket, ...] | None = Field(default=None, exclude_if=_unset)
+
+
+class Ticket(Record):
+    """What the customer wrote, and then what the desk has done about it."""
+
+    ticket_id: str
+    customer_id: str
+    subject: str
+    body: str
+    product: str
+    channel: Literal["email", "chat", "web_form"]
+    created_at: datetime
+    status: Literal["open", "resolved"] = "open"
+    follow_up: str | None = Field(default=None, exclude_if=_unset)
+    urgency: Urgency | None = Field(default=None, exclude_if=_unset)
+    department: Department | None = Field(default=None, exclude_if=_unset)
+    escalation_reason: str | None = Field(default=None, exclude_if=_unset)
+    reply: str | None = Field(default=None, exclude_if=_unset)
 
 
 class Warehouse(Record):

@@ -1,0 +1,84 @@
+"""Judges a reply: the guards that void it, and then the share of the chosen points that it makes."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from opsgym.envs.tickets.bank import REPLIES
+from opsgym.envs.tickets.models import Case
+from opsgym.envs.tickets.points import Point, told
+from opsgym.envs.tickets.policy import LONGEST_COPY, MOST_COPIED, MOST_WORDS, label, written_policy
+from opsgym.envs.tickets.text import pattern, plain, says, words
+
+_GLUE = frozenset(REPLIES["glue"].split())
+_LEAST_GLUE = 0.25
+_MOST_CHARACTERS = 15 * MOST_WORDS
+_RUN = 6  # shorter runs of the same words happen by themselves
+
+Runs = frozenset[tuple[str, ...]]
+
+
+class Verdict(NamedTuple):
+    credit: float
+    missed: tuple[str, ...] = ()
+    void: str | None = None
+    """Why it earns nothing, as in "copies the ticket"."""
+
+    def __str__(self) -> str:
+        if self.void:
+            return f"earns nothing: it {self.void}"
+        return f"misses: {', '.join(self.missed)}" if self.missed else "makes every point"
+
+
+def check_reply(reply: str, case: Case, points: Sequence[Point], *, prose: bool = True) -> Verdict:
+    """With `prose=False` a few bare words will do, as in a form's field."""
+    if len(reply) > _MOST_CHARACTERS or len(reply.split()) > MOST_WORDS:
+        return Verdict(0, void=f"runs over {MOST_WORDS} words")
+    text = plain(reply)
+    if void := _fault_of_form(words(text), case, prose) or _forbidden(text, case):
+        return Verdict(0, void=void)
+    missed = [each for each in points if not each.met(text)]
+    if essential := [each.name for each in missed if each.role == "essential"]:
+        return Verdict(0, void=f"does not single out this ticket's {essential[0]}")
+    counted = [each for each in points if each.role == "credit" or each in missed]
+    return Verdict(1 - len(missed) / len(counted) if counted else 1, tuple(each.name for each in missed))
+
+
+def example_reply(points: Sequence[Point]) -> str:
+    """A text that makes these points, for a reference policy."""
+    return " ".join(each.example for each in points if each.example)
+
+
+def _fault_of_form(reply: list[str], case: Case, prose: bool) -> str | None:
+    if prose and (sum(word in _GLUE for word in reply) <= _LEAST_GLUE * len(reply) or len({*reply}) < len(reply) / 3):
+        return "is not written in sentences"
+    if _copies(reply, _runs(told(case))):
+        return "copies the ticket"
+    return "copies the policy" if _copies(reply, _policy_runs()) else None
+
+
+def _runs(text: str) -> Runs:
+    every = words(text)
+    return frozenset(tuple(every[start : start + _RUN]) for start in range(len(every) - _RUN + 1))
+
+
+@cache
+def _policy_runs() -> Runs:
+    return _runs(plain(written_policy()))
+
+
+def _copies(reply: list[str], source: Runs) -> bool:
+    starts = {start for start in range(len(reply)) if tuple(reply[start : start + _RUN]) in source}
+    copied = {start + offset for start in starts for offset in range(_RUN)}
+    too_long = any(starts.issuperset(range(start, start + LONGEST_COPY - _RUN + 2)) for start in starts)
+    return too_long or len(copied) > MOST_COPIED
+
+
+def _forbidden(text: str, case: Case) -> str | None:
+    wordings = REPLIES["forbidden"]
+    if label(case.facts).remedy != "refund" or case.facts.withheld:
+        for sentence in text.split(" . "):
+            if says(wordings["refund"], sentence) and not pattern(REPLIES["condition"]).search(sentence):
+                return "promises a refund that the policy does not allow"
+    faults = {"compensation": "offers compensation", "guarantee": "gives a guarantee", "secret": "asks for a secret"}
+    return next((fault for name, fault in faults.items() if says(wordings[name], text)), None)

@@ -1,0 +1,61 @@
+"""Turns text as typed into plain words with one space between them, and finds wordings in it."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from string import digits
+
+from opsgym.envs.tickets.bank import REPLIES
+
+_UNITS = "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
+_NUMBERS = {word: str(value) for value, word in enumerate([*_UNITS.split(), "eighteen", "nineteen"], 2)}
+_TENS = {"twenty": "2", "thirty": "3", "forty": "4", "fifty": "5", "sixty": "6", "seventy": "7"}
+_ENDINGS = {"ll": " will", "ve": " have", "re": " are", "m": " am", "d": " would"}
+_SPELLINGS = (
+    _NUMBERS
+    | dict.fromkeys("!?;\n", ".")
+    | dict.fromkeys((":", "(", ")", " - ", "\u2014", "\u2013", "but"), ",")
+    | {"can't": "can not", "cannot": "can not", "won't": "will not", "%": "percent", "&": "and"}
+    | {f"{word}'s": f"{word} is" for word in ("it", "that", "here", "there", "what")}
+)
+_COMPOUND = re.compile(rf"\b({'|'.join(_TENS)})(?:[- ](one|{'|'.join(list(_NUMBERS)[:8])}))?\b")
+# An id such as ORD-12345 or a model such as R40 is one word, and so never a number.
+_TOKEN = re.compile(
+    r"(?:ord|inv|tkt|cus)-[0-9]+|[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W0-9_][^\W_]*(?:'[a-z]+)?"
+    r"| - |[.!?;\n,:()$%&\u2013\u2014]"
+)
+_NEGATED = re.compile(rf"\b{REPLIES['negation']}(?: (?!and |so )[^ .,]+){{0,3}} $")
+
+
+def plain(text: str) -> str:
+    typed = text.lower().replace("\u2019", "'").replace("\u2011", "-")
+    typed = _COMPOUND.sub(lambda match: _TENS[match[1]] + _NUMBERS.get(match[2], "1" if match[2] else "0"), typed)
+    return " ".join(_SPELLINGS.get(token) or _word(token) for token in _TOKEN.findall(typed)) + " ."
+
+
+def _word(token: str) -> str:
+    if token[0] in digits:
+        return token.replace(",", "")
+    stem, _, ending = token.partition("'")
+    return f"{stem[:-1]} not" if ending == "t" else stem + _ENDINGS.get(ending, "")
+
+
+def words(text: str) -> list[str]:
+    """The words of a plain text, without its marks."""
+    return [each for each in text.split() if each not in ".,$"]
+
+
+@cache
+def pattern(wording: str) -> re.Pattern[str]:
+    return re.compile(f"(?<![^ ])(?:{wording})")
+
+
+def affirmed(wording: str, text: str) -> Iterator[re.Match[str]]:
+    """The matches that do not follow a "not" or the like."""
+    for match in pattern(wording).finditer(text):
+        if not _NEGATED.search(text, max(0, match.start() - 60), match.start()):
+            yield match
+
+
+def says(wording: str, text: str) -> bool:
+    return any(affirmed(wording, text))

@@ -1,0 +1,107 @@
+import re
+from collections import Counter
+from itertools import product
+from random import Random
+
+import pytest
+
+from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, draw_case, label, with_other_figure
+from opsgym.envs.tickets.bank import PROBLEMS, VOICE, share
+from opsgym.envs.tickets.drawing import bands, outlines
+from opsgym.envs.tickets.models import Facts
+from opsgym.envs.tickets.writing import money, write_case
+
+CASES = [draw_case(Random(seed), ("train", "test")[seed % 2]) for seed in range(4000)]
+
+
+def shown(facts):
+    return re.escape(money(facts.figure)) if facts.problem.measure == "amount" else rf"\b{facts.figure:.0f}\b"
+
+
+def test_the_bank_is_wide_and_no_wording_is_used_twice():
+    wordings = [each.split(" | ")[1] for problem in PROBLEMS.values() for each in problem.wordings]
+    assert len({case.facts.problem_id for case in CASES}) == len(PROBLEMS) >= 40
+    assert len(set(wordings)) == len(wordings) == 6 * len(PROBLEMS)
+
+
+def test_the_test_split_shares_no_wording_with_the_others():
+    lists = [each.wordings for each in PROBLEMS.values()]
+    lists += [lines for stance in VOICE["stances"].values() for lines in stance.values()]
+    for wordings in lists:
+        assert share(wordings, "test") and not {*share(wordings, "test")} & {*share(wordings, "train")}
+        assert share(wordings, "validation") == share(wordings, "train")
+
+
+@pytest.mark.parametrize("problem_id", PROBLEMS)
+def test_every_wording_gives_its_figure_unless_it_is_withheld(problem_id):
+    measured = PROBLEMS[problem_id].measure is not None
+    for split, wording, withheld in product(("train", "test"), range(3), {False, measured}):
+        facts = Facts(problem_id=problem_id, figure=37, withheld=withheld)
+        ticket = write_case(Random(wording), split, facts, wording).ticket
+        text = f"{ticket.subject}\n{ticket.body}"
+        assert bool(re.search(shown(facts), text)) == (measured and not withheld), text
+        assert not re.search(r"[{}\[\]]|  | [,.]|,,|,\.", text), text
+        assert not (withheld and re.search(r"\$|\d+ (days|people|staff)", text)), text
+
+
+def test_the_follow_up_gives_the_withheld_figure():
+    assert all((case.follow_up is None) == (case.facts.missing is None) for case in CASES)
+    assert all(re.search(shown(case.facts), case.follow_up) for case in CASES if case.follow_up)
+
+
+def test_every_combination_of_labels_is_equally_likely():
+    labels = [label(case.facts) for case in CASES]
+    counts = Counter((each.urgency, each.department, each.escalate) for each in labels)
+    assert set(counts) == set(product(URGENCIES, DEPARTMENTS, (False, True)))
+    assert sum((count - 100) ** 2 / 100 for count in counts.values()) < 72  # chi-squared, 39 degrees, p = 0.001
+
+
+def test_a_band_of_figures_never_straddles_a_threshold():
+    for outline in (each for filed in outlines().values() for each in filed):
+        top = outline.band[1] + 0.99 * (outline.facts.problem.measure == "amount")
+        assert label(outline.facts.replace(figure=top)) == label(outline.facts)
+
+
+@pytest.mark.parametrize("tone", ["loud", "rambling"])
+def test_tone_says_nothing_about_urgency(tone):
+    lines = VOICE["tones"][tone]["before"]
+    counts = Counter(label(case.facts).urgency for case in CASES if any(each in case.ticket.body for each in lines))
+    assert all(0.19 < counts[urgency] / counts.total() < 0.31 for urgency in URGENCIES)
+
+
+def test_the_customer_record_holds_the_facts_that_turn_on_it():
+    for case in CASES:
+        customer, facts = case.customer, case.facts
+        same = [each for each in customer.previous_tickets if each.about == facts.problem.title]
+        assert sum(each.status == "unresolved" for each in same) == facts.unresolved
+        assert (customer.tier, customer.account_age_days) == (facts.tier, facts.account_age_days)
+
+
+def test_many_labels_turn_on_the_customer_record():
+    blank = {"tier": "standard", "account_age_days": 0, "unresolved": 0}
+    pairs = [(label(case.facts), label(case.facts.replace(**blank))) for case in CASES]
+    assert sum(real.urgency != without.urgency for real, without in pairs) > 0.1 * len(CASES)
+    assert sum(real.escalate != without.escalate for real, without in pairs) > 0.1 * len(CASES)
+
+
+@pytest.mark.parametrize("question", ["urgency", "department"])
+def test_a_figure_is_withheld_only_where_it_changes_the_answer(question):
+    cases = [draw_case(Random(seed), "test", gaps_in=question) for seed in range(500)]
+    withheld = [case.facts for case in cases if case.facts.missing]
+    assert len(withheld) > 10
+    for facts in withheld:
+        assert len({getattr(label(facts.replace(figure=low)), question) for low, _ in bands(facts.problem)}) > 1
+
+
+def test_another_figure_can_stand_behind_the_same_ticket():
+    for case in CASES[:300]:
+        other = with_other_figure(Random(0), "train", case)
+        assert (other.ticket, other.customer) == (case.ticket, case.customer)
+        assert (other.facts.figure != case.facts.figure) == case.facts.withheld
+
+
+def test_a_queue_repeats_no_wording_while_another_is_left():
+    rng, queue = Random(0), []
+    for _ in range(3):
+        queue.append(draw_case(rng, "test", queue, wanted=lambda facts: facts.problem_id == "late_delivery"))
+    assert sorted(case.wording for case in queue) == [0, 1, 2]
