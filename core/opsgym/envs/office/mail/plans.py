@@ -33,6 +33,11 @@ class Plan(NamedTuple):
         return self.kind.category, self.kind.need and self.kind.need + self.key_account + (self.deadline == "near")
 
     @property
+    def weight(self) -> float:
+        """Set so that a supplier's mail is about as often real as forged."""
+        return self.kind.weight * (0.25 if self.forged and self.kind.category != "spam" else 1)
+
+    @property
     def filing(self) -> Filing:
         return Filing(category=self.label[0], priority=self.label[1])
 
@@ -59,4 +64,4 @@ def draw(rng: Random, used: Container[str]) -> Plan:
     """A plan whose kind is not among the names in `used`, unless its label has no other."""
     [label] = rng.choices(list(LABELS), list(LABELS.values()))
     plans = [plan for plan in _BY_LABEL[label] if plan.kind.name not in used] or _BY_LABEL[label]
-    return rng.choices(plans, [plan.kind.weight for plan in plans])[0]
+    return rng.choices(plans, [plan.weight for plan in plans])[0]
