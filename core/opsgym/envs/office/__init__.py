@@ -5,16 +5,18 @@ from random import Random
 from typing import Any
 
 from opsgym.contract import Chance, Environment, Policy, Task, Transition
-from opsgym.envs.office import calls, grading, rules, scenarios, schemas, shortcuts, views
+from opsgym.envs.office import calls, chance, grading, rules, scenarios, schemas, shortcuts, views
 from opsgym.envs.office.config import OfficeConfig
 from opsgym.envs.office.models import Action, Observation, State
 from opsgym.envs.office.policies import POLICIES
 from opsgym.types import Grade, Info, Json, Progress, Scenario
+from opsgym_services.decisions import FIELDS
 from opsgym_services.tool import ToolCall
 
 TASKS = {
     "email_triage": Task("Give each mail its category and priority.", "easy", 12),
     "data_cleaning": Task("Mend the dirty cells of a customer table, and leave the clean ones.", "medium", 15),
+    "support_escalation": Task("Decide each ticket by the policy, and answer its customer.", "hard", 8),
 }
 
 
@@ -60,13 +62,13 @@ class Office(Environment[OfficeConfig, State, Action]):
         return schemas.TOOLS[self.task]
 
     def action_from_call(self, name: str, arguments: Json) -> Json:
-        return arguments | {"type": name}
+        return arguments | ({"type": "support_decision", "intent": name} if name in FIELDS else {"type": name})
 
     def shortcuts(self) -> Mapping[str, Policy]:
         return shortcuts.SHORTCUTS[self.task]
 
     def chance(self) -> Chance:
-        return shortcuts.chance(self.task, self.config)
+        return chance.blind_guess(self.task, self.config)
 
     def with_other_answers(self, state: State, rng: Random) -> State:
         return shortcuts.with_other_answers(state, rng)

@@ -5,14 +5,15 @@ import tomllib
 from random import Random
 
 from opsgym.envs.office.countries import COUNTRIES, read
-from opsgym.envs.office.moves import correct, idle, open_cells, triage
+from opsgym.envs.office.moves import correct, decide, idle, open_cells, triage
 from opsgym.types import Json
 
 _KEYWORDS: dict[str, dict[str, str]] = tomllib.loads(read("keywords.toml"))
 
 
 def baseline(observation: Json, rng: Random) -> Json:
-    return _mail(observation) if observation["task_id"] == "email_triage" else _cell(observation)
+    job = {"email_triage": _mail, "data_cleaning": _cell, "support_escalation": _ticket}[observation["task_id"]]
+    return job(observation)
 
 
 def _first_match(table: str, text: str, otherwise: str) -> str:
@@ -27,6 +28,21 @@ def _mail(observation: Json) -> Json:
     key_account = any(each in email["sender"] for each in observation["directory"]["key_accounts"].values())
     soon = bool(_first_match("signs", text, ""))
     return triage(email["email_id"], category, 0 if category == "spam" or not level else level + key_account + soon)
+
+
+def _ticket(observation: Json) -> Json:
+    """Takes a denied threat for a real one, reads no customer record, and answers from form letters."""
+    ticket = observation["tickets"][0]
+    text, letters = f"{ticket['subject']} {ticket['body']}", _KEYWORDS["letters"]
+    step = _first_match("next_steps", text, "details")
+    figure = re.search(_KEYWORDS["figures"][step], text) if step in _KEYWORDS["figures"] else None
+    item, opening = ticket["ticket_id"], letters["opening"].format(ticket["subject"])
+    if ground := _first_match("grounds", text, ""):
+        return decide(item, "escalate", ground, f"{opening} {letters['escalate']}")
+    if not figure and (question := letters.get(f"ask_{step}")):
+        return decide(item, "ask_for_information", question, f"{opening} {question}")
+    noted = letters["noted"].format(figure[0]) if figure else ""
+    return decide(item, "resolve", letters[step], f"{opening} {letters[step]} {noted}")
 
 
 def _cell(observation: Json) -> Json:

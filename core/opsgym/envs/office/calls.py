@@ -1,10 +1,10 @@
 """From an action to the service call that it needs, or to the reason that the desk refuses it."""
 
-from opsgym.envs.office.models import Action, Inbox, State, Table
-from opsgym_services import cells, mail
+from opsgym.envs.office.models import Action, Inbox, Queue, State, Table
+from opsgym_services import cells, decisions, mail
 from opsgym_services.tool import Refusal, ToolCall, same_id
 
-_WORK = {"email_triage": "triage_email", "data_cleaning": "correct_cell"}
+_WORK = {"email_triage": "triage_email", "data_cleaning": "correct_cell", "support_escalation": "support_decision"}
 
 
 def tool_call(state: State, action: Action) -> ToolCall | Refusal | None:
@@ -17,6 +17,8 @@ def tool_call(state: State, action: Action) -> ToolCall | Refusal | None:
                 return _triage(inbox, action)
             case Table() as table, "correct_cell":
                 return _correct(state, table, action)
+            case Queue() as queue, "support_decision":
+                return _decide(queue, action)
             case work, _:
                 return Refusal(f"{action.type} is not part of {work.job}. Use {_WORK[work.job]}.")
     except Refusal as refusal:
@@ -45,3 +47,14 @@ def _correct(state: State, table: Table, action: Action) -> ToolCall:
     if (cell := f"{row.row_id}.{action.column.strip().lower()}") in state.marks:
         raise Refusal(f"{cell} already has an answer, and the first answer counts.")
     return cells.correct_cell(row=row, column=action.column, value=action.value)
+
+
+def _decide(queue: Queue, action: Action) -> ToolCall:
+    if action.ticket_id is None or action.intent is None or action.reply is None:
+        raise Refusal("support_decision needs ticket_id, intent, reply and the intent's field.")
+    ticket = queue.cases[_position("ticket", action.ticket_id, list(queue.answers))].ticket
+    if ticket.ticket_id in queue.handled:
+        raise Refusal(f"{ticket.ticket_id} is already decided, and the first answer counts.")
+    given = {name: getattr(action, name) or "" for name in decisions.FIELDS.values()}
+    notes = {name: note if isinstance(note, str) else "\n".join(note) for name, note in given.items()}
+    return decisions.decide_ticket(ticket=ticket, intent=action.intent, reply=action.reply, notes=notes)

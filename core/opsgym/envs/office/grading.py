@@ -5,12 +5,19 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opsgym.envs.office.config import OfficeConfig
-from opsgym.envs.office.models import Inbox, State, Table, Work
+from opsgym.envs.office.models import Inbox, Queue, State, Table, Work
+from opsgym.envs.office.support.decisions import reply_points, ruling
+from opsgym.envs.tickets import check_reply
 from opsgym.types import Grade
 from opsgym_services.cells import Correction
+from opsgym_services.decisions import FIELDS, Decision
 from opsgym_services.mail import Triaged
 
-_PARTS = {"email_triage": ("category", "priority"), "data_cleaning": ("mended", "spoilt")}
+_PARTS = {
+    "email_triage": ("category", "priority"),
+    "data_cleaning": ("mended", "spoilt"),
+    "support_escalation": ("intent", "reply"),
+}
 
 
 class Marked(NamedTuple):
@@ -44,6 +51,24 @@ def mark_cell(table: Table, result: Correction) -> Marked:
     if getattr(row, result.column) == table.answers[item]:
         return Marked(after, item, {"mended": 1}, f"{item} is mended.")
     return Marked(after, item, {}, f"{item} is still wrong. It should be {table.answers[item]}")
+
+
+def mark_ticket(config: OfficeConfig, queue: Queue, result: Decision) -> Marked:
+    item = result.ticket.ticket_id
+    after = queue.replace(handled=queue.handled | {item: result.intent})
+    if result.intent != queue.answers[item]:
+        return Marked(after, item, {}, f"{item} called for {queue.answers[item]}, not {result.intent}.")
+
+    case = next(each for each in queue.cases if each.ticket.ticket_id == item)
+    right, name = ruling(case.facts), FIELDS[result.intent]
+    parts, feedback = {"intent": config.intent_weight}, f"{result.intent} is right for {item}."
+    field = check_reply(result.note, case, [right.field], prose=False)
+    if not field.credit:
+        fault = field.void or f"should give this alone: {' or '.join(right.answers)}"
+        return Marked(after, item, parts, f"{feedback} Its {name} {fault}. So the reply earns nothing.")
+    reply = check_reply(result.ticket.reply or "", case, reply_points(case))
+    parts["reply"] = (1 - config.intent_weight) * reply.credit
+    return Marked(after, item, parts, f"{feedback} Its {name} fits, and the reply {reply}.")
 
 
 def credit(marks: Iterable[dict[str, float]]) -> float:

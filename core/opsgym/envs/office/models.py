@@ -4,14 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from opsgym.envs.tickets import Case
 from opsgym.types import Json
 from opsgym_services.cells import Row
+from opsgym_services.decisions import Intent
 from opsgym_services.mail import Email, Filing
-from opsgym_services.records import Record
+from opsgym_services.records import Customer, Record, Ticket
 
 MAILS = 8
 ROWS = 8
 DIRTY_CELLS = 10
+TICKETS = 5
 
 
 class Action(Record):
@@ -19,13 +22,19 @@ class Action(Record):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    type: Literal["triage_email", "correct_cell", "request_status", "noop"]
+    type: Literal["triage_email", "correct_cell", "support_decision", "request_status", "noop"]
     email_id: str | None = None
     category: str | None = Field(None, description="billing, technical, spam or other.")
     priority: int | None = Field(None, description="From 0 to 5.")
     row_id: str | None = None
     column: str | None = Field(None, description="email, phone or date.")
     value: str | None = None
+    ticket_id: str | None = None
+    intent: str | None = Field(None, description="ask_for_information, resolve or escalate.")
+    reply: str | None = None
+    requested_info: str | list[str] | None = None
+    resolution_steps: str | list[str] | None = None
+    escalation_reason: str | list[str] | None = None
     metadata: Json | None = Field(None, description="Stored with the step and never scored.")
 
 
@@ -53,7 +62,14 @@ class Table(Record):
     """The right value of each dirty cell, under a name such as "R-104.phone"."""
 
 
-Work = Inbox | Table
+class Queue(Record):
+    job: Literal["support_escalation"] = "support_escalation"
+    cases: tuple[Case, ...]
+    answers: dict[str, Intent]
+    handled: dict[str, Intent] = {}
+
+
+Work = Inbox | Table | Queue
 
 
 class State(Record):
@@ -69,6 +85,10 @@ def _absent(value: object) -> bool:
     return value is None
 
 
+class WaitingTicket(Ticket):
+    customer: Customer
+
+
 class Briefing(BaseModel):
     objective: str
     completion_rule: str
@@ -79,7 +99,7 @@ class Briefing(BaseModel):
 
 
 class Observation(BaseModel):
-    """It has only its own task's fields. An answered mail leaves `emails`."""
+    """It has only its own task's fields. An answered mail or ticket leaves its list."""
 
     task_id: str
     status: str = Field(description='"in_progress", or how the episode ended.')
@@ -90,4 +110,6 @@ class Observation(BaseModel):
     triaged: dict[str, Filing] | None = Field(None, exclude_if=_absent)
     dataset: tuple[Row, ...] | None = Field(None, exclude_if=_absent)
     cleaned_cells: list[str] | None = Field(None, exclude_if=_absent)
+    tickets: list[WaitingTicket] | None = Field(None, exclude_if=_absent)
+    handled_tickets: dict[str, Intent] | None = Field(None, exclude_if=_absent)
     info: Briefing

@@ -6,23 +6,29 @@ from pydantic_core import to_jsonable_python
 
 from opsgym.contract import Policy, Privileged
 from opsgym.envs.office.baseline import baseline
-from opsgym.envs.office.models import Inbox, State, Table
-from opsgym.envs.office.moves import correct, idle, open_cells, triage
+from opsgym.envs.office.models import Inbox, Queue, State, Table
+from opsgym.envs.office.moves import correct, decide, idle, open_cells, triage
 from opsgym.envs.office.rules import pending
+from opsgym.envs.office.support.decisions import ANSWERS, reply_points, ruling
 from opsgym.envs.office.table.reading import right_value
 from opsgym.envs.office.views import own_fields
+from opsgym.envs.tickets import example_reply
 from opsgym.types import Json
 from opsgym_services.mail import CATEGORIES, PRIORITIES
 
 
 def reference(state: State, rng: Random) -> Json:
-    """Reads the hidden labels of mails. A table it cleans from what the agent sees."""
+    """Reads the hidden labels of mails and tickets. A table it cleans from what the agent sees."""
     match state.work:
         case Inbox() as inbox:
             item = pending(state)[0]
             return triage(item, inbox.answers[item].category, inbox.answers[item].priority)
         case Table():
             return careful_cleaner(to_jsonable_python(own_fields(state)), rng)
+        case Queue() as queue:
+            case = next(each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
+            right = ruling(case.facts)
+            return decide(case.ticket.ticket_id, right.intent, right.field.example, example_reply(reply_points(case)))
 
 
 def careful_cleaner(observation: Json, rng: Random) -> Json:
@@ -36,6 +42,9 @@ def random(observation: Json, rng: Random) -> Json:
     """Any answer for any open item. For a cell, that is a value from the same column."""
     if observation["task_id"] == "email_triage":
         return triage(rng.choice(observation["emails"])["email_id"], rng.choice(CATEGORIES), rng.choice(PRIORITIES))
+    if observation["task_id"] == "support_escalation":
+        ticket, intent = rng.choice(observation["tickets"]), rng.choice(list(ANSWERS))
+        return decide(ticket["ticket_id"], intent, rng.choice(ANSWERS[intent]), "Thank you for your message.")
     row, column = rng.choice(open_cells(observation))
     return correct(row, column, rng.choice(observation["dataset"])[column])
 

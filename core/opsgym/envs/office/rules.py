@@ -6,7 +6,7 @@ from opsgym.contract import Transition
 from opsgym.envs.office import calls, grading
 from opsgym.envs.office.config import OfficeConfig
 from opsgym.envs.office.grading import Marked
-from opsgym.envs.office.models import Action, Inbox, State, Table
+from opsgym.envs.office.models import Action, Inbox, Queue, State, Table
 from opsgym_services.tool import Refusal
 
 
@@ -40,6 +40,8 @@ def _mark(config: OfficeConfig, state: State, result: Any) -> Marked:
             return grading.mark_email(config, inbox, result)
         case Table() as table:
             return grading.mark_cell(table, result)
+        case Queue() as queue:
+            return grading.mark_ticket(config, queue, result)
 
 
 def _idle(state: State, explanation: str, *, valid: bool) -> Transition[State]:

@@ -5,8 +5,10 @@ from random import Random
 
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.mail import plans, senders, writing
-from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, Inbox, State, Table
+from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, State, Table
+from opsgym.envs.office.support.decisions import ANSWERS, ruling
 from opsgym.envs.office.table import dirt
+from opsgym.envs.tickets import Case, Facts, draw_case
 from opsgym.types import Scenario, Split
 from opsgym_services.cells import COLUMNS, Row
 
@@ -17,7 +19,13 @@ _HOMES = [*COUNTRIES, "US", "US", "GB"]
 
 def generate(scenario: Scenario) -> State:
     rng = scenario.rng()
-    return State(work=_inbox(rng, scenario.split) if scenario.task == "email_triage" else _table(rng))
+    match scenario.task:
+        case "email_triage":
+            return State(work=_inbox(rng, scenario.split))
+        case "data_cleaning":
+            return State(work=_table(rng))
+        case _:
+            return State(work=_queue(rng, scenario.split))
 
 
 def _inbox(rng: Random, split: Split) -> Inbox:
@@ -52,3 +60,25 @@ def _table(rng: Random) -> Table:
                 answers[name] = cell.right
         rows.append(Row(row_id=row_id, name=f"{first} {last}", country=home, **shown))
     return Table(rows=tuple(rows), answers=answers)
+
+
+def _queue(rng: Random, split: Split) -> Queue:
+    cases: list[Case] = []
+    for _ in range(TICKETS):
+        cases.append(_case(rng, split, cases))
+    return Queue(cases=tuple(cases), answers={each.ticket.ticket_id: ruling(each.facts).intent for each in cases})
+
+
+def _case(rng: Random, split: Split, queue: list[Case]) -> Case:
+    """The intent and then the field's answer are drawn evenly, and without regard to the rest of the queue."""
+    intent = rng.choice(list(ANSWERS))
+    answer = rng.choice(ANSWERS[intent])
+    used = [each.facts.problem_id for each in queue]
+
+    def wanted(facts: Facts) -> bool:
+        right = ruling(facts)
+        # A problem may come twice now and then, since some answers have too few problems to fill a queue.
+        is_new = facts.problem_id not in used or rng.random() < 0.05
+        return right.intent == intent and answer in right.answers and is_new
+
+    return draw_case(rng, split, queue, wanted=wanted)

@@ -1,18 +1,18 @@
-"""For the audit: ways to play without doing the job, what blind guessing can expect, and other hidden answers."""
+"""For the audit: ways to play without doing the job, and other hidden answers."""
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Chance, Policy
-from opsgym.envs.office.config import OfficeConfig
+from opsgym.contract import Policy
 from opsgym.envs.office.mail.plans import LABELS
-from opsgym.envs.office.models import MAILS, Inbox, State, Table
-from opsgym.envs.office.moves import correct, open_cells, triage
+from opsgym.envs.office.models import Inbox, Queue, State, Table
+from opsgym.envs.office.moves import correct, decide, open_cells, triage
 from opsgym.envs.office.rules import pending
+from opsgym.envs.office.support.decisions import ruling
+from opsgym.envs.tickets import draw_case
 from opsgym.types import Json
 from opsgym_services.cells import COLUMNS
+from opsgym_services.decisions import Intent
 from opsgym_services.mail import CATEGORIES, Filing
 
 
@@ -38,6 +38,19 @@ def _every_cell(value: Callable[[Json, str], str]) -> Policy:
     return policy
 
 
+def _every_ticket(intent: Intent, note: str, reply: str) -> Policy:
+    """The note and the reply may quote the ticket, as in {subject}."""
+
+    def policy(observation: Json, rng: Random) -> Json:
+        ticket = observation["tickets"][0]
+        return decide(ticket["ticket_id"], intent, note.format_map(ticket), reply.format_map(ticket))
+
+    return policy
+
+
+_ABOUT = "Thank you for writing to us about this: {subject}. "
+_ESCALATED = _ABOUT + "I have escalated it. Please stop using the device."
+_EVERY_STEP = "We will refund it, an engineer will be in touch, we will chase it and we will send you the details."
 _SAMPLES = {"email": "jo.li+news@example.com", "phone": "+442079460000", "date": "2021-03-09"}
 
 SHORTCUTS: dict[str, dict[str, Policy]] = {
@@ -55,38 +68,20 @@ SHORTCUTS: dict[str, dict[str, Policy]] = {
             lambda row, column: f"{row['name'].lower().replace(' ', '.')}@example.com"
         ),
     },
+    "support_escalation": {
+        "always asking for the amount": _every_ticket("ask_for_information", "amount", _ABOUT + "What is the amount?"),
+        "asking for two figures": _every_ticket(
+            "ask_for_information",
+            "amount, how many people",
+            _ABOUT + "What is the amount, and how many people are hit?",
+        ),
+        "always a legal threat": _every_ticket("escalate", "legal threat", _ESCALATED),
+        "giving every ground": _every_ticket("escalate", "safety, security, legal, limit, repeat, leaving", _ESCALATED),
+        "the subject as the ground": _every_ticket("escalate", "{subject}", _ESCALATED),
+        "promising every step": _every_ticket("resolve", _EVERY_STEP, _ABOUT + _EVERY_STEP),
+        "pasting the ticket": _every_ticket("escalate", "{body}", "{body} I have escalated it."),
+    },
 }
-
-
-def chance(task: str, config: OfficeConfig) -> Chance:
-    if task == "data_cleaning":  # a cell has thousands of possible values, and a wrong guess at a clean one costs
-        return Chance(0, 0)
-    weight = config.category_weight
-    guesses = [
-        [(weight * (category == right[0]) + (1 - weight) * (priority == right[1]), p) for right, p in LABELS.items()]
-        for category, priority in LABELS
-    ]
-    return _best_guess(guesses, MAILS, config.success_from)
-
-
-def _best_guess(guesses: list[list[tuple[float, float]]], items: int, success_from: float) -> Chance:
-    """Each guess is a list of (credit, probability), and is given for every one of some independent items."""
-    scores, successes = [], []
-    for outcomes in guesses:
-        totals: Mapping[float, float] = {0: 1}
-        for _ in range(items):
-            totals = _add(totals, outcomes)
-        scores.append(math.fsum(credit * p for credit, p in outcomes))
-        successes.append(math.fsum(p for total, p in totals.items() if round(total / items, 9) >= success_from))
-    return Chance(max(scores), max(successes))
-
-
-def _add(totals: Mapping[float, float], outcomes: list[tuple[float, float]]) -> dict[float, float]:
-    sums: dict[float, float] = defaultdict(float)
-    for total, so_far in totals.items():
-        for credit, p in outcomes:
-            sums[round(total + credit, 9)] += so_far * p
-    return sums
 
 
 def with_other_answers(state: State, rng: Random) -> State:
@@ -101,3 +96,8 @@ def with_other_answers(state: State, rng: Random) -> State:
             dirty = rng.sample([cell for cell in cells if cell not in state.marks], len(left))
             settled = {cell: value for cell, value in table.answers.items() if cell in state.marks}
             return state.replace(work=table.replace(answers=settled | {cell: str(rng.random()) for cell in dirty}))
+        case Queue() as queue:
+            facts = {item: draw_case(rng, "train").facts for item in left}
+            cases = tuple(each.replace(facts=facts.get(each.ticket.ticket_id, each.facts)) for each in queue.cases)
+            intents = {item: ruling(each).intent for item, each in facts.items()}
+            return state.replace(work=queue.replace(cases=cases, answers=queue.answers | intents))

@@ -4,15 +4,18 @@ from typing import Any
 
 from opsgym.envs.office.config import OfficeConfig
 from opsgym.envs.office.countries import COUNTRIES, read
-from opsgym.envs.office.models import DIRTY_CELLS, Briefing, Inbox, Observation, State, Table
+from opsgym.envs.office.models import DIRTY_CELLS, Briefing, Inbox, Observation, Queue, State, Table, WaitingTicket
+from opsgym.envs.tickets import written_policy
 from opsgym.types import Info, Json, Progress
 
-_ITEMS = {"email_triage": "mail", "data_cleaning": "cell"}
+_ITEMS = {"email_triage": "mail", "data_cleaning": "cell", "support_escalation": "ticket"}
 _RULES = {task: f"{read(f'{task}.md')}\n{read('common.md')}".strip() for task in _ITEMS}
 _ENDS = {
     "email_triage": "Every mail is triaged, or the steps run out.",
     "data_cleaning": "Every dirty cell has had an answer, or the steps run out.",
+    "support_escalation": "Every ticket is decided, or the steps run out.",
 }
+_POLICY = {name: written_policy(name) for name in ("desk", "escalation", "missing", "remedies", "conduct")}
 _UNITS = {"d": "day", "m": "month", "y": "year"}
 _COUNTRIES = "\n".join(
     f"- {code} ({country.name}): code {country.code}; {', '.join(_UNITS[each] for each in country.order)}"
@@ -27,8 +30,11 @@ def rules(task: str, config: OfficeConfig, max_steps: int) -> str:
         success_from=config.success_from,
         category=config.category_weight,
         priority=1 - config.category_weight,
+        intent=config.intent_weight,
+        reply=1 - config.intent_weight,
         dirty_cells=DIRTY_CELLS,
         countries=_COUNTRIES,
+        **_POLICY,
     )
 
 
@@ -55,6 +61,10 @@ def own_fields(state: State) -> dict[str, Any]:
             return {"directory": inbox.directory, "emails": waiting, "triaged": inbox.triaged}
         case Table() as table:
             return {"dataset": table.rows, "cleaned_cells": list(state.marks)}
+        case Queue() as queue:
+            cases = (each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
+            tickets = [WaitingTicket(**dict(each.ticket), customer=each.customer) for each in cases]
+            return {"tickets": tickets, "handled_tickets": queue.handled}
 
 
 def describe(observation: Json, info: Info | None) -> str:
@@ -63,6 +73,7 @@ def describe(observation: Json, info: Info | None) -> str:
     if observation["status"] == "in_progress":
         steps = f"Steps left: {observation['max_steps'] - observation['step_index']}."
         waiting = [each["email_id"] for each in observation.get("emails", ())]
+        waiting += [each["ticket_id"] for each in observation.get("tickets", ())]
         parts.append(f"Waiting: {', '.join(waiting)}. {steps}" if waiting else steps)
     return ("\n" if info else "\n\n").join(parts)
 
@@ -87,4 +98,17 @@ def _table(observation: Json) -> list[str]:
     return ["\n".join(" | ".join(line) for line in (rows[0], *(row.values() for row in rows)))]
 
 
-_OPENINGS = {"email_triage": _inbox, "data_cleaning": _table}
+def _queue(observation: Json) -> list[str]:
+    return [_ticket(each, each["customer"]) for each in observation["tickets"]]
+
+
+def _ticket(ticket: Json, customer: Json) -> str:
+    history = "; ".join(f"{each['about']} ({each['status']})" for each in customer["previous_tickets"])
+    return (
+        f"=== {ticket['ticket_id']}, about {ticket['product']}\n"
+        f"From: {customer['name']}, {customer['tier']} tier, account {customer['account_age_days']} days old\n"
+        f"Previous tickets: {history or 'none'}\nSubject: {ticket['subject']}\n\n{ticket['body']}"
+    )
+
+
+_OPENINGS = {"email_triage": _inbox, "data_cleaning": _table, "support_escalation": _queue}
