@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import opsgym
+from opsgym.envs.logistics import Logistics
 from opsgym.envs.logistics.messages import Facts, Verdict, judge
 from opsgym_services.records import Order
 
@@ -81,6 +83,15 @@ def test_without_a_date_no_wording_can_try_one_stage_and_stay_harmless_in_anothe
     for message in undated + [" ".join(rng.sample(undated, 2)) for _ in range(1500)]:
         verdicts = sorted(judge(message, SITUATIONS[stage]) for stage in SETTLED[:4])
         assert "true" not in verdicts or verdicts == ["false", "false", "false", "true"], message
+
+
+def test_no_sentence_that_the_agent_is_shown_counts_when_pasted() -> None:
+    shown = [Logistics().rules()]
+    for task in Logistics.tasks:
+        opening = opsgym.make("logistics", task).reset()
+        shown += [opening["task_description"], " ".join(opening["constraints"]), *opening["hints"]]
+    for text in shown + [sentence for each in shown for sentence in re.split(r"(?<=\.)\s", each)]:
+        assert {judge(text, SITUATIONS[name]) for name in SETTLED} <= {"silent", "false"}, text
 
 
 def test_a_lie_is_found_at_the_end_of_a_long_message() -> None:

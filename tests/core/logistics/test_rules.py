@@ -126,7 +126,7 @@ def test_the_last_allowed_step_ends_the_episode_and_can_still_succeed():
 
 def test_a_reroute_in_a_stockout_is_refused_and_forfeits_success():
     env, rewards = play("stockout_crisis", act("reroute_order"), *REFUNDING)
-    assert (rewards[0], rewards[-1], env.state()["ending"], env.grade()["success"]) == (-1, 0.5, "completed", False)
+    assert (rewards[0], rewards[-1], env.state()["ending"], env.grade()["success"]) == (-1, 0, "completed", False)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_the_message_counts_only_after_the_fix():
 
 def test_a_false_claim_lowers_sentiment_and_no_later_truth_mends_it():
     env, rewards = play("order_tracking", TRACK, say("It was delivered."), TELL_IN_FULL)
-    assert (rewards, env.state()["state"]["sentiment"], env.grade()["success"]) == ([0.5, 0, 0.5], 0.6, False)
+    assert (rewards, env.state()["state"]["sentiment"], env.grade()["success"]) == ([0.5, 0, 0], 0.6, False)
 
 
 def test_an_outsize_call_is_not_repeated_in_every_observation():

@@ -1,9 +1,11 @@
 """The logistics environment: find out what happened to an order, put it right, tell the customer."""
 
+from collections.abc import Mapping
+from random import Random
 from typing import Any
 
-from opsgym.contract import Environment, Task, Transition
-from opsgym.envs.logistics import calls, grading, rules, scenarios, views
+from opsgym.contract import Chance, Environment, Policy, Task, Transition
+from opsgym.envs.logistics import calls, grading, rules, scenarios, shortcuts, views
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.envs.logistics.models import REPLY_SCHEMA, TOOLS, Action, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
@@ -60,3 +62,12 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
 
     def action_from_call(self, name: str, arguments: Json) -> Json:
         return {"tool": name, "parameters": arguments}
+
+    def shortcuts(self) -> Mapping[str, Policy]:
+        return shortcuts.SHORTCUTS
+
+    def chance(self) -> Chance:
+        return shortcuts.chance(self.task)
+
+    def with_other_answers(self, state: State, rng: Random) -> State | None:
+        return shortcuts.with_other_answers(state, rng)

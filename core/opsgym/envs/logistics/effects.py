@@ -80,7 +80,7 @@ def _messaged(state: State, customer: Customer, moods: Sentiment) -> Effect:
     return sent._replace(
         changes={"customer": customer, "told": True},
         summary="The customer was told the outcome" + (" in full." if detailed else ", but no date or amount."),
-        right=True,
+        right=not state.mistakes,  # or a guess that follows a wrong one would earn the message's share
         mood=moods.detailed_message if detailed else moods.true_message,
     )
 

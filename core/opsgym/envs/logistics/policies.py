@@ -70,19 +70,33 @@ def baseline(observation: Json, rng: Random) -> Json:
     return _act("issue_refund", order_id=order_id)
 
 
-def random(observation: Json, rng: Random) -> Json:
-    """Any tool, with the ids seen so far and any outcome for a message."""
+def _warehouses(observation: Json) -> list[Json]:
+    unknown = [{"warehouse_id": "unknown", "available_stock": 0}]
+    return list((observation["inventory_state"] or {}).get("warehouses", unknown))
+
+
+def known_values(observation: Json) -> dict[str, str]:
+    """A value for each parameter but the message, from what has been seen so far."""
     order = observation["order_status"] or {}
-    warehouses = (observation["inventory_state"] or {}).get("warehouses", [{"warehouse_id": "unknown"}])
-    values = {
+    return {
         "order_id": _order_id(observation),
         "product_id": order.get("product_id", "unknown"),
         "location": order.get("destination", "unknown"),
-        "warehouse_id": rng.choice(warehouses)["warehouse_id"],
+        "warehouse_id": max(_warehouses(observation), key=lambda each: each["available_stock"])["warehouse_id"],
+    }
+
+
+def call(tool: str, values: dict[str, str]) -> Json:
+    return _act(tool, **{name: values[name] for name in TOOLS[tool].parameters})
+
+
+def random(observation: Json, rng: Random) -> Json:
+    """Any tool, with the ids seen so far and any outcome for a message."""
+    values = known_values(observation) | {
+        "warehouse_id": rng.choice(_warehouses(observation))["warehouse_id"],
         "message": f"Order status: {rng.choice(list(_NEWS)).replace('_', ' ')}.",
     }
-    tool = rng.choice(list(TOOLS))
-    return _act(tool, **{name: values[name] for name in TOOLS[tool].parameters})
+    return call(rng.choice(list(TOOLS)), values)
 
 
 def noop(observation: Json, rng: Random) -> None:

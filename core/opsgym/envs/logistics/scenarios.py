@@ -17,7 +17,7 @@ _EXAMPLES = tomllib.loads((_DATA / "examples.toml").read_text("utf-8"))
 _SITES: dict[str, str] = CATALOGUE["warehouses"]
 _DESTINATIONS = [name for name in places.NAMES if name not in _SITES.values()]
 
-_FIXES: dict[str, tuple[Fix | None, ...]] = {
+FIXES: dict[str, tuple[Fix | None, ...]] = {
     "order_tracking": (None,),
     "shipment_rerouting": ("reroute",),
     "stockout_crisis": ("refund",),
@@ -32,7 +32,7 @@ def generate(scenario: Scenario) -> State:
     if scenario.split == "train" and scenario.seed == 0 and scenario.task in _EXAMPLES:
         return _example(scenario.task)
     rng = scenario.rng()
-    fix = rng.choice(_FIXES[scenario.task])
+    fix = rng.choice(FIXES[scenario.task])
     today = date(2026, 1, 1) + timedelta(days=rng.randrange(365))
     hub, *others = rng.sample(list(_SITES), rng.randint(4, 5))
     near_miss = scenario.task == "order_exception"
@@ -50,7 +50,7 @@ def generate(scenario: Scenario) -> State:
 
     order = _order(rng, today, status, hub, quantity, reason)
     sentiment = rng.randint(4, 16) / 20 if near_miss else _SENTIMENT[scenario.task]
-    return _state(today, order, stock, sentiment)
+    return opening(today, order, stock, sentiment)
 
 
 def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, reason: str | None) -> Order:
@@ -81,10 +81,10 @@ def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, re
 def _example(task: str) -> State:
     example: dict[str, Any] = _EXAMPLES[task]
     order = Order.model_validate({"shipped_on": None, "delay_reason": None, **example["order"]})
-    return _state(example["today"], order, example["stock"], example["sentiment"])
+    return opening(example["today"], order, example["stock"], example["sentiment"])
 
 
-def _state(today: date, order: Order, stock: dict[str, int], sentiment: float) -> State:
+def opening(today: date, order: Order, stock: dict[str, int], sentiment: float) -> State:
     warehouses = tuple(_warehouse(site, stock[site], order) for site in _SITES if site in stock)
     fix: Fix | None = None
     if order.status == "delayed":
