@@ -1,0 +1,51 @@
+"""The grade: how far a reward has come from naive play towards the planner's."""
+
+from functools import lru_cache
+
+from opsgym.envs.supply import heuristics, planner, rules, views
+from opsgym.envs.supply.accounts import total
+from opsgym.envs.supply.config import Role, SupplyConfig
+from opsgym.envs.supply.models import State, World
+from opsgym.types import Grade
+
+NAIVE_SCORE = 0.05
+LEAST_SPAN = 20
+
+
+def grade(state: State) -> Grade:
+    while not state.over:
+        state = rules.play(state, rules.IDLE)
+    roles: tuple[Role, ...] = ("center", "warehouse") if state.role == "joint" else (state.role,)
+    progress = {role: _progress(state, role) for role in ("joint", *roles)}
+    return Grade(
+        score=score(progress[state.role]),
+        success=progress[state.role] >= state.config.success_from,
+        breakdown={
+            "global_score": score(progress["joint"]),
+            **{f"{role}_score": score(progress[role]) for role in roles},
+            "welfare": total("joint", state.totals),
+            **{f"{role}_reward": total(role, state.totals) for role in roles},
+            "unparsed_turns": state.unparsed_turns,
+            "invalid_entries": state.invalid_entries,
+        },
+    )
+
+
+def score(progress: float) -> float:
+    if progress > 1:
+        return 0.95 + 0.0499 * min(progress - 1, 1)
+    return max(NAIVE_SCORE + 0.9 * progress, 0.0001)
+
+
+@lru_cache(maxsize=1024)
+def anchors(world: World, config: SupplyConfig, role: Role) -> tuple[float, float]:
+    """The role's reward under naive play and under the planner's."""
+    start = rules.start(world, config, role)
+    naive, _ = planner.rollout(start, lambda state: heuristics.decide_all(views.observe(state), "accept"))
+    return naive, planner.plan(world, config, role).reward
+
+
+def _progress(state: State, role: Role) -> float:
+    naive, planned = anchors(state.world, state.config, role)
+    # Scenarios are built to have a wider span, but a config can take the difference away.
+    return (total(role, state.totals) - naive) / max(planned - naive, LEAST_SPAN)

@@ -1,0 +1,33 @@
+"""The reference. It plays a few strategies that know the future through the real rules, and keeps the best."""
+
+import json
+from functools import lru_cache
+from typing import NamedTuple
+
+from opsgym.envs.supply import rules
+from opsgym.envs.supply.accounts import total
+from opsgym.envs.supply.config import Role, SupplyConfig
+from opsgym.envs.supply.models import JointMove, State, World
+from opsgym.envs.supply.planner.strategies import Strategy, candidates
+from opsgym.types import Json
+
+
+class Plan(NamedTuple):
+    reward: float
+    moves: tuple[str, ...]  # as JSON, which is small to cache and which no caller can change
+
+
+def rollout(state: State, strategy: Strategy) -> tuple[float, list[Json]]:
+    """The role's reward when the strategy has played to the end, and its actions."""
+    actions = []
+    while not state.over:
+        actions.append(strategy(state))
+        state = rules.play(state, JointMove.model_validate(actions[-1]))
+    return total(state.role, state.totals), actions
+
+
+@lru_cache(maxsize=256)
+def plan(world: World, config: SupplyConfig, role: Role) -> Plan:
+    start = rules.start(world, config, role)
+    reward, actions = max((rollout(start, each) for each in candidates(start)), key=lambda played: played[0])
+    return Plan(reward, tuple(map(json.dumps, actions)))

@@ -1,0 +1,128 @@
+"""Each party's private view. Policies and texts are built from these alone, so nothing else can leak."""
+
+from opsgym.envs.supply.models import State
+from opsgym.envs.supply.observations import (
+    CenterView,
+    ForecastView,
+    InboundView,
+    MilkView,
+    OrderView,
+    ProposalView,
+    SignalView,
+    SiteView,
+    View,
+    WarehouseView,
+)
+from opsgym.envs.supply.scenarios import DEMAND_PERCENT, MEAN_ORDER
+from opsgym.types import Json
+from opsgym_services.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
+
+FORECAST_ROUNDS = 4
+
+
+def observe(state: State) -> Json:
+    """The views that the role may see."""
+    center: Json = {} if state.role == "warehouse" else {"center": center_view(state)}
+    return center | ({} if state.role == "center" else {"warehouses": warehouse_views(state)})
+
+
+def center_view(state: State) -> CenterView:
+    network, stock = state.network, state.network.stock()
+    inbound = [lot for lot in network.lots if lot.ready > network.round]
+    return {
+        **_view(state, CENTER, stock[CENTER], _usual_demand(state)),
+        "limits": network.limits._asdict(),
+        "inbound": [InboundView(sku=lot.sku, units=lot.units, arrives=lot.ready) for lot in inbound],
+        "warehouses": {
+            name: SiteView(stock=stock[name], open_orders=sum(order.warehouse == name for order in network.orders))
+            for name, _ in network.warehouses
+        },
+    }
+
+
+def warehouse_views(state: State) -> dict[str, WarehouseView]:
+    network, stock, usual = state.network, state.network.stock(), _usual_demand(state)
+    views: dict[str, WarehouseView] = {
+        name: {**_view(state, name, stock[name], usual), "drivers": drivers, "consigned": {}, "orders": []}
+        for name, drivers in network.warehouses
+    }
+    for lot in network.lots:
+        if lot.owed:
+            consigned = views[lot.site]["consigned"]
+            consigned[lot.sku] = consigned.get(lot.sku, 0) + lot.units
+    for order_id, name, sku, units, _, due, accepted in network.orders:
+        views[name]["orders"].append(OrderView(order_id=order_id, sku=sku, units=units, due=due, accepted=accepted))
+    return views
+
+
+def _view(state: State, name: str, stock: dict[str, int], usual_demand: dict[str, float]) -> View:
+    network = state.network
+    return View(
+        name=name,
+        round=network.round,
+        rounds=state.world.rounds,
+        usual_demand=usual_demand,
+        forecast=_forecast(state),
+        stock=stock,
+        milk=_milk(state, name),
+        signals=[
+            SignalView(
+                signal_id=each.id,
+                warehouse=each.warehouse,
+                kind=each.kind,
+                sku=each.sku,
+                units=each.units,
+                price=each.price,
+            )
+            for each in network.signals
+            if name in (CENTER, each.warehouse)
+        ],
+        proposals=[
+            ProposalView(
+                proposal_id=each.id,
+                seller=each.seller,
+                buyer=each.buyer,
+                sku=each.sku,
+                units=each.units,
+                price=each.price,
+            )
+            for each in network.proposals
+            if name in (CENTER, each.seller, each.buyer)
+        ],
+        last_reward=state.last_terms.get(name, {}),
+        total_reward=state.totals.get(name, 0.0),
+        skipped=list(state.last_notes.get(name, ())),
+    )
+
+
+def _usual_demand(state: State) -> dict[str, float]:
+    """Units for one warehouse in one round, on average. It follows from the task's size alone."""
+    world = state.world
+    units = len(world.orders) * MEAN_ORDER / world.rounds / len(world.opening.warehouses)
+    return {sku: round(units * percent) / 100 for sku, percent in DEMAND_PERCENT.items()}
+
+
+def _forecast(state: State) -> ForecastView | None:
+    forecast = state.world.forecast
+    if not forecast.first - FORECAST_ROUNDS <= state.network.round <= forecast.last:
+        return None
+    return ForecastView(
+        pattern=forecast.pattern,
+        first=forecast.first,
+        last=forecast.last,
+        factor=forecast.factor,
+        skus=list(forecast.skus),
+        warehouses=list(forecast.warehouses),
+        longest_notice=forecast.longest_notice,
+    )
+
+
+def _milk(state: State, name: str) -> list[MilkView]:
+    """By the last round in which it is sure to be there. All that is already spoiling counts as one lot."""
+    now = state.network.round
+    units: dict[int, int] = {}
+    for lot in state.network.lots:
+        if lot.site == name and lot.ready <= now and CATALOGUE[lot.sku].spoils:
+            through = max(lot.born + FRESH_ROUNDS, now)
+            units[through] = units.get(through, 0) + lot.units
+    return [MilkView(units=units[through], fresh_through=through) for through in sorted(units)]

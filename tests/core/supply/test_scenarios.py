@@ -1,0 +1,101 @@
+import hashlib
+import json
+from collections import Counter
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from pytest import approx
+
+from opsgym.envs.supply import Supply, grading, scenarios
+from opsgym.types import Scenario
+from tests.core.supply.worlds import ROLES, finish, start, steps
+
+
+def worlds(task, count=100):
+    return [scenarios.generate(Scenario("supply", task, "test", seed)) for seed in range(count)]
+
+
+@pytest.mark.parametrize("task", Supply.tasks)
+def test_every_world_has_its_size_and_more_demand_than_its_warehouses_hold(task):
+    size = scenarios.SIZES[task]
+    for world in worlds(task):
+        held = sum(lot.units for lot in world.opening.lots if lot.site != "center")
+        assert sum(order.units for order in world.orders) >= held + scenarios.LEAST_SHORTAGE
+        assert len({order.id for order in world.orders}) == size.orders
+        assert all(
+            1 <= each.units <= 4 and each.placed <= each.due <= min(each.placed + 5, size.rounds)
+            for each in world.orders
+        )
+
+
+def test_a_forecast_tells_the_truth_about_every_pattern():
+    inside, outside = Counter(), Counter()
+    for world in worlds("hard", 300):
+        news = world.forecast
+        for order in (each for each in world.orders if each.sku in news.skus and each.warehouse in news.warehouses):
+            if news.first <= order.placed <= news.last:
+                assert order.due - order.placed <= news.longest_notice
+                inside[news.pattern] += 1 / 11
+            else:
+                outside[news.pattern] += 1 / 23
+    factors = {name: pattern.factor for name, pattern in scenarios.PATTERNS.items()}
+    assert {name: inside[name] / outside[name] for name in inside} == approx(factors, rel=0.12)
+
+
+@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize("task", Supply.tasks)
+def test_the_policies_rank_as_their_names_say(task, role):
+    for seed in range(2):
+        grades = {
+            name: finish(start(task, seed, role), name).progress.grade
+            for name in ("reference", "baseline", "naive", "noop")
+        }
+        scores = {name: grade["score"] for name, grade in grades.items()}
+        assert 0.95 == scores["reference"] >= scores["baseline"] > scores["naive"] == 0.05 >= scores["noop"]
+        assert grades["reference"]["success"] and not grades["naive"]["success"]
+        assert {grade["breakdown"]["invalid_entries"] for grade in grades.values()} == {0}
+
+
+@pytest.mark.parametrize("task", Supply.tasks)
+def test_the_center_matters(task):
+    def sell_off(observation, rng):
+        sales = [{"sku": sku, "units": units} for sku, units in observation["center"]["stock"].items() if units]
+        return Supply.policies["idle_center"](observation, rng) | {"central_action": {"central_liquidations": sales}}
+
+    def mean(policy):
+        return fmean(finish(start(task, seed), policy).progress.grade["score"] for seed in range(4))
+
+    assert max(mean("idle_center"), mean(sell_off)) <= mean("baseline") - 0.15
+
+
+@pytest.mark.parametrize(
+    ("progress", "score"), [(-9, 0.0001), (0, 0.05), (0.5, 0.5), (1, 0.95), (1.5, 0.97495), (2, 0.9999), (9, 0.9999)]
+)
+def test_the_score_follows_its_formula(progress, score):
+    assert grading.score(progress) == approx(score)
+
+
+def test_a_config_that_leaves_nothing_to_gain_gives_no_free_success():
+    costs = {"rejected": 0, "missed": 0, "ignored": 0, "delivery": 1000, "shipment": 1000, "salvage": 0}
+    config = {
+        "costs": costs | {"depot_holding": 0, "leftover": 0, "spoilage": 0},
+        "shares": {"service": 0, "broker_fee": 0},
+    }
+    grade = finish(start("v2_train_easy", 0, "center", **config), "noop").progress.grade
+    assert (grade["score"], grade["success"]) == (0.05, False)
+
+
+def digest(task, role):
+    played = [
+        (episode.observe(), info, episode.progress.grade)
+        for policy in ("reference", "baseline", "random")
+        for episode, info in steps(start(task, 0, role), policy)
+    ]
+    return hashlib.sha256(json.dumps(played).encode()).hexdigest()[:16]
+
+
+def test_the_rules_have_not_changed_without_the_version():
+    """If this fails, raise `Supply.version` and add the new digests to golden.json under it."""
+    digests = {task: [digest(task, role) for role in ROLES] for task in Supply.tasks}
+    assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Supply.version))
