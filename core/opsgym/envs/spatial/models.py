@@ -1,0 +1,60 @@
+"""The spatial action, hidden state and observation."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from opsgym.types import Json
+from opsgym_services.floor import Item
+from opsgym_services.records import Record
+
+Floor = tuple[Item, ...]
+Kind = Literal["west_of", "north_of", "same_zone", "zone", "nearest", "zone_and_nearest", "move"]
+
+REPLY_SCHEMA: Json = {
+    "type": "object",
+    "properties": {"answer": {"type": "string"}},
+    "required": ["answer"],
+    "additionalProperties": False,
+    "examples": [{"answer": "..."}],
+}
+
+
+class Action(Record):
+    answer: str = Field(description="Any text. One that gives no single answer earns nothing.")
+
+
+class Question(Record):
+    kind: Kind
+    about: tuple[str, ...]
+    """Item ids, in the order that the question names them."""
+    expected: tuple[str, ...] = ()
+    """An answer for each part. A move has none, since making it shows what stood there."""
+    east: int = 0
+    south: int = 0
+
+
+class State(Record):
+    plans: tuple[Floor, ...]
+    """The floor as described: one for each question, or just one that the moves start from."""
+    questions: tuple[Question, ...]
+    moved: Floor | None = None
+    marks: tuple[tuple[bool, ...], ...] = ()
+    feedback: str | None = None
+
+    @property
+    def question(self) -> Question | None:
+        return self.questions[len(self.marks)] if len(self.marks) < len(self.questions) else None
+
+    @property
+    def plan(self) -> Floor:
+        return self.plans[min(len(self.marks), len(self.plans) - 1)]
+
+
+class Observation(BaseModel):
+    scene_description: str
+    question: str | None
+    task_id: str
+    step_num: int
+    hints: list[str]
+    feedback: str | None

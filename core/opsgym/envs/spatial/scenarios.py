@@ -1,0 +1,106 @@
+"""Generated floors and questions. Each answer is drawn first and its floor built around it, so answers are balanced."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from random import Random
+
+from opsgym.envs.spatial.config import SpatialConfig
+from opsgym.envs.spatial.geometry import CELLS, RELATIONS, ZONES, nearest, zone
+from opsgym.envs.spatial.models import Floor, Kind, Question, State
+from opsgym.envs.spatial.texts import NAMES
+from opsgym_services.floor import AISLES, ROWS, Cell, Item
+
+KINDS: dict[str, tuple[Kind, ...]] = {
+    "object_location": ("west_of", "north_of", "same_zone", "zone", "nearest"),
+    "multi_constraint_query": ("zone_and_nearest",),
+    "movement_prediction": ("move",),
+}
+_IDS = [f"ITM-{number}" for number in range(100, 1000)]
+_ZONE_CELLS = [[cell for cell in CELLS if zone(cell) == name] for name in ZONES]
+
+
+def generate(config: SpatialConfig, task: str, questions: int, rng: Random) -> State:
+    if KINDS[task] == ("move",):
+        items = _items(rng, rng.sample(CELLS, rng.randint(config.min_items, config.max_items)))
+        return State(plans=(_listed(items),), questions=_moves(rng, items, questions))
+    plans, asked = zip(*[_puzzle(config, rng.choice(KINDS[task]), rng) for _ in range(questions)], strict=True)
+    return State(plans=plans, questions=asked)
+
+
+def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[Floor, Question]:
+    """The question is about the first item, or the first two. Every floor tried is built round the same answer."""
+    size = rng.randint(config.min_items, config.max_items)
+    fixed: list[Cell] = []
+    expected: list[str] = []
+    if kind in RELATIONS:
+        holds = rng.random() < 0.5
+        fixed, expected = _pair(rng, kind, holds), ["yes" if holds else "no"]
+    elif kind != "nearest":
+        fixed = [rng.choice(rng.choice(_ZONE_CELLS))]
+        expected = [zone(fixed[0])]
+
+    cells = _filled(rng, fixed, size)
+    if kind in ("nearest", "zone_and_nearest"):
+        subject = len(fixed)
+        while (closest := nearest(cells[subject], cells[:subject] + cells[subject + 1 :])) is None:
+            cells = _filled(rng, fixed, size)
+        items = _items(rng, cells)
+        expected.append(items[closest + (closest >= subject)].item_id)
+    else:
+        items = _items(rng, cells)
+    about = [each.item_id for each in items[: 1 if kind in ("zone", "nearest") else 2]]
+    return _listed(items), Question(kind=kind, about=tuple(about), expected=tuple(expected))
+
+
+def _pair(rng: Random, relation: str, holds: bool) -> list[Cell]:
+    while True:
+        one, other = rng.choice(CELLS), rng.choice(CELLS)
+        if one != other and RELATIONS[relation](one, other) == holds:
+            return [one, other]
+
+
+def _filled(rng: Random, fixed: list[Cell], size: int) -> list[Cell]:
+    return (fixed + [cell for cell in rng.sample(CELLS, size) if cell not in fixed])[:size]
+
+
+def _items(rng: Random, cells: list[Cell]) -> list[Item]:
+    drawn = zip(rng.sample(_IDS, len(cells)), rng.sample(NAMES, len(cells)), cells, strict=True)
+    return [Item(item_id=item_id, name=name, cell=cell) for item_id, name, cell in drawn]
+
+
+def _listed(items: Sequence[Item]) -> Floor:
+    """By id, so that an item's place in the scene says nothing of its part in the question."""
+    return tuple(sorted(items, key=attrgetter("item_id")))
+
+
+def _moves(rng: Random, items: list[Item], count: int) -> tuple[Question, ...]:
+    """Each move starts or ends at a cell that an earlier one changed, so the opening plan alone misleads."""
+    opening = {each.cell: each.item_id for each in items}
+    now = dict(opening)
+    moves = []
+    for _ in range(count):
+        conflict = rng.random() < 0.5
+        displaced = [cell for cell, item_id in now.items() if opening.get(cell) != item_id]
+        start = rng.choice(displaced if displaced and rng.random() < 0.3 else list(now))
+        if conflict:
+            targets, telling = [cell for cell in now if cell != start], displaced
+        else:
+            targets, telling = [cell for cell in CELLS if cell not in now], list(opening)
+        telling = [] if start in displaced else [cell for cell in telling if cell in targets]
+        target = rng.choice(telling or targets)
+
+        east, south = _stride(rng, start[0], target[0], len(AISLES)), _stride(rng, start[1], target[1], ROWS)
+        moves.append(Question(kind="move", about=(now[start],), east=east, south=south))
+        mover = now.pop(start)
+        if conflict:
+            now[start] = now[target]
+        now[target] = mover
+    return tuple(moves)
+
+
+def _stride(rng: Random, start: int, end: int, wall: int) -> int:
+    """Now and then a move that ends at a wall is told as one that would go through it."""
+    stride = end - start
+    if stride and end in (1, wall) and rng.random() < 0.25:
+        return stride + (1 if stride > 0 else -1)
+    return stride
