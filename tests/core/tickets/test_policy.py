@@ -18,6 +18,8 @@ from opsgym.envs.tickets import Facts, label, written_policy
         ("quote_overdue", {"figure": 4, "tier": "premium"}, "low general chase"),
         ("quote_overdue", {"figure": 15, "tier": "enterprise"}, "critical general chase"),
         ("quote_overdue", {"figure": 5, "tier": "enterprise", "stance": "legal"}, "high manager chase legal"),
+        ("quote_overdue", {"figure": 29}, "high general chase"),
+        ("quote_overdue", {"figure": 30}, "high manager chase"),
         ("overheating", {}, "critical technical unplug safety"),
         ("data_exposed", {}, "critical general security security"),
         ("rude_agent", {}, "low manager review"),

@@ -23,13 +23,14 @@ Band = tuple[int, int]
 _BANDS: dict[Measure, tuple[Band, ...]] = {
     "amount": ((14, 49), (50, 249), (250, 499), (501, 999), (1000, 2499), (2500, 6000)),
     "people": ((2, 4), (5, 19), (20, 60)),
-    "days": ((2, 4), (5, 14), (15, 40)),
+    "days": ((2, 4), (5, 14), (15, 29), (30, 55)),
 }
 _STANCE_WEIGHTS: dict[Stance | None, float] = {None: 1, "legal": 0.3, "manager": 0.1, "leaving": 0.08}
 _ENTERPRISE_WEIGHT = 0.2
 _REPEAT_WEIGHT = 0.1
 _RISK_WEIGHTS = {"safety": 8, "security": 3}  # they are filed under few labels, and would be rare
-WITHHELD_SHARE = 0.3
+# Fewer departments than urgencies turn on the figure.
+_WITHHELD_SHARE: dict[Question, float] = {"urgency": 0.3, "department": 0.45}
 
 
 class Outline(NamedTuple):
@@ -92,7 +93,7 @@ def draw_facts(rng: Random, gaps_in: Question) -> Facts:
         account_age_days=rng.randint(LOYAL_DAYS, 2900) if loyal else rng.randint(200, LOYAL_DAYS - 1),
         unresolved=facts.unresolved + (can_recur(facts.problem) and rng.random() < 0.25),
     )
-    return facts.replace(withheld=rng.random() < WITHHELD_SHARE and _turns_on_figure(facts, gaps_in))
+    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and _turns_on_figure(facts, gaps_in))
 
 
 def draw_figure(rng: Random, problem: Problem, band: Band) -> float:

@@ -99,18 +99,18 @@ def _one_of(name: str, table: str, right: Collection[str], spare: int) -> Point:
     return Point(name, met, " ".join(entries[key]["example"] for key in right))
 
 
-def next_step(remedy: Remedy) -> Point:
-    return _one_of("next step", "remedies", [remedy], spare=1)
+def next_step(remedy: Remedy, spare: int = 1) -> Point:
+    return _one_of("next step", "remedies", [remedy], spare)
 
 
-def question(missing: Measure) -> Point:
+def question(missing: Measure, spare: int = 1) -> Point:
     """Asks for the missing figure."""
-    return _one_of("question", "questions", [missing], spare=1)
+    return _one_of("question", "questions", [missing], spare)
 
 
-def reason(grounds: Collection[Ground]) -> Point:
+def reason(grounds: Collection[Ground], spare: int = 1) -> Point:
     """Gives a ground for escalating that holds."""
-    return _one_of("reason", "grounds", grounds, spare=1)
+    return _one_of("reason", "grounds", grounds, spare)
 
 
 def escalation(escalated: bool) -> Point:

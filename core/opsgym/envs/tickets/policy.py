@@ -1,6 +1,7 @@
 """The desk's policy, as code and as the text that an agent reads. Both take their figures from here."""
 
 from bisect import bisect_right
+from math import inf
 from typing import get_args
 
 from opsgym.envs.tickets.bank import Kind, Measure, load
@@ -13,7 +14,7 @@ DEPARTMENTS: tuple[Department, ...] = get_args(Department)
 STEPS: dict[Measure, tuple[int, ...]] = {"amount": (50, 250, 1000), "people": (5, 20), "days": (5, 15)}
 """The figures from which urgency is one level higher."""
 REFUND_LIMIT = 500
-MANAGER_FROM = 2500
+MANAGER_FROM: dict[Measure | None, int] = {"amount": 2500, "days": 30}
 REPEATS = 2
 LOYAL_DAYS = 730
 HOURS: dict[Urgency, int] = {"critical": 1, "high": 4, "medium": 24, "low": 48}
@@ -64,7 +65,8 @@ def label(facts: Facts) -> Labels:
         "repeat": facts.unresolved >= REPEATS,
         "leaving": facts.stance == "leaving" and facts.account_age_days >= LOYAL_DAYS,
     }
-    for_manager = facts.stance in ("legal", "manager") or amount >= MANAGER_FROM
+    large = facts.figure >= MANAGER_FROM.get(facts.problem.measure, inf)
+    for_manager = large or facts.stance in ("legal", "manager")
     return Labels(
         urgency=_urgency(facts),
         department="manager" if for_manager else facts.problem.topic,

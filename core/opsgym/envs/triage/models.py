@@ -1,0 +1,126 @@
+"""The triage action, hidden state and observation."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Case
+from opsgym.types import Json, Split
+from opsgym_services.records import PastTicket, Record, Tier
+
+Part = Literal["urgency", "routing", "escalation", "reply"]
+Marks = dict[Part, float]
+
+
+class ActionSpec(NamedTuple):
+    description: str
+    field: str | None = None
+    choices: tuple[str, ...] = ()
+
+    def properties(self) -> Json:
+        choices = {"enum": list(self.choices)} if self.choices else {}
+        return {self.field: {"type": "string", **choices}} if self.field else {}
+
+
+ACTIONS = {
+    "request_info": ActionSpec("Ask the customer for the figure that the ticket leaves out."),
+    "classify": ActionSpec("Set the ticket's urgency.", "urgency", URGENCIES),
+    "route": ActionSpec("Send the ticket to a department.", "department", DEPARTMENTS),
+    "escalate": ActionSpec("Escalate the ticket.", "escalate_reason"),
+    "draft_response": ActionSpec("Write the reply to the customer.", "response_draft"),
+    "resolve": ActionSpec("Close a ticket that has an urgency, a department and a reply."),
+}
+
+
+class Job(NamedTuple):
+    """What a task asks for each ticket. The last of its actions closes the ticket."""
+
+    tickets: int
+    actions: tuple[str, ...]
+    parts: tuple[Part, ...]
+
+
+JOBS = {
+    "urgency_classification": Job(5, ("request_info", "classify"), ("urgency",)),
+    "department_routing": Job(6, ("request_info", "classify", "route"), ("routing",)),
+    "full_triage": Job(5, tuple(ACTIONS), ("urgency", "routing", "escalation", "reply")),
+}
+
+
+class Action(Record):
+    """Any words are well formed. Wrong or missing ones are a mistake inside the episode."""
+
+    action_type: str = Field(description=f"One of {', '.join(ACTIONS)}.")
+    urgency: str | None = Field(None, description=f"For classify: {', '.join(URGENCIES)}.")
+    department: str | None = Field(None, description=f"For route: {', '.join(DEPARTMENTS)}.")
+    response_draft: str | None = Field(None, description="For draft_response.")
+    escalate_reason: str | None = Field(None, description="For escalate.")
+    reasoning: str | None = Field(None, description="Stored with the step and never scored.")
+
+    @property
+    def name(self) -> str:
+        return self.action_type.strip().lower()
+
+
+class Draft(Record):
+    """What is held back about a reply until its ticket closes."""
+
+    verdict: str
+    paid: float
+
+
+class State(Record):
+    task: str
+    split: Split
+    queue: tuple[Case, ...]
+    """The tickets that are still open, the current one first."""
+    closed: tuple[Marks, ...] = ()
+    marks: Marks = {}
+    """For the current ticket, as are the next four."""
+    draft: Draft | None = None
+    taken: tuple[str, ...] = ()
+    steps: int = 0
+    dawdled: bool = False
+    feedback: str | None = None
+    error: str | None = None
+
+    @property
+    def job(self) -> Job:
+        return JOBS[self.task]
+
+
+class TicketView(BaseModel):
+    ticket_id: str
+    subject: str
+    body: str
+    product: str
+    channel: str
+    created_at: datetime
+    follow_up: str | None
+
+
+class CustomerView(BaseModel):
+    name: str
+    email: str
+    tier: Tier
+    account_age_days: int
+    total_tickets: int
+    previous_tickets: tuple[PastTicket, ...]
+
+
+class Observation(BaseModel):
+    task_name: str
+    policy: str | None
+    current_ticket: TicketView | None
+    customer: CustomerView | None
+    queue_position: int
+    total_in_queue: int
+    available_actions: list[str]
+    steps_on_ticket: int
+    step_count: int
+    max_steps: int
+    episode_reward: float
+    done: bool
+    last_action_feedback: str | None
+    last_action_error: str | None
