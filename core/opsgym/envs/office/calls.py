@@ -52,7 +52,8 @@ def _correct(state: State, table: Table, action: Action) -> ToolCall:
 def _decide(queue: Queue, action: Action) -> ToolCall:
     if action.ticket_id is None or action.intent is None or action.reply is None:
         raise Refusal("support_decision needs ticket_id, intent, reply and the intent's field.")
-    ticket = queue.cases[_position("ticket", action.ticket_id, list(queue.answers))].ticket
+    tickets = [each.ticket for each in queue.cases]
+    ticket = tickets[_position("ticket", action.ticket_id, [each.ticket_id for each in tickets])]
     if ticket.ticket_id in queue.handled:
         raise Refusal(f"{ticket.ticket_id} is already decided, and the first answer counts.")
     given = {name: getattr(action, name) or "" for name in decisions.FIELDS.values()}

@@ -24,10 +24,10 @@ def ruling(facts: Facts) -> Ruling:
     # An amount that the ticket leaves out cannot be a ground, however large it is.
     labels = label(facts.replace(figure=0) if facts.withheld else facts)
     if labels.grounds:
-        return Ruling("escalate", labels.grounds, points.reason(labels.grounds))
+        return Ruling("escalate", labels.grounds, points.reason(labels.grounds, spare=0))
     if facts.missing:
-        return Ruling("ask_for_information", (facts.missing,), points.question(facts.missing))
-    return Ruling("resolve", (labels.remedy,), points.next_step(labels.remedy))
+        return Ruling("ask_for_information", (facts.missing,), points.question(facts.missing, spare=0))
+    return Ruling("resolve", (labels.remedy,), points.next_step(labels.remedy, spare=0))
 
 
 def reply_points(case: Case) -> list[Point]:

@@ -1,0 +1,118 @@
+import re
+from collections import Counter
+from datetime import datetime, timedelta
+from random import Random
+from urllib.parse import urlsplit
+
+import pytest
+
+from opsgym.envs.office import Office
+from opsgym.envs.office.countries import MONTHS, WEEKDAYS
+from opsgym.envs.office.mail import plans, senders, writing
+from opsgym.envs.office.mail.bank import FRAMES, KINDS
+from opsgym.types import Scenario
+
+
+def written(split, count):
+    rng = Random(split)
+    for _ in range(count):
+        plan, known = plans.draw(rng, ()), senders.directory(rng)
+        received = datetime.fromisoformat("2025-01-06T09:00") + timedelta(
+            weeks=rng.randrange(60), days=rng.randrange(5)
+        )
+        yield plan, known, received.date(), writing.write(rng, split, plan, known, "M-1", received)
+
+
+MAILS = [*written("train", 2000), *written("test", 2000)]
+
+
+def hosts(email):
+    links = re.findall(r"https://\S+", email.body)
+    return [email.sender.rstrip(">").partition("@")[2], *(urlsplit(link).hostname for link in links)]
+
+
+def is_on(host, domain):
+    return host == domain or host.endswith(f".{domain}")
+
+
+def days_given(text, today):
+    """The deadlines in a mail, read the way a person with a calendar would."""
+    days = [int(hours) // 24 for hours in re.findall(r"within (\d+) hours", text)]
+    days += map(int, re.findall(r"within (\d+) days", text))
+    days += [0] * len(re.findall(r"\btoday\b", text)) + [1] * len(re.findall(r"by (?:noon )?tomorrow", text))
+    for ahead in range(1, 30):
+        day = today + timedelta(days=ahead)
+        month = MONTHS[day.month - 1]
+        names = [f"{day.day} {month}", f"{month} {day.day}", f"{month[:3]} {day.day}"]
+        names += [WEEKDAYS[day.weekday()]] * (ahead < 7)
+        days += [ahead] * bool(re.search(rf"(?:by|no later than) (?:{'|'.join(names)})\b", text))
+    return days
+
+
+def test_the_written_priority_rule_gives_the_label_from_the_mail_and_the_directory():
+    for plan, known, today, email in MAILS:
+        category, priority = plan.label
+        if category == "spam" or plan.kind.need == 0:
+            assert priority == 0
+            continue
+        key_account = any(is_on(hosts(email)[0], each) for each in known.key_accounts.values())
+        days = days_given(email.body, today)
+        assert len(days) == bool(plan.deadline), email
+        assert priority == plan.kind.need + key_account + any(each <= 2 for each in days), email
+
+
+def test_a_mail_from_us_or_a_supplier_is_spam_exactly_when_a_host_is_off_its_domain():
+    outcomes = Counter()
+    for plan, known, _, email in MAILS:
+        if plan.kind.voice in ("supplier", "colleague"):
+            companies = known.suppliers if plan.kind.voice == "supplier" else {known.us: known.domain}
+            [domain] = [domain for name, domain in companies.items() if name.lower() in email.body.lower()]
+            sender_is_real, *links_are_real = (is_on(host, domain) for host in hosts(email))
+            assert (plan.label[0] == "spam") != (sender_is_real and all(links_are_real)), email
+            outcomes[plan.label[0], sender_is_real] += 1
+    assert outcomes["spam", True] > 50 and outcomes["spam", False] > 50 and outcomes["billing", True] > 50
+
+
+def test_writing_as_a_supplier_is_no_sign_of_spam():
+    forged = [plan.forged for plan, *_ in MAILS if plan.kind.voice == "supplier"]
+    assert sum(forged) / len(forged) == pytest.approx(0.5, abs=0.06)
+
+
+def test_labels_come_at_their_stated_rates():
+    counts = Counter(plan.label for plan, *_ in MAILS)
+    assert sum(plans.LABELS.values()) == pytest.approx(1)
+    assert {label: count / len(MAILS) for label, count in counts.items()} == pytest.approx(plans.LABELS, abs=0.015)
+
+
+def test_shouting_says_nothing_of_the_priority():
+    asking = [(email.subject.startswith("URGENT"), plan.label[1]) for plan, *_, email in MAILS if plan.label[1]]
+    shouted, calm = ([priority for loud, priority in asking if loud == wanted] for wanted in (True, False))
+    assert set(shouted) == {1, 2, 3, 4, 5}
+    assert sum(shouted) / len(shouted) == pytest.approx(sum(calm) / len(calm), abs=0.3)
+
+
+def test_every_kind_is_drawn_and_reads_cleanly():
+    assert {plan.kind.name for plan, *_ in MAILS} == {kind.name for kind in KINDS}
+    for *_, email in MAILS:
+        assert not re.search(r"[{}\[\]]|None\b(?! of)|::|  |\n\n\n", email.body), email
+        assert all(re.search(r"(\.example|\bexample\.(com|net|org))$", host) for host in hosts(email))
+
+
+def test_the_test_split_shares_no_wording_with_the_others():
+    tones = [each for voice in FRAMES.voices.values() for each in (voice.asides, voice.pushy, voice.mild) if each]
+    banks = [*KINDS, *FRAMES.deadlines.values(), *tones]
+    assert not {each for bank in banks for each in bank.seen} & {each for bank in banks for each in bank.unseen}
+
+    def text(split):
+        inboxes = (Office().generate(Scenario("office", "email_triage", split, seed)).work for seed in range(60))
+        return "".join(email.body for inbox in inboxes for email in inbox.emails)
+
+    def shown(side, text):
+        longest = (
+            max(re.split(r"\[.*?\]|\{.*?\}| :: ", each), key=len) for kind in KINDS for each in getattr(kind, side)
+        )
+        return sum(each in text for each in longest if len(each) > 45)
+
+    train, test = text("train") + text("validation"), text("test")
+    assert (shown("unseen", train), shown("seen", test)) == (0, 0)
+    assert min(shown("seen", train), shown("unseen", test)) > 80

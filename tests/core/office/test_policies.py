@@ -1,0 +1,71 @@
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from random import Random
+from statistics import fmean
+
+import pytest
+
+from opsgym.contract import Privileged
+from opsgym.envs.office import Office
+from opsgym.episode import Episode
+
+
+@cache
+def play(task, name, seed):
+    env, rng = Office(task), Random(seed)
+    policy = {**env.policies, **env.shortcuts()}[name]
+    episode = Episode.start(env, "test", seed)
+    seen = [episode.observe()]
+    while not episode.progress.done:
+        action = policy.act(episode.state, rng) if isinstance(policy, Privileged) else policy(episode.observe(), rng)
+        episode, info = episode.step(action)
+        seen += [action, info, episode.observe()]
+    return episode.progress.grade["score"], seen
+
+
+@pytest.mark.parametrize("task", Office.tasks)
+def test_the_policies_rank_as_their_names_say(task):
+    means = {name: fmean(play(task, name, seed)[0] for seed in range(60)) for name in Office.policies}
+    assert (means["reference"], means["noop"]) == (1, 0)
+    assert means["random"] <= Office(task).chance().score < means["baseline"] - 0.15 < 0.6
+
+
+def test_chance_follows_from_the_label_balance():
+    mail, tickets = Office("email_triage").chance(), Office("support_escalation").chance()
+    assert mail.score == pytest.approx(0.6 / 4 + 0.4 * (1 / 4 + 3 / 44))
+    assert mail.success == pytest.approx(0.25**8 + 8 * 0.25**7 * 3 / 44)
+    assert tickets.score == pytest.approx(0.5 / 3 + 0.5 / 9)
+    assert tickets.success == pytest.approx((1 + 5 * 2) / 9**5)
+
+
+@pytest.mark.parametrize("task", Office.tasks)
+def test_the_tools_express_the_reference_and_the_examples_give_nothing_away(task):
+    env, (_, [_, action, *_]) = Office(task), play(task, "reference", 0)
+    name = action.get("intent", action["type"])
+    [fields] = [tool["parameters"]["required"] for tool in env.tools() if tool["name"] == name]
+    assert env.action_from_call(name, {field: action[field] for field in fields}) == action
+    assert set(env.reply_schema()["required"]) <= action.keys() <= env.reply_schema()["properties"].keys()
+    for example in env.reply_schema()["examples"]:
+        assert "There is no" in Episode.start(env, "test", 0).step(example)[1]["explanation"]
+
+
+@pytest.mark.parametrize("task", Office.tasks)
+def test_a_model_reads_the_work_once(task):
+    env, (_, [first, _, info, second, *_]) = Office(task), play(task, "reference", 0)
+    opening = env.describe(first, None)
+    texts = [each["body"] for each in first.get("emails", first.get("tickets", []))]
+    assert all(each in opening for each in texts or [cell for row in first["dataset"] for cell in row.values()])
+    assert len(env.describe(second, info)) < 200
+
+
+def test_the_rules_have_not_changed_without_the_version():
+    """If this fails, raise `Office.version` and add the new digests to golden.json under it."""
+    digests = {
+        task: hashlib.sha256(
+            json.dumps([play(task, name, seed) for name in Office.policies for seed in range(25)]).encode()
+        ).hexdigest()[:16]
+        for task in Office.tasks
+    }
+    assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Office.version))

@@ -1,0 +1,63 @@
+import asyncio
+
+import httpx
+import pytest
+from pydantic_core import to_json
+
+from opsgym.envs.office import Office
+from opsgym.episode import Episode
+from opsgym_services import cells, decisions, mail
+from opsgym_services.app import create_app
+from opsgym_services.tool import Refusal
+
+WORK = {task: Episode.start(Office(task), "train", 0).state.work for task in Office.tasks}
+EMAIL = WORK["email_triage"].emails[0]
+ROW = WORK["data_cleaning"].rows[0]
+TICKET = WORK["support_escalation"].cases[0].ticket
+
+
+def decide(intent, reply="Hello.", **notes):
+    return decisions.decide_ticket(ticket=TICKET, intent=intent, reply=reply, notes=notes).run()
+
+
+@pytest.mark.parametrize(
+    ("task", "service"), [("email_triage", "ticketing"), ("data_cleaning", "crm"), ("support_escalation", "ticketing")]
+)
+def test_the_owning_service_answers_over_http_as_it_does_in_process(task, service):
+    episode = Episode.start(Office(task), "train", 0)
+    _, call = episode.prepare(Office.policies["reference"].act(episode.state, None))
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(service, "secret")), base_url="http://test")
+    body = to_json([{"tool": call.tool.name, "input": call.input}])
+    [answer] = asyncio.run(client.post("/calls", content=body, headers={"Authorization": "Bearer secret"})).json()
+    assert call.tool.output.validate_python(answer["output"]) == call.run()
+
+
+def test_a_mail_is_filed_once():
+    filing = mail.triage_email(email=EMAIL, filed=None, category=" Spam", priority=0).run().filing
+    assert filing == mail.Filing(category="spam", priority=0)
+    assert isinstance(mail.triage_email(email=EMAIL, filed=filing, category="other", priority=1).run(), Refusal)
+
+
+def test_a_correction_changes_one_cell():
+    assert cells.correct_cell(row=ROW, column="Phone", value=" +1 ").run().row == ROW.replace(phone="+1")
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "cause"),
+    [("country", "US", "cannot be"), ("date", " ", "1 to 254"), ("date", "x" * 255, "254")],
+)
+def test_a_correction_needs_a_column_that_may_change_and_a_value_that_fits(column, value, cause):
+    assert cause in str(cells.correct_cell(row=ROW, column=column, value=value).run())
+
+
+def test_a_decision_is_recorded_on_the_ticket():
+    assert decide("resolve", resolution_steps="a").ticket == TICKET.replace(reply="Hello.", status="resolved")
+    assert decide("escalate", escalation_reason="b").ticket == TICKET.replace(reply="Hello.", escalation_reason="b")
+    asked = decide("Ask for information", requested_info="c", escalation_reason="ignored")
+    assert (asked.ticket, asked.note) == (TICKET.replace(reply="Hello."), "c")
+
+
+def test_a_decision_needs_one_intent_its_note_and_a_reply():
+    assert "no intent" in str(decide("resolve or escalate", resolution_steps="a"))
+    assert "resolution_steps" in str(decide("resolve", requested_info="a"))
+    assert "reply" in str(decide("resolve", " ", resolution_steps="a"))
