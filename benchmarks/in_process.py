@@ -1,0 +1,68 @@
+"""Steps a second through `opsgym.make`, resets included: python benchmarks/in_process.py [ENV ...] [--profile]
+
+The reference's actions are recorded first, so no policy is timed. The clock is CPU time, and the best round counts,
+since other work on the machine only ever slows a round down.
+"""
+
+import argparse
+import cProfile
+import platform
+import pstats
+import time
+
+import opsgym
+from opsgym import registry
+from opsgym.audit.play import Move, Run, following
+
+TARGETS = {"logistics": 20_000, "spatial": 10_000}
+
+
+def record(name: str, task: str, seeds: range) -> dict[int, list[Move]]:
+    rules = registry.find(name)(task)
+    reference = following(rules.policies["reference"])
+    return {seed: Run.start(rules, seed).play(reference).moves for seed in seeds}
+
+
+def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Move]]) -> float:
+    started = time.process_time()
+    for seed, actions in scripts.items():
+        env.reset(seed=seed)
+        for action in actions:
+            env.step(action)
+    return time.process_time() - started
+
+
+def measure(name: str, episodes: int, rounds: int, profile: cProfile.Profile | None) -> None:
+    all_steps, all_seconds = 0, 0.0
+    for task in registry.find(name).tasks:
+        env, scripts = opsgym.make(name, task, split="test"), record(name, task, range(episodes))
+        seconds = min(seconds_to_play(env, scripts) for _ in range(rounds))
+        if not env.end()["success"]:
+            raise SystemExit(f"The recorded actions do not solve {name} {task}.")
+        if profile:
+            profile.runcall(seconds_to_play, env, scripts)
+        steps = sum(map(len, scripts.values()))
+        print(f"  {task:24}{steps / seconds:8,.0f} steps/s {steps / episodes:6.1f} steps an episode")
+        all_steps, all_seconds = all_steps + steps, all_seconds + seconds
+    target = f", for a target of {TARGETS[name]:,}" if name in TARGETS else ""
+    print(f"  {'all tasks':24}{all_steps / all_seconds:8,.0f} steps/s{target}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("envs", nargs="*", metavar="ENV", default=registry.names())
+    parser.add_argument("--episodes", type=int, default=200, help="for each task")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--profile", action="store_true", help="also print where the time goes")
+    arguments = parser.parse_args()
+    print(f"Python {platform.python_version()} on {platform.machine()}")
+    for name in arguments.envs:
+        print(name)
+        profile = cProfile.Profile() if arguments.profile else None
+        measure(name, arguments.episodes, arguments.rounds, profile)
+        if profile:
+            pstats.Stats(profile).strip_dirs().sort_stats("cumulative").print_stats(40)
+
+
+if __name__ == "__main__":
+    main()
