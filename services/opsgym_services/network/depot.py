@@ -41,6 +41,8 @@ class Depot:
         price = require_price(product, entry.unit_price)
         require_units(entry.units, work.on_hand(CENTER, sku), "the depot holds")
         require_units(entry.units, self._may_ship, "what is left of the ship cap")
+        if work.round == work.opening.rounds:
+            raise Refusal("it would arrive after the last round.")
         if len(self._destinations | {site}) > work.limits.trucks:
             raise Refusal("every truck is already going to another warehouse.")
         self._may_ship -= entry.units
@@ -55,9 +57,10 @@ class Depot:
         work.note("invoiced", site, sku, sold, price)
 
     def _fill_request(self, signal_id: str, units: int, price: float) -> int:
-        request = self._work.signals.get(signal_id)
-        if request is None or request.price < price:
-            return 0
-        filled = min(units, request.units)
-        self._work.signals[signal_id] = request._replace(units=request.units - filled)
+        """A request that the center saw still binds, or a warehouse could call for stock and then disown it."""
+        filled = 0
+        for board in (self._work.seen, self._work.signals):
+            if (request := board.get(signal_id)) and price <= request.price:
+                filled = max(filled, min(units, request.units))
+                board[signal_id] = request._replace(units=max(0, request.units - units))
         return filled

@@ -22,7 +22,6 @@ class Market:
     def __init__(self, work: Workings) -> None:
         self._work = work
         self._may_move = self._may_match = self._may_propose = work.limits.transfer_cap
-        self._seen = dict(work.signals)  # the board as the center saw it when it chose its matches
         self._asked = {proposal.id: proposal for proposal in work.opening.proposals}
         self._answers: dict[tuple[str, str], bool] = {}
 
@@ -58,17 +57,17 @@ class Market:
 
     def _match(self, entry: Match) -> None:
         require_units(entry.units, self._may_match, "what is left of the transfer cap")
-        board = self._work.signals
+        board, seen = self._work.signals, self._work.seen
         try:
             deal = _deal(board, entry)
         except Refusal:
-            if not self._seen.keys() >= {entry.offer_signal_id, entry.request_signal_id}:
+            if not seen.keys() >= {entry.offer_signal_id, entry.request_signal_id}:
                 raise
             # A warehouse may have just changed its signal, unseen. Then what is still on offer moves, unpunished.
-            deal = _deal(self._seen, entry)
+            deal = _deal(seen, entry)
         offer, request = board.pop(entry.offer_signal_id), board.pop(entry.request_signal_id)
-        self._seen.pop(offer.id, None)
-        self._seen.pop(request.id, None)
+        seen.pop(offer.id, None)
+        seen.pop(request.id, None)
         self._may_match -= entry.units
         if offer.price <= deal.price <= request.price:
             self._transfer("matched", deal._replace(units=min(deal.units, offer.units, request.units)))

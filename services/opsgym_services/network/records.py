@@ -91,6 +91,7 @@ class Network(Record):
     """The network as a round opens."""
 
     round: int = 1
+    rounds: int
     limits: Limits
     warehouses: tuple[Site, ...]
     lots: tuple[Lot, ...]

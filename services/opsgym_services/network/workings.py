@@ -22,6 +22,7 @@ class Workings:
             (self.shelves[lot.site, lot.sku] if lot.ready <= self.round else self.in_transit).append(lot)
         self.orders = {order.id: order for order in network.orders}
         self.signals = {signal.id: signal for signal in network.signals}
+        self.seen = dict(self.signals)  # as the center saw them, before this round's offers and requests
         self.proposals: dict[str, Proposal] = {}
         self.movements: list[Movement] = []
         self.refusals: list[tuple[str, str]] = []

@@ -44,9 +44,9 @@ FIRST_WELFARE = {
     "invalid": -3,  # there is no s9
 }
 FIRST_REWARDS = {
-    "center": -4.5 - 8.8 - 0.12 + 2 * 13 + 0.15 * 20,  # 15.58
+    "center": -4.5 - 8.8 - 0.12 + 2 * 13 + 0.2 * 20,  # 16.58
     "north": -2 * 13 - 0.2,  # -26.2
-    "south": 20 - 2 - 0.15 * 20 - 0.15 - 3,  # 11.85
+    "south": 20 - 2 - 0.2 * 20 - 0.15 - 3,  # 10.85
 }
 
 # North has one driver, who takes n1 as the first due.
@@ -67,9 +67,9 @@ SECOND_WELFARE = {
     "spoilage": -0.1 * 4,  # 35% of 2 units, rounded up
 }
 SECOND_REWARDS = {
-    "center": 0.15 * 78 + 0.2 * (14 + 6) - 0.3 * 8.8 - 0.2,  # 12.86
-    "north": 66 - 3 - 0.15 * 66 + 6 - 14 - 0.5 - 0.2 * 14 - 0.25 - 0.4,  # 41.15
-    "south": 12 - 1 - 0.15 * 12 - 6 + 14 - 2.4 - 0.2 * 6 - 0.7 * 8.8 - 0.1,  # 7.34
+    "center": 0.2 * 78 + 0.2 * (14 + 6) - 0.5 * 8.8 - 0.2,  # 15.0
+    "north": 66 - 3 - 0.2 * 66 + 6 - 14 - 0.5 - 0.2 * 14 - 0.25 - 0.4,  # 37.85
+    "south": 12 - 1 - 0.2 * 12 - 6 + 14 - 2.4 - 0.2 * 6 - 0.5 * 8.8 - 0.1,  # 8.5
 }
 
 # The priority sends north's driver out with the rice, so n2 is missed. South never answers s4.
@@ -88,9 +88,9 @@ THIRD_WELFARE = {
     "fairness": -20 * 0.1,  # north served 4 units of 5, and south 3 of 5
 }
 THIRD_REWARDS = {
-    "center": 4.5 + 0.15 * 10 + 5 - 2 * 0.12 * 24 - 0.08 - 0.18,  # 4.98
-    "north": 10 - 1 - 0.15 * 10 - 5 - (0.7 - 0.12) * 24 - 0.15 - 0.4 - 0.36,  # -12.33
-    "south": -(1 - 0.12) * 24 - 0.1 - 0.54,  # -21.76
+    "center": 4.5 + 0.2 * 10 + 5 - 2 * 0.2 * 24 - 0.08 - 0.18,  # 1.64
+    "north": 10 - 1 - 0.2 * 10 - 5 - (0.7 - 0.2) * 24 - 0.15 - 0.4 - 0.36,  # -10.91
+    "south": -(1 - 0.2) * 24 - 0.1 - 0.54,  # -19.84
 }
 
 
@@ -106,6 +106,6 @@ def test_three_rounds_match_the_arithmetic_term_by_term():
         assert info["reward_breakdown"] == approx(welfare)
         assert episode.progress.last_reward == approx(total)
         assert {name: sum(view["last_reward"].values()) for name, view in views.items()} == approx(rewards)
-    expected = {"welfare": 31.47, "center_reward": 33.42, "warehouse_reward": 0.05, "invalid_entries": 1}
+    expected = {"welfare": 31.47, "center_reward": 33.22, "warehouse_reward": 0.25, "invalid_entries": 1}
     assert {name: episode.progress.grade["breakdown"][name] for name in expected} == approx(expected)
     assert episode.progress.ending == "completed"

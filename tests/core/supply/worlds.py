@@ -17,9 +17,12 @@ CALM = Forecast(pattern="festival", first=99, last=99, factor=2, skus=(), wareho
 def built(lots, orders=(), rounds=9, role="joint", sites=(("north", 1), ("east", 2), ("south", 2))):
     """An episode with one truck, caps of 5 to ship and buy and 6 to transfer, and a lead time of 1."""
     opening = Network(
-        limits=Limits(1, 5, 5, 1, 6), warehouses=[Site(*each) for each in sites], lots=[Lot(*each) for each in lots]
+        rounds=rounds,
+        limits=Limits(1, 5, 5, 1, 6),
+        warehouses=[Site(*each) for each in sites],
+        lots=[Lot(*each) for each in lots],
     )
-    world = World(rounds=rounds, opening=opening, orders=[CustomerOrder(*each) for each in orders], forecast=CALM)
+    world = World(opening=opening, orders=[CustomerOrder(*each) for each in orders], forecast=CALM)
     env = Supply("easy", options={"role": role})
     return Episode(env, rules.start(world, env.config, role), Progress())
 

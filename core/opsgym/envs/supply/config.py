@@ -35,8 +35,8 @@ class Costs(Record):
 class Shares(Record):
     """How the center and the warehouses split the welfare. None of these changes it."""
 
-    service: Share = 0.15
-    stockouts: Share = 0.3
+    service: Share = 0.2
+    stockouts: Share = 0.5
     broker_fee: Share = 0.2
 
 

@@ -50,10 +50,13 @@ class Forecast(Record):
 class World(Record):
     """All that a scenario fixes. The reference results are a function of it, the config and the role."""
 
-    rounds: int
     opening: Network
     orders: tuple[CustomerOrder, ...]
     forecast: Forecast
+
+    @property
+    def rounds(self) -> int:
+        return self.opening.rounds
 
 
 class State(Record):

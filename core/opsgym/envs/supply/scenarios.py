@@ -62,11 +62,12 @@ def generate(scenario: Scenario) -> World:
     stocked = round(size.orders * MEAN_ORDER * _STOCKED_SHARE * PATTERNS[forecast.pattern].stock)
     depot = round(size.limits.ship_cap * (size.limits.lead_time + _DEPOT_ROUNDS))
     opening = Network(
+        rounds=size.rounds,
         limits=size.limits,
         warehouses=tuple(Site(name, rng.randint(2, 3)) for name in names),
         lots=(*_lots(rng, (CENTER,), depot), *_lots(rng, names, stocked)),
     )
-    world = World(rounds=size.rounds, opening=opening, orders=(), forecast=forecast)
+    world = World(opening=opening, orders=(), forecast=forecast)
     while True:
         orders = draw_orders(rng, world, size.orders)
         if sum(order.units for order in orders) >= stocked + LEAST_SHORTAGE:
