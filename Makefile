@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PEERS := openenv openenv-core mcp
 
-.PHONY: demo test test-wheel lint format constraints
+.PHONY: demo test test-peers test-wheel lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -12,6 +13,16 @@ demo: .venv/.installed
 test: .venv/.dev
 	@scripts/install-servers
 	$(BIN)/pytest $(ARGS)
+
+# Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
+test-peers: .venv/.dev $(PEERS:%=.venv/peers/%/.installed)
+	@scripts/install-servers
+	$(BIN)/pytest tests/peers $(ARGS)
+
+.venv/peers/%/.installed: tests/peers/versions.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $$(grep '^$*==' $<)
+	@touch $@
 
 # The stack from a wheel with no development packages beside it, as the image has it.
 test-wheel: .venv/.dev

@@ -31,11 +31,12 @@ services:
   gateway:
     <<: *http
     command: [gateway, --host, 0.0.0.0, --port, "8000"]
-    # The API has no keys, so it is published to this machine alone.
+    # Published to this machine alone. Put a proxy that speaks TLS in front, since keys travel in a header.
     ports: ["127.0.0.1:${PORT:-8000}:8000"]
     environment:
       <<: *shared
       OPSGYM_SERVICE_TOKEN: ${OPSGYM_SERVICE_TOKEN:?run make .env}
+      OPSGYM_ACCESS: ${OPSGYM_ACCESS:-keys}
       OPSGYM_TRACKING_URL: http://tracking:8000
       OPSGYM_INVENTORY_URL: http://inventory:8000
       OPSGYM_CRM_URL: http://crm:8000

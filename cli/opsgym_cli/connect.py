@@ -1,31 +1,31 @@
 """How a command reaches a gateway: the one at `--url`, or its own for as long as it runs."""
 
+import secrets
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-
-from pydantic import TypeAdapter, ValidationError
+from contextlib import contextmanager
 
 from opsgym.client import Client
-from opsgym.errors import InvalidInput
-from opsgym.settings import HttpUrl, Settings
+from opsgym.settings import Settings
+
+_PATIENCE = 5
 
 
 @contextmanager
 def connect(url: str | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
     if url:
-        try:
-            url = TypeAdapter[str](HttpUrl).validate_python(url)
-        except ValidationError:
-            raise InvalidInput("bad_url", "--url must look like http://localhost:8000.") from None
-        with closing(Client(url)) as client:
+        with Client(url, patience=_PATIENCE) as client:
             yield client
         return
 
     from opsgym_cli import listening, local
+    from opsgym_gateway.context import Serving
 
+    # Whoever can open the stores needs no key, so the command makes up one that only it knows.
+    key = secrets.token_hex(16)
+    settings = (settings or Settings.load()).model_copy(update={"access": "keys"})
     listener = listening.bind("127.0.0.1", 0)
     with (
-        local.stack(settings or Settings.load(), listener, lasting=False, evaluates=evaluates) as own,
-        closing(Client(own)) as client,
+        local.stack(settings, listener, Serving(operator_key=key), lasting=False, evaluates=evaluates) as own,
+        Client(own, api_key=key, patience=_PATIENCE) as client,
     ):
         yield client

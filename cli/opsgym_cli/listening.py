@@ -11,6 +11,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from opsgym.errors import Unavailable
+from opsgym.settings import Settings
 
 _BACKLOG = 4096
 
@@ -34,24 +35,31 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _server(app: ASGIApp) -> uvicorn.Server:
-    # Idle connections outlast the clients' own (aiohttp keeps one 15 s), so that none is closed under a request.
+def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, backlog=_BACKLOG, timeout_keep_alive=75, timeout_graceful_shutdown=10
+        app,
+        log_config=None,
+        access_log=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,  # longer than clients keep a connection, so that none is closed under a request
+        timeout_graceful_shutdown=10,
+        ws_max_size=4 * settings.max_body_bytes,  # a frame just past the limit is told so, and a vast one is cut off
+        ws_ping_timeout=600,  # a trainer can block its client's event loop for minutes
+        ws_per_message_deflate=False,
     )
     return uvicorn.Server(config)
 
 
-def serve(app: ASGIApp, listener: socket.socket) -> None:
+def serve(app: ASGIApp, listener: socket.socket, settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish the requests in hand."""
     with suppress(KeyboardInterrupt):
-        _server(app).run([listener])
+        _server(app, settings).run([listener])
 
 
 @contextmanager
-def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+def serving(app: ASGIApp, listener: socket.socket, settings: Settings) -> Iterator[None]:
     """Serve on a thread for the length of the block."""
-    server = _server(app)
+    server = _server(app, settings)
     thread = threading.Thread(target=server.run, args=([listener],), name="gateway", daemon=True)
     thread.start()
     try:

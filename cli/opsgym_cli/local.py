@@ -10,31 +10,34 @@ from typing import Any
 from pydantic import SecretStr
 
 from opsgym.settings import Settings
-from opsgym_cli.listening import serving, url_of
+from opsgym_cli import exposure, listening
 from opsgym_gateway.app import create_app
+from opsgym_gateway.context import Serving
 from opsgym_storage import schema
 from opsgym_storage.evaluations import SHARED, Evaluations
 from opsgym_worker.housekeeping import housekeeping
 
 
 @contextmanager
-def stack(settings: Settings, listener: socket.socket, *, lasting: bool, evaluates: bool = True) -> Iterator[str]:
+def stack(
+    settings: Settings, listener: socket.socket, serving: Serving, *, lasting: bool, evaluates: bool = True
+) -> Iterator[str]:
     """Run a gateway on `listener` with all that stands behind it, and give its URL.
 
     Without a broker, an evaluation belongs to the process that took it. A `lasting` process is known by its
     address, which no two can hold at once, so it picks up after a restart. Any other cancels what it leaves.
     """
-    url = url_of(listener)
+    url = listening.url_of(listener)
     owner = SHARED
     if settings.broker_url is None:
         owner = f"{socket.gethostname()} {url}" if lasting else secrets.token_hex(8)
         settings = settings.model_copy(update={"gateway_url": url, "worker_token": SecretStr(secrets.token_hex(16))})
     database = schema.open_database(settings)
-    app = create_app(settings, database, owner)
+    app = create_app(exposure.settled(settings, database, listener), database, owner, serving)
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
         chores = parts.enter_context(housekeeping(settings, database))
-        parts.enter_context(serving(app, listener))
+        parts.enter_context(listening.serving(app, listener, settings))
         if evaluates and owner != SHARED:
             from opsgym_worker import worker  # only an evaluation needs Celery loaded
 

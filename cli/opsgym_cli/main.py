@@ -9,7 +9,7 @@ from contextlib import suppress
 import typer
 
 from opsgym.errors import OpsgymError
-from opsgym_cli.commands import episodes, evaluate, play, servers
+from opsgym_cli.commands import audit, episodes, evaluate, keys, play, replay, servers
 
 app = typer.Typer(
     help="Business-operations environments for testing and training LLM agents.",
@@ -21,6 +21,9 @@ app.command()(servers.serve)
 app.command()(play.play)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(episodes.app, name="episodes")
+app.command()(replay.replay)
+app.command()(audit.audit)
+app.add_typer(keys.app, name="keys", rich_help_panel="Deployment")
 for command in (servers.migrate, servers.gateway, servers.service, servers.worker):
     app.command(rich_help_panel="Deployment")(command)
 

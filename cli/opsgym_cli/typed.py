@@ -9,6 +9,9 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.validation import clean, storable
 
+_VALUE = re.compile(r'("[^"]*"|[^\s,]+)[\s,]*')
+_LAST = re.compile("(.+)")
+
 
 def _parameters(env: AnyEnvironment) -> dict[str, list[str]]:
     return {tool["name"]: list(tool["parameters"].get("properties", ())) for tool in env.tools()}
@@ -20,7 +23,7 @@ def usage(env: AnyEnvironment) -> str:
 
 
 def action(env: AnyEnvironment, line: str) -> Json:
-    """JSON, or a tool's name and then its values. The last value is the rest of the line, so it needs no quotes."""
+    """JSON, or a tool's name and its values. The last is the rest of the line; another needs quotes to hold spaces."""
     if line.startswith("{"):
         try:
             return dict(clean(json.loads(line), max_text=math.inf))
@@ -33,8 +36,10 @@ def action(env: AnyEnvironment, line: str) -> Json:
     if rest.startswith("(") and rest.endswith(")"):
         rest = rest[1:-1]
     names = tools[tool]
-    values = re.split(r",?\s+|,", rest, maxsplit=len(names) - 1) if len(names) > 1 else [rest]
-    if len(values) < len(names) or not all(values):
-        raise InvalidInput("missing_value", f"{tool} needs {' and '.join(names)}.")
-    bare = (value.removeprefix(f"{name}=").strip("\"'") for name, value in zip(names, values, strict=False))
-    return env.action_from_call(tool, dict(zip(names, bare, strict=True)))
+    arguments = {}
+    for name in names:
+        found = (_LAST if name == names[-1] else _VALUE).match(rest.removeprefix(f"{name}="))
+        if not (found and (value := found[1].strip("\"'"))):
+            raise InvalidInput("missing_value", f"{tool} needs {' and '.join(names)}.")
+        arguments[name], rest = value, found.string[found.end() :]
+    return env.action_from_call(tool, arguments)

@@ -1,12 +1,13 @@
-"""The in-process API."""
+"""`opsgym.make`, and the object that it gives."""
 
 import copy
+from typing import Protocol, Self
 
 from opsgym import registry
 from opsgym.contract import AnyEnvironment
 from opsgym.episode import Episode
 from opsgym.errors import Conflict
-from opsgym.types import Grade, Info, Json, Seed, Split
+from opsgym.types import Grade, Info, Json, Progress, Seed, Split
 from opsgym.validation import clean, parse
 from opsgym_services.records import Record
 
@@ -16,20 +17,62 @@ class _Reset(Record):
     seed: Seed
 
 
+class Game(Protocol):
+    """Where an `Env`'s episodes are played. The rest is called only after `start`."""
+
+    @property
+    def progress(self) -> Progress: ...
+    def start(self, split: Split, seed: int) -> Json: ...
+    def step(self, action: Json | None) -> tuple[Json, Info]: ...
+    def end(self) -> None: ...
+    def hidden_state(self) -> Json | None: ...
+    def fork(self) -> "Game": ...
+
+
+class _InProcess:
+    _episode: Episode
+
+    def __init__(self, rules: AnyEnvironment) -> None:
+        self._rules = rules
+
+    @property
+    def progress(self) -> Progress:
+        return self._episode.progress
+
+    def start(self, split: Split, seed: int) -> Json:
+        self._episode = Episode.start(self._rules, split, seed)
+        return self._episode.observe()
+
+    def step(self, action: Json | None) -> tuple[Json, Info]:
+        self._episode, info = self._episode.step(clean(action))
+        return self._episode.observe(), info
+
+    def end(self) -> None:
+        self._episode = self._episode.end("ended_by_caller")
+
+    def hidden_state(self) -> Json:
+        return self._episode.state.model_dump(mode="json")
+
+    def fork(self) -> Self:
+        return copy.copy(self)
+
+
 class Env:
     """Plays one episode at a time. Get one from `opsgym.make`."""
 
-    def __init__(self, rules: AnyEnvironment, split: Split) -> None:
-        self._rules = rules
-        self._next = parse(_Reset, {"split": split, "seed": 0}, "reset")
-        self._current: Episode | None = None
+    def __init__(self, game: Game, split: Split) -> None:
+        self._game = game
+        self._split = parse(_Reset, {"split": split, "seed": 0}, "reset").split
+        self._last_seed: int | None = None
 
     def reset(self, seed: int | None = None) -> Json:
         """Start an episode and return its observation. With no seed: 0 at first, then the next one."""
-        reset = self._next if seed is None else parse(_Reset, {"split": self._next.split, "seed": seed}, "reset")
-        self._current = Episode.start(self._rules, reset.split, reset.seed)
-        self._next = reset.replace(seed=reset.seed + 1)
-        return self._current.observe()
+        if seed is None:
+            seed = 0 if self._last_seed is None else self._last_seed + 1
+        seed = parse(_Reset, {"split": self._split, "seed": seed}, "reset").seed
+        observation = self._game.start(self._split, seed)
+        self._last_seed = seed
+        return observation
 
     def step(self, action: Json | None) -> tuple[Json, float, bool, Info]:
         """Play an action and return `(observation, reward, done, info)`.
@@ -37,36 +80,48 @@ class Env:
         A wrong action is a step like any other, and None counts as an invalid one. What is no action
         at all raises `InvalidInput`, and a step after the end raises `Conflict`; neither changes anything.
         """
-        episode, info = self._episode.step(clean(action))
-        self._current = episode
-        return episode.observe(), episode.progress.last_reward, episode.progress.done, info
+        observation, info = self._started.step(action)
+        progress = self._game.progress
+        return observation, progress.last_reward, progress.done, info
 
     def end(self) -> Grade:
         """End the episode now, unless it is over, and return its grade."""
-        if not self._episode.progress.done:
-            self._current = self._episode.end("ended_by_caller")
+        if not self._started.progress.done:
+            self._game.end()
         grade = self.grade()
         assert grade is not None
         return grade
 
     def grade(self) -> Grade | None:
         """`{score, success, breakdown}`, or None until the episode is over."""
-        return copy.deepcopy(self._episode.progress.grade)
+        return copy.deepcopy(self._started.progress.grade)
 
     def state(self) -> Json:
         """The episode's counters and ending, with the hidden state under `state`. Never show it to an agent."""
-        episode = self._episode
-        return {**episode.progress.model_dump(mode="json"), "state": episode.state.model_dump(mode="json")}
+        return {**self._started.progress.model_dump(mode="json"), "state": self._game.hidden_state()}
 
     def fork(self) -> "Env":
         """An independent copy that goes on from this step."""
-        return copy.copy(self)
+        twin = copy.copy(self)
+        twin._game = self._started.fork()
+        return twin
+
+    def close(self) -> None:
+        """End an unfinished episode, so that a server frees its place now."""
+        if self._last_seed is not None:
+            self.end()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     @property
-    def _episode(self) -> Episode:
-        if self._current is None:
+    def _started(self) -> Game:
+        if self._last_seed is None:
             raise Conflict("no_episode", "There is no episode yet. Call reset() first.")
-        return self._current
+        return self._game
 
 
 def make(
@@ -76,9 +131,16 @@ def make(
     split: Split = "train",
     config: Json | None = None,
     options: Json | None = None,
+    url: str | None = None,
+    api_key: str | None = None,
 ) -> Env:
-    """An environment in this process, on its first task unless one is named.
+    """An environment in this process, or on the server at `url`, on its first task unless one is named.
 
     `config` overrides rewards and budgets; keys that it leaves out keep their defaults.
     """
-    return Env(registry.find(env)(task, config, options), split)
+    if url is None:
+        return Env(_InProcess(registry.find(env)(task, config, options)), split)
+
+    from opsgym.client import Client, remote
+
+    return Env(remote.Remote(Client(url, api_key=api_key), env, task, config, options), split)

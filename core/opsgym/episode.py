@@ -12,13 +12,11 @@ from pydantic import BaseModel
 
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import Conflict
-from opsgym.types import Ending, Grade, Info, Json, Progress, Scenario, Split
+from opsgym.types import DIGITS, Ending, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse
 from opsgym_services.tool import ToolCall
 
 logger = logging.getLogger(__name__)
-
-_DIGITS = 6  # so that 0.3 + 0.2 + 1.0 + 0.3 + 0.05 reads 1.85
 
 
 def already_over(progress: Progress) -> Conflict:
@@ -57,10 +55,9 @@ class Episode:
         """The second half: settle the call's result. If this gives an ending, `end` must follow."""
         step = self.progress.step_count + 1
         transition = self.env.settle(self.state, action, result, step)
-        terms = {name: round(value, _DIGITS) for name, value in transition.rewards.items() if value}
-        reward = round(math.fsum(terms.values()), _DIGITS)
-        total = round(self.progress.total_reward + reward, _DIGITS)
-        after = Episode(self.env, transition.state, Progress(step_count=step, last_reward=reward, total_reward=total))
+        terms = {name: round(value, DIGITS) for name, value in transition.rewards.items() if value}
+        reward = round(math.fsum(terms.values()), DIGITS)
+        after = Episode(self.env, transition.state, self.progress.after(reward))
         info = Info(
             explanation=transition.explanation,
             reward_breakdown=terms,
@@ -87,7 +84,7 @@ class Episode:
 
 
 def _checked(grade: Grade) -> Grade:
-    if grade["score"] is None or not 0 <= (score := round(grade["score"], _DIGITS)) <= 1:
+    if grade["score"] is None or not 0 <= (score := round(grade["score"], DIGITS)) <= 1:
         raise ValueError(f"a score of {grade['score']} is outside [0, 1]")
-    breakdown = {name: round(value, _DIGITS) for name, value in grade["breakdown"].items()}
+    breakdown = {name: round(value, DIGITS) for name, value in grade["breakdown"].items()}
     return Grade(score=score, success=grade["success"], breakdown=breakdown)

@@ -3,7 +3,8 @@
 OpsgymError
 ├── InvalidInput   422  the request makes no sense
 │   └── TooLarge   413
-├── Forbidden      403
+├── Forbidden      403  this key may not do that
+│   └── Unauthorized  401
 ├── NotFound       404
 ├── Conflict       409  it makes sense, but not for the episode as it stands
 └── Unavailable    503  try again; a step's outcome is unknown
@@ -47,6 +48,10 @@ class Forbidden(OpsgymError):
     status = 403
 
 
+class Unauthorized(Forbidden):
+    status = 401
+
+
 class NotFound(OpsgymError):
     status = 404
 
@@ -63,4 +68,7 @@ class Busy(Unavailable):
     status = 429
 
 
-BY_STATUS = {each.status: each for each in (InvalidInput, TooLarge, Forbidden, NotFound, Conflict, Unavailable, Busy)}
+BY_STATUS = {
+    each.status: each
+    for each in (InvalidInput, TooLarge, Forbidden, Unauthorized, NotFound, Conflict, Unavailable, Busy)
+}

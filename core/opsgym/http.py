@@ -1,14 +1,25 @@
-"""The one way that opsgym opens an httpx client."""
+"""What every httpx client of opsgym has in common."""
 
+import ipaddress
 from typing import Any
 
 import httpx
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def client_settings(url: str) -> dict[str, Any]:
+    """For a client that any number of threads or tasks can share, for requests to `url`'s host."""
+    return {
+        "limits": httpx.Limits(max_connections=None, max_keepalive_connections=None),
+        "trust_env": not is_loopback(httpx.URL(url).host),  # a proxy cannot reach our loopback
+    }
+
+
 def client_for(url: str, **settings: Any) -> httpx.Client:
-    """A client that any number of threads can share, for requests to `url`'s host."""
-    return httpx.Client(
-        limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
-        trust_env=httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1"),  # a proxy cannot reach our loopback
-        **settings,
-    )
+    return httpx.Client(**client_settings(url), **settings)

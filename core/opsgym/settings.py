@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretSt
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from opsgym.errors import InvalidInput
+from opsgym.types import DEFAULT_PROJECT, Project
 from opsgym.validation import MAX_JSON_DEPTH, MAX_TEXT_LENGTH
 from opsgym_services.records import Record
 
@@ -54,6 +55,8 @@ class Settings(BaseSettings):
     gateway_url: HttpUrl | None = None
     service_token: SecretStr | None = None
     worker_token: SecretStr | None = None
+    access: Literal["auto", "keys", "open"] = "auto"
+    project: Project = DEFAULT_PROJECT
     models: dict[str, ModelEndpoint] = {}
 
     max_body_bytes: int = Field(1 << 20, ge=4096)

@@ -12,7 +12,11 @@ from opsgym_services.records import Record
 Json = dict[str, Any]
 Split = Literal["train", "validation", "test"]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript clients round anything larger
+Project = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
+
+DIGITS = 6  # of rewards and scores, so that 0.3 + 0.2 + 1.0 + 0.3 + 0.05 reads 1.85
+DEFAULT_PROJECT = "default"  # that of callers with no key
 
 
 class Scenario(NamedTuple):
@@ -54,3 +58,8 @@ class Progress(Record):
     @property
     def done(self) -> bool:
         return self.ending is not None
+
+    def after(self, reward: float) -> "Progress":
+        """One step further, with no ending yet."""
+        total = round(self.total_reward + reward, DIGITS)
+        return Progress(step_count=self.step_count + 1, last_reward=reward, total_reward=total)

@@ -1,41 +1,76 @@
-"""Who may do what."""
+"""Decides who is calling, and lets them in or not."""
 
+import base64
 from secrets import compare_digest
 
-from fastapi import Request
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from opsgym.errors import Forbidden
-from opsgym_gateway import problems
-from opsgym_gateway.context import context_of
-
-
-def lease_of(request: Request) -> int | None:
-    """The lease that a worker claims to hold. Only the worker token may claim one."""
-    lease = request.headers.get("opsgym-lease")
-    return None if lease is None else required_lease(request)
+from opsgym.errors import Forbidden, Unauthorized
+from opsgym.http import is_loopback
+from opsgym.settings import Settings
+from opsgym.types import DEFAULT_PROJECT
+from opsgym_gateway.caller import Caller
+from opsgym_storage.keyring import Keyring
 
 
-def required_lease(request: Request) -> int:
-    token = context_of(request).settings.worker_token
-    given = request.headers.get("authorization", "").encode()
-    lease = request.headers.get("opsgym-lease", "")
-    if token and compare_digest(given, f"Bearer {token.get_secret_value()}".encode()) and lease.isdecimal():
-        return int(lease)
-    raise Forbidden("workers_only", "Only a worker with the gateway's OPSGYM_WORKER_TOKEN may play a trial.")
+class Access:
+    """`operator_key` belongs to the command that runs this gateway for its own use."""
+
+    def __init__(self, settings: Settings, keyring: Keyring, operator_key: str | None) -> None:
+        self._settings = settings
+        self._keyring = keyring
+        self._operator_key = operator_key
+
+    async def admit(self, headers: Headers) -> Caller:
+        """Identify the caller, and count the request against its key's rate limit."""
+        caller = self.identify(headers)
+        if caller.rate_limit:
+            await self._keyring.charge(caller.key, caller.rate_limit)
+        return caller
+
+    def identify(self, headers: Headers) -> Caller:
+        secret = _secret_in(headers.get("authorization", ""))
+        if self._operator_key and _same(secret, self._operator_key):
+            return Caller(self._settings.project)
+        if secret and (key := self._keyring.find(secret)):
+            return Caller(key.project, key.id, key.play_only, key.rate_limit)
+        mode = self._settings.access
+        # Where no key exists, a client's habitual dummy is harmless. Elsewhere a bad key must not pass for none.
+        if (mode == "open" and not secret) or (mode != "keys" and self._keyring.is_empty()):
+            if mode == "auto":
+                _check_host(headers.get("host", "localhost"))
+            return Caller(DEFAULT_PROJECT, local=mode == "auto")
+        if secret:
+            raise Unauthorized("invalid_key", "That API key is unknown or revoked.")
+        detail = "This server needs an API key, as a Bearer token or a Basic password. `opsgym keys create` makes one."
+        raise Unauthorized("key_required", detail)
+
+    def admit_worker(self, headers: Headers) -> Caller:
+        token, lease = self._settings.worker_token, headers.get("opsgym-lease", "")
+        secret = _secret_in(headers.get("authorization", ""))
+        if token and _same(secret, token.get_secret_value()) and lease.isdecimal() and len(lease) < 10:
+            return Caller("", lease=int(lease))
+        raise Forbidden("workers_only", "Only a worker with the gateway's OPSGYM_WORKER_TOKEN may play a trial.")
 
 
-class SameOrigin:
-    """Bodies are read whatever their content type, so browsers would let any site post here without this."""
+def _secret_in(authorization: str) -> str:
+    scheme, _, value = authorization.strip().partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            user, _, password = base64.b64decode(value).decode().partition(":")
+        except ValueError:
+            return authorization
+        return password or user
+    return value.strip() if scheme.lower() == "bearer" else authorization
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http":
-            headers = Headers(scope=scope)
-            if (origin := headers.get("origin")) and origin.partition("://")[2] != headers.get("host"):
-                app = problems.from_error(Forbidden("cross_origin", "Pages of other origins may not call this server."))
-        await app(scope, receive, send)
+def _same(given: str, secret: str) -> bool:
+    return compare_digest(given.encode(), secret.encode())
+
+
+def _check_host(host: str) -> None:
+    """A web page can point its own domain at 127.0.0.1, and is then of the same origin as this server."""
+    name = host.partition("]")[0].lstrip("[") if host.startswith("[") else host.partition(":")[0]
+    if not is_loopback(name):
+        detail = "A server without keys answers only to localhost. Make a key, or start it with --open."
+        raise Forbidden("foreign_host", detail)

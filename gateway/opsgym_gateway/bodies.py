@@ -10,6 +10,7 @@ from pydantic.json_schema import models_json_schema
 from pydantic_core import to_json
 
 from opsgym.errors import InvalidInput, TooLarge
+from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym.validation import ModelT, clean, parse, too_deep
 from opsgym_gateway.context import context_of
@@ -21,21 +22,32 @@ _documented: list[type[BaseModel]] = []
 
 
 async def read(request: Request, model: type[ModelT]) -> ModelT:
-    """An empty body counts as `{}`."""
+    return parse(model, await read_json(request), "request")
+
+
+async def read_json(request: Request) -> Any:
     settings = context_of(request).settings
-    body = await _body(request, settings.max_body_bytes)
+    return decode(await _body(request, settings.max_body_bytes), settings)
+
+
+def decode(body: str | bytes | bytearray, settings: Settings) -> Any:
+    """An empty body counts as `{}`."""
     try:
         data = json.loads(body) if body.strip() else {}
     except RecursionError:
         raise too_deep(settings.max_json_depth) from None
     except ValueError as error:
-        raise InvalidInput("malformed_json", f"The body is not valid JSON: {error}.") from None
+        raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
 
     unbounded: Json = {}
     if isinstance(data, dict) and _UNBOUNDED_TEXT in data:
         unbounded = clean({_UNBOUNDED_TEXT: data.pop(_UNBOUNDED_TEXT)}, settings.max_json_depth, math.inf)
     data = clean(data, settings.max_json_depth, settings.max_text_length)
-    return parse(model, data | unbounded if unbounded else data, "request")
+    return data | unbounded if unbounded else data
+
+
+def too_large(limit: int) -> TooLarge:
+    return TooLarge("body_too_large", f"The request is over {limit:,} bytes (max_body_bytes).")
 
 
 async def _body(request: Request, limit: int) -> bytearray:
@@ -47,7 +59,7 @@ async def _body(request: Request, limit: int) -> bytearray:
                 break
         else:
             return body
-    raise TooLarge("body_too_large", f"The body is over {limit:,} bytes (max_body_bytes).")
+    raise too_large(limit)
 
 
 def reply(document: Any, status: int = 200) -> Response:

@@ -1,11 +1,12 @@
-"""Finds an episode wherever it is."""
+"""Finds an episode wherever it is. One that the caller may not see is as good as unknown."""
 
 import asyncio
 
 from opsgym.errors import NotFound
 from opsgym.wire.episodes import EpisodeRecord
+from opsgym_gateway.caller import Caller
 from opsgym_storage.history import History
-from opsgym_storage.live import LiveEpisodes
+from opsgym_storage.live import LiveEpisodes, Snapshot
 
 
 class Lookup:
@@ -19,7 +20,13 @@ class Lookup:
             return None
         return await self._live.record(episode_id) or await asyncio.to_thread(self._history.get, episode_id)
 
-    async def get(self, episode_id: str) -> EpisodeRecord:
-        if record := await self.find(episode_id):
+    async def get(self, caller: Caller, episode_id: str) -> EpisodeRecord:
+        if (record := await self.find(episode_id)) and caller.sees(record):
             return record
-        raise NotFound("unknown_episode", f"There is no episode {episode_id[:80]!r}. POST /v1/episodes starts one.")
+        kind = f"{caller.env} episode" if caller.env else "episode"
+        raise NotFound("unknown_episode", f"There is no {kind} {episode_id[:80]!r}.")
+
+    async def snapshot(self, caller: Caller, episode_id: str) -> Snapshot | None:
+        """None unless it is in Redis."""
+        snapshot = await self._live.load(episode_id)
+        return snapshot if snapshot and caller.sees(snapshot.origin) else None

@@ -1,95 +1,75 @@
-"""Starts, steps and ends episodes. Any gateway can serve any request, because only Redis decides."""
+"""Steps and ends episodes. Any gateway can serve any request, because only Redis decides."""
 
-import uuid
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
-from opsgym import registry
 from opsgym.episode import Episode, already_over
 from opsgym.errors import Conflict, Forbidden, InvalidInput
 from opsgym.grader import Grader
 from opsgym.types import Progress
-from opsgym.wire.episodes import (
-    EndEpisode,
-    EndReply,
-    EpisodeRecord,
-    NewEpisode,
-    NewStep,
-    Origin,
-    StartReply,
-    Step,
-    StepReply,
-)
-from opsgym.wire.evaluations import OpenTrial
+from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, Origin, Step, StepReply
+from opsgym_gateway.caller import Caller
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.tools import Tools
 from opsgym_storage.live import LiveEpisodes, Snapshot
 
 _CACHED_EPISODES = 4096
+_GRACE_SECONDS = 60
 
 
 class Play:
-    def __init__(self, live: LiveEpisodes, lookup: Lookup, tools: Tools, grader: Grader, max_live: int) -> None:
+    def __init__(self, live: LiveEpisodes, lookup: Lookup, tools: Tools, grader: Grader, idle_seconds: float) -> None:
         self._live = live
         self._lookup = lookup
         self._tools = tools
         self._grader = grader
-        self._max_live = max_live
+        self._idle_seconds = idle_seconds
         # What this gateway last wrote. It saves a read, and the write token catches it when it is stale.
         self._written: dict[str, tuple[Snapshot, Episode]] = {}
 
-    async def start(self, request: NewEpisode, key: str | None) -> StartReply:
-        origin, episode = _begin(uuid.uuid4().hex, request)
-        first = episode.observe()
-        created = await self._live.create(origin, episode, first, limit=self._max_live, key=key, lease=None)
-        if isinstance(created, Snapshot):
-            self._remember(created, episode)
-            return StartReply(id=origin.id, observation=first)
-        earlier = await self._lookup.get(created)
-        if any(getattr(earlier, name) != getattr(origin, name) for name in NewEpisode.model_fields):
-            raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
-        return StartReply(id=earlier.id, observation=earlier.first_observation)
-
-    async def open_trial(self, episode_id: str, request: OpenTrial, lease: int) -> EpisodeRecord:
-        """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
-        origin, episode = _begin(episode_id, request)
-        if request.version != origin.version:
-            detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
-            raise Conflict("version_mismatch", detail)
-        if await self._lookup.find(episode_id) is None:
-            origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
-            await self._live.create(origin, episode, episode.observe(), limit=self._max_live, key=None, lease=lease)
-        while (snapshot := await self._live.load(episode_id)) and not snapshot.progress.done:
-            if (snapshot.lease or 0) >= lease:
-                _check_lease(snapshot, lease)
-                break
-            await self._live.commit(replace(snapshot, lease=lease))
-        return await self._lookup.get(episode_id)
-
-    async def step(self, episode_id: str, request: NewStep, lease: int | None) -> StepReply:
-        if cached := self._written.pop(episode_id, None):
+    async def step(self, caller: Caller, episode_id: str, request: NewStep) -> StepReply:
+        if (cached := self._written.pop(episode_id, None)) and caller.sees(cached[0].origin):
             # A refusal writes nothing, so no token vouches for it: it is decided again below, from Redis.
             with suppress(Conflict, Forbidden, InvalidInput):
-                if reply := await self._try_step(*cached, request, lease):
+                if reply := await self._try_step(*cached, request, caller.lease):
                     return reply
-        while (snapshot := await self._live.load(episode_id)) and not _is_past(snapshot.progress, request):
-            if reply := await self._try_step(snapshot, snapshot.restore(), request, lease):
+        while (snapshot := await self._lookup.snapshot(caller, episode_id)) and not _is_past(
+            snapshot.progress, request
+        ):
+            if reply := await self._try_step(snapshot, snapshot.restore(), request, caller.lease):
                 return reply
         if snapshot:
-            _check_lease(snapshot, lease)
-        return _first_reply(await self._lookup.get(episode_id), request)
+            _check_lease(snapshot, caller.lease)
+        return _first_reply(await self._lookup.get(caller, episode_id), request)
 
-    async def end(self, episode_id: str, request: EndEpisode, lease: int | None) -> EndReply:
+    async def end(self, caller: Caller, episode_id: str, request: EndEpisode) -> EndReply:
         """Ending an episode that is over changes nothing, so this is safe to repeat."""
         self._written.pop(episode_id, None)
-        while (snapshot := await self._live.load(episode_id)) and not snapshot.progress.done:
-            _check_lease(snapshot, lease)
+        while (snapshot := await self._lookup.snapshot(caller, episode_id)) and not snapshot.progress.done:
+            _check_lease(snapshot, caller.lease)
             ended = await self._grader.end(snapshot.restore(), request.reason, request.error)
             if snapshot := await self._live.commit(replace(snapshot, progress=ended.progress)):
                 break
-        final = snapshot.progress if snapshot else await self._lookup.get(episode_id)
+        final = snapshot.progress if snapshot else await self._lookup.get(caller, episode_id)
         return EndReply(id=episode_id, step=final.step_count, grade=final.grade, ending=final.ending)
+
+    async def let_go(self, episode_id: str) -> None:
+        """Its player has left, so it is abandoned in a minute unless someone steps it."""
+        await self._live.backdate(episode_id, self._idle_seconds - _GRACE_SECONDS)
+
+    async def take_over(self, worker: Caller, episode_id: str) -> None:
+        while (snapshot := await self._lookup.snapshot(worker, episode_id)) and not snapshot.progress.done:
+            if (snapshot.lease or 0) >= (worker.lease or 0):
+                _check_lease(snapshot, worker.lease)
+                return
+            await self._live.commit(replace(snapshot, lease=worker.lease))
+
+    async def origin(self, caller: Caller, episode_id: str) -> Origin:
+        """It never changes, so any copy will do."""
+        if (cached := self._written.get(episode_id)) and caller.sees(cached[0].origin):
+            return cached[0].origin
+        snapshot = await self._lookup.snapshot(caller, episode_id)
+        return snapshot.origin if snapshot else await self._lookup.get(caller, episode_id)
 
     async def _try_step(
         self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
@@ -117,32 +97,14 @@ class Play:
         committed = await self._live.commit(replace(snapshot, progress=progress, state=after.state), step)
         if committed is None:
             return None
-        self._remember(committed, after)
+        self.remember(committed, after)
         return _reply(snapshot.origin.id, step, progress)
 
-    def _remember(self, snapshot: Snapshot, episode: Episode) -> None:
+    def remember(self, snapshot: Snapshot, episode: Episode) -> None:
         if not episode.progress.done:
             self._written[snapshot.origin.id] = snapshot, episode
         if len(self._written) > _CACHED_EPISODES:
             del self._written[next(iter(self._written))]
-
-
-def _begin(episode_id: str, request: NewEpisode) -> tuple[Origin, Episode]:
-    env = registry.find(request.env)(request.task, request.config, request.options)
-    origin = Origin(
-        id=episode_id,
-        env=env.name,
-        task=env.task,
-        split=request.split,
-        seed=request.seed,
-        version=env.version,
-        config=env.config.model_dump(mode="json"),
-        options=env.options.model_dump(mode="json"),
-        agent=request.agent,
-        tags=request.tags,
-        created_at=datetime.now(UTC),
-    )
-    return origin, Episode.start(env, request.split, request.seed)
 
 
 def _check_lease(snapshot: Snapshot, lease: int | None) -> None:

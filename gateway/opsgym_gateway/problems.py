@@ -7,9 +7,10 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from opsgym.errors import OpsgymError, Unavailable
+from opsgym.errors import OpsgymError, Unauthorized, Unavailable
 
 MEDIA_TYPE = "application/problem+json"
+INTERNAL = OpsgymError("internal_error", "The gateway failed. Its log has the cause.")
 
 
 class Problem(BaseModel):
@@ -30,6 +31,8 @@ def from_error(error: OpsgymError) -> Response:
     response = _problem(error.status, error.code, error.detail, error.choices)
     if isinstance(error, Unavailable):
         response.headers["Retry-After"] = "1"
+    if isinstance(error, Unauthorized):
+        response.headers["WWW-Authenticate"] = 'Bearer realm="opsgym"'
     return response
 
 
@@ -51,6 +54,6 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
-        response = _problem(500, "internal_error", "The gateway failed. Its log has the cause.")
+        response = from_error(INTERNAL)
         response.headers["Connection"] = "close"  # the server drops it after logging the error
         return response

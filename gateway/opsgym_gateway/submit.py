@@ -9,7 +9,7 @@ from opsgym.wire.evaluations import NewEvaluation
 from opsgym_storage.evaluations import Evaluations
 
 
-def submit(request: NewEvaluation, evaluations: Evaluations, settings: Settings) -> str:
+def submit(project: str, request: NewEvaluation, evaluations: Evaluations, settings: Settings) -> str:
     environment = registry.find(request.env)
     tasks = list(dict.fromkeys(request.tasks or environment.tasks))
     env, *_ = (environment(task, request.config, request.options) for task in tasks)
@@ -26,4 +26,4 @@ def submit(request: NewEvaluation, evaluations: Evaluations, settings: Settings)
         detail = f"That is more than the {settings.max_trials:,} trials that one evaluation may have (max_trials)."
         raise InvalidInput("too_many_trials", detail)
     parse(NewEpisode, {"env": request.env, "seed": request.seed + request.episodes - 1}, "request")
-    return evaluations.add(request, environment.version)
+    return evaluations.add(project, request, environment.version)

@@ -23,9 +23,9 @@ class Evaluations:
         self._database = database
         self._owner = owner
 
-    def add(self, request: NewEvaluation, version: int) -> str:
+    def add(self, project: str, request: NewEvaluation, version: int) -> str:
         evaluation_id = uuid.uuid4().hex
-        row = {"id": evaluation_id, "request": request, "version": version, "total": request.total}
+        row = {"id": evaluation_id, "project": project, "request": request, "version": version, "total": request.total}
         fresh = {
             "status": "queued",
             "owner": self._owner,
@@ -37,10 +37,10 @@ class Evaluations:
             connection.execute(insert(evaluations).values(row | fresh))
         return evaluation_id
 
-    def get(self, evaluation_id: str) -> Evaluation | None:
+    def get(self, project: str, evaluation_id: str) -> Evaluation | None:
         # Read in the order that trials move backwards through, so that none is counted twice.
         with self._database.begin() as connection:
-            row = connection.execute(select(evaluations).where(evaluations.c.id == evaluation_id)).first()
+            row = connection.execute(select(evaluations).filter_by(project=project, id=evaluation_id)).first()
             if row is None:
                 return None
             summary = _summary(connection, evaluation_id, row.request["tasks"])

@@ -39,9 +39,9 @@ class History:
             row = connection.execute(select(episodes).where(episodes.c.id == episode_id)).first()
         return EpisodeRecord(**_fields(row)) if row else None
 
-    def page(self, query: EpisodeFilter) -> EpisodePage:
+    def page(self, project: str, query: EpisodeFilter) -> EpisodePage:
         """Newest first. The cursor is a place in that order, so later arrivals shift nothing."""
-        wanted = query.model_dump(exclude={"limit", "cursor"}, exclude_none=True)
+        wanted = query.model_dump(exclude={"limit", "cursor"}, exclude_none=True) | {"project": project}
         statement = select(*_SUMMARY).filter_by(**wanted).order_by(episodes.c.ended_at.desc(), episodes.c.id.desc())
         if query.cursor:
             statement = statement.where(tuple_(episodes.c.ended_at, episodes.c.id) < _place(query.cursor))

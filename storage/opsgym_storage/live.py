@@ -6,15 +6,17 @@ An episode is one hash: `token` (random for each commit), `origin`, `first` (its
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from opsgym import registry
 from opsgym.episode import Episode
-from opsgym.errors import Busy, Conflict
+from opsgym.errors import Busy, TooLarge
+from opsgym.replay import rules_of
 from opsgym.types import Json, Progress
 from opsgym.wire.episodes import EpisodeRecord, Origin, Step, Usage
 from opsgym_storage.connection import Connection
@@ -22,10 +24,21 @@ from opsgym_storage.connection import Connection
 LIVE = "opsgym:live"  # ids of unfinished episodes, scored by when each was last written
 OUTBOX = "opsgym:outbox"
 _IDEMPOTENCY_SECONDS = 3600
+_LARGEST_COPY = 64 << 20
 
 
 def episode_key(episode_id: str) -> str:
     return f"opsgym:episode:{episode_id}"
+
+
+def project_key(project: str) -> str:
+    """The set of a project's unfinished episodes."""
+    return f"opsgym:project:{project}"
+
+
+def hashed_key(kind: str, scope: str, name: str) -> str:
+    """A key of fixed length for a name that a caller chose."""
+    return f"opsgym:{kind}:{hashlib.sha256(repr((scope, name)).encode()).hexdigest()[:32]}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +52,18 @@ class Snapshot:
     token: str
 
     def restore(self) -> Episode:
-        origin = self.origin
-        environment = registry.find(origin.env)
-        if origin.version != environment.version:
-            detail = f"This episode has version {origin.version} of {origin.env}, which is now {environment.version}."
-            raise Conflict("version_mismatch", detail)
-        env = environment(origin.task, origin.config, origin.options)
+        env = rules_of(self.origin)
         return Episode(env, env.state_type.model_validate(self.state), self.progress)
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """What new episodes begin with. A fork has its parent's steps."""
+
+    episode: Episode
+    first_observation: Json
+    steps: Sequence[Step] = ()
+    lease: int | None = None
 
 
 class LiveEpisodes:
@@ -53,20 +71,31 @@ class LiveEpisodes:
         self._redis = redis
 
     async def create(
-        self, origin: Origin, episode: Episode, first: Json, *, limit: int, key: str | None, lease: int | None
-    ) -> Snapshot | str:
-        """The new episode, or the id of the one that this idempotency key or id already stands for."""
-        snapshot = Snapshot(origin, episode.progress, episode.state, lease, secrets.token_hex(8))
-        keys = [episode_key(origin.id), LIVE]
-        if key is not None:
-            keys.append(f"opsgym:idempotency:{hashlib.sha256(key.encode()).hexdigest()[:32]}")
-        documents = to_json(origin), to_json(first), _head(snapshot)
+        self, origins: list[Origin], opening: Opening, *, limit: int, key: str | None
+    ) -> Snapshot | list[str]:
+        """The first of the new episodes, or the ids that this idempotency key or id already stands for."""
+        episode, project = opening.episode, origins[0].project
+        snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, secrets.token_hex(8))
+        shared = {"token": snapshot.token, "first": to_json(opening.first_observation), "head": _head(snapshot)}
+        shared |= {str(step.step): to_json(step) for step in opening.steps}
+        if len(origins) > 1 and len(origins) * sum(map(len, shared.values())) > _LARGEST_COPY:
+            raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
         found = await self._redis.script(
-            "create", keys, origin.id, snapshot.token, *documents, limit, _IDEMPOTENCY_SECONDS
+            "create",
+            [
+                LIVE,
+                project_key(project),
+                hashed_key("idempotency", project, key or ""),
+                *(episode_key(each.id) for each in origins),
+            ],
+            *(limit, _IDEMPOTENCY_SECONDS if key else 0),
+            *chain.from_iterable((each.id, to_json(each)) for each in origins),
+            *chain.from_iterable(shared.items()),
         )
         if found is None:
-            raise Busy("too_many_episodes", f"{limit:,} episodes are live (max_live_episodes). End some, or wait.")
-        return snapshot if found == 1 else str(found.decode())
+            detail = f"A project may have {limit:,} live episodes (max_live_episodes). End some, or wait."
+            raise Busy("too_many_episodes", detail)
+        return snapshot if found == 1 else str(found.decode()).split()
 
     async def load(self, episode_id: str) -> Snapshot | None:
         token, origin, head = await self._redis.run("HMGET", episode_key(episode_id), "token", "origin", "head")
@@ -81,7 +110,7 @@ class LiveEpisodes:
         episode_id, token = changed.origin.id, secrets.token_hex(8)
         written = await self._redis.script(
             "commit",
-            [episode_key(episode_id), LIVE, OUTBOX],
+            [episode_key(episode_id), LIVE, project_key(changed.origin.project), OUTBOX],
             *(episode_id, changed.token, token, _head(changed)),
             *(changed.progress.step_count, to_json(step) if step else "", int(changed.progress.done)),
         )
@@ -94,11 +123,13 @@ class LiveEpisodes:
         head = from_json(fields[b"head"])
         numbers = range(1, head["progress"]["step_count"] + 1)
         steps = [Step.model_validate_json(fields[b"%d" % number]) for number in numbers]
+        origin = from_json(fields[b"origin"])
+        own = steps[origin["parent_step"] :]  # a fork did not pay for its parent's turns
         return EpisodeRecord(
-            **from_json(fields[b"origin"]),
+            **origin,
             **head["progress"],
             ended_at=head["ended_at"],
-            usage=Usage.total(step.usage for step in steps if step.usage or (step.turn and not step.turn.continued)),
+            usage=Usage.total(step.usage for step in own if step.usage or (step.turn and not step.turn.continued)),
             first_observation=from_json(fields[b"first"]),
             steps=steps,
             state=head["state"],
@@ -108,6 +139,10 @@ class LiveEpisodes:
         """Unfinished episodes that have not been written for this long, by Redis's clock."""
         found = await self._redis.run("ZRANGEBYSCORE", LIVE, "-inf", await self._now() - seconds, "LIMIT", skip, count)
         return [each.decode() for each in found]
+
+    async def backdate(self, episode_id: str, seconds: float) -> None:
+        """Count an episode as idle for this long already, until its next step."""
+        await self._redis.run("ZADD", LIVE, "XX", "LT", await self._now() - seconds, episode_id)
 
     async def _now(self) -> float:
         seconds, microseconds = await self._redis.run("TIME")

@@ -36,10 +36,24 @@ metadata = MetaData()
 # One random id, by which a Redis knows the history that its episodes belong in.
 identity = Table("identity", metadata, Column("id", Text, primary_key=True))
 
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("play_only", Boolean, nullable=False),
+    Column("rate_limit", Integer),
+    Column("created_at", UtcTime, nullable=False),
+    Column("revoked_at", UtcTime),
+)
+
 evaluations = Table(
     "evaluations",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
     Column("request", JSON, nullable=False),
     Column("version", Integer, nullable=False),
     Column("status", Text, nullable=False),
@@ -74,6 +88,7 @@ episodes = Table(
     "episodes",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
     Column("env", Text, nullable=False),
     Column("task", Text, nullable=False),
     Column("split", Text, nullable=False),
@@ -82,6 +97,9 @@ episodes = Table(
     Column("agent", Text),
     Column("evaluation", Text),
     Column("trial", Integer),
+    Column("label", Text),
+    Column("parent", Text),
+    Column("parent_step", Integer),
     Column("step_count", Integer, nullable=False),
     Column("last_reward", Double, nullable=False),
     Column("total_reward", Double, nullable=False),
@@ -100,8 +118,9 @@ episodes = Table(
     Column("first_observation", JSON, nullable=False),
     Column("steps", JSON, nullable=False),
     Column("state", JSON, nullable=False),
-    Index("episodes_by_time", "ended_at", "id"),
-    Index("episodes_by_task", "env", "task", "ended_at", "id"),
-    Index("episodes_by_agent", "agent", "ended_at", "id"),
+    Index("episodes_by_time", "project", "ended_at", "id"),
+    Index("episodes_by_task", "project", "env", "task", "ended_at", "id"),
+    Index("episodes_by_agent", "project", "agent", "ended_at", "id"),
     Index("episodes_by_evaluation", "evaluation", "ended_at", "id"),
+    Index("episodes_by_parent", "parent"),
 )

@@ -27,6 +27,7 @@ class Trial:
     trial: int
     lease: int
     failures: int
+    project: str
     request: NewEvaluation
     version: int
 
@@ -74,7 +75,7 @@ class TrialQueue:
             new = {"episode_id": uuid.uuid4().hex, "evaluation": evaluation_id, "lease": 1, "failures": 0}
             leased = connection.execute(insert(trials).values(new | place | held).returning(*columns)).one()
             connection.execute(this.values(started=row.started + 1))
-        return Trial(**leased._asdict(), request=request, version=row.version) if leased else None
+        return Trial(**leased._asdict(), project=row.project, request=request, version=row.version) if leased else None
 
     def renew(self, held: Collection[Trial]) -> set[tuple[str, int]]:
         """Extend these leases, and return the (episode id, lease) of those that still stand."""

@@ -68,7 +68,7 @@ def test_the_commands_work_against_a_deployment(cli, deployed):
 @pytest.mark.parametrize(
     ("command", "variables", "cause"),
     [
-        ("eval logistic", {}, "Choose from: logistics"),
+        ("eval logistic", {}, "Choose from: logistics, "),
         ("eval logistics --task x", {}, "order_tracking"),
         ("eval logistics --agent x", {}, "reference, baseline"),
         ("eval logistics --model x", {}, "--base-url"),

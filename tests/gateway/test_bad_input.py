@@ -113,7 +113,7 @@ def test_a_page_of_another_origin_cannot_post(api):
         return api.post("/v1/episodes", json={"env": "logistics"}, headers={"Origin": origin})
 
     problem(start("https://elsewhere.example"), 403, "cross_origin")
-    ok(start(str(api.base_url).rstrip("/")))
+    ok(start(f"http://127.0.0.1:{api.base_url.port}"))
 
 
 keys = st.sampled_from(["action", "tool", "parameters", "order_id", "step", "turn", "usage", "content", "prompt"])

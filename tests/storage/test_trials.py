@@ -6,7 +6,7 @@ from opsgym_storage.trials import TrialQueue
 
 
 def submit(database, owner="", **size):
-    return Evaluations(database, owner).add(NewEvaluation(env="e", tasks=["a", "b"], agent="x", **size), version=1)
+    return Evaluations(database, owner).add("p", NewEvaluation(env="e", tasks=["a", "b"], agent="x", **size), version=1)
 
 
 def test_racing_workers_lease_each_trial_exactly_once(database):

@@ -1,5 +1,6 @@
 """docker-compose.yml as local processes: its commands and variables, with each host name turned into a port."""
 
+import json
 import os
 import re
 import secrets
@@ -15,7 +16,7 @@ import redis
 import yaml
 
 from tests.support import programs
-from tests.support.processes import OPSGYM, Process, answers, free_port
+from tests.support.processes import OPSGYM, Process, answers, environment, free_port
 
 _VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")
 
@@ -31,7 +32,6 @@ class Deployment:
         self.folder = Path(tempfile.mkdtemp(prefix="opsgym-"))
         self.folder.chmod(0o755)
         self.processes = {}
-        self.url = f"http://127.0.0.1:{self._ports['gateway']}"
 
     def __getitem__(self, name):
         return self.processes[name]
@@ -48,6 +48,20 @@ class Deployment:
                     assert self[name].child.wait(60) == 0, self[name].log.read_text()
                 else:
                     self[name].wait_ready()
+        self.key = self.new_key()["key"]
+        self.bare_url = f"http://127.0.0.1:{self._ports['gateway']}"
+        self.url = self.with_key(self.bare_url)
+
+    def with_key(self, url):
+        """The URL with a key of the default project in it, which clients send as a Basic password."""
+        return url.replace("://", f"://:{self.key}@")
+
+    def keys(self, *arguments):
+        variables = environment(self.variables("gateway"))
+        return subprocess.run([OPSGYM, "keys", *arguments], env=variables, check=True, capture_output=True).stdout
+
+    def new_key(self, *flags):
+        return json.loads(self.keys("create", "--json", *flags))
 
     def down(self):
         for process in reversed(self.processes.values()):

@@ -25,7 +25,7 @@ def another(stack):
     def start(name, **variables):
         port = free_port()
         process = stack.process(name, port)
-        process.url = f"http://127.0.0.1:{port}"
+        process.url = stack.with_key(f"http://127.0.0.1:{port}")
         process.env |= variables
         started.append(process.start())
         return process.wait_ready()

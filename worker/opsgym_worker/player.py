@@ -5,18 +5,18 @@ from opsgym.agents.endpoint import Endpoint
 from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
 from opsgym.agents.model import ModelAgent, as_invalid
 from opsgym.agents.policy import PolicyAgent
-from opsgym.client import Client
 from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
 from opsgym.types import Scenario
 from opsgym.wire.episodes import EndEpisode, EpisodeRecord, NewStep, Step
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_storage.trials import Trial
+from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Lease
 
 
 class Player:
-    def __init__(self, settings: Settings, gateway: Client) -> None:
+    def __init__(self, settings: Settings, gateway: Gateway) -> None:
         self._gateway = gateway
         self._max_failures = settings.max_trial_failures
         self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
@@ -26,7 +26,7 @@ class Player:
         agent = self._agent(lease)
         place = {"task": trial.task, "seed": trial.seed, "trial": trial.trial, "evaluation": trial.evaluation}
         shared = trial.request.model_dump(include={"env", "split", "agent", "config", "options"})
-        opening = OpenTrial.model_validate(shared | place | {"version": trial.version})
+        opening = OpenTrial.model_validate(shared | place | {"version": trial.version, "project": trial.project})
         record = self._gateway.open_trial(trial.episode_id, opening, trial.lease)
         if not record.done and (ending := self._run(agent, lease, record)):
             self._gateway.end(trial.episode_id, ending, trial.lease)

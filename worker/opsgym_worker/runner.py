@@ -3,12 +3,12 @@
 import logging
 
 from opsgym.agents.faults import SetupFault
-from opsgym.client import Client
 from opsgym.errors import Conflict, Forbidden, Unavailable
 from opsgym.settings import Settings
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.trials import TrialQueue
+from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Interrupted, Lease, Leases
 from opsgym_worker.player import Player
 
@@ -23,9 +23,7 @@ class Runner:
         self.leases = Leases(self.queue)
         self._evaluations = Evaluations(database, owner)
         self._max_failures = settings.max_trial_failures
-        # Patient, because a model's turn that has been paid for is waiting to be committed.
-        gateway = Client(settings.require("gateway_url"), token=settings.require("worker_token"), patience=20)
-        self._player = Player(settings, gateway)
+        self._player = Player(settings, Gateway(settings))
 
     def work(self) -> None:
         """Run trials until none is waiting."""

@@ -52,28 +52,28 @@ def _cell(scores: "Scores | Chance | None") -> str:
 
 
 def _show(report: "Report") -> None:
-    from opsgym_cli import display
+    from opsgym_cli import terminal
 
-    display.say(f"{report.env} version {report.version}, {report.seeds} test seeds: mean score (success)", "bold")
+    terminal.say(f"{report.env} version {report.version}, {report.seeds} test seeds: mean score (success)", "bold")
     columns = ["reference", "baseline", "best shortcut", "chance", "random", "noop"]
     rows = []
     for name, task in report.tasks.items():
         figures = {**task.policies, "best shortcut": task.best_shortcut, "chance": task.chance}
         rows.append([name, *(_cell(figures.get(column)) for column in columns)])
-    display._table(["task"], columns, rows)
+    terminal.table(["task"], columns, rows)
 
     checks = list(next(iter(report.tasks.values())).checks)
     verdicts = ([name, *(each.status for each in task.checks.values())] for name, task in report.tasks.items())
-    display._table(["task", *checks], [], verdicts)
+    terminal.table(["task", *checks], [], verdicts)
     for name, task in report.tasks.items():
         if task.best_shortcut:
-            display.say(f"{name}: the best shortcut is {task.best_shortcut.name}", "dim")
+            terminal.say(f"{name}: the best shortcut is {task.best_shortcut.name}", "dim")
         skipped: dict[str, list[str]] = {}
         for check, verdict in task.checks.items():
             if verdict.status == "not checked":
                 skipped.setdefault(verdict.detail, []).append(check)
         for reason, which in skipped.items():
-            display.say(f"{name}: {', '.join(which)} not checked. {reason}", "yellow")
+            terminal.say(f"{name}: {', '.join(which)} not checked. {reason}", "yellow")
     for failure in report.failures():
-        display.say(f"FAILED {failure}", "red")
-    display.say()
+        terminal.say(f"FAILED {failure}", "red")
+    terminal.say()

@@ -6,7 +6,6 @@ import typer
 
 from opsgym import registry
 from opsgym.errors import NotFound
-from opsgym.validation import parse
 from opsgym_cli.options import AsJson, Url
 
 if TYPE_CHECKING:
@@ -21,6 +20,7 @@ def list_episodes(
     task: Annotated[str | None, typer.Option(help="Only this task.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     evaluation: Annotated[str | None, typer.Option(help="Only this evaluation, by its id.")] = None,
+    parent: Annotated[str | None, typer.Option(help="Only the forks of this episode, by its id.")] = None,
     success: Annotated[bool | None, typer.Option("--success/--failure", help="Only successes, or failures.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="Episodes on a page.")] = 20,
     cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
@@ -28,21 +28,20 @@ def list_episodes(
     url: Url = None,
 ) -> None:
     """List finished episodes, newest first."""
-    from opsgym.wire.episodes import EpisodeFilter
-    from opsgym_cli import display
+    from opsgym_cli import display, terminal
     from opsgym_cli.connect import connect
 
-    filters = {"env": env, "task": task, "agent": agent, "evaluation": evaluation, "success": success}
+    filters = {"env": env, "task": task, "agent": agent, "evaluation": evaluation, "parent": parent, "success": success}
     with connect(url) as client:
-        page = client.episodes(parse(EpisodeFilter, filters | {"limit": limit, "cursor": cursor}, "query"))
+        page = client.episodes(**filters, limit=limit, cursor=cursor)
     if as_json:
         print(page.model_dump_json())
     elif not page.items:
-        display.say("No stored episode matches. `opsgym eval` and `opsgym play` make some.")
+        terminal.say("No stored episode matches. `opsgym eval` and `opsgym play` make some.")
     else:
         display.episodes(page.items)
         if page.next_cursor:
-            display.say(f"For more, add --cursor {page.next_cursor}")
+            terminal.say(f"For more, add --cursor {page.next_cursor}")
 
 
 @app.command()
@@ -52,13 +51,12 @@ def show(
     url: Url = None,
 ) -> None:
     """Show an episode step by step, with the model's conversation if it has one."""
-    from opsgym.wire.episodes import EpisodeFilter
     from opsgym_cli import display
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
         if not episode_id:
-            if not (newest := client.episodes(EpisodeFilter(limit=1)).items):
+            if not (newest := client.episodes(limit=1).items):
                 raise NotFound(
                     "unknown_episode", "No episode is stored yet. `opsgym eval` and `opsgym play` make some."
                 )

@@ -41,7 +41,6 @@ def evaluate(
     url: Url = None,
 ) -> None:
     """Evaluate an agent and print its scores."""
-    from opsgym.wire.episodes import EpisodeFilter
     from opsgym.wire.evaluations import NewEvaluation
     from opsgym_cli import display, files, models
     from opsgym_cli.connect import connect
@@ -61,10 +60,8 @@ def evaluate(
     )
     given = {name: value for name, value in endpoint.items() if value is not None}
     with connect(url, models.settings_with(agent, given, url) if given else None, evaluates=True) as client:
-        result = _watch(client, client.submit(request))
-        failures = (
-            client.episodes(EpisodeFilter(evaluation=result.id, success=False)) if result.counts.errored else None
-        )
+        result = _watch(client, client.evaluate(**dict(request)))
+        failures = client.episodes(evaluation=result.id, success=False) if result.counts.errored else None
     if as_json:
         print(result.model_dump_json())
     else:

@@ -7,7 +7,6 @@ import typer
 
 from opsgym import registry
 from opsgym.errors import InvalidInput
-from opsgym.validation import parse
 from opsgym_cli.options import ConfigFile, EnvName, SplitName, Url
 
 
@@ -20,8 +19,8 @@ def play(
     url: Url = None,
 ) -> None:
     """Play an episode yourself. It is graded and stored like any other."""
-    from opsgym.wire.episodes import EndEpisode, NewEpisode, NewStep
-    from opsgym_cli import display, files, typed
+    from opsgym.wire.episodes import StartReply, StepReply
+    from opsgym_cli import display, files, terminal, typed
     from opsgym_cli.connect import connect
 
     with suppress(ImportError):
@@ -29,32 +28,26 @@ def play(
 
     overrides = files.read_config(config, env)
     rules = registry.find(env)(task, overrides)
-    request = parse(
-        NewEpisode,
-        {"env": env, "task": task, "seed": seed, "split": split, "agent": "human", "config": overrides},
-        "request",
-    )
     with connect(url) as client:
-        start = client.start(request)
-        display.say(f"{rules.rules()}\n")
-        display.say(f"{typed.usage(rules)}\n", "dim")
-        display.say(rules.describe(start.observation, None), "bold")
-        played, done = 0, False
-        while not done and (line := _ask()) != "quit":
+        start = client.start(env, task, seed=seed, split=split, config=overrides, agent="human")
+        terminal.say(f"{rules.rules()}\n")
+        terminal.say(f"{typed.usage(rules)}\n", "dim")
+        terminal.say(rules.describe(start.observation, None), "bold")
+        last: StartReply | StepReply = start
+        while not last.done and (line := _ask()) != "quit":
             if line in ("", "help"):
-                display.say(typed.usage(rules), "dim")
+                terminal.say(typed.usage(rules), "dim")
                 continue
             try:
-                reply = client.step(start.id, NewStep(action=typed.action(rules, line), step=played + 1))
+                last = reply = client.step(last, typed.action(rules, line))
             except InvalidInput as error:
-                display.say(f"{error} That cost no step.", "red")
+                terminal.say(f"{error} That cost no step.", "red")
                 continue
-            played, done = reply.step, reply.done
-            display.say(rules.describe(reply.observation, reply.info))
+            terminal.say(rules.describe(reply.observation, reply.info))
             display.reward(reply.reward, reply.info)
-        end = client.end(start.id, EndEpisode())
+        end = client.end(start)
     display.grade(end.grade, end.ending)
-    display.say(f"To see it again: opsgym episodes show {start.id}")
+    terminal.say(f"To see it again: opsgym episodes show {start.id}")
 
 
 def _ask() -> str:

@@ -3,35 +3,53 @@
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from opsgym import registry
 from opsgym.errors import InvalidInput
-from opsgym_cli.options import Host, Port
+from opsgym_cli.options import ConfigFile, Host, Port
 
 if TYPE_CHECKING:
     from opsgym.settings import Settings
+    from opsgym_gateway.context import Serving
+
+RootEnv = Annotated[str | None, typer.Option(help="Also serve this environment's OpenEnv routes at the root.")]
+Open = Annotated[bool, typer.Option("--open", help="Let in callers with no key, on any address.")]
 
 
-def _settings(*required: str) -> "Settings":
+def _settings(*required: str, is_open: bool = False) -> "Settings":
     from opsgym.settings import Settings
 
     settings = Settings.load()
     for name in required:
         settings.require(name)
-    return settings
+    return settings.model_copy(update={"access": "open"}) if is_open else settings
+
+
+def _serving(env: str | None, config: Path | None) -> "Serving":
+    from opsgym_cli import files
+    from opsgym_gateway.context import Serving
+
+    if env:
+        registry.find(env)
+    return Serving(root_env=env, configs=files.read_configs(config, env))
 
 
 def _announce(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def serve(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+def serve(
+    host: Host = "127.0.0.1", port: Port = 8000, env: RootEnv = None, config: ConfigFile = None, is_open: Open = False
+) -> None:
     """Run the whole server in this process."""
     from opsgym_cli import listening, local
 
-    with suppress(KeyboardInterrupt), local.stack(_settings(), listening.bind(host, port), lasting=True) as url:
+    settings, serving = _settings(is_open=is_open), _serving(env, config)
+    with suppress(KeyboardInterrupt), local.stack(settings, listening.bind(host, port), serving, lasting=True) as url:
         _announce(f"opsgym is serving {url}, with its API reference at /docs. Ctrl-C stops it.")
         while True:
             time.sleep(3600)
@@ -45,18 +63,21 @@ def migrate() -> None:
     print("Migrated the database." if schema.migrate(Database(_settings())) else "The database is up to date.")
 
 
-def gateway(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+def gateway(
+    host: Host = "127.0.0.1", port: Port = 8000, env: RootEnv = None, config: ConfigFile = None, is_open: Open = False
+) -> None:
     """Run a gateway. Start as many as you need."""
-    from opsgym_cli import listening
+    from opsgym_cli import exposure, listening
     from opsgym_gateway.app import create_app
     from opsgym_storage import schema
     from opsgym_storage.evaluations import SHARED
 
-    settings = _settings("redis_url", "database_url", "worker_token")
-    listener = listening.bind(host, port)
-    app = create_app(settings, schema.open_database(settings, must_answer=False), SHARED)
+    settings = _settings("redis_url", "database_url", "worker_token", is_open=is_open)
+    serving, listener = _serving(env, config), listening.bind(host, port)
+    database = schema.open_database(settings, must_answer=False)
+    app = create_app(exposure.settled(settings, database, listener), database, SHARED, serving)
     _announce(f"The gateway is serving {listening.url_of(listener)}")
-    listening.serve(app, listener)
+    listening.serve(app, listener, settings)
 
 
 def service(
@@ -70,10 +91,11 @@ def service(
 
     if name not in SERVICES:
         raise InvalidInput.unknown("service", name, SERVICES)
-    app = create_app(name, _settings().require("service_token"))
+    settings = _settings()
+    app = create_app(name, settings.require("service_token"))
     listener = listening.bind(host, port)
     _announce(f"The {name} service is serving {listening.url_of(listener)}")
-    listening.serve(app, listener)
+    listening.serve(app, listener, settings)
 
 
 def worker() -> None:

@@ -13,6 +13,7 @@ Label = Annotated[str, Field(min_length=1, max_length=200)]
 Tokens = Annotated[int, Field(ge=0)]
 
 MOST_TOKENS = 10**9  # so that sums fit a 64-bit column
+MOST_FORKS = 64
 
 
 class Usage(BaseModel):
@@ -74,6 +75,13 @@ class NewStep(Record):
         return self
 
 
+class NewForks(Record):
+    step: int | None = Field(None, ge=0, description="How many of the parent's steps to keep. All if omitted.")
+    count: int = Field(1, ge=1, le=MOST_FORKS)
+    agent: Label | None = Field(None, description="The parent's if omitted, as are the tags.")
+    tags: list[Label] | None = Field(None, max_length=32)
+
+
 class EndEpisode(Record):
     reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller"
     error: str | None = Field(None, description="What went wrong, kept with the episode.")
@@ -85,6 +93,10 @@ class StartReply(BaseModel):
     observation: Json
     reward: None = None
     done: bool = False
+
+
+class Forks(BaseModel):
+    items: list[StartReply]
 
 
 class StepReply(BaseModel):
@@ -121,6 +133,7 @@ class Origin(Record):
     """What is fixed when an episode starts."""
 
     id: str
+    project: str
     env: str
     task: str
     split: Split
@@ -132,6 +145,9 @@ class Origin(Record):
     tags: list[str]
     evaluation: str | None = None
     trial: int | None = Field(None, description="Which repeat of this scenario in the evaluation, from 0.")
+    label: str | None = Field(None, description="The `episode_id` that an OpenEnv caller gave it.")
+    parent: str | None = Field(None, description="The episode that this one is a fork of.")
+    parent_step: int | None = Field(None, description="How many of its first steps are the parent's.")
     created_at: datetime
 
 
@@ -151,6 +167,7 @@ class EpisodeFilter(Record):
     task: str | None = None
     agent: str | None = None
     evaluation: str | None = None
+    parent: str | None = None
     success: bool | None = None
     limit: int = Field(100, ge=1)
     cursor: str | None = None

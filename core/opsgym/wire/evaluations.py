@@ -70,6 +70,7 @@ class Evaluation(NewEvaluation):
 class OpenTrial(NewEpisode):
     """A worker's request to start a trial's episode, or to take it over."""
 
+    project: str
     evaluation: str
     trial: int
     version: int

@@ -3,42 +3,22 @@
 from functools import cache
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
 from opsgym import registry
-from opsgym.contract import Task
-from opsgym.types import Json
+from opsgym.wire.envs import EnvDetail, EnvList
+from opsgym_gateway.guards import AnyKey
 
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
 
 
-class EnvSummary(BaseModel):
-    name: str
-    version: int
-    description: str
-    tasks: dict[str, Task]
-    policies: list[str]
-
-
-class EnvDetail(EnvSummary):
-    rules: str
-    tools: list[Json]
-    config: Json
-    schemas: dict[str, Json]
-
-
-class EnvList(BaseModel):
-    items: list[EnvSummary]
-
-
 @router.get("")
-def list_environments() -> EnvList:
+def list_environments(caller: AnyKey) -> EnvList:
     """The installed environments and their tasks."""
     return EnvList(items=[_describe(name) for name in registry.names()])
 
 
 @router.get("/{env}")
-def get_environment(env: str) -> EnvDetail:
+def get_environment(env: str, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
     return _describe(env)
 

@@ -11,14 +11,16 @@ from opsgym.wire.episodes import (
     EpisodeFilter,
     EpisodePage,
     EpisodeRecord,
+    Forks,
     NewEpisode,
+    NewForks,
     NewStep,
     StartReply,
     StepReply,
 )
-from opsgym_gateway.access import lease_of
 from opsgym_gateway.bodies import documented, read, reply
 from opsgym_gateway.context import context_of
+from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey
 
 router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 
@@ -32,39 +34,51 @@ _FILTERS = {
 
 
 @router.post("", status_code=201, response_model=StartReply, openapi_extra=documented(NewEpisode) | _IDEMPOTENCY)
-async def start_episode(request: Request) -> Response:
+async def start_episode(request: Request, caller: AnyKey) -> Response:
     """Start an episode. For an hour, the same `Idempotency-Key` gets the same episode."""
-    key = request.headers.get("idempotency-key") or None
-    return reply(await context_of(request).play.start(await read(request, NewEpisode), key), 201)
+    key = request.headers.get("idempotency-key")
+    return reply(await context_of(request).starts.start(caller, await read(request, NewEpisode), key), 201)
+
+
+@router.post(
+    "/{id}/forks",
+    status_code=201,
+    response_model=Forks,
+    openapi_extra=documented(NewForks, required=False) | _IDEMPOTENCY,
+)
+async def fork_episode(id: str, request: Request, caller: FullKey) -> Response:
+    """Start live episodes from any step of a live or stored one, which stays as it is."""
+    key = request.headers.get("idempotency-key")
+    return reply(await context_of(request).starts.fork(caller, id, await read(request, NewForks), key), 201)
 
 
 @router.post("/{id}/steps", response_model=StepReply, openapi_extra=documented(NewStep))
-async def step_episode(id: str, request: Request) -> Response:
+async def step_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """Play an action. Sent again with the same `step`, it gets its first reply."""
-    return reply(await context_of(request).play.step(id, await read(request, NewStep), lease_of(request)))
+    return reply(await context_of(request).play.step(caller, id, await read(request, NewStep)))
 
 
 @router.post("/{id}/end", response_model=EndReply, openapi_extra=documented(EndEpisode, required=False))
-async def end_episode(id: str, request: Request) -> Response:
+async def end_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """End an episode now and grade it. One that is over keeps its ending."""
-    return reply(await context_of(request).play.end(id, await read(request, EndEpisode), lease_of(request)))
+    return reply(await context_of(request).play.end(caller, id, await read(request, EndEpisode)))
 
 
 @router.get("/{id}", response_model=EpisodeRecord)
-async def get_episode(id: str, request: Request) -> Response:
+async def get_episode(id: str, request: Request, caller: FullKey) -> Response:
     """An episode with its steps, live or stored."""
-    record = await context_of(request).lookup.get(id)
+    record = await context_of(request).lookup.get(caller, id)
     return reply(record if record.done else record.replace(seed=None, state=None))
 
 
 @router.get("", response_model=EpisodePage, openapi_extra=_FILTERS)
-def list_episodes(request: Request) -> Response:
+def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first."""
     context = context_of(request)
     query = parse(EpisodeFilter, clean({name: text for name, text in request.query_params.items() if text}), "query")
     if query.limit > (most := context.settings.max_page_size):
         raise InvalidInput("page_too_large", f"A page holds at most {most:,} episodes (max_page_size).")
-    page = context.history.page(query)
+    page = context.history.page(caller.project, query)
     if not page.items:
         _check_names(query)
     return reply(page)

@@ -1,4 +1,4 @@
-"""Evaluations, trials and episodes."""
+"""Keys, evaluations, trials and episodes."""
 
 import uuid
 
@@ -14,8 +14,21 @@ def upgrade() -> None:
     op.bulk_insert(identity, [{"id": uuid.uuid4().hex}])
 
     op.create_table(
+        "keys",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("project", sa.Text, nullable=False),
+        sa.Column("play_only", sa.Boolean, nullable=False),
+        sa.Column("rate_limit", sa.Integer),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True)),
+    )
+
+    op.create_table(
         "evaluations",
         sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("project", sa.Text, nullable=False),
         sa.Column("request", sa.JSON, nullable=False),
         sa.Column("version", sa.Integer, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
@@ -47,6 +60,7 @@ def upgrade() -> None:
     op.create_table(
         "episodes",
         sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("project", sa.Text, nullable=False),
         sa.Column("env", sa.Text, nullable=False),
         sa.Column("task", sa.Text, nullable=False),
         sa.Column("split", sa.Text, nullable=False),
@@ -55,6 +69,9 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text),
         sa.Column("evaluation", sa.Text),
         sa.Column("trial", sa.Integer),
+        sa.Column("label", sa.Text),
+        sa.Column("parent", sa.Text),
+        sa.Column("parent_step", sa.Integer),
         sa.Column("step_count", sa.Integer, nullable=False),
         sa.Column("last_reward", sa.Double, nullable=False),
         sa.Column("total_reward", sa.Double, nullable=False),
@@ -74,7 +91,8 @@ def upgrade() -> None:
         sa.Column("steps", sa.JSON, nullable=False),
         sa.Column("state", sa.JSON, nullable=False),
     )
-    op.create_index("episodes_by_time", "episodes", ["ended_at", "id"])
-    op.create_index("episodes_by_task", "episodes", ["env", "task", "ended_at", "id"])
-    op.create_index("episodes_by_agent", "episodes", ["agent", "ended_at", "id"])
+    op.create_index("episodes_by_time", "episodes", ["project", "ended_at", "id"])
+    op.create_index("episodes_by_task", "episodes", ["project", "env", "task", "ended_at", "id"])
+    op.create_index("episodes_by_agent", "episodes", ["project", "agent", "ended_at", "id"])
     op.create_index("episodes_by_evaluation", "episodes", ["evaluation", "ended_at", "id"])
+    op.create_index("episodes_by_parent", "episodes", ["parent"])

@@ -1,5 +1,5 @@
 -- Write an episode's new head and its step together, unless someone else has written since it was read.
-local episode, live, outbox = KEYS[1], KEYS[2], KEYS[3]
+local episode, live, project, outbox = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local id, old_token, token, head, number, step, done = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6], ARGV[7]
 
 if redis.call('HGET', episode, 'token') ~= old_token then return 0 end
@@ -9,6 +9,7 @@ redis.call('HSET', episode, 'token', token, 'head', head)
 if step ~= '' then redis.call('HSET', episode, number, step) end
 if done == '1' then
   redis.call('ZREM', live, id)
+  redis.call('SREM', project, id)
   redis.call('XADD', outbox, '*', 'id', id)
 else
   local now = redis.call('TIME')

@@ -1,0 +1,87 @@
+"""`opsgym keys`. It works on the database itself, so no key can make another."""
+
+import json
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opsgym.types import DEFAULT_PROJECT
+from opsgym.validation import clean, parse
+from opsgym_cli.options import AsJson
+
+if TYPE_CHECKING:
+    from opsgym_storage.keys import Keys
+
+app = typer.Typer(
+    help="Create, list and revoke API keys, in OPSGYM_DATABASE_URL or the local history.", no_args_is_help=True
+)
+
+
+def _keys() -> "Keys":
+    from opsgym.settings import Settings
+    from opsgym_storage import schema
+    from opsgym_storage.keys import Keys
+
+    return Keys(schema.open_database(Settings.load()))
+
+
+def _let_gateways_notice() -> None:
+    from opsgym_storage.keys import REFRESH_SECONDS
+
+    time.sleep(2 * REFRESH_SECONDS)
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(help="A note on whose it is.")] = "",
+    project: Annotated[str, typer.Option(help="It sees only this project's episodes.")] = DEFAULT_PROJECT,
+    play_only: Annotated[bool, typer.Option("--play-only", help="No forks, history or evaluations.")] = False,
+    rate_limit: Annotated[int | None, typer.Option(min=1, help="Requests a second.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a key and print it, this once. From then on the server needs keys."""
+    from opsgym_storage.keys import NewKey
+
+    fields = {"name": name, "project": project, "play_only": play_only, "rate_limit": rate_limit}
+    key, secret = _keys().create(parse(NewKey, clean(fields), "key"))
+    if as_json:
+        print(json.dumps(key.model_dump(mode="json", exclude={"digest"}) | {"key": secret}), flush=True)
+    else:
+        print(f"Key {key.id} of project {key.project}. Keep it now, since only its hash is stored:", file=sys.stderr)
+        print(secret, flush=True)
+    _let_gateways_notice()
+
+
+@app.command("list")
+def list_keys(as_json: AsJson = False) -> None:
+    """List the keys, without their secrets."""
+    from opsgym_cli import terminal
+
+    keys = _keys().all()
+    if as_json:
+        print(json.dumps({"items": [key.model_dump(mode="json", exclude={"digest"}) for key in keys]}))
+    elif not keys:
+        terminal.say("There are no keys. `opsgym keys create` makes one.")
+    else:
+        rows = (
+            [
+                key.id,
+                key.name,
+                key.project,
+                "revoked" if key.revoked_at else "play-only" if key.play_only else "full",
+                f"{key.created_at:%Y-%m-%d}",
+                str(key.rate_limit or "-"),
+            ]
+            for key in keys
+        )
+        terminal.table(["id", "name", "project", "access", "created"], ["rate limit"], rows)
+
+
+@app.command()
+def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")]) -> None:
+    """Stop a key from working, on open sockets too."""
+    revoked = _keys().revoke(clean(key.strip()))
+    _let_gateways_notice()
+    print(f"Key {revoked.id} is revoked.")

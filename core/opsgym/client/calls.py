@@ -1,0 +1,155 @@
+"""The client's methods. Each is written once, as the call that it makes, and serves both clients."""
+
+import math
+import uuid
+from collections.abc import Callable, Coroutine, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, overload
+from urllib.parse import quote
+
+import httpx
+
+from opsgym.client.transport import Call, ReplyT
+from opsgym.types import Json, Split
+from opsgym.validation import clean, parse
+from opsgym.wire import episodes as wire
+from opsgym.wire.envs import EnvDetail, EnvList, EnvSummary
+from opsgym.wire.evaluations import Evaluation, NewEvaluation
+from opsgym_services.records import Record
+
+if TYPE_CHECKING:
+    from opsgym.client import AsyncClient, Client
+
+P = ParamSpec("P")
+Position = wire.StartReply | wire.StepReply
+Episode = str | Position | wire.EpisodeSummary
+
+
+class _Sent(Generic[P, ReplyT]):
+    """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
+
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
+        def send(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return client._transport.send(describe(client, *args, **kwargs))
+
+        self._send: Any = wraps(describe)(send)
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, ReplyT]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, ReplyT]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return self._send.__get__(client, owner)
+
+
+class Calls:
+    @_Sent
+    def environments(self) -> Call[list[EnvSummary]]:
+        """The server's environments, with their tasks."""
+        return Call(lambda body: EnvList.model_validate_json(body).items, "GET", "/v1/envs")
+
+    @_Sent
+    def environment(self, env: str) -> Call[EnvDetail]:
+        """One environment's rules, tools, default config and schemas."""
+        return Call(EnvDetail.model_validate_json, "GET", f"/v1/envs/{quote(env, safe='')}")
+
+    @_Sent
+    def start(
+        self,
+        env: str,
+        task: str | None = None,
+        *,
+        seed: int = 0,
+        split: Split = "train",
+        config: Json | None = None,
+        options: Json | None = None,
+        agent: str | None = None,
+        tags: Sequence[str] = (),
+    ) -> Call[wire.StartReply]:
+        """Start an episode."""
+        fields = {"env": env, "task": task, "seed": seed, "split": split, "config": config, "options": options}
+        body = _body(wire.NewEpisode, **fields, agent=agent, tags=tags)
+        return Call(wire.StartReply.model_validate_json, "POST", "/v1/episodes", body, _once())
+
+    @_Sent
+    def step(
+        self,
+        after: Position | wire.EpisodeSummary,
+        action: Json | None,
+        *,
+        turn: Json | str | None = None,
+        usage: Json | None = None,
+    ) -> Call[wire.StepReply]:
+        """Play the action that follows `after`, the episode's last reply. That numbers it, so it applies once.
+
+        None plays an invalid step. `turn` and `usage` store what the model wrote and what that cost.
+        """
+        number = 1 + (after.step_count if isinstance(after, wire.EpisodeSummary) else after.step)
+        turn = {} if action is None and turn is None else turn
+        fields = {"action": action, "step": number, "turn": turn, "usage": usage}
+        body = parse(wire.NewStep, clean(fields, max_text=math.inf), "request")
+        return Call(wire.StepReply.model_validate_json, "POST", f"{_path(after)}/steps", body)
+
+    @_Sent
+    def end(
+        self,
+        episode: Episode,
+        reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller",
+        error: str | None = None,
+    ) -> Call[wire.EndReply]:
+        """End an episode unless it is over, and get its grade."""
+        body = _body(wire.EndEpisode, reason=reason, error=error)
+        return Call(wire.EndReply.model_validate_json, "POST", f"{_path(episode)}/end", body)
+
+    @_Sent
+    def fork(
+        self,
+        episode: Episode,
+        *,
+        step: int | None = None,
+        count: int = 1,
+        agent: str | None = None,
+        tags: Sequence[str] | None = None,
+    ) -> Call[list[wire.StartReply]]:
+        """New live episodes that keep the first `step` steps: by default those up to the reply given, or all."""
+        step = episode.step if step is None and isinstance(episode, Position) else step
+        body = _body(wire.NewForks, step=step, count=count, agent=agent, tags=tags)
+        return Call(
+            lambda text: wire.Forks.model_validate_json(text).items, "POST", f"{_path(episode)}/forks", body, _once()
+        )
+
+    @_Sent
+    def episode(self, episode: Episode) -> Call[wire.EpisodeRecord]:
+        """An episode with its steps, live or stored."""
+        return Call(wire.EpisodeRecord.model_validate_json, "GET", _path(episode))
+
+    @_Sent
+    def episodes(self, /, **filters: Any) -> Call[wire.EpisodePage]:
+        """A page of stored episodes, newest first. Pass its `next_cursor` as `cursor` for the next."""
+        query = parse(wire.EpisodeFilter, filters, "query").model_dump(exclude_none=True)
+        return Call(wire.EpisodePage.model_validate_json, "GET", f"/v1/episodes?{httpx.QueryParams(query)}")
+
+    @_Sent
+    def evaluate(self, /, env: str, agent: str, **settings: Any) -> Call[Evaluation]:
+        """Queue an evaluation. `settings` are the other fields of POST /v1/evaluations."""
+        body = _body(NewEvaluation, env=env, agent=agent, **settings)
+        return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, repeatable=False)
+
+    @_Sent
+    def evaluation(self, evaluation_id: str) -> Call[Evaluation]:
+        """An evaluation's status, counts and scores so far."""
+        return Call(Evaluation.model_validate_json, "GET", f"/v1/evaluations/{quote(evaluation_id, safe='')}")
+
+
+def _body(model: type[Record], **fields: Any) -> Record:
+    """The server holds text to its own limit, which may be higher than the default."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    return parse(model, clean(given, max_text=math.inf), "request")
+
+
+def _path(episode: Episode) -> str:
+    return f"/v1/episodes/{quote(episode if isinstance(episode, str) else episode.id, safe='')}"
+
+
+def _once() -> dict[str, str]:
+    return {"Idempotency-Key": uuid.uuid4().hex}

@@ -1,0 +1,49 @@
+"""An `Env`'s episodes, played on a server."""
+
+import copy
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+from opsgym.client import Client
+from opsgym.errors import Forbidden
+from opsgym.types import Info, Json, Progress, Split
+from opsgym.wire.episodes import StartReply, StepReply
+
+
+class Remote:
+    def __init__(self, client: Client, env: str, task: str | None, config: Json | None, options: Json | None) -> None:
+        self._client = client
+        self._start = partial(client.start, env, task, config=config, options=options)
+        self._last: StartReply | StepReply | None = None
+        self.progress = Progress()
+
+    def start(self, split: Split, seed: int) -> Json:
+        if self._last and not self.progress.done:
+            self.end()
+        self._last, self.progress = self._start(split=split, seed=seed), Progress()
+        return self._last.observation
+
+    def step(self, action: Json | None) -> tuple[Json, Info]:
+        assert self._last
+        self._last = reply = self._client.step(self._last, action)
+        self.progress = self.progress.after(reply.reward).replace(ending=reply.ending, grade=reply.grade)
+        return reply.observation, reply.info
+
+    def end(self) -> None:
+        assert self._last
+        reply = self._client.end(self._last)
+        self.progress = self.progress.replace(ending=reply.ending, grade=reply.grade)
+
+    def hidden_state(self) -> Json | None:
+        """A server shows it only after the end, and never to a play-only key."""
+        if self._last and self.progress.done:
+            with suppress(Forbidden):
+                return self._client.episode(self._last).state
+        return None
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        if self._last and not self.progress.done:
+            [twin._last] = self._client.fork(self._last)
+        return twin

@@ -1,0 +1,75 @@
+"""Plays a recorded episode again, to fork it, to check it, or to grade it under another config."""
+
+from itertools import islice
+
+from opsgym import registry
+from opsgym.contract import AnyEnvironment
+from opsgym.episode import Episode
+from opsgym.errors import Conflict, InvalidInput
+from opsgym.overrides import merged
+from opsgym.types import Json, Progress
+from opsgym.wire.episodes import EpisodeRecord, Origin
+
+
+def rules_of(origin: Origin, overrides: Json | None = None) -> AnyEnvironment:
+    """The rules that an episode is played by, if they are still the installed ones."""
+    environment = registry.find(origin.env)
+    if origin.version != environment.version:
+        detail = f"This episode has version {origin.version} of {origin.env}, which is now {environment.version}."
+        raise Conflict("version_mismatch", detail)
+    return environment(origin.task, merged(origin.config, overrides or {}), origin.options)
+
+
+def rebuild(record: EpisodeRecord, steps: int) -> Episode:
+    """The episode as it stood after this many steps. Raises `Conflict` if any of them comes out differently."""
+    episode = _start(record)
+    _compare("The start", {"observation": record.first_observation}, {"observation": episode.observe()})
+    for step in islice(record.steps, steps):
+        try:
+            episode, info = episode.step(step.action)
+        except InvalidInput as refusal:
+            raise Conflict("drift", f"Step {step.step} is now refused. {refusal}") from None
+        progress = episode.progress
+        now = {"reward": progress.last_reward, "done": progress.done, "info": info, "observation": episode.observe()}
+        _compare(f"Step {step.step}", dict(step), now)
+    return episode
+
+
+def verify(record: EpisodeRecord) -> None:
+    """Raises `Conflict` unless a finished episode's actions give its steps, state and grade again."""
+    episode = _finished(rebuild(record, record.step_count), record)
+    now = episode.progress.model_dump(exclude={"error"}) | {"state": episode.state.model_dump(mode="json")}
+    _compare("The end", dict(record), now)
+
+
+def regrade(record: EpisodeRecord, overrides: Json) -> Progress:
+    """How the same actions fare under other overrides. Those past a new ending are not played."""
+    episode = _start(record, overrides)
+    if episode.state != _start(record).state:
+        raise InvalidInput("invalid_config", "That config changes the scenario, so the stored actions do not apply.")
+    for step in record.steps:
+        if not episode.progress.done:
+            episode, _ = episode.step(step.action)
+    return _finished(episode, record).progress
+
+
+def _start(record: EpisodeRecord, overrides: Json | None = None) -> Episode:
+    if record.seed is None:
+        raise Conflict("episode_live", "This episode is still live, so its seed is hidden. End it first.")
+    return Episode.start(rules_of(record, overrides), record.split, record.seed)
+
+
+def _finished(episode: Episode, record: EpisodeRecord) -> Episode:
+    if episode.progress.done:
+        return episode
+    ended_by_rules = bool(record.steps) and record.steps[-1].done
+    return episode.end("ended_by_caller" if ended_by_rules or not record.ending else record.ending)
+
+
+def _compare(place: str, stored: Json, now: Json) -> None:
+    """The message names the field and not its value, which may be hidden from the caller."""
+    for name, value in now.items():
+        if (was := stored[name]) != value:
+            if isinstance(was, dict) and isinstance(value, dict):
+                name += "." + next(key for key in was | value if was.get(key, ...) != value.get(key, ...))
+            raise Conflict("drift", f"{place} comes out with another {name} than the stored one.")

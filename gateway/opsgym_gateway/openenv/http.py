@@ -1,0 +1,108 @@
+"""/reset, /step and /state over plain HTTP."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from opsgym.errors import Conflict, InvalidInput
+from opsgym.types import Json
+from opsgym.validation import clean
+from opsgym_gateway.bodies import documented, read_json, reply
+from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openenv import shapes
+from opsgym_gateway.openenv.player import Player
+from opsgym_gateway.openenv.resets import Reset, read_reset
+
+router = APIRouter(tags=["play"])
+
+_HEADER = "X-Episode-Id"
+_BESIDE_ACTION = ("id", "episode_id", "step", "timeout_s", "request_id")  # the last two are OpenEnv's, and unused
+_NAMED = {"parameters": [{"name": "id", "in": "query", "schema": {"type": "string"}}]}
+_ACTION = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Action"}}}}}
+
+
+@router.post("/reset", response_model=shapes.Result, openapi_extra=documented(Reset, required=False))
+async def reset(request: Request, caller: AnyKey) -> Response:
+    """Start an episode. Its keys go in the body or the query. Later requests name it by its `id`, or by the cookie."""
+    player, body = Player(request, caller), await read_json(request)
+    wish = read_reset(player.entrance, _with_query(request, {} if body is None else body))
+    if wish.resume:
+        result = await player.resume(wish.resume)
+    else:
+        key = request.headers.get("idempotency-key")
+        result = await player.start(wish.request(player.entrance, 0), wish.episode_id, key)
+    episode_id = result["metadata"]["id"]
+    if wish.episode_id:
+        await player.context.sessions.add_label(player.caller.scope, wish.episode_id, caller.project, episode_id)
+    if caller.local:
+        player.entrance.latest = episode_id
+    response = reply({"id": episode_id, "episode_id": result["metadata"]["episode_id"], **result})
+    response.headers[_HEADER] = episode_id
+    response.set_cookie(_cookie(player), episode_id, httponly=True, samesite="strict")
+    return response
+
+
+@router.post("/step", response_model=shapes.Result, openapi_extra=_ACTION | _NAMED)
+async def step(request: Request, caller: AnyKey) -> Response:
+    """Play an action, flat or wrapped in `action`. With a `step` number beside it, it is safe to repeat."""
+    player = Player(request, caller)
+    action, beside = _unwrapped(player, await read_json(request))
+    given = _with_query(request, beside)
+    if (episode_id := await _episode(request, player, given)) is None:
+        detail = f"Which episode? POST /reset, then send its `id` in the body, the query or the {_HEADER} header."
+        raise Conflict("no_episode", detail)
+    played = await player.step(episode_id, action, given.get("step"))
+    return reply({"id": episode_id, **shapes.stepped(played, played.observation)})
+
+
+@router.get("/state", response_model=shapes.State, openapi_extra=_NAMED)
+async def state(request: Request, caller: AnyKey) -> Response:
+    """An episode's progress and its actions so far."""
+    player = Player(request, caller)
+    return reply(await player.state(await _episode(request, player, _with_query(request, {}))))
+
+
+def _cookie(player: Player) -> str:
+    return f"opsgym_{player.entrance.env}"
+
+
+def _with_query(request: Request, body: Any) -> Any:
+    query = clean({name: text for name, text in request.query_params.items() if text})
+    if not isinstance(body, dict):
+        return body
+    body = {name: value for name, value in body.items() if value is not None}
+    if clashes := [name for name in query.keys() & body.keys() if str(body[name]) != query[name]]:
+        raise InvalidInput("invalid_request", f"The query and the body disagree on {clashes[0][:80]!r}.")
+    return query | body
+
+
+def _unwrapped(player: Player, body: Any) -> tuple[Any, Json]:
+    """The action, and what was sent beside it."""
+    if not isinstance(body, dict):
+        return body, {}
+    fields = player.entrance.rules.action_type.model_fields
+    inner = body.get("action")
+    if "action" not in body or ("action" in fields and not (isinstance(inner, dict) and "action" in inner)):
+        beside = {name: body.pop(name) for name in _BESIDE_ACTION if name in body and name not in fields}
+        return body, beside
+    if unknown := body.keys() - {"action", *_BESIDE_ACTION}:
+        raise InvalidInput.unknown("field", min(unknown), ("action", *_BESIDE_ACTION))
+    return body.pop("action"), body
+
+
+async def _episode(request: Request, player: Player, given: Json) -> str | None:
+    """A request that names its episode, even by a misspelt key, never falls to another."""
+    if unknown := given.keys() - set(_BESIDE_ACTION):
+        raise InvalidInput.unknown("field", min(unknown), _BESIDE_ACTION)
+    cookie = request.cookies.get(_cookie(player))
+    named = given.get("id") or request.headers.get(_HEADER) or given.get("episode_id")
+    if not named:
+        return cookie or (player.entrance.latest if player.caller.local else None)
+    if named == cookie or given.get("id"):
+        return str(named)
+    bearers = await player.context.sessions.labelled(player.caller.scope, str(named))
+    if cookie in bearers:
+        return cookie
+    if len(bearers) > 1:
+        raise Conflict("ambiguous_label", "Several episodes bear that episode_id. Send the `id` that /reset gave.")
+    return bearers[0] if bearers else str(named)

@@ -1,0 +1,104 @@
+"""/mcp: JSON-RPC, as standard MCP over streamable HTTP and as OpenEnv's MCP client speaks it."""
+
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
+
+from opsgym.errors import Busy, InvalidInput, NotFound, OpsgymError, TooLarge
+from opsgym.types import Json
+from opsgym_gateway.bodies import documented, read_json, reply
+from opsgym_gateway.context import context_of
+from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openenv import hosts, tools
+from opsgym_gateway.openenv.player import Player
+from opsgym_gateway.openenv.seat import Seat
+from opsgym_storage.sessions import Place
+
+router = APIRouter(tags=["MCP"])
+
+_SESSION = "Mcp-Session-Id"
+_BAD_JSON, _BAD_ENVELOPE, _NO_METHOD, _BAD_PARAMS, _INTERNAL, _CAPACITY = -32700, -32600, -32601, -32602, -32603, -32000
+
+
+class JsonRpcRequest(BaseModel):
+    jsonrpc: Literal["2.0"]
+    method: str
+    params: Json | None = None
+    id: StrictStr | StrictInt | None = None
+
+
+@router.post("/mcp", openapi_extra=documented(JsonRpcRequest))
+async def post(request: Request) -> Response:
+    """An MCP host starts with `initialize`, and OpenEnv's client with `openenv/session/create`."""
+    fault = _failure(None, _BAD_ENVELOPE, "Send one JSON-RPC 2.0 request, with `jsonrpc`, `method` and `id`.")
+    try:
+        body = await read_json(request)
+    except InvalidInput as error:
+        body, fault = (
+            None,
+            _failure(None, _BAD_JSON, error.detail, error.status if isinstance(error, TooLarge) else 200),
+        )
+    if body == {}:  # the probe of `openenv validate`, which can send no key
+        return fault
+    player = Player(request, await context_of(request).access.admit(request.headers))
+    try:
+        call = JsonRpcRequest.model_validate(body)
+    except ValidationError:
+        return fault
+    if call.id is None and call.method.startswith("notifications/"):
+        return Response(status_code=202)
+    session = request.headers.get(_SESSION)
+    try:
+        return await _answer(player, call, session)
+    except OpsgymError as error:
+        # A 404 is what tells a host to start a new session.
+        status = 404 if session and error.code == "unknown_session" else 200
+        code = _CAPACITY if isinstance(error, Busy) else _BAD_PARAMS if error.status < 500 else _INTERNAL
+        return _failure(call.id, _NO_METHOD if error.code == "unknown_method" else code, error.detail, status)
+
+
+@router.delete("/mcp", status_code=204)
+async def close_session(request: Request, caller: AnyKey) -> None:
+    """End the session that the Mcp-Session-Id header names."""
+    seat = await Seat.of_session(Player(request, caller), request.headers.get(_SESSION, ""))
+    await seat.leave()
+
+
+async def _answer(player: Player, call: JsonRpcRequest, host_session: str | None) -> Response:
+    params, sessions = call.params or {}, player.context.sessions
+    if call.method == "initialize":
+        response = _success(call.id, hosts.greeting(player.entrance, params))
+        response.headers[_SESSION] = await sessions.open(player.caller.scope)
+        return response
+    if call.method == "openenv/session/create":
+        return _success(call.id, {"session_id": await sessions.open(player.caller.scope)})
+
+    session = host_session or params.get("session_id")
+    seat = await Seat.of_session(player, str(session)) if session else Seat(player, Place())
+    name, arguments = params.get("name"), params.get("arguments")
+    match call.method:
+        case "ping":
+            return _success(call.id, {})
+        case "tools/list":
+            own = hosts.episode_tools(player.entrance) if host_session else []
+            return _success(call.id, {"tools": own + await tools.list_tools(seat)})
+        case "tools/call" | "openenv/session/close" if not session:
+            detail = f"There is no session. Send `initialize`, and then the {_SESSION} header that it answers with."
+            raise InvalidInput("no_session", detail)
+        case "tools/call" if host_session:
+            return _success(call.id, await hosts.call(seat, name, arguments))
+        case "tools/call":
+            return _success(call.id, {"data": (await tools.call_tool(seat, name, arguments))[1]})
+        case "openenv/session/close":
+            await seat.leave()
+            return _success(call.id, {"session_id": session, "closed": True})
+    raise NotFound.unknown("method", call.method, ("initialize", "ping", "tools/list", "tools/call"))
+
+
+def _success(call_id: Any, result: Json) -> Response:
+    return reply({"jsonrpc": "2.0", "id": call_id, "result": result})
+
+
+def _failure(call_id: Any, code: int, message: str, status: int = 200) -> Response:
+    return reply({"jsonrpc": "2.0", "id": call_id, "error": {"code": code, "message": message}}, status)

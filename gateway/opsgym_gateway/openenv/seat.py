@@ -1,0 +1,75 @@
+"""A socket or an MCP session, which plays one episode after another without naming it."""
+
+from contextlib import suppress
+from typing import Any, Self
+
+from opsgym.errors import Busy, Conflict, NotFound, OpsgymError
+from opsgym.types import Json
+from opsgym.wire.episodes import EndEpisode, EndReply, StepReply
+from opsgym_gateway.openenv.player import Player
+from opsgym_gateway.openenv.resets import read_reset
+from opsgym_storage.sessions import Place
+
+
+class Seat:
+    """With a `session`, its place is kept in Redis, so that any gateway can serve its next request."""
+
+    def __init__(self, player: Player, place: Place, session: str | None = None) -> None:
+        self.player = player
+        self.place = place
+        self._session = session
+
+    @classmethod
+    async def of_session(cls, player: Player, session: str) -> Self:
+        if (place := await player.context.sessions.get(player.caller.scope, session)) is None:
+            raise NotFound("unknown_session", "That session is unknown, closed or lapsed. Open a new one.")
+        return cls(player, place, session)
+
+    @property
+    def episode(self) -> str:
+        if self.place.episode is None:
+            detail = "There is no episode here. Start one with a reset, or go on with one by its id, as `resume`."
+            raise Conflict("no_episode", detail)
+        return self.place.episode
+
+    async def reset(self, data: Any) -> Json:
+        player, reset = self.player, read_reset(self.player.entrance, data)
+        if reset.resume:
+            result = await player.resume(reset.resume)
+            if reset.resume != self.place.episode:
+                await self._move(self.place.replace(episode=reset.resume, started_here=False))
+            return result
+        request = reset.request(player.entrance, self.place.next_seed)
+        try:
+            result = await player.start(request, reset.episode_id)
+        except Busy:  # the episode that this one replaces may hold the last place
+            await self._end_own()
+            result = await player.start(request, reset.episode_id)
+        await self._end_own()
+        await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=request.seed + 1))
+        return result
+
+    async def step(self, action: Any, number: Any = None) -> StepReply:
+        reply = await self.player.step(self.episode, action, number)
+        if reply.done and not self._session:
+            self.place = self.place.replace(started_here=False)  # so the next reset has nothing to look up
+        return reply
+
+    async def end(self) -> EndReply:
+        return await self.player.context.play.end(self.player.caller, self.episode, EndEpisode())
+
+    async def leave(self) -> None:
+        if self.place.started_here:
+            await self.player.context.play.let_go(self.episode)
+        if self._session:
+            await self.player.context.sessions.close(self.player.caller.scope, self._session)
+
+    async def _end_own(self) -> None:
+        if self.place.started_here:
+            with suppress(OpsgymError):  # then it is abandoned in time, like any other
+                await self.end()
+
+    async def _move(self, place: Place) -> None:
+        self.place = place
+        if self._session:
+            await self.player.context.sessions.put(self.player.caller.scope, self._session, place)

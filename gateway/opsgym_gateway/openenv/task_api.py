@@ -1,0 +1,86 @@
+"""OpenEnv's task API: each split as a numbered list of scenarios, which `reset(split=, index=)` picks from."""
+
+from typing import get_args
+
+from fastapi import APIRouter, Request
+
+from opsgym.errors import InvalidInput, NotFound
+from opsgym.types import Json, Split
+from opsgym_gateway.bodies import documented, read
+from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openenv.entrance import entrance_of
+from opsgym_gateway.openenv.resets import scenario_at
+from opsgym_services.records import Record
+
+router = APIRouter(tags=["task API"])
+
+_SEEDS = 100  # for each task. Scenarios are generated, so a reset takes any index, but a list has to end
+
+
+class _BadIndex(InvalidInput):
+    status = 400  # as OpenEnv's server answers
+
+
+class InSplit(Record):
+    split: Split = "train"
+
+
+class AtIndex(InSplit):
+    index: int
+
+
+class InRange(InSplit):
+    start: int | None = None
+    stop: int | None = None
+
+
+def _indexes(request: Request, name: str) -> range:
+    entrance = entrance_of(request)
+    if name != entrance.env:
+        raise NotFound.unknown("environment", name, [entrance.env])
+    return range(_SEEDS * len(entrance.rules.tasks))
+
+
+def _task(request: Request, split: Split, index: int) -> Json:
+    task, seed = scenario_at(entrance_of(request), index)
+    return {"task": task, "split": split, "seed": seed}
+
+
+@router.get("/list_environments")
+async def list_environments(request: Request, caller: AnyKey) -> list[str]:
+    """The one name that the routes below take."""
+    return [entrance_of(request).env]
+
+
+@router.get("/{name}/splits")
+async def splits(name: str, request: Request, caller: AnyKey) -> list[Json]:
+    _indexes(request, name)
+    return [{"name": split, "type": split} for split in get_args(Split)]
+
+
+@router.post("/{name}/num_tasks", openapi_extra=documented(InSplit))
+async def num_tasks(name: str, request: Request, caller: AnyKey) -> Json:
+    await read(request, InSplit)
+    return {"num_tasks": len(_indexes(request, name))}
+
+
+@router.post("/{name}/task", openapi_extra=documented(AtIndex))
+async def task(name: str, request: Request, caller: AnyKey) -> Json:
+    """The keys of a reset that starts this scenario."""
+    body, indexes = await read(request, AtIndex), _indexes(request, name)
+    if body.index not in indexes:
+        raise _BadIndex("bad_index", f"An index runs from 0 to {indexes[-1]}.")
+    return {"task": _task(request, body.split, body.index)}
+
+
+@router.post("/{name}/tasks", openapi_extra=documented(InSplit))
+async def tasks(name: str, request: Request, caller: AnyKey) -> Json:
+    split = (await read(request, InSplit)).split
+    return {"tasks": [_task(request, split, index) for index in _indexes(request, name)], "env_name": name}
+
+
+@router.post("/{name}/task_range", openapi_extra=documented(InRange))
+async def task_range(name: str, request: Request, caller: AnyKey) -> Json:
+    """`start` and `stop` work as in a Python slice."""
+    body = await read(request, InRange)
+    return {"tasks": [_task(request, body.split, index) for index in _indexes(request, name)[body.start : body.stop]]}

@@ -1,0 +1,43 @@
+"""An environment's actions as MCP tools."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from opsgym import registry
+from opsgym.contract import AnyEnvironment
+from opsgym.errors import InvalidInput, NotFound
+from opsgym.types import Json
+from opsgym.wire.episodes import StepReply
+from opsgym_gateway.openenv.seat import Seat
+
+
+async def list_tools(seat: Seat) -> list[Json]:
+    episode = seat.place.episode
+    return list(_tools(await seat.player.rules(episode) if episode else seat.player.entrance.rules).values())
+
+
+async def call_tool(seat: Seat, name: Any, arguments: Any) -> tuple[StepReply, Json]:
+    """The step's reply, and the value that the call gives: that reply with its `text` for a model."""
+    env = await seat.player.rules(seat.episode)
+    if not isinstance(name, str) or name not in _tools(env):
+        raise NotFound.unknown("tool", name, _tools(env))
+    if not isinstance(arguments, dict | None):
+        raise InvalidInput("invalid_action", "A tool's arguments must be a JSON object.")
+    reply = await seat.step(env.action_from_call(name, arguments or {}))
+    return reply, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
+
+
+def _tools(env: AnyEnvironment) -> dict[str, Json]:
+    return _of_every_task(env.name, env.options.model_dump_json())
+
+
+@lru_cache(256)
+def _of_every_task(name: str, options: str) -> dict[str, Json]:
+    """Clients read the list once and keep it across episodes, so it cannot be one task's."""
+    environment = registry.find(name)
+    return {
+        tool["name"]: {"name": tool["name"], "description": tool["description"], "inputSchema": tool["parameters"]}
+        for task in environment.tasks
+        for tool in environment(task, options=json.loads(options)).tools()
+    }

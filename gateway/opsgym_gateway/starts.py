@@ -1,0 +1,104 @@
+"""The three ways to a new episode: from a seed, as a trial, and as a fork."""
+
+import asyncio
+import uuid
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from opsgym import registry, replay
+from opsgym.episode import Episode
+from opsgym.errors import Conflict, InvalidInput
+from opsgym.overrides import merged
+from opsgym.types import Json
+from opsgym.wire.episodes import EpisodeRecord, Forks, NewEpisode, NewForks, Origin, StartReply
+from opsgym.wire.evaluations import OpenTrial
+from opsgym_gateway.caller import Caller
+from opsgym_gateway.lookup import Lookup
+from opsgym_gateway.play import Play
+from opsgym_storage.live import LiveEpisodes, Opening, Snapshot
+
+
+class Starts:
+    def __init__(
+        self, live: LiveEpisodes, lookup: Lookup, play: Play, max_live: int, configs: Mapping[str, Json]
+    ) -> None:
+        self._live = live
+        self._lookup = lookup
+        self._play = play
+        self._max_live = max_live
+        self._configs = configs
+
+    async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
+        request = request.replace(config=merged(self._configs.get(request.env, {}), request.config))
+        origin, episode = _begin(uuid.uuid4().hex, caller.project, request)
+        opening = Opening(episode, episode.observe())
+        [episode_id] = await self._create(caller, [origin.replace(label=label)], opening, key, NewEpisode.model_fields)
+        return StartReply(id=episode_id, observation=opening.first_observation)
+
+    async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
+        """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
+        origin, episode = _begin(episode_id, request.project, request)
+        if request.version != origin.version:
+            detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
+            raise Conflict("version_mismatch", detail)
+        if await self._lookup.find(episode_id) is None:
+            origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
+            opening = Opening(episode, episode.observe(), lease=caller.lease)
+            await self._live.create([origin], opening, limit=self._max_live, key=None)
+        await self._play.take_over(caller, episode_id)
+        return await self._lookup.get(caller, episode_id)
+
+    async def fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
+        parent = await self._lookup.get(caller, parent_id)
+        kept = parent.step_count if request.step is None else request.step
+        if kept > parent.step_count:
+            raise InvalidInput("no_such_step", f"The episode has {parent.step_count} steps, so it has no step {kept}.")
+        if kept and parent.steps[kept - 1].done:
+            raise Conflict("episode_over", f"Step {kept} ended the episode. Fork from a `step` of 0 to {kept - 1}.")
+        episode = await asyncio.to_thread(replay.rebuild, parent, kept)
+        fields = {name: getattr(parent, name) for name in Origin.model_fields}
+        fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
+        fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
+        fields |= {"evaluation": None, "trial": None, "label": None}
+        origins = [Origin(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
+        opening = Opening(episode, parent.first_observation, parent.steps[:kept])
+        # With no step named, a repeat may find the parent further on than the first request did.
+        alike = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")
+        ids = await self._create(caller, origins, opening, key, alike)
+        if ids[0] != origins[0].id:
+            kept = (await self._lookup.get(caller, ids[0])).parent_step or 0
+        observation = parent.steps[kept - 1].observation if kept else parent.first_observation
+        return Forks(items=[StartReply(id=each, step=kept, observation=observation) for each in ids])
+
+    async def _create(
+        self, caller: Caller, origins: list[Origin], opening: Opening, key: str | None, alike: Iterable[str]
+    ) -> list[str]:
+        """Their ids. A repeat under the same `key` gets the first request's, if the fields in `alike` agree."""
+        created = await self._live.create(origins, opening, limit=self._max_live, key=key and f"{caller.key} {key}")
+        if isinstance(created, Snapshot):
+            self._play.remember(created, opening.episode)
+            return [each.id for each in origins]
+        earlier = await self._lookup.get(caller, created[0])
+        differs = any(getattr(earlier, name) != getattr(origins[0], name) for name in ("parent", *alike))
+        if differs or len(created) != len(origins):
+            raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
+        return created
+
+
+def _begin(episode_id: str, project: str, request: NewEpisode) -> tuple[Origin, Episode]:
+    env = registry.find(request.env)(request.task, request.config, request.options)
+    origin = Origin(
+        id=episode_id,
+        project=project,
+        env=env.name,
+        task=env.task,
+        split=request.split,
+        seed=request.seed,
+        version=env.version,
+        config=env.config.model_dump(mode="json"),
+        options=env.options.model_dump(mode="json"),
+        agent=request.agent,
+        tags=request.tags,
+        created_at=datetime.now(UTC),
+    )
+    return origin, Episode.start(env, request.split, request.seed)

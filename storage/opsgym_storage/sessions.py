@@ -1,0 +1,57 @@
+"""What ties a client to its episode when it does not send the id: an MCP session, or a label of its own."""
+
+import asyncio
+import math
+import uuid
+
+from opsgym_services.records import Record
+from opsgym_storage.connection import Connection
+from opsgym_storage.live import hashed_key, project_key
+
+
+class Place(Record):
+    """Where one socket or session stands."""
+
+    episode: str | None = None
+    started_here: bool = False
+    next_seed: int = 0
+
+
+class Sessions:
+    """An entry is found only under the `scope` that made it, and lapses when unused for `seconds`."""
+
+    def __init__(self, redis: Connection, seconds: float) -> None:
+        self._redis = redis
+        self._seconds = math.ceil(seconds)
+
+    async def open(self, scope: str) -> str:
+        session = uuid.uuid4().hex
+        await self._redis.run("SET", hashed_key("session", scope, session), "{}", "EX", self._seconds)
+        return session
+
+    async def get(self, scope: str, session: str) -> Place | None:
+        found = await self._redis.run("GETEX", hashed_key("session", scope, session), "EX", self._seconds)
+        return Place.model_validate_json(found) if found else None
+
+    async def put(self, scope: str, session: str, place: Place) -> None:
+        await self._redis.run("SET", hashed_key("session", scope, session), place.model_dump_json(), "XX", "KEEPTTL")
+
+    async def close(self, scope: str, session: str) -> None:
+        await self._redis.run("DEL", hashed_key("session", scope, session))
+
+    async def add_label(self, scope: str, label: str, project: str, episode_id: str) -> None:
+        """Finished episodes give up the label now, so that a script can be run again."""
+        key = hashed_key("label", scope, label)
+        if earlier := await self.labelled(scope, label):
+            live = await self._redis.run("SMISMEMBER", project_key(project), *earlier)
+            if finished := [each for each, is_live in zip(earlier, live, strict=True) if not is_live]:
+                await self._redis.run("SREM", key, *finished)
+        await asyncio.gather(self._redis.run("SADD", key, episode_id), self._redis.run("EXPIRE", key, self._seconds))
+
+    async def labelled(self, scope: str, label: str) -> list[str]:
+        """Some of the episodes that bear this label: all of them if they are few."""
+        key = hashed_key("label", scope, label)
+        found, _ = await asyncio.gather(
+            self._redis.run("SRANDMEMBER", key, 100), self._redis.run("EXPIRE", key, self._seconds)
+        )
+        return [each.decode() for each in found]

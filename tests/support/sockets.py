@@ -1,0 +1,54 @@
+"""The OpenEnv socket and MCP, spoken by hand."""
+
+import json
+
+from websockets.sync.client import connect
+
+from tests.support.api import Api, ok
+
+
+class Socket:
+    def __init__(self, url, path="/envs/logistics/ws", **settings):
+        self.line = connect(str(url).rstrip("/").replace("http", "ws", 1) + path, proxy=None, max_size=None, **settings)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.line.close()
+
+    def raw(self, text):
+        self.line.send(text)
+        return json.loads(self.line.recv(60))
+
+    def send(self, kind, data=None, expect=None, **fields):
+        reply = self.raw(json.dumps({"type": kind, "data": data, **fields}))
+        assert reply["type"] == (expect or ("state" if kind == "state" else "observation")), reply
+        return reply["data"]
+
+    def reset(self, **keys):
+        return self.send("reset", keys)
+
+    def step(self, action, **fields):
+        return self.send("step", action, **fields)
+
+    def state(self):
+        return self.send("state")
+
+    def refused(self, kind, data=None):
+        error = self.send(kind, data, "error")
+        return error["code"], error["reason"]
+
+
+class Host(Api):
+    """An MCP host after its handshake."""
+
+    def __init__(self, url, session=None):
+        super().__init__(url)
+        self.headers["Mcp-Session-Id"] = session or self.rpc("initialize").headers["Mcp-Session-Id"]
+
+    def rpc(self, method, **params):
+        return self.post("/envs/logistics/mcp", json={"jsonrpc": "2.0", "id": 7, "method": method, "params": params})
+
+    def call(self, tool, parameters=None):
+        return ok(self.rpc("tools/call", name=tool, arguments=parameters))["result"]
