@@ -11,6 +11,7 @@ class Depot:
         self._work = work
         self._may_buy = work.limits.buy_cap
         self._may_ship = work.limits.ship_cap
+        self._seen = work.seen()
         self._destinations: set[str] = set()
 
     def run(self, action: CentralAction) -> None:
@@ -59,7 +60,7 @@ class Depot:
     def _fill_request(self, signal_id: str, units: int, price: float) -> int:
         """A request that the center saw still binds, or a warehouse could call for stock and then disown it."""
         filled = 0
-        for board in (self._work.seen, self._work.signals):
+        for board in (self._seen, self._work.signals):
             if (request := board.get(signal_id)) and price <= request.price:
                 filled = max(filled, min(units, request.units))
                 board[signal_id] = request._replace(units=max(0, request.units - units))

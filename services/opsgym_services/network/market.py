@@ -22,6 +22,7 @@ class Market:
     def __init__(self, work: Workings) -> None:
         self._work = work
         self._may_move = self._may_match = self._may_propose = work.limits.transfer_cap
+        self._seen = work.seen()
         self._asked = {proposal.id: proposal for proposal in work.opening.proposals}
         self._answers: dict[tuple[str, str], bool] = {}
 
@@ -57,7 +58,7 @@ class Market:
 
     def _match(self, entry: Match) -> None:
         require_units(entry.units, self._may_match, "what is left of the transfer cap")
-        board, seen = self._work.signals, self._work.seen
+        board, seen = self._work.signals, self._seen
         try:
             deal = _deal(board, entry)
         except Refusal:

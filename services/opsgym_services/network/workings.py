@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from opsgym_services.network.records import CATALOGUE, Kind, Lot, Movement, Network, Product, Proposal
+from opsgym_services.network.records import CATALOGUE, Kind, Lot, Movement, Network, Product, Proposal, Signal
 from opsgym_services.tool import Refusal
 
 T = TypeVar("T")
@@ -21,11 +21,14 @@ class Workings:
         for lot in network.lots:
             (self.shelves[lot.site, lot.sku] if lot.ready <= self.round else self.in_transit).append(lot)
         self.orders = {order.id: order for order in network.orders}
-        self.signals = {signal.id: signal for signal in network.signals}
-        self.seen = dict(self.signals)  # as the center saw them, before this round's offers and requests
+        self.signals = self.seen()
         self.proposals: dict[str, Proposal] = {}
         self.movements: list[Movement] = []
         self.refusals: list[tuple[str, str]] = []
+
+    def seen(self) -> dict[str, Signal]:
+        """The signals as the center saw them, before this round's offers and requests."""
+        return {signal.id: signal for signal in self.opening.signals}
 
     def each(self, party: str, field: str, entries: Iterable[T], apply: Callable[[T], None]) -> None:
         """Apply the entries in order. One that is refused has changed nothing, and the rest go ahead."""
