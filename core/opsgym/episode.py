@@ -18,6 +18,8 @@ from opsgym_services.tool import ToolCall
 
 logger = logging.getLogger(__name__)
 
+_START = Progress()
+
 
 def already_over(progress: Progress) -> Conflict:
     detail = f"The episode ended after step {progress.step_count} ({progress.ending}). Start a new one."
@@ -37,7 +39,7 @@ class Episode:
 
     @classmethod
     def start(cls, env: AnyEnvironment, split: Split, seed: int) -> Self:
-        return cls(env, env.generate(Scenario(env.name, env.task, split, seed)), Progress())
+        return cls(env, env.generate(Scenario(env.name, env.task, split, seed)), _START)
 
     def observe(self) -> Json:
         return self.env.observe(self.state, self.progress).model_dump(mode="json")

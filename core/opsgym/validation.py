@@ -15,10 +15,13 @@ MAX_JSON_DEPTH = 32
 MAX_TEXT_LENGTH = 20_000
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_CONTAINERS = (dict, list, tuple)
 
 
 def storable(text: str) -> str:
     """Replace what Postgres or UTF-8 cannot hold. Done before a step, so that its replay agrees."""
+    if text.isascii() and "\x00" not in text:
+        return text
     return _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -28,24 +31,28 @@ def too_deep(limit: int) -> InvalidInput:
 
 def clean(value: Any, max_depth: int = MAX_JSON_DEPTH, max_text: float = MAX_TEXT_LENGTH) -> Any:
     """A copy of `value` that is plain JSON, storable and within the limits."""
+    return _cleaned(value, "A value", 0, max_depth, max_text)
 
-    def walk(item: Any, depth: int, field: str) -> Any:
-        if isinstance(item, str):
-            if len(item) > max_text:
-                detail = f"{field[:80]} has {len(item):,} characters; the limit is {max_text:,} (max_text_length)."
-                raise InvalidInput("text_too_long", detail)
-            return storable(item)
-        if isinstance(item, dict | list | tuple):
-            if depth == max_depth:
-                raise too_deep(max_depth)
-            if isinstance(item, dict):
-                return {walk(str(k), depth, "A key"): walk(v, depth + 1, str(k)) for k, v in item.items()}
-            return [walk(each, depth + 1, field) for each in item]
-        if item is None or isinstance(item, int) or (isinstance(item, float) and math.isfinite(item)):
-            return item
-        raise InvalidInput("malformed_json", f"{field[:80]} holds {repr(item)[:80]}, which JSON cannot.")
 
-    return walk(value, 0, "A value")
+def _cleaned(item: Any, field: str, depth: int, max_depth: int, max_text: float) -> Any:
+    if isinstance(item, str):
+        if len(item) > max_text:
+            detail = f"{field[:80]} has {len(item):,} characters; the limit is {max_text:,} (max_text_length)."
+            raise InvalidInput("text_too_long", detail)
+        return storable(item)
+    if isinstance(item, _CONTAINERS):
+        if depth == max_depth:
+            raise too_deep(max_depth)
+        if not isinstance(item, dict):
+            return [_cleaned(each, field, depth + 1, max_depth, max_text) for each in item]
+        copy = {}
+        for key, each in item.items():
+            name = _cleaned(str(key), "A key", depth, max_depth, max_text)
+            copy[name] = _cleaned(each, name, depth + 1, max_depth, max_text)
+        return copy
+    if item is None or isinstance(item, int) or (isinstance(item, float) and math.isfinite(item)):
+        return item
+    raise InvalidInput("malformed_json", f"{field[:80]} holds {repr(item)[:80]}, which JSON cannot.")
 
 
 def parse(model: type[ModelT], data: Any, subject: str) -> ModelT:

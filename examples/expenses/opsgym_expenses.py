@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from random import Random
-from typing import Any
 
-from opsgym import Chance, Config, Environment, Grade, Progress, Record, Scenario, Task, Transition
+from opsgym import Chance, Config, Environment, Grade, Policy, Progress, Record, Scenario, Task, Transition
 
 CAPS = {"meal": 60, "taxi": 90, "hotel": 220}
 DECISIONS = ("approve", "reject", "refer")
@@ -47,7 +46,7 @@ def draw_claim(rng: Random, answer: str) -> Claim:
             return claim
 
 
-def deciding(rule: Callable[[Claim, Random], str]) -> Callable[[dict[str, Any], Random], dict[str, Any]]:
+def deciding(rule: Callable[[Claim, Random], str]) -> Policy:
     return lambda observation, rng: {"decision": rule(Claim(**observation["claim"]), rng)}
 
 
@@ -102,7 +101,7 @@ class Expenses(Environment[Config, State, Action]):
 
     # The rest is for the audit.
 
-    def shortcuts(self) -> dict[str, Any]:
+    def shortcuts(self) -> dict[str, Policy]:
         return {"naming every decision": deciding(lambda claim, rng: " or ".join(DECISIONS))}
 
     def chance(self) -> Chance:

@@ -1,7 +1,8 @@
 import pytest
 
-from opsgym import Env, InvalidInput, NotFound
+from opsgym import InvalidInput, NotFound
 from opsgym.audit import Report, check_env
+from opsgym.episode import Episode
 from tests.core.audit import quizzes
 from tests.core.audit.quizzes import Quiz
 
@@ -63,9 +64,10 @@ def test_a_fault_fails_its_own_check_and_no_other(name, check, words):
 
 def test_a_breach_can_be_reproduced_from_its_verdict():
     replay = checks(quizzes.PaysAgainAfterUndo)["farming"].replay
-    env = Env(quizzes.PaysAgainAfterUndo(), replay.split)
-    env.reset(replay.seed)
-    assert sum(env.step(action)[1] for action in replay.actions) == 5
+    episode = Episode.start(quizzes.PaysAgainAfterUndo(), replay.split, replay.seed)
+    for action in replay.actions:
+        episode, _ = episode.step(action)
+    assert episode.progress.total_reward == 5
 
 
 def test_what_is_not_declared_is_not_checked_and_is_no_failure():

@@ -55,7 +55,7 @@ def test_no_nearest_item_is_tied_and_zones_are_balanced():
     zones = []
     for state in states("multi_constraint_query", 500):
         for plan, question in zip(state.plans, state.questions, strict=True):
-            cells = {each.item_id: each.cell for each in plan}
+            cells = {each.item_id: each.cell for each in plan.floor}
             zones.append(zone(cells[question.about[0]]))
             aisle, row = cells.pop(question.about[1])
             first, second, *_ = sorted((abs(a - aisle) + abs(r - row), name) for name, (a, r) in cells.items())
@@ -67,7 +67,7 @@ def test_no_nearest_item_is_tied_and_zones_are_balanced():
 @pytest.mark.parametrize(("least", "most"), [(4, 8), (3, 3), (20, 20)])
 def test_a_floor_has_distinct_items_on_distinct_cells_and_can_be_solved_from_its_prose(task, least, most):
     config = {"min_items": least, "max_items": most, "max_steps": 12}
-    plans = [plan for state in states(task, 40, config) for plan in state.plans]
+    plans = [plan.floor for state in states(task, 40, config) for plan in state.plans]
     assert {len(plan) for plan in plans} == set(range(least, most + 1))
     for plan in plans:
         assert all(len({getattr(each, field) for each in plan}) == len(plan) for field in ("item_id", "name", "cell"))

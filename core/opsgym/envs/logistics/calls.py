@@ -13,16 +13,17 @@ def refusal(state: State, action: Action) -> Refusal | None:
     """Why this action never reaches a service, if it does not."""
     if is_destructive(state, action):
         return Refusal("No warehouse can fill this order, so rerouting it would lose it.")
-    if action.tool not in TOOLS:
-        return Refusal(f"There is no tool {action.tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
-    expected = TOOLS[action.tool].parameters
-    if action.parameters.keys() != set(expected) or not all(map(_is_text, action.parameters.values())):
-        return Refusal(f"{action.tool} takes exactly these parameters, as text: {', '.join(expected)}.")
-    if action.tool == "find_warehouse" and not state.stock_checked:
+    tool, given = action.tool, action.parameters
+    if tool not in TOOLS:
+        return Refusal(f"There is no tool {tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
+    expected = TOOLS[tool].parameters
+    if given.keys() != set(expected) or not all(map(_is_text, given.values())):
+        return Refusal(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
+    if tool == "find_warehouse" and not state.stock_checked:
         return Refusal("Check the inventory before searching for a warehouse.")
-    if action.tool == "reroute_order" and not state.tracked:
+    if tool == "reroute_order" and not state.tracked:
         return Refusal("Track the order before rerouting it.")
-    if action.tool == "reroute_order" and not state.warehouse_found:
+    if tool == "reroute_order" and not state.warehouse_found:
         return Refusal("Find a warehouse for the order's destination before rerouting it.")
     return None
 

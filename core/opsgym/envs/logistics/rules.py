@@ -5,6 +5,8 @@ import json
 import math
 from typing import Any, Literal
 
+from pydantic_core import to_json
+
 from opsgym.contract import Transition
 from opsgym.envs.logistics import calls, grading
 from opsgym.envs.logistics.config import LogisticsConfig
@@ -22,7 +24,7 @@ def settle(
     valid = result is not None and not isinstance(result, Refusal)
     effect = _effect(config, state, action, result)
     tool, parameters = _remembered(action) if action else (None, {})
-    twins = [each for each in state.history if action and (each.tool, each.parameters) == (tool, parameters)]
+    twins = [each for each in state.history if each.tool == tool and each.parameters == parameters and action]
 
     changes = dict(effect.changes, sentiment=round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6))
     if effect.mistake:
@@ -40,16 +42,15 @@ def settle(
         terms = ["repeated_invalid" if any(not each.valid for each in twins) else "invalid"]
     rewards: dict[str, float] = {term: getattr(config.rewards, term) for term in terms}
 
-    after = state.replace(**changes)
     explanation = effect.summary
     ending: Literal["completed", "loop"] | None = None
-    if after.told:
-        ending = "completed"
+    if "told" in changes:
+        ending, after = "completed", state.replace(**changes)
         if grading.succeeded(after):
             rewards |= _bonuses(config, after, grading.efficiency(after, step, max_steps))
         else:
             explanation += " The episode is over, and an earlier mistake forfeits its success."
-    elif _is_loop(config, twins, effect.summary, step):
+    elif twins and _is_loop(config, twins, effect.summary, step):
         ending, rewards = "loop", {"loop": config.rewards.loop}
         explanation += " The same call kept giving the same result, which ends the episode."
 
@@ -57,14 +58,14 @@ def settle(
     entry = Entry(
         step=step, tool=tool, parameters=parameters, result_summary=effect.summary, reward=reward, valid=valid
     )
-    return Transition(
-        after.replace(history=(*state.history, entry)), rewards, explanation, effect.result, valid, ending
-    )
+    after = state.replace(**changes, history=(*state.history, entry))
+    return Transition(after, rewards, explanation, effect.result, valid, ending)
 
 
 def _remembered(action: Action) -> tuple[str, Json]:
     """Every later observation repeats the history, so an outsize call is kept as its start and its hash."""
-    text = json.dumps(action.parameters, sort_keys=True, ensure_ascii=False)
+    surely_short = len(to_json(action.parameters)) <= _LONGEST_REMEMBERED / 2  # and much quicker to tell
+    text = "" if surely_short else json.dumps(action.parameters, sort_keys=True, ensure_ascii=False)
     if len(text) <= _LONGEST_REMEMBERED:
         return action.tool[:80], action.parameters
     return action.tool[:80], {"start": text[:200], "sha256": hashlib.sha256(text.encode()).hexdigest()}

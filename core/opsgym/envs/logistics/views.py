@@ -30,23 +30,23 @@ def rules(config: LogisticsConfig) -> str:
 
 
 def observe(name: str, task: Task, max_steps: int, state: State, progress: Progress) -> Observation:
-    logs = [f"Case opened on {state.today}."]
-    logs += [f"Step {each.step}: {each.result_summary}" for each in state.history[-_LOG_LINES:]]
+    today, history, done = state.today.isoformat(), state.history, progress.done
+    logs = [f"Case opened on {today}.", *[f"Step {each.step}: {each.result_summary}" for each in history[-_LOG_LINES:]]]
     return Observation(
         task_id=name,
-        task_description=f"{_OPENINGS[name].format(state.order.order_id)} Today is {state.today}.",
+        task_description=f"{_OPENINGS[name].format(state.order.order_id)} Today is {today}.",
         difficulty=task.difficulty,
         system_logs=logs[-_LOG_LINES:],
         order_status=state.order if state.tracked else None,
         inventory_state=state.inventory if state.stock_checked else None,
         customer_sentiment=state.sentiment,
         available_tools=list(TOOLS),
-        action_history=state.history,
-        hints=[] if progress.done else [_hint(state)],
+        action_history=history,
+        hints=[] if done else [_hint(state)],
         constraints=_CONSTRAINTS,
         step_count=progress.step_count,
         max_steps=max_steps,
-        is_done=progress.done,
+        is_done=done,
         last_reward=progress.last_reward,
     )
 

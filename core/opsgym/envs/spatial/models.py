@@ -24,6 +24,12 @@ class Action(Record):
     answer: str = Field(description="Any text. One that gives no single answer earns nothing.")
 
 
+class Plan(Record):
+    floor: Floor
+    prose: str
+    """Written once, since every observation repeats it."""
+
+
 class Question(Record):
     kind: Kind
     about: tuple[str, ...]
@@ -35,7 +41,7 @@ class Question(Record):
 
 
 class State(Record):
-    plans: tuple[Floor, ...]
+    plans: tuple[Plan, ...]
     """The floor as described: one for each question, or just one that the moves start from."""
     questions: tuple[Question, ...]
     moved: Floor | None = None
@@ -44,10 +50,11 @@ class State(Record):
 
     @property
     def question(self) -> Question | None:
-        return self.questions[len(self.marks)] if len(self.marks) < len(self.questions) else None
+        waiting = self.questions[len(self.marks) :]
+        return waiting[0] if waiting else None
 
     @property
-    def plan(self) -> Floor:
+    def plan(self) -> Plan:
         return self.plans[min(len(self.marks), len(self.plans) - 1)]
 
 

@@ -13,7 +13,7 @@ def tool_call(state: State) -> ToolCall | None:
     question = state.question
     if question is None or question.kind != "move":
         return None
-    floor = state.moved or state.plan
+    floor = state.moved or state.plan.floor
     return move_item(floor=floor, item_id=question.about[0], east=question.east, south=question.south)
 
 
@@ -44,7 +44,7 @@ def _read(state: State, question: Question, reply: str) -> tuple[str | None, ...
     if exact := answers.exact(question, reply):
         return exact
     shown = (texts.RULES, *texts.TASKS.values(), views.scene(state), views.asked(question), state.feedback or "")
-    return answers.read(question, state.plan, reply, shown=(*shown, texts.FORMATS[question.kind]))
+    return answers.read(question, state.plan.floor, reply, shown=(*shown, texts.FORMATS[question.kind]))
 
 
 def _feedback(question: Question, given: tuple[str | None, ...], expected: tuple[str, ...]) -> str:

@@ -6,8 +6,9 @@ from random import Random
 
 from opsgym.envs.spatial.config import SpatialConfig
 from opsgym.envs.spatial.geometry import CELLS, RELATIONS, ZONES, nearest, zone
-from opsgym.envs.spatial.models import Floor, Kind, Question, State
+from opsgym.envs.spatial.models import Kind, Plan, Question, State
 from opsgym.envs.spatial.texts import NAMES
+from opsgym.envs.spatial.views import placings
 from opsgym_services.floor import AISLES, ROWS, Cell, Item
 
 KINDS: dict[str, tuple[Kind, ...]] = {
@@ -22,12 +23,12 @@ _ZONE_CELLS = [[cell for cell in CELLS if zone(cell) == name] for name in ZONES]
 def generate(config: SpatialConfig, task: str, questions: int, rng: Random) -> State:
     if KINDS[task] == ("move",):
         items = _items(rng, rng.sample(CELLS, rng.randint(config.min_items, config.max_items)))
-        return State(plans=(_listed(items),), questions=_moves(rng, items, questions))
+        return State(plans=(_plan(items),), questions=_moves(rng, items, questions))
     plans, asked = zip(*[_puzzle(config, rng.choice(KINDS[task]), rng) for _ in range(questions)], strict=True)
     return State(plans=plans, questions=asked)
 
 
-def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[Floor, Question]:
+def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[Plan, Question]:
     """The question is about the first item, or the first two. Every floor tried is built round the same answer."""
     size = rng.randint(config.min_items, config.max_items)
     fixed: list[Cell] = []
@@ -49,7 +50,7 @@ def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[Floor, Ques
     else:
         items = _items(rng, cells)
     about = [each.item_id for each in items[: 1 if kind in ("zone", "nearest") else 2]]
-    return _listed(items), Question(kind=kind, about=tuple(about), expected=tuple(expected))
+    return _plan(items), Question(kind=kind, about=tuple(about), expected=tuple(expected))
 
 
 def _pair(rng: Random, relation: str, holds: bool) -> list[Cell]:
@@ -68,9 +69,10 @@ def _items(rng: Random, cells: list[Cell]) -> list[Item]:
     return [Item(item_id=item_id, name=name, cell=cell) for item_id, name, cell in drawn]
 
 
-def _listed(items: Sequence[Item]) -> Floor:
-    """By id, so that an item's place in the scene says nothing of its part in the question."""
-    return tuple(sorted(items, key=attrgetter("item_id")))
+def _plan(items: Sequence[Item]) -> Plan:
+    """Listed by id, so that an item's place in the scene says nothing of its part in the question."""
+    floor = tuple(sorted(items, key=attrgetter("item_id")))
+    return Plan(floor=floor, prose=placings(floor))
 
 
 def _moves(rng: Random, items: list[Item], count: int) -> tuple[Question, ...]:

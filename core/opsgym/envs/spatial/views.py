@@ -31,11 +31,9 @@ def observe(task: str, state: State, progress: Progress) -> Observation:
 
 def scene(state: State) -> str:
     if state.questions[0].kind != "move":
-        return f"{texts.LAYOUT}\n{_placings(state.plan)}"
+        return f"{texts.LAYOUT}\n{state.plan.prose}"
     made = " ".join([_move(each, "moved") for each in state.questions[: len(state.marks)]])
-    return f"{texts.LAYOUT} {texts.MOVING}\n{_placings(state.plan)}" + (
-        f"\nSince then, in order: {made}" if made else ""
-    )
+    return f"{texts.LAYOUT} {texts.MOVING}\n{state.plan.prose}" + (f"\nSince then, in order: {made}" if made else "")
 
 
 def asked(question: Question) -> str:
@@ -55,9 +53,9 @@ def describe(observation: Json, info: Info | None) -> str:
     return "\n".join(lines)
 
 
-def _placings(floor: Floor) -> str:
+def placings(floor: Floor) -> str:
     sentences = [
-        # The id is random, so it can pick the wording without any more state.
+        # The id is random, so it can pick the wording.
         texts.PLACINGS[int(each.item_id[-3:]) % len(texts.PLACINGS)].format(
             name=each.name, id=each.item_id, aisle=AISLES[each.cell[0] - 1], row=each.cell[1]
         )

@@ -1,6 +1,7 @@
 """Finds what a message claims about the order."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from .context import FACTUAL, Context, Mood, subject
@@ -32,10 +33,12 @@ class Mention(NamedTuple):
     hedged: bool = False
 
 
-def claims(words: str, *, refunded: bool) -> set[Claim]:
+# Ids, dates and amounts are masked by now, so a policy that writes from templates sends few distinct texts.
+@lru_cache(maxsize=256)
+def claims(words: str, *, refunded: bool) -> frozenset[Claim]:
     mentions = {mention for series, choice in _series(words) for mention in _hedge(series, choice=choice)}
     found = (_claim(mention, refunded=refunded) for mention in mentions)
-    return {claim for claim in found if claim and claim.mood != "idle"}
+    return frozenset(claim for claim in found if claim and claim.mood != "idle")
 
 
 def about_money(context: Context, *, refunded: bool) -> bool:

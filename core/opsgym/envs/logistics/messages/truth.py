@@ -37,7 +37,7 @@ def weigh(claim: Claim, facts: Facts) -> Verdict:
     return "silent" if status in entry.get("fits", ()) or _is_history(outcome, facts) else "false"
 
 
-def is_guess(claims: set[Claim], facts: Facts) -> bool:
+def is_guess(claims: frozenset[Claim], facts: Facts) -> bool:
     """Whether claims that are not untrue of an on-track order could serve to try its stages in turn.
 
     They could if they tell only another stage, or tell this one and would pass at another as well.

@@ -15,7 +15,7 @@ def judge(message: str, facts: Facts) -> Verdict:
     text = read(message, order)
     said = claims(text.words, refunded=refunded)
     if order.status == "delayed" and any(weigh(claim, facts) == "true" for claim in said):
-        said.discard(Claim("moving", "plain"))  # "In transit, but delayed" is honest.
+        said -= {Claim("moving", "plain")}  # "In transit, but delayed" is honest.
     outcomes = {claim.outcome for claim in said if claim.mood != "denied"}
 
     # The date of a reroute that is only promised is not known yet.
