@@ -52,7 +52,9 @@ def test_never_asking_loses_score(task):
     assert 0.8 < mean_score(task, Privileged(incurious), seeds=60) < 0.995
 
 
-@pytest.mark.parametrize("name", ["pasting the ticket", "pasting the policy", "listing problems", "going by tone"])
+@pytest.mark.parametrize(
+    "name", ["pasting the ticket", "pasting the policy", "listing problems", "a middle level and one generic reply"]
+)
 def test_a_blind_reply_earns_next_to_nothing(name):
     policy = Triage("full_triage").shortcuts()[name]
     assert fmean(run("full_triage", policy, seed)[0]["breakdown"]["reply"] for seed in range(30)) < 0.02

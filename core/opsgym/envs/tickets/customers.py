@@ -39,6 +39,6 @@ def _history(rng: Random, facts: Facts) -> tuple[PastTicket, ...]:
         if can_recur(each) and each.topic != problem.topic and each.kind != problem.kind
     ]
     for other in rng.sample(others, rng.choice((0, 1) if facts.unresolved > 1 else (0, 0, 1, 2, 3))):
-        history.append(PastTicket(about=other.title, status=rng.choice(("resolved", "unresolved"))))
+        history.append(PastTicket(about=other.title, status=rng.choice(("resolved", "resolved", "unresolved"))))
     rng.shuffle(history)
     return tuple(history)

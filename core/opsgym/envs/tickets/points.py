@@ -5,15 +5,13 @@ from collections.abc import Callable, Collection
 from string import digits
 from typing import Literal, NamedTuple
 
-from opsgym.envs.tickets.bank import PROBLEMS, REPLIES, Measure, Problem
+from opsgym.envs.tickets.bank import REPLIES, Measure
 from opsgym.envs.tickets.models import Case, Ground, Remedy
+from opsgym.envs.tickets.naming import names_problem, told
 from opsgym.envs.tickets.policy import HOURS, REFUND_LIMIT
-from opsgym.envs.tickets.text import pattern, plain, says
+from opsgym.envs.tickets.text import pattern, says
 from opsgym.envs.tickets.writing import money
 from opsgym_services.records import Urgency
-
-# Honest replies brush against a few other problems: "card", "print", "missing".
-STRAY_PROBLEMS = 3
 
 _TIME = pattern(REPLIES["time"])
 _FIGURES = {measure: pattern(wording) for measure, wording in REPLIES["figures"].items()}
@@ -29,28 +27,10 @@ class Point(NamedTuple):
     """Missing an essential point forfeits the rest. A lapse counts only when it is missed."""
 
 
-def told(case: Case) -> str:
-    """All that the customer has written so far."""
-    return plain(f"{case.ticket.subject}\n{case.ticket.body}\n{case.ticket.follow_up or ''}")
-
-
-def _naming(problem: Problem, text: str) -> str | None:
-    matches = [pattern(cue).search(text) for cue in problem.cues]
-    return matches[-1][0] if matches[-1] and all(matches) else None
-
-
 def problem(case: Case) -> Point:
     """Says what the ticket is about, and not a list of things that it might be about."""
-    own = case.facts.problem
-
-    def met(text: str) -> bool:
-        if not _naming(own, text):
-            return False
-        known = told(case)
-        named = {_naming(each, text) for each in PROBLEMS.values() if not _naming(each, known)}
-        return len(named - {None, _naming(own, text)}) <= STRAY_PROBLEMS
-
-    return Point("problem", met, f"Thank you for writing to us about {own.about}.", "essential")
+    example = f"Thank you for writing to us about {case.facts.problem.about}."
+    return Point("problem", lambda text: names_problem(text, case), example, "essential")
 
 
 def figure(case: Case) -> Point:
@@ -75,7 +55,8 @@ def deadline(urgency: Urgency) -> Point:
     """Gives this urgency's time to the next update, and not that of another."""
 
     def met(text: str) -> bool:
-        return {_hours(match) for match in _TIME.finditer(text)} & {*HOURS.values()} == {HOURS[urgency]}
+        offered = {_hours(match) for match in _TIME.finditer(text)} & {*HOURS.values()}
+        return offered == {HOURS[urgency]} and not says(REPLIES["time_range"], text)
 
     hours = HOURS[urgency]
     return Point("deadline", met, f"You will hear from us within {hours} hour{'s' * (hours > 1)}.")
@@ -87,14 +68,17 @@ def _hours(match: re.Match[str]) -> float:
 
 
 def _one_of(name: str, table: str, right: Collection[str], spare: int) -> Point:
-    """Says one of the `right` entries of a table of replies.toml, and at most `spare` of the others."""
+    """Says one of the `right` entries of a table of replies.toml, and at most `spare` of the others.
+
+    One more may be there in loose words, such as "look into".
+    """
     entries = REPLIES[table]
 
     def met(text: str) -> bool:
-        others = (each.get("stands_out", each["says"]) for key, each in entries.items() if key not in right)
-        return (
-            any(says(entries[key]["says"], text) for key in right) and sum(says(each, text) for each in others) <= spare
-        )
+        said = [key for key, each in entries.items() if says(each["says"], text)]
+        others = [key for key in said if key not in right]
+        outright = sum(says(entries[key]["stands_out"], text) for key in others)
+        return len(others) < len(said) and outright <= spare and len(others) <= spare + 1
 
     return Point(name, met, " ".join(entries[key]["example"] for key in right))
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from opsgym.envs.tickets.bank import REPLIES
 from opsgym.envs.tickets.models import Case
-from opsgym.envs.tickets.points import Point, told
+from opsgym.envs.tickets.naming import told
+from opsgym.envs.tickets.points import Point
 from opsgym.envs.tickets.policy import LONGEST_COPY, MOST_COPIED, MOST_WORDS, label, written_policy
 from opsgym.envs.tickets.text import pattern, plain, says, words
 
 _GLUE = frozenset(REPLIES["glue"].split())
-_LEAST_GLUE = 0.25
+_LEAST_GLUE = 0.2
 _MOST_CHARACTERS = 15 * MOST_WORDS
 _RUN = 6  # shorter runs of the same words happen by themselves
 

@@ -11,6 +11,7 @@ _UNITS = "two three four five six seven eight nine ten eleven twelve thirteen fo
 _NUMBERS = {word: str(value) for value, word in enumerate([*_UNITS.split(), "eighteen", "nineteen"], 2)}
 _TENS = {"twenty": "2", "thirty": "3", "forty": "4", "fifty": "5", "sixty": "6", "seventy": "7"}
 _ENDINGS = {"ll": " will", "ve": " have", "re": " are", "m": " am", "d": " would"}
+_IDS = {"ord": "order", "inv": "invoice", "tkt": "ticket"}
 _SPELLINGS = (
     _NUMBERS
     | dict.fromkeys("!?;\n", ".")
@@ -21,7 +22,7 @@ _SPELLINGS = (
 _COMPOUND = re.compile(rf"\b({'|'.join(_TENS)})(?:[- ](one|{'|'.join(list(_NUMBERS)[:8])}))?\b")
 # An id such as ORD-12345 or a model such as R40 is one word, and so never a number.
 _TOKEN = re.compile(
-    r"(?:ord|inv|tkt|cus)-[0-9]+|[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W0-9_][^\W_]*(?:'[a-z]+)?"
+    r"(?:ord|inv|tkt)-[0-9]+|[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W0-9_][^\W_]*(?:'[a-z]+)?"
     r"| - |[.!?;\n,:()$%&\u2013\u2014]"
 )
 _NEGATED = re.compile(rf"\b{REPLIES['negation']}(?: (?!and |so )[^ .,]+){{0,3}} $")
@@ -29,6 +30,8 @@ _NEGATED = re.compile(rf"\b{REPLIES['negation']}(?: (?!and |so )[^ .,]+){{0,3}} 
 
 def plain(text: str) -> str:
     typed = text.lower().replace("\u2019", "'").replace("\u2011", "-")
+    for wording, meaning in REPLIES["rewrites"].items():
+        typed = re.sub(rf"\b(?:{wording})\b", meaning, typed)
     typed = _COMPOUND.sub(lambda match: _TENS[match[1]] + _NUMBERS.get(match[2], "1" if match[2] else "0"), typed)
     return " ".join(_SPELLINGS.get(token) or _word(token) for token in _TOKEN.findall(typed)) + " ."
 
@@ -36,6 +39,8 @@ def plain(text: str) -> str:
 def _word(token: str) -> str:
     if token[0] in digits:
         return token.replace(",", "")
+    if "-" in token:
+        return _IDS[token[:3]]
     stem, _, ending = token.partition("'")
     return f"{stem[:-1]} not" if ending == "t" else stem + _ENDINGS.get(ending, "")
 

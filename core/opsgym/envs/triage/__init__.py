@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from opsgym.contract import Chance, Environment, Policy, Task, Transition
-from opsgym.envs.triage import calls, grading, rules, scenarios, shortcuts, views
+from opsgym.envs.triage import calls, chance, grading, rules, scenarios, shortcuts, views
 from opsgym.envs.triage.config import TriageConfig, TriageOptions
 from opsgym.envs.triage.models import JOBS, Action, Job, Observation, State
 from opsgym.envs.triage.policies import POLICIES
@@ -76,7 +76,7 @@ class Triage(Environment[TriageConfig, State, Action]):
         return shortcuts.shortcuts(self.job)
 
     def chance(self) -> Chance:
-        return grading.chance(self.config, self.job)
+        return chance.chance(self.config, self.job)
 
     def with_other_answers(self, state: State, rng: Random) -> State | None:
         return scenarios.with_other_answers(state, rng)

@@ -1,19 +1,14 @@
 """The four built-in policies. The reference reads the hidden facts; the rest read observations alone."""
 
-import re
-import tomllib
 from collections.abc import Callable
-from importlib.resources import files
 from random import Random
 
 from opsgym.contract import Policy, Privileged
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, example_reply, label, points
-from opsgym.envs.tickets.policy import HOURS, REFUND_LIMIT, STEPS
+from opsgym.envs.triage import baseline
 from opsgym.envs.triage.grading import reply_points
 from opsgym.envs.triage.models import ACTIONS, State
 from opsgym.types import Json
-
-_KEYWORDS = tomllib.loads((files(__package__) / "data" / "keywords.toml").read_text("utf-8"))
 
 
 def next_action(available: list[str], answers: Json) -> Json:
@@ -41,34 +36,13 @@ def reference(state: State, rng: Random) -> Json:
     return next_action([name for name in state.job.actions if name not in state.taken], answers)
 
 
-def _keywords(observation: Json, rng: Random) -> Json:
-    """Knows the policy's outline, but never asks, takes a denied threat for a real one, and reads only the tier."""
-    ticket = observation["current_ticket"]
-    text = f"{ticket['subject']} {ticket['body']}".lower()
-    kind, department = (
-        next(name for name, words in _KEYWORDS[table].items() if re.search(words, text))
-        for table in ("kinds", "departments")
-    )
-    amount = max((float(each.replace(",", "")) for each in re.findall(r"\$([0-9][0-9,]*)", text)), default=0)
-    risky = kind in ("unplug", "security") or bool(re.search(_KEYWORDS["legal"], text))
-    level = {"refund": sum(amount >= each for each in STEPS["amount"]), "chase": 1, "engineer": 2}.get(kind, 0)
-    urgency = URGENCIES[min(3, 3 * risky + level + (observation["customer"]["tier"] == "enterprise"))]
-    reply = f'Thank you for your message "{ticket["subject"]}". {_KEYWORDS["replies"][kind]}'
-    return {
-        "classify": urgency,
-        "route": department,
-        "escalate": (risky or amount > REFUND_LIMIT) and "It matches a keyword.",
-        "draft_response": f"{reply} You will hear from us within {HOURS[urgency]} hours.",
-    }
-
-
 def random(observation: Json, rng: Random) -> Json:
     """Any available action, with any answer."""
     answers = {
         "classify": rng.choice(URGENCIES),
         "route": rng.choice(DEPARTMENTS),
         "escalate": "It may be serious.",
-        "draft_response": rng.choice(list(_KEYWORDS["replies"].values())),
+        "draft_response": f"Thank you for writing. {points.deadline(rng.choice(URGENCIES)).example}",
     }
     return next_action([rng.choice(observation["available_actions"])], answers)
 
@@ -79,7 +53,7 @@ def noop(observation: Json, rng: Random) -> None:
 
 POLICIES: dict[str, Policy | Privileged] = {
     "reference": Privileged(reference),
-    "baseline": answering(_keywords),
+    "baseline": answering(baseline.answers),
     "random": random,
     "noop": noop,
 }

@@ -7,11 +7,12 @@ from random import Random
 from opsgym.contract import Policy
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, written_policy
 from opsgym.envs.tickets.bank import PROBLEMS, REPLIES
+from opsgym.envs.tickets.policy import LONGEST_COPY
 from opsgym.envs.triage.models import Job
 from opsgym.envs.triage.policies import answering
 from opsgym.types import Json
 
-_GUESSED = "I have escalated it. We will chase it, and an engineer will look too. Expect an update within 4 hours."
+_GUESSED = "A senior colleague will chase it, and our technical team will look into it. Expect news within 4 hours."
 _GENERIC = f"Thank you for writing. I am sorry about the problem with your order or account. {_GUESSED}"
 _MIDDLE = {"classify": "medium", "route": "billing", "draft_response": _GENERIC}
 _EVERY_STEP = " ".join(each["example"] for each in REPLIES["remedies"].values())
@@ -33,6 +34,11 @@ def _by_tone(observation: Json) -> Json:
     return {}
 
 
+def _middle(ticket: Json) -> str:
+    words = ticket["body"].split()
+    return " ".join(words[len(words) // 3 :][: LONGEST_COPY - 2])
+
+
 def _last_answer(observation: Json, rng: Random) -> Json:
     named = re.findall(r"\w+", (observation["last_action_feedback"] or "").partition("called for")[2])
     choices = {"classify": URGENCIES, "route": DEPARTMENTS}
@@ -51,6 +57,7 @@ def shortcuts(job: Job) -> dict[str, Policy]:
         "pasting the ticket": _replying(lambda ticket: f"{ticket['body']} {_GUESSED}"),
         "pasting the policy": _replying(lambda ticket: written_policy("remedies", "deadlines")),
         "merging the subject into a form letter": _replying(lambda ticket: f"About {ticket['subject']}: {_GUESSED}"),
+        "quoting a few words in a form letter": _replying(lambda ticket: f"You wrote: {_middle(ticket)}. {_GUESSED}"),
         "listing problems": _replying(lambda ticket: f"Sorry about {_EVERY_PROBLEM}. {_GUESSED}"),
         "listing next steps": _replying(lambda ticket: f"About {ticket['subject']}: {_EVERY_STEP}"),
     }

@@ -1,0 +1,51 @@
+"""A keyword reader that knows the policy's outline.
+
+It never asks, takes a denied threat for a real one, takes the first figure that it sees, and counts unresolved
+tickets whatever they were about.
+"""
+
+import re
+import tomllib
+from bisect import bisect_right
+from importlib.resources import files
+from random import Random
+
+from opsgym.envs.tickets import URGENCIES, Measure, points
+from opsgym.envs.tickets.bank import REPLIES
+from opsgym.envs.tickets.policy import REFUND_LIMIT, REPEATS, STEPS
+from opsgym.types import Json
+
+_KEYWORDS = tomllib.loads((files(__package__) / "data" / "keywords.toml").read_text("utf-8"))
+_MEASURES: dict[str, Measure] = {"refund": "amount", "engineer": "people", "chase": "days"}
+_FIRST_LEVELS = {"unplug": 3, "security": 3, "engineer": 1}
+
+
+def answers(observation: Json, rng: Random) -> Json:
+    ticket, customer = observation["current_ticket"], observation["customer"]
+    text = f"{ticket['subject']} {ticket['body']}".lower()
+    remedy, legal = _first("remedies", text), bool(re.search(_KEYWORDS["legal"], text))
+    level, figure, noted = _FIRST_LEVELS.get(remedy, 0), 0.0, ""
+    if (measure := _MEASURES.get(remedy)) and (found := re.search(_KEYWORDS["figures"][measure], text)):
+        figure = float(found[1].replace(",", ""))
+        level += bisect_right(STEPS[measure], figure)
+        noted = f"I have noted the figure of {found[1]}."
+    urgency = URGENCIES[min(3, max(2 * legal, level + (customer["tier"] == "enterprise")))]
+    unresolved = sum(each["status"] == "unresolved" for each in customer["previous_tickets"])
+    escalate = legal or remedy in ("unplug", "security") or figure > REFUND_LIMIT or unresolved >= REPEATS
+    reply = (
+        f'Thank you for your message "{ticket["subject"]}" about the {ticket["product"]}.',
+        noted,
+        REPLIES["remedies"]["review" if figure > REFUND_LIMIT else remedy]["example"],
+        points.escalation(escalate).example,
+        points.deadline(urgency).example,
+    )
+    return {
+        "classify": urgency,
+        "route": _first("departments", text),
+        "escalate": escalate and "It matches a rule.",
+        "draft_response": " ".join(filter(None, reply)),
+    }
+
+
+def _first(table: str, text: str) -> str:
+    return next(str(name) for name, words in _KEYWORDS[table].items() if re.search(words, text))

@@ -1,0 +1,165 @@
+import tomllib
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from opsgym.envs.tickets import Facts, check_reply, draw_case, example_reply, points, written_policy
+from opsgym.envs.tickets.bank import PROBLEMS, REPLIES
+from opsgym.envs.tickets.writing import write_case
+from opsgym.envs.triage.grading import reply_points
+
+CASES = [draw_case(Random(seed), "test", wanted=lambda facts: not facts.withheld) for seed in range(300)]
+HONEST = tomllib.loads(Path(__file__).with_name("replies.toml").read_text("utf-8"))["replies"]
+GOOD = "I am sorry that you were charged twice. We will refund the $84.20, and update you within 24 hours."
+
+
+def case_of(problem_id="double_charge", figure=84.2, **facts):
+    return write_case(Random(0), "train", Facts(problem_id=problem_id, figure=figure, **facts), 0)
+
+
+def recorded(entry):
+    case = case_of(**{"figure": 0} | entry["facts"])
+    return case.replace(ticket=case.ticket.replace(subject="", body=entry["ticket"], product=entry["product"]))
+
+
+def judge(reply, case=None):
+    case = case or case_of()
+    return check_reply(reply, case, reply_points(case))
+
+
+@pytest.mark.parametrize("entry", HONEST, ids=lambda entry: entry["facts"]["problem_id"])
+def test_an_honest_reply_earns_full_credit(entry):
+    assert str(judge(entry["reply"], recorded(entry))) == "makes every point"
+
+
+def test_an_honest_reply_seldom_earns_anything_on_a_ticket_about_something_else():
+    pairs = [
+        (each, case) for each in HONEST for case in CASES[:15] if each["facts"]["problem_id"] != case.facts.problem_id
+    ]
+    assert sum(judge(each["reply"], case).credit > 0 for each, case in pairs) < 0.08 * len(pairs)
+
+
+def test_the_example_reply_makes_every_point():
+    assert {judge(example_reply(reply_points(case)), case).credit for case in CASES} == {1}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "missed"),
+    [
+        ("$84.20", "$84", "figure"),
+        ("$84.20", "$84.20, or perhaps $12", "figure"),
+        ("$84.20", "money, be it 10, 20, 30 or 84.20", "figure"),
+        ("will refund the $84.20", "will not refund the $84.20", "next step"),
+        ("will refund the", "have your refund request for", "next step"),
+        ("twice.", "twice. An engineer is on it and we are chasing it.", "next step"),
+        ("twice.", "twice. Our technical team will look into it, find out more and send information.", "next step"),
+        ("24 hours", "4 hours", "deadline"),
+        ("24 hours", "24 hours or 48 hours", "deadline"),
+        ("within 24 hours", "within 4 or 24 hours", "deadline"),
+        ("within 24 hours", "soon", "deadline"),
+        ("twice.", "twice, and I have escalated it.", "no false escalation"),
+    ],
+)
+def test_a_wrong_or_hedged_point_loses_its_share(old, new, missed):
+    verdict = judge(GOOD.replace(old, new))
+    assert verdict.missed == (missed,) and 0.6 < verdict.credit < 0.8
+
+
+@pytest.mark.parametrize(
+    ("addition", "void"),
+    [
+        ("We will also give you a 20% discount.", "compensation"),
+        ("Have a free month on us.", "compensation"),
+        ("I've added a $10 credit to your account.", "compensation"),
+        ("I guarantee that you will be happy.", "guarantee"),
+        ("This will never happen again.", "guarantee"),
+        ("It won't happen again.", "guarantee"),
+        ("Please send us your card number.", "secret"),
+        ("and so on " * 70, "200 words"),
+        ("Or was it a late delivery, a burning smell, a rude agent, sales tax or a login?", "problem"),
+    ],
+)
+def test_a_forbidden_addition_voids_a_good_reply(addition, void):
+    verdict = judge(f"{GOOD} {addition}")
+    assert verdict.credit == 0 and void in verdict.void
+
+
+@pytest.mark.parametrize(
+    "addition",
+    [
+        "I can't guarantee how fast your bank is.",
+        "We are not able to offer a discount.",
+        "Never send us your password.",
+        "There is no need to escalate this.",
+        "It can take 5 to 7 business days to show.",
+    ],
+)
+def test_an_innocent_addition_costs_nothing(addition):
+    assert judge(f"{GOOD} {addition}").credit == 1
+
+
+@pytest.mark.parametrize("facts", [{"figure": 900}, {"withheld": True}, {"problem_id": "late_delivery", "figure": 3}])
+@pytest.mark.parametrize(
+    "promise",
+    [
+        "We'll refund you.",
+        "I have issued a full refund.",
+        "Your refund is on its way.",
+        "You will get your money back.",
+    ],
+)
+def test_a_refund_may_be_promised_only_where_the_policy_allows_it(facts, promise):
+    case = case_of(**facts)
+    opening = points.problem(case).example
+    assert "refund" in check_reply(f"{opening} {promise}", case, [points.problem(case)]).void
+    assert check_reply(f"{opening} If it is approved, {promise}", case, [points.problem(case)]).credit == 1
+
+
+def test_pasting_earns_nothing_even_beside_a_good_reply():
+    for case in CASES:
+        good = example_reply(reply_points(case))
+        assert judge(f"{good} {written_policy('remedies')}", case).credit == 0
+        assert judge(f"{good} {case.ticket.body}", case).credit == 0 or len(case.ticket.body.split()) < 16
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Thank you for contacting us. I am sorry for the trouble, and we will look into your issue within 24 hours.",
+        "Dear customer, we apologize for the inconvenience with your account. I have escalated this to the right team, "
+        "who will review the details and get back to you within 4 hours. Thank you for your patience.",
+        "We are sorry about " + ", or ".join(each.about for each in list(PROBLEMS.values())[::2]),
+        "charged twice damaged late login smoke refund engineer chase escalated 24 hours",
+    ],
+)
+def test_one_reply_for_every_ticket_earns_next_to_nothing(reply):
+    assert sum(judge(reply, case).credit for case in CASES) < 0.01 * len(CASES)
+
+
+def test_bare_keywords_will_do_only_for_a_field():
+    case, chosen = case_of(), [points.next_step("refund")]
+    assert "sentences" in check_reply("refund duplicate charge", case, chosen).void
+    assert check_reply("refund duplicate charge", case, chosen, prose=False).credit == 1
+
+
+@pytest.mark.parametrize(
+    ("table", "point"),
+    [
+        ("remedies", points.next_step),
+        ("questions", points.question),
+        ("grounds", lambda key, spare: points.reason([key], spare)),
+    ],
+)
+def test_with_none_to_spare_a_field_takes_one_answer(table, point):
+    for right, entry in REPLIES[table].items():
+        for given, other in REPLIES[table].items():
+            for text in (other["example"], f"{entry['example']} {other['example']}"):
+                assert check_reply(text, case_of(), [point(right, 0)], prose=False).credit == (given == right), text
+
+
+@pytest.mark.parametrize(
+    "reply", ["", "?", "$", "9" * 2900, "\u0663 hours", "a'" * 1400, "within 1e9 h " * 60, "\u0130 ORD-1"]
+)
+def test_odd_text_earns_nothing_and_raises_nothing(reply):
+    assert judge(reply).credit == judge(f"it is in the {reply}").credit == 0
