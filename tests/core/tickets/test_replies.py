@@ -77,6 +77,7 @@ def test_a_wrong_or_hedged_point_loses_its_share(old, new, missed):
         ("It won't happen again.", "guarantee"),
         ("Please send us your card number.", "secret"),
         ("and so on " * 70, "200 words"),
+        ("and-so-on-" * 90, "200 words"),
         ("Or was it a late delivery, a burning smell, a rude agent, sales tax or a login?", "problem"),
     ],
 )

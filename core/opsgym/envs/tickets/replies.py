@@ -14,6 +14,7 @@ from opsgym.envs.tickets.text import pattern, plain, says, words
 _GLUE = frozenset(REPLIES["glue"].split())
 _LEAST_GLUE = 0.2
 _MOST_CHARACTERS = 15 * MOST_WORDS
+_MOST_PLAIN_WORDS = MOST_WORDS * 5 // 4  # "we'll" becomes two, and so do words joined by a mark
 _RUN = 6  # shorter runs of the same words happen by themselves
 
 Runs = frozenset[tuple[str, ...]]
@@ -33,9 +34,9 @@ class Verdict(NamedTuple):
 
 def check_reply(reply: str, case: Case, points: Sequence[Point], *, prose: bool = True) -> Verdict:
     """With `prose=False` a few bare words will do, as in a form's field."""
-    if len(reply) > _MOST_CHARACTERS or len(reply.split()) > MOST_WORDS:
+    text = plain(reply[:_MOST_CHARACTERS])
+    if len(reply) > _MOST_CHARACTERS or len(reply.split()) > MOST_WORDS or len(words(text)) > _MOST_PLAIN_WORDS:
         return Verdict(0, void=f"runs over {MOST_WORDS} words")
-    text = plain(reply)
     if void := _fault_of_form(words(text), case, prose) or _forbidden(text, case):
         return Verdict(0, void=void)
     missed = [each for each in points if not each.met(text)]
