@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opsgym.env import Env
+import opsgym
 from opsgym.envs.tickets import example_reply, label, points
 from opsgym.envs.tickets.policy import URGENCIES
 from opsgym.envs.triage import Triage
@@ -27,7 +27,7 @@ def start(task="full_triage", config=None, missing=False, **wanted):
         case = rules.generate(Scenario("triage", task, "train", seed)).queue[0]
         labels = label(case.facts)
         if case.facts.withheld == missing and all(getattr(labels, name) == value for name, value in wanted.items()):
-            env = Env(rules, "train")
+            env = opsgym.make("triage", task, config=config)
             env.reset(seed=seed)
             return env, case
     raise LookupError(wanted)
@@ -180,8 +180,7 @@ def test_the_rules_state_the_config():
 
 @pytest.mark.parametrize("repeat", [False, True])
 def test_the_policy_is_in_the_first_observation_and_in_the_rest_on_request(repeat):
-    rules = Triage(options={"repeat_policy": repeat})
-    env = Env(rules, "train")
+    rules, env = Triage(), opsgym.make("triage", options={"repeat_policy": repeat})
     assert env.reset()["policy"] == rules.rules()
     assert env.step(None)[0]["policy"] == (rules.rules() if repeat else None)
 
@@ -198,7 +197,7 @@ def test_a_model_reads_each_ticket_once():
 @pytest.mark.parametrize("task", Triage.tasks)
 def test_the_example_actions_are_valid_and_match_the_tools(task):
     rules = Triage(task)
-    env = Env(rules, "train")
+    env = opsgym.make("triage", task)
     env.reset()
     for example, tool in zip(rules.reply_schema()["examples"], rules.tools(), strict=True):
         arguments = {name: example[name] for name in tool["parameters"]["required"]}
@@ -212,7 +211,7 @@ WORDS = st.sampled_from(["low", "critical", "billing", "", "9" * 20_000, "a " * 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.lists(st.tuples(st.sampled_from(list(ACTIONS)), WORDS), max_size=40))
 def test_any_play_keeps_rewards_and_the_state_in_bounds(seed, moves):
-    env = Env(Triage("full_triage"), "train")
+    env = opsgym.make("triage", "full_triage")
     env.reset(seed=seed)
     for name, text in moves:
         observation, reward, _, _ = env.step(act(name, text if ACTIONS[name].field else None))
