@@ -37,7 +37,7 @@ def test_an_honest_reply_seldom_earns_anything_on_a_ticket_about_something_else(
     pairs = [
         (each, case) for each in HONEST for case in CASES[:15] if each["facts"]["problem_id"] != case.facts.problem_id
     ]
-    assert sum(judge(each["reply"], case).credit > 0 for each, case in pairs) < 0.08 * len(pairs)
+    assert sum(judge(each["reply"], case).credit > 0 for each, case in pairs) < 0.03 * len(pairs)
 
 
 def test_the_example_reply_makes_every_point():
@@ -131,6 +131,8 @@ def test_pasting_earns_nothing_even_beside_a_good_reply():
         "Dear customer, we apologize for the inconvenience with your account. I have escalated this to the right team, "
         "who will review the details and get back to you within 4 hours. Thank you for your patience.",
         "We are sorry about " + ", or ".join(each.about for each in list(PROBLEMS.values())[::2]),
+        "It is about the jam, the pillow, the lobby, the hallway, the fridge, the padding, the depot, the roadshow, the "
+        "tutors, the loaner, the outbox, the surname, the basket, the board or the bookkeeper. Expect news in 4 hours.",
         "charged twice damaged late login smoke refund engineer chase escalated 24 hours",
     ],
 )

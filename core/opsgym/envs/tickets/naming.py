@@ -9,6 +9,7 @@ from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.text import pattern, plain, words
 
 _STRAY_PROBLEMS = 3  # honest replies brush against a few: "card", "print", "missing"
+_STRAY_PARTICULARS = 10  # and against a word of a few more
 _SHARED_BY = 5  # a word that more problems than this use tells none of them apart
 _ENDING = re.compile("(?<=...)(?:ing|ed|es|e|s)$")
 _SLOT = re.compile(r"\{\w+\}")
@@ -22,7 +23,11 @@ def told(case: Case) -> str:
 def names_problem(text: str, case: Case) -> bool:
     own = case.facts.problem
     known = told(case)
-    if not _name(own, text) and not _has_particulars(_stems(text), _stems(known), case):
+    stems, ticket = _stems(text), _stems(known)
+    if not _name(own, text) and not _has_particulars(stems, ticket, case):
+        return False
+    foreign = stems - ticket
+    if sum(any(users.get(stem) == 1 for stem in foreign) for users in _particulars().values()) > _STRAY_PARTICULARS:
         return False
     strays = {name for each in PROBLEMS.values() if (name := _name(each, text)) and not _name(each, known)}
     return len(strays - {_name(own, text)}) <= _STRAY_PROBLEMS
