@@ -68,8 +68,8 @@ def serve(tmp_path):
     """Starts servers of the test's own, which share a history."""
     servers = []
 
-    def start(**variables):
-        servers.append(LocalServer(tmp_path, **variables).start())
+    def start(*flags, **variables):
+        servers.append(LocalServer(tmp_path, *flags, **variables).start())
         return servers[-1].wait_ready()
 
     yield start

@@ -9,9 +9,11 @@ PAGES = {page.name: page.read_text() for page in (ROOT / "README.md", *ROOT.glob
 
 
 @pytest.mark.parametrize("page", ["README.md", "python.md"])
-def test_the_python_example_runs(page):
-    [example] = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
-    exec(example, {})
+def test_the_python_examples_run(page, local):
+    examples = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example.replace("http://localhost:8000", local.url), {})
 
 
 def test_every_setting_is_documented():

@@ -65,7 +65,8 @@ class GymEnv(gymnasium.Env[Json, Json]):
     def step(self, action: Json) -> tuple[Json, float, bool, bool, Json]:
         """Running out of steps truncates an episode. Any other ending terminates it."""
         observation, reward, done, info = self._env.step(action)
-        self._observation = observation
+        if not done:  # a last observation may offer no choice to sample from
+            self._observation = observation
         truncated = done and self._env.state()["ending"] == "step_limit"
         extra = {"text": self._rules.describe(observation, info), "grade": self._env.grade()}
         return observation, reward, done and not truncated, truncated, {**info, **extra}

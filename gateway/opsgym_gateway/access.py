@@ -57,7 +57,7 @@ def _secret_in(authorization: str) -> str:
     scheme, _, value = authorization.strip().partition(" ")
     if scheme.lower() == "basic":
         try:
-            user, _, password = base64.b64decode(value).decode().partition(":")
+            user, _, password = base64.b64decode(value.strip(), validate=True).decode().partition(":")
         except ValueError:
             return authorization
         return password or user

@@ -14,7 +14,7 @@ from opsgym_gateway.tools import Tools
 from opsgym_storage.live import LiveEpisodes, Snapshot
 
 _CACHED_EPISODES = 4096
-_GRACE_SECONDS = 60
+_GRACE = 1 / 60  # of the idle time, so a minute by default
 
 
 class Play:
@@ -54,8 +54,8 @@ class Play:
         return EndReply(id=episode_id, step=final.step_count, grade=final.grade, ending=final.ending)
 
     async def let_go(self, episode_id: str) -> None:
-        """Its player has left, so it is abandoned in a minute unless someone steps it."""
-        await self._live.backdate(episode_id, self._idle_seconds - _GRACE_SECONDS)
+        """Its player has left, so it is soon abandoned unless someone steps it."""
+        await self._live.backdate(episode_id, self._idle_seconds * (1 - _GRACE))
 
     async def take_over(self, worker: Caller, episode_id: str) -> None:
         while (snapshot := await self._lookup.snapshot(worker, episode_id)) and not snapshot.progress.done:

@@ -9,7 +9,9 @@ from tests.support.api import Api, ok
 
 class Socket:
     def __init__(self, url, path="/envs/logistics/ws", **settings):
-        self.line = connect(str(url).rstrip("/").replace("http", "ws", 1) + path, proxy=None, max_size=None, **settings)
+        self.line = connect(
+            str(url).rstrip("/").replace("http", "ws", 1) + path, proxy=None, max_size=None, **settings
+        ).__enter__()
 
     def __enter__(self):
         return self

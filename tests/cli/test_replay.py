@@ -1,0 +1,36 @@
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+
+@pytest.fixture
+def stored(cli):
+    cli("eval", "logistics", "--task", "order_tracking", "--agent", "reference", "--episodes", "4")
+    cli("play", "logistics", input="get_tracking ORD-88421\n")
+    return json.loads(cli("episodes", "list", "--json").stdout)["items"]
+
+
+def test_replay_reports_each_episode_that_is_not_as_stored(cli, stored, tmp_path):
+    assert "5 of 5 episodes replay exactly" in cli("replay").stdout
+    changes = ["score = 0.5", """steps = replace(steps, '"reward":0.5,"done"', '"reward":0.6,"done"')""", "version = 0"]
+    with closing(sqlite3.connect(tmp_path / "history.sqlite")) as history, history:
+        for episode, change in zip(stored, changes, strict=False):
+            history.execute(f"UPDATE episodes SET {change} WHERE id = ?", [episode["id"]])
+
+    items = json.loads(cli("replay", "--json", status=1).stdout)["items"]
+    assert [each["status"] for each in items] == ["drift", "drift", "version_mismatch", "same", "same"]
+    assert "grade.score" in items[0]["detail"] and "Step 1 comes out with another reward" in items[1]["detail"]
+
+
+def test_a_regrade_leaves_the_originals_alone(cli, stored, tmp_path):
+    (config := tmp_path / "config.yaml").write_text("rewards:\n  completion: 3\n")
+    table = " ".join(cli("replay", "--agent", "reference", "--config", config).stdout.split())
+    assert "order_tracking 4 1.000 1.000" in table
+
+    config.write_text("max_steps: 1\n")
+    [item] = json.loads(cli("replay", stored[1]["id"], "--config", config, "--json").stdout)["items"]
+    assert (item["stored"]["ending"], item["regraded"]["ending"]) == ("completed", "step_limit")
+    assert (item["regraded"]["total_reward"], item["regraded"]["grade"]["score"]) == (0.5, 0.133333)
+    assert json.loads(cli("episodes", "list", "--json").stdout)["items"] == stored

@@ -1,0 +1,145 @@
+import httpx
+import jsonschema
+import pytest
+
+from opsgym import registry
+from tests.support.api import TELL, TRACK, Api, ok, problem
+from tests.support.solo import Solo
+
+AT = "/envs/logistics"
+
+
+def bare(api, method, path, **settings):
+    """A request that carries no cookie, as curl's."""
+    return httpx.request(method, f"{str(api.base_url).rstrip('/')}{AT}{path}", trust_env=False, **settings)
+
+
+@pytest.mark.parametrize("name", ["task", "task_id", "task_name"])
+@pytest.mark.parametrize("place", ["json", "params"])
+def test_a_task_goes_by_three_names_in_the_body_or_the_query(api, name, place):
+    started = ok(api.post(f"{AT}/reset", **{place: {name: "stockout_crisis", "seed": 4}}))
+    assert started["observation"] == Solo("logistics", "stockout_crisis", 4).first | {"metadata": started["metadata"]}
+
+
+@pytest.mark.parametrize(
+    "carry",
+    [
+        lambda id: {"json": {"action": TRACK, "id": id, "timeout_s": 5}},
+        lambda id: {"json": TRACK | {"episode_id": id}},
+        lambda id: {"json": TRACK, "params": {"episode_id": id}},
+        lambda id: {"json": {"action": TRACK}, "headers": {"X-Episode-Id": id}},
+        lambda id: {"json": TRACK, "headers": {"Cookie": f"opsgym_logistics={id}"}},
+    ],
+)
+def test_the_episode_travels_by_id_header_or_cookie(api, carry):
+    mine, later = (ok(bare(api, "POST", "/reset"))["id"] for _ in range(2))
+    assert ok(bare(api, "POST", "/step", **carry(mine)))["reward"] == 0.5
+    assert [ok(bare(api, "GET", f"/state?id={each}"))["actions"] for each in (mine, later)] == [[TRACK], []]
+
+
+def test_a_bare_step_goes_to_the_latest_reset_only_without_keys(local, deployed):
+    for server in (local, deployed):
+        ok(bare(Api(server.url), "POST", "/reset"))
+    assert ok(bare(Api(local.url), "POST", "/step", json=TRACK))["reward"] == 0.5
+    problem(bare(Api(deployed.url), "POST", "/step", json=TRACK), 409, "no_episode")
+
+
+def test_two_callers_with_one_label_never_meet(api):
+    label = {"episode_id": f"ep-{api.base_url.port}"}
+    other = Api(api.base_url)
+    assert ok(api.post(f"{AT}/reset", json=label))["episode_id"] == label["episode_id"]
+    assert ok(bare(api, "POST", "/step", json=TRACK | label))["reward"] == 0.5
+    ok(other.post(f"{AT}/reset", json=label))
+
+    problem(bare(api, "POST", "/step", json=TELL | label), 409, "ambiguous_label")
+    assert ok(api.post(f"{AT}/step", json=TELL | label))["done"]
+    state = ok(other.get(f"{AT}/state", params=label))
+    assert (state["episode_id"], state["step_count"]) == (label["episode_id"], 0)
+
+
+def test_a_finished_episode_gives_up_its_label(api):
+    for _ in range(2):
+        ok(bare(api, "POST", "/reset", json={"episode_id": "again"}))
+        for action in (TRACK, TELL):
+            ok(bare(api, "POST", "/step?episode_id=again", json=action))
+        assert ok(bare(api, "GET", "/state?episode_id=again"))["grade"]["score"] == 0.95
+
+
+def test_a_numbered_step_applies_once(api):
+    ok(api.post(f"{AT}/reset"))
+    assert ok(api.post(f"{AT}/step", json=TRACK | {"step": 1})) == ok(api.post(f"{AT}/step?step=1", json=TRACK))
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "cause"),
+    [
+        ("/reset", {"taks": "order_tracking"}, "unknown field 'taks'"),
+        ("/reset?sead=1", {}, "unknown field 'sead'"),
+        ("/reset?seed=1", {"seed": 2}, "disagree on 'seed'"),
+        ("/reset", {"task": "order_tracking", "task_id": "stockout_crisis"}, "different tasks"),
+        ("/reset", {"task_name": "easy"}, "order_tracking"),
+        ("/reset", {"seed": 1, "index": 2}, "only one"),
+        ("/reset", {"resume": "abc", "seed": 1}, "no other key"),
+        ("/reset", [], "JSON object"),
+        ("/step", {}, "tool"),
+        ("/step", {"action": "get_tracking"}, "JSON object"),
+        ("/step", {"action": TRACK, "episode": "x"}, "Unknown field 'episode'"),
+        ("/step?episode=x", TRACK, "Unknown field 'episode'"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(api, path, body, cause):
+    episode = ok(api.post(f"{AT}/reset"))["id"]
+    response = api.post(AT + path, json=body)
+    assert response.status_code == 422 and cause in response.json()["detail"]
+    state = ok(api.get(f"{AT}/state"))
+    assert (state["id"], state["step_count"]) == (episode, 0)
+
+
+def test_an_episode_answers_only_under_its_own_environment(api):
+    episode = api.start()
+    problem(api.get(f"/envs/spatial/state?id={episode}"), 404, "unknown_episode")
+    problem(api.post(f"/envs/spatial/step?id={episode}", json=TRACK), 404, "unknown_episode")
+    assert "logistics" in problem(api.get("/envs/logistic/health"), 404, "unknown_environment")["choices"]
+
+
+@pytest.mark.parametrize("env", registry.names())
+def test_what_is_sent_and_seen_fits_the_schemas(api, env):
+    schemas, solo = ok(api.get(f"/envs/{env}/schema")), Solo(env)
+    results = [ok(api.post(f"/envs/{env}/reset"))]
+    for action in solo.actions:
+        jsonschema.validate(action, schemas["action"])
+        results.append(ok(api.post(f"/envs/{env}/step", json={"action": action | {"metadata": {}}})))
+    for each in results:
+        jsonschema.validate(
+            each["observation"] | {"reward": each["reward"], "done": each["done"]}, schemas["observation"]
+        )
+    jsonschema.validate(ok(api.get(f"/envs/{env}/state")), schemas["state"])
+    assert [each["reward"] for each in results] == [None, *solo.rewards]
+
+
+def test_the_task_api_lists_what_a_reset_by_index_starts(api):
+    def ask(route, **body):
+        return api.post(f"{AT}/logistics/{route}", json={"split": "test", **body})
+
+    assert ok(api.get(f"{AT}/list_environments")) == ["logistics"]
+    assert [each["name"] for each in ok(api.get(f"{AT}/logistics/splits"))] == ["train", "validation", "test"]
+    tasks = ok(ask("tasks"))["tasks"]
+    assert len({str(each) for each in tasks}) == ok(ask("num_tasks"))["num_tasks"] == 400
+    assert ok(ask("task_range", start=5, stop=7))["tasks"] == [ok(ask("task", index=5))["task"], tasks[6]]
+    by_index, by_task = (ok(api.post(f"{AT}/reset", json=each)) for each in ({"split": "test", "index": 6}, tasks[6]))
+    assert by_index["metadata"]["text"] == by_task["metadata"]["text"]
+    assert {each["task"] for each in tasks[:4]} == {each["id"] for each in ok(api.get(f"{AT}/tasks"))["tasks"]}
+    problem(ask("task", index=400), 400, "bad_index")
+    problem(api.get(f"{AT}/other/splits"), 404, "unknown_environment")
+
+
+def test_presets_choose_the_role(api):
+    for path, role in (("v2", "joint"), ("v2/center", "center"), ("v2/warehouse", "warehouse")):
+        assert api.episode(ok(api.post(f"/envs/supply/{path}/reset"))["id"])["options"] == {"role": role}
+    assert api.episode(ok(api.post("/envs/supply/reset?role=center"))["id"])["options"] == {"role": "center"}
+    assert ok(api.get("/envs/supply/v2/rules"))["rules"] == ok(api.get("/v1/envs/supply"))["rules"]
+
+
+def test_validate_gives_the_audit(local):
+    report = ok(Api(local.url).get("/envs/spatial/validate"))
+    assert report["passed"] and list(report["tasks"]) == list(registry.find("spatial").tasks)

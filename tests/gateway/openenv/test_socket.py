@@ -1,0 +1,113 @@
+import json
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+
+from tests.support.api import TELL, TRACK, Api, ok
+from tests.support.processes import wait_for
+from tests.support.sockets import Socket
+
+
+@pytest.fixture
+def socket(api):
+    with Socket(api.base_url) as opened:
+        yield opened
+
+
+def test_a_step_on_a_fresh_socket_is_an_error_and_a_resume_goes_on(api, socket):
+    with Socket(api.base_url) as dropped:
+        episode = dropped.reset(episode_id="mine")["metadata"]["id"]
+        before = dropped.step(TRACK)
+
+    assert socket.refused("step", TELL) == ("SESSION_ERROR", "no_episode")
+    assert socket.state()["episode_id"] is None
+    assert socket.refused("reset", {"episode_id": episode}) == ("VALIDATION_ERROR", "invalid_reset")
+    resumed = socket.reset(resume=episode)
+    assert (resumed["reward"], resumed["observation"]["order_status"]) == (0.5, before["observation"]["order_status"])
+    assert socket.step(TELL)["metadata"]["grade"]["score"] == 0.95
+    assert socket.state()["episode_id"] == "mine"
+    assert socket.refused("step", TELL) == ("EXECUTION_ERROR", "episode_over")
+
+
+def test_each_reset_takes_the_next_seed_and_ends_the_episode_that_it_replaces(api, socket):
+    episodes = [socket.reset(**keys)["metadata"]["id"] for keys in ({}, {}, {"seed": 7}, {"seed": None}, {})]
+    assert [(each["seed"], each["ending"]) for each in map(api.episode, episodes[:4])] == [
+        (seed, "ended_by_caller") for seed in (0, 1, 7, 8)
+    ]
+
+
+def test_a_reset_spares_an_episode_that_was_started_elsewhere(api, socket):
+    episode = api.start()
+    socket.reset(resume=episode)
+    socket.reset()
+    assert api.episode(episode)["ending"] is None
+
+
+@pytest.mark.parametrize(
+    ("frame", "code", "cause"),
+    [
+        ("{", "INVALID_JSON", "line 1"),
+        (b"\xff\xfe\x00", "INVALID_JSON", "JSON"),
+        ("[]", "UNKNOWN_TYPE", "reset, step"),
+        ('{"type": "render"}', "UNKNOWN_TYPE", "render"),
+        ('{"type": "step"}', "VALIDATION_ERROR", "JSON object"),
+        ('{"type": "reset", "data": {"sead": 1}}', "VALIDATION_ERROR", "sead"),
+        ('{"type": "reset", "data": {"resume": "abc"}}', "SESSION_ERROR", "abc"),
+        ('{"type": "step", "data": {"type": "call_tool", "tool_name": "x"}}', "SESSION_ERROR", "get_tracking"),
+        ("[" * 100, "INVALID_JSON", "JSON"),
+        ("[" * 40 + "]" * 40, "VALIDATION_ERROR", "max_json_depth"),
+        (" " * (2**20 + 1), "VALIDATION_ERROR", "max_body_bytes"),
+    ],
+    ids=lambda each: str(each)[:30],
+)
+def test_a_bad_frame_gets_an_error_and_the_episode_goes_on(socket, frame, code, cause):
+    socket.reset()
+    error = socket.raw(frame)["data"]
+    assert error["code"] == code and cause in error["message"]
+    assert [socket.step(action)["reward"] for action in (TRACK, TELL)] == [0.5, 1.85]
+
+
+def test_a_page_of_another_origin_cannot_open_a_socket(api):
+    with pytest.raises(InvalidStatus, match="403"):
+        Socket(api.base_url, origin="https://elsewhere.example")
+
+
+def test_a_full_project_frees_its_places_unaided(serve):
+    server = serve(OPSGYM_MAX_LIVE_EPISODES=1, OPSGYM_IDLE_SECONDS=120)
+    with Socket(server.url) as first, Socket(server.url) as second:
+        first.reset()
+        episode = first.reset()["metadata"]["id"]
+        assert second.refused("reset") == ("CAPACITY_REACHED", "too_many_episodes")
+        with pytest.raises(ConnectionClosed):
+            first.send("close")
+        wait_for(lambda: second.raw('{"type": "reset"}')["type"] == "observation", "a place", timeout=40)
+    assert Api(server.url).episode(episode)["ending"] == "abandoned"
+
+
+def test_a_step_after_a_close_keeps_the_episode(deployed):
+    api, live = Api(deployed.url), deployed.redis()
+    with Socket(deployed.url) as socket, pytest.raises(ConnectionClosed):
+        episode = socket.reset()["metadata"]["id"]
+        socket.send("close")
+    left = live.zscore("opsgym:live", episode)
+    ok(api.step(episode, TRACK))
+    assert live.zscore("opsgym:live", episode) - left >= 3540
+
+
+keys = st.sampled_from(["type", "tool", "tool_name", "arguments", "parameters", "seed", "index", "resume", "config"])
+words = st.sampled_from(["call_tool", "list_tools", "get_tracking", "order_tracking"])
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | words
+values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=3))
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(kind=st.sampled_from(["reset", "step", "state"]) | values, data=values, step=st.none() | scalars)
+def test_any_frame_gets_one_reply_and_an_error_changes_nothing(socket, kind, data, step):
+    socket.reset()
+    before = socket.state()
+    reply = socket.raw(json.dumps({"type": kind, "data": data, "step": step}))
+    if reply["type"] == "error":
+        assert reply["data"]["reason"] != "internal_error"
+        assert socket.state() == before

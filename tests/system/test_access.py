@@ -1,0 +1,179 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from websockets.exceptions import ConnectionClosed
+
+from opsgym import registry
+from tests.support.api import TELL, TRACK, Api, ok, problem
+from tests.support.sockets import Host, Socket
+
+PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
+# What these give is the same for every project, or a new episode or session of the caller's own.
+IMPERSONAL = re.compile(r"/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)")
+CREATING = ("/v1/episodes", "/v1/evaluations")
+
+
+def client(stack, key=None):
+    api = Api(stack.bare_url)
+    api.headers.update({"Authorization": f"Bearer {key}"} if key else {})
+    return api
+
+
+@pytest.fixture(scope="module")
+def keys(deployed):
+    flags = {"other": ["--project", "other"], "play": ["--play-only"], "revoked": [], "slow": ["--rate-limit", "3"]}
+    with ThreadPoolExecutor() as pool:
+        made = dict(zip(flags, pool.map(lambda each: deployed.new_key(*each), flags.values()), strict=True))
+    ok(client(deployed, made["revoked"]["key"]).get("/v1/episodes"))
+    deployed.keys("revoke", made["revoked"]["id"])
+    return {name: key["key"] for name, key in made.items()}
+
+
+def bases():
+    for name in registry.names():
+        yield from ((name, f"/envs/{name}{path and '/'}{path}") for path in ("", *registry.find(name).presets))
+
+
+def routes(api):
+    """(environment, method, path) of everything in the OpenAPI documents, and of the one route that is in none."""
+    yield "logistics", "put", "/internal/trials/{id}"
+    for env, base in [("logistics", ""), *bases()]:
+        for path, methods in ok(api.get(f"{base}/openapi.json"))["paths"].items():
+            yield from ((env, method, base + path) for method in methods if not PUBLIC.fullmatch(base + path))
+
+
+def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, keys):
+    evaluation = api.submit("noop", tasks=["order_tracking"], episodes=1)
+    api.finished(evaluation)
+    episodes = {env: api.start(None, env=env) for env in registry.names()}
+    before, session = [api.episode(each) for each in episodes.values()], Host(stack.url).headers["Mcp-Session-Id"]
+
+    def send(caller, env, method, path):
+        own = evaluation if "evaluations" in path else episodes[env]
+        bodies = {
+            "steps": {"action": TRACK},
+            "step": {"action": TRACK},
+            "reset": {"resume": own},
+            "mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
+        }
+        headers = {"X-Episode-Id": own, "Mcp-Session-Id": session}
+        url = path.format(id=own, env=env, name=env)
+        return caller.request(method, url, json=bodies.get(path.rpartition("/")[2]), headers=headers)
+
+    walked, strangers = list(routes(api)), [client(stack), client(stack, keys["revoked"])]
+    other = client(stack, keys["other"])
+    assert len(walked) > 100
+    for env, method, path in walked:
+        refusal = 403 if "internal" in path else 401
+        assert [send(each, env, method, path).status_code for each in strangers] == [refusal] * 2, path
+        if not IMPERSONAL.fullmatch(path) and not (method == "post" and path in CREATING):
+            response = send(other, env, method, path)
+            assert response.status_code in (403, 404) or response.json() == {"items": [], "next_cursor": None}, path
+    assert other.episodes(evaluation=evaluation) == []
+
+    for env, base in bases():
+        for key, reason in (
+            (None, "key_required"),
+            (keys["revoked"], "invalid_key"),
+            (keys["other"], "unknown_episode"),
+        ):
+            with Socket(
+                stack.bare_url, f"{base}/ws", additional_headers={"Authorization": f"Bearer {key or ''}"}
+            ) as socket:
+                assert socket.refused("reset", {"resume": episodes[env]}) == ("SESSION_ERROR", reason)
+    assert [api.episode(each) for each in episodes.values()] == before
+
+
+def test_an_evaluation_and_its_episodes_belong_to_the_project_that_queued_it(stack, api, keys):
+    other = client(stack, keys["other"])
+    evaluation = other.submit("reference", tasks=["order_tracking"], episodes=2)
+    assert other.finished(evaluation)["summary"]["overall"]["mean_score"] == 1
+    assert (len(other.episodes(evaluation=evaluation)), api.episodes(evaluation=evaluation)) == (2, [])
+    stack.sql("DELETE FROM episodes WHERE evaluation = %s", evaluation)
+
+
+def test_two_projects_can_use_one_idempotency_key(stack, api, keys):
+    def start(caller):
+        return ok(caller.post("/v1/episodes", json={"env": "logistics"}, headers={"Idempotency-Key": "1"}))["id"]
+
+    assert start(api) == start(api) != start(client(stack, keys["other"]))
+
+
+def test_a_play_only_key_plays_and_learns_nothing_more(stack, api, keys):
+    player, episode = client(stack, keys["play"]), api.start()
+    ok(player.step(player.start(), TRACK))
+    assert [ok(player.step(episode, action))["reward"] for action in (TRACK, TELL)] == [0.5, 1.85]
+    for method, path in [
+        ("GET", f"/v1/episodes/{episode}"),
+        ("POST", f"/v1/episodes/{episode}/forks"),
+        ("GET", "/v1/episodes"),
+        ("POST", "/v1/evaluations"),
+        ("GET", "/v1/evaluations/abc"),
+    ]:
+        problem(player.request(method, path), 403, "play_only")
+    assert ok(player.get(f"/envs/logistics/state?id={episode}"))["actions"] == []
+
+
+def test_a_key_works_as_bearer_and_as_either_half_of_basic(stack):
+    api = Api(stack.bare_url)
+    for login in (("anyone", stack.key), (stack.key, "")):
+        ok(api.get("/v1/envs", auth=login))
+    ok(api.get("/v1/envs", headers={"Authorization": f"bearer  {stack.key}"}))
+    assert api.get("/v1/envs").headers["WWW-Authenticate"].startswith("Bearer")
+    for junk in ("Basic !", "Basic /w==", "Digest x", stack.key[:-1]):
+        problem(api.get("/v1/envs", headers={"Authorization": junk}), 401, "invalid_key")
+
+
+def test_the_workers_token_opens_nothing_but_trials(stack, api):
+    worker, episode = client(stack, stack.variables("worker")["OPSGYM_WORKER_TOKEN"]), api.start()
+    problem(worker.step(episode, TRACK), 401, "invalid_key")
+    worker.headers["Opsgym-Lease"] = "1"
+    problem(worker.step(episode, TRACK), 404, "unknown_episode")
+    problem(worker.get("/v1/episodes"), 401, "invalid_key")
+
+
+def test_revoking_a_key_stops_its_open_socket(stack):
+    key = stack.new_key()["key"]
+    with Socket(stack.bare_url, additional_headers={"Authorization": f"Bearer {key}"}) as socket:
+        socket.reset()
+        stack.keys("revoke", key)
+        assert socket.refused("step", TRACK) == ("SESSION_ERROR", "invalid_key")
+        with pytest.raises(ConnectionClosed):
+            socket.state()
+
+
+def test_a_rate_limit_is_counted_across_gateways(stack, keys, another):
+    callers = [Api(url) for url in (stack.url, another("gateway").url)]
+    counter = f"opsgym:rate:{keys['slow'].split('_')[1]}"
+    stack.redis().set(counter, 0, ex=60)  # holds the second open, so that a slow machine sees the same
+    responses = [each.get("/v1/envs", auth=("", keys["slow"])) for each in callers * 2]
+    assert [each.status_code for each in responses[:3]] == [200] * 3
+    assert "3 requests a second" in problem(responses[3], 429, "rate_limited")["detail"]
+    ok(callers[0].get("/v1/envs"))
+
+    stack.redis().delete(counter)
+    ok(callers[0].get("/v1/envs", auth=("", keys["slow"])))
+    assert stack.redis().ttl(counter) in (-2, 0, 1)
+
+
+def test_a_gateway_that_starts_while_postgres_is_down_knows_the_keys(stack, keys, another):
+    stack["postgres"].stop()
+    api = Api(another("gateway").url)
+    ok(api.step(api.start(), TRACK))
+    problem(api.get("/v1/envs", auth=("", keys["revoked"])), 401, "invalid_key")
+
+
+def test_no_secret_is_stored_listed_or_logged(stack, keys):
+    client(stack, keys["revoked"]).get("/v1/episodes")
+    listed = stack.keys("list", "--json").decode()
+    kept = listed + str(stack.sql("SELECT * FROM keys")) + stack.redis().get("opsgym:keys").decode()
+    logs = "".join(log.read_text() for log in stack.folder.glob("*.log"))
+    secrets = [
+        stack.key,
+        *keys.values(),
+        *(value for name, value in stack.variables("gateway").items() if "TOKEN" in name),
+    ]
+    assert [each for each in secrets if each in kept + logs] == []
+    assert {"default", "other"} <= {each["project"] for each in json.loads(listed)["items"]}
