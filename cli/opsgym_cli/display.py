@@ -2,8 +2,8 @@
 
 import json
 
-from opsgym.types import Grade, Info
-from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary, Step, Usage
+from opsgym.types import Grade, Info, Json
+from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
 from opsgym.wire.evaluations import Evaluation, Scores
 from opsgym_cli.terminal import number, say, table
 
@@ -25,14 +25,21 @@ def _tokens(usage: Usage) -> None:
         say(f"Tokens: {usage.prompt_tokens:,} in, {number(usage.completion_tokens, ',')} out.")
 
 
+def _options(options: Json) -> str:
+    return "".join(f", {name} {value}" for name, value in options.items())
+
+
 def evaluation(result: Evaluation) -> None:
     def row(name: str, scores: Scores) -> list[str]:
         means = (number(scores.mean_score), number(scores.success_rate, ".0%"), number(scores.mean_steps, ".1f"))
         return [name, str(scores.episodes), *means, str(scores.errored)]
 
-    say(f"{result.agent} on {result.env}, {result.split} split: {result.status}", "bold")
+    say(f"{result.label} on {result.env}{_options(result.options)}, {result.split} split: {result.status}", "bold")
     rows = [*result.summary.tasks.items(), ("overall", result.summary.overall)]
     table(["task"], ["episodes", "score", "success", "steps", "errored"], (row(*each) for each in rows))
+    if terms := result.summary.overall.breakdown:
+        means = ([term, *(number(scores.breakdown.get(term)) for _, scores in rows)] for term in terms)
+        table(["mean of"], [name for name, _ in rows], means)
     if endings := result.summary.overall.endings:
         say(f"Endings: {', '.join(f'{count} {name}' for name, count in endings.items())}.")
     _tokens(result.summary.overall.usage)
@@ -50,10 +57,11 @@ def episodes(items: list[EpisodeSummary]) -> None:
 def episode(record: EpisodeRecord, opening: str | None) -> None:
     seed = "live" if record.seed is None else f"seed {record.seed}"
     say(f"Episode {record.id}", "bold")
-    say(f"{record.env} {record.task}, {record.split} split, {seed}, played by {record.agent or 'an unnamed agent'}")
+    played = f"{record.env} {record.task}{_options(record.options)}, {record.split} split, {seed}"
+    say(f"{played}, played by {record.agent or 'an unnamed agent'}")
     if record.parent:
         say(f"A fork of {record.parent}, from step {record.parent_step}")
-    if opening:
+    if opening and not any(step.turn and step.turn.views for step in record.steps[:1]):
         say(f"\n{opening}")
     for step in record.steps:
         _step(step)
@@ -65,16 +73,32 @@ def episode(record: EpisodeRecord, opening: str | None) -> None:
 
 
 def _step(step: Step) -> None:
-    turn = step.turn
-    for message in turn.prompt if turn else ():
-        say(f"\n[{message.get('role')}] {message.get('content')}", "dim")
+    turn = step.turn or Turn()
+    _prompt(turn)
     say(f"\nStep {step.step}", "bold")
-    if turn and turn.reasoning:
-        say(f"[reasoning] {turn.reasoning}", "dim")
-    if turn and turn.content:
-        say(f"[assistant] {turn.content}")
-    for call in turn.tool_calls or () if turn else ():
-        say(f"[assistant] {json.dumps(call.get('function', call), ensure_ascii=False)}")
+    _reply(turn)
+    for view, own in (turn.views or {}).items():
+        say(f"\nThe view of {view}, played by {own.agent or 'an unnamed agent'}", "bold")
+        _prompt(own, gap="")
+        _reply(own)
+        if own.error:
+            say(own.error, "red")
+    if turn.views:
+        say()
     say(f"Action: {json.dumps(step.action, ensure_ascii=False)}", "cyan")
-    say(f"{turn.error if turn and turn.error else ''} {step.info['explanation']}".strip())
+    say(f"{turn.error or ''} {step.info['explanation']}".strip())
     reward(step.reward, step.info)
+
+
+def _prompt(turn: Turn, gap: str = "\n") -> None:
+    for message in turn.prompt:
+        say(f"{gap}[{message.get('role')}] {message.get('content')}", "dim")
+
+
+def _reply(turn: Turn) -> None:
+    if turn.reasoning:
+        say(f"[reasoning] {turn.reasoning}", "dim")
+    if turn.content:
+        say(f"[assistant] {turn.content}")
+    for call in turn.tool_calls or ():
+        say(f"[assistant] {json.dumps(call.get('function', call), ensure_ascii=False)}")

@@ -22,13 +22,17 @@ def usage(env: AnyEnvironment) -> str:
     return "\n".join(("Type one of these, an action as JSON, help or quit:", *forms))
 
 
+def from_json(line: str) -> Json:
+    try:
+        return dict(clean(json.loads(line), max_text=math.inf))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
+
+
 def action(env: AnyEnvironment, line: str) -> Json:
     """JSON, or a tool's name and its values. The last is the rest of the line; another needs quotes to hold spaces."""
     if line.startswith("{"):
-        try:
-            return dict(clean(json.loads(line), max_text=math.inf))
-        except (ValueError, RecursionError) as error:
-            raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
+        return from_json(line)
     tools = _parameters(env)
     tool, rest = re.findall(r"(\w*)\s*(.*)", storable(line))[0]
     if tool not in tools:

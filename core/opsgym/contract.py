@@ -69,7 +69,58 @@ class Transition(Generic[StateT]):
     ending: Literal["completed", "loop"] | None = None
 
 
-class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
+class Interface(ABC):
+    """How a model or a person is spoken to and understood."""
+
+    action_type: type[BaseModel]
+
+    @abstractmethod
+    def rules(self) -> str:
+        """Everything that the grade depends on, written for the agent."""
+
+    def describe(self, observation: Json, info: Info | None) -> str:
+        """What a model or a person reads: the opening if `info` is None, else the answer to a step."""
+        view = json.dumps(observation, ensure_ascii=False)
+        return f"{info['explanation']}\n{view}" if info else view
+
+    def reply_schema(self) -> Json:
+        """The JSON schema that a model's action is held to. It may be narrower than `action_type`'s."""
+        return self.action_type.model_json_schema()
+
+    def tools(self) -> list[Json]:
+        """The functions offered to a model, each as `{name, description, parameters}`."""
+        return [{"name": "act", "description": "Take one action.", "parameters": self.reply_schema()}]
+
+    def action_from_call(self, name: str, arguments: Json) -> Json:
+        """The action that a model means by calling one of `tools()`."""
+        return arguments
+
+
+class Seat(Interface):
+    """One party's private view of each observation, and its part of each action.
+
+    Its `describe` is given no info and must say all that the party needs, since a model is sent no earlier step.
+    """
+
+    role: str
+    path: tuple[str, ...]
+    """The keys that lead to its part of the action. Null there is a turn that could not be parsed."""
+
+    def part(self, action: Json | None) -> Json | None:
+        for key in self.path:
+            action = (action or {}).get(key)
+        return action
+
+    def put(self, action: Json, part: Json | None) -> Json:
+        """A copy of `action` with this seat's part in it."""
+
+        def nested(outer: Json, key: str, *rest: str) -> Json:
+            return {**outer, key: nested(outer.get(key, {}), *rest) if rest else part}
+
+        return nested(action, *self.path)
+
+
+class Environment(Interface, Generic[ConfigT, StateT, ActionT]):
     """The rules of one task under one config. An instance holds no episode and never changes."""
 
     name: ClassVar[str]
@@ -98,10 +149,6 @@ class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
         self.max_steps = self.config.max_steps or self.tasks[self.task].max_steps
 
     @abstractmethod
-    def rules(self) -> str:
-        """Everything that the grade depends on, written for the agent."""
-
-    @abstractmethod
     def generate(self, scenario: Scenario) -> StateT:
         """The first state. Chance comes from `scenario.rng()` alone."""
 
@@ -125,22 +172,9 @@ class Environment(ABC, Generic[ConfigT, StateT, ActionT]):
     def grade(self, state: StateT) -> Grade:
         """Grade any state. Steps left unplayed count as doing nothing."""
 
-    def describe(self, observation: Json, info: Info | None) -> str:
-        """What a model or a person reads: the opening if `info` is None, else the answer to a step."""
-        view = json.dumps(observation, ensure_ascii=False)
-        return f"{info['explanation']}\n{view}" if info else view
-
-    def reply_schema(self) -> Json:
-        """The JSON schema that a model's action is held to. It may be narrower than `action_type`'s."""
-        return self.action_type.model_json_schema()
-
-    def tools(self) -> list[Json]:
-        """The functions offered to a model, each as `{name, description, parameters}`."""
-        return [{"name": "act", "description": "Take one action.", "parameters": self.reply_schema()}]
-
-    def action_from_call(self, name: str, arguments: Json) -> Json:
-        """The action that a model means by calling one of `tools()`."""
-        return arguments
+    def seats(self) -> Mapping[str, Seat]:
+        """By the name of its view, each party that the agent plays, if they may not see each other's views."""
+        return {}
 
     def shortcuts(self) -> Mapping[str, Policy]:
         """For the audit: ways to play this task without doing the job. None may beat `chance()`."""

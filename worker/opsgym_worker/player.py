@@ -3,8 +3,10 @@
 from opsgym import registry
 from opsgym.agents.endpoint import Endpoint
 from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
-from opsgym.agents.model import ModelAgent, as_invalid
+from opsgym.agents.model import ModelAgent
 from opsgym.agents.policy import PolicyAgent
+from opsgym.agents.team import Member, Team
+from opsgym.contract import AnyEnvironment
 from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
 from opsgym.types import Scenario
@@ -13,6 +15,8 @@ from opsgym.wire.evaluations import OpenTrial
 from opsgym_storage.trials import Trial
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Lease
+
+Agent = PolicyAgent | ModelAgent | Team
 
 
 class Player:
@@ -25,13 +29,15 @@ class Player:
         trial = lease.trial
         agent = self._agent(lease)
         place = {"task": trial.task, "seed": trial.seed, "trial": trial.trial, "evaluation": trial.evaluation}
-        shared = trial.request.model_dump(include={"env", "split", "agent", "config", "options"})
+        shared = trial.request.model_dump(include={"env", "split", "config", "options"}) | {
+            "agent": trial.request.label
+        }
         opening = OpenTrial.model_validate(shared | place | {"version": trial.version, "project": trial.project})
         record = self._gateway.open_trial(trial.episode_id, opening, trial.lease)
         if not record.done and (ending := self._run(agent, lease, record)):
             self._gateway.end(trial.episode_id, ending, trial.lease)
 
-    def _run(self, agent: PolicyAgent | ModelAgent, lease: Lease, record: EpisodeRecord) -> EndEpisode | None:
+    def _run(self, agent: Agent, lease: Lease, record: EpisodeRecord) -> EndEpisode | None:
         """Step until the episode is over, or return the reason to end it."""
         if lease.trial.failures >= self._max_failures:
             return EndEpisode(reason="errored", error=f"Its worker failed or died {lease.trial.failures} times.")
@@ -46,28 +52,38 @@ class Player:
                 return EndEpisode(reason="errored", error=str(fault))
             if move is None:
                 return EndEpisode()
-            steps.append(self._step(lease.trial, move))
+            steps.append(self._step(agent, lease.trial, move))
         return None
 
-    def _step(self, trial: Trial, move: NewStep) -> Step:
-        try:
-            reply = self._gateway.step(trial.episode_id, move, trial.lease)
-        except InvalidInput as refusal:
-            if move.turn is None:
-                raise
-            move = as_invalid(move, move.turn, refusal)
-            reply = self._gateway.step(trial.episode_id, move, trial.lease)
-        return Step.model_validate(dict(move) | dict(reply))
+    def _step(self, agent: Agent, trial: Trial, move: NewStep) -> Step:
+        while True:
+            try:
+                reply = self._gateway.step(trial.episode_id, move, trial.lease)
+            except InvalidInput as refusal:
+                if (instead := agent.after_refusal(move, refusal)) is None:
+                    raise
+                move = instead
+            else:
+                return Step.model_validate(dict(move) | dict(reply))
 
-    def _agent(self, lease: Lease) -> PolicyAgent | ModelAgent:
+    def _agent(self, lease: Lease) -> Agent:
         trial, request = lease.trial, lease.trial.request
         environment = registry.find(request.env)
         if environment.version != trial.version:
             raise SetupFault(f"It has version {trial.version} of {request.env}; the worker has {environment.version}.")
         env = environment(trial.task, request.config, request.options)
-        if request.agent in env.policies:
-            scenario = Scenario(env.name, env.task, request.split, trial.seed)
-            return PolicyAgent(env, env.policies[request.agent], scenario, trial.trial)
-        if request.agent in self._endpoints:
-            return ModelAgent(env, self._endpoints[request.agent], lease.wait)
-        raise SetupFault(f"The worker's OPSGYM_MODELS has no model {request.agent!r}.")
+        seats, names = env.seats(), request.agent
+        if isinstance(names, str):
+            if names in env.policies or not seats:
+                return self._named(names, env, lease)
+            names = {seat.role: names for seat in seats.values()}
+        return Team(seats, {role: Member(name, self._named(name, env, lease)) for role, name in names.items()})
+
+    def _named(self, name: str, env: AnyEnvironment, lease: Lease) -> PolicyAgent | ModelAgent:
+        trial = lease.trial
+        if name in env.policies:
+            scenario = Scenario(env.name, env.task, trial.request.split, trial.seed)
+            return PolicyAgent(env, env.policies[name], scenario, trial.trial)
+        if name in self._endpoints:
+            return ModelAgent(env, self._endpoints[name], lease.wait)
+        raise SetupFault(f"The worker's OPSGYM_MODELS has no model {name!r}.")

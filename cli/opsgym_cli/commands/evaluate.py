@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from opsgym.errors import OpsgymError
+from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.validation import parse
 from opsgym_cli.options import AsJson, ConfigFile, EnvName, SplitName, Url
 
@@ -22,8 +22,12 @@ def evaluate(
     env: EnvName,
     task: Annotated[list[str] | None, typer.Option(help="Repeat it for several. Every task if omitted.")] = None,
     agent: Annotated[
-        str | None, typer.Option(help="reference, baseline (the default), random, noop or a configured model.")
+        list[str] | None,
+        typer.Option(
+            help="reference, baseline (the default), random, noop or a configured model. Or ROLE=AGENT, for each role."
+        ),
     ] = None,
+    role: Annotated[str | None, typer.Option(help="Only this role, where the environment has several.")] = None,
     episodes: Annotated[int, typer.Option(min=1, help="Scenarios for each task.")] = 20,
     trials: Annotated[int, typer.Option(min=1, help="Repeats of each scenario.")] = 1,
     split: SplitName = "test",
@@ -53,13 +57,15 @@ def evaluate(
         "temperature": temperature,
         "max_tokens": max_tokens,
     }
-    agent = agent or model or "baseline"
+    players = _players(agent) if agent else model or "baseline"
+    if model and isinstance(players, dict) and model not in players.values():
+        raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={model}.")
+    name = players if isinstance(players, str) else model or ""
     size = {"tasks": task or [], "episodes": episodes, "trials": trials, "split": split, "seed": seed}
-    request = parse(
-        NewEvaluation, {"env": env, "agent": agent, "config": files.read_config(config, env), **size}, "request"
-    )
-    given = {name: value for name, value in endpoint.items() if value is not None}
-    with connect(url, models.settings_with(agent, given, url) if given else None, evaluates=True) as client:
+    rules = {"config": files.read_config(config, env), "options": {"role": role} if role else {}}
+    request = parse(NewEvaluation, {"env": env, "agent": players, **rules, **size}, "request")
+    given = {flag: value for flag, value in endpoint.items() if value is not None}
+    with connect(url, models.settings_with(name, given, url) if given else None, evaluates=True) as client:
         result = _watch(client, client.evaluate(**dict(request)))
         failures = client.episodes(evaluation=result.id, success=False) if result.counts.errored else None
     if as_json:
@@ -71,6 +77,15 @@ def evaluate(
     if failures:
         cause = next((each.error for each in failures.items if each.ending == "errored"), "")
         raise OpsgymError("trials_errored", f"{result.counts.errored} trials errored and have no score. {cause}")
+
+
+def _players(flags: list[str]) -> str | dict[str, str]:
+    if len(flags) == 1 and "=" not in flags[0]:
+        return flags[0]
+    by_role = {role: name for role, _, name in (flag.partition("=") for flag in flags) if role and name}
+    if len(by_role) < len(flags):
+        raise InvalidInput("invalid_agents", "Give one --agent NAME, or --agent ROLE=NAME once for each role.")
+    return by_role
 
 
 def _watch(client: "Client", evaluation: "Evaluation") -> "Evaluation":

@@ -3,7 +3,7 @@
 import json
 
 from opsgym.agents.reading import arguments_of, without_reasoning
-from opsgym.contract import AnyEnvironment
+from opsgym.contract import Interface
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import Step, Turn
@@ -27,7 +27,7 @@ def history(steps: list[Step]) -> list[Json]:
     return [message for turn in turns for message in (*turn.prompt, _assistant(turn))]
 
 
-def opening(env: AnyEnvironment, observation: Json, *, native_tools: bool) -> list[Json]:
+def opening(env: Interface, observation: Json, *, native_tools: bool) -> list[Json]:
     if native_tools:
         manner = "Act by calling the tools. A reply without a tool call wastes a step."
     else:
@@ -43,7 +43,7 @@ def opening(env: AnyEnvironment, observation: Json, *, native_tools: bool) -> li
     ]
 
 
-def answers(env: AnyEnvironment, calls: list[Json], played: list[Step]) -> list[Json]:
+def answers(env: Interface, calls: list[Json], played: list[Step]) -> list[Json]:
     """The environment's answer to the last turn: one for each of its calls, or else a user message."""
     texts = [_feedback(env, step) for step in played]
     if not calls:
@@ -53,7 +53,7 @@ def answers(env: AnyEnvironment, calls: list[Json], played: list[Step]) -> list[
     ]
 
 
-def _feedback(env: AnyEnvironment, step: Step) -> str:
+def _feedback(env: Interface, step: Step) -> str:
     text = env.describe(step.observation, step.info)
     return f"{step.turn.error}\n{text}" if step.turn and step.turn.error else text
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from opsgym.agents import conversation, reading
 from opsgym.agents.endpoint import Endpoint
-from opsgym.contract import AnyEnvironment
+from opsgym.contract import AnyEnvironment, Interface
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import NewStep, Step, Turn, Usage
 
+TurnT = TypeVar("TurnT", bound=Turn)
+
+CUT_OFF = "The reply was cut off by the length limit, so nothing ran."
 _KEPT_OF_OUTSIZE_TURN = 500
 
 
@@ -18,6 +22,10 @@ class ModelAgent:
     env: AnyEnvironment
     endpoint: Endpoint
     sleep: Callable[[float], None]
+
+    @property
+    def native_tools(self) -> bool:
+        return self.endpoint.config.actions == "tools"
 
     def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
         number = len(steps) + 1
@@ -28,27 +36,35 @@ class ModelAgent:
         if steps:
             prompt = conversation.answers(self.env, calls, played)
         else:
-            native = self.endpoint.config.actions == "tools"
-            prompt = conversation.opening(self.env, first_observation, native_tools=native)
-        request = {"messages": conversation.history(steps) + prompt, **self._format()}
+            prompt = conversation.opening(self.env, first_observation, native_tools=self.native_tools)
+        request = {"messages": conversation.history(steps) + prompt, **self.format(self.env)}
         turn, usage = self.endpoint.complete(request, self.sleep)
         turn.prompt = prompt
         calls = conversation.calls_of(turn)
         _give_distinct_ids(calls, number)
         return self._read(number, turn, usage, calls[0] if calls else None)
 
-    def _format(self) -> Json:
-        if self.endpoint.config.actions == "tools":
-            return {"tools": [{"type": "function", "function": tool} for tool in self.env.tools()]}
+    def after_refusal(self, move: NewStep, refusal: InvalidInput) -> NewStep | None:
+        """The step that stands for a turn which the gateway refused: the model's fault, so it is played."""
+        if move.turn is None or move.turn.error == refusal.detail:
+            return None
+        outsize = refusal.code in ("body_too_large", "too_deep")
+        turn = shortened(move.turn, refusal) if outsize else move.turn.model_copy(update={"error": refusal.detail})
+        return move.replace(action=None, turn=turn)
+
+    def format(self, interface: Interface) -> Json:
+        """The fields of a request that say what shape of reply is wanted."""
+        if self.native_tools:
+            return {"tools": [{"type": "function", "function": tool} for tool in interface.tools()]}
         if self.endpoint.config.response_format:
-            schema = {"name": "action", "schema": self.env.reply_schema()}
+            schema = {"name": "action", "schema": interface.reply_schema()}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         return {}
 
     def _read(self, number: int, turn: Turn, usage: Usage | None, call: Json | None) -> NewStep:
         action = None
         if turn.finish_reason == "length":
-            turn.error = "The reply was cut off by the length limit, so nothing ran."
+            turn.error = CUT_OFF
         else:
             try:
                 action = (
@@ -59,12 +75,10 @@ class ModelAgent:
         return NewStep(action=action, step=number, turn=turn, usage=usage)
 
 
-def as_invalid(move: NewStep, turn: Turn, refusal: InvalidInput) -> NewStep:
-    """The step that stands for a turn which the gateway refused: the model's fault, so it is played."""
-    if refusal.code in ("body_too_large", "too_deep"):
-        start = (turn.content or str(turn.tool_calls or ""))[:_KEPT_OF_OUTSIZE_TURN]
-        turn = Turn(prompt=turn.prompt, content=start, continued=turn.continued, finish_reason=turn.finish_reason)
-    return move.replace(action=None, turn=turn.model_copy(update={"error": refusal.detail}))
+def shortened(turn: TurnT, refusal: InvalidInput) -> TurnT:
+    """What is kept of a turn that is past one of the gateway's limits."""
+    start = (turn.content or str(turn.tool_calls or ""))[:_KEPT_OF_OUTSIZE_TURN]
+    return turn.model_copy(update={"content": start, "tool_calls": None, "reasoning": None, "error": refusal.detail})
 
 
 def _give_distinct_ids(calls: list[Json], number: int) -> None:

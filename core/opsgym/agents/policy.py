@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from opsgym.contract import AnyEnvironment, Policy, Privileged
 from opsgym.episode import Episode
+from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
 from opsgym.wire.episodes import NewStep, Step
 
@@ -23,6 +24,9 @@ class PolicyAgent:
         else:
             action = self.policy(steps[-1].observation if steps else first_observation, rng)
         return None if action is None else NewStep(action=action, step=len(steps) + 1)
+
+    def after_refusal(self, move: NewStep, refusal: InvalidInput) -> None:
+        """A built-in policy that sends no action is a fault in its environment, so nothing stands for it."""
 
     def _private_copy(self, steps: list[Step]) -> Episode:
         episode = Episode.start(self.env, self.scenario.split, self.scenario.seed)

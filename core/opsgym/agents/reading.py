@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from opsgym.contract import AnyEnvironment
+from opsgym.contract import Interface
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.validation import clean, parse
@@ -36,11 +36,23 @@ def arguments_of(call: Json) -> Json:
     return dict(clean(arguments, max_text=math.inf))
 
 
-def action_in_call(env: AnyEnvironment, call: Json) -> Json:
+def action_in_call(env: Interface, call: Json) -> Json:
     return env.action_from_call(call["function"]["name"], arguments_of(call))
 
 
-def action_in_text(env: AnyEnvironment, content: str | None) -> Json:
+def action_in_calls(env: Interface, calls: list[Json]) -> Json:
+    """One action from several calls, which models make with one entry in each. Their lists are joined."""
+    action: Json = {}
+    for call in calls:
+        for name, value in action_in_call(env, call).items():
+            if isinstance(value, list) and isinstance(action.get(name), list):
+                action[name] = action[name] + value
+            elif action.setdefault(name, value) != value:
+                raise _unreadable("The tool calls disagree with each other. Send exactly one.")
+    return action
+
+
+def action_in_text(env: Interface, content: str | None) -> Json:
     """The one action in the text, be it bare, in a code fence or amid prose."""
     actions: list[Json] = []
     fault = _unreadable("The reply held no tool call and no JSON action.")
@@ -72,7 +84,7 @@ def _objects(text: str) -> Iterator[Any]:
             yield found
 
 
-def _unwrapped(env: AnyEnvironment, found: Json) -> Json:
+def _unwrapped(env: Interface, found: Json) -> Json:
     """Models also write `{"action": ...}`, and a tool call as text when the server does not parse it."""
     if found.keys() == {"action"} and isinstance(found["action"], dict):
         return found["action"]

@@ -130,8 +130,8 @@ class Calls:
         return Call(wire.EpisodePage.model_validate_json, "GET", f"/v1/episodes?{httpx.QueryParams(query)}")
 
     @_Sent
-    def evaluate(self, /, env: str, agent: str, **settings: Any) -> Call[Evaluation]:
-        """Queue an evaluation. `settings` are the other fields of POST /v1/evaluations."""
+    def evaluate(self, /, env: str, agent: str | dict[str, str], **settings: Any) -> Call[Evaluation]:
+        """Queue an evaluation of an agent, or of one for each role. `settings` are POST /v1/evaluations' others."""
         body = _body(NewEvaluation, env=env, agent=agent, **settings)
         return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, repeatable=False)
 

@@ -42,11 +42,19 @@ class Turn(BaseModel):
     finish_reason: str | None = None
     continued: bool = Field(False, description="This step runs a further tool call of the turn before.")
     error: str | None = Field(None, description="Why no action could be read from the turn.")
+    views: dict[str, "ViewTurn"] | None = Field(None, description="In place of the rest: a turn for each private view.")
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, value: Any) -> Any:
         return {"content": value} if isinstance(value, str) else value
+
+
+class ViewTurn(Turn):
+    """A turn for one private view. The model is sent the first step's system message and this `prompt`, no more."""
+
+    agent: str | None = None
+    usage: Usage | None = None
 
 
 class NewEpisode(Record):

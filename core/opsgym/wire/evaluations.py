@@ -16,13 +16,20 @@ ACTIVE: tuple[Status, ...] = ("queued", "running")
 class NewEvaluation(Record):
     env: str
     tasks: list[str] = Field([], description="Every task if omitted.")
-    agent: Label = Field(description="A built-in policy or a configured model.")
+    agent: Label | dict[Label, Label] = Field(
+        description="A built-in policy or a configured model, or one for each role."
+    )
     episodes: int = Field(20, ge=1, description="Scenarios for each task, with seeds counted up from `seed`.")
     trials: int = Field(1, ge=1, description="Repeats of each scenario.")
     split: Split = "test"
     seed: Seed = 0
     options: Json = {}
     config: Json = {}
+
+    @property
+    def label(self) -> str:
+        """The `agent` of its episodes."""
+        return self.agent if isinstance(self.agent, str) else ",".join(map("=".join, self.agent.items()))
 
     @property
     def total(self) -> int:
@@ -47,6 +54,7 @@ class Scores(BaseModel):
     mean_score: float | None
     success_rate: float | None
     mean_steps: float | None
+    breakdown: dict[str, float] = Field(description="The mean of each term, over the grades that have it.")
     endings: dict[Ending, int]
     usage: Usage
 

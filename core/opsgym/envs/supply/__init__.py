@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from opsgym.contract import Chance, Environment, Policy, Task, Transition
+from opsgym.contract import Chance, Environment, Policy, Seat, Task, Transition
 from opsgym.envs.supply import grading, replies, rules, scenarios, shortcuts, texts, views
 from opsgym.envs.supply.config import Role, SupplyConfig, SupplyOptions
 from opsgym.envs.supply.models import Action, CenterMove, JointMove, State, WarehouseMove
 from opsgym.envs.supply.observations import CenterObservation, JointObservation, WarehouseObservation
 from opsgym.envs.supply.policies import POLICIES
+from opsgym.envs.supply.seats import CenterSeat, WarehouseSeat
 from opsgym.types import Grade, Info, Json, Progress, Scenario
 from opsgym_services.tool import ToolCall
 
@@ -19,6 +20,11 @@ _TYPES: dict[Role, tuple[type[Action], type[BaseModel]]] = {
     "joint": (JointMove, JointObservation),
     "center": (CenterMove, CenterObservation),
     "warehouse": (WarehouseMove, WarehouseObservation),
+}
+_WHO: dict[Role, str] = {
+    "joint": "You play the center and every warehouse.",
+    "center": "You are the center.",
+    "warehouse": "You play every warehouse.",
 }
 
 
@@ -49,7 +55,7 @@ class Supply(Environment[SupplyConfig, State, Action]):
         self._warehouses = scenarios.WAREHOUSES[: scenarios.SIZES[self.task].warehouses]
 
     def rules(self) -> str:
-        return texts.rules(self.config, self.options.role, self.options.role)
+        return texts.rules(self.config, self.options.role, self.options.role, _WHO[self.options.role])
 
     def generate(self, scenario: Scenario) -> State:
         return rules.start(scenarios.generate(scenario), self.config, self.options.role)
@@ -71,6 +77,12 @@ class Supply(Environment[SupplyConfig, State, Action]):
 
     def reply_schema(self) -> Json:
         return replies.reply_schema(self.options.role, self._warehouses)
+
+    def seats(self) -> Mapping[str, Seat]:
+        role = self.options.role
+        everyone: dict[str, Seat] = {"center": CenterSeat(self.config, role)}
+        everyone |= {name: WarehouseSeat(self.config, role, name) for name in self._warehouses}
+        return {name: seat for name, seat in everyone.items() if role in ("joint", seat.role)}
 
     def shortcuts(self) -> Mapping[str, Policy]:
         return shortcuts.SHORTCUTS

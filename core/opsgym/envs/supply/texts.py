@@ -13,18 +13,13 @@ from opsgym_services.network import records
 from opsgym_services.network.records import CATALOGUE
 
 _RULES = tomllib.loads((files(__package__) / "data" / "rules.toml").read_text("utf-8"))
-_SEATS: dict[Role, str] = {
-    "joint": "You play the center and every warehouse.",
-    "center": "You are the center.",
-    "warehouse": "You act for each warehouse whose view you are shown.",
-}
 
 
-def rules(config: SupplyConfig, role: Role, seat: Role) -> str:
-    """For one who acts as `seat` in an episode that is scored for `role`."""
-    lists = ("center", "warehouse") if seat == "joint" else (seat,)
+def rules(config: SupplyConfig, scored: Role, acting: Role, who: str) -> str:
+    """For an episode that is scored for `scored`, with the lists of `acting`. `who` tells the reader its part."""
+    lists = ("center", "warehouse") if acting == "joint" else (acting,)
     parts = [_RULES[name] for name in ("network", *lists, "money")]
-    parts.append(f"{_SEATS[seat]} {_RULES[f'goal_{role}']} {_RULES['scale']}")
+    parts.append(f"{who} {_RULES[f'goal_{scored}']} {_RULES['scale']}")
     return "\n\n".join(parts).format(
         **dict(config),
         catalogue="\n".join(f"{sku}: {_joined(map(str, product[:4]))}" for sku, product in CATALOGUE.items()),
