@@ -1,7 +1,6 @@
 import pytest
 
-from opsgym.env import Env
-from opsgym.envs.office import Office
+import opsgym
 
 
 @pytest.fixture
@@ -9,7 +8,7 @@ def start():
     """An episode, its first observation and its hidden answers."""
 
     def start(task, seed=0, **config):
-        env = Env(Office(task, config), "train")
+        env = opsgym.make("office", task, config=config)
         return env, env.reset(seed), env.state()["state"]["work"]["answers"]
 
     return start

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsgym.env import Env
+import opsgym
 from opsgym.envs.office import Office
 from opsgym.envs.office.moves import correct, open_cells, triage
 from opsgym.errors import InvalidInput
@@ -134,7 +134,7 @@ TEXT = st.sampled_from(["spam", "email", "date", "resolve", "escalate", "", "{0}
 
 @given(st.sampled_from(list(Office.tasks)), st.data())
 def test_no_well_formed_action_raises_or_pays_out_of_range_or_swells_the_state(task, data):
-    env = Env(Office(task), "train")
+    env = opsgym.make("office", task)
     env.reset(0)
     start = env.state()["state"]
     ids = st.sampled_from([each.partition(".")[0] for each in start["work"]["answers"]])

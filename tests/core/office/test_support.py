@@ -1,17 +1,22 @@
-from collections import Counter
+from pathlib import Path
 from random import Random
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from opsgym.envs.office import Office
 from opsgym.envs.office.models import Queue, State
 from opsgym.envs.office.moves import decide
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
+from opsgym.envs.office.support.fields import giving
 from opsgym.envs.tickets import Facts, draw_case
+from opsgym.envs.tickets.text import plain
 from opsgym.episode import Episode
 from opsgym.types import Progress, Scenario
 
 ENV = Office("support_escalation")
+FIELDS = [line.split("\t") for line in Path(__file__).with_name("fields.tsv").read_text().splitlines()[1:]]
 SORRY = "I am sorry that you were charged twice."
 ASKING = f"{SORRY} How much was the second payment?"
 ESCALATING = f"{SORRY} I have escalated this."
@@ -74,14 +79,25 @@ def test_half_is_for_the_intent_and_half_for_a_reply_behind_a_right_field(wanted
     assert outcome(wanted, intent, note, reply) == score
 
 
+@pytest.mark.parametrize(("intent", "right", "counts", "text"), FIELDS)
+def test_a_field_counts_if_it_gives_the_right_answer(intent, right, counts, text):
+    assert giving(intent, (right,)).met(plain(text)) == (counts == "yes")
+
+
+@given(st.sampled_from(list(ANSWERS)), st.lists(st.sampled_from([each[-1] for each in FIELDS]), min_size=1, max_size=3))
+def test_no_field_is_right_for_two_answers(intent, texts):
+    text = plain(", ".join(texts))
+    assert sum(any(giving(intent, (each,)).met(text) for each in group) for group in ANSWERS[intent]) <= 1
+
+
 def test_intents_and_the_answers_within_each_are_balanced():
     queues = [ENV.generate(Scenario("office", ENV.task, "test", seed)).work for seed in range(180)]
     rulings = [ruling(case.facts) for queue in queues for case in queue.cases]
     for intent, answers in ANSWERS.items():
         own = [each for each in rulings if each.intent == intent]
-        shares = {answer: n / len(own) for answer, n in Counter(a for each in own for a in each.answers).items()}
+        shares = [sum(bool({*group} & {*each.answers}) for each in own) / len(own) for group in answers]
         assert len(own) / len(rulings) == pytest.approx(1 / 3, abs=0.05)
-        assert shares.keys() == set(answers) and max(shares.values()) < 0.4
+        assert shares == pytest.approx([1 / len(answers)] * len(answers), abs=0.11)
 
 
 def test_a_decision_needs_its_own_field_and_is_made_once(start):

@@ -15,7 +15,7 @@ def blind_guess(task: str, config: OfficeConfig) -> Chance:
     if task == "data_cleaning":  # a cell has thousands of possible values, and a wrong guess at a clean one costs
         return Chance(0, 0)
     if task == "support_escalation":
-        # The problem can be named by quoting the subject, so a guess right in intent and field earns the whole ticket.
+        # The problem can be named by quoting the ticket, so a guess right in intent and field earns the whole ticket.
         # Asking has the fewest answers to choose from, which makes it the best guess.
         intent, both = 1 / len(ANSWERS), 1 / len(ANSWERS) / min(map(len, ANSWERS.values()))
         outcomes = [(1, both), (config.intent_weight, intent - both), (0, 1 - intent)]

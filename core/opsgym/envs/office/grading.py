@@ -7,6 +7,7 @@ from typing import NamedTuple
 from opsgym.envs.office.config import OfficeConfig
 from opsgym.envs.office.models import Inbox, Queue, State, Table, Work
 from opsgym.envs.office.support.decisions import reply_points, ruling
+from opsgym.envs.office.support.fields import giving
 from opsgym.envs.tickets import check_reply
 from opsgym.types import Grade
 from opsgym_services.cells import Correction
@@ -60,11 +61,11 @@ def mark_ticket(config: OfficeConfig, queue: Queue, result: Decision) -> Marked:
         return Marked(after, item, {}, f"{item} called for {queue.answers[item]}, not {result.intent}.")
 
     case = next(each for each in queue.cases if each.ticket.ticket_id == item)
-    right, name = ruling(case.facts), FIELDS[result.intent]
+    point, name = giving(*ruling(case.facts)), FIELDS[result.intent]
     parts, feedback = {"intent": config.intent_weight}, f"{result.intent} is right for {item}."
-    field = check_reply(result.note, case, [right.field], prose=False)
+    field = check_reply(result.note, case, [point], prose=False)
     if not field.credit:
-        fault = field.void or f"should give this alone: {' or '.join(right.answers)}"
+        fault = field.void or f"does not give one clear, right answer, such as {point.example!r}"
         return Marked(after, item, parts, f"{feedback} Its {name} {fault}. So the reply earns nothing.")
     reply = check_reply(result.ticket.reply or "", case, reply_points(case))
     parts["reply"] = (1 - config.intent_weight) * reply.credit

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from opsgym.envs.tickets import Case
 from opsgym.types import Json
@@ -19,8 +19,6 @@ TICKETS = 5
 
 class Action(Record):
     """`type` says which other fields are needed. A missing or wrong one is a mistake inside the episode."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     type: Literal["triage_email", "correct_cell", "support_decision", "request_status", "noop"]
     email_id: str | None = None

@@ -10,6 +10,7 @@ from opsgym.envs.office.models import Inbox, Queue, State, Table
 from opsgym.envs.office.moves import correct, decide, idle, open_cells, triage
 from opsgym.envs.office.rules import pending
 from opsgym.envs.office.support.decisions import ANSWERS, reply_points, ruling
+from opsgym.envs.office.support.fields import giving
 from opsgym.envs.office.table.reading import right_value
 from opsgym.envs.office.views import own_fields
 from opsgym.envs.tickets import example_reply
@@ -27,8 +28,8 @@ def reference(state: State, rng: Random) -> Json:
             return careful_cleaner(to_jsonable_python(own_fields(state)), rng)
         case Queue() as queue:
             case = next(each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
-            right = ruling(case.facts)
-            return decide(case.ticket.ticket_id, right.intent, right.field.example, example_reply(reply_points(case)))
+            right, reply = ruling(case.facts), example_reply(reply_points(case))
+            return decide(case.ticket.ticket_id, right.intent, giving(*right).example, reply)
 
 
 def careful_cleaner(observation: Json, rng: Random) -> Json:
@@ -44,7 +45,7 @@ def random(observation: Json, rng: Random) -> Json:
         return triage(rng.choice(observation["emails"])["email_id"], rng.choice(CATEGORIES), rng.choice(PRIORITIES))
     if observation["task_id"] == "support_escalation":
         ticket, intent = rng.choice(observation["tickets"]), rng.choice(list(ANSWERS))
-        return decide(ticket["ticket_id"], intent, rng.choice(ANSWERS[intent]), "Thank you for your message.")
+        return decide(ticket["ticket_id"], intent, rng.choice(ANSWERS[intent])[0], "Thank you for your message.")
     row, column = rng.choice(open_cells(observation))
     return correct(row, column, rng.choice(observation["dataset"])[column])
 

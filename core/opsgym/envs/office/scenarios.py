@@ -72,13 +72,13 @@ def _queue(rng: Random, split: Split) -> Queue:
 def _case(rng: Random, split: Split, queue: list[Case]) -> Case:
     """The intent and then the field's answer are drawn evenly, and without regard to the rest of the queue."""
     intent = rng.choice(list(ANSWERS))
-    answer = rng.choice(ANSWERS[intent])
+    answers = rng.choice(ANSWERS[intent])
     used = [each.facts.problem_id for each in queue]
 
     def wanted(facts: Facts) -> bool:
         right = ruling(facts)
         # A problem may come twice now and then, since some answers have too few problems to fill a queue.
         is_new = facts.problem_id not in used or rng.random() < 0.05
-        return right.intent == intent and answer in right.answers and is_new
+        return right.intent == intent and any(each in answers for each in right.answers) and is_new
 
     return draw_case(rng, split, queue, wanted=wanted)

@@ -1,33 +1,30 @@
-"""The right decision on a ticket, and the points that its reply and its field must make."""
+"""The right decision on a ticket, and the points that its reply must make."""
 
 from typing import NamedTuple
 
 from opsgym.envs.tickets import Case, Facts, Point, label, points
 from opsgym_services.decisions import Intent
 
-ANSWERS: dict[Intent, tuple[str, ...]] = {
-    "ask_for_information": ("amount", "people", "days"),
-    "resolve": ("refund", "engineer", "chase", "details", "review"),
-    "escalate": ("safety", "security", "legal", "amount", "repeat", "leaving"),
+ANSWERS: dict[Intent, tuple[tuple[str, ...], ...]] = {
+    "ask_for_information": (("amount",), ("people",), ("days",)),
+    "resolve": (("refund",), ("engineer",), ("chase",), ("details",), ("review",)),
+    "escalate": (("safety", "security"), ("legal",), ("amount",), ("repeat",), ("leaving",)),
 }
-"""What each intent's field can have to say: the missing figure, the next step or the ground."""
+"""What each intent's field can have to say, grouped by the line of the policy that calls for it."""
 
 
 class Ruling(NamedTuple):
     intent: Intent
     answers: tuple[str, ...]
-    """Any of these is right for the field."""
-    field: Point
+    """Any of these is right for the field: the missing figure, the next step or the grounds."""
 
 
 def ruling(facts: Facts) -> Ruling:
     # An amount that the ticket leaves out cannot be a ground, however large it is.
     labels = label(facts.replace(figure=0) if facts.withheld else facts)
     if labels.grounds:
-        return Ruling("escalate", labels.grounds, points.reason(labels.grounds, spare=0))
-    if facts.missing:
-        return Ruling("ask_for_information", (facts.missing,), points.question(facts.missing, spare=0))
-    return Ruling("resolve", (labels.remedy,), points.next_step(labels.remedy, spare=0))
+        return Ruling("escalate", labels.grounds)
+    return Ruling("ask_for_information", (facts.missing,)) if facts.missing else Ruling("resolve", (labels.remedy,))
 
 
 def reply_points(case: Case) -> list[Point]:
