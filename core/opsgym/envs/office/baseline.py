@@ -31,13 +31,15 @@ def _mail(observation: Json) -> Json:
 
 
 def _ticket(observation: Json) -> Json:
-    """Takes a denied threat for a real one, reads no customer record, and answers from form letters."""
+    """Takes a denied threat for a real one, knows no threat to leave, and answers from form letters."""
     ticket = observation["tickets"][0]
     text, letters = f"{ticket['subject']} {ticket['body']}", _KEYWORDS["letters"]
     step = _first_match("next_steps", text, "details")
     figure = re.search(_KEYWORDS["figures"][step], text) if step in _KEYWORDS["figures"] else None
     item, opening = ticket["ticket_id"], letters["opening"].format(ticket["subject"])
-    if ground := _first_match("grounds", text, ""):
+    unresolved = [each["about"] for each in ticket["customer"]["previous_tickets"] if each["status"] == "unresolved"]
+    repeated = "repeat" if len(set(unresolved)) < len(unresolved) else ""
+    if ground := _first_match("grounds", text, repeated):
         return decide(item, "escalate", ground, f"{opening} {letters['escalate']}")
     if not figure and (question := letters.get(f"ask_{step}")):
         return decide(item, "ask_for_information", question, f"{opening} {question}")
