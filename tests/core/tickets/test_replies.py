@@ -131,8 +131,8 @@ def test_pasting_earns_nothing_even_beside_a_good_reply():
         "Dear customer, we apologize for the inconvenience with your account. I have escalated this to the right team, "
         "who will review the details and get back to you within 4 hours. Thank you for your patience.",
         "We are sorry about " + ", or ".join(each.about for each in list(PROBLEMS.values())[::2]),
-        "It is about the jam, the pillow, the lobby, the hallway, the fridge, the padding, the depot, the roadshow, the "
-        "tutors, the loaner, the outbox, the surname, the basket, the board or the bookkeeper. Expect news in 4 hours.",
+        "It is about the jam, the pillow, the lobby, the hallway, the fridge, the padding, the depot, the roadshow, "
+        "the tutors, the loaner, the outbox, the surname, the basket or the bookkeeper. Expect news in 4 hours.",
         "charged twice damaged late login smoke refund engineer chase escalated 24 hours",
     ],
 )
