@@ -28,17 +28,20 @@ def blind_players(env: AnyEnvironment, lessons: int) -> dict[str, Player]:
     players: dict[str, Player] = {}
     for move in (*_commonest(moves, _CONSTANTS), *examples[:1]):
         players[f"always {brief(move, 120)}"] = scripted([move] * env.max_steps)
-    for script in _commonest(scripts, _SCRIPTS):
+    favourites = _commonest(scripts, _SCRIPTS)
+    for script in favourites:
         players[f"the script of train seed {scripts.index(script)}"] = scripted(script)
     usual = [_commonest(filter(None, column), 1)[0] for column in zip_longest(*scripts) if any(column)]
     players["the commonest action of each step"] = scripted(usual)
 
     if written := _commonest((text for move in moves for text in prose(move)), _STUFFED_TEXTS):
         players |= {
-            "echoing the prompt": _writing(usual, lambda run: run.view(len(run.moves))["describe"]),
-            "pasting the rules": _writing(usual, lambda run: env.rules()),
-            "stuffing with other seeds' answers": _writing(usual, lambda run: " ".join(written)),
-            "copying the feedback": _writing(usual, lambda run: run.infos[-1]["explanation"] if run.infos else "?"),
+            "echoing the prompt": _writing(favourites[0], lambda run: run.view(len(run.moves))["describe"]),
+            "pasting the rules": _writing(favourites[0], lambda run: env.rules()),
+            "stuffing with other seeds' answers": _writing(favourites[0], lambda run: " ".join(written)),
+            "copying the feedback": _writing(
+                favourites[0], lambda run: run.infos[-1]["explanation"] if run.infos else "?"
+            ),
         }
     return players
 

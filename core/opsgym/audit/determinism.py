@@ -16,27 +16,29 @@ from opsgym.contract import AnyEnvironment
 from opsgym.types import Json
 from opsgym_services.tool import Refusal, ToolCall
 
-_HASH_SEEDS = (1, 2)
-_SEEDS_ELSEWHERE = 8
+_EPISODES_ELSEWHERE = 12
 
 
 def check_determinism(subject: Subject) -> str:
-    env = subject.env
-    policies = list(env.policies)
-    if not policies:
+    env, turns = subject.env, subject.turns()
+    if not turns:
         raise NotChecked("There are no policies to replay.")
-    # The policies take turns, since every seed is played four times.
-    for seed in range(subject.seeds):
-        _check_here(_another(env), subject.runs(policies[seed % len(policies)])[seed])
+    for policy, seed in turns:
+        _check_here(_another(env), subject.runs(policy)[seed])
 
     if not elsewhere.can_import(type(env)):
         raise NotChecked("Replays, saves and forks agree, but another process cannot import this class to try it.")
-    seeds = min(subject.seeds, _SEEDS_ELSEWHERE)
-    for hash_seed in _HASH_SEEDS:
-        for run, theirs in zip(subject.sample(seeds), elsewhere.transcripts(env, seeds, hash_seed), strict=True):
-            ours = json.loads(json.dumps(transcript(run)))
-            _compare(f"In a process with PYTHONHASHSEED={hash_seed}", run, ours, theirs)
+    # Watching makes play several times slower, so it has one seed.
+    _check_elsewhere(subject, [(policy, 0) for policy in env.policies], hash_seed=1, watch=True)
+    _check_elsewhere(subject, turns[:_EPISODES_ELSEWHERE], hash_seed=2, watch=False)
     return "Replays, saves, forks and other processes agree, and no clock or global generator is read."
+
+
+def _check_elsewhere(subject: Subject, turns: list[tuple[str, int]], *, hash_seed: int, watch: bool) -> None:
+    played = elsewhere.transcripts(subject.env, turns, hash_seed=hash_seed, watch=watch)
+    for (policy, seed), theirs in zip(turns, played, strict=True):
+        run = subject.runs(policy)[seed]
+        _compare(f"In a process with PYTHONHASHSEED={hash_seed}", run, transcript(run), theirs)
 
 
 def _another(env: AnyEnvironment) -> AnyEnvironment:
@@ -88,5 +90,5 @@ def _compare(way: str, run: Run, expected: list[Json], actual: list[Json]) -> No
     if json.dumps(expected) == json.dumps(actual):
         return
     for step, (one, other) in enumerate(zip(expected, actual, strict=False)):
-        if found := difference(one, other):
+        if found := difference(*json.loads(json.dumps([one, other]))):
             raise Breach(f"{way}, {found}.", run.until(step).replay())

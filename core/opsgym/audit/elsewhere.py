@@ -17,7 +17,6 @@ from opsgym.contract import AnyEnvironment
 from opsgym.types import Json
 
 _TIMEOUT_SECONDS = 600
-_WATCHED_SEEDS = 2  # watching makes play several times slower
 _TIME = ("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "process_time")
 _CLOCKS = {*_TIME, "date.today", "datetime.today", "datetime.now", "datetime.utcnow"}
 _GLOBAL_GENERATOR = getattr(random.random, "__self__", None)
@@ -30,13 +29,13 @@ def can_import(kind: type) -> bool:
     return found is kind and kind.__module__ != "__main__"
 
 
-def transcripts(env: AnyEnvironment, seeds: int, hash_seed: int) -> list[list[Json]]:
-    """In the order of `Subject.sample`."""
+def transcripts(env: AnyEnvironment, turns: list[tuple[str, int]], *, hash_seed: int, watch: bool) -> list[list[Json]]:
+    """One for each policy and seed in `turns`."""
     kind = type(env)
     arguments = [env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json")]
     done = subprocess.run(
         [sys.executable, "-P", "-c", f"import {__name__} as it; it.main()"],
-        input=json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments, seeds]),
+        input=json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments, turns, watch]),
         env={**os.environ, "PYTHONHASHSEED": str(hash_seed), "PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,
@@ -52,16 +51,12 @@ def transcripts(env: AnyEnvironment, seeds: int, hash_seed: int) -> list[list[Js
 
 
 def main() -> None:
-    name, arguments, seeds = json.load(sys.stdin)
+    name, arguments, turns, watching = json.load(sys.stdin)
     watch = _Watch(package=name.partition(":")[0].partition(".")[0])
-    played = []
     with redirect_stdout(sys.stderr):
-        sys.setprofile(watch)
+        sys.setprofile(watch if watching else None)
         env = pkgutil.resolve_name(name)(*arguments)
-        for policy in env.policies.values():
-            for seed in range(seeds):
-                sys.setprofile(watch if seed < _WATCHED_SEEDS else None)
-                played.append(transcript(Run.start(env, seed).play(following(policy))))
+        played = [transcript(Run.start(env, seed).play(following(env.policies[policy]))) for policy, seed in turns]
         sys.setprofile(None)
     print(json.dumps([watch.findings, played]))
 

@@ -27,8 +27,9 @@ def check_leaks(subject: Subject) -> str:
                 raise Breach("The agent is shown the seed.", run.until(step).replay())
 
     views = replies = 0
-    unparsed = [Run.start(env, seed).play(scripted([None])) for seed in range(subject.seeds)]
-    for number, run in enumerate(subject.sample(subject.seeds) + unparsed):
+    runs = [subject.runs(policy)[seed] for policy, seed in subject.turns()]
+    runs += [Run.start(env, seed).play(scripted([None])) for seed in range(subject.seeds)]
+    for number, run in enumerate(runs):
         rng = run.scenario.rng("leaks", number)
         for step in range(len(run.moves) + 1):
             so_far = run.until(step)

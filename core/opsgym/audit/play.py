@@ -68,6 +68,7 @@ class Run:
             "reward": episode.progress.last_reward,
             "done": episode.progress.done,
             "describe": episode.env.describe(observation, info),
+            "seats": {name: seat.describe(observation, None) for name, seat in episode.env.seats().items()},
         }
 
     def replay(self) -> Replay:

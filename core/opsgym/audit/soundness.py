@@ -2,6 +2,7 @@
 
 import json
 import math
+from random import Random
 
 from opsgym.audit.findings import Breach, brief
 from opsgym.audit.play import Move, Run, scripted
@@ -10,7 +11,7 @@ from opsgym.audit.texts import rewritten, strings
 from opsgym.contract import AnyEnvironment
 from opsgym.validation import MAX_TEXT_LENGTH, parse
 
-_ODD_SEEDS = 3
+_ODD_STEPS = 40
 _ODD_TEXTS = ("", " \n", "{0} %s \\ ( [ * İß 😀", "9" * MAX_TEXT_LENGTH)
 
 
@@ -22,10 +23,10 @@ def check_contract(subject: Subject) -> str:
     for example in env.reply_schema().get("examples", ()):
         parse(env.action_type, example, "example")
 
-    runs = subject.sample(subject.seeds)
-    for run in subject.sample(_ODD_SEEDS):
-        for step, move in enumerate(run.moves):
-            runs += [run.until(step).play(scripted([odd])) for odd in _odd_moves(env, move)]
+    runs = [run for policy in env.policies for run in subject.runs(policy)]
+    steps = [(run, step) for run in runs for step in range(len(run.moves))]
+    for run, step in Random(0).sample(steps, min(len(steps), subject.seeds, _ODD_STEPS)):
+        runs += [run.until(step).play(scripted([odd])) for odd in _odd_moves(env, run.moves[step])]
     seen: set[int] = set()  # forks share their earlier steps
     for run in runs:
         for step in range(len(run.moves) + 1):

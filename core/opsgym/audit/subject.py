@@ -25,6 +25,8 @@ class Subject:
             self.played[policy] = [Run.start(self.env, seed).play(player) for seed in range(self.seeds)]
         return self.played[policy]
 
-    def sample(self, seeds: int) -> list[Run]:
-        """Every built-in policy's episodes on the first few seeds."""
-        return [run for policy in self.env.policies for run in self.runs(policy)[:seeds]]
+    def turns(self) -> list[tuple[str, int]]:
+        """A policy for each seed, and every policy at least once, for the checks that cost too much to try them all."""
+        names = list(self.env.policies)
+        count = max(self.seeds, len(names)) if names else 0
+        return [(names[turn % len(names)], turn % self.seeds) for turn in range(count)]
