@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 from opsgym.envs.supply import Supply, grading, scenarios
+from opsgym.errors import InvalidInput
 from opsgym.types import Scenario
 from tests.core.supply.worlds import ROLES, finish, start, steps
 
@@ -84,6 +85,11 @@ def test_a_config_that_leaves_nothing_to_gain_gives_no_free_success():
     }
     grade = finish(start("v2_train_easy", 0, "center", **config), "noop").progress.grade
     assert (grade["score"], grade["success"]) == (0.05, False)
+
+
+def test_a_config_may_not_make_missing_an_order_cheaper_than_rejecting_it():
+    with pytest.raises(InvalidInput, match="rejected cannot exceed missed"):
+        Supply(config={"costs": {"missed": 0.1}})
 
 
 def digest(task, role):

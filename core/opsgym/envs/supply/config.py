@@ -1,8 +1,8 @@
 """Every tunable number of the supply rules, and the role that an agent plays."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from opsgym.contract import Config, Options
 from opsgym_services.records import Record
@@ -30,6 +30,12 @@ class Costs(Record):
     fairness: Amount = 20
     fairness_cap: Amount = 12
     invalid: Amount = 3
+
+    @model_validator(mode="after")
+    def _an_honest_no_is_cheapest(self) -> Self:
+        if not self.rejected <= self.missed <= self.ignored:
+            raise ValueError("rejected cannot exceed missed, nor missed ignored")
+        return self
 
 
 class Shares(Record):

@@ -26,7 +26,7 @@ def rollout(state: State, strategy: Strategy) -> tuple[float, list[Json]]:
     return total(state.role, state.totals), actions
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=768)
 def plan(world: World, config: SupplyConfig, role: Role) -> Plan:
     start = rules.start(world, config, role)
     reward, actions = max((rollout(start, each) for each in candidates(start)), key=lambda played: played[0])

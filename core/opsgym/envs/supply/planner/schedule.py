@@ -1,13 +1,12 @@
-"""Schedules a whole episode with every order known, by fitting in one order at a time, the most valuable first."""
+"""Schedules a whole episode with every order known, by fitting in one order at a time."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from opsgym.envs.supply.config import Costs
 from opsgym.envs.supply.models import World
 from opsgym_services.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, CustomerOrder
-
-Key = tuple[str | int, ...]
 
 
 class Source(NamedTuple):
@@ -20,7 +19,9 @@ class Source(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, world: World, costs: Costs, sku_order: tuple[str, ...], patience: int) -> None:
+    """An order waits for at most `patience` rounds."""
+
+    def __init__(self, world: World, costs: Costs, orders: Iterable[CustomerOrder], patience: int = 5) -> None:
         self._limits, self._costs, self._patience = world.opening.limits, costs, patience
         self._drivers = dict(world.opening.warehouses)
         self.spare = world.opening.stock()
@@ -29,14 +30,18 @@ class Schedule:
         self.purchases: list[Counter[str]] = [Counter() for _ in range(world.rounds + 1)]
         self.shipments: list[Counter[tuple[str, str]]] = [Counter() for _ in range(world.rounds + 1)]
         self.transfers: list[Counter[tuple[str, str, str]]] = [Counter() for _ in range(world.rounds + 1)]
+        self._may_ship = [self._limits.ship_cap] * (world.rounds + 1)
+        self._may_buy = [self._limits.buy_cap] * (world.rounds + 1)
         self._trips: Counter[tuple[str, int]] = Counter()
-        for order in sorted(world.orders, key=lambda each: (sku_order.index(each.sku), each.due, -each.units)):
+        self.gain = 0.0  # roughly, over rejecting every order
+        for order in orders:
             self._fit(order)
 
     def _fit(self, order: CustomerOrder) -> None:
         """Book the cheapest round in which the whole order can go out, unless rejecting it costs less."""
         product = CATALOGUE[order.sku]
-        best, cheapest = 0, order.units * (product.value * (1 + self._costs.rejected) - self._costs.delivery)
+        worth = order.units * (product.value * (1 + self._costs.rejected) - self._costs.delivery)
+        best, cheapest = 0, worth
         for day in range(order.placed, min(order.due, order.placed + self._patience) + 1):
             if self._trips[order.warehouse, day] < self._drivers[order.warehouse]:
                 sources = self._reserve(order, day)
@@ -50,6 +55,7 @@ class Schedule:
             self._reserve(order, best)
             self._trips[order.warehouse, best] += 1
             self.deliveries[order.id] = best
+            self.gain += worth - cheapest
 
     def _reserve(self, order: CustomerOrder, day: int) -> list[Source]:
         sources: list[Source] = []
@@ -74,19 +80,18 @@ class Schedule:
         # Stock leaves oldest first, so milk that went early could take the place of fresher milk.
         earliest = max(1, day - 1) if CATALOGUE[order.sku].spoils else 1
         for shipped in range(day - 1, earliest - 1, -1):
+            if not self._may_ship[shipped]:
+                continue
             cost = costs.shipment + costs.warehouse_holding * (day - shipped)
             if best and cost + CATALOGUE[order.sku].cost * bool(best.bought) >= best.cost:
                 break
-            load = self.shipments[shipped]
-            if load.total() >= limits.ship_cap:
-                continue
-            stops = list(dict.fromkeys(site for (site, _), units in load.items() if units))
+            stops = list(dict.fromkeys(site for (site, _), units in self.shipments[shipped].items() if units))
             stops = [order.warehouse] if len(stops) < limits.trucks or order.warehouse in stops else stops
             site = next((stop for stop in stops if self._can_pass(stop, order, day)), None)
             bought = 0
             if not self.spare[CENTER][order.sku] or day > 1 + life:
                 days = range(shipped - limits.lead_time, max(0, day - life - limits.lead_time - 1), -1)
-                bought = next((each for each in days if self.purchases[each].total() < limits.buy_cap), 0)
+                bought = next((each for each in days if self._may_buy[each]), 0)
                 if not bought:
                     break
                 cost += CATALOGUE[order.sku].cost
@@ -112,7 +117,9 @@ class Schedule:
             self.transfers[day][source.site, order.warehouse, order.sku] += units
         if source.shipped:
             self.shipments[source.shipped][source.site, order.sku] += units
+            self._may_ship[source.shipped] -= units
         if source.bought:
+            self._may_buy[source.bought] -= units
             self.purchases[source.bought][order.sku] += units
         else:
             self.spare[CENTER if source.shipped else source.site][order.sku] -= units

@@ -8,24 +8,23 @@ from opsgym.envs.supply import heuristics, views
 from opsgym.envs.supply.heuristics import center, warehouse
 from opsgym.envs.supply.models import State, without_empty
 from opsgym.envs.supply.planner.schedule import Schedule
+from opsgym.envs.supply.planner.search import best_schedules, by_sku
 from opsgym.types import Json
 from opsgym_services.network.records import CENTER
 
 Strategy = Callable[[State], Json]
 
-_MILK_LAST = ("usb_c_charger", "insulin_pack", "rice_bag_5kg", "fresh_milk")
-
 
 def candidates(start: State) -> Iterator[Strategy]:
     yield lambda state: heuristics.act(views.observe(state))
-    schedule = partial(Schedule, start.world, start.config.costs)
+    world, costs = start.world, start.config.costs
     if start.role == "joint":
-        for skus, patience in ((center.DEAREST_FIRST, 5), (_MILK_LAST, 5), (center.DEAREST_FIRST, 1)):
-            yield partial(_all_on_schedule, schedule(skus, patience))
+        for schedule in best_schedules(world, costs):
+            yield partial(_all_on_schedule, schedule)
     elif start.role == "center":
         yield _center_with_foresight
         for patience in (0, 1, 2, 5):
-            yield partial(_center_on_schedule, schedule(center.DEAREST_FIRST, patience))
+            yield partial(_center_on_schedule, Schedule(world, costs, by_sku(world), patience))
     else:
         for rounds in (1, 2, 3, 4, 6):
             yield partial(_warehouses_with_foresight, rounds)
