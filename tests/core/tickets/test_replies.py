@@ -148,17 +148,27 @@ def test_bare_keywords_will_do_only_for_a_field():
 
 @pytest.mark.parametrize(
     ("table", "point"),
+    [("remedies", points.next_step), ("questions", points.question), ("grounds", lambda key: points.reason([key]))],
+)
+def test_a_point_takes_its_own_answer_and_neither_another_nor_all_of_them(table, point):
+    examples = {key: entry["example"] for key, entry in REPLIES[table].items()}
+    for right in examples:
+        for text in (*examples.values(), " ".join(examples.values())):
+            investigated = right == "review" and text in (examples["engineer"], examples["security"])  # a review too
+            credit = check_reply(text, case_of(), [point(right)], prose=False).credit
+            assert credit == (text == examples[right] or investigated), text
+
+
+@pytest.mark.parametrize(
+    ("problem_id", "reply"),
     [
-        ("remedies", points.next_step),
-        ("questions", points.question),
-        ("grounds", lambda key, spare: points.reason([key], spare)),
+        ("double_charge", "I'm sorry both payments went through when you renewed."),
+        ("late_delivery", "I'm sorry the toner didn't turn up on the day we gave you."),
     ],
 )
-def test_with_none_to_spare_a_field_takes_one_answer(table, point):
-    for right, entry in REPLIES[table].items():
-        for given, other in REPLIES[table].items():
-            for text in (other["example"], f"{entry['example']} {other['example']}"):
-                assert check_reply(text, case_of(), [point(right, 0)], prose=False).credit == (given == right), text
+def test_a_problem_can_be_named_by_what_happened(problem_id, reply):
+    case = case_of(problem_id)
+    assert check_reply(reply, case, [points.problem(case)]).credit == 1
 
 
 @pytest.mark.parametrize(

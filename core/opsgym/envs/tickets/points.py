@@ -67,10 +67,10 @@ def _hours(match: re.Match[str]) -> float:
     return count * {"m": 1, "h": 60, "d": 1440}[match["unit"][0]] / 60
 
 
-def _one_of(name: str, table: str, right: Collection[str], spare: int) -> Point:
-    """Says one of the `right` entries of a table of replies.toml, and at most `spare` of the others.
+def _one_of(name: str, table: str, right: Collection[str]) -> Point:
+    """Says one of the `right` entries of a table of replies.toml, and at most one of the others.
 
-    One more may be there in loose words, such as "look into".
+    A second may be there in loose words, such as "look into".
     """
     entries = REPLIES[table]
 
@@ -78,23 +78,23 @@ def _one_of(name: str, table: str, right: Collection[str], spare: int) -> Point:
         said = [key for key, each in entries.items() if says(each["says"], text)]
         others = [key for key in said if key not in right]
         outright = sum(says(entries[key]["stands_out"], text) for key in others)
-        return len(others) < len(said) and outright <= spare and len(others) <= spare + 1
+        return len(others) < len(said) and outright <= 1 and len(others) <= 2
 
     return Point(name, met, " ".join(entries[key]["example"] for key in right))
 
 
-def next_step(remedy: Remedy, spare: int = 1) -> Point:
-    return _one_of("next step", "remedies", [remedy], spare)
+def next_step(remedy: Remedy) -> Point:
+    return _one_of("next step", "remedies", [remedy])
 
 
-def question(missing: Measure, spare: int = 1) -> Point:
+def question(missing: Measure) -> Point:
     """Asks for the missing figure."""
-    return _one_of("question", "questions", [missing], spare)
+    return _one_of("question", "questions", [missing])
 
 
-def reason(grounds: Collection[Ground], spare: int = 1) -> Point:
+def reason(grounds: Collection[Ground]) -> Point:
     """Gives a ground for escalating that holds."""
-    return _one_of("reason", "grounds", grounds, spare)
+    return _one_of("reason", "grounds", grounds)
 
 
 def escalation(escalated: bool) -> Point:
