@@ -81,7 +81,9 @@ def serve(tmp_path):
 def cli(tmp_path):
     def run(*arguments, input="", status=0, **variables):
         env = environment({"OPSGYM_DATA_DIR": tmp_path, **variables})
-        done = subprocess.run([OPSGYM, *arguments], input=input, env=env, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            [OPSGYM, *arguments], input=input, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=120
+        )
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done

@@ -1,5 +1,6 @@
 """How a command reaches a gateway: the one at `--url`, or its own for as long as it runs."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ _PATIENCE = 5
 @contextmanager
 def connect(url: str | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
     if url:
-        with Client(url, patience=_PATIENCE) as client:
+        server = re.sub(r"/envs/[^/]+(/.*)?$", "", url.strip())  # OpenEnv's clients are given one environment's URL
+        with Client(server, patience=_PATIENCE) as client:
             yield client
         return
 

@@ -1,10 +1,9 @@
-"""Episodes and evaluations as people read them."""
+"""Episodes as people read them."""
 
 import json
 
 from opsgym.types import Grade, Info, Json
 from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
-from opsgym.wire.evaluations import Evaluation, Scores
 from opsgym_cli.terminal import number, say, table
 
 
@@ -22,28 +21,12 @@ def grade(result: Grade | None, ending: str | None) -> None:
 
 def _tokens(usage: Usage) -> None:
     if usage.prompt_tokens is not None:
-        say(f"Tokens: {usage.prompt_tokens:,} in, {number(usage.completion_tokens, ',')} out.")
+        cost = "" if usage.cost is None else f" Cost: {usage.cost:,.4f}."
+        say(f"Tokens: {usage.prompt_tokens:,} in, {number(usage.completion_tokens, ',')} out.{cost}")
 
 
-def _options(options: Json) -> str:
-    return "".join(f", {name} {value}" for name, value in options.items())
-
-
-def evaluation(result: Evaluation) -> None:
-    def row(name: str, scores: Scores) -> list[str]:
-        means = (number(scores.mean_score), number(scores.success_rate, ".0%"), number(scores.mean_steps, ".1f"))
-        return [name, str(scores.episodes), *means, str(scores.errored)]
-
-    say(f"{result.label} on {result.env}{_options(result.options)}, {result.split} split: {result.status}", "bold")
-    rows = [*result.summary.tasks.items(), ("overall", result.summary.overall)]
-    table(["task"], ["episodes", "score", "success", "steps", "errored"], (row(*each) for each in rows))
-    if terms := result.summary.overall.breakdown:
-        means = ([term, *(number(scores.breakdown.get(term)) for _, scores in rows)] for term in terms)
-        table(["mean of"], [name for name, _ in rows], means)
-    if endings := result.summary.overall.endings:
-        say(f"Endings: {', '.join(f'{count} {name}' for name, count in endings.items())}.")
-    _tokens(result.summary.overall.usage)
-    say(f"Its episodes: opsgym episodes list --evaluation {result.id}")
+def options(chosen: Json) -> str:
+    return "".join(f", {name} {value}" for name, value in chosen.items())
 
 
 def episodes(items: list[EpisodeSummary]) -> None:
@@ -54,17 +37,17 @@ def episodes(items: list[EpisodeSummary]) -> None:
     table(["id", "task", "agent", "ending"], ["seed", "steps", "score"], map(row, items))
 
 
-def episode(record: EpisodeRecord, opening: str | None) -> None:
+def episode(record: EpisodeRecord, opening: str | None, *, with_turns: bool = True) -> None:
     seed = "live" if record.seed is None else f"seed {record.seed}"
     say(f"Episode {record.id}", "bold")
-    played = f"{record.env} {record.task}{_options(record.options)}, {record.split} split, {seed}"
+    played = f"{record.env} {record.task}{options(record.options)}, {record.split} split, {seed}"
     say(f"{played}, played by {record.agent or 'an unnamed agent'}")
     if record.parent:
         say(f"A fork of {record.parent}, from step {record.parent_step}")
     if opening and not any(step.turn and step.turn.views for step in record.steps[:1]):
         say(f"\n{opening}")
     for step in record.steps:
-        _step(step)
+        _step(step, step.turn if step.turn and with_turns else Turn(error=step.turn and step.turn.error))
     say(f"\nReturn {record.total_reward:.2f}.")
     grade(record.grade, record.ending)
     _tokens(record.usage)
@@ -72,8 +55,7 @@ def episode(record: EpisodeRecord, opening: str | None) -> None:
         say(record.error, "red")
 
 
-def _step(step: Step) -> None:
-    turn = step.turn or Turn()
+def _step(step: Step, turn: Turn) -> None:
     _prompt(turn)
     say(f"\nStep {step.step}", "bold")
     _reply(turn)

@@ -3,6 +3,7 @@
 import codecs
 import itertools
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,25 @@ def read_configs(path: Path | None, env: str | None = None) -> dict[str, Json]:
     """Overrides by environment. The file has a section for each, or, if `env` is given, may hold just its keys."""
     if path is None:
         return {}
-    try:
-        found = _read_yaml(path) or {}
-        if not isinstance(found, dict):
-            raise InvalidInput("invalid_config", "It must hold keys and values, such as `max_steps: 10`.")
+    with blamed_on(path):
+        found = read_mapping(path)
         sections = {env: found} if env and found.keys().isdisjoint(registry.names()) else found
         return {name: _checked(name, section or {}) for name, section in sections.items()}
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OpsgymError as error:
         raise InvalidInput(error.code, f"{path}: {error}", error.choices) from None
+
+
+def read_mapping(path: Path) -> Json:
+    found = _read_yaml(path) or {}
+    if not isinstance(found, dict):
+        raise InvalidInput("malformed_yaml", "It must hold keys and values, each as `key: value`.")
+    return found
 
 
 def _checked(env: str, overrides: Any) -> Json:
@@ -49,7 +61,7 @@ def _checked(env: str, overrides: Any) -> Json:
 
 def _read_yaml(path: Path) -> Any:
     try:
-        root = yaml.compose(_read_text(path), yaml.SafeLoader)
+        root = yaml.compose(read_text(path), yaml.SafeLoader)
         return root and _value(root, itertools.count())
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -61,7 +73,7 @@ def _read_yaml(path: Path) -> Any:
         raise InvalidInput("too_deep", "The YAML nests too deeply.") from None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.expanduser().open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)

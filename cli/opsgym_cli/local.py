@@ -36,12 +36,12 @@ def stack(
     app = create_app(exposure.settled(settings, database, listener), database, owner, serving)
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
-        chores = parts.enter_context(housekeeping(settings, database))
+        chores, redis = parts.enter_context(housekeeping(settings, database))
         parts.enter_context(listening.serving(app, listener, settings))
         if evaluates and owner != SHARED:
             from opsgym_worker import worker  # only an evaluation needs Celery loaded
 
-            parts.enter_context(worker.in_background(settings, database, owner, chores))
+            parts.enter_context(worker.in_background(settings, database, owner, chores, redis))
             if not lasting:
                 parts.callback(Evaluations(database, owner).cancel_owned)
         parts.callback(_on_stop_signals, signal.SIG_IGN)  # a second Ctrl-C must not cut the saving short

@@ -5,11 +5,12 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import typer
 
 from opsgym.errors import OpsgymError
-from opsgym_cli.commands import audit, episodes, evaluate, keys, play, replay, servers
+from opsgym_cli.commands import audit, episodes, evaluate, evaluations, keys, play, replay, servers
 
 app = typer.Typer(
     help="Business-operations environments for testing and training LLM agents.",
@@ -20,6 +21,8 @@ app = typer.Typer(
 app.command()(servers.serve)
 app.command()(play.play)
 app.command("eval")(evaluate.evaluate)
+app.add_typer(evaluations.app, name="evaluations")
+app.command()(evaluations.compare)
 app.add_typer(episodes.app, name="episodes")
 app.command()(replay.replay)
 app.command()(audit.audit)
@@ -32,9 +35,15 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     status: object = 0
     try:
+        if (path := Path(".env")).is_file():
+            from opsgym_cli import dotenv_file
+
+            dotenv_file.load(path)
         app()
     except OpsgymError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        from opsgym_cli.terminal import plain
+
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
         status = 1
     except SystemExit as stop:
         status = stop.code

@@ -1,25 +1,52 @@
-"""Turns the model flags of `opsgym eval` into a configured endpoint."""
+"""Gives local mode the model that an evaluation names, or that it was begun with."""
+
+from collections.abc import Mapping
 
 import httpx
 
 from opsgym.errors import InvalidInput, Unavailable
 from opsgym.http import client_for
 from opsgym.settings import ModelEndpoint, Settings
-from opsgym.types import Json
 from opsgym.validation import parse
+from opsgym_cli import conventions
+from opsgym_cli.wishes import Wish
 
 
-def settings_with(agent: str, flags: Json, url: str | None) -> Settings:
-    """The settings, with the model of these flags added under the name `agent`."""
-    settings = Settings.load()
+def settings_for(wish: Wish, url: str | None) -> Settings:
+    settings, given, request = Settings.load(), wish.endpoint, wish.request
+    if not given or (given.keys() == {"model"} and given["model"] in settings.models):
+        return settings
     if url or settings.broker_url:
+        if wish.named_by_variable and len(given) == 1:
+            return settings  # the server may know the model by this name
         detail = "The model flags work only in local mode. A server's models are in its OPSGYM_MODELS: use --agent."
         raise InvalidInput("local_only", detail)
-    if not {"model", "base_url"} <= flags.keys():
-        raise InvalidInput("incomplete_model", "A model needs both --model and --base-url.")
-    endpoint = parse(ModelEndpoint, flags, "model")
+    fields = conventions.endpoint(given)
+    if not {"model", "base_url"} <= fields.keys():
+        raise InvalidInput(
+            "incomplete_model", "A model needs both --model and --base-url, or OPENAI_MODEL and OPENAI_BASE_URL."
+        )
+    endpoint = parse(ModelEndpoint, fields, "model")
+    name = request.agent if isinstance(request.agent, str) else endpoint.model
+    if name not in request.agents:
+        raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")
     _check_reachable(endpoint)
-    return settings.model_copy(update={"models": settings.models | {agent: endpoint}})
+    return _with(settings, {name: endpoint})
+
+
+def settings_to_resume(evaluation_id: str) -> Settings:
+    """With the models that it was begun with, unless OPSGYM_MODELS has them."""
+    from opsgym_storage import schema
+    from opsgym_storage.evaluations import Evaluations
+
+    settings = Settings.load()
+    stored = Evaluations(schema.open_database(settings)).endpoints(evaluation_id)
+    return _with(settings, {name: each for name, each in stored.items() if name not in settings.models})
+
+
+def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
+    concurrency = max((each.max_concurrency or 0 for each in models.values()), default=0) or settings.worker_concurrency
+    return settings.model_copy(update={"models": settings.models | dict(models), "worker_concurrency": concurrency})
 
 
 def _check_reachable(endpoint: ModelEndpoint) -> None:
@@ -28,6 +55,7 @@ def _check_reachable(endpoint: ModelEndpoint) -> None:
         with client_for(endpoint.base_url) as http:
             http.get(f"{endpoint.base_url}/models")
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        raise Unavailable("no_model", f"Nothing answers at --base-url: {error}") from None
+        place = httpx.URL(endpoint.base_url).netloc.decode()
+        raise Unavailable("no_model", f"Nothing answers at {place}, the model's endpoint: {error}") from None
     except httpx.RequestError:
         pass

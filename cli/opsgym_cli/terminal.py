@@ -13,12 +13,12 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _console = Console(markup=False, emoji=False, highlight=False, width=1000)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    _console.print(_plain(text), style=style, soft_wrap=True)
+    _console.print(plain(text), style=style, soft_wrap=True)
 
 
 def number(value: float | None, spec: str = ".3f") -> str:
@@ -29,5 +29,5 @@ def table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> N
     """Printed at its full width, since a cut-off id or score is of no use."""
     grid = Table(*left, *(Column(name, justify="right") for name in right), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
-        grid.add_row(*map(_plain, row))
+        grid.add_row(*map(plain, row))
     _console.print(grid)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from opsgym.contract import Chance, Config, Environment, Options, Policy, Privileged, Task, Transition
+from opsgym.contract import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
 from opsgym.env import Env, make
 from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.types import Grade, Info, Json, Progress, Scenario
@@ -43,6 +43,7 @@ __all__ = [
     "Progress",
     "Record",
     "Scenario",
+    "Seat",
     "Task",
     "Transition",
     "Unavailable",

@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from opsgym.errors import InvalidInput
@@ -37,8 +46,18 @@ class ModelEndpoint(Record):
     response_format: bool = Field(True, description="With JSON actions, send the action's schema.")
     temperature: float | None = None
     max_tokens: PositiveInt | None = None
+    input_price: NonNegativeFloat | None = Field(None, description="For a million tokens, as is `output_price`.")
+    output_price: NonNegativeFloat | None = None
+    max_concurrency: PositiveInt | None = None
+    requests_per_minute: PositiveFloat | None = None
     timeout_seconds: PositiveFloat = 120
-    max_retries: int = Field(5, ge=0)
+    max_retries: int = Field(10, ge=0)
+
+    @model_validator(mode="after")
+    def _both_prices(self) -> Self:
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("input_price and output_price go together")
+        return self
 
 
 class Settings(BaseSettings):

@@ -18,6 +18,8 @@ from opsgym_gateway.context import context_of
 # A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
 _UNBOUNDED_TEXT = "turn"
 
+IDEMPOTENT = {"parameters": [{"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}]}
+
 _documented: list[type[BaseModel]] = []
 
 

@@ -23,7 +23,9 @@ from opsgym_storage.history import History
 from opsgym_storage.keyring import Keyring
 from opsgym_storage.keys import Keys
 from opsgym_storage.live import LiveEpisodes
+from opsgym_storage.reports import Reports
 from opsgym_storage.sessions import Sessions
+from opsgym_storage.throttle import Throttle
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Context:
     audits: Audits
     history: History
     evaluations: Evaluations
+    reports: Reports
+    throttle: Throttle
     sessions: Sessions
     lookup: Lookup
     play: Play
@@ -71,6 +75,8 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             audits=audits,
             history=history,
             evaluations=Evaluations(database, owner),
+            reports=Reports(database),
+            throttle=Throttle(redis, settings.lease_seconds),
             sessions=Sessions(redis, settings.idle_seconds),
             lookup=lookup,
             play=play,

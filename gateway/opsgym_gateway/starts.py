@@ -3,6 +3,8 @@
 import asyncio
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from opsgym import registry, replay
@@ -44,6 +46,13 @@ class Starts:
         if await self._lookup.find(episode_id) is None:
             origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
             opening = Opening(episode, episode.observe(), lease=caller.lease)
+            # The turns of an errored try have been paid for, so this one goes on after them.
+            if request.previous and (previous := await self._lookup.find(request.previous)):
+                steps = [step for step in previous.steps if not step.done]
+                with suppress(Conflict):
+                    episode = await asyncio.to_thread(replay.rebuild, previous, len(steps))
+                    opening = replace(opening, episode=episode, steps=steps)
+                    origin = origin.replace(parent=previous.id, parent_step=len(steps))
             await self._live.create([origin], opening, limit=self._max_live, key=None)
         await self._play.take_over(caller, episode_id)
         return await self._lookup.get(caller, episode_id)

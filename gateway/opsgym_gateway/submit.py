@@ -2,35 +2,45 @@
 
 from opsgym import registry
 from opsgym.contract import AnyEnvironment, Privileged
-from opsgym.errors import InvalidInput
-from opsgym.settings import Settings
+from opsgym.errors import Conflict, InvalidInput
 from opsgym.validation import parse
 from opsgym.wire.episodes import NewEpisode
-from opsgym.wire.evaluations import NewEvaluation
-from opsgym_storage.evaluations import Evaluations
+from opsgym.wire.evaluations import Caps, NewEvaluation
+from opsgym_gateway import plans
+from opsgym_gateway.context import Context
+from opsgym_storage.live import hashed_key
 
 
-def submit(project: str, request: NewEvaluation, evaluations: Evaluations, settings: Settings) -> str:
-    environment = registry.find(request.env)
-    tasks = list(dict.fromkeys(request.tasks or environment.tasks))
-    env, *_ = (environment(task, request.config, request.options) for task in tasks)
-    agent = request.agent if isinstance(request.agent, str) else _team(env, request.agent)
-    known = [*env.policies, *settings.models]
-    for name in [agent] if isinstance(agent, str) else agent.values():
-        if name not in known:
-            raise InvalidInput.unknown("agent", name, known)
-        if known.count(name) > 1:
-            raise InvalidInput("ambiguous_agent", f"{name!r} is both a policy and a model. Rename the model.")
-
-    # The whole config is stored, so the evaluation's record says what its scores mean.
-    config, options = env.config.model_dump(mode="json"), env.options.model_dump(mode="json")
-    request = request.replace(agent=agent, tasks=tasks, config=config, options=options)
-    if request.total > settings.max_trials:
+def submit(context: Context, project: str, request: NewEvaluation, key: str | None) -> str:
+    settings, envs = context.settings, plans.rules_for(request, context.configs)
+    for env in envs:
+        request = request if isinstance(request.agent, str) else request.replace(agent=_team(env, request.agent))
+        known = [*env.policies, *settings.models]
+        for name in request.agents:
+            if name not in known:
+                raise InvalidInput.unknown("agent", name, known)
+            if known.count(name) > 1:
+                raise InvalidInput("ambiguous_agent", f"{name!r} is both a policy and a model. Rename the model.")
+    if len(envs) * request.episodes * request.trials > settings.max_trials:
         detail = f"That is more than the {settings.max_trials:,} trials that one evaluation may have (max_trials)."
         raise InvalidInput("too_many_trials", detail)
-    last = {"env": request.env, "seed": request.seed + request.episodes - 1, "agent": request.label}
+    last = {"env": envs[0].name, "seed": request.seed + request.episodes - 1, "agent": request.label}
     parse(NewEpisode, last, "request")
-    return evaluations.add(project, request, environment.version)
+    models = {name: settings.models[name] for name in request.agents if name in settings.models}
+    return context.evaluations.add(project, request, plans.plan_of(envs), models, key and hashed_key("key", "", key))
+
+
+def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> None:
+    """Refused if the new trials would not be like the old."""
+    evaluation, plan = context.reports.plan(project, evaluation_id)
+    for part in plan:
+        if (version := registry.find(part.env).version) != part.version:
+            detail = f"It was run on version {part.version} of {part.env}, which is now {version}. Start a new one."
+            raise Conflict("version_mismatch", detail)
+    for name, model in evaluation.models.items():
+        if name not in context.settings.models or context.settings.models[name].model != model:
+            raise Conflict("model_changed", f"It was run with {model!r} as {name!r}, which this server no longer has.")
+    context.evaluations.resume(evaluation.id, caps)
 
 
 def _team(env: AnyEnvironment, names: dict[str, str]) -> str | dict[str, str]:

@@ -16,7 +16,10 @@ from opsgym_storage.coalescer import Coalescer
 Command = tuple[Any, ...]
 
 _TIMEOUT_SECONDS = 5
-_SCRIPTS = {name: (files(__package__) / "scripts" / f"{name}.lua").read_bytes() for name in ("create", "commit")}
+_SCRIPTS = {
+    name: (files(__package__) / "scripts" / f"{name}.lua").read_bytes()
+    for name in ("create", "commit", "admit", "settle")
+}
 _DIGESTS = {name: hashlib.sha1(source).hexdigest() for name, source in _SCRIPTS.items()}
 
 
@@ -60,6 +63,11 @@ class Connection:
 
     async def script(self, name: str, keys: list[str], *arguments: Any) -> Any:
         return await self.run("EVALSHA", _DIGESTS[name], len(keys), *keys, *arguments)
+
+    async def now(self) -> float:
+        """Redis's clock, which every process shares."""
+        seconds, microseconds = await self.run("TIME")
+        return float(seconds + microseconds / 1e6)
 
     async def _send(self, commands: list[Command]) -> list[Any]:
         results = await self._pipeline(commands)

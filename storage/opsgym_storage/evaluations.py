@@ -1,57 +1,86 @@
-"""Evaluations in SQL: their requests, statuses and results."""
+"""Evaluations in SQL: submitting, stopping and resuming them."""
 
 import uuid
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
-from sqlalchemy import ColumnElement, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
 
-from opsgym.wire.evaluations import ACTIVE, Counts, Evaluation, NewEvaluation, Status
+from opsgym.errors import Conflict
+from opsgym.settings import ModelEndpoint
+from opsgym.wire.evaluations import ACTIVE, Caps, NewEvaluation, Part, Spent, Status
 from opsgym_storage.database import Database
-from opsgym_storage.summaries import summarise
-from opsgym_storage.tables import evaluations, trials
+from opsgym_storage.tables import episodes, evaluations, trials
 
 SHARED = ""  # the owner of an evaluation that any worker on the broker may run
 IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
 
 
 class Evaluations:
-    """`owner` names the one process that runs what is submitted here, unless it is `SHARED`."""
+    """`owner` names the one process that runs what is submitted or resumed here, unless it is `SHARED`."""
 
     def __init__(self, database: Database, owner: str = SHARED) -> None:
         self._database = database
         self._owner = owner
 
-    def add(self, project: str, request: NewEvaluation, version: int) -> str:
+    def add(
+        self,
+        project: str,
+        request: NewEvaluation,
+        plan: list[Part],
+        models: Mapping[str, ModelEndpoint],
+        key: str | None = None,
+    ) -> str:
+        """Its id, or that of the evaluation which this project has already submitted under `key`."""
         evaluation_id = uuid.uuid4().hex
-        row = {"id": evaluation_id, "project": project, "request": request, "version": version, "total": request.total}
-        fresh = {
-            "status": "queued",
-            "owner": self._owner,
-            "started": 0,
-            "served_at": 0,
-            "created_at": datetime.now(UTC),
-        }
+        row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": self._owner}
+        row |= {"agent": request.label, "status": "queued"}
+        what = {"request": request, "plan": plan, "models": {name: _remembered(each) for name, each in models.items()}}
+        counters = dict.fromkeys(("started", "served_at", "tokens", "cost"), 0)
+        size = {"total": len(plan) * request.episodes * request.trials, "created_at": datetime.now(UTC)}
         with self._database.begin() as connection:
-            connection.execute(insert(evaluations).values(row | fresh))
-        return evaluation_id
+            connection.execute(self._database.insert_new(evaluations).values({**row, **what, **counters, **size}))
+            stored = connection.execute(select(evaluations).filter_by(project=project, key=row["key"])).one()
+        # Caps are left out because a resume may have raised them since.
+        if NewEvaluation(**stored.request).replace(**dict(Caps())) != request.replace(**dict(Caps())):
+            raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different evaluation.")
+        return str(stored.id)
 
-    def get(self, project: str, evaluation_id: str) -> Evaluation | None:
-        # Read in the order that trials move backwards through, so that none is counted twice.
+    def endpoints(self, evaluation_id: str) -> dict[str, ModelEndpoint]:
+        """Its models as they were configured. These are never shown over the API."""
         with self._database.begin() as connection:
-            row = connection.execute(select(evaluations).filter_by(project=project, id=evaluation_id)).first()
-            if row is None:
-                return None
-            summary = summarise(connection, evaluation_id, row.request["tasks"])
-            is_running = (trials.c.evaluation == evaluation_id) & (trials.c.status == "running")
-            running = connection.execute(select(func.count()).where(is_running)).scalar_one()
-        completed, errored = summary.overall.episodes, summary.overall.errored
-        queued = row.total - running - completed - errored
-        return Evaluation(
-            **row.request,
-            **{name: getattr(row, name) for name in ("id", "version", "status", "error", "created_at", "ended_at")},
-            counts=Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
-            summary=summary,
+            found = connection.scalar(select(evaluations.c.models).filter_by(id=evaluation_id))
+        return {name: ModelEndpoint(**each) for name, each in (found or {}).items()}
+
+    def resume(self, evaluation_id: str, caps: Caps) -> None:
+        """Let it run again, with another try at each errored trial. Twice at once is the same as once."""
+        this = update(evaluations).where(evaluations.c.id == evaluation_id)
+        with self._database.begin() as connection:
+            # This first write holds the row, so a rival resume finds no errored trial left.
+            row = connection.execute(this.values(served_at=0).returning(evaluations)).one()
+            if not _retry_errored(connection, evaluation_id) and row.status == "completed":
+                return
+            with_the_workers = row.status in ACTIVE and row.owner == SHARED
+            connection.execute(
+                this.values(
+                    request=row.request | caps.model_dump(exclude_unset=True),
+                    owner=SHARED if with_the_workers else self._owner,
+                    status="running" if row.started else "queued",
+                    error=None,
+                    ended_at=None,
+                )
+            )
+
+    def spend(self, evaluation_id: str, more: Spent) -> Spent:
+        """Add to what it has spent, and return the total."""
+        tokens, cost = evaluations.c.tokens, evaluations.c.cost
+        statement = (
+            update(evaluations).filter_by(id=evaluation_id).values(tokens=tokens + more.tokens, cost=cost + more.cost)
         )
+        with self._database.begin() as connection:
+            row = connection.execute(statement.returning(tokens, cost)).first()
+        return Spent(**row._asdict()) if row else more
 
     def is_active(self, evaluation_id: str) -> bool:
         with self._database.begin() as connection:
@@ -60,14 +89,44 @@ class Evaluations:
     def fail(self, evaluation_id: str, error: str) -> None:
         self._close("failed", evaluations.c.id == evaluation_id, error)
 
+    def cancel(self, evaluation_id: str, reason: str | None = None) -> None:
+        self._close("cancelled", evaluations.c.id == evaluation_id, reason)
+
     def cancel_owned(self) -> None:
         self._close("cancelled", evaluations.c.owner == self._owner)
 
     def complete_finished(self) -> None:
         unfinished = exists().where(trials.c.evaluation == evaluations.c.id, trials.c.status.in_(("queued", "running")))
-        self._close("completed", (evaluations.c.started == evaluations.c.total) & ~unfinished)
+        finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
+        with self._database.begin() as connection:
+            # Locked first, so that the check below also sees the trials of a resume that held the row until now.
+            if ids := connection.scalars(select(evaluations.c.id).where(IS_ACTIVE, finished).with_for_update()).all():
+                _close(connection, "completed", evaluations.c.id.in_(ids) & finished)
 
     def _close(self, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
         with self._database.begin() as connection:
-            statement = update(evaluations).where(IS_ACTIVE, which)
-            connection.execute(statement.values(status=status, error=error, ended_at=datetime.now(UTC)))
+            _close(connection, status, which, error)
+
+
+def _close(connection: Connection, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
+    statement = update(evaluations).where(IS_ACTIVE, which)
+    connection.execute(statement.values(status=status, error=error, ended_at=datetime.now(UTC)))
+
+
+def _retry_errored(connection: Connection, evaluation_id: str) -> bool:
+    """An errored episode stays in the history, but leaves the evaluation, so each trial still has one result."""
+    errored = update(episodes).filter_by(evaluation=evaluation_id, ending="errored")
+    ids = connection.scalars(errored.values(evaluation=None, trial=None).returning(episodes.c.id)).all()
+    if ids:
+        again = update(trials).where(trials.c.episode_id == bindparam("old"))
+        again = again.values(
+            episode_id=bindparam("new"), previous=bindparam("old"), status="queued", failures=0, deadline=0
+        )
+        connection.execute(again, [{"old": each, "new": uuid.uuid4().hex} for each in ids])
+    return bool(ids)
+
+
+def _remembered(endpoint: ModelEndpoint) -> ModelEndpoint:
+    """Without the parts of its URL that can hold a secret."""
+    parts = urlsplit(endpoint.base_url)
+    return endpoint.replace(base_url=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")

@@ -1,14 +1,12 @@
 """Finished episodes in SQL."""
 
-import base64
-from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Row, select, tuple_, update
 
-from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeFilter, EpisodePage, EpisodeRecord, EpisodeSummary, Usage
+from opsgym_storage.cursors import cursor_at, place_of
 from opsgym_storage.database import Database
 from opsgym_storage.tables import episodes, identity, trials
 
@@ -44,11 +42,13 @@ class History:
         wanted = query.model_dump(exclude={"limit", "cursor"}, exclude_none=True) | {"project": project}
         statement = select(*_SUMMARY).filter_by(**wanted).order_by(episodes.c.ended_at.desc(), episodes.c.id.desc())
         if query.cursor:
-            statement = statement.where(tuple_(episodes.c.ended_at, episodes.c.id) < _place(query.cursor))
+            statement = statement.where(tuple_(episodes.c.ended_at, episodes.c.id) < place_of(query.cursor))
         with self._database.begin() as connection:
             rows = connection.execute(statement.limit(query.limit + 1)).all()
         items = [EpisodeSummary(**_fields(row)) for row in rows[: query.limit]]
-        return EpisodePage(items=items, next_cursor=_cursor(items[-1]) if len(rows) > query.limit else None)
+        return EpisodePage(
+            items=items, next_cursor=cursor_at(items[-1].ended_at, items[-1].id) if len(rows) > query.limit else None
+        )
 
 
 def _row(record: EpisodeRecord) -> Json:
@@ -61,17 +61,3 @@ def _fields(row: Row[Any]) -> Json:
     grade = {name: fields.pop(name) for name in _GRADE}
     usage = {name: fields.pop(name) for name in Usage.model_fields}
     return {**fields, "grade": grade, "usage": usage}
-
-
-def _cursor(last: EpisodeSummary) -> str:
-    return base64.urlsafe_b64encode(f"{last.ended_at}|{last.id}".encode()).decode().rstrip("=")
-
-
-def _place(cursor: str) -> tuple[datetime, str]:
-    try:
-        moment, episode_id = base64.urlsafe_b64decode(cursor + "==").decode().split("|")
-        if episode_id.isalnum():
-            return datetime.fromisoformat(moment).astimezone(UTC), episode_id
-    except (ValueError, OverflowError):
-        pass
-    raise InvalidInput("invalid_cursor", "That is not a cursor. Pass a page's next_cursor unchanged.")

@@ -124,12 +124,14 @@ class LiveEpisodes:
         numbers = range(1, head["progress"]["step_count"] + 1)
         steps = [Step.model_validate_json(fields[b"%d" % number]) for number in numbers]
         origin = from_json(fields[b"origin"])
-        own = steps[origin["parent_step"] :]  # a fork did not pay for its parent's turns
+        # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
+        own = steps if origin["evaluation"] else steps[origin["parent_step"] :]
         return EpisodeRecord(
             **origin,
             **head["progress"],
             ended_at=head["ended_at"],
             usage=Usage.total(step.usage for step in own if step.usage or (step.turn and not step.turn.continued)),
+            invalid_steps=sum(not step.info["valid"] for step in steps),
             first_observation=from_json(fields[b"first"]),
             steps=steps,
             state=head["state"],
@@ -137,16 +139,14 @@ class LiveEpisodes:
 
     async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
         """Unfinished episodes that have not been written for this long, by Redis's clock."""
-        found = await self._redis.run("ZRANGEBYSCORE", LIVE, "-inf", await self._now() - seconds, "LIMIT", skip, count)
+        found = await self._redis.run(
+            "ZRANGEBYSCORE", LIVE, "-inf", await self._redis.now() - seconds, "LIMIT", skip, count
+        )
         return [each.decode() for each in found]
 
     async def backdate(self, episode_id: str, seconds: float) -> None:
         """Count an episode as idle for this long already, until its next step."""
-        await self._redis.run("ZADD", LIVE, "XX", "LT", await self._now() - seconds, episode_id)
-
-    async def _now(self) -> float:
-        seconds, microseconds = await self._redis.run("TIME")
-        return float(seconds + microseconds / 1e6)
+        await self._redis.run("ZADD", LIVE, "XX", "LT", await self._redis.now() - seconds, episode_id)
 
 
 def _head(snapshot: Snapshot) -> bytes:

@@ -1,75 +1,131 @@
-"""An evaluation's results so far, summed by the database."""
+"""An evaluation's results so far. The database does the sums, so their cost in memory does not grow with it."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, Double, Integer, case, cast, func, select, true
+from sqlalchemy import Connection, Double, Integer, Select, case, cast, func, select, true
 
+from opsgym.statistics import Sample, all_pass, any_pass
+from opsgym.types import DIGITS
 from opsgym.wire.episodes import Usage
-from opsgym.wire.evaluations import Scores, Summary
+from opsgym.wire.evaluations import Part
+from opsgym.wire.scores import Scores, Summary
 from opsgym_storage.tables import episodes
 
+Query = Select[*tuple[Any, ...]]
 
-def summarise(connection: Connection, evaluation_id: str, tasks: list[str]) -> Summary:
-    columns = episodes.c
-    graded = columns.score.is_not(None)
-    statement = select(
-        columns.task,
-        columns.ending,
-        func.count().label("stored"),
-        func.count(columns.score).label("graded"),
-        func.coalesce(func.sum(columns.score), 0).label("score"),
-        func.sum(cast(columns.success, Integer)).label("successes"),
-        func.sum(case((graded, columns.step_count), else_=0)).label("steps"),
-        # One episode with steps and no count makes the whole sum unknown.
-        func.count(case(((columns.step_count > 0) & columns.prompt_tokens.is_(None), 1))).label("uncounted"),
-        func.sum(columns.prompt_tokens).label("prompt_tokens"),
-        func.sum(columns.completion_tokens).label("completion_tokens"),
+_TASK = episodes.c.env, episodes.c.task
+_EACH_K_UP_TO = 10
+
+
+def by_scenario(evaluation_id: str) -> Query:
+    """A row for each scenario that has a graded episode."""
+    return (
+        select(
+            *_TASK,
+            episodes.c.seed,
+            func.count().label("tries"),
+            func.sum(cast(episodes.c.success, Integer)).label("successes"),
+            func.avg(episodes.c.score).label("score"),
+        )
+        .where(episodes.c.evaluation == evaluation_id, episodes.c.score.is_not(None))
+        .group_by(*_TASK, episodes.c.seed)
     )
-    rows = connection.execute(statement.where(columns.evaluation == evaluation_id).group_by("task", "ending")).all()
-    terms = _terms(connection, evaluation_id)
-
-    def of(*wanted: str) -> Scores:
-        return _scores([row for row in rows if row.task in wanted], [row for row in terms if row.task in wanted])
-
-    return Summary(overall=of(*tasks), tasks={task: of(task) for task in tasks})
 
 
-def _terms(connection: Connection, evaluation_id: str) -> list[Any]:
-    """The sum and the count of each term of the grades' breakdowns, by task."""
-    expand = func.json_each_text if connection.dialect.name == "postgresql" else func.json_each
+def summarise(connection: Connection, evaluation_id: str, plan: list[Part], trials: int) -> Summary:
+    statements = _endings(evaluation_id), _outcomes(evaluation_id), _terms(evaluation_id, connection.dialect.name)
+    results = [connection.execute(statement).all() for statement in statements]
+    ks = sorted({*range(1, min(trials, _EACH_K_UP_TO) + 1), trials})
+
+    def of(*parts: Part) -> Scores:
+        wanted = {(part.env, part.task) for part in parts}
+        endings, outcomes, terms = ([row for row in rows if (row.env, row.task) in wanted] for rows in results)
+        alike = len({part.env for part in parts}) == 1  # a term of one environment means something else in another
+        return _scores(endings, outcomes, terms if alike else [], ks)
+
+    return Summary(overall=of(*plan), tasks={part.name: of(part) for part in plan})
+
+
+def _endings(evaluation_id: str) -> Query:
+    columns = episodes.c
+
+    def usage(name: str) -> tuple[Any, Any]:
+        """One episode with steps and no count makes the whole sum unknown."""
+        unknown = func.count(case(((columns.step_count > 0) & columns[name].is_(None), 1)))
+        return func.sum(columns[name]).label(name), unknown.label(f"unknown_{name}")
+
+    return (
+        select(
+            *_TASK,
+            columns.ending,
+            func.count().label("stored"),
+            func.sum(columns.step_count).label("steps"),
+            func.sum(columns.invalid_steps).label("invalid"),
+            *(column for name in Usage.model_fields for column in usage(name)),
+        )
+        .where(columns.evaluation == evaluation_id)
+        .group_by(*_TASK, columns.ending)
+    )
+
+
+def _outcomes(evaluation_id: str) -> Query:
+    """Scenarios, grouped by how many of their tries succeeded."""
+    each = by_scenario(evaluation_id).subquery().c
+    group = each.env, each.task, each.tries, each.successes
+    sums = func.sum(each.score).label("total"), func.sum(each.score * each.score).label("squares")
+    return select(*group, func.count().label("scenarios"), *sums).group_by(*group)
+
+
+def _terms(evaluation_id: str, dialect: str) -> Query:
+    """The sum and the count of each term of the grades' breakdowns."""
+    expand = func.json_each_text if dialect == "postgresql" else func.json_each
     term = expand(episodes.c.breakdown).table_valued("key", "value")
     total = func.sum(cast(term.c.value, Double)).label("total")
-    statement = select(episodes.c.task, term.c.key.label("name"), total, func.count().label("grades"))
+    statement = select(*_TASK, term.c.key.label("name"), total, func.count().label("grades"))
     statement = statement.select_from(episodes.join(term, true())).where(episodes.c.evaluation == evaluation_id)
-    return list(connection.execute(statement.group_by(episodes.c.task, term.c.key)))
+    return statement.group_by(*_TASK, term.c.key)
 
 
-def _means(terms: list[Any]) -> dict[str, float]:
-    by_name = {name: [row for row in terms if row.name == name] for name in sorted({row.name for row in terms})}
-    return {
-        name: round(sum(row.total for row in rows) / sum(row.grades for row in rows), 6)
-        for name, rows in by_name.items()
-    }
-
-
-def _scores(rows: list[Any], terms: list[Any]) -> Scores:
-    graded = sum(row.graded for row in rows)
-
-    def mean(name: str) -> float | None:
-        return round(sum(getattr(row, name) for row in rows) / graded, 6) if graded else None
-
-    endings: Counter[Any] = Counter()
-    for row in rows:
-        endings[row.ending] += row.stored
-    counted = [row for row in rows if row.uncounted or row.prompt_tokens is not None]
-    return Scores(
-        episodes=graded,
-        errored=sum(row.stored for row in rows) - graded,
-        mean_score=mean("score"),
-        success_rate=mean("successes"),
-        mean_steps=mean("steps"),
-        breakdown=_means(terms),
-        endings=dict(sorted(endings.items())),
-        usage=Usage.total(None if row.uncounted else row for row in counted),
+def _scores(endings: list[Any], outcomes: list[Any], terms: list[Any], ks: list[int]) -> Scores:
+    counts: Counter[Any] = Counter()
+    for row in endings:
+        counts[row.ending] += row.stored
+    graded = [row for row in endings if row.ending != "errored"]
+    score = sum((Sample(row.scenarios, row.total, row.squares) for row in outcomes), Sample())
+    success = _rates(outcomes, all_pass, 1)
+    usage = Usage.total(
+        Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}")})
+        for row in endings
+        if row.steps
     )
+    enough = [k for k in ks if any(row.tries >= k for row in outcomes)]
+    names = sorted({row.name for row in terms})
+    return Scores(
+        episodes=sum(row.stored for row in graded),
+        errored=counts["errored"],
+        scenarios=score.count,
+        mean_score=score.mean,
+        score_interval=score.interval(),
+        success_rate=success.mean,
+        success_interval=success.interval(),
+        pass_all={k: _rates(outcomes, all_pass, k).mean for k in enough},
+        pass_any={k: _rates(outcomes, any_pass, k).mean for k in enough},
+        mean_steps=_ratio(graded, "steps", "stored"),
+        invalid_steps=sum(row.invalid for row in graded),
+        breakdown={name: _ratio([row for row in terms if row.name == name], "total", "grades") for name in names},
+        endings=dict(sorted(counts.items())),
+        usage=usage,
+        latency=_ratio([usage], "seconds", "requests") if usage.seconds is not None else None,
+    )
+
+
+def _rates(outcomes: list[Any], rate: Callable[[int, int, int], float], k: int) -> Sample:
+    rates = ((row.scenarios, rate(row.tries, row.successes, k)) for row in outcomes if row.tries >= k)
+    return sum((Sample(count, count * each, count * each**2) for count, each in rates), Sample())
+
+
+def _ratio(rows: list[Any], above: str, below: str) -> Any:
+    divisor = sum(getattr(row, below) or 0 for row in rows)
+    return round(sum(getattr(row, above) for row in rows) / divisor, DIGITS) if divisor else None

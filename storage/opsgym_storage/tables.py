@@ -54,8 +54,13 @@ evaluations = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("project", Text, nullable=False),
+    Column("key", Text, nullable=False),  # the hash of its idempotency key, or else its id
+    Column("agent", Text, nullable=False),
     Column("request", JSON, nullable=False),
-    Column("version", Integer, nullable=False),
+    Column("plan", JSON, nullable=False),
+    Column("models", JSON, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("cost", Double, nullable=False),
     Column("status", Text, nullable=False),
     Column("error", Text),
     Column("owner", Text, nullable=False),  # the one local process that runs it, or "" for any worker
@@ -64,7 +69,9 @@ evaluations = Table(
     Column("served_at", Double, nullable=False),  # when a trial was last leased, in Unix time
     Column("created_at", UtcTime, nullable=False),
     Column("ended_at", UtcTime),
+    UniqueConstraint("project", "key", name="one_evaluation_for_each_key"),
     Index("evaluations_by_status", "status"),
+    Index("evaluations_by_time", "project", "created_at", "id"),
 )
 
 trials = Table(
@@ -72,14 +79,15 @@ trials = Table(
     metadata,
     Column("episode_id", Text, primary_key=True),
     Column("evaluation", Text, ForeignKey("evaluations.id"), nullable=False),
-    Column("task", Text, nullable=False),
+    Column("part", Integer, nullable=False),  # its place in the evaluation's plan
     Column("seed", BigInteger, nullable=False),
     Column("trial", Integer, nullable=False),
+    Column("previous", Text),  # the errored episode that it goes on from
     Column("status", Text, nullable=False),  # queued, running or done
     Column("lease", Integer, nullable=False),  # rises with each holder, and fences off the earlier ones
     Column("failures", Integer, nullable=False),
     Column("deadline", Double, nullable=False),  # Unix time: the lease's end, or when a queued trial may run
-    UniqueConstraint("evaluation", "task", "seed", "trial", name="one_row_for_each_trial"),
+    UniqueConstraint("evaluation", "part", "seed", "trial", name="one_row_for_each_trial"),
     Index("trials_by_status", "status", "evaluation"),
 )
 
@@ -101,6 +109,7 @@ episodes = Table(
     Column("parent", Text),
     Column("parent_step", Integer),
     Column("step_count", Integer, nullable=False),
+    Column("invalid_steps", Integer, nullable=False),
     Column("last_reward", Double, nullable=False),
     Column("total_reward", Double, nullable=False),
     Column("ending", Text, nullable=False),
@@ -108,6 +117,9 @@ episodes = Table(
     Column("success", Boolean, nullable=False),
     Column("prompt_tokens", BigInteger),
     Column("completion_tokens", BigInteger),
+    Column("cost", Double),
+    Column("requests", BigInteger),
+    Column("seconds", Double),
     Column("created_at", UtcTime, nullable=False),
     Column("ended_at", UtcTime, nullable=False),
     Column("error", Text),

@@ -7,29 +7,34 @@ import time
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, insert, select, tuple_, update
 
-from opsgym.wire.evaluations import NewEvaluation
+from opsgym.wire.evaluations import NewEvaluation, Part, Spent
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import IS_ACTIVE
 from opsgym_storage.tables import evaluations, trials
 
 _IS_RUNNING = trials.c.status == "running"
+_STARVED_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Trial:
     episode_id: str
     evaluation: str
-    task: str
+    part: Part
     seed: int
     trial: int
+    previous: str | None
     lease: int
     failures: int
     project: str
     request: NewEvaluation
-    version: int
+    models: dict[str, str]
+    spent: Spent
 
 
 class TrialQueue:
@@ -44,9 +49,19 @@ class TrialQueue:
         with self._database.begin() as connection:
             return int(connection.scalar(select(func.sum(_waiting())).where(self._is_ours)) or 0)
 
+    def is_any_starved(self) -> bool:
+        """Some evaluation has had trials waiting for a while, and has none running."""
+        since = time.time() - _STARVED_SECONDS
+        is_old = (evaluations.c.served_at < since) & (evaluations.c.created_at < datetime.fromtimestamp(since, UTC))
+        with self._database.begin() as connection:
+            starved = select(evaluations.c.id).where(self._is_ours, is_old, _waiting() > 0, _running() == 0)
+            return connection.scalar(starved.limit(1)) is not None
+
     def lease_next(self) -> Trial | None:
-        """Evaluations take turns, so a small one does not wait behind a huge one."""
-        due = select(evaluations.c.id).where(self._is_ours, _waiting() > 0).order_by(evaluations.c.served_at)
+        """From the evaluation with the fewest running, so that a small or quick one does not wait behind another."""
+        due = (
+            select(evaluations.c.id).where(self._is_ours, _waiting() > 0).order_by(_running(), evaluations.c.served_at)
+        )
         while True:
             with self._database.begin() as connection:
                 evaluation_id = connection.scalar(due.limit(1))
@@ -69,13 +84,22 @@ class TrialQueue:
         resume = update(trials).where(trials.c.episode_id == again.scalar_subquery(), _is_ready())
         leased = connection.execute(resume.values(**held, lease=trials.c.lease + 1).returning(*columns)).first()
         if leased is None and row.started < row.total:
-            rest, task = divmod(row.started, len(request.tasks))
+            rest, part = divmod(row.started, len(row.plan))
             repeat, offset = divmod(rest, request.episodes)
-            place = {"task": request.tasks[task], "seed": request.seed + offset, "trial": repeat}
+            place = {"part": part, "seed": request.seed + offset, "trial": repeat}
             new = {"episode_id": uuid.uuid4().hex, "evaluation": evaluation_id, "lease": 1, "failures": 0}
             leased = connection.execute(insert(trials).values(new | place | held).returning(*columns)).one()
             connection.execute(this.values(started=row.started + 1))
-        return Trial(**leased._asdict(), project=row.project, request=request, version=row.version) if leased else None
+        if leased is None:
+            return None
+        own: dict[str, Any] = leased._asdict() | {"part": Part(**row.plan[leased.part])}
+        return Trial(
+            **own,
+            project=row.project,
+            request=request,
+            models={name: each["model"] for name, each in row.models.items()},
+            spent=Spent(tokens=row.tokens, cost=row.cost),
+        )
 
     def renew(self, held: Collection[Trial]) -> set[tuple[str, int]]:
         """Extend these leases, and return the (episode id, lease) of those that still stand."""
@@ -105,14 +129,21 @@ def _is_ready() -> ColumnElement[bool]:
     return (trials.c.status == "queued") & (trials.c.deadline <= time.time())
 
 
-def _waiting() -> ColumnElement[int]:
-    ready: ScalarSelect[int] = (
+def _count(which: ColumnElement[bool]) -> ScalarSelect[int]:
+    return (
         select(func.count())
-        .where(trials.c.evaluation == evaluations.c.id, _is_ready())
+        .where(trials.c.evaluation == evaluations.c.id, which)
         .correlate(evaluations)
         .scalar_subquery()
     )
-    return evaluations.c.total - evaluations.c.started + ready
+
+
+def _running() -> ScalarSelect[int]:
+    return _count(_IS_RUNNING)
+
+
+def _waiting() -> ColumnElement[int]:
+    return evaluations.c.total - evaluations.c.started + _count(_is_ready())
 
 
 def _held(leases: Collection[Trial]) -> ColumnElement[bool]:

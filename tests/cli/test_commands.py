@@ -11,7 +11,7 @@ ONE = ("eval", "logistics", "--task", "order_tracking", "--episodes", "1")
 
 def test_eval_prints_a_table_and_its_episodes_can_be_listed_and_shown(cli):
     table = cli("eval", "logistics", "--agent", "reference", "--episodes", "2").stdout
-    assert "overall 8 1.000 100%" in " ".join(table.split())
+    assert "overall 8 1.000 0.63 to 1.00 100% 63% to 100%" in " ".join(table.split())
     evaluation = table.split()[-1]
 
     page = json.loads(cli("episodes", "list", "--evaluation", evaluation, "--limit", "5", "--json").stdout)

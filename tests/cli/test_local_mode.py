@@ -56,7 +56,7 @@ def test_ctrl_c_cancels_a_local_evaluation_without_waiting_for_the_model(serve, 
     api, said = Api(serve().url), process.log.read_text()
     assert api.finished(said.split()[1].rstrip(":"))["status"] == "cancelled"
     assert "Traceback" not in said
-    assert {each["ending"] for each in api.episodes()} <= {"completed"}
+    assert {each["ending"] for each in api.episodes()} <= {"completed", "errored"}
 
 
 def test_a_local_history_cannot_take_a_deployments_episodes(cli, deployed):

@@ -10,6 +10,7 @@ import opsgym
 from opsgym import registry
 from opsgym.gym import GymEnv
 from tests.support.api import TELL, TRACK, Api, act
+from tests.support.processes import wait_for
 from tests.support.solo import Solo
 
 
@@ -44,11 +45,13 @@ def test_a_request_whose_reply_is_lost_takes_effect_once(local, lossy):
         told = client.step(forks[0], TELL)
         assert (told.step, told.reward, told.grade["score"]) == (2, 1.85, 0.95)
         assert [client.end(each).step for each in (tracked, forks[1])] == [1, 1]
-        with pytest.raises(opsgym.Unavailable):  # this one cannot be made safe, so it is not repeated
-            client.evaluate("logistics", "noop", episodes=1)
+        evaluation = client.evaluate("logistics", "noop", episodes=1, tags=["lossy"])
 
     api = Api(local.url)
-    api.wait_stored(forks[1].id)
+    assert [each["id"] for each in api.get("/v1/evaluations").json()["items"] if each["tags"] == ["lossy"]] == [
+        evaluation.id
+    ]
+    wait_for(lambda: len(api.episodes(agent="lossy")) >= 3, "the archiver")
     assert sorted(each["step_count"] for each in api.episodes(agent="lossy")) == [1, 1, 2]
 
 

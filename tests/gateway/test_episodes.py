@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.api import REROUTING, TELL, TRACK, Api, act, ok, problem
+from tests.support.api import REROUTING, TELL, TRACK, Api, act, ok, problem, tokens
 from tests.support.processes import wait_for
 
 
@@ -100,7 +100,7 @@ def test_an_episode_reads_the_same_on_its_way_from_redis_to_sql(api):
     wait_for(stored, "the archiver")
     assert seen == {api.get(f"/v1/episodes/{episode}").content}
     record = api.episode(episode)
-    assert (record["tags"], record["usage"]) == (["a", "b"], {"prompt_tokens": 35, "completion_tokens": 10})
+    assert (record["tags"], tokens(record["usage"])) == (["a", "b"], (35, 10))
     assert record["steps"][-1]["info"]["reward_breakdown"]["completion"] == 2
     assert (record["version"], record["config"]["rewards"]["progress"]) == (1, 0.3)
 

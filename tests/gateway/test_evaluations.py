@@ -20,7 +20,7 @@ def test_an_evaluation_stores_each_task_seed_and_trial_once_and_sums_them_up(api
         own = [each for each in episodes if each["task"] == task]
         assert scores["mean_score"] == pytest.approx(statistics.mean(each["grade"]["score"] for each in own), abs=1e-6)
         assert scores["mean_steps"] == pytest.approx(statistics.mean(each["step_count"] for each in own), abs=1e-6)
-        assert scores["usage"] == {"prompt_tokens": None, "completion_tokens": None}
+        assert set(scores["usage"].values()) == {None}
 
 
 @pytest.mark.parametrize(("agent", "score"), [("reference", 1), ("noop", 0)])

@@ -9,7 +9,7 @@ import pytest
 
 import opsgym
 from opsgym.envs.supply import Supply
-from tests.support.api import ok, problem
+from tests.support.api import ok, problem, tokens
 from tests.support.model import call, completion
 
 TASK = "v2_train_easy"
@@ -60,7 +60,7 @@ def test_a_model_is_asked_once_for_each_view_and_shown_no_other(api, model, role
         system, user = request["messages"]
         assert len(re.findall(r"^(Center|Warehouse \w+):", user["content"], re.MULTILINE)) == 1
         assert ("central_procurements" in json.dumps([system, request["tools"]])) == (view_in(request) == "center")
-    assert evaluation["summary"]["overall"]["usage"] == {"prompt_tokens": 100 * asked, "completion_tokens": 10 * asked}
+    assert tokens(evaluation["summary"]["overall"]["usage"]) == (100 * asked, 10 * asked)
     assert all(step["info"]["valid"] for step in episode["steps"])
     if role == "warehouse":
         assert episode["grade"]["score"] == 0.05  # accepting everything is the naive play
@@ -80,7 +80,7 @@ def test_two_agents_share_one_world_and_both_conversations_are_stored(api, model
             assert (turn["agent"], bool(turn["tool_calls"])) == (
                 ("with-tools", True) if view == "center" else ("with-json", False)
             )
-            assert turn["usage"] == {"prompt_tokens": 100, "completion_tokens": 10}
+            assert tokens(turn["usage"]) == (100, 10)
     assert evaluation["summary"]["overall"]["breakdown"] == episode["grade"]["breakdown"]
 
 

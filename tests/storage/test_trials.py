@@ -1,12 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from opsgym.wire.evaluations import NewEvaluation
+from opsgym.wire.evaluations import NewEvaluation, Part
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.trials import TrialQueue
 
 
 def submit(database, owner="", **size):
-    return Evaluations(database, owner).add("p", NewEvaluation(env="e", tasks=["a", "b"], agent="x", **size), version=1)
+    plan = [Part(name=task, env="e", task=task, version=1, config={}, options={}) for task in "ab"]
+    return Evaluations(database, owner).add("p", NewEvaluation(env="e", agent="x", **size), plan, {})
 
 
 def test_racing_workers_lease_each_trial_exactly_once(database):
@@ -16,7 +17,7 @@ def test_racing_workers_lease_each_trial_exactly_once(database):
     def race():
         with ThreadPoolExecutor(8) as pool:
             taken = pool.map(lambda _: list(iter(queue.lease_next, None)), range(8))
-        return sorted((each.task, each.seed, each.trial, each.lease) for trials in taken for each in trials)
+        return sorted((each.part.task, each.seed, each.trial, each.lease) for trials in taken for each in trials)
 
     for lease in (1, 2):
         assert race() == [(task, seed, trial, lease) for task in "ab" for seed in range(10) for trial in range(3)]

@@ -20,6 +20,10 @@ REROUTING = [
 ]
 
 
+def tokens(usage):
+    return usage["prompt_tokens"], usage["completion_tokens"]
+
+
 def ok(response):
     assert response.is_success, response.text
     return response.json()

@@ -58,7 +58,9 @@ class Deployment:
 
     def keys(self, *arguments):
         variables = environment(self.variables("gateway"))
-        return subprocess.run([OPSGYM, "keys", *arguments], env=variables, check=True, capture_output=True).stdout
+        return subprocess.run(
+            [OPSGYM, "keys", *arguments], env=variables, cwd=self.folder, check=True, capture_output=True
+        ).stdout
 
     def new_key(self, *flags):
         return json.loads(self.keys("create", "--json", *flags))

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -44,15 +45,16 @@ def answers(url):
 
 
 def environment(variables):
-    """The developer's own opsgym settings must not reach a test."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("OPSGYM_", "PORT"))}
+    """The developer's own settings and keys must not reach a test."""
+    ours = re.compile(r"(OPSGYM|OPENAI|LH360)_.*|.*_(BASE_URL|SEED)|PORT|MODEL_NAME|HF_TOKEN")
+    inherited = {name: value for name, value in os.environ.items() if not ours.fullmatch(name)}
     return inherited | {name: str(value) for name, value in variables.items()}
 
 
 class Process:
     def __init__(self, command, log, *, env=None, ready=None, stop_with=signal.SIGTERM, **popen):
         self.command, self.log, self.env = command, log, env or {}
-        self._ready, self._stop_with, self._popen = ready, stop_with, popen
+        self._ready, self._stop_with, self._popen = ready, stop_with, {"cwd": log.parent} | popen  # away from any .env
         self.child = None
 
     def start(self):

@@ -59,7 +59,7 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
             "mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
         }
         headers = {"X-Episode-Id": own, "Mcp-Session-Id": session}
-        url = path.format(id=own, env=env, name=env)
+        url = path.format(id=own, env=env, name=env) + f"?a={evaluation}&b=noop" * path.endswith("compare")
         return caller.request(method, url, json=bodies.get(path.rpartition("/")[2]), headers=headers)
 
     walked, strangers = list(routes(api)), [client(stack), client(stack, keys["revoked"])]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.api import TELL, TRACK, act
+from tests.support.api import TELL, TRACK, act, tokens
 from tests.support.model import KEY, as_call, call, completion, in_turn
 from tests.support.processes import wait_for
 
@@ -23,7 +23,7 @@ def test_the_stored_turns_are_the_conversation_that_the_model_had(api, model, ag
     first, second = (step["turn"] for step in episode["steps"])
     sent = model.requests[-1]["messages"]
 
-    assert (episode["grade"]["score"], episode["usage"]) == (1, {"prompt_tokens": 200, "completion_tokens": 20})
+    assert (episode["grade"]["score"], tokens(episode["usage"])) == (1, (200, 20))
     assert [each["role"] for each in sent] == ["system", "user", "assistant", answer_role]
     assert sent[:2] + sent[3:] == first["prompt"] + second["prompt"]
     assert (sent[2]["content"], sent[2].get("tool_calls")) == (first["content"], first["tool_calls"])
@@ -102,7 +102,7 @@ def test_no_call_runs_after_the_end(api, model):
 def test_usage_that_was_not_reported_is_unknown(api, model):
     model.script = in_turn(completion(calls=[as_call(TRACK)], usage=None))
     episode = play(api)
-    assert episode["usage"] == episode["summary"]["usage"] == {"prompt_tokens": None, "completion_tokens": None}
+    assert tokens(episode["usage"]) == tokens(episode["summary"]["usage"]) == (None, None)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from typing import Any, TypeVar
 
 from opsgym.errors import OpsgymError
 
 logger = logging.getLogger(__name__)
 
+ResultT = TypeVar("ResultT")
 
 _AFTER_FAILURE_SECONDS = 1
 
@@ -23,8 +24,8 @@ class Chores:
     def every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
         self._loop.call_soon_threadsafe(lambda: self._jobs.append(self._loop.create_task(_repeat(seconds, name, job))))
 
-    def once(self, job: Coroutine[Any, Any, None]) -> None:
-        asyncio.run_coroutine_threadsafe(job, self._loop).result()
+    def once(self, job: Coroutine[Any, Any, ResultT]) -> ResultT:
+        return asyncio.run_coroutine_threadsafe(job, self._loop).result()
 
     def finish(self, last: Callable[[], Awaitable[None]]) -> None:
         """Stop the jobs, then run `last` and wait for it."""

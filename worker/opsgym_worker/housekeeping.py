@@ -18,7 +18,7 @@ from opsgym_worker.reaper import Reaper
 
 
 @contextmanager
-def housekeeping(settings: Settings, database: Database) -> Iterator[Chores]:
+def housekeeping(settings: Settings, database: Database) -> Iterator[tuple[Chores, Connection]]:
     """Archive finished episodes and end idle ones. On the way out, leave nothing in a Redis that dies with us."""
     redis = Connection(settings.redis_url)
     live = LiveEpisodes(redis)
@@ -38,12 +38,12 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[Chores]:
 
     async def last() -> None:
         if settings.redis_url is None:
-            await reaper.end_idle(0, trials=False)
+            await reaper.end_idle(0)
             await archiver.drain(reclaim_after=0)
         grader.close()
         await redis.close()
 
     try:
-        yield chores
+        yield chores, redis
     finally:
         chores.finish(last)

@@ -1,6 +1,7 @@
 """The leases that this process holds."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -50,6 +51,19 @@ class Leases:
             for lease in held:
                 if (lease.trial.episode_id, lease.trial.lease) not in standing:
                     lease.lost.set()
+
+    def evaluations(self) -> list[str]:
+        """That of each trial in hand."""
+        return [lease.trial.evaluation for lease in self._held.copy()]
+
+    def make_room(self, capacity: int) -> None:
+        """If every thread is taken and an evaluation gets none, have a trial of the greediest one step aside."""
+        held = self._held.copy()
+        if len(held) < capacity or any(lease.lost.is_set() for lease in held):
+            return
+        [(greediest, count)] = Counter(lease.trial.evaluation for lease in held).most_common(1)
+        if count > 1 and self._queue.is_any_starved():
+            next(lease for lease in held if lease.trial.evaluation == greediest).lost.set()
 
     def stop(self) -> None:
         """Take no more trials, and have each stop before its next step."""

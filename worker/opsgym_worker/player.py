@@ -1,38 +1,38 @@
 """Plays one trial through the gateway's API, from wherever its episode stands."""
 
 from opsgym import registry
-from opsgym.agents.endpoint import Endpoint
 from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
 from opsgym.agents.model import ModelAgent
 from opsgym.agents.policy import PolicyAgent
 from opsgym.agents.team import Member, Team
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import InvalidInput
-from opsgym.settings import Settings
 from opsgym.types import Scenario
 from opsgym.wire.episodes import EndEpisode, EpisodeRecord, NewStep, Step
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_storage.trials import Trial
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Lease
+from opsgym_worker.models import Models
 
 Agent = PolicyAgent | ModelAgent | Team
 
 
 class Player:
-    def __init__(self, settings: Settings, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, models: Models, max_failures: int) -> None:
         self._gateway = gateway
-        self._max_failures = settings.max_trial_failures
-        self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
+        self._max_failures = max_failures
+        self._models = models
 
     def play(self, lease: Lease) -> None:
         trial = lease.trial
         agent = self._agent(lease)
-        place = {"task": trial.task, "seed": trial.seed, "trial": trial.trial, "evaluation": trial.evaluation}
-        shared = trial.request.model_dump(include={"env", "split", "config", "options"}) | {
-            "agent": trial.request.label
-        }
-        opening = OpenTrial.model_validate(shared | place | {"version": trial.version, "project": trial.project})
+        opening = OpenTrial(
+            **trial.part.model_dump(exclude={"name"}),
+            **{name: getattr(trial, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
+            **trial.request.model_dump(include={"split", "tags"}),
+            agent=trial.request.label,
+        )
         record = self._gateway.open_trial(trial.episode_id, opening, trial.lease)
         if not record.done and (ending := self._run(agent, lease, record)):
             self._gateway.end(trial.episode_id, ending, trial.lease)
@@ -53,6 +53,7 @@ class Player:
             if move is None:
                 return EndEpisode()
             steps.append(self._step(agent, lease.trial, move))
+            _require_usage(lease.trial, move)
         return None
 
     def _step(self, agent: Agent, trial: Trial, move: NewStep) -> Step:
@@ -67,11 +68,11 @@ class Player:
                 return Step.model_validate(dict(move) | dict(reply))
 
     def _agent(self, lease: Lease) -> Agent:
-        trial, request = lease.trial, lease.trial.request
-        environment = registry.find(request.env)
-        if environment.version != trial.version:
-            raise SetupFault(f"It has version {trial.version} of {request.env}; the worker has {environment.version}.")
-        env = environment(trial.task, request.config, request.options)
+        part, request = lease.trial.part, lease.trial.request
+        environment = registry.find(part.env)
+        if environment.version != part.version:
+            raise SetupFault(f"It has version {part.version} of {part.env}; the worker has {environment.version}.")
+        env = environment(part.task, part.config, part.options)
         seats, names = env.seats(), request.agent
         if isinstance(names, str):
             if names in env.policies or not seats:
@@ -84,6 +85,12 @@ class Player:
         if name in env.policies:
             scenario = Scenario(env.name, env.task, trial.request.split, trial.seed)
             return PolicyAgent(env, env.policies[name], scenario, trial.trial)
-        if name in self._endpoints:
-            return ModelAgent(env, self._endpoints[name], lease.wait)
-        raise SetupFault(f"The worker's OPSGYM_MODELS has no model {name!r}.")
+        return self._models.agent(name, env, lease)
+
+
+def _require_usage(trial: Trial, move: NewStep) -> None:
+    """A cap that cannot be counted against would let an evaluation spend without bound."""
+    if (usage := move.usage) and trial.request.token_cap and None in (usage.prompt_tokens, usage.completion_tokens):
+        raise SetupFault("The model's endpoint reported no usage, so token_cap cannot be held.")
+    if usage and trial.request.cost_cap and usage.cost is None:
+        raise SetupFault("A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices.")

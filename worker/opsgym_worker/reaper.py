@@ -19,22 +19,24 @@ class Reaper:
         self._evaluations = evaluations
         self._grader = grader
 
-    async def end_idle(self, seconds: float, *, trials: bool = True) -> None:
-        """A trial is never abandoned: it waits while its evaluation runs, and then errors if `trials` is set."""
+    async def end_idle(self, seconds: float) -> None:
+        """A trial is never abandoned: it waits while its evaluation runs, and then errors."""
         spared = 0
         while ids := await self._live.idle(seconds, spared, _BATCH):
             snapshots = await asyncio.gather(*map(self._live.load, ids))
             # A step before this second look takes its episode off the list. One after it changes the token.
             still_idle = set(await self._live.idle(seconds, spared, _BATCH))
             due = [each for each in snapshots if each and each.origin.id in still_idle]
-            ended = await asyncio.gather(*(self._end(each, trials) for each in due))
+            ended = await asyncio.gather(*map(self._end, due))
             spared += len(ids) - sum(ended)
 
-    async def _end(self, snapshot: Snapshot, trials: bool) -> bool:
-        evaluation = snapshot.origin.evaluation
-        if evaluation and (not trials or await asyncio.to_thread(self._evaluations.is_active, evaluation)):
+    async def _end(self, snapshot: Snapshot) -> bool:
+        if snapshot.origin.evaluation and await self._is_active(snapshot.origin.evaluation):
             return False
         return await self._live.commit(replace(snapshot, progress=await self._final(snapshot))) is not None
+
+    async def _is_active(self, evaluation: str) -> bool:
+        return await asyncio.to_thread(self._evaluations.is_active, evaluation)
 
     async def _final(self, snapshot: Snapshot) -> Progress:
         if snapshot.origin.evaluation:

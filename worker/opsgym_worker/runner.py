@@ -10,6 +10,8 @@ from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.trials import TrialQueue
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Interrupted, Lease, Leases
+from opsgym_worker.meter import CapReached
+from opsgym_worker.models import Models
 from opsgym_worker.player import Player
 
 logger = logging.getLogger(__name__)
@@ -18,12 +20,12 @@ _RETRY_SECONDS = 1
 
 
 class Runner:
-    def __init__(self, settings: Settings, database: Database, owner: str) -> None:
+    def __init__(self, settings: Settings, database: Database, owner: str, models: Models) -> None:
         self.queue = TrialQueue(database, owner, settings.lease_seconds)
         self.leases = Leases(self.queue)
         self._evaluations = Evaluations(database, owner)
         self._max_failures = settings.max_trial_failures
-        self._player = Player(settings, Gateway(settings))
+        self._player = Player(Gateway(settings), models, self._max_failures)
 
     def work(self) -> None:
         """Run trials until none is waiting."""
@@ -42,6 +44,9 @@ class Runner:
             self._player.play(lease)
         except Interrupted:
             self.queue.release(trial)
+        except CapReached as cap:
+            self._evaluations.cancel(trial.evaluation, str(cap))
+            self.queue.release(trial)
         except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
             logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
             self.queue.release(trial, delay=_RETRY_SECONDS)
@@ -56,6 +61,7 @@ class Runner:
                 or trial.failures >= self._max_failures
             ):
                 self._evaluations.fail(trial.evaluation, str(fault))
+                self.queue.release(trial)
             else:
                 logger.exception("Trial %s failed and will be tried again", trial.episode_id)
-            self.queue.release(trial, delay=_RETRY_SECONDS, failed=True)
+                self.queue.release(trial, delay=_RETRY_SECONDS, failed=True)

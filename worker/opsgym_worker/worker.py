@@ -2,51 +2,68 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from celery.signals import worker_shutting_down
 
+from opsgym.errors import Unavailable
 from opsgym.settings import Settings
+from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import SHARED, Evaluations
+from opsgym_storage.throttle import Throttle
 from opsgym_worker.broker import Broker
 from opsgym_worker.chores import Chores
 from opsgym_worker.housekeeping import housekeeping
+from opsgym_worker.meter import Meter
+from opsgym_worker.models import Models
 from opsgym_worker.runner import Runner
 
 
-def _start(settings: Settings, database: Database, owner: str, chores: Chores) -> tuple[Runner, Broker]:
-    runner = Runner(settings, database, owner)
-    broker = Broker(settings, runner.work)
-    evaluations = Evaluations(database, owner)
+class _Worker:
+    def __init__(self, settings: Settings, database: Database, owner: str, chores: Chores, redis: Connection) -> None:
+        self._concurrency = settings.worker_concurrency
+        self._evaluations = Evaluations(database, owner)
+        self.meter = Meter(self._evaluations)
+        models = Models(settings, self.meter, Throttle(redis, settings.lease_seconds), chores)
+        self.runner = Runner(settings, database, owner, models)
+        self.broker = Broker(settings, self.runner.work)
+        chores.every(0.2, "sweeper", lambda: asyncio.to_thread(self._sweep))
+        often = min(1, settings.lease_seconds / 4)
+        chores.every(often, "lease renewer", lambda: asyncio.to_thread(self.runner.leases.renew))
+        chores.every(often, "slot renewer", models.renew_slots)
 
-    def sweep() -> None:
-        runner.queue.requeue_expired()
-        evaluations.complete_finished()
-        if waiting := runner.queue.waiting():
-            broker.top_up(waiting)
-
-    chores.every(0.2, "sweeper", lambda: asyncio.to_thread(sweep))
-    chores.every(min(1, settings.lease_seconds / 4), "lease renewer", lambda: asyncio.to_thread(runner.leases.renew))
-    return runner, broker
+    def _sweep(self) -> None:
+        queue, leases = self.runner.queue, self.runner.leases
+        self.meter.save(leases.evaluations())
+        queue.requeue_expired()
+        self._evaluations.complete_finished()
+        if waiting := queue.waiting():
+            leases.make_room(self._concurrency)
+            self.broker.top_up(waiting)
 
 
 def run(settings: Settings, database: Database) -> None:
     """Work until SIGTERM or Ctrl-C. Each trial then commits the step that it is on and is handed back."""
-    with housekeeping(settings, database) as chores:
-        runner, broker = _start(settings, database, SHARED, chores)
-        worker_shutting_down.connect(lambda **_: runner.leases.stop(), weak=False)
-        broker.consume()
+    with housekeeping(settings, database) as (chores, redis):
+        worker = _Worker(settings, database, SHARED, chores, redis)
+        worker_shutting_down.connect(lambda **_: worker.runner.leases.stop(), weak=False)
+        worker.broker.consume()
+        with suppress(Unavailable):
+            worker.meter.save()
 
 
 @contextmanager
-def in_background(settings: Settings, database: Database, owner: str, chores: Chores) -> Iterator[None]:
+def in_background(
+    settings: Settings, database: Database, owner: str, chores: Chores, redis: Connection
+) -> Iterator[None]:
     """Run `owner`'s evaluations on threads of this process."""
-    runner, broker = _start(settings, database, owner, chores)
-    runner.queue.requeue_orphans()
-    broker.consume_in_background()
+    worker = _Worker(settings, database, owner, chores, redis)
+    worker.runner.queue.requeue_orphans()
+    worker.broker.consume_in_background()
     try:
         yield
     finally:
-        runner.leases.stop()
-        runner.leases.hand_back()
+        worker.runner.leases.stop()
+        worker.runner.leases.hand_back()
+        worker.meter.save()

@@ -31,8 +31,12 @@ def read_completion(text: str) -> tuple[Turn, Usage] | None:
 
 
 def _usage(given: Any) -> Usage:
-    counts = given.items() if isinstance(given, dict) else ()
-    return Usage(**{name: count for name, count in counts if isinstance(count, int) and 0 <= count <= MOST_TOKENS})
+    """Some routers also report what the request cost."""
+    kinds: Json = {"prompt_tokens": int, "completion_tokens": int, "cost": int | float}
+    found: Json = {name: given.get(name) if isinstance(given, dict) else None for name in kinds}
+    return Usage(
+        **{name: each for name, each in found.items() if isinstance(each, kinds[name]) and 0 <= each <= MOST_TOKENS}
+    )
 
 
 def _tool_call(call: Any) -> Json:

@@ -27,7 +27,7 @@ def history(steps: list[Step]) -> list[Json]:
     return [message for turn in turns for message in (*turn.prompt, _assistant(turn))]
 
 
-def opening(env: Interface, observation: Json, *, native_tools: bool) -> list[Json]:
+def opening(env: Interface, observation: Json, custom: str | None = None, *, native_tools: bool) -> list[Json]:
     if native_tools:
         manner = "Act by calling the tools. A reply without a tool call wastes a step."
     else:
@@ -37,8 +37,11 @@ def opening(env: Interface, observation: Json, *, native_tools: bool) -> list[Js
         manner = "\n".join(
             (f"Each reply must be exactly one action, as a JSON object {kind}:", *map(json.dumps, shown))
         )
+    system = f"{env.rules()}\n\n{manner}"
+    if custom:
+        system = custom.replace("{rules}", system) if "{rules}" in custom else f"{custom.strip()}\n\n{system}"
     return [
-        {"role": "system", "content": f"{env.rules()}\n\n{manner}"},
+        {"role": "system", "content": system},
         {"role": "user", "content": env.describe(observation, None)},
     ]
 

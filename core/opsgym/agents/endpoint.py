@@ -1,8 +1,10 @@
 """Asks an OpenAI-compatible endpoint for one turn."""
 
+import operator
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
@@ -13,6 +15,9 @@ from opsgym.http import client_for
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.wire.episodes import Turn, Usage
+
+Answer = tuple[Turn, Usage]
+Guard = Callable[[Callable[[], Answer]], Answer]
 
 _BACKOFF = wait_random_exponential(0.5, max=30)
 
@@ -32,27 +37,38 @@ class Endpoint:
         self._url = config.base_url.removesuffix("/chat/completions") + "/chat/completions"
         self._http = client_for(self._url, timeout=config.timeout_seconds)
 
-    def complete(self, request: Json, sleep: Callable[[float], None]) -> tuple[Turn, Usage]:
-        """`sleep` waits between attempts, and may raise to give up."""
+    def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:
+        """`sleep` waits between attempts, and `guard` runs each. Either may raise to give up."""
         sampling = self.config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
+        if "max_completion_tokens" in request:  # the newer name, and endpoints refuse the two together
+            sampling.pop("max_tokens", None)
         return Retrying(
             retry=retry_if_exception_type(EndpointDown),
             stop=stop_after_attempt(self.config.max_retries + 1),
             wait=_wait,
             sleep=sleep,
             reraise=True,
-        )(self._ask, {"model": self.config.model, **sampling, **request})
+        )(guard, partial(self._ask, {"model": self.config.model, **sampling, **request}))
 
-    def _ask(self, body: Json) -> tuple[Turn, Usage]:
-        key = _api_key(self.config)
+    def _ask(self, body: Json) -> Answer:
+        key, started = _api_key(self.config), time.monotonic()
         try:
             response, text = self._post(body, {"Authorization": f"Bearer {key}"} if key else {})
         except httpx.RequestError as error:
             raise EndpointDown(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
         if response.is_success and (completion := read_completion(text)):
-            return completion
+            return completion[0], self._priced(completion[1], time.monotonic() - started)
         first_turn = all(message["role"] != "assistant" for message in body["messages"])
+        if response.status_code in (401, 403) and not key:
+            text = f"{text.strip()[:800]} No key was sent: name its variable with --api-key-env or api_key_env."
         raise fault_in(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
+
+    def _priced(self, usage: Usage, seconds: float) -> Usage:
+        """The operator's prices outrank the endpoint's own figure."""
+        prices = (usage.prompt_tokens, self.config.input_price), (usage.completion_tokens, self.config.output_price)
+        costs = [tokens * price / 1e6 for tokens, price in prices if tokens is not None and price is not None]
+        cost = round(sum(costs), 9) if len(costs) == len(prices) else usage.cost
+        return usage.model_copy(update={"cost": cost, "requests": 1, "seconds": round(seconds, 3)})
 
     def _post(self, body: Json, headers: dict[str, str]) -> tuple[httpx.Response, str]:
         """httpx's timeout is for each read, and some endpoints send blank lines for as long as they are stuck."""

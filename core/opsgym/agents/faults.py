@@ -1,6 +1,9 @@
 """Whose fault it is when an endpoint gives no turn."""
 
 import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 import httpx
 
@@ -25,9 +28,10 @@ class SetupFault(Exception):
 class EndpointDown(Exception):
     """The infrastructure's fault: it is retried, and then the episode gets no score."""
 
-    def __init__(self, message: str, retry_after: float = 0) -> None:
+    def __init__(self, message: str, retry_after: float = 0, throttled: bool = False) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        self.throttled = throttled
 
 
 def fault_in(response: httpx.Response, words: str, *, first_turn: bool) -> Exception:
@@ -37,6 +41,15 @@ def fault_in(response: httpx.Response, words: str, *, first_turn: bool) -> Excep
     if status in (400, 413, 422) and _OVERFLOW.search(words) and not (first_turn and _REPLY_BUDGET.search(words)):
         return ContextOverflow(message)
     if "insufficient_quota" not in words and (response.is_success or status in (408, 409, 429) or status >= 500):
-        seconds = re.fullmatch(r"[0-9]+(\.[0-9]+)?", response.headers.get("retry-after", ""))
-        return EndpointDown(message, min(float(seconds[0]), _LONGEST_RETRY_AFTER) if seconds else 0)
+        return EndpointDown(message, min(max(0, _retry_after(response.headers)), _LONGEST_RETRY_AFTER), status == 429)
     return SetupFault(message)
+
+
+def _retry_after(headers: httpx.Headers) -> float:
+    """In milliseconds as OpenAI and Azure give it, in seconds, or as a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if number := re.fullmatch(r"[0-9]+(\.[0-9]+)?", headers.get(name, "")):
+            return float(number[0]) * unit
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
+    return 0

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from opsgym.agents import conversation, reading
-from opsgym.agents.endpoint import Endpoint
+from opsgym.agents.endpoint import Answer
 from opsgym.contract import AnyEnvironment, Interface
 from opsgym.errors import InvalidInput
+from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.wire.episodes import NewStep, Step, Turn, Usage
 
@@ -20,12 +21,17 @@ _KEPT_OF_OUTSIZE_TURN = 500
 @dataclass(frozen=True)
 class ModelAgent:
     env: AnyEnvironment
-    endpoint: Endpoint
-    sleep: Callable[[float], None]
+    config: ModelEndpoint
+    complete: Callable[[Json], Answer]
+    system_prompt: str | None = None
 
-    @property
-    def native_tools(self) -> bool:
-        return self.endpoint.config.actions == "tools"
+    def opening(self, interface: Interface, observation: Json) -> list[Json]:
+        return conversation.opening(
+            interface, observation, self.system_prompt, native_tools=self.config.actions == "tools"
+        )
+
+    def ask(self, interface: Interface, messages: list[Json]) -> Answer:
+        return self.complete({"messages": messages, **self._format(interface)})
 
     def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
         number = len(steps) + 1
@@ -33,12 +39,8 @@ class ModelAgent:
         if len(played) < len(calls):
             return self._read(number, Turn(continued=True), None, calls[len(played)])
 
-        if steps:
-            prompt = conversation.answers(self.env, calls, played)
-        else:
-            prompt = conversation.opening(self.env, first_observation, native_tools=self.native_tools)
-        request = {"messages": conversation.history(steps) + prompt, **self.format(self.env)}
-        turn, usage = self.endpoint.complete(request, self.sleep)
+        prompt = conversation.answers(self.env, calls, played) if steps else self.opening(self.env, first_observation)
+        turn, usage = self.ask(self.env, conversation.history(steps) + prompt)
         turn.prompt = prompt
         calls = conversation.calls_of(turn)
         _give_distinct_ids(calls, number)
@@ -52,11 +54,11 @@ class ModelAgent:
         turn = shortened(move.turn, refusal) if outsize else move.turn.model_copy(update={"error": refusal.detail})
         return move.replace(action=None, turn=turn)
 
-    def format(self, interface: Interface) -> Json:
+    def _format(self, interface: Interface) -> Json:
         """The fields of a request that say what shape of reply is wanted."""
-        if self.native_tools:
+        if self.config.actions == "tools":
             return {"tools": [{"type": "function", "function": tool} for tool in interface.tools()]}
-        if self.endpoint.config.response_format:
+        if self.config.response_format:
             schema = {"name": "action", "schema": interface.reply_schema()}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         return {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from opsgym.agents import conversation, reading
+from opsgym.agents import reading
 from opsgym.agents.model import CUT_OFF, ModelAgent, shortened
 from opsgym.agents.policy import PolicyAgent
 from opsgym.contract import Seat
@@ -63,12 +63,11 @@ def _ask(
     name: str, model: ModelAgent, view: str, seat: Seat, first_observation: Json, steps: list[Step]
 ) -> tuple[Json | None, ViewTurn]:
     """A view says all that its seat needs, so each request is the rules and this step's view, and never grows."""
-    model.sleep(0)  # a cancelled evaluation stops between two views
     observation = steps[-1].observation if steps else first_observation
-    system, user = conversation.opening(seat, observation, native_tools=model.native_tools)
+    system, user = model.opening(seat, observation)
     if steps and (last := steps[-1].turn) and last.views and view in last.views and last.views[view].error:
         user["content"] = f"About your last reply: {last.views[view].error}\n{user['content']}"
-    said, usage = model.endpoint.complete({"messages": [system, user], **model.format(seat)}, model.sleep)
+    said, usage = model.ask(seat, [system, user])
     turn = ViewTurn(**dict(said) | {"prompt": [user] if steps else [system, user]}, agent=name, usage=usage)
     try:
         return _read(seat, turn), turn

@@ -1,6 +1,7 @@
 """The client's methods. Each is written once, as the call that it makes, and serves both clients."""
 
 import math
+import string
 import uuid
 from collections.abc import Callable, Coroutine, Sequence
 from functools import wraps
@@ -14,7 +15,8 @@ from opsgym.types import Json, Split
 from opsgym.validation import clean, parse
 from opsgym.wire import episodes as wire
 from opsgym.wire.envs import EnvDetail, EnvList, EnvSummary
-from opsgym.wire.evaluations import Evaluation, NewEvaluation
+from opsgym.wire.evaluations import Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation
+from opsgym.wire.scores import Comparison
 from opsgym_services.records import Record
 
 if TYPE_CHECKING:
@@ -130,15 +132,45 @@ class Calls:
         return Call(wire.EpisodePage.model_validate_json, "GET", f"/v1/episodes?{httpx.QueryParams(query)}")
 
     @_Sent
-    def evaluate(self, /, env: str, agent: str | dict[str, str], **settings: Any) -> Call[Evaluation]:
+    def evaluate(
+        self,
+        /,
+        env: str | list[str],
+        agent: str | dict[str, str],
+        *,
+        idempotency_key: str | None = None,
+        **settings: Any,
+    ) -> Call[Evaluation]:
         """Queue an evaluation of an agent, or of one for each role. `settings` are POST /v1/evaluations' others."""
         body = _body(NewEvaluation, env=env, agent=agent, **settings)
-        return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, repeatable=False)
+        return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, _once(idempotency_key))
 
     @_Sent
     def evaluation(self, evaluation_id: str) -> Call[Evaluation]:
         """An evaluation's status, counts and scores so far."""
-        return Call(Evaluation.model_validate_json, "GET", f"/v1/evaluations/{quote(evaluation_id, safe='')}")
+        return Call(Evaluation.model_validate_json, "GET", _evaluation_path(evaluation_id))
+
+    @_Sent
+    def evaluations(self, /, **filters: Any) -> Call[EvaluationPage]:
+        """A page of evaluations, newest first, by `agent`, `status`, `limit` and `cursor`."""
+        query = parse(EvaluationFilter, filters, "query").model_dump(exclude_none=True)
+        return Call(EvaluationPage.model_validate_json, "GET", f"/v1/evaluations?{httpx.QueryParams(query)}")
+
+    @_Sent
+    def cancel(self, evaluation_id: str) -> Call[Evaluation]:
+        """Stop an evaluation. Its results so far stay."""
+        return Call(Evaluation.model_validate_json, "POST", f"{_evaluation_path(evaluation_id)}/cancel")
+
+    @_Sent
+    def resume(self, /, evaluation_id: str, **caps: float | None) -> Call[Evaluation]:
+        """Run its missing and errored trials. A `token_cap` or `cost_cap` replaces the old one, and None lifts it."""
+        path = f"{_evaluation_path(evaluation_id)}/resume"
+        return Call(Evaluation.model_validate_json, "POST", path, parse(Caps, caps, "request"), sparse=True)
+
+    @_Sent
+    def compare(self, a: str, b: str) -> Call[Comparison]:
+        """How B differs from A. Each is an evaluation's id, or an agent for its newest evaluation."""
+        return Call(Comparison.model_validate_json, "GET", f"/v1/compare?{httpx.QueryParams(a=a, b=b)}")
 
 
 def _body(model: type[Record], **fields: Any) -> Record:
@@ -151,5 +183,9 @@ def _path(episode: Episode) -> str:
     return f"/v1/episodes/{quote(episode if isinstance(episode, str) else episode.id, safe='')}"
 
 
-def _once() -> dict[str, str]:
-    return {"Idempotency-Key": uuid.uuid4().hex}
+def _evaluation_path(evaluation_id: str) -> str:
+    return f"/v1/evaluations/{quote(evaluation_id, safe='')}"
+
+
+def _once(key: str | None = None) -> dict[str, str]:
+    return {"Idempotency-Key": quote(key or uuid.uuid4().hex, safe=string.punctuation)}

@@ -1,4 +1,4 @@
-"""Sends a call, repeats it while that is safe, and raises the server's errors as opsgym's own."""
+"""Sends a call, which is always safe to repeat, and raises the server's errors as opsgym's own."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import httpx
 from tenacity import AsyncRetrying, Retrying, retry_if_exception_type, stop_before_delay, wait_random_exponential
 
-from opsgym.errors import BY_STATUS, Busy, InvalidInput, OpsgymError, Unavailable
+from opsgym.errors import BY_STATUS, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
 from opsgym_services.records import Record
 
@@ -22,7 +22,7 @@ class Call(Generic[ReplyT]):
     path: str
     body: Record | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
-    repeatable: bool = True
+    sparse: bool = False  # send only the body's fields that were set, since a null there means something
 
 
 class _Transport(Generic[HttpT]):
@@ -45,13 +45,12 @@ class _Transport(Generic[HttpT]):
         self._patience = patience
 
     def _request(self, call: Call[Any]) -> dict[str, Any]:
-        content = call.body.model_dump_json() if call.body else None
+        content = call.body.model_dump_json(exclude_unset=call.sparse) if call.body else None
         return {"method": call.method, "url": call.path, "content": content, "headers": call.headers}
 
-    def _retries(self, call: Call[Any]) -> dict[str, Any]:
-        # A 429 changed nothing, so it can be repeated whatever the call.
+    def _retries(self) -> dict[str, Any]:
         return {
-            "retry": retry_if_exception_type(Unavailable if call.repeatable else Busy),
+            "retry": retry_if_exception_type(Unavailable),
             "stop": stop_before_delay(self._patience),
             "wait": wait_random_exponential(0.05, max=2),
             "reraise": True,
@@ -76,7 +75,7 @@ class Transport(_Transport[httpx.Client]):
     _http_type = httpx.Client
 
     def send(self, call: Call[ReplyT]) -> ReplyT:
-        reply: ReplyT = Retrying(**self._retries(call))(self._once, call)
+        reply: ReplyT = Retrying(**self._retries())(self._once, call)
         return reply
 
     def _once(self, call: Call[ReplyT]) -> ReplyT:
@@ -90,7 +89,7 @@ class AsyncTransport(_Transport[httpx.AsyncClient]):
     _http_type = httpx.AsyncClient
 
     async def send(self, call: Call[ReplyT]) -> ReplyT:
-        return await AsyncRetrying(**self._retries(call))(self._once, call)
+        return await AsyncRetrying(**self._retries())(self._once, call)
 
     async def _once(self, call: Call[ReplyT]) -> ReplyT:
         try:

@@ -49,7 +49,10 @@ class Sample:
         span = 1 - least
         total = (self.total - self.count * least) / span
         squares = (self.squares - 2 * least * self.total + self.count * least**2) / span**2
-        bounds = _bound(self.count + 1, total, squares, _TAIL), _bound(self.count + 1, total + 1, squares + 1, 1 - _TAIL)
+        bounds = (
+            _bound(self.count + 1, total, squares, _TAIL),
+            _bound(self.count + 1, total + 1, squares + 1, 1 - _TAIL),
+        )
         return Interval(*(round(least + span * each, DIGITS) + 0.0 for each in bounds))
 
 

@@ -11,6 +11,7 @@ from opsgym_services.records import Record
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Tokens = Annotated[int, Field(ge=0)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 MOST_TOKENS = 10**9  # so that sums fit a 64-bit column
 MOST_FORKS = 64
@@ -21,13 +22,18 @@ class Usage(BaseModel):
 
     prompt_tokens: Tokens | None = None
     completion_tokens: Tokens | None = None
+    cost: Amount | None = Field(None, description="In the currency of the model's prices.")
+    requests: Tokens | None = Field(None, description="How many requests the model answered.")
+    seconds: Amount | None = Field(None, description="How long those took, without retries and waits.")
 
     @classmethod
     def total(cls, parts: Iterable[Any]) -> Self:
         """The sum, which is unknown if any part is, or if there is none."""
         parts = list(parts)
         counts = {name: [getattr(part, name, None) for part in parts] for name in cls.model_fields}
-        return cls(**{name: sum(filter(None, each)) for name, each in counts.items() if each and None not in each})
+        return cls(
+            **{name: round(sum(filter(None, each)), 9) for name, each in counts.items() if each and None not in each}
+        )
 
 
 class Turn(BaseModel):
@@ -77,7 +83,7 @@ class NewStep(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.usage and any((count or 0) > MOST_TOKENS for _, count in self.usage):
-            raise ValueError(f"usage cannot exceed {MOST_TOKENS:,} tokens for one turn")
+            raise ValueError(f"no figure of a turn's usage can exceed {MOST_TOKENS:,}")
         if self.action is None and self.turn is None:
             raise ValueError("action may be null only beside the turn that could not be parsed")
         return self
@@ -161,6 +167,7 @@ class Origin(Record):
 
 class EpisodeSummary(Progress, Origin):
     ended_at: datetime | None
+    invalid_steps: int
     usage: Usage
 
 

@@ -1,30 +1,54 @@
 """The documents of the REST API's evaluations."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from opsgym.types import Ending, Json, Seed, Split
-from opsgym.wire.episodes import Label, NewEpisode, Usage
+from opsgym.types import Json, Seed, Split
+from opsgym.wire.episodes import Label, NewEpisode
+from opsgym.wire.scores import Summary
 from opsgym_services.records import Record
 
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
+EVERY_ENV = "all"
+
+Count = Annotated[int, Field(ge=1, lt=2**53)]
 
 
-class NewEvaluation(Record):
-    env: str
-    tasks: list[str] = Field([], description="Every task if omitted.")
+class Sampling(Record):
+    """Only what is given is sent, over the configured model's own."""
+
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: Count | None = None
+    max_completion_tokens: Count | None = None
+    reasoning_effort: Label | None = None
+
+
+class Caps(Record):
+    """Once one is reached, no further request goes to a model, and the evaluation is cancelled."""
+
+    token_cap: Count | None = None
+    cost_cap: float | None = Field(None, gt=0)
+
+
+class NewEvaluation(Caps):
+    env: str | list[str] = Field(description='An environment, a list of them, or "all".')
+    tasks: list[str] = Field([], description="Each as `task` or `env/task`. Every task if omitted.")
     agent: Label | dict[Label, Label] = Field(
         description="A built-in policy or a configured model, or one for each role."
     )
-    episodes: int = Field(20, ge=1, description="Scenarios for each task, with seeds counted up from `seed`.")
-    trials: int = Field(1, ge=1, description="Repeats of each scenario.")
+    episodes: Count = Field(20, description="Scenarios for each task, with seeds counted up from `seed`.")
+    trials: Count = Field(1, description="Repeats of each scenario.")
     split: Split = "test"
     seed: Seed = 0
-    options: Json = {}
-    config: Json = {}
+    options: Json = Field({}, description="Like `config`.")
+    config: Json = Field({}, description="Under each environment's name, unless `env` is just one name.")
+    system_prompt: str | None = Field(None, description="It goes before the rules, or around `{rules}`.")
+    sampling: Sampling = Sampling()
+    tags: list[Label] = Field([], max_length=32, description="Given to each episode.")
 
     @property
     def label(self) -> str:
@@ -32,8 +56,19 @@ class NewEvaluation(Record):
         return self.agent if isinstance(self.agent, str) else ",".join(map("=".join, self.agent.items()))
 
     @property
-    def total(self) -> int:
-        return len(self.tasks) * self.episodes * self.trials
+    def agents(self) -> list[str]:
+        return [self.agent] if isinstance(self.agent, str) else list(self.agent.values())
+
+
+class Part(Record):
+    """One task of an evaluation, with the whole rules that it is played by."""
+
+    name: str = Field(description="Its key in the summary.")
+    env: str
+    task: str
+    version: int
+    config: Json
+    options: Json
 
 
 class Counts(BaseModel):
@@ -46,33 +81,47 @@ class Counts(BaseModel):
     errored: int
 
 
-class Scores(BaseModel):
-    """Errored episodes are counted in `errored`, `endings` and `usage`, and in nothing else."""
+class Spent(BaseModel):
+    """What counts against the caps: all that models have reported, unfinished and retried trials included."""
 
-    episodes: int
-    errored: int
-    mean_score: float | None
-    success_rate: float | None
-    mean_steps: float | None
-    breakdown: dict[str, float] = Field(description="The mean of each term, over the grades that have it.")
-    endings: dict[Ending, int]
-    usage: Usage
+    tokens: int
+    cost: float
 
 
-class Summary(BaseModel):
-    overall: Scores
-    tasks: dict[str, Scores]
+class Slowdown(BaseModel):
+    """How a model's endpoint is being spared after a 429."""
+
+    wait_seconds: float
+    concurrency: int
 
 
-class Evaluation(NewEvaluation):
+class EvaluationBrief(NewEvaluation):
     id: str
-    version: int
+    models: dict[str, str] = Field(description="For each agent that is a model, its name at its endpoint.")
     status: Status
     error: str | None
     counts: Counts
-    summary: Summary
+    spent: Spent
     created_at: datetime
     ended_at: datetime | None
+
+
+class Evaluation(EvaluationBrief):
+    plan: list[Part]
+    summary: Summary
+    slowed: dict[str, Slowdown] = {}
+
+
+class EvaluationFilter(Record):
+    agent: str | None = None
+    status: Status | None = None
+    limit: int = Field(20, ge=1)
+    cursor: str | None = None
+
+
+class EvaluationPage(BaseModel):
+    items: list[EvaluationBrief]
+    next_cursor: str | None
 
 
 class OpenTrial(NewEpisode):
@@ -82,3 +131,4 @@ class OpenTrial(NewEpisode):
     evaluation: str
     trial: int
     version: int
+    previous: str | None = Field(description="An errored episode of this trial, whose steps are kept.")

@@ -4,7 +4,6 @@ from fastapi import APIRouter, Request, Response
 
 from opsgym import registry
 from opsgym.errors import InvalidInput
-from opsgym.validation import clean, parse
 from opsgym.wire.episodes import (
     EndEpisode,
     EndReply,
@@ -18,22 +17,15 @@ from opsgym.wire.episodes import (
     StartReply,
     StepReply,
 )
-from opsgym_gateway.bodies import documented, read, reply
+from opsgym_gateway.bodies import IDEMPOTENT, documented, read, reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey
+from opsgym_gateway.queries import documented_query, read_query
 
 router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 
-_IDEMPOTENCY = {"parameters": [{"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}]}
-_FILTERS = {
-    "parameters": [
-        {"name": name, "in": "query", "schema": schema}
-        for name, schema in EpisodeFilter.model_json_schema()["properties"].items()
-    ]
-}
 
-
-@router.post("", status_code=201, response_model=StartReply, openapi_extra=documented(NewEpisode) | _IDEMPOTENCY)
+@router.post("", status_code=201, response_model=StartReply, openapi_extra=documented(NewEpisode) | IDEMPOTENT)
 async def start_episode(request: Request, caller: AnyKey) -> Response:
     """Start an episode. For an hour, the same `Idempotency-Key` gets the same episode."""
     key = request.headers.get("idempotency-key")
@@ -44,7 +36,7 @@ async def start_episode(request: Request, caller: AnyKey) -> Response:
     "/{id}/forks",
     status_code=201,
     response_model=Forks,
-    openapi_extra=documented(NewForks, required=False) | _IDEMPOTENCY,
+    openapi_extra=documented(NewForks, required=False) | IDEMPOTENT,
 )
 async def fork_episode(id: str, request: Request, caller: FullKey) -> Response:
     """Start live episodes from any step of a live or stored one, which stays as it is."""
@@ -71,14 +63,11 @@ async def get_episode(id: str, request: Request, caller: FullKey) -> Response:
     return reply(record if record.done else record.replace(seed=None, state=None))
 
 
-@router.get("", response_model=EpisodePage, openapi_extra=_FILTERS)
+@router.get("", response_model=EpisodePage, openapi_extra=documented_query(EpisodeFilter))
 def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first."""
-    context = context_of(request)
-    query = parse(EpisodeFilter, clean({name: text for name, text in request.query_params.items() if text}), "query")
-    if query.limit > (most := context.settings.max_page_size):
-        raise InvalidInput("page_too_large", f"A page holds at most {most:,} episodes (max_page_size).")
-    page = context.history.page(caller.project, query)
+    query = read_query(request, EpisodeFilter)
+    page = context_of(request).history.page(caller.project, query)
     if not page.items:
         _check_names(query)
     return reply(page)

@@ -1,37 +1,92 @@
-"""/v1/evaluations, and the route by which workers open their trials."""
+"""/v1/evaluations and /v1/compare, and the route by which workers open their trials."""
 
 import asyncio
+from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
-from opsgym.errors import NotFound
-from opsgym.overrides import merged
-from opsgym.wire.evaluations import Evaluation, NewEvaluation, OpenTrial
-from opsgym_gateway.bodies import documented, read, reply
-from opsgym_gateway.context import context_of
+from opsgym.errors import Unavailable
+from opsgym.validation import storable
+from opsgym.wire.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation, OpenTrial
+from opsgym.wire.scores import Comparison
+from opsgym_gateway import submit
+from opsgym_gateway.bodies import IDEMPOTENT, documented, read, reply
+from opsgym_gateway.caller import Caller
+from opsgym_gateway.context import Context, context_of
 from opsgym_gateway.guards import FullKey, Worker
-from opsgym_gateway.submit import submit
+from opsgym_gateway.queries import documented_query, read_query
+from opsgym_services.records import Record
+from opsgym_storage.comparisons import compare
 
 router = APIRouter(tags=["evaluations"])
 
 
-@router.post("/v1/evaluations", status_code=202, response_model=Evaluation, openapi_extra=documented(NewEvaluation))
+class Sides(Record):
+    a: str
+    b: str
+
+
+@router.post(
+    "/v1/evaluations", status_code=202, response_model=Evaluation, openapi_extra=documented(NewEvaluation) | IDEMPOTENT
+)
 async def submit_evaluation(request: Request, caller: FullKey) -> Response:
-    """Queue `tasks` x `episodes` x `trials` episodes for an agent."""
-    context, body = context_of(request), await read(request, NewEvaluation)
-    body = body.replace(config=merged(context.configs.get(body.env, {}), body.config))
-    evaluation_id = await asyncio.to_thread(submit, caller.project, body, context.evaluations, context.settings)
-    return reply(await asyncio.to_thread(context.evaluations.get, caller.project, evaluation_id), 202)
+    """Queue `tasks` x `episodes` x `trials` episodes for an agent. The same `Idempotency-Key` gets the same one."""
+    context, body, key = context_of(request), await read(request, NewEvaluation), request.headers.get("idempotency-key")
+    return reply(
+        await _current(context, caller, await asyncio.to_thread(submit.submit, context, caller.project, body, key)), 202
+    )
+
+
+@router.get("/v1/evaluations", response_model=EvaluationPage, openapi_extra=documented_query(EvaluationFilter))
+def list_evaluations(request: Request, caller: FullKey) -> Response:
+    """Evaluations, newest first, without their scores."""
+    return reply(context_of(request).reports.page(caller.project, read_query(request, EvaluationFilter)))
 
 
 @router.get("/v1/evaluations/{id}", response_model=Evaluation)
-def get_evaluation(id: str, request: Request, caller: FullKey) -> Response:
+async def get_evaluation(id: str, request: Request, caller: FullKey) -> Response:
     """An evaluation's status, counts and scores so far."""
-    if id.isalnum() and (evaluation := context_of(request).evaluations.get(caller.project, id)):
-        return reply(evaluation)
-    raise NotFound("unknown_evaluation", f"There is no evaluation {id[:80]!r}.")
+    return reply(await _current(context_of(request), caller, storable(id)))
+
+
+@router.post("/v1/evaluations/{id}/cancel", response_model=Evaluation)
+async def cancel_evaluation(id: str, request: Request, caller: FullKey) -> Response:
+    """Stop it within about a second. Its results so far stay, and one that has ended keeps its status."""
+    context = context_of(request)
+    found, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
+    await asyncio.to_thread(context.evaluations.cancel, found.id)
+    return reply(await _current(context, caller, found.id))
+
+
+@router.post(
+    "/v1/evaluations/{id}/resume",
+    status_code=202,
+    response_model=Evaluation,
+    openapi_extra=documented(Caps, required=False),
+)
+async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Response:
+    """Run its missing and errored trials, each from its last step. A cap replaces the old, and null lifts it."""
+    context = context_of(request)
+    await asyncio.to_thread(submit.resume, context, caller.project, storable(id), await read(request, Caps))
+    return reply(await _current(context, caller, id), 202)
+
+
+@router.get("/v1/compare", response_model=Comparison, openapi_extra=documented_query(Sides))
+def compare_evaluations(request: Request, caller: FullKey) -> Response:
+    """How B differs from A on their shared scenarios. Each is an evaluation's id, or an agent for its newest."""
+    context, sides = context_of(request), read_query(request, Sides)
+    return reply(compare(context.database, caller.project, sides.a, sides.b, context.settings.max_page_size))
 
 
 @router.put("/internal/trials/{id}", include_in_schema=False)
 async def open_trial(id: str, request: Request, caller: Worker) -> Response:
     return reply(await context_of(request).starts.open_trial(caller, id, await read(request, OpenTrial)))
+
+
+async def _current(context: Context, caller: Caller, evaluation_id: str) -> Evaluation:
+    evaluation = await asyncio.to_thread(context.reports.get, caller.project, evaluation_id)
+    with suppress(Unavailable):  # the scores can be read while Redis is down
+        for model in evaluation.models if evaluation.status in ACTIVE else ():
+            if slowdown := await context.throttle.slowdown(model):
+                evaluation.slowed[model] = slowdown
+    return evaluation

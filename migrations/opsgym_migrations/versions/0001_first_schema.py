@@ -29,8 +29,13 @@ def upgrade() -> None:
         "evaluations",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("project", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
+        sa.Column("agent", sa.Text, nullable=False),
         sa.Column("request", sa.JSON, nullable=False),
-        sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("plan", sa.JSON, nullable=False),
+        sa.Column("models", sa.JSON, nullable=False),
+        sa.Column("tokens", sa.BigInteger, nullable=False),
+        sa.Column("cost", sa.Double, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("error", sa.Text),
         sa.Column("owner", sa.Text, nullable=False),
@@ -39,21 +44,24 @@ def upgrade() -> None:
         sa.Column("served_at", sa.Double, nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ended_at", sa.DateTime(timezone=True)),
+        sa.UniqueConstraint("project", "key", name="one_evaluation_for_each_key"),
     )
     op.create_index("evaluations_by_status", "evaluations", ["status"])
+    op.create_index("evaluations_by_time", "evaluations", ["project", "created_at", "id"])
 
     op.create_table(
         "trials",
         sa.Column("episode_id", sa.Text, primary_key=True),
         sa.Column("evaluation", sa.Text, sa.ForeignKey("evaluations.id"), nullable=False),
-        sa.Column("task", sa.Text, nullable=False),
+        sa.Column("part", sa.Integer, nullable=False),
         sa.Column("seed", sa.BigInteger, nullable=False),
         sa.Column("trial", sa.Integer, nullable=False),
+        sa.Column("previous", sa.Text),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("lease", sa.Integer, nullable=False),
         sa.Column("failures", sa.Integer, nullable=False),
         sa.Column("deadline", sa.Double, nullable=False),
-        sa.UniqueConstraint("evaluation", "task", "seed", "trial", name="one_row_for_each_trial"),
+        sa.UniqueConstraint("evaluation", "part", "seed", "trial", name="one_row_for_each_trial"),
     )
     op.create_index("trials_by_status", "trials", ["status", "evaluation"])
 
@@ -73,6 +81,7 @@ def upgrade() -> None:
         sa.Column("parent", sa.Text),
         sa.Column("parent_step", sa.Integer),
         sa.Column("step_count", sa.Integer, nullable=False),
+        sa.Column("invalid_steps", sa.Integer, nullable=False),
         sa.Column("last_reward", sa.Double, nullable=False),
         sa.Column("total_reward", sa.Double, nullable=False),
         sa.Column("ending", sa.Text, nullable=False),
@@ -80,6 +89,9 @@ def upgrade() -> None:
         sa.Column("success", sa.Boolean, nullable=False),
         sa.Column("prompt_tokens", sa.BigInteger),
         sa.Column("completion_tokens", sa.BigInteger),
+        sa.Column("cost", sa.Double),
+        sa.Column("requests", sa.BigInteger),
+        sa.Column("seconds", sa.Double),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("error", sa.Text),

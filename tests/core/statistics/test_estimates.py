@@ -30,7 +30,9 @@ def test_a_scores_interval_matches_scipys_dirichlet_and_in_a_large_sample_its_t(
     expected = np.quantile(weights @ [*values, least], 0.025), np.quantile(weights @ [*values, 1], 0.975)
     assert Sample.of(values).interval(least) == pytest.approx(expected, abs=0.015)
     large = values * 500
-    assert Sample.of(large).interval(least) == pytest.approx(stats.ttest_1samp(large, 0).confidence_interval(), abs=3e-4)
+    assert Sample.of(large).interval(least) == pytest.approx(
+        stats.ttest_1samp(large, 0).confidence_interval(), abs=3e-4
+    )
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30))
@@ -57,7 +59,10 @@ AGENTS = {
     "same on each repeat": (lambda rng, hard, repeats: np.broadcast_to(hard < 0.8, (repeats, *hard.shape)), 0.8),
     "by difficulty": (lambda rng, hard, repeats: rng.random((repeats, *hard.shape)) > hard**2, 2 / 3),
     "partial credit": (lambda rng, hard, repeats: rng.beta(5, 2, (repeats, *hard.shape)), 5 / 7),
-    "rare disaster": (lambda rng, hard, repeats: np.where(rng.random((repeats, *hard.shape)) < 0.07, 0.1, 0.97), 0.9091),
+    "rare disaster": (
+        lambda rng, hard, repeats: np.where(rng.random((repeats, *hard.shape)) < 0.07, 0.1, 0.97),
+        0.9091,
+    ),
 }
 
 

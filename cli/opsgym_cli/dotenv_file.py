@@ -1,0 +1,39 @@
+"""Reads `.env` in the working directory into the environment, whose own variables win."""
+
+import io
+import os
+import re
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
+
+from opsgym.errors import InvalidInput
+from opsgym_cli.files import blamed_on, read_text
+
+# Only these can make a line an error, since the file may also serve other programs, with other syntax.
+_OURS = re.compile(
+    r"\b(OPSGYM_\w+|OPENAI_\w+|LH360_\w+|\w*_BASE_URL|MODEL_NAME|HF_TOKEN|ENV_SEED|BASELINE_SEED)\b", re.I
+)
+_SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)(?=\w+[ \t]*=)", re.IGNORECASE | re.MULTILINE)
+_CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
+
+
+def load(path: Path) -> None:
+    """An error names the line and never its value, which may be secret."""
+    with blamed_on(path):
+        text = _SHELL_PREFIX.sub("", read_text(path)).translate(_CURLY_QUOTES)
+    if "\x00" in text:
+        raise InvalidInput("malformed_dotenv", f"{path}: This is not a text file. Save it as UTF-8.")
+    found: dict[str, str | None] = {}
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        name, line = binding.key or "", binding.original.string
+        if binding.value is not None and name.isidentifier():
+            name = name.upper() if _OURS.fullmatch(name) else name
+            found[name] = "".join(part.resolve(found | os.environ) for part in parse_variables(binding.value))
+        elif (binding.error or name) and (ours := _OURS.search(line)):
+            number = binding.original.line + line[: ours.start()].count("\n")
+            raise InvalidInput(
+                "malformed_dotenv", f"{path}: Line {number} must read {ours[0]}=value, with any quotes closed."
+            )
+    os.environ.update({name: value for name, value in found.items() if value and not os.environ.get(name)})

@@ -1,0 +1,115 @@
+"""Evaluations and comparisons as people read them."""
+
+from opsgym.statistics import Interval
+from opsgym.wire.evaluations import Evaluation, EvaluationBrief
+from opsgym.wire.scores import Comparison, Difference, Scores
+from opsgym_cli import display
+from opsgym_cli.terminal import number, say, table
+
+_FLIPS_SHOWN = 20
+_VERDICTS = {"a_better": "A is better", "b_better": "B is better", "no_clear_difference": "no clear difference"}
+
+
+def _range(interval: Interval | None, spec: str) -> str:
+    return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval else "-"
+
+
+def _envs(evaluation: EvaluationBrief) -> str:
+    return evaluation.env if isinstance(evaluation.env, str) else ", ".join(evaluation.env)
+
+
+def _columns(scores: Scores, k: int) -> dict[str, str]:
+    repeats = {f"pass^{k}": number(scores.pass_all.get(k), ".0%"), f"pass@{k}": number(scores.pass_any.get(k), ".0%")}
+    return {
+        "episodes": str(scores.episodes),
+        "score": number(scores.mean_score),
+        "95% interval": _range(scores.score_interval, ".2f"),
+        "success": number(scores.success_rate, ".0%"),
+        "interval": _range(scores.success_interval, ".0%"),
+        **(repeats if k > 1 else {}),
+        "steps": number(scores.mean_steps, ".1f"),
+        "invalid": str(scores.invalid_steps),
+        "errored": str(scores.errored),
+    }
+
+
+def evaluation(result: Evaluation) -> None:
+    overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
+    options = display.options(result.plan[0].options) if one_env else ""
+    say(f"{result.label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
+    rows = [*result.summary.tasks.items(), ("overall", overall)]
+    table(
+        ["task"],
+        list(_columns(overall, result.trials)),
+        ([name, *_columns(each, result.trials).values()] for name, each in rows),
+    )
+    if overall.breakdown:
+        means = ([term, *(number(scores.breakdown.get(term)) for _, scores in rows)] for term in overall.breakdown)
+        table(["mean of"], [name for name, _ in rows], means)
+    if result.models:
+        table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
+    if overall.endings:
+        say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
+    if result.spent.tokens > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
+        cost = f", at a cost of {result.spent.cost:,.4f}" if result.spent.cost else ""
+        say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
+    say(f"Its episodes: opsgym episodes list --evaluation {result.id}")
+
+
+def _usage(name: str, scores: Scores) -> list[str]:
+    usage = scores.usage
+    tokens = number(usage.prompt_tokens, ","), number(usage.completion_tokens, ",")
+    return [name, *tokens, number(usage.cost, ",.4f"), number(scores.latency, ".2f")]
+
+
+def evaluations(items: list[EvaluationBrief]) -> None:
+    def row(each: EvaluationBrief) -> list[str]:
+        counts, began = each.counts, f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
+        return [
+            each.id,
+            began,
+            each.label,
+            _envs(each),
+            each.status,
+            f"{counts.completed:,}/{counts.total:,}",
+            f"{counts.errored:,}",
+        ]
+
+    table(["id", "submitted", "agent", "env", "status"], ["graded", "errored"], map(row, items))
+
+
+def comparison(result: Comparison) -> None:
+    def row(name: str, each: Difference) -> list[str]:
+        means = number(each.mean_a), number(each.mean_b), f"{each.difference:+.3f}", _range(each.interval, "+.3f")
+        return [name, _VERDICTS[each.verdict], str(each.scenarios), *means, str(each.a_ahead), str(each.b_ahead)]
+
+    for letter, side in (("A", result.a), ("B", result.b)):
+        unpaired = f", with {side.unpaired:,} scenarios that the other lacks" if side.unpaired else ""
+        say(f"{letter}: {side.agent}, evaluation {side.evaluation}, {side.status}{unpaired}")
+    columns = ["scenarios", "A", "B", "B - A", "95% interval", "A ahead", "B ahead"]
+    table(["task", "verdict"], columns, (row(*each) for each in (*result.tasks.items(), ("overall", result.overall))))
+    if shown := result.flipped[:_FLIPS_SHOWN]:
+        say(f"Scenarios that flipped: {result.flips:,}." + (" The widest gaps:" if result.flips > len(shown) else ""))
+        rows = (
+            [
+                each.task,
+                each.solved_by.upper(),
+                each.episode_a,
+                each.episode_b,
+                str(each.seed),
+                number(each.score_a),
+                number(each.score_b),
+            ]
+            for each in shown
+        )
+        table(["task", "solved by", "A's episode", "B's episode"], ["seed", "A", "B"], rows)
+    say(_verdict(result), "bold")
+
+
+def _verdict(result: Comparison) -> str:
+    overall = result.overall
+    basis = f"on {overall.scenarios:,} shared scenarios"
+    if overall.verdict == "no_clear_difference":
+        return f"No clear difference {basis}: B less A is somewhere from {_range(overall.interval, '+.3f')}."
+    letter, side = ("A", result.a) if overall.verdict == "a_better" else ("B", result.b)
+    return f"{letter} ({side.agent}) is better, by {abs(overall.difference):.3f} {basis}."

@@ -1,0 +1,97 @@
+"""Turns what `opsgym eval` is given into a request. Flags outrank an evaluation file, which outranks variables."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opsgym import registry
+from opsgym.errors import InvalidInput
+from opsgym.overrides import merged
+from opsgym.settings import ModelEndpoint
+from opsgym.types import Json
+from opsgym.validation import clean, parse
+from opsgym.wire.evaluations import EVERY_ENV, NewEvaluation, Sampling
+from opsgym_cli import conventions, files
+
+_ENDPOINT = [name for name in ModelEndpoint.model_fields if name not in Sampling.model_fields]
+_KEYS = [*NewEvaluation.model_fields, *Sampling.model_fields, *_ENDPOINT, "role"]
+_SYNONYMS = {"task": "tasks", "tag": "tags", "envs": "env", "concurrency": "max_concurrency"}
+
+
+@dataclass(frozen=True)
+class Wish:
+    request: NewEvaluation
+    endpoint: Json  # the fields of a model that is not configured, as far as they are given
+    named_by_variable: bool
+
+
+def read_wish(target: str, flags: Json, config: Path | None) -> Wish:
+    """`target` is environments or a file. `flags` has a value, or None, under names that a file could use."""
+    is_file = target not in registry.names() and ("." in target or "/" in target)
+    given = _from_file(Path(target)) if is_file else {"env": target}
+    given |= {_SYNONYMS.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
+    given = conventions.seed() | _with_lists(clean(given))
+    endpoint = {name: given.pop(name) for name in _ENDPOINT if name in given}
+    sampling = {name: given.pop(name) for name in Sampling.model_fields if name in given}
+    role = given.pop("role", None)
+
+    by_variable = (
+        "model" not in endpoint and (bool(endpoint) or "agent" not in given) and bool(conventions.model_name())
+    )
+    if by_variable:
+        endpoint["model"] = conventions.model_name()
+    given["agent"] = _agents(given.get("agent") or endpoint.get("model") or "baseline")
+    request = parse(NewEvaluation, given, "evaluation")
+    sampling = (conventions.sampling() if endpoint else {}) | request.sampling.model_dump(exclude_none=True) | sampling
+    request = request.replace(sampling=parse(Sampling, sampling, "evaluation"))
+    return Wish(_with_rules(request, config, role), endpoint, by_variable)
+
+
+def _from_file(path: Path) -> Json:
+    given: Json = {}
+    with files.blamed_on(path):
+        for key, value in files.read_mapping(path).items():
+            name = key.strip().lower().replace("-", "_").replace(" ", "_")
+            if (name := _SYNONYMS.get(name, name)) not in _KEYS:
+                raise InvalidInput.unknown("key", key, _KEYS)
+            if name in given:
+                raise InvalidInput("invalid_evaluation", f"It sets {name} twice.")
+            given[name] = value
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _with_lists(given: Json) -> Json:
+    """People write a list as one value too, or with commas."""
+    for name in given.keys() & {"env", "tasks", "tags"}:
+        values = given[name] if isinstance(given[name], list) else [given[name]]
+        if all(isinstance(each, str) for each in values):
+            values = [word.strip() for each in values for word in each.split(",") if word.strip()]
+        given[name] = values[0] if name == "env" and len(values) == 1 and isinstance(given[name], str) else values
+    return given
+
+
+def _agents(given: Any) -> Any:
+    flags = [given] if isinstance(given, str) else given
+    if not isinstance(flags, list):
+        return given
+    if len(flags) == 1 and "=" not in str(flags[0]):
+        return flags[0]
+    by_role = {role: name for role, _, name in (str(flag).partition("=") for flag in flags) if role and name}
+    if len(by_role) < len(flags):
+        raise InvalidInput("invalid_agents", "Give one --agent NAME, or --agent ROLE=NAME once for each role.")
+    return by_role
+
+
+def _with_rules(request: NewEvaluation, path: Path | None, role: str | None) -> NewEvaluation:
+    envs = [request.env] if isinstance(request.env, str) else request.env
+    if isinstance(request.env, str) and request.env != EVERY_ENV:
+        config = files.read_config(path, request.env) if path else {}
+        options = {"role": role} if role else {}
+    elif role:
+        raise InvalidInput(
+            "invalid_options", "A role belongs to one environment. Name only that, or use `options` in a file."
+        )
+    else:
+        config = {env: each for env, each in files.read_configs(path).items() if env in envs or EVERY_ENV in envs}
+        options = {}
+    return request.replace(config=merged(request.config, config), options=request.options | options)

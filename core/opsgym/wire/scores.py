@@ -1,0 +1,76 @@
+"""The documents that sum up and compare results."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from opsgym.statistics import Interval
+from opsgym.types import Ending
+from opsgym.wire.episodes import Usage
+
+
+class Scores(BaseModel):
+    """Errored episodes are counted in `errored`, `endings`, `usage` and `latency`, and in nothing else."""
+
+    episodes: int
+    errored: int
+    scenarios: int
+    mean_score: float | None = Field(description="Each scenario weighs the same, however many repeats it has.")
+    score_interval: Interval | None = Field(description="95%, as are all intervals.")
+    success_rate: float | None
+    success_interval: Interval | None
+    pass_all: dict[int, float] = Field(description="pass^k by k: the chance that k tries at a scenario all succeed.")
+    pass_any: dict[int, float] = Field(description="pass@k by k: the chance that at least one does.")
+    mean_steps: float | None
+    invalid_steps: int
+    breakdown: dict[str, float] = Field(description="The mean of each term, over the grades that have it.")
+    endings: dict[Ending, int]
+    usage: Usage
+    latency: float | None = Field(description="The mean seconds for an answered request to a model.")
+
+
+class Summary(BaseModel):
+    overall: Scores
+    tasks: dict[str, Scores] = Field(description="By task, or by `env/task` if there are several environments.")
+
+
+class Difference(BaseModel):
+    """Scores on the scenarios that both have graded."""
+
+    scenarios: int
+    mean_a: float
+    mean_b: float
+    difference: float = Field(description="B less A.")
+    interval: Interval
+    verdict: Literal["a_better", "b_better", "no_clear_difference"]
+    a_ahead: int = Field(description="Scenarios on which A scored higher.")
+    b_ahead: int
+
+
+class Flip(BaseModel):
+    """A scenario that one side solved in most of its repeats, and the other did not."""
+
+    env: str
+    task: str
+    seed: int
+    solved_by: Literal["a", "b"]
+    score_a: float
+    score_b: float
+    episode_a: str
+    episode_b: str
+
+
+class Side(BaseModel):
+    evaluation: str
+    agent: str
+    status: str
+    unpaired: int = Field(description="Its graded scenarios that the other side lacks.")
+
+
+class Comparison(BaseModel):
+    a: Side
+    b: Side
+    overall: Difference
+    tasks: dict[str, Difference]
+    flips: int
+    flipped: list[Flip] = Field(description="The widest gaps first, up to `max_page_size` of the `flips`.")

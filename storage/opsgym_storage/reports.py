@@ -1,0 +1,74 @@
+"""Reads evaluations, with where their trials stand and their results so far."""
+
+from typing import Any
+
+from sqlalchemy import Connection, func, select, tuple_
+
+from opsgym.errors import NotFound
+from opsgym.types import DIGITS, Json
+from opsgym.wire.evaluations import Counts, Evaluation, EvaluationBrief, EvaluationFilter, EvaluationPage, Part, Spent
+from opsgym_storage.cursors import cursor_at, place_of
+from opsgym_storage.database import Database
+from opsgym_storage.summaries import summarise
+from opsgym_storage.tables import episodes, evaluations, trials
+
+_NEWEST_FIRST = select(evaluations).order_by(evaluations.c.created_at.desc(), evaluations.c.id.desc())
+
+
+class Reports:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, project: str, evaluation_id: str) -> Evaluation:
+        # Read in the order that trials move backwards through, so that none is counted twice.
+        with self._database.begin() as connection:
+            row = _row(connection, project, evaluation_id)
+            plan = [Part(**each) for each in row.plan]
+            summary = summarise(connection, row.id, plan, row.request["trials"])
+            fields = _fields(connection, row, summary.overall.episodes, summary.overall.errored)
+        return Evaluation(**fields, plan=plan, summary=summary)
+
+    def plan(self, project: str, name: str, *, or_agent: bool = False) -> tuple[EvaluationBrief, list[Part]]:
+        """The evaluation with this id, without its scores. With `or_agent`, else this agent's newest."""
+        with self._database.begin() as connection:
+            row = _row(connection, project, name, or_agent)
+            return _brief(connection, row), [Part(**each) for each in row.plan]
+
+    def page(self, project: str, query: EvaluationFilter) -> EvaluationPage:
+        statement = _NEWEST_FIRST.filter_by(
+            project=project, **query.model_dump(include={"agent", "status"}, exclude_none=True)
+        )
+        if query.cursor:
+            statement = statement.where(tuple_(evaluations.c.created_at, evaluations.c.id) < place_of(query.cursor))
+        with self._database.begin() as connection:
+            rows = connection.execute(statement.limit(query.limit + 1)).all()
+            items = [_brief(connection, row) for row in rows[: query.limit]]
+        more = len(rows) > query.limit
+        return EvaluationPage(items=items, next_cursor=cursor_at(items[-1].created_at, items[-1].id) if more else None)
+
+
+def _row(connection: Connection, project: str, name: str, or_agent: bool = False) -> Any:
+    for column in ("id", "agent") if or_agent else ("id",):
+        if row := connection.execute(_NEWEST_FIRST.filter_by(project=project, **{column: name}).limit(1)).first():
+            return row
+    kind = "evaluation with the id or agent" if or_agent else "evaluation"
+    raise NotFound("unknown_evaluation", f"There is no {kind} {name[:80]!r}.")
+
+
+def _brief(connection: Connection, row: Any) -> EvaluationBrief:
+    counts = select(func.count(episodes.c.score), func.count()).where(episodes.c.evaluation == row.id)
+    graded, stored = connection.execute(counts).one()
+    return EvaluationBrief(**_fields(connection, row, graded, stored - graded))
+
+
+def _fields(connection: Connection, row: Any, completed: int, errored: int) -> Json:
+    is_running = (trials.c.evaluation == row.id) & (trials.c.status == "running")
+    running = connection.execute(select(func.count()).where(is_running)).scalar_one()
+    queued = row.total - running - completed - errored
+    return {
+        **row.request,
+        **{name: getattr(row, name) for name in ("id", "status", "error", "created_at", "ended_at")},
+        "models": {name: each["model"] for name, each in row.models.items()},
+        "counts": Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
+        "spent": Spent(tokens=row.tokens, cost=round(row.cost, DIGITS)),
+    }

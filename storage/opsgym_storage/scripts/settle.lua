@@ -1,0 +1,21 @@
+-- A request has returned. A 429 halves the concurrency, once a second at most, and each answer wins a little back.
+local slots, pace = KEYS[1], KEYS[2]
+local request, outcome, pause, memory = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + time[2] / 1000
+local state = redis.call('HMGET', pace, 'next', 'window', 'slowed_until', 'halved_at')
+local window = (tonumber(state[3]) or 0) > now and tonumber(state[2])
+local function set(field, value) redis.call('HSET', pace, field, string.format('%f', value)) end
+
+if outcome == 'throttled' then
+  set('next', math.max(tonumber(state[1]) or 0, now + pause))
+  set('slowed_until', now + pause + memory)
+  if not window or now - tonumber(state[4]) >= 1000 then
+    set('window', math.max(1, (window or redis.call('ZCARD', slots)) / 2))
+    set('halved_at', now)
+  end
+elseif outcome == 'answered' and window and redis.call('ZCARD', slots) + 1 >= window then
+  set('window', window + 1 / window)
+end
+redis.call('ZREM', slots, request)
