@@ -5,10 +5,12 @@ since other work on the machine only ever slows a round down.
 """
 
 import argparse
-import cProfile
 import platform
-import pstats
+import signal
 import time
+import traceback
+from collections import Counter
+from types import FrameType
 
 import opsgym
 from opsgym import registry
@@ -32,20 +34,40 @@ def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Move]]) -> float:
     return time.process_time() - started
 
 
-def measure(name: str, episodes: int, rounds: int, profile: cProfile.Profile | None) -> None:
-    all_steps, all_seconds = 0, 0.0
+def profile(games: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples: int = 2000) -> None:
+    """Samples the stack, since a tracing profiler would overstate the many small calls."""
+    stacks: list[set[str]] = []
+
+    def sample(number: int, frame: FrameType | None) -> None:
+        frames = (each for each, _ in traceback.walk_stack(frame))
+        stacks.append({f"{each.f_globals.get('__name__')}.{each.f_code.co_qualname}" for each in frames})
+
+    signal.signal(signal.SIGPROF, sample)
+    signal.setitimer(signal.ITIMER_PROF, 0.002, 0.002)
+    while len(stacks) < samples:
+        for env, scripts in games:
+            seconds_to_play(env, scripts)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    inside = Counter(name for stack in stacks for name in stack if not name.startswith("__main__"))
+    for name, count in inside.most_common(40):
+        print(f"  {count / len(stacks):4.0%} {name}")
+
+
+def measure(name: str, episodes: int, rounds: int, *, profiled: bool) -> None:
+    all_steps, all_seconds, games = 0, 0.0, []
     for task in registry.find(name).tasks:
         env, scripts = opsgym.make(name, task, split="test"), record(name, task, range(episodes))
         seconds = min(seconds_to_play(env, scripts) for _ in range(rounds))
         if not env.end()["success"]:
             raise SystemExit(f"The recorded actions do not solve {name} {task}.")
-        if profile:
-            profile.runcall(seconds_to_play, env, scripts)
+        games.append((env, scripts))
         steps = sum(map(len, scripts.values()))
         print(f"  {task:24}{steps / seconds:8,.0f} steps/s {steps / episodes:6.1f} steps an episode")
         all_steps, all_seconds = all_steps + steps, all_seconds + seconds
     target = f", for a target of {TARGETS[name]:,}" if name in TARGETS else ""
     print(f"  {'all tasks':24}{all_steps / all_seconds:8,.0f} steps/s{target}")
+    if profiled:
+        profile(games)
 
 
 def main() -> None:
@@ -58,10 +80,7 @@ def main() -> None:
     print(f"Python {platform.python_version()} on {platform.machine()}")
     for name in arguments.envs:
         print(name)
-        profile = cProfile.Profile() if arguments.profile else None
-        measure(name, arguments.episodes, arguments.rounds, profile)
-        if profile:
-            pstats.Stats(profile).strip_dirs().sort_stats("cumulative").print_stats(40)
+        measure(name, arguments.episodes, arguments.rounds, profiled=arguments.profile)
 
 
 if __name__ == "__main__":

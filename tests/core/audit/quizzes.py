@@ -108,6 +108,17 @@ class AnswerInKeptHint(Quiz):
         return transition if transition.valid else replace(transition, state=state.replace(note=pending(state)))
 
 
+class AnswerInDescription(Quiz):
+    """`describe` is not given the state, so it can leak only what `observe` smuggles out."""
+
+    def observe(self, state, progress):
+        self.last = pending(state)
+        return super().observe(state, progress)
+
+    def describe(self, observation, info):
+        return f"Is {observation['number']} {self.last}?"
+
+
 class SeedInView(Quiz):
     def generate(self, scenario):
         return super().generate(scenario).replace(note=f"Quiz {scenario.seed}")

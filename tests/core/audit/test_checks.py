@@ -10,6 +10,7 @@ BROKEN = [
     ("AnswerInObservation", "leaks", "observation.note goes from"),
     ("AnswerInFeedback", "leaks", "info.explanation goes from"),
     ("AnswerInKeptHint", "leaks", "observation.note goes from"),
+    ("AnswerInDescription", "leaks", "describe goes from"),
     ("SeedInView", "leaks", "shown the seed"),
     ("PaysForStalling", "farming", "gets a return of 4."),
     ("PaysAgainAfterUndo", "farming", "A random search gets a return of 5"),
