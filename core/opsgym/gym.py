@@ -1,6 +1,8 @@
 """The Gymnasium adapter. It needs the `gym` extra."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from random import Random
 from typing import Any
 
@@ -43,43 +45,60 @@ class _Documents(gymnasium.Space[Json]):
         return isinstance(other, _Documents) and other._model is self._model
 
 
+@dataclass
+class _Draws:
+    """Samples for the spaces, apart from the environment so that vector environments can pickle them."""
+
+    rules: AnyEnvironment
+    latest: Json
+
+    def observation(self, rng: Random) -> Json:
+        return Episode.start(self.rules, "train", rng.getrandbits(53)).observe()
+
+    def action(self, rng: Random) -> Json:
+        policy = self.rules.policies.get("random")
+        if policy is None or isinstance(policy, Privileged) or (action := policy(self.latest, rng)) is None:
+            raise NotImplementedError(f"{self.rules.name} has no `random` policy that gives an action here.")
+        return action
+
+
 class GymEnv(gymnasium.Env[Json, Json]):
     """Takes the arguments of `opsgym.make`. Observations and actions are the same JSON objects."""
 
     def __init__(self, env: str, task: str | None = None, **settings: Any) -> None:
         self._env = make(env, task, **settings)
-        self._rules = registry.find(env)(task, settings.get("config"), settings.get("options"))
-        self._observation = _first_observation(self._rules, 0)
-        self.action_space = _Documents(self._rules.action_type, self._random_action)
-        self.observation_space = _Documents(
-            self._rules.observation_type, lambda rng: _first_observation(self._rules, rng.getrandbits(53))
-        )
+        self._rules = rules = registry.find(env)(task, settings.get("config"), settings.get("options"))
+        self._draws = _Draws(rules, Episode.start(rules, "train", 0).observe())
+        self.action_space = _Documents(rules.action_type, self._draws.action)
+        self.observation_space = _Documents(rules.observation_type, self._draws.observation)
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Json, Json]:
+        """With no seed, one is drawn from `np_random`, so that the copies in a vector environment never coincide."""
         if options:
             raise InvalidInput("invalid_reset", "Options hold for every episode, so give them to GymEnv itself.")
         super().reset(seed=seed)
-        observation = self._observation = self._env.reset(seed)
-        return observation, {"text": self._rules.describe(observation, None)}
+        self._draws.latest = self._env.reset(int(self.np_random.integers(2**53)) if seed is None else seed)
+        return self._draws.latest, {"text": self._rules.describe(self._draws.latest, None)}
 
     def step(self, action: Json) -> tuple[Json, float, bool, bool, Json]:
         """Running out of steps truncates an episode. Any other ending terminates it."""
         observation, reward, done, info = self._env.step(action)
-        if not done:  # a last observation may offer no choice to sample from
-            self._observation = observation
-        truncated = done and self._env.state()["ending"] == "step_limit"
-        extra = {"text": self._rules.describe(observation, info), "grade": self._env.grade()}
-        return observation, reward, done and not truncated, truncated, {**info, **extra}
+        # Vector environments stack each key's values in an array, so a key has one type or is absent.
+        facts = {
+            "text": self._rules.describe(observation, info),
+            "valid": info["valid"],
+            "reward_breakdown": {name: float(value) for name, value in info["reward_breakdown"].items()},
+        }
+        if (grade := self._env.grade()) is None:
+            self._draws.latest = observation  # a last one may offer no choice to sample from
+            return observation, reward, False, False, facts
+        ending = self._env.state()["ending"]
+        facts |= {
+            "ending": ending,
+            "success": grade["success"],
+            "score": math.nan if grade["score"] is None else float(grade["score"]),
+        }
+        return observation, reward, ending != "step_limit", ending == "step_limit", facts
 
     def close(self) -> None:
         self._env.close()
-
-    def _random_action(self, rng: Random) -> Json:
-        policy = self._rules.policies.get("random")
-        if policy is None or isinstance(policy, Privileged) or (action := policy(self._observation, rng)) is None:
-            raise NotImplementedError(f"{self._rules.name} has no `random` policy that gives an action here.")
-        return action
-
-
-def _first_observation(rules: AnyEnvironment, seed: int) -> Json:
-    return Episode.start(rules, "train", seed).observe()

@@ -8,8 +8,7 @@ from fastapi import FastAPI
 from opsgym.settings import Settings
 from opsgym_gateway.api import Api
 from opsgym_gateway.context import Context, Serving, open_context
-from opsgym_gateway.openenv.app import Environments, serve_at_root
-from opsgym_gateway.openenv.entrance import Entrance
+from opsgym_gateway.openenv.app import add_environments
 from opsgym_gateway.origins import SameOrigin
 from opsgym_gateway.routes import envs, episodes, evaluations, health
 from opsgym_gateway.tools import service_urls
@@ -30,7 +29,5 @@ def create_app(settings: Settings, database: Database, owner: str, serving: Serv
     app.add_middleware(SameOrigin)
     for routes in (episodes, evaluations, envs, health):
         app.include_router(routes.router)
-    app.mount("/envs/{env}", Environments())
-    if serving.root_env:
-        serve_at_root(app, Entrance(serving.root_env))
+    add_environments(app, serving.root_env)
     return app

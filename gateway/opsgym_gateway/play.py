@@ -44,6 +44,8 @@ class Play:
 
     async def end(self, caller: Caller, episode_id: str, request: EndEpisode) -> EndReply:
         """Ending an episode that is over changes nothing, so this is safe to repeat."""
+        if caller.play_only and request.reason == "errored":
+            raise Forbidden("play_only", "This key cannot end an episode as errored, which would void its score.")
         self._written.pop(episode_id, None)
         while (snapshot := await self._lookup.snapshot(caller, episode_id)) and not snapshot.progress.done:
             _check_lease(snapshot, caller.lease)
@@ -55,7 +57,11 @@ class Play:
 
     async def let_go(self, episode_id: str) -> None:
         """Its player has left, so it is soon abandoned unless someone steps it."""
-        await self._live.backdate(episode_id, self._idle_seconds * (1 - _GRACE))
+        await self._live.set_idle(episode_id, self._idle_seconds * (1 - _GRACE))
+
+    async def keep(self, episode_id: str) -> None:
+        """A player has come back to it, so it has the whole idle time again."""
+        await self._live.set_idle(episode_id, 0)
 
     async def take_over(self, worker: Caller, episode_id: str) -> None:
         while (snapshot := await self._lookup.snapshot(worker, episode_id)) and not snapshot.progress.done:

@@ -29,11 +29,14 @@ def _problem(status: int, code: str, detail: str, choices: list[str] | None = No
 
 def from_error(error: OpsgymError) -> Response:
     response = _problem(error.status, error.code, error.detail, error.choices)
-    if isinstance(error, Unavailable):
-        response.headers["Retry-After"] = "1"
-    if isinstance(error, Unauthorized):
-        response.headers["WWW-Authenticate"] = 'Bearer realm="opsgym"'
+    response.headers.update(headers_for(error))
     return response
+
+
+def headers_for(error: OpsgymError) -> dict[str, str]:
+    if isinstance(error, Unauthorized):
+        return {"WWW-Authenticate": 'Bearer realm="opsgym"'}
+    return {"Retry-After": "1"} if isinstance(error, Unavailable) else {}
 
 
 def install(app: FastAPI) -> None:
@@ -43,7 +46,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
-        detail = f"There is no route {request.method} {request.url.path[:200]}. The routes are listed at /docs."
+        detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists the routes, and /envs/NAME/docs an environment's."
         response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
         response.headers.update(error.headers or {})
         return response

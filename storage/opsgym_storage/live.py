@@ -144,9 +144,9 @@ class LiveEpisodes:
         )
         return [each.decode() for each in found]
 
-    async def backdate(self, episode_id: str, seconds: float) -> None:
+    async def set_idle(self, episode_id: str, seconds: float) -> None:
         """Count an episode as idle for this long already, until its next step."""
-        await self._redis.run("ZADD", LIVE, "XX", "LT", await self._redis.now() - seconds, episode_id)
+        await self._redis.run("ZADD", LIVE, "XX", await self._redis.now() - seconds, episode_id)
 
 
 def _head(snapshot: Snapshot) -> bytes:

@@ -60,4 +60,5 @@ def test_a_request_overrides_a_servers_config_key_by_key(serve, tmp_path):
     api = Api(serve("--config", path).url)
     episode = api.start(config={"rewards": {"completion": 2}})
     assert [ok(api.step(episode, action))["reward"] for action in (TRACK, TELL)] == [1.2, 3.55]
+    assert ok(api.get("/v1/envs/logistics"))["config"]["rewards"]["completion"] == 5
     assert api.finished(api.submit("noop", episodes=1))["plan"][0]["config"]["rewards"]["completion"] == 5

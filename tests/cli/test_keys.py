@@ -46,3 +46,9 @@ def test_an_open_server_takes_anyone_but_guesses_no_episode(cli, serve):
     episode = ok(api.post("/v1/episodes", json={"env": "logistics"}, auth=("", key)))["id"]
     problem(api.step(episode, TRACK), 404, "unknown_episode")
     problem(api.get("/v1/envs", auth=("", key[:-1])), 401, "invalid_key")
+
+
+def test_a_play_only_key_cannot_void_its_score(cli, serve):
+    key = cli("keys", "create", "--play-only").stdout.strip()
+    api = Api(serve().url.replace("://", f"://:{key}@"))
+    problem(api.post(f"/v1/episodes/{api.start()}/end", json={"reason": "errored"}), 403, "play_only")

@@ -1,10 +1,12 @@
 import asyncio
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 import opsgym
 from opsgym import registry
@@ -119,3 +121,24 @@ def test_gymnasium_tells_truncation_from_termination(local):
         env.reset(seed=0)
         assert env.step(TRACK)[1:4] == (0.5, False, False)
         assert env.step(second)[2:4] == flags
+
+
+@pytest.mark.parametrize("vector", [SyncVectorEnv, partial(AsyncVectorEnv, shared_memory=False, context="spawn")])
+def test_the_copies_in_a_vector_environment_never_repeat_a_scenario(vector):
+    envs, openings = vector([partial(GymEnv, "logistics", config={"max_steps": 2})] * 2), []
+    observations, _ = envs.reset(seed=0)
+    for _ in range(14):
+        openings += [each["task_description"] for each in observations if not each["step_count"]]
+        observations, *_ = envs.step((TRACK, act("nothing")))
+    envs.close()
+    assert len(set(openings)) == len(openings) == 10
+
+
+def test_an_env_with_a_url_learns_of_an_ending_made_elsewhere(serve):
+    server = serve(OPSGYM_IDLE_SECONDS=1)
+    env = opsgym.make("logistics", url=server.url)
+    env.reset()
+    wait_for(Api(server.url).episodes, "the reaper")
+    with pytest.raises(opsgym.Conflict):
+        env.step(TRACK)
+    assert (env.state()["ending"], env.grade()["score"]) == ("abandoned", 0)

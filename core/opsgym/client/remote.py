@@ -6,7 +6,7 @@ from functools import partial
 from typing import Self
 
 from opsgym.client import Client
-from opsgym.errors import Forbidden
+from opsgym.errors import Conflict, Forbidden
 from opsgym.types import Info, Json, Progress, Split
 from opsgym.wire.episodes import StartReply, StepReply
 
@@ -26,7 +26,12 @@ class Remote:
 
     def step(self, action: Json | None) -> tuple[Json, Info]:
         assert self._last
-        self._last = reply = self._client.step(self._last, action)
+        try:
+            self._last = reply = self._client.step(self._last, action)
+        except Conflict as conflict:
+            if conflict.code == "episode_over":  # perhaps abandoned, which only the server knows
+                self.end()
+            raise
         self.progress = self.progress.after(reply.reward).replace(ending=reply.ending, grade=reply.grade)
         return reply.observation, reply.info
 

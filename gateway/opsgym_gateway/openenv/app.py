@@ -2,9 +2,10 @@
 
 from functools import cache
 
-from fastapi import FastAPI
 from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket
 
+from opsgym import registry
 from opsgym_gateway.api import Api
 from opsgym_gateway.openenv import catalogue, http, mcp, socket, task_api
 from opsgym_gateway.openenv.entrance import Entrance
@@ -13,28 +14,34 @@ from opsgym_gateway.routes import health
 _WIRE_VERSION = "1.0.0"  # the validator reads which protocol is spoken from the document's version
 
 
-def serve_at_root(app: Api, entrance: Entrance) -> None:
-    """Add an environment's routes, and its presets under them."""
-    app.state.entrance, app.version, app.action_type = entrance, _WIRE_VERSION, entrance.rules.action_type
-    if not entrance.path:
-        for path in sorted(entrance.rules.presets, reverse=True):  # "a/b" before "a", which would swallow it
-            app.mount(f"/{path}", _app(Entrance(entrance.env, path)))
-    for routes in (http, socket, mcp, catalogue, task_api):
-        app.include_router(routes.router)
+def add_environments(gateway: Api, root_env: str | None) -> None:
+    """Serve each under /envs/{env}, and perhaps one at the root too."""
 
+    @cache  # each is built on first use, so that a gateway starts quickly
+    def app_of(env: str, path: str) -> Api:
+        entrance = Entrance(env, path)
+        app = Api(title=f"opsgym {env}", description=entrance.rules.description)
+        app.include_router(health.router)
+        add_routes(app, entrance)
+        return app
 
-def _app(entrance: Entrance) -> FastAPI:
-    app = Api(title=f"opsgym {entrance.env}", description=entrance.rules.description)
-    app.include_router(health.router)
-    serve_at_root(app, entrance)
-    return app
+    def add_routes(app: Api, entrance: Entrance) -> None:
+        app.state.entrance, app.version, app.action_type = entrance, _WIRE_VERSION, entrance.rules.action_type
+        if not entrance.path:
+            for path in sorted(entrance.rules.presets, reverse=True):  # "a/b" before "a", which would swallow it
+                app.mount(f"/{path}", app_of(entrance.env, path))
+        for routes in (http, socket, mcp, catalogue, task_api):
+            app.include_router(routes.router)
 
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        env = scope["path_params"]["env"]
+        if scope["type"] == "websocket" and env not in registry.names():
+            await socket.misdirect(WebSocket(scope, receive, send))
+        else:
+            await app_of(env, "")(scope, receive, send)
 
-class Environments:
-    """The ASGI app behind /envs/{env}. It builds each on first use, so that a gateway starts quickly."""
-
-    def __init__(self) -> None:
-        self._of = cache(lambda name: _app(Entrance(name)))
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._of(scope["path_params"]["env"])(scope, receive, send)
+    gateway.mount("/envs/{env}", dispatch)
+    if root_env:
+        add_routes(gateway, app_of(root_env, "").state.entrance)
+    else:
+        gateway.add_api_websocket_route("/ws", socket.misdirect)

@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any, get_args
 
-from opsgym.errors import OpsgymError
+from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.types import Json, Split
 from opsgym_gateway.openenv import tools
 from opsgym_gateway.openenv.entrance import Entrance
@@ -70,6 +70,11 @@ async def _call(seat: Seat, name: Any, arguments: Any) -> tuple[list[str], Json]
     if name != "start_episode":
         reply, value = await tools.call_tool(seat, name, arguments)
         return [value["text"], f"Reward: {reply.reward:+g}."], value
+    offered = episode_tools(seat.player.entrance)[0]["inputSchema"]["properties"]
+    if isinstance(arguments, dict) and (
+        others := arguments.keys() - offered.keys()
+    ):  # a model must not set its rewards
+        raise InvalidInput.unknown("argument", min(others), offered)
     result = await seat.reset(arguments or {})
     metadata = result["metadata"]
     # Some hosts show their model only the structured result, so that holds the rules too.

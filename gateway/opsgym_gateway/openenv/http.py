@@ -17,6 +17,7 @@ router = APIRouter(tags=["play"])
 
 _HEADER = "X-Episode-Id"
 _BESIDE_ACTION = ("id", "episode_id", "step", "timeout_s", "request_id")  # the last two are OpenEnv's, and unused
+_NAMING = ("id", "episode_id", "resume")  # empty, these are a mistake, and not the same as absent
 _NAMED = {"parameters": [{"name": "id", "in": "query", "schema": {"type": "string"}}]}
 _ACTION = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Action"}}}}}
 
@@ -63,14 +64,14 @@ async def state(request: Request, caller: AnyKey) -> Response:
 
 
 def _cookie(player: Player) -> str:
-    return f"opsgym_{player.entrance.env}"
+    return "_".join(filter(None, ("opsgym", player.entrance.env, player.entrance.path))).replace("/", "_")
 
 
 def _with_query(request: Request, body: Any) -> Any:
-    query = clean({name: text for name, text in request.query_params.items() if text})
+    query = clean({name: text for name, text in request.query_params.items() if text or name in _NAMING})
     if not isinstance(body, dict):
         return body
-    body = {name: value for name, value in body.items() if value is not None}
+    body = {name: value for name, value in body.items() if value is not None or name == "id"}
     if clashes := [name for name in query.keys() & body.keys() if str(body[name]) != query[name]]:
         raise InvalidInput("invalid_request", f"The query and the body disagree on {clashes[0][:80]!r}.")
     return query | body
@@ -94,15 +95,17 @@ async def _episode(request: Request, player: Player, given: Json) -> str | None:
     """A request that names its episode, even by a misspelt key, never falls to another."""
     if unknown := given.keys() - set(_BESIDE_ACTION):
         raise InvalidInput.unknown("field", min(unknown), _BESIDE_ACTION)
-    cookie = request.cookies.get(_cookie(player))
-    named = given.get("id") or request.headers.get(_HEADER) or given.get("episode_id")
-    if not named:
+    ids = {str(each or "") for each in (given.get("id", ...), request.headers.get(_HEADER, ...)) if each is not ...}
+    label, cookie = given.get("episode_id"), request.cookies.get(_cookie(player))
+    if "" in (*ids, label) or len(ids) > 1:
+        raise InvalidInput("invalid_request", f"The episode's id is empty, or `id` and {_HEADER} name different ones.")
+    if ids:
+        return ids.pop()
+    if label is None or label == cookie:
         return cookie or (player.entrance.latest if player.caller.local else None)
-    if named == cookie or given.get("id"):
-        return str(named)
-    bearers = await player.context.sessions.labelled(player.caller.scope, str(named))
+    bearers = await player.context.sessions.labelled(player.caller.scope, str(label))
     if cookie in bearers:
         return cookie
     if len(bearers) > 1:
         raise Conflict("ambiguous_label", "Several episodes bear that episode_id. Send the `id` that /reset gave.")
-    return bearers[0] if bearers else str(named)
+    return bearers[0] if bearers else str(label)

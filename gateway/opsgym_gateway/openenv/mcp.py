@@ -5,8 +5,9 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
 
-from opsgym.errors import Busy, InvalidInput, NotFound, OpsgymError, TooLarge
+from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, TooLarge
 from opsgym.types import Json
+from opsgym_gateway import problems
 from opsgym_gateway.bodies import documented, read_json, reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
@@ -41,7 +42,14 @@ async def post(request: Request) -> Response:
         )
     if body == {}:  # the probe of `openenv validate`, which can send no key
         return fault
-    player = Player(request, await context_of(request).access.admit(request.headers))
+    try:
+        player = Player(request, await context_of(request).access.admit(request.headers))
+    except Forbidden as refusal:  # a host shows a JSON-RPC error's words, and no other body's
+        response = _failure(
+            body.get("id") if isinstance(body, dict) else None, _BAD_ENVELOPE, refusal.detail, refusal.status
+        )
+        response.headers.update(problems.headers_for(refusal))
+        return response
     try:
         call = JsonRpcRequest.model_validate(body)
     except ValidationError:

@@ -1,13 +1,14 @@
 """What HTTP, the socket and MCP can do with an episode whose id they know."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from starlette.requests import HTTPConnection
 
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import InvalidInput
+from opsgym.errors import InvalidInput, NotFound, Unavailable
 from opsgym.replay import rules_of
 from opsgym.types import Json
 from opsgym.validation import parse
@@ -27,9 +28,12 @@ class Player:
         self.caller = replace(caller, env=self.entrance.env)
 
     async def start(self, request: NewEpisode, label: str | None, key: str | None = None) -> Json:
-        if label and _ID.fullmatch(label) and await self.context.lookup.snapshot(self.caller, label):
-            detail = "That episode_id is a live episode's id. To go on with it, send it as `resume`."
-            raise InvalidInput("invalid_reset", detail)
+        if label and _ID.fullmatch(label):
+            with suppress(NotFound, Unavailable):
+                await self.context.play.origin(self.caller, label)
+                raise InvalidInput(
+                    "invalid_reset", "That episode_id is an episode's id. To go on with it, send `resume`."
+                )
         reply = await self.context.starts.start(self.caller, request, key, label)
         text = (await self.rules(reply.id)).describe(reply.observation, None)
         metadata = {"id": reply.id, "episode_id": label or reply.id, "step": 0, "text": text}
@@ -38,6 +42,7 @@ class Player:
     async def resume(self, episode_id: str) -> Json:
         """Where the episode stands, with its last step's reward in case that reply was lost."""
         record = await self.context.lookup.get(self.caller, episode_id)
+        await self.context.play.keep(episode_id)
         last = record.steps[-1] if record.steps else None
         observation = last.observation if last else record.first_observation
         metadata: Json = {"id": record.id, "episode_id": record.label or record.id, "step": record.step_count}

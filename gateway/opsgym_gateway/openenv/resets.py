@@ -24,7 +24,9 @@ class Reset(Record):
     split: Split = "train"
     index: Seed | None = Field(None, description="A place in the task API's list, instead of a task and a seed.")
     episode_id: Label | None = Field(None, description="A label of your own.")
-    resume: str | None = Field(None, description="The `id` of an episode to go on with, instead of a new one.")
+    resume: str | None = Field(
+        None, min_length=1, description="The `id` of an episode to go on with, instead of a new one."
+    )
     options: Json = {}
     config: Json = {}
     agent: Label | None = None

@@ -37,7 +37,8 @@ class Seat:
         if reset.resume:
             result = await player.resume(reset.resume)
             if reset.resume != self.place.episode:
-                await self._move(self.place.replace(episode=reset.resume, started_here=False))
+                seed = (await player.context.play.origin(player.caller, reset.resume)).seed or 0
+                await self._move(Place(episode=reset.resume, next_seed=seed + 1))
             return result
         request = reset.request(player.entrance, self.place.next_seed)
         try:

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic_core import to_json
 
+from opsgym import registry
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.types import Json
 from opsgym_gateway import bodies, problems
@@ -45,6 +46,16 @@ async def serve(socket: WebSocket) -> None:
             await socket.close()
 
 
+async def misdirect(socket: WebSocket) -> None:
+    """Where no environment is served. A refused handshake would show only a 403, which reads as a bad key."""
+    await socket.accept()
+    detail = f"There is no environment at this URL. End it with /envs/NAME, one of: {', '.join(registry.names())}."
+    with suppress(WebSocketDisconnect):
+        await _await_first_request(socket)
+        await _send(socket, _error(NotFound("unknown_environment", detail)))
+        await socket.close(_POLICY_VIOLATION)
+
+
 async def _converse(socket: WebSocket) -> None:
     """Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
     await _turn_away_strangers(socket)
@@ -74,15 +85,19 @@ async def _converse(socket: WebSocket) -> None:
 
 
 async def _turn_away_strangers(socket: WebSocket) -> None:
-    """The refusal answers the first request. Sent any sooner, older clients lose it or print the URL's secret."""
     try:
         context_of(socket).access.identify(socket.headers)
     except Unavailable:
         pass
     except Forbidden:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(_receive(socket), _STRANGER_SECONDS)
+        await _await_first_request(socket)
         raise
+
+
+async def _await_first_request(socket: WebSocket) -> None:
+    """A refusal answers the first request. Sent any sooner, older clients lose it or print the URL's secret."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(_receive(socket), _STRANGER_SECONDS)
 
 
 async def _receive(socket: WebSocket) -> bytes:
@@ -124,7 +139,7 @@ async def _step(seat: Seat, action: Any, number: Any) -> Json:
     if kind != "call_tool":
         reply = await seat.step(action, number)
         return shapes.stepped(reply, reply.observation)
-    reply, value = await tools.call_tool(seat, action.get("tool_name"), action.get("arguments"))
+    reply, value = await tools.call_tool(seat, action.get("tool_name"), action.get("arguments"), number)
     return shapes.stepped(reply, {"tool_name": action["tool_name"], "result": {"data": value}, "error": None})
 
 

@@ -1,11 +1,11 @@
 """/v1/envs"""
 
-from functools import cache
-
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from opsgym import registry
-from opsgym.wire.envs import EnvDetail, EnvList
+from opsgym.contract import AnyEnvironment
+from opsgym.wire.envs import EnvDetail, EnvList, EnvSummary
+from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
 
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
@@ -14,18 +14,26 @@ router = APIRouter(prefix="/v1/envs", tags=["environments"])
 @router.get("")
 def list_environments(caller: AnyKey) -> EnvList:
     """The installed environments and their tasks."""
-    return EnvList(items=[_describe(name) for name in registry.names()])
+    return EnvList(items=[_summary(registry.find(name)) for name in registry.names()])
 
 
 @router.get("/{env}")
-def get_environment(env: str, caller: AnyKey) -> EnvDetail:
+def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
-    return _describe(env)
+    return _detail(registry.find(env)(config=context_of(request).configs.get(env)))
 
 
-@cache
-def _describe(name: str) -> EnvDetail:
-    env = registry.find(name)()
+def _summary(env: type[AnyEnvironment]) -> EnvSummary:
+    return EnvSummary(
+        name=env.name,
+        version=env.version,
+        description=env.description,
+        tasks=dict(env.tasks),
+        policies=list(env.policies),
+    )
+
+
+def _detail(env: AnyEnvironment) -> EnvDetail:
     models = {
         "action": env.action_type,
         "observation": env.observation_type,
@@ -33,11 +41,7 @@ def _describe(name: str) -> EnvDetail:
         "options": env.options_type,
     }
     return EnvDetail(
-        name=env.name,
-        version=env.version,
-        description=env.description,
-        tasks=dict(env.tasks),
-        policies=list(env.policies),
+        **dict(_summary(type(env))),
         rules=env.rules(),
         tools=env.tools(),
         config=env.config.model_dump(mode="json"),

@@ -1,3 +1,6 @@
+import json
+import subprocess
+
 import httpx
 import jsonschema
 import pytest
@@ -81,6 +84,10 @@ def test_a_numbered_step_applies_once(api):
         ("/reset", {"seed": 1, "index": 2}, "only one"),
         ("/reset", {"resume": "abc", "seed": 1}, "no other key"),
         ("/reset", [], "JSON object"),
+        ("/reset", {"resume": ""}, "resume"),
+        ("/step?id=", TRACK, "id is empty"),
+        ("/step", TRACK | {"id": None}, "id is empty"),
+        ("/step", TRACK | {"episode_id": ""}, "id is empty"),
         ("/step", {}, "tool"),
         ("/step", {"action": "get_tracking"}, "JSON object"),
         ("/step", {"action": TRACK, "episode": "x"}, "Unknown field 'episode'"),
@@ -138,6 +145,28 @@ def test_presets_choose_the_role(api):
         assert api.episode(ok(api.post(f"/envs/supply/{path}/reset"))["id"])["options"] == {"role": role}
     assert api.episode(ok(api.post("/envs/supply/reset?role=center"))["id"])["options"] == {"role": "center"}
     assert ok(api.get("/envs/supply/v2/rules"))["rules"] == ok(api.get("/v1/envs/supply"))["rules"]
+
+
+def test_each_preset_has_a_cookie_of_its_own(api):
+    center, _ = (ok(api.post(f"/envs/supply/v2/{role}/reset"))["id"] for role in ("center", "warehouse"))
+    assert ok(api.post("/envs/supply/v2/center/step"))["id"] == center
+
+
+def test_two_bare_curl_lines_work_at_the_root(serve):
+    url = serve("--env", "triage").url
+
+    def curl(path, body):
+        command = ["curl", "--silent", "--noproxy", "*", url + path, "-d", body]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    started = curl("/reset", '{"task_name": "full_triage"}')
+    stepped = curl("/step", '{"action_type": "classify", "urgency": "critical"}')
+    assert (stepped["id"], stepped["metadata"]["valid"], stepped["observation"]["step_count"]) == (
+        started["id"],
+        True,
+        1,
+    )
+    assert curl("/envs/triage/step", '{"action_type": "route", "department": "billing"}')["metadata"]["step"] == 2
 
 
 def test_validate_gives_the_audit(local):

@@ -20,6 +20,10 @@ def test_a_host_reads_the_rules_each_reward_and_the_end(host):
     assert host.call(**TELL)["isError"]
 
 
+def test_a_hosts_model_cannot_set_its_own_rewards(host):
+    assert host.call("start_episode", {"config": {"rewards": {"completion": 100}}})["isError"]
+
+
 def test_a_host_can_give_up(api, host):
     episode = host.call("start_episode", {"task": "stockout_crisis"})["structuredContent"]["id"]
     assert "Score: 0.0, no success" in host.call("end_episode")["content"][0]["text"]

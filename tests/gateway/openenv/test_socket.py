@@ -69,6 +69,25 @@ def test_a_bad_frame_gets_an_error_and_the_episode_goes_on(socket, frame, code, 
     assert [socket.step(action)["reward"] for action in (TRACK, TELL)] == [0.5, 1.85]
 
 
+def test_a_numbered_tool_call_applies_once(socket):
+    socket.reset()
+    call = {"type": "call_tool", "tool_name": "get_tracking", "arguments": TRACK["parameters"]}
+    assert socket.step(call, step=1) == socket.step(call, step=1)
+
+
+def test_seeds_count_on_from_a_resumed_episode(api, socket):
+    socket.reset(resume=api.start(seed=5))
+    episode = socket.reset()["metadata"]["id"]
+    socket.reset()
+    assert api.episode(episode)["seed"] == 6
+
+
+@pytest.mark.parametrize("path", ["/ws", "/envs/logistic/ws"])
+def test_a_socket_at_the_wrong_url_is_told_the_right_one(api, path):
+    with Socket(api.base_url, path) as socket:
+        assert "/envs/NAME" in socket.send("reset", expect="error")["message"]
+
+
 def test_a_page_of_another_origin_cannot_open_a_socket(api):
     with pytest.raises(InvalidStatus, match="403"):
         Socket(api.base_url, origin="https://elsewhere.example")
@@ -86,13 +105,14 @@ def test_a_full_project_frees_its_places_unaided(serve):
     assert Api(server.url).episode(episode)["ending"] == "abandoned"
 
 
-def test_a_step_after_a_close_keeps_the_episode(deployed):
+@pytest.mark.parametrize("come_back", ["step", "resume"])
+def test_coming_back_after_a_close_keeps_the_episode(deployed, come_back):
     api, live = Api(deployed.url), deployed.redis()
     with Socket(deployed.url) as socket, pytest.raises(ConnectionClosed):
         episode = socket.reset()["metadata"]["id"]
         socket.send("close")
     left = live.zscore("opsgym:live", episode)
-    ok(api.step(episode, TRACK))
+    ok(api.step(episode, TRACK) if come_back == "step" else api.post(f"/envs/logistics/reset?resume={episode}"))
     assert live.zscore("opsgym:live", episode) - left >= 3540
 
 
