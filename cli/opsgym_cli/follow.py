@@ -42,12 +42,7 @@ def follow(
 
 def episodes_of(client: Client, evaluation_id: str) -> Iterator[EpisodeSummary]:
     """Newest first."""
-    cursor = None
-    while True:
-        page = client.episodes(evaluation=evaluation_id, cursor=cursor)
-        yield from page.items
-        if (cursor := page.next_cursor) is None:
-            return
+    return client.walk(client.episodes, evaluation=evaluation_id)
 
 
 def _unseen(client: Client, evaluation_id: str, stored: int, seen: set[str]) -> list[str]:

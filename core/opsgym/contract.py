@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -94,6 +95,16 @@ class Interface(ABC):
     def action_from_call(self, name: str, arguments: Json) -> Json:
         """The action that a model means by calling one of `tools()`."""
         return arguments
+
+    def tool_of(self, action: Json) -> str | None:
+        """Which of `tools()` an action stands for. By default the only one, or the one that a field of it names."""
+        if len(self.tool_names) == 1:
+            return self.tool_names[0]
+        return next((value for value in action.values() if value in self.tool_names), None)
+
+    @cached_property
+    def tool_names(self) -> tuple[str, ...]:
+        return tuple(tool["name"] for tool in self.tools())
 
 
 class Seat(Interface):

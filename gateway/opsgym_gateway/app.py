@@ -10,7 +10,7 @@ from opsgym_gateway.api import Api
 from opsgym_gateway.context import Context, Serving, open_context
 from opsgym_gateway.openenv.app import add_environments
 from opsgym_gateway.origins import SameOrigin
-from opsgym_gateway.routes import envs, episodes, evaluations, health
+from opsgym_gateway.routes import envs, episodes, evaluations, health, history
 from opsgym_gateway.tools import service_urls
 from opsgym_storage.database import Database
 
@@ -27,7 +27,7 @@ def create_app(settings: Settings, database: Database, owner: str, serving: Serv
 
     app = Api(title="opsgym", lifespan=lifespan)
     app.add_middleware(SameOrigin)
-    for routes in (episodes, evaluations, envs, health):
+    for routes in (episodes, history, evaluations, envs, health):
         app.include_router(routes.router)
     add_environments(app, serving.root_env)
     return app

@@ -1,17 +1,32 @@
 """Finished episodes in SQL."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Row, select, tuple_, update
+from sqlalchemy import Column, Connection, Row, func, select, tuple_, update
 
 from opsgym.types import Json
-from opsgym.wire.episodes import EpisodeFilter, EpisodePage, EpisodeRecord, EpisodeSummary, Usage
-from opsgym_storage.cursors import cursor_at, place_of
+from opsgym.wire.episodes import EpisodeRecord, Usage
+from opsgym.wire.history import EpisodePage, PageQuery, Sort, StoredEpisode
+from opsgym_storage import traits
+from opsgym_storage.cursors import cursor_at, moment, place_of
 from opsgym_storage.database import Database
-from opsgym_storage.tables import episodes, identity, trials
+from opsgym_storage.selection import Query, Selection, marks_of
+from opsgym_storage.tables import episodes, evaluations, identity, marks, trials
 
 _GRADE = ("score", "success", "breakdown")
-_SUMMARY = [column for column in episodes.c if column.name not in ("first_observation", "steps", "state")]
+_SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
+    "newest": ("ended_at", True),
+    "oldest": ("ended_at", False),
+    "best": ("score", True),
+    "worst": ("score", False),
+    "longest": ("step_count", True),
+    "shortest": ("step_count", False),
+}
+
+
+def columns_of(model: type[EpisodeRecord | StoredEpisode]) -> list[Column[Any]]:
+    return [column for column in episodes.c if column.name in (*model.model_fields, *_GRADE, *Usage.model_fields)]
 
 
 class History:
@@ -24,39 +39,78 @@ class History:
 
     def add(self, records: list[EpisodeRecord]) -> None:
         """Store episodes, once each. A trial is done exactly when its episode is stored."""
-        of_trials = sorted(record.id for record in records if record.evaluation)
+        of_trials, rows = sorted(record.id for record in records if record.evaluation), list(map(_row, records))
         # With RETURNING, SQLAlchemy sends all the rows as one statement.
         statement = self._database.insert_new(episodes).returning(episodes.c.id)
         with self._database.begin() as connection:
-            connection.execute(statement, [_row(record) for record in records])
+            setups = _setups(connection, {record.evaluation for record in records if record.evaluation})
+            connection.execute(statement, [row | {"setup": setups.get(row["evaluation"])} for row in rows])
+            if indexed := [mark for row in rows for mark in marks_of(row)]:
+                connection.execute(self._database.insert_new(marks).returning(marks.c.kind), indexed)
             if of_trials:
                 connection.execute(update(trials).where(trials.c.episode_id.in_(of_trials)).values(status="done"))
 
     def get(self, episode_id: str) -> EpisodeRecord | None:
         with self._database.begin() as connection:
-            row = connection.execute(select(episodes).where(episodes.c.id == episode_id)).first()
-        return EpisodeRecord(**_fields(row)) if row else None
+            row = connection.execute(select(*columns_of(EpisodeRecord)).where(episodes.c.id == episode_id)).first()
+        return EpisodeRecord(**fields_of(row)) if row else None
 
-    def page(self, project: str, query: EpisodeFilter) -> EpisodePage:
-        """Newest first. The cursor is a place in that order, so later arrivals shift nothing."""
-        wanted = query.model_dump(exclude={"limit", "cursor"}, exclude_none=True) | {"project": project}
-        statement = select(*_SUMMARY).filter_by(**wanted).order_by(episodes.c.ended_at.desc(), episodes.c.id.desc())
-        if query.cursor:
-            statement = statement.where(tuple_(episodes.c.ended_at, episodes.c.id) < place_of(query.cursor))
+    def page(self, project: str, query: PageQuery) -> EpisodePage:
+        selection = Selection(project, query)
+        statement = selection.select(*columns_of(StoredEpisode))
+        rows, cursor = self._page(selection, statement, query.sort, query.cursor, query.limit)
+        return EpisodePage(items=[StoredEpisode(**fields_of(row)) for row in rows], next_cursor=cursor)
+
+    def batches(self, selection: Selection, statement: Query, sort: Sort, size: int) -> Iterator[Sequence[Any]]:
+        """All the rows of one of `selection`'s statements. No transaction stays open between two batches."""
+        cursor = None
+        while True:
+            rows, cursor = self._page(selection, statement, sort, cursor, size)
+            yield rows
+            if cursor is None:
+                return
+
+    def names(self, project: str, kind: str) -> Iterator[str]:
+        """Every tag, tool or error that the project's episodes have, at one index look-up each."""
+        name: str | None = ""
+        first = select(func.min(marks.c.name)).where(marks.c.project == project, marks.c.kind == kind)
+        while True:
+            with self._database.begin() as connection:
+                name = connection.scalar(first.where(marks.c.name > name))
+            if name is None:
+                return
+            yield name
+
+    def _page(
+        self, selection: Selection, statement: Query, sort: Sort, cursor: str | None, size: int
+    ) -> tuple[Sequence[Any], str | None]:
+        name, descends = _SORTS[sort]
+        key = (selection.ended_at, selection.id) if name == "ended_at" else episodes.c[name, "id"]
+        statement = statement.where(key[0].is_not(None)).order_by(*(each.desc() if descends else each for each in key))
+        if cursor:
+            place = place_of(cursor, sort, moment if name == "ended_at" else float)
+            statement = statement.where(tuple_(*key) < place if descends else tuple_(*key) > place)
         with self._database.begin() as connection:
-            rows = connection.execute(statement.limit(query.limit + 1)).all()
-        items = [EpisodeSummary(**_fields(row)) for row in rows[: query.limit]]
-        return EpisodePage(
-            items=items, next_cursor=cursor_at(items[-1].ended_at, items[-1].id) if len(rows) > query.limit else None
-        )
+            rows = connection.execute(statement.limit(size + 1)).all()
+        if len(rows) <= size:
+            return rows, None
+        return rows[:size], cursor_at(getattr(rows[size - 1], name), rows[size - 1].id, sort)
+
+
+def _setups(connection: Connection, evaluation_ids: set[str]) -> dict[str, str]:
+    statement = select(*evaluations.c["id", "request", "models"]).where(evaluations.c.id.in_(evaluation_ids))
+    rows = connection.execute(statement) if evaluation_ids else ()
+    return {row.id: traits.setup_digest(row.request, row.models) for row in rows}
 
 
 def _row(record: EpisodeRecord) -> Json:
     row = dict(record)
+    row["rules"] = traits.rules_digest(record.version, record.config, record.options)
+    row |= {"tools": traits.tools_used(record), "errors": traits.errors_met(record)}
     return {**row.pop("grade"), **dict(row.pop("usage")), **row}
 
 
-def _fields(row: Row[Any]) -> Json:
+def fields_of(row: Row[Any]) -> Json:
     fields = row._asdict()
     grade = {name: fields.pop(name) for name in _GRADE}
     usage = {name: fields.pop(name) for name in Usage.model_fields}

@@ -102,7 +102,9 @@ episodes = Table(
     Column("split", Text, nullable=False),
     Column("seed", BigInteger, nullable=False),
     Column("version", Integer, nullable=False),
+    Column("rules", Text, nullable=False),  # a digest of version, config and options
     Column("agent", Text),
+    Column("setup", Text),  # a digest of its evaluation's models, prompt and sampling; it outlasts a resume
     Column("evaluation", Text),
     Column("trial", Integer),
     Column("label", Text),
@@ -125,14 +127,31 @@ episodes = Table(
     Column("error", Text),
     Column("breakdown", JSON, nullable=False),
     Column("tags", JSON, nullable=False),
+    Column("tools", JSON, nullable=False),
+    Column("errors", JSON, nullable=False),
     Column("config", JSON, nullable=False),
     Column("options", JSON, nullable=False),
     Column("first_observation", JSON, nullable=False),
     Column("steps", JSON, nullable=False),
     Column("state", JSON, nullable=False),
     Index("episodes_by_time", "project", "ended_at", "id"),
-    Index("episodes_by_task", "project", "env", "task", "ended_at", "id"),
-    Index("episodes_by_agent", "project", "agent", "ended_at", "id"),
+    *(
+        Index(f"episodes_by_{name}", "project", name, "ended_at", "id")
+        for name in ("env", "task", "split", "seed", "agent", "success", "ending")
+    ),
+    Index("episodes_by_score", "project", "score", "id"),
     Index("episodes_by_evaluation", "evaluation", "ended_at", "id"),
-    Index("episodes_by_parent", "parent"),
+    Index("episodes_by_parent", "parent", "ended_at", "id"),
+)
+
+# An index of the episodes' tags, tools and errors in order of time, which neither database can build on a list.
+marks = Table(
+    "marks",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),  # tag, tool or error
+    Column("name", Text, primary_key=True),
+    Column("ended_at", UtcTime, primary_key=True),
+    Column("episode", Text, primary_key=True),
+    sqlite_with_rowid=False,
 )

@@ -6,6 +6,8 @@ import typer
 
 from opsgym import registry
 from opsgym.errors import NotFound
+from opsgym.types import Json
+from opsgym_cli.filters import NO_MATCH, Order, filtered
 from opsgym_cli.options import AsJson, Url
 
 if TYPE_CHECKING:
@@ -15,31 +17,27 @@ app = typer.Typer(help="Query stored episodes.", no_args_is_help=True)
 
 
 @app.command("list")
+@filtered()
 def list_episodes(
-    env: Annotated[str | None, typer.Option(help="Only this environment.")] = None,
-    task: Annotated[str | None, typer.Option(help="Only this task.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
-    evaluation: Annotated[str | None, typer.Option(help="Only this evaluation, by its id.")] = None,
-    parent: Annotated[str | None, typer.Option(help="Only the forks of this episode, by its id.")] = None,
-    success: Annotated[bool | None, typer.Option("--success/--failure", help="Only successes, or failures.")] = None,
+    filters: Json,
+    sort: Order = "newest",
     limit: Annotated[int, typer.Option(min=1, help="Episodes on a page.")] = 20,
     cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
-    """List finished episodes, newest first."""
+    """List finished episodes."""
     from opsgym_cli import display, terminal
     from opsgym_cli.connect import connect
 
-    filters = {"env": env, "task": task, "agent": agent, "evaluation": evaluation, "parent": parent, "success": success}
     with connect(url) as client:
-        page = client.episodes(**filters, limit=limit, cursor=cursor)
+        page = client.episodes(**filters, sort=sort, limit=limit, cursor=cursor)
     if as_json:
         print(page.model_dump_json())
     elif not page.items:
-        terminal.say("No stored episode matches. `opsgym eval` and `opsgym play` make some.")
+        terminal.say(NO_MATCH)
     else:
-        display.episodes(page.items)
+        display.episodes(list(page.items))
         if page.next_cursor:
             terminal.say(f"For more, add --cursor {page.next_cursor}")
 

@@ -1,23 +1,42 @@
 """The clients of the REST API."""
 
-import os
-from typing import Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from typing import Any, Protocol, Self, TypeVar
 
 from opsgym.client.calls import Calls
+from opsgym.client.history import HistoryCalls
 from opsgym.client.transport import AsyncTransport, Transport
+
+ItemT = TypeVar("ItemT", covariant=True)
 
 _PATIENCE = 30
 
 
-class Client(Calls):
+class _Page(Protocol[ItemT]):
+    next_cursor: str | None
+
+    @property
+    def items(self) -> Sequence[ItemT]: ...
+
+
+class Client(Calls, HistoryCalls):
     """Any number of threads can share one.
 
-    `api_key` defaults to OPSGYM_API_KEY. A request that finds the server unavailable is repeated for `patience`
-    seconds, and takes effect once however often it is sent.
+    `api_key` defaults to a key in the URL, and then to OPSGYM_API_KEY. A request that finds the server unavailable is
+    repeated for `patience` seconds, and takes effect once however often it is sent.
     """
 
     def __init__(self, url: str, *, api_key: str | None = None, patience: float = _PATIENCE) -> None:
-        self._transport = Transport(url, _key(api_key), patience)
+        self._transport = Transport(url, api_key, patience)
+
+    def walk(self, pages: Callable[..., _Page[ItemT]], /, **filters: Any) -> Iterator[ItemT]:
+        """Every item of a list, a page at a time, as in `client.walk(client.episodes, agent="mine")`."""
+        while True:
+            page = pages(**filters)
+            yield from page.items
+            if page.next_cursor is None:
+                return
+            filters["cursor"] = page.next_cursor
 
     def close(self) -> None:
         self._transport.http.close()
@@ -29,11 +48,21 @@ class Client(Calls):
         self.close()
 
 
-class AsyncClient(Calls):
+class AsyncClient(Calls, HistoryCalls):
     """`Client`, with each method awaited."""
 
     def __init__(self, url: str, *, api_key: str | None = None, patience: float = _PATIENCE) -> None:
-        self._transport = AsyncTransport(url, _key(api_key), patience)
+        self._transport = AsyncTransport(url, api_key, patience)
+
+    async def walk(self, pages: Callable[..., Awaitable[_Page[ItemT]]], /, **filters: Any) -> AsyncIterator[ItemT]:
+        """`Client.walk`, for `async for`."""
+        while True:
+            page = await pages(**filters)
+            for item in page.items:
+                yield item
+            if page.next_cursor is None:
+                return
+            filters["cursor"] = page.next_cursor
 
     async def close(self) -> None:
         await self._transport.http.aclose()
@@ -43,7 +72,3 @@ class AsyncClient(Calls):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-
-def _key(given: str | None) -> str | None:
-    return os.environ.get("OPSGYM_API_KEY") if given is None else given

@@ -3,14 +3,14 @@
 import math
 import string
 import uuid
-from collections.abc import Callable, Coroutine, Sequence
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, overload
+from collections.abc import Sequence
+from typing import Any, Literal
 from urllib.parse import quote
 
 import httpx
 
-from opsgym.client.transport import Call, ReplyT
+from opsgym.client.transport import Call, Sent, with_query
+from opsgym.errors import InvalidInput
 from opsgym.types import Json, Split
 from opsgym.validation import clean, parse
 from opsgym.wire import episodes as wire
@@ -19,43 +19,22 @@ from opsgym.wire.evaluations import Caps, Evaluation, EvaluationFilter, Evaluati
 from opsgym.wire.scores import Comparison
 from opsgym_services.records import Record
 
-if TYPE_CHECKING:
-    from opsgym.client import AsyncClient, Client
-
-P = ParamSpec("P")
 Position = wire.StartReply | wire.StepReply
 Episode = str | Position | wire.EpisodeSummary
 
 
-class _Sent(Generic[P, ReplyT]):
-    """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
-
-    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
-        def send(client: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return client._transport.send(describe(client, *args, **kwargs))
-
-        self._send: Any = wraps(describe)(send)
-
-    @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, ReplyT]: ...
-    @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, ReplyT]]: ...
-    def __get__(self, client: Any, owner: type) -> Any:
-        return self._send.__get__(client, owner)
-
-
 class Calls:
-    @_Sent
+    @Sent
     def environments(self) -> Call[list[EnvSummary]]:
         """The server's environments, with their tasks."""
         return Call(lambda body: EnvList.model_validate_json(body).items, "GET", "/v1/envs")
 
-    @_Sent
+    @Sent
     def environment(self, env: str) -> Call[EnvDetail]:
         """One environment's rules, tools, default config and schemas."""
         return Call(EnvDetail.model_validate_json, "GET", f"/v1/envs/{quote(env, safe='')}")
 
-    @_Sent
+    @Sent
     def start(
         self,
         env: str,
@@ -73,7 +52,7 @@ class Calls:
         body = _body(wire.NewEpisode, **fields, agent=agent, tags=tags)
         return Call(wire.StartReply.model_validate_json, "POST", "/v1/episodes", body, _once())
 
-    @_Sent
+    @Sent
     def step(
         self,
         after: Position | wire.EpisodeSummary,
@@ -86,13 +65,19 @@ class Calls:
 
         None plays an invalid step. `turn` and `usage` store what the model wrote and what that cost.
         """
+        if not isinstance(after, Position | wire.EpisodeSummary):
+            detail = (
+                f"step takes the episode's last reply, from start, step or fork, and not a {type(after).__name__}. "
+                "With only an id, pass client.episode(id)."
+            )
+            raise InvalidInput("invalid_request", detail)
         number = 1 + (after.step_count if isinstance(after, wire.EpisodeSummary) else after.step)
         turn = {} if action is None and turn is None else turn
         fields = {"action": action, "step": number, "turn": turn, "usage": usage}
         body = parse(wire.NewStep, clean(fields, max_text=math.inf), "request")
         return Call(wire.StepReply.model_validate_json, "POST", f"{_path(after)}/steps", body)
 
-    @_Sent
+    @Sent
     def end(
         self,
         episode: Episode,
@@ -103,7 +88,7 @@ class Calls:
         body = _body(wire.EndEpisode, reason=reason, error=error)
         return Call(wire.EndReply.model_validate_json, "POST", f"{_path(episode)}/end", body)
 
-    @_Sent
+    @Sent
     def fork(
         self,
         episode: Episode,
@@ -120,18 +105,12 @@ class Calls:
             lambda text: wire.Forks.model_validate_json(text).items, "POST", f"{_path(episode)}/forks", body, _once()
         )
 
-    @_Sent
+    @Sent
     def episode(self, episode: Episode) -> Call[wire.EpisodeRecord]:
         """An episode with its steps, live or stored."""
         return Call(wire.EpisodeRecord.model_validate_json, "GET", _path(episode))
 
-    @_Sent
-    def episodes(self, /, **filters: Any) -> Call[wire.EpisodePage]:
-        """A page of stored episodes, newest first. Pass its `next_cursor` as `cursor` for the next."""
-        query = parse(wire.EpisodeFilter, filters, "query").model_dump(exclude_none=True)
-        return Call(wire.EpisodePage.model_validate_json, "GET", f"/v1/episodes?{httpx.QueryParams(query)}")
-
-    @_Sent
+    @Sent
     def evaluate(
         self,
         /,
@@ -145,29 +124,28 @@ class Calls:
         body = _body(NewEvaluation, env=env, agent=agent, **settings)
         return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, _once(idempotency_key))
 
-    @_Sent
+    @Sent
     def evaluation(self, evaluation_id: str) -> Call[Evaluation]:
         """An evaluation's status, counts and scores so far."""
         return Call(Evaluation.model_validate_json, "GET", _evaluation_path(evaluation_id))
 
-    @_Sent
+    @Sent
     def evaluations(self, /, **filters: Any) -> Call[EvaluationPage]:
         """A page of evaluations, newest first, by `agent`, `status`, `limit` and `cursor`."""
-        query = parse(EvaluationFilter, filters, "query").model_dump(exclude_none=True)
-        return Call(EvaluationPage.model_validate_json, "GET", f"/v1/evaluations?{httpx.QueryParams(query)}")
+        return Call(EvaluationPage.model_validate_json, "GET", with_query("/v1/evaluations", EvaluationFilter, filters))
 
-    @_Sent
+    @Sent
     def cancel(self, evaluation_id: str) -> Call[Evaluation]:
         """Stop an evaluation. Its results so far stay."""
         return Call(Evaluation.model_validate_json, "POST", f"{_evaluation_path(evaluation_id)}/cancel")
 
-    @_Sent
+    @Sent
     def resume(self, /, evaluation_id: str, **caps: float | None) -> Call[Evaluation]:
         """Run its missing and errored trials. A `token_cap` or `cost_cap` replaces the old one, and None lifts it."""
         path = f"{_evaluation_path(evaluation_id)}/resume"
         return Call(Evaluation.model_validate_json, "POST", path, parse(Caps, caps, "request"), sparse=True)
 
-    @_Sent
+    @Sent
     def compare(self, a: str, b: str) -> Call[Comparison]:
         """How B differs from A. Each is an evaluation's id, or an agent for its newest evaluation."""
         return Call(Comparison.model_validate_json, "GET", f"/v1/compare?{httpx.QueryParams(a=a, b=b)}")

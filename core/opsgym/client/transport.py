@@ -1,16 +1,24 @@
 """Sends a call, which is always safe to repeat, and raises the server's errors as opsgym's own."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import httpx
 from tenacity import AsyncRetrying, Retrying, retry_if_exception_type, stop_before_delay, wait_random_exponential
 
 from opsgym.errors import BY_STATUS, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
+from opsgym.types import Json
+from opsgym.validation import parse
 from opsgym_services.records import Record
 
+if TYPE_CHECKING:
+    from opsgym.client import AsyncClient, Client
+
+P = ParamSpec("P")
 ReplyT = TypeVar("ReplyT")
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
 
@@ -25,6 +33,39 @@ class Call(Generic[ReplyT]):
     sparse: bool = False  # send only the body's fields that were set, since a null there means something
 
 
+class Sent(Generic[P, ReplyT]):
+    """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
+
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
+        def send(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return client._transport.send(describe(client, *args, **kwargs))
+
+        self._send: Any = wraps(describe)(send)
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, ReplyT]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, ReplyT]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return self._send.__get__(client, owner)
+
+
+def with_query(path: str, model: type[Record], fields: Json) -> str:
+    """None stands for a field that is not given. An age such as "30d" is sent as the time that it now stands for."""
+    query = parse(model, {name: value for name, value in fields.items() if value is not None}, "query")
+    return f"{path}?{httpx.QueryParams(query.model_dump(mode='json', exclude_unset=True))}"
+
+
+def _key(given: str | None, address: httpx.URL) -> str:
+    """The key in the URL or in `api_key`, which may not disagree, and else the one in OPSGYM_API_KEY."""
+    in_url = address.password or address.username
+    if given is None:
+        return (in_url or os.environ.get("OPSGYM_API_KEY", "")).strip()
+    if in_url and in_url != given.strip():
+        raise InvalidInput("two_keys", "The URL holds one API key and api_key is another. Give only one of them.")
+    return given.strip()
+
+
 class _Transport(Generic[HttpT]):
     _http_type: type[HttpT]
 
@@ -35,13 +76,14 @@ class _Transport(Generic[HttpT]):
             address = httpx.URL()
         if address.scheme not in ("http", "https") or not address.host:
             raise InvalidInput("bad_url", "The server's URL must look like http://localhost:8000.")
-        key = (key or "").strip()
+        key = _key(key, address)
+        address = address.copy_with(userinfo=b"")
         if not (key.isascii() and key.isprintable()):
             raise InvalidInput("bad_key", "That API key holds characters that no key has.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-        settings: dict[str, Any] = client_settings(url) | {"base_url": url, "headers": headers, "timeout": 30}
+        settings: dict[str, Any] = client_settings(url) | {"base_url": address, "headers": headers, "timeout": 30}
         self.http: HttpT = self._http_type(**settings)
-        self._place = str(address.copy_with(userinfo=b""))
+        self._place = str(address)
         self._patience = patience
 
     def _request(self, call: Call[Any]) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from opsgym.types import Ending, Grade, Info, Json, Progress, Seed, Split
 from opsgym_services.records import Record
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
+Tags = Annotated[list[Label], Field(max_length=32), AfterValidator(lambda tags: list(dict.fromkeys(tags)))]
 Tokens = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -71,7 +72,7 @@ class NewEpisode(Record):
     options: Json = {}
     config: Json = {}
     agent: Label | None = None
-    tags: list[Label] = Field([], max_length=32)
+    tags: Tags = []
 
 
 class NewStep(Record):
@@ -93,7 +94,7 @@ class NewForks(Record):
     step: int | None = Field(None, ge=0, description="How many of the parent's steps to keep. All if omitted.")
     count: int = Field(1, ge=1, le=MOST_FORKS)
     agent: Label | None = Field(None, description="The parent's if omitted, as are the tags.")
-    tags: list[Label] | None = Field(None, max_length=32)
+    tags: Tags | None = None
 
 
 class EndEpisode(Record):
@@ -175,19 +176,3 @@ class EpisodeRecord(EpisodeSummary):
     first_observation: Json
     steps: list[Step]
     state: Json | None = Field(description="The hidden state at the end. Null while the episode is live.")
-
-
-class EpisodeFilter(Record):
-    env: str | None = None
-    task: str | None = None
-    agent: str | None = None
-    evaluation: str | None = None
-    parent: str | None = None
-    success: bool | None = None
-    limit: int = Field(100, ge=1)
-    cursor: str | None = None
-
-
-class EpisodePage(BaseModel):
-    items: list[EpisodeSummary]
-    next_cursor: str | None

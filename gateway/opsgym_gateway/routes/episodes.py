@@ -2,13 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from opsgym import registry
-from opsgym.errors import InvalidInput
 from opsgym.wire.episodes import (
     EndEpisode,
     EndReply,
-    EpisodeFilter,
-    EpisodePage,
     EpisodeRecord,
     Forks,
     NewEpisode,
@@ -20,7 +16,6 @@ from opsgym.wire.episodes import (
 from opsgym_gateway.bodies import IDEMPOTENT, documented, read, reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey
-from opsgym_gateway.queries import documented_query, read_query
 
 router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 
@@ -61,21 +56,3 @@ async def get_episode(id: str, request: Request, caller: FullKey) -> Response:
     """An episode with its steps, live or stored."""
     record = await context_of(request).lookup.get(caller, id)
     return reply(record if record.done else record.replace(seed=None, state=None))
-
-
-@router.get("", response_model=EpisodePage, openapi_extra=documented_query(EpisodeFilter))
-def list_episodes(request: Request, caller: FullKey) -> Response:
-    """Stored episodes, newest first."""
-    query = read_query(request, EpisodeFilter)
-    page = context_of(request).history.page(caller.project, query)
-    if not page.items:
-        _check_names(query)
-    return reply(page)
-
-
-def _check_names(query: EpisodeFilter) -> None:
-    """A misspelt name should not read as "no results". Names that only the history knows still match."""
-    envs = [query.env] if query.env else registry.names()
-    tasks = [task for env in envs for task in registry.find(env).tasks]
-    if query.task and query.task not in tasks:
-        raise InvalidInput.unknown("task", query.task, tasks)

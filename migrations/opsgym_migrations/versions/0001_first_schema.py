@@ -1,4 +1,4 @@
-"""Keys, evaluations, trials and episodes."""
+"""Keys, evaluations, trials and episodes, and the views for analysts."""
 
 import uuid
 
@@ -74,7 +74,9 @@ def upgrade() -> None:
         sa.Column("split", sa.Text, nullable=False),
         sa.Column("seed", sa.BigInteger, nullable=False),
         sa.Column("version", sa.Integer, nullable=False),
+        sa.Column("rules", sa.Text, nullable=False),
         sa.Column("agent", sa.Text),
+        sa.Column("setup", sa.Text),
         sa.Column("evaluation", sa.Text),
         sa.Column("trial", sa.Integer),
         sa.Column("label", sa.Text),
@@ -97,6 +99,8 @@ def upgrade() -> None:
         sa.Column("error", sa.Text),
         sa.Column("breakdown", sa.JSON, nullable=False),
         sa.Column("tags", sa.JSON, nullable=False),
+        sa.Column("tools", sa.JSON, nullable=False),
+        sa.Column("errors", sa.JSON, nullable=False),
         sa.Column("config", sa.JSON, nullable=False),
         sa.Column("options", sa.JSON, nullable=False),
         sa.Column("first_observation", sa.JSON, nullable=False),
@@ -104,7 +108,65 @@ def upgrade() -> None:
         sa.Column("state", sa.JSON, nullable=False),
     )
     op.create_index("episodes_by_time", "episodes", ["project", "ended_at", "id"])
-    op.create_index("episodes_by_task", "episodes", ["project", "env", "task", "ended_at", "id"])
-    op.create_index("episodes_by_agent", "episodes", ["project", "agent", "ended_at", "id"])
+    for name in ("env", "task", "split", "seed", "agent", "success", "ending"):
+        op.create_index(f"episodes_by_{name}", "episodes", ["project", name, "ended_at", "id"])
+    op.create_index("episodes_by_score", "episodes", ["project", "score", "id"])
     op.create_index("episodes_by_evaluation", "episodes", ["evaluation", "ended_at", "id"])
-    op.create_index("episodes_by_parent", "episodes", ["parent"])
+    op.create_index("episodes_by_parent", "episodes", ["parent", "ended_at", "id"])
+
+    op.create_table(
+        "marks",
+        sa.Column("project", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("ended_at", sa.DateTime(timezone=True), primary_key=True),
+        sa.Column("episode", sa.Text, primary_key=True),
+        sqlite_with_rowid=False,
+    )
+
+    _create_views(op.get_bind().dialect.name == "sqlite")
+
+
+def _create_views(is_sqlite: bool) -> None:
+    def at(document: str, path: str, kind: str = "text") -> str:
+        if is_sqlite:
+            return f"json_extract({document}, '$.{path}')"
+        return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
+
+    op.execute("""
+        CREATE VIEW analysis_episodes AS
+        SELECT id, project, env, task, split, seed, version, rules, agent, setup, evaluation, trial, parent,
+            parent_step, ending, score, CASE WHEN score IS NOT NULL THEN success END AS success,
+            step_count, invalid_steps, total_reward, prompt_tokens, completion_tokens, cost, requests, seconds,
+            EXISTS (SELECT 1 FROM episodes AS retry WHERE retry.parent = e.id AND retry.setup IS NOT NULL) AS retried,
+            created_at, ended_at, error, breakdown, tags, tools, errors, config, options
+        FROM episodes AS e
+    """)
+    op.execute(f"""
+        CREATE VIEW analysis_steps AS
+        SELECT e.id AS episode, e.project, e.env, e.task, e.agent, e.evaluation,
+            {at("s.value", "step", "integer")} AS step,
+            {at("s.value", "step", "integer")} <= COALESCE(e.parent_step, 0) AS inherited,
+            {at("s.value", "action", "json")} AS action,
+            {at("s.value", "info.valid", "boolean")} AS valid,
+            {at("s.value", "reward", "double precision")} AS reward,
+            {at("s.value", "info.reward_breakdown", "json")} AS reward_breakdown,
+            {at("s.value", "info.explanation")} AS explanation,
+            {at("s.value", "done", "boolean")} AS done,
+            {at("s.value", "turn.finish_reason")} AS finish_reason,
+            {at("s.value", "turn.error")} AS turn_error,
+            {at("s.value", "usage.prompt_tokens", "bigint")} AS prompt_tokens,
+            {at("s.value", "usage.completion_tokens", "bigint")} AS completion_tokens,
+            {at("s.value", "usage.cost", "double precision")} AS cost
+        FROM episodes AS e, {"json_each" if is_sqlite else "json_array_elements"}(e.steps) AS s
+    """)
+    op.execute(f"""
+        CREATE VIEW analysis_evaluations AS
+        SELECT id, project, agent, {at("request", "split")} AS split, status, error, total AS trials,
+            (SELECT count(score) FROM episodes WHERE evaluation = v.id) AS graded,
+            (SELECT count(*) - count(score) FROM episodes WHERE evaluation = v.id) AS errored,
+            tokens, cost, {at("request", "system_prompt")} AS system_prompt,
+            {at("request", "sampling", "json")} AS sampling, {at("request", "tags", "json")} AS tags,
+            created_at, ended_at
+        FROM evaluations AS v
+    """)

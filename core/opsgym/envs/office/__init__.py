@@ -64,6 +64,9 @@ class Office(Environment[OfficeConfig, State, Action]):
     def action_from_call(self, name: str, arguments: Json) -> Json:
         return arguments | ({"type": "support_decision", "intent": name} if name in FIELDS else {"type": name})
 
+    def tool_of(self, action: Json) -> str | None:
+        return action.get("intent" if action["type"] == "support_decision" else "type")
+
     def shortcuts(self) -> Mapping[str, Policy]:
         return shortcuts.SHORTCUTS[self.task]
 

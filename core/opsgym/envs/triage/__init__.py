@@ -72,6 +72,9 @@ class Triage(Environment[TriageConfig, State, Action]):
     def action_from_call(self, name: str, arguments: Json) -> Json:
         return {**arguments, "action_type": name}
 
+    def tool_of(self, action: Json) -> str:
+        return Action.model_validate(action).name
+
     def shortcuts(self) -> dict[str, Policy]:
         return shortcuts.shortcuts(self.job)
 

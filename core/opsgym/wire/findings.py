@@ -1,0 +1,94 @@
+"""What the history answers, beyond the episodes themselves."""
+
+from pydantic import BaseModel, Field
+
+from opsgym.statistics import Interval
+from opsgym.types import Ending, Json, Split
+from opsgym.wire.evaluations import Sampling
+from opsgym.wire.scores import Scores
+
+
+class Rules(BaseModel):
+    """What a `rules` digest stands for."""
+
+    version: int
+    config: Json
+    options: Json
+
+
+class Aggregate(BaseModel):
+    group: Json = Field(description="Its `env`, its `rules`, and its value for each of `by`.")
+    scores: Scores
+
+
+class Aggregates(BaseModel):
+    items: list[Aggregate]
+    rules: dict[str, Rules]
+
+
+class ErrorCount(BaseModel):
+    error: str
+    episodes: int = Field(description="How many met it.")
+    failed: int = Field(description="How many of those were graded and did not succeed.")
+    example: str = Field(description="One of those episodes: a failed one if there is any.")
+
+
+class TermMeans(BaseModel):
+    failed: float | None
+    succeeded: float | None
+
+
+class FailureGroup(BaseModel):
+    group: Json
+    episodes: int = Field(description="Graded episodes.")
+    failed: int
+    errored: int
+    endings: dict[Ending, int] = Field(description="Of the failed episodes.")
+    errors: list[ErrorCount] = Field(description="First those that the most failed episodes met.")
+    breakdown: dict[str, TermMeans] = Field(description="Each term of the grade, in failures and in successes.")
+
+
+class Failures(BaseModel):
+    items: list[FailureGroup]
+    rules: dict[str, Rules]
+
+
+class Entrant(BaseModel):
+    """An agent under one setup. If it is ranked, its scores are on the board's scenarios, and else on its own."""
+
+    rank: int | None
+    note: str | None = Field(description="Why it is not ranked.")
+    agent: str
+    setup: str
+    models: dict[str, str]
+    system_prompt: str | None
+    sampling: Sampling
+    evaluations: list[str]
+    scenarios: int = Field(description="All that it has a grade for, be they the board's or not.")
+    errored: int
+    mean_score: float | None
+    score_interval: Interval | None
+    success_rate: float | None
+    success_interval: Interval | None
+    clearly_behind: bool | None = Field(description="The 95% interval of its paired gap to the first excludes 0.")
+
+
+class Board(BaseModel):
+    env: str
+    rules: str
+    split: Split
+    tasks: dict[str, int] = Field(description="For each task, how many scenarios all ranked entrants have played.")
+    entrants: list[Entrant]
+
+
+class Leaderboard(BaseModel):
+    items: list[Board]
+    rules: dict[str, Rules]
+
+
+class Deletion(BaseModel):
+    deleted: bool = Field(description="False for a dry run, whose counts say what would go.")
+    episodes: int
+    evaluations: int = Field(description="Those that go whole, with their episodes.")
+    kept_active: int = Field(description="Episodes that match, and that a running or unfinished trial's work needs.")
+    kept_partial: int = Field(description="Episodes that match, while others of their evaluation do not.")

@@ -1,0 +1,135 @@
+"""The questions that can be put to the stored episodes."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from opsgym.types import Ending, Seed, Split
+from opsgym.wire.episodes import EpisodeSummary, Label
+from opsgym_services.records import Record
+
+Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]
+Format = Literal["jsonl", "csv"]
+Dimension = Literal[
+    "env",
+    "task",
+    "split",
+    "seed",
+    "agent",
+    "setup",
+    "evaluation",
+    "parent",
+    "tag",
+    "score",
+    "success",
+    "ending",
+    "day",
+    "tool",
+    "error",
+]
+
+END_MARK = b"\0"  # no stored text holds it
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _moment(given: Any) -> datetime:
+    """Stricter than Pydantic, which reads an age that lacks its unit as some seconds into 1970."""
+    try:
+        if age := re.fullmatch(r"([0-9]+)([mhdw])", str(given)):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        moment = datetime.fromisoformat(str(given))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("give a time such as 2026-03-01 or 2026-03-01T09:30Z, or an age: 45m, 12h, 30d, 2w") from None
+
+
+_ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Score = Annotated[float, Field(ge=0, le=1)]
+Names = Annotated[list[Label], Field(max_length=32), _ONE_OR_MORE]
+Dimensions = Annotated[list[Dimension], Field(max_length=8), _ONE_OR_MORE]
+
+
+class Played(Record):
+    """Filters on what was played, by whom and when. An episode must pass all that are given."""
+
+    env: Label | None = None
+    task: Label | None = None
+    split: Split | None = None
+    seed: Seed | None = None
+    rules: Label | None = None
+    agent: Label | None = None
+    setup: Label | None = None
+    evaluation: Label | None = None
+    tag: Names = []
+    after: Moment | None = Field(None, description="Ended at this time or later. In UTC unless it names a zone.")
+    before: Moment | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for low, high in (("after", "before"), ("min_score", "max_score")):
+            least, most = getattr(self, low, None), getattr(self, high, None)
+            if least is not None and most is not None and least > most:
+                raise ValueError(f"{low} is past {high}, so nothing can match")
+        return self
+
+
+class EpisodeFilter(Played):
+    """Adds the filters on how it went."""
+
+    parent: Label | None = None
+    min_score: Score | None = None
+    max_score: Score | None = None
+    success: bool | None = Field(None, description="An errored episode is neither a success nor a failure.")
+    ending: Ending | None = None
+    tool: Names = []
+    error: Names = []
+
+    def given(self) -> set[str]:
+        return {name for name in EpisodeFilter.model_fields if getattr(self, name) not in (None, [])}
+
+
+class PageQuery(EpisodeFilter):
+    sort: Sort = "newest"
+    limit: int = Field(100, ge=1)
+    cursor: str | None = None
+
+
+class GroupQuery(EpisodeFilter):
+    by: Dimensions = Field(["task", "agent"], description="Groups are also always split by `env` and `rules`.")
+
+
+class LeaderboardQuery(Played):
+    """It takes no filter on how an episode went, which would rank agents by their better days."""
+
+    split: Split = "test"
+
+
+class ExportQuery(EpisodeFilter):
+    format: Format = "jsonl"
+    sort: Sort = "newest"
+    limit: int | None = Field(None, ge=1)
+    with_errored: bool = Field(False, description="Implied by a filter on an errored ending or its cause.")
+    end_mark: bool = Field(False, description="Send a NUL byte last, as proof that nothing was cut off.")
+
+
+class DeleteQuery(EpisodeFilter):
+    all: bool = Field(False, description="Needed if no filter is given.")
+    confirm: bool = Field(False, description="Without it, episodes are only counted.")
+
+
+class StoredEpisode(EpisodeSummary):
+    """An episode's summary, with what was worked out when it was stored."""
+
+    rules: str = Field(description="A digest of its version, config and options.")
+    setup: str | None = Field(description="If a worker ran it, a digest of its models, system prompt and sampling.")
+    tools: list[str]
+    errors: list[str]
+
+
+class EpisodePage(BaseModel):
+    items: list[StoredEpisode]
+    next_cursor: str | None

@@ -1,0 +1,58 @@
+"""Turns a filter into SQL. Every question to the history starts here, so none can leave its project."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, Select, exists, select
+
+from opsgym.wire.history import EpisodeFilter, Played
+from opsgym_storage.json_sql import elements
+from opsgym_storage.tables import episodes, marks
+
+Query = Select[*tuple[Any, ...]]
+
+LISTS = {"error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}  # as a rule, the rarest first
+GRADED = episodes.c.score.is_not(None)
+
+_EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
+_BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}
+_NARROW = {"evaluation", "parent", "seed"}
+
+
+class Selection:
+    """A project's episodes that pass a filter. `ended_at` and `id` are those of the index that finds them."""
+
+    def __init__(self, project: str, query: Played) -> None:
+        self.project = project
+        self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
+        self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]
+        self._by_mark = bool(self._names) and _NARROW.isdisjoint(self._wanted)
+        self.ended_at, self.id = (marks.c.ended_at, marks.c.episode) if self._by_mark else episodes.c["ended_at", "id"]
+
+    def select(self, *columns: Any) -> Query:
+        source: FromClause = episodes
+        names, found = self._names, []
+        if self._by_mark:
+            (kind, name), *names = names
+            source = marks.join(episodes, episodes.c.id == marks.c.episode)
+            found = [marks.c.project == self.project, marks.c.kind == kind, marks.c.name == name]
+        return select(*columns).select_from(source).where(*found, *self._conditions(names))
+
+    def _conditions(self, names: list[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
+        yield episodes.c.project == self.project
+        for field, value in self._wanted.items():
+            if field in _EQUAL:
+                yield episodes.c[field] == value
+            elif field in _BOUNDS:
+                yield _BOUNDS[field](episodes.c.score if field.endswith("score") else self.ended_at, value)
+        if "success" in self._wanted:
+            yield GRADED
+        for kind, name in names:
+            yield exists().where(elements(LISTS[kind]).c.value == name)
+
+
+def marks_of(row: Any) -> list[dict[str, Any]]:
+    """The rows that index an episode, from the mapping of its own row."""
+    place = {"project": row["project"], "ended_at": row["ended_at"], "episode": row["id"]}
+    return [{**place, "kind": kind, "name": name} for kind, column in LISTS.items() for name in row[column.name]]

@@ -1,0 +1,83 @@
+"""What is worked out from an episode as it is stored, so that queries need not read its steps."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from opsgym import registry
+from opsgym.contract import AnyEnvironment
+from opsgym.types import Json
+from opsgym.wire.episodes import EpisodeRecord, Step
+
+logger = logging.getLogger(__name__)
+
+PENALTY = "penalty:"
+ERRORED = "errored:"
+
+_BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")
+_CAUSES = {  # by how opsgym's own message starts
+    "The grader failed": "grader",
+    "It was abandoned and cannot be graded": "grader",
+    "Its worker failed or died": "worker",
+    "Its evaluation stopped": "stopped",
+}
+ERRORS = (
+    *("invalid_action", "unparsable_turn", "cut_off_turn", *_BAD_ENDINGS),
+    *(ERRORED + cause for cause in ("endpoint", "worker", "stopped", "grader", "caller")),
+)
+
+_SHAPES_REPLIES = ("model", "actions", "response_format", "temperature", "max_tokens")
+
+
+def rules_digest(version: int, config: Json, options: Json) -> str:
+    return _digest("r", [version, config, options])
+
+
+def setup_digest(request: Json, models: dict[str, Json]) -> str:
+    """Of all that shapes an evaluation's replies beyond its agent's name. A policy reads none of it."""
+    shaping = {name: [model.get(field) for field in _SHAPES_REPLIES] for name, model in models.items()}
+    sampling = {name: value for name, value in request["sampling"].items() if value is not None}
+    return _digest("s", [shaping, request["system_prompt"], sampling] if models else None)
+
+
+def _digest(letter: str, value: Any) -> str:
+    """The letter keeps a spreadsheet from reading it as a number."""
+    return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
+
+
+def tools_used(record: EpisodeRecord) -> list[str]:
+    try:
+        env = _rules(record.env, json.dumps([record.task, record.config, record.options]))
+        used = {env.tool_of(step.action) for step in record.steps if step.action is not None}
+        return [name for name in env.tool_names if name in used]
+    except Exception as fault:  # an environment that is missing or broken here must not cost the episode
+        logger.warning("Episode %s is stored without its tools: %r", record.id, fault)
+        return []
+
+
+@lru_cache(256)
+def _rules(env: str, arguments: str) -> AnyEnvironment:
+    return registry.find(env)(*json.loads(arguments))
+
+
+def errors_met(record: EpisodeRecord) -> list[str]:
+    errors = {error for step in record.steps for error in _errors_in(step)}
+    if record.ending in _BAD_ENDINGS:
+        errors.add(record.ending)
+    elif record.ending == "errored":
+        ours = (cause for start, cause in _CAUSES.items() if (record.error or "").startswith(start))
+        errors.add(ERRORED + next(ours, "endpoint" if record.evaluation else "caller"))
+    return sorted(errors)
+
+
+def _errors_in(step: Step) -> Iterator[str]:
+    turns = [step.turn, *(step.turn.views or {}).values()] if step.turn else []
+    unread = [turn for turn in turns if turn.error or step.action is None]
+    for turn in unread:
+        yield "cut_off_turn" if turn.finish_reason == "length" else "unparsable_turn"
+    if not (unread or step.info["valid"]):
+        yield "invalid_action"
+    yield from (PENALTY + name for name, value in step.info["reward_breakdown"].items() if value < 0)
