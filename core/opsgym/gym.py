@@ -82,7 +82,7 @@ class GymEnv(gymnasium.Env[Json, Json]):
 
     def step(self, action: Json) -> tuple[Json, float, bool, bool, Json]:
         """Running out of steps truncates an episode. Any other ending terminates it."""
-        observation, reward, done, info = self._env.step(action)
+        observation, reward, _, info = self._env.step(action)
         # Vector environments stack each key's values in an array, so a key has one type or is absent.
         facts = {
             "text": self._rules.describe(observation, info),

@@ -46,7 +46,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
-        detail = f"There is no route {request.method} {request.url.path[:200]}. /docs lists the routes, and /envs/NAME/docs an environment's."
+        detail = f"There is no route {request.method} {request.url.path[:200]}. See /docs, and /envs/NAME/docs."
         response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
         response.headers.update(error.headers or {})
         return response

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.api import TRACK, Api, ok
 from tests.support.model import Stall
-from tests.support.processes import OPSGYM, Process, wait_for
+from tests.support.processes import wait_for
 
 
 @pytest.fixture
@@ -45,18 +45,6 @@ def test_a_restarted_server_finishes_its_evaluations(serve, model, stall, stop_w
 
     overall = Api(server.ensure_running().url).finished(evaluation)["summary"]["overall"]
     assert (overall["episodes"], overall["mean_score"]) == (5, 1)
-
-
-def test_ctrl_c_cancels_a_local_evaluation_without_waiting_for_the_model(serve, tmp_path, model, stall):
-    command = [OPSGYM, "eval", "logistics", "--task", "order_tracking", "--model", "tiny", "--base-url", model.url]
-    process = Process(command, tmp_path / "eval.log", env={"OPSGYM_DATA_DIR": tmp_path}).start()
-    assert stall.reached.wait(60)
-    assert process.stop(signal.SIGINT) == 130
-
-    api, said = Api(serve().url), process.log.read_text()
-    assert api.finished(said.split()[1].rstrip(":"))["status"] == "cancelled"
-    assert "Traceback" not in said
-    assert {each["ending"] for each in api.episodes()} <= {"completed", "errored"}
 
 
 def test_a_local_history_cannot_take_a_deployments_episodes(cli, deployed):

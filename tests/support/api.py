@@ -67,9 +67,9 @@ class Api(httpx.Client):
         assert response.status_code == 202, response.text
         return response.json()["id"]
 
-    def finished(self, evaluation):
+    def finished(self, evaluation, timeout=120):
         def over():
             found = ok(self.get(f"/v1/evaluations/{evaluation}"))
             return found["status"] not in ("queued", "running") and found
 
-        return wait_for(over, "the evaluation to end", timeout=120)
+        return wait_for(over, "the evaluation to end", timeout, pause=timeout / 2000)

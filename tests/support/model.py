@@ -68,6 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request | {"authorization": self.headers["Authorization"]})
         fault = _fault_in(request["messages"])
         status, body, *headers = (400, {"error": {"message": fault}}) if fault else self.server.script(request)
+        if status is None:  # the connection is dropped
+            return
         with suppress(ConnectionError):  # a killed worker no longer listens
             self.send_response(status)
             for name, value in dict(*headers).items():
@@ -99,6 +101,9 @@ class ScriptedModel(ThreadingHTTPServer):
                 "with-tools": base | {"api_key_env": "SCRIPTED_KEY"},
                 "with-json": base | {"actions": "json", "temperature": 0},
                 "without-key": base | {"api_key_env": "UNSET_KEY"},
+                "priced": base | {"input_price": 2, "output_price": 10},
+                "patient": base | {"max_retries": 30},
+                "three-at-once": base | {"max_concurrency": 3},
             }
         )
 

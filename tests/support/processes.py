@@ -29,11 +29,11 @@ def free_port():
             return port
 
 
-def wait_for(condition, what, timeout=60):
+def wait_for(condition, what, timeout=60, pause=0.03):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        time.sleep(pause)
     return value
 
 

@@ -37,6 +37,19 @@ def test_the_wait_is_at_least_what_the_endpoint_asked_for(model):
     assert turn.content == "Hi" and len(waits) == 1 and 40 <= waits[0] <= 41
 
 
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After-Ms": "1500", "Retry-After": "2"}, 1.5),
+        ({"Retry-After": "Fri, 31 Dec 2999 23:59:59 GMT"}, 300),
+        ({"Retry-After": "Thu, 01 Jan 1970 00:00:01 GMT"}, 0),
+        ({"Retry-After": "soon"}, 0),
+    ],
+)
+def test_retry_after_is_read_in_each_of_its_forms(headers, seconds):
+    assert fault_in(httpx.Response(429, headers=headers), "", first_turn=True).retry_after == seconds
+
+
 def test_a_reply_that_only_drips_times_out():
     class Drip(BaseHTTPRequestHandler):
         def do_POST(self):

@@ -1,0 +1,107 @@
+"""What flags, an evaluation file, variables and a .env file add up to."""
+
+import os
+
+import pytest
+
+from opsgym import InvalidInput
+from opsgym_cli import conventions, dotenv_file
+from opsgym_cli.wishes import read_wish
+from tests.support.processes import environment
+
+OPENAI, HF, OWN = "https://api.openai.com/v1", "https://router.huggingface.co/v1", "http://localhost:8080/v1"
+KEYS = {"OPENAI_API_KEY": "a", "HF_TOKEN": "b"}
+
+
+@pytest.fixture(autouse=True)
+def variables(monkeypatch):
+    monkeypatch.setattr(os, "environ", environment({}))
+    return os.environ
+
+
+@pytest.mark.parametrize(
+    ("given", "flags", "expected"),
+    [
+        ({"OPENAI_MODEL": "m"}, {}, ("m", OPENAI, "OPENAI_API_KEY")),
+        ({"OPENAI_MODEL": "m", "OPENAI_BASE_URL": OWN}, {}, ("m", OWN, "OPENAI_API_KEY")),
+        ({"MODEL_NAME": "m"}, {}, ("m", HF, "HF_TOKEN")),
+        ({"MODEL_NAME": "m", "API_BASE_URL": OWN, "OPENAI_BASE_URL": OPENAI}, {}, ("m", OWN, "HF_TOKEN")),
+        ({"MODEL_NAME": "m", "API_BASE_URL": OPENAI}, {}, ("m", OPENAI, "OPENAI_API_KEY")),
+        ({"LH360_MODEL": "m", "LH360_BASE_URL": OWN}, {}, ("m", OWN, None)),
+        ({"LH360_MODEL": "z", "MODEL_NAME": "y", "OPENAI_MODEL": "m"}, {}, ("m", OPENAI, "OPENAI_API_KEY")),
+        ({"OPENAI_MODEL": "x"}, {"model": "m"}, ("m", OPENAI, "OPENAI_API_KEY")),
+        ({"OPENAI_MODEL": "m", "OPENAI_BASE_URL": OPENAI}, {"base_url": OWN}, ("m", OWN, None)),
+        ({}, {"model": "m", "base_url": f"{OPENAI[:-3]}.example/v1"}, ("m", f"{OPENAI[:-3]}.example/v1", None)),
+        ({}, {"model": "m", "base_url": OWN, "api_key_env": "MINE"}, ("m", OWN, "MINE")),
+    ],
+)
+def test_a_key_goes_only_to_its_own_endpoint(variables, given, flags, expected):
+    variables.update(KEYS | given)
+    fields = conventions.endpoint(read_wish("logistics", flags, None).endpoint)
+    assert (fields["model"], fields["base_url"], fields.get("api_key_env")) == expected
+
+
+def test_a_named_agent_is_not_replaced_by_a_model_in_the_environment(variables):
+    variables.update({"OPENAI_MODEL": "m", "LH360_TEMPERATURE": "0.2", "LH360_MAX_RETRIES": "1", **KEYS})
+    policy, model = (read_wish("logistics", flags, None) for flags in ({"agent": ["baseline"]}, {}))
+    assert (policy.request.agent, policy.endpoint, policy.request.sampling.temperature) == ("baseline", {}, None)
+    assert (model.request.sampling.temperature, conventions.endpoint(model.endpoint)["max_retries"]) == (0.2, 1)
+
+
+def test_flags_outrank_the_file_which_outranks_variables(variables, tmp_path):
+    variables.update({"ENV_SEED": "1", "BASELINE_SEED": "9"})
+    (file := tmp_path / "e.yml").write_text(
+        "Env: office, spatial\nseed: 2\ntoken-cap: 50\nsampling: {top_p: .5}\ntags: 2026"
+    )
+    assert [
+        read_wish(*each, None).request.seed for each in (("all", {}), (str(file), {}), (str(file), {"seed": 0}))
+    ] == [1, 2, 0]
+    request = read_wish(str(file), {"temperature": 0}, None).request
+    assert (request.env, request.token_cap, request.tags) == (["office", "spatial"], 50, ["2026"])
+    assert request.sampling.model_dump(exclude_none=True) == {"temperature": 0, "top_p": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("env: all\nepisode: 5", "Unknown key 'episode'"),
+        ("env: all\ntask: a\ntasks: b", "sets tasks twice"),
+        ("env: all\ntoken_cap: 1,000", "token_cap"),
+        ("episodes: 5", "env"),
+        ("env,episodes\nlogistics,5", "key: value"),
+    ],
+)
+def test_a_bad_evaluation_file_names_its_cause(tmp_path, content, cause):
+    (file := tmp_path / "e.yaml").write_text(content)
+    with pytest.raises(InvalidInput, match=cause):
+        read_wish(str(file), {}, None)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "HF_TOKEN=hf_a",
+        "export HF_TOKEN = 'hf_a'  # mine",
+        "set HF_TOKEN=hf_a\r",
+        '$env:HF_TOKEN = "hf_a"',
+        "HF_TOKEN=\u201chf_a\u201d",
+        "hf_token=hf_a\xa0",
+        "HF_TOKEN=old\nPART=hf\nHF_TOKEN=${PART}_a",
+        "[section]\nother: thing\n# HF_TOKEN: old\nHF_TOKEN=hf_a",
+    ],
+)
+def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path, line):
+    variables["MODEL_NAME"] = "mine"
+    (path := tmp_path / ".env").write_text(f"{line}\nMODEL_NAME=theirs\nENV_SEED=\n", "utf-8-sig")
+    dotenv_file.load(path)
+    assert (variables["HF_TOKEN"], variables["MODEL_NAME"], "ENV_SEED" in variables) == ("hf_a", "mine", False)
+
+
+@pytest.mark.parametrize(
+    "line", ["HF_TOKEN: hf_secret", 'HF_TOKEN="hf_secret', "HF_TOKEN\thf_secret", "HF_TOKEN,hf_secret"]
+)
+def test_a_bad_dotenv_line_is_named_without_its_value(tmp_path, line):
+    (path := tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
+    with pytest.raises(InvalidInput, match="Line 3 must read HF_TOKEN=value") as refusal:
+        dotenv_file.load(path)
+    assert "secret" not in str(refusal.value)

@@ -1,0 +1,75 @@
+import asyncio
+import math
+import uuid
+
+import pytest
+
+from opsgym.settings import ModelEndpoint
+from opsgym_storage.connection import Connection
+from opsgym_storage.throttle import Throttle
+
+
+@pytest.fixture(params=["fakeredis", "redis"])
+def scenario(request):
+    """Runs a test's steps with two workers' throttles on one endpoint."""
+    url = (
+        request.getfixturevalue("deployed").variables("worker")["OPSGYM_REDIS_URL"]
+        if request.param == "redis"
+        else None
+    )
+
+    def run(steps, hold_seconds=600, **limits):
+        async def main():
+            connections, model = [Connection(url), Connection(url)], uuid.uuid4().hex
+            config = ModelEndpoint(base_url="http://localhost", model="m", **limits)
+            first, second = (Throttle(each, hold_seconds) for each in connections)
+            await steps(first, model, lambda name, throttle=second: throttle.admit(model, config, name))
+            await asyncio.gather(*(each.close() for each in connections))
+
+        asyncio.run(main())
+
+    return run
+
+
+def test_a_slot_is_free_again_once_settled(scenario):
+    async def steps(first, model, admit):
+        assert [await admit("a", first), await admit("b"), await admit("c")] == [0, 0, math.inf]
+        await first.settle(model, "a", "failed", 0)
+        assert await admit("c") == 0
+
+    scenario(steps, max_concurrency=2)
+
+
+def test_a_dead_workers_slot_lapses_unless_renewed(scenario):
+    async def steps(first, model, admit):
+        assert [await admit("a", first), await admit("b")] == [0, 0]
+        await Throttle(first._redis, 600).renew([(model, "b")])
+        assert await admit("c") == math.inf
+
+    scenario(steps, hold_seconds=-1, max_concurrency=1)
+
+
+def test_requests_are_spaced_to_the_rate_across_workers(scenario):
+    async def steps(first, model, admit):
+        assert await admit("a", first) == 0
+        assert 540 < await admit("b") <= 600
+
+    scenario(steps, requests_per_minute=0.1)
+
+
+def test_a_429_halves_the_concurrency_and_answers_win_it_back(scenario):
+    async def steps(first, model, admit):
+        for name in "abcd":
+            await admit(name)
+        await first.settle(model, "d", "throttled", 0)
+        await first.settle(model, "c", "failed", 0)
+        assert ((await first.slowdown(model)).concurrency, await admit("e")) == (2, math.inf)
+        for _ in range(3):
+            await first.settle(model, "b", "answered", 0)
+            await admit("b")
+        assert [await admit("e"), await admit("f")] == [0, math.inf]
+
+        await first.settle(model, "e", "throttled", 200)
+        assert 140 < await admit("f") <= 200.001 and (await first.slowdown(model)).wait_seconds > 140
+
+    scenario(steps)

@@ -1,0 +1,93 @@
+"""Many trials against an endpoint that misbehaves, and limits that several workers share."""
+
+import json
+import threading
+import time
+from collections import Counter
+from random import Random
+
+from tests.support.api import ok
+from tests.support.model import competent, completion
+from tests.support.processes import wait_for
+
+FAULTS = [
+    (500, {"error": "oops"}),
+    (502, "<html>Bad gateway</html>"),
+    (429, {"error": "slow down"}, {"Retry-After-Ms": "5"}),
+    (200, {"choices": []}),
+    (200, {"error": {"message": "upstream"}}),
+    (None, None),
+]
+
+
+def fallible(request):
+    """The same conversation always gets the same answer, and one in five is of no use."""
+    return completion("Let me think.") if Random(json.dumps(request["messages"])).random() < 0.2 else competent(request)
+
+
+def without_timing(summary):
+    for scores in (summary["overall"], *summary["tasks"].values()):
+        del scores["latency"], scores["usage"]["seconds"]
+    return summary
+
+
+def test_a_thousand_trials_end_as_on_a_calm_night(api, stack, model, another):
+    size = {"tasks": ["order_tracking"], "episodes": 1000}
+    stack["worker"].stop()
+    worker = another("worker", OPSGYM_WORKER_CONCURRENCY=48, OPSGYM_LEASE_SECONDS=10)
+    model.script = fallible
+    calm = api.finished(api.submit("patient", **size), timeout=600)
+
+    rng, answered = Random(0), Counter()
+
+    def rough(request):
+        if rng.random() < 1 / 3:
+            return rng.choice(FAULTS)
+        answered[json.dumps(request["messages"])] += 1
+        return fallible(request)
+
+    model.script = rough
+    evaluation = api.submit("patient", **size)
+    wait_for(lambda: answered.total() > 1000, "the middle", timeout=600)
+    worker.kill()
+    stack.redis("OPSGYM_BROKER_URL").flushdb()
+    held = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s AND status = 'running'", evaluation)
+    committed = {each: api.get(f"/v1/episodes/{each}").json().get("steps", []) for (each,) in held}
+    at_the_kill = answered.copy()
+    worker.ensure_running()
+    result = api.finished(evaluation, timeout=600)
+
+    assert (result["status"], result["counts"]["completed"], len(api.episodes(evaluation=evaluation, limit=1000))) == (
+        "completed",
+        1000,
+        1000,
+    )
+    assert without_timing(result["summary"]) == without_timing(calm["summary"])
+    assert 0.9 < result["summary"]["overall"]["mean_score"] < 1
+    # Only a turn that was in flight at the kill can have been asked for twice.
+    assert answered.total() - result["summary"]["overall"]["usage"]["requests"] <= len(held)
+    assert any(committed.values())
+    for episode, steps in committed.items():
+        assert api.episode(episode)["steps"][: len(steps)] == steps
+        if steps:
+            opening = json.dumps(steps[0]["turn"]["prompt"])
+            assert answered[opening] == at_the_kill[opening] > 0
+
+
+def test_an_endpoints_concurrency_holds_across_workers(api, model, another):
+    another("worker")
+    lock, counts = threading.Lock(), Counter()
+
+    def crowded(request):
+        with lock:
+            counts["now"] += 1
+            counts["most"] = max(counts["most"], counts["now"])
+        time.sleep(0.1)
+        with lock:
+            counts["now"] -= 1
+        return competent(request)
+
+    model.script = crowded
+    evaluation = api.submit("three-at-once", tasks=["order_tracking"], episodes=50)
+    wait_for(lambda: ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["running"] > 10, "both workers")
+    assert (api.finished(evaluation)["counts"]["completed"], counts["most"]) == (50, 3)
