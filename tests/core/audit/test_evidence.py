@@ -21,11 +21,11 @@ def test_play_at_chance_raises_no_more_alarms_than_allowed(chance, count):
 
 
 def test_a_full_audit_catches_a_coin_that_wins_three_times_in_five():
-    assert alarm_rate(0.6, 0.5, 1000, 0.001 / 6) > 0.9
+    assert alarm_rate(0.6, 0.5, 1000, 0.001 / 20) > 0.9
 
 
 def test_a_steady_gain_is_caught_however_small_and_a_steady_tie_never():
-    assert beats([0.51] * 1000, 0.5, 0.001 / 6)
+    assert beats([0.51] * 1000, 0.5, 0.001 / 20)
     assert not beats([0.213334] * 10_000, 0.64 / 3, 0.001)
 
 
