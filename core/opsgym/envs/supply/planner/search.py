@@ -8,7 +8,7 @@ from opsgym.envs.supply.models import World
 from opsgym.envs.supply.planner.schedule import Schedule
 from opsgym_services.network.records import CustomerOrder
 
-_FITTINGS = 2500  # the budget, counted in orders and not in time so that every machine finds the same plan
+_BUDGET = 10_000  # tries x orders x rounds, and not a time, so that every machine finds the same plan
 
 
 def by_sku(world: World, skus: tuple[str, ...] = DEAREST_FIRST) -> list[CustomerOrder]:
@@ -23,7 +23,7 @@ def best_schedules(world: World, costs: Costs) -> list[Schedule]:
     ]
     first, sequence = max(((Schedule(world, costs, each), each) for each in sequences), key=lambda pair: pair[0].gain)
     best, rng = first, Random(0)
-    for _ in range(_FITTINGS // max(len(sequence), 1)):
+    for _ in range(_BUDGET // (len(sequence) * world.rounds or 1)):
         unserved = [place for place, order in enumerate(sequence) if place and order.id not in best.deliveries]
         if not unserved:
             break
