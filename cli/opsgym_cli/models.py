@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import httpx
 
 from opsgym.errors import InvalidInput, Unavailable
-from opsgym.http import client_for
+from opsgym.http import client_settings
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.validation import parse
 from opsgym_cli import conventions
@@ -52,7 +52,7 @@ def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
 def _check_reachable(endpoint: ModelEndpoint) -> None:
     """A mistyped address would otherwise cost every trial its full round of retries. Any answer will do."""
     try:
-        with client_for(endpoint.base_url) as http:
+        with httpx.Client(**client_settings(endpoint.base_url)) as http:
             http.get(f"{endpoint.base_url}/models")
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         place = httpx.URL(endpoint.base_url).netloc.decode()

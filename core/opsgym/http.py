@@ -19,7 +19,3 @@ def client_settings(url: str) -> dict[str, Any]:
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=None),
         "trust_env": not is_loopback(httpx.URL(url).host),  # a proxy cannot reach our loopback
     }
-
-
-def client_for(url: str, **settings: Any) -> httpx.Client:
-    return httpx.Client(**client_settings(url), **settings)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
 
-from opsgym.errors import Conflict
+from opsgym.errors import Conflict, NotFound
 from opsgym.settings import ModelEndpoint
 from opsgym.wire.evaluations import ACTIVE, Caps, NewEvaluation, Part, Spent, Status
 from opsgym_storage.database import Database
@@ -58,7 +58,9 @@ class Evaluations:
         this = update(evaluations).where(evaluations.c.id == evaluation_id)
         with self._database.begin() as connection:
             # This first write holds the row, so a rival resume finds no errored trial left.
-            row = connection.execute(this.values(served_at=0).returning(evaluations)).one()
+            row = connection.execute(this.values(served_at=0).returning(evaluations)).first()
+            if row is None:
+                raise NotFound("unknown_evaluation", "That evaluation has been deleted.")
             if not _retry_errored(connection, evaluation_id) and row.status == "completed":
                 return
             with_the_workers = row.status in ACTIVE and row.owner == SHARED

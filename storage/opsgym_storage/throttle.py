@@ -33,8 +33,11 @@ class Throttle:
         )
         return math.inf if wait < 0 else float(wait) / 1000
 
-    async def settle(self, model: str, request: str, outcome: Outcome, retry_after: float) -> None:
-        await self._redis.script("settle", _keys(model), request, outcome, retry_after * 1000, _MEMORY_SECONDS * 1000)
+    async def settle(self, model: str, request: str, outcome: Outcome, retry_after: float, in_flight: int = 0) -> None:
+        """`in_flight` counts the caller's own requests, which hold no slots while an endpoint is not paced."""
+        await self._redis.script(
+            "settle", _keys(model), request, outcome, retry_after * 1000, _MEMORY_SECONDS * 1000, in_flight
+        )
 
     async def renew(self, held: Collection[tuple[str, str]]) -> None:
         """Keep the slots of these (model, request) pairs."""

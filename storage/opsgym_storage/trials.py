@@ -57,7 +57,7 @@ class TrialQueue:
             starved = select(evaluations.c.id).where(self._is_ours, is_old, _waiting() > 0, _running() == 0)
             return connection.scalar(starved.limit(1)) is not None
 
-    def lease_next(self) -> Trial | None:
+    def lease(self, most: int) -> list[Trial]:
         """From the evaluation with the fewest running, so that a small or quick one does not wait behind another."""
         due = (
             select(evaluations.c.id).where(self._is_ours, _waiting() > 0).order_by(_running(), evaluations.c.served_at)
@@ -66,40 +66,35 @@ class TrialQueue:
             with self._database.begin() as connection:
                 evaluation_id = connection.scalar(due.limit(1))
                 if evaluation_id is None:
-                    return None
-                if trial := self._lease_from(connection, evaluation_id):
-                    return trial
+                    return []
+                if leased := self._lease_from(connection, evaluation_id, most):
+                    return leased
 
-    def _lease_from(self, connection: Connection, evaluation_id: str) -> Trial | None:
+    def _lease_from(self, connection: Connection, evaluation_id: str, most: int) -> list[Trial]:
         # This update locks the evaluation's row, so rival workers go through the rest one at a time.
         this = update(evaluations).where(evaluations.c.id == evaluation_id, IS_ACTIVE)
         row = connection.execute(this.values(status="running", served_at=time.time()).returning(evaluations)).first()
         if row is None:
-            return None
+            return []
         request = NewEvaluation.model_validate(row.request)
         held = {"status": "running", "deadline": time.time() + self._lease_seconds}
         columns = [column for column in trials.c if column.name not in held]
 
-        again = select(trials.c.episode_id).where(trials.c.evaluation == evaluation_id, _is_ready()).limit(1)
-        resume = update(trials).where(trials.c.episode_id == again.scalar_subquery(), _is_ready())
-        leased = connection.execute(resume.values(**held, lease=trials.c.lease + 1).returning(*columns)).first()
-        if leased is None and row.started < row.total:
-            rest, part = divmod(row.started, len(row.plan))
-            repeat, offset = divmod(rest, request.episodes)
-            place = {"part": part, "seed": request.seed + offset, "trial": repeat}
-            new = {"episode_id": uuid.uuid4().hex, "evaluation": evaluation_id, "lease": 1, "failures": 0}
-            leased = connection.execute(insert(trials).values(new | place | held).returning(*columns)).one()
-            connection.execute(this.values(started=row.started + 1))
-        if leased is None:
-            return None
-        own: dict[str, Any] = leased._asdict() | {"part": Part(**row.plan[leased.part])}
-        return Trial(
-            **own,
-            project=row.project,
-            request=request,
-            models={name: each["model"] for name, each in row.models.items()},
-            spent=Spent(tokens=row.tokens, cost=row.cost),
-        )
+        again = select(trials.c.episode_id).where(trials.c.evaluation == evaluation_id, _is_ready()).limit(most)
+        resume = update(trials).where(trials.c.episode_id.in_(again), _is_ready())
+        resumed = connection.execute(resume.values(**held, lease=trials.c.lease + 1).returning(*columns))
+        leased = [each._asdict() for each in resumed]
+        numbers = range(row.started, min(row.total, row.started + most - len(leased)))
+        if fresh := [_new_trial(evaluation_id, request, len(row.plan), number) for number in numbers]:
+            connection.execute(insert(trials), [each | held for each in fresh])
+            connection.execute(this.values(started=numbers.stop))
+        shared = {
+            "project": row.project,
+            "request": request,
+            "models": {name: each["model"] for name, each in row.models.items()},
+            "spent": Spent(tokens=row.tokens, cost=row.cost),
+        }
+        return [Trial(**{**each, **shared, "part": Part(**row.plan[each["part"]])}) for each in leased + fresh]
 
     def renew(self, held: Collection[Trial]) -> set[tuple[str, int]]:
         """Extend these leases, and return the (episode id, lease) of those that still stand."""
@@ -123,6 +118,14 @@ class TrialQueue:
         changes = {"status": "queued", "deadline": time.time() + delay, "failures": trials.c.failures + int(failed)}
         with self._database.begin() as connection:
             connection.execute(update(trials).where(which).values(changes))
+
+
+def _new_trial(evaluation_id: str, request: NewEvaluation, parts: int, number: int) -> dict[str, Any]:
+    """The tasks take turns and repeats come last, so that a part of an evaluation is a fair sample of it."""
+    rest, part = divmod(number, parts)
+    repeat, offset = divmod(rest, request.episodes)
+    place = {"evaluation": evaluation_id, "part": part, "seed": request.seed + offset, "trial": repeat}
+    return {"episode_id": uuid.uuid4().hex, **place, "previous": None, "lease": 1, "failures": 0}
 
 
 def _is_ready() -> ColumnElement[bool]:

@@ -16,8 +16,13 @@ def test_racing_workers_lease_each_trial_exactly_once(database):
 
     def race():
         with ThreadPoolExecutor(8) as pool:
-            taken = pool.map(lambda _: list(iter(queue.lease_next, None)), range(8))
-        return sorted((each.part.task, each.seed, each.trial, each.lease) for trials in taken for each in trials)
+            taken = pool.map(lambda most: list(iter(lambda: queue.lease(most), [])), range(1, 9))
+        return sorted(
+            (each.part.task, each.seed, each.trial, each.lease)
+            for batches in taken
+            for batch in batches
+            for each in batch
+        )
 
     for lease in (1, 2):
         assert race() == [(task, seed, trial, lease) for task in "ab" for seed in range(10) for trial in range(3)]
@@ -27,9 +32,9 @@ def test_racing_workers_lease_each_trial_exactly_once(database):
 def test_a_stale_lease_can_neither_renew_nor_release(database):
     submit(database, episodes=1)
     hasty, patient = TrialQueue(database, "", -1), TrialQueue(database, "", 60)
-    stale = hasty.lease_next()
+    [stale] = hasty.lease(1)
     patient.requeue_expired()
-    fresh = patient.lease_next()
+    [fresh] = patient.lease(1)
 
     patient.release(stale)
     patient.requeue_expired()
@@ -41,12 +46,12 @@ def test_evaluations_take_turns_and_keep_to_their_owner(database):
     huge, small, _ = submit(database, episodes=500_000), submit(database, episodes=1), submit(database, "other")
     queue = TrialQueue(database, "", 60)
     assert queue.waiting() == 1_000_002
-    assert sorted(queue.lease_next().evaluation for _ in range(6)) == sorted([huge] * 4 + [small] * 2)
+    assert sorted(queue.lease(1)[0].evaluation for _ in range(6)) == sorted([huge] * 4 + [small] * 2)
 
 
 def test_a_stopped_evaluation_hands_out_and_renews_nothing(database):
     evaluation = submit(database)
     queue = TrialQueue(database, "", 60)
-    held = queue.lease_next()
+    [held] = queue.lease(1)
     Evaluations(database).fail(evaluation, "no credit")
-    assert (queue.lease_next(), queue.renew([held]), queue.waiting()) == (None, set(), 0)
+    assert (queue.lease(1), queue.renew([held]), queue.waiting()) == ([], set(), 0)

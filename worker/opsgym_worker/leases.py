@@ -28,22 +28,33 @@ class Leases:
         self._queue = queue
         self._held: set[Lease] = set()
         self._stopping = False
+        self._spare: list[Lease] = []  # one for each thread that waited while another was leasing
+        self._wanted: list[None] = []
+        self._leasing = threading.Lock()
 
     @contextmanager
     def next(self) -> Iterator[Lease | None]:
         """Hold the next trial, if there is one."""
-        trial = None if self._stopping else self._queue.lease_next()
-        if trial is None:
-            yield None
-            return
-        lease = Lease(trial)
-        self._held.add(lease)
-        if self._stopping:
-            lease.lost.set()
+        lease = self._take()
         try:
             yield lease
         finally:
-            self._held.remove(lease)
+            if lease:
+                self._held.remove(lease)
+
+    def _take(self) -> Lease | None:
+        """Leasing locks the evaluation's row, so one thread does it for all that are waiting."""
+        self._wanted.append(None)
+        with self._leasing:
+            try:
+                if not (self._spare or self._stopping):
+                    self._spare = [Lease(trial) for trial in self._queue.lease(len(self._wanted))]
+                    self._held.update(self._spare)
+                    if self._stopping:
+                        self.stop()
+                return self._spare.pop(0) if self._spare else None
+            finally:
+                self._wanted.pop()
 
     def renew(self) -> None:
         if held := self._held.copy():

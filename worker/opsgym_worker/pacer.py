@@ -23,6 +23,7 @@ class Pacer:
         self._throttle = throttle
         self._chores = chores
         self._held: set[str] = set()
+        self._is_slowed = False
         self._front = threading.Lock()  # one thread waits on Redis, and the rest behind it
         self._freed = threading.Event()
 
@@ -32,7 +33,9 @@ class Pacer:
         request, retry_after = uuid.uuid4().hex, 0.0
         outcome: Outcome = "failed"
         check()
-        if self._front.locked() or self._ask(request):
+        # An endpoint with no limits costs no trip to Redis until some worker meets a 429.
+        is_paced = self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute
+        if is_paced and (self._front.locked() or self._ask(request)):
             self._wait(request, check)
         self._held.add(request)
         try:
@@ -40,17 +43,21 @@ class Pacer:
             outcome = "answered"
         except EndpointDown as fault:
             if fault.throttled:
-                outcome, retry_after = "throttled", fault.retry_after
+                outcome, retry_after, self._is_slowed = "throttled", fault.retry_after, True
             raise
         finally:
+            in_flight = len(self._held)
             self._held.remove(request)
-            with suppress(Unavailable):  # the slot then lapses, and a turn that was paid for is not lost
-                self._chores.once(self._throttle.settle(self._model, request, outcome, retry_after))
-            self._freed.set()
+            if is_paced or outcome == "throttled":
+                with suppress(Unavailable):  # the slot then lapses, and a turn that was paid for is not lost
+                    self._chores.once(self._throttle.settle(self._model, request, outcome, retry_after, in_flight))
+                self._freed.set()
 
     async def renew(self) -> None:
+        """Keep this process's slots, and learn of other workers' 429s."""
         if held := self._held.copy():
             await self._throttle.renew([(self._model, request) for request in held])
+        self._is_slowed = await self._throttle.slowdown(self._model) is not None
 
     def _wait(self, request: str, check: Callable[[], None]) -> None:
         while not self._front.acquire(timeout=_PATIENCE_SECONDS):

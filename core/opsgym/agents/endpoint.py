@@ -11,7 +11,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from opsgym.agents.completion import read_completion
 from opsgym.agents.faults import EndpointDown, SetupFault, fault_in
-from opsgym.http import client_for
+from opsgym.pool import Pool
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.wire.episodes import Turn, Usage
@@ -35,7 +35,7 @@ class Endpoint:
     def __init__(self, config: ModelEndpoint) -> None:
         self.config = config
         self._url = config.base_url.removesuffix("/chat/completions") + "/chat/completions"
-        self._http = client_for(self._url, timeout=config.timeout_seconds)
+        self._http = httpx.Client(transport=Pool(self._url), timeout=config.timeout_seconds)
 
     def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:
         """`sleep` waits between attempts, and `guard` runs each. Either may raise to give up."""
@@ -53,9 +53,10 @@ class Endpoint:
     def _ask(self, body: Json) -> Answer:
         key, started = _api_key(self.config), time.monotonic()
         try:
-            response, text = self._post(body, {"Authorization": f"Bearer {key}"} if key else {})
+            response = self._http.post(self._url, json=body, headers={"Authorization": f"Bearer {key}"} if key else {})
         except httpx.RequestError as error:
             raise EndpointDown(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
+        text = response.text
         if response.is_success and (completion := read_completion(text)):
             return completion[0], self._priced(completion[1], time.monotonic() - started)
         first_turn = all(message["role"] != "assistant" for message in body["messages"])
@@ -69,16 +70,6 @@ class Endpoint:
         costs = [tokens * price / 1e6 for tokens, price in prices if tokens is not None and price is not None]
         cost = round(sum(costs), 9) if len(costs) == len(prices) else usage.cost
         return usage.model_copy(update={"cost": cost, "requests": 1, "seconds": round(seconds, 3)})
-
-    def _post(self, body: Json, headers: dict[str, str]) -> tuple[httpx.Response, str]:
-        """httpx's timeout is for each read, and some endpoints send blank lines for as long as they are stuck."""
-        deadline, text = time.monotonic() + self.config.timeout_seconds, ""
-        with self._http.stream("POST", self._url, json=body, headers=headers) as response:
-            for piece in response.iter_text():
-                text += piece
-                if time.monotonic() > deadline:
-                    raise httpx.ReadTimeout("the reply was still coming after timeout_seconds")
-        return response, text
 
 
 def _wait(attempt: RetryCallState) -> float:

@@ -1,6 +1,7 @@
 -- A request has returned. A 429 halves the concurrency, once a second at most, and each answer wins a little back.
 local slots, pace = KEYS[1], KEYS[2]
 local request, outcome, pause, memory = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
+local in_flight = math.max(tonumber(ARGV[5]), redis.call('ZCARD', slots))
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
@@ -12,10 +13,10 @@ if outcome == 'throttled' then
   set('next', math.max(tonumber(state[1]) or 0, now + pause))
   set('slowed_until', now + pause + memory)
   if not window or now - tonumber(state[4]) >= 1000 then
-    set('window', math.max(1, (window or redis.call('ZCARD', slots)) / 2))
+    set('window', math.max(1, (window or in_flight) / 2))
     set('halved_at', now)
   end
-elseif outcome == 'answered' and window and redis.call('ZCARD', slots) + 1 >= window then
+elseif outcome == 'answered' and window and in_flight + 1 >= window then
   set('window', window + 1 / window)
 end
 redis.call('ZREM', slots, request)
