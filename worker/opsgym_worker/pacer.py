@@ -34,7 +34,7 @@ class Pacer:
         outcome: Outcome = "failed"
         check()
         # An endpoint with no limits costs no trip to Redis until some worker meets a 429.
-        is_paced = self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute
+        is_paced = bool(self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute)
         if is_paced and (self._front.locked() or self._ask(request)):
             self._wait(request, check)
         self._held.add(request)
@@ -43,12 +43,13 @@ class Pacer:
             outcome = "answered"
         except EndpointDown as fault:
             if fault.throttled:
-                outcome, retry_after, self._is_slowed = "throttled", fault.retry_after, True
+                outcome, retry_after = "throttled", fault.retry_after
+                is_paced = self._is_slowed = True
             raise
         finally:
             in_flight = len(self._held)
             self._held.remove(request)
-            if is_paced or outcome == "throttled":
+            if is_paced:
                 with suppress(Unavailable):  # the slot then lapses, and a turn that was paid for is not lost
                     self._chores.once(self._throttle.settle(self._model, request, outcome, retry_after, in_flight))
                 self._freed.set()
