@@ -12,7 +12,7 @@ demo: .venv/.installed
 
 test: .venv/.dev
 	@scripts/install-servers
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev $(PEERS:%=.venv/peers/%/.installed)

@@ -24,7 +24,8 @@ def settings_for(wish: Wish, url: str | None) -> Settings:
     fields = conventions.endpoint(given)
     if not {"model", "base_url"} <= fields.keys():
         raise InvalidInput(
-            "incomplete_model", "A model needs both --model and --base-url, or OPENAI_MODEL and OPENAI_BASE_URL."
+            "incomplete_model",
+            f"Setting {next(iter(given))} describes a model, which needs both --model and --base-url.",
         )
     endpoint = parse(ModelEndpoint, fields, "model")
     name = request.agent if isinstance(request.agent, str) else endpoint.model

@@ -32,9 +32,9 @@ class Meter:
             )
             spent = _sum(saved, self._unsaved.get(trial.evaluation, _NOTHING))
         if caps.token_cap and spent.tokens >= caps.token_cap:
-            raise CapReached(f"It reached its token_cap of {caps.token_cap:,}.")
+            raise CapReached(f"It reached its token_cap of {caps.token_cap:,}, so a resume needs a higher one.")
         if caps.cost_cap and spent.cost >= caps.cost_cap:
-            raise CapReached(f"It reached its cost_cap of {caps.cost_cap:g}.")
+            raise CapReached(f"It reached its cost_cap of {caps.cost_cap:g}, so a resume needs a higher one.")
 
     def add(self, trial: Trial, usage: Usage) -> None:
         more = Spent(tokens=(usage.prompt_tokens or 0) + (usage.completion_tokens or 0), cost=usage.cost or 0)
