@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from opsgym.types import Ending, Split
-from opsgym.wire.history import Sort
+from opsgym.wire.choices import Sort
 
 Command = Callable[..., None]
 Order = Annotated[Sort, typer.Option(help="best and worst go by score, longest and shortest by steps.")]

@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from opsgym.errors import OpsgymError
-from opsgym_cli.commands import audit, episodes, evaluate, evaluations, keys, play, replay, servers
+from opsgym_cli.commands import audit, episodes, evaluate, evaluations, history, keys, play, replay, servers
 
 app = typer.Typer(
     help="Business-operations environments for testing and training LLM agents.",
@@ -23,7 +23,9 @@ app.command()(play.play)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(evaluations.app, name="evaluations")
 app.command()(evaluations.compare)
+app.command()(history.leaderboard)
 app.add_typer(episodes.app, name="episodes")
+app.command()(history.export)
 app.command()(replay.replay)
 app.command()(audit.audit)
 app.add_typer(keys.app, name="keys", rich_help_panel="Deployment")

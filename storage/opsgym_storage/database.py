@@ -27,9 +27,11 @@ def _url(settings: Settings) -> URL:
     return URL.create("sqlite", database=str(folder / "history.sqlite"))
 
 
-def _limit_stalls(seconds: float, connection: Any, record: object) -> None:
-    """A process that hangs inside a transaction would hold its row locks, and every other worker with them."""
+def _set_up(seconds: float, connection: Any, record: object) -> None:
+    # A process that hangs inside a transaction would hold its row locks, and every other worker with them.
     connection.execute(f"SET idle_in_transaction_session_timeout = {round(seconds * 1000)}")
+    # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
+    connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
     connection.commit()
 
 
@@ -47,7 +49,7 @@ class Database:
             json_deserializer=from_json,
         )
         if not self.is_sqlite:
-            event.listen(self.engine, "connect", partial(_limit_stalls, max(2, settings.lease_seconds / 3)))
+            event.listen(self.engine, "connect", partial(_set_up, max(2, settings.lease_seconds / 3)))
 
     @contextmanager
     def begin(self) -> Iterator[Connection]:

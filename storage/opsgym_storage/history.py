@@ -1,13 +1,15 @@
 """Finished episodes in SQL."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any
 
+from pydantic import Field, TypeAdapter
 from sqlalchemy import Column, Connection, Row, func, select, tuple_, update
 
 from opsgym.types import Json
+from opsgym.wire.choices import Sort
 from opsgym.wire.episodes import EpisodeRecord, Usage
-from opsgym.wire.history import EpisodePage, PageQuery, Sort, StoredEpisode
+from opsgym.wire.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym_storage import traits
 from opsgym_storage.cursors import cursor_at, moment, place_of
 from opsgym_storage.database import Database
@@ -22,6 +24,11 @@ _SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
     "worst": ("score", False),
     "longest": ("step_count", True),
     "shortest": ("step_count", False),
+}
+_READERS: dict[str, Callable[[str], Any]] = {
+    "ended_at": moment,
+    "score": TypeAdapter(Score).validate_strings,
+    "step_count": TypeAdapter(Annotated[int, Field(ge=0, lt=2**31)]).validate_strings,
 }
 
 
@@ -88,7 +95,7 @@ class History:
         key = (selection.ended_at, selection.id) if name == "ended_at" else episodes.c[name, "id"]
         statement = statement.where(key[0].is_not(None)).order_by(*(each.desc() if descends else each for each in key))
         if cursor:
-            place = place_of(cursor, sort, moment if name == "ended_at" else float)
+            place = place_of(cursor, sort, _READERS[name])
             statement = statement.where(tuple_(*key) < place if descends else tuple_(*key) > place)
         with self._database.begin() as connection:
             rows = connection.execute(statement.limit(size + 1)).all()

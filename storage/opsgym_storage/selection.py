@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, FromClause, Select, exists, select
 
 from opsgym.wire.history import EpisodeFilter, Played
-from opsgym_storage.json_sql import elements
+from opsgym_storage.dialects import elements
 from opsgym_storage.tables import episodes, marks
 
 Query = Select[*tuple[Any, ...]]

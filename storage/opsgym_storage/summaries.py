@@ -1,54 +1,52 @@
-"""An evaluation's results so far. The database does the sums, so their cost in memory does not grow with it."""
+"""Scores for groups of episodes. The database does the sums, so their cost in memory does not grow with a group."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Double, Integer, Select, case, cast, func, select, true
+from sqlalchemy import Connection, Double, case, cast, exists, func, select
 
 from opsgym.statistics import Sample, all_pass, any_pass
 from opsgym.types import DIGITS
 from opsgym.wire.episodes import Usage
 from opsgym.wire.evaluations import Part
 from opsgym.wire.scores import Scores, Summary
+from opsgym_storage.dialects import beside, entries
+from opsgym_storage.groups import Groups, Key
+from opsgym_storage.selection import Query
 from opsgym_storage.tables import episodes
 
-Query = Select[*tuple[Any, ...]]
+_EACH_K = range(1, 11)
 
-_TASK = episodes.c.env, episodes.c.task
-_EACH_K_UP_TO = 10
+# A resume takes an errored try out of its evaluation, and the retry carries its usage on. A fork has no setup.
+_retry = episodes.alias("retry")
+_has_retry = exists().where(_retry.c.parent == episodes.c.id, _retry.c.setup.is_not(None))
+_RETRIED = case((episodes.c.evaluation.is_(None) & episodes.c.setup.is_not(None), _has_retry))
+
+
+class Sums:
+    def __init__(self, connection: Connection, groups: Groups) -> None:
+        self._rows = [groups.fetch(connection, each(groups)) for each in (_endings, _outcomes, terms)]
+
+    def scores(self, keys: Sequence[Key], ks: Sequence[int] = _EACH_K) -> Scores:
+        """Of these groups together, which must have no scenario in common."""
+        endings, outcomes, term_sums = ([row for key in keys for row in rows[key]] for rows in self._rows)
+        alike = len({key[0] for key in keys}) == 1  # a term of one environment means something else in another
+        return _scores(endings, outcomes, term_sums if alike else [], ks)
 
 
 def by_scenario(evaluation_id: str) -> Query:
-    """A row for each scenario that has a graded episode."""
-    return (
-        select(
-            *_TASK,
-            episodes.c.seed,
-            func.count().label("tries"),
-            func.sum(cast(episodes.c.success, Integer)).label("successes"),
-            func.avg(episodes.c.score).label("score"),
-        )
-        .where(episodes.c.evaluation == evaluation_id, episodes.c.score.is_not(None))
-        .group_by(*_TASK, episodes.c.seed)
-    )
+    return Groups.of_evaluation(evaluation_id).scenarios()
 
 
 def summarise(connection: Connection, evaluation_id: str, plan: list[Part], trials: int) -> Summary:
-    statements = _endings(evaluation_id), _outcomes(evaluation_id), _terms(evaluation_id, connection.dialect.name)
-    results = [connection.execute(statement).all() for statement in statements]
-    ks = sorted({*range(1, min(trials, _EACH_K_UP_TO) + 1), trials})
-
-    def of(*parts: Part) -> Scores:
-        wanted = {(part.env, part.task) for part in parts}
-        endings, outcomes, terms = ([row for row in rows if (row.env, row.task) in wanted] for rows in results)
-        alike = len({part.env for part in parts}) == 1  # a term of one environment means something else in another
-        return _scores(endings, outcomes, terms if alike else [], ks)
-
-    return Summary(overall=of(*plan), tasks={part.name: of(part) for part in plan})
+    sums, ks = Sums(connection, Groups.of_evaluation(evaluation_id)), sorted({*_EACH_K, trials})
+    keys = {part.name: (part.env, part.task) for part in plan}
+    tasks = {name: sums.scores([key], ks) for name, key in keys.items()}
+    return Summary(overall=sums.scores(list(keys.values()), ks), tasks=tasks)
 
 
-def _endings(evaluation_id: str) -> Query:
+def _endings(groups: Groups) -> Query:
     columns = episodes.c
 
     def usage(name: str) -> tuple[Any, Any]:
@@ -56,39 +54,36 @@ def _endings(evaluation_id: str) -> Query:
         unknown = func.count(case(((columns.step_count > 0) & columns[name].is_(None), 1)))
         return func.sum(columns[name]).label(name), unknown.label(f"unknown_{name}")
 
-    return (
-        select(
-            *_TASK,
-            columns.ending,
-            func.count().label("stored"),
-            func.sum(columns.step_count).label("steps"),
-            func.sum(columns.invalid_steps).label("invalid"),
-            *(column for name in Usage.model_fields for column in usage(name)),
-        )
-        .where(columns.evaluation == evaluation_id)
-        .group_by(*_TASK, columns.ending)
+    return groups.select(
+        func.count().label("stored"),
+        func.sum(columns.step_count).label("steps"),
+        func.sum(columns.invalid_steps).label("invalid"),
+        *(column for name in Usage.model_fields for column in usage(name)),
+        within=[columns.ending, _RETRIED.label("retried")],
     )
 
 
-def _outcomes(evaluation_id: str) -> Query:
+def _outcomes(groups: Groups) -> Query:
     """Scenarios, grouped by how many of their tries succeeded."""
-    each = by_scenario(evaluation_id).subquery().c
-    group = each.env, each.task, each.tries, each.successes
+    each = groups.scenarios().subquery().c
+    group = *list(each)[: len(groups.keys)], each.tries, each.successes
     sums = func.sum(each.score).label("total"), func.sum(each.score * each.score).label("squares")
     return select(*group, func.count().label("scenarios"), *sums).group_by(*group)
 
 
-def _terms(evaluation_id: str, dialect: str) -> Query:
+def terms(groups: Groups, *within: Any) -> Query:
     """The sum and the count of each term of the grades' breakdowns."""
-    expand = func.json_each_text if dialect == "postgresql" else func.json_each
-    term = expand(episodes.c.breakdown).table_valued("key", "value")
-    total = func.sum(cast(term.c.value, Double)).label("total")
-    statement = select(*_TASK, term.c.key.label("name"), total, func.count().label("grades"))
-    statement = statement.select_from(episodes.join(term, true())).where(episodes.c.evaluation == evaluation_id)
-    return statement.group_by(*_TASK, term.c.key)
+    term = entries(episodes.c.breakdown)
+    sums = func.sum(cast(term.c.value, Double)).label("total"), func.count().label("grades")
+    return beside(groups.select(*sums, within=[term.c.key.label("name"), *within]), term)
 
 
-def _scores(endings: list[Any], outcomes: list[Any], terms: list[Any], ks: list[int]) -> Scores:
+def term_means(rows: list[Any]) -> dict[str, float]:
+    names = sorted({row.name for row in rows})
+    return {name: _ratio([row for row in rows if row.name == name], "total", "grades") for name in names}
+
+
+def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: Sequence[int]) -> Scores:
     counts: Counter[Any] = Counter()
     for row in endings:
         counts[row.ending] += row.stored
@@ -98,10 +93,9 @@ def _scores(endings: list[Any], outcomes: list[Any], terms: list[Any], ks: list[
     usage = Usage.total(
         Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}")})
         for row in endings
-        if row.steps
+        if row.steps and not row.retried
     )
     enough = [k for k in ks if any(row.tries >= k for row in outcomes)]
-    names = sorted({row.name for row in terms})
     return Scores(
         episodes=sum(row.stored for row in graded),
         errored=counts["errored"],
@@ -114,7 +108,7 @@ def _scores(endings: list[Any], outcomes: list[Any], terms: list[Any], ks: list[
         pass_any={k: _rates(outcomes, any_pass, k).mean for k in enough},
         mean_steps=_ratio(graded, "steps", "stored"),
         invalid_steps=sum(row.invalid for row in graded),
-        breakdown={name: _ratio([row for row in terms if row.name == name], "total", "grades") for name in names},
+        breakdown=term_means(term_sums),
         endings=dict(sorted(counts.items())),
         usage=usage,
         latency=_ratio([usage], "seconds", "requests") if usage.seconds is not None else None,

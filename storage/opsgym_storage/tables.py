@@ -140,6 +140,7 @@ episodes = Table(
         for name in ("env", "task", "split", "seed", "agent", "success", "ending")
     ),
     Index("episodes_by_score", "project", "score", "id"),
+    Index("episodes_by_length", "project", "step_count", "id"),
     Index("episodes_by_evaluation", "evaluation", "ended_at", "id"),
     Index("episodes_by_parent", "parent", "ended_at", "id"),
 )

@@ -4,6 +4,8 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.api import Api
+
 
 @pytest.fixture
 def stored(cli):
@@ -34,3 +36,19 @@ def test_a_regrade_leaves_the_originals_alone(cli, stored, tmp_path):
     assert (item["stored"]["ending"], item["regraded"]["ending"]) == ("completed", "step_limit")
     assert (item["regraded"]["total_reward"], item["regraded"]["grade"]["score"]) == (0.5, 0.133333)
     assert json.loads(cli("episodes", "list", "--json").stdout)["items"] == stored
+
+
+def test_a_config_that_does_not_fit_an_environment_says_which(cli, serve, tmp_path):
+    api = Api(url := serve().url)
+    for env in ("logistics", "spatial"):
+        api.post(f"/v1/episodes/{(episode := api.start(None, env=env))}/end")
+        api.wait_stored(episode)
+
+    def replay(text, *flags, status):
+        (tmp_path / "config.yaml").write_text(text)
+        return cli("replay", "--config", "config.yaml", *flags, status=status, OPSGYM_URL=url).stderr
+
+    assert "sets nothing for spatial. Those" in replay("logistics: {loop_repeats: 4}", status=0)
+    assert "nothing to regrade" in replay("logistics: {loop_repeats: 4}", "--env", "spatial", status=1)
+    refusal = replay("loop_repeats: 4", status=1)
+    assert "an episode of spatial" in refusal and "--env" in refusal

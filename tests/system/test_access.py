@@ -13,6 +13,12 @@ PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
 # What these give is the same for every project, or a new episode or session of the caller's own.
 IMPERSONAL = re.compile(r"/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)")
 CREATING = ("/v1/episodes", "/v1/evaluations")
+NOTHING = {
+    **{("get", f"/v1/{name}"): b'{"items":[],"next_cursor":null}' for name in ("episodes", "evaluations")},
+    **{("get", f"/v1/{name}"): b'{"items":[],"rules":{}}' for name in ("aggregates", "failures", "leaderboard")},
+    ("get", "/v1/export"): b"",
+    ("delete", "/v1/episodes"): b'{"deleted":true,"episodes":0,"evaluations":0,"kept_active":0,"kept_partial":0}',
+}
 
 
 def client(stack, key=None):
@@ -60,6 +66,7 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
         }
         headers = {"X-Episode-Id": own, "Mcp-Session-Id": session}
         url = path.format(id=own, env=env, name=env) + f"?a={evaluation}&b=noop" * path.endswith("compare")
+        url += "?all=true&confirm=true" * ((method, path) == ("delete", "/v1/episodes"))
         return caller.request(method, url, json=bodies.get(path.rpartition("/")[2]), headers=headers)
 
     walked, strangers = list(routes(api)), [client(stack), client(stack, keys["revoked"])]
@@ -70,8 +77,10 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
         assert [send(each, env, method, path).status_code for each in strangers] == [refusal] * 2, path
         if not IMPERSONAL.fullmatch(path) and not (method == "post" and path in CREATING):
             response = send(other, env, method, path)
-            assert response.status_code in (403, 404) or response.json() == {"items": [], "next_cursor": None}, path
+            assert response.status_code in (403, 404) or response.content == NOTHING.get((method, path)), path
     assert other.episodes(evaluation=evaluation) == []
+    assert ok(other.delete("/v1/episodes", params={"evaluation": evaluation, "confirm": True}))["evaluations"] == 0
+    assert api.finished(evaluation)["counts"]["completed"] == 1
 
     for env, base in bases():
         for key, reason in (
@@ -91,7 +100,7 @@ def test_an_evaluation_and_its_episodes_belong_to_the_project_that_queued_it(sta
     evaluation = other.submit("reference", tasks=["order_tracking"], episodes=2)
     assert other.finished(evaluation)["summary"]["overall"]["mean_score"] == 1
     assert (len(other.episodes(evaluation=evaluation)), api.episodes(evaluation=evaluation)) == (2, [])
-    stack.sql("DELETE FROM episodes WHERE evaluation = %s", evaluation)
+    assert ok(other.delete("/v1/episodes", params={"evaluation": evaluation, "confirm": True}))["episodes"] == 2
 
 
 def test_two_projects_can_use_one_idempotency_key(stack, api, keys):
@@ -108,7 +117,7 @@ def test_a_play_only_key_plays_and_learns_nothing_more(stack, api, keys):
     for method, path in [
         ("GET", f"/v1/episodes/{episode}"),
         ("POST", f"/v1/episodes/{episode}/forks"),
-        ("GET", "/v1/episodes"),
+        *NOTHING,
         ("POST", "/v1/evaluations"),
         ("GET", "/v1/evaluations/abc"),
     ]:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import httpx
 
-from opsgym.client.transport import Call, Sent, with_query
+from opsgym.client.call import Call, Sent, with_query
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Split
 from opsgym.validation import clean, parse

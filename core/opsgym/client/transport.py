@@ -1,59 +1,22 @@
 """Sends a call, which is always safe to repeat, and raises the server's errors as opsgym's own."""
 
 import os
-from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass, field
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, TypeVar
 
 import httpx
 from tenacity import AsyncRetrying, Retrying, retry_if_exception_type, stop_before_delay, wait_random_exponential
 
+from opsgym.client.call import Call, ReplyT
+from opsgym.client.downloads import receiving
 from opsgym.errors import BY_STATUS, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
-from opsgym.types import Json
-from opsgym.validation import parse
-from opsgym_services.records import Record
 
-if TYPE_CHECKING:
-    from opsgym.client import AsyncClient, Client
+__all__ = ["AsyncTransport", "Call", "Transport"]
 
-P = ParamSpec("P")
-ReplyT = TypeVar("ReplyT")
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
 
-
-@dataclass(frozen=True)
-class Call(Generic[ReplyT]):
-    read: Callable[[bytes], ReplyT]
-    method: str
-    path: str
-    body: Record | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    sparse: bool = False  # send only the body's fields that were set, since a null there means something
-
-
-class Sent(Generic[P, ReplyT]):
-    """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
-
-    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
-        def send(client: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return client._transport.send(describe(client, *args, **kwargs))
-
-        self._send: Any = wraps(describe)(send)
-
-    @overload
-    def __get__(self, client: "Client", owner: type) -> Callable[P, ReplyT]: ...
-    @overload
-    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, ReplyT]]: ...
-    def __get__(self, client: Any, owner: type) -> Any:
-        return self._send.__get__(client, owner)
-
-
-def with_query(path: str, model: type[Record], fields: Json) -> str:
-    """None stands for a field that is not given. An age such as "30d" is sent as the time that it now stands for."""
-    query = parse(model, {name: value for name, value in fields.items() if value is not None}, "query")
-    return f"{path}?{httpx.QueryParams(query.model_dump(mode='json', exclude_unset=True))}"
+_TIMEOUT = 30
+_SLOW_TIMEOUT = 3600
 
 
 def _key(given: str | None, address: httpx.URL) -> str:
@@ -81,14 +44,21 @@ class _Transport(Generic[HttpT]):
         if not (key.isascii() and key.isprintable()):
             raise InvalidInput("bad_key", "That API key holds characters that no key has.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-        settings: dict[str, Any] = client_settings(url) | {"base_url": address, "headers": headers, "timeout": 30}
+        settings: dict[str, Any] = client_settings(url) | {"base_url": address, "headers": headers}
         self.http: HttpT = self._http_type(**settings)
         self._place = str(address)
         self._patience = patience
 
     def _request(self, call: Call[Any]) -> dict[str, Any]:
         content = call.body.model_dump_json(exclude_unset=call.sparse) if call.body else None
-        return {"method": call.method, "url": call.path, "content": content, "headers": call.headers}
+        timeout = httpx.Timeout(_TIMEOUT, read=_SLOW_TIMEOUT if call.slow else _TIMEOUT)
+        return {
+            "method": call.method,
+            "url": call.path,
+            "content": content,
+            "headers": call.headers,
+            "timeout": timeout,
+        }
 
     def _retries(self) -> dict[str, Any]:
         return {
@@ -122,7 +92,14 @@ class Transport(_Transport[httpx.Client]):
 
     def _once(self, call: Call[ReplyT]) -> ReplyT:
         try:
-            return self._read(call, self.http.request(**self._request(call)))
+            with self.http.stream(**self._request(call)) as response:
+                if call.into is None or not response.is_success:
+                    response.read()
+                    return self._read(call, response)
+                with receiving(call.into) as write:
+                    for chunk in response.iter_bytes():
+                        write(chunk)
+                return call.read(b"")
         except httpx.RequestError as error:
             raise self._no_answer(error) from None
 
@@ -135,6 +112,13 @@ class AsyncTransport(_Transport[httpx.AsyncClient]):
 
     async def _once(self, call: Call[ReplyT]) -> ReplyT:
         try:
-            return self._read(call, await self.http.request(**self._request(call)))
+            async with self.http.stream(**self._request(call)) as response:
+                if call.into is None or not response.is_success:
+                    await response.aread()
+                    return self._read(call, response)
+                with receiving(call.into) as write:
+                    async for chunk in response.aiter_bytes():
+                        write(chunk)
+                return call.read(b"")
         except httpx.RequestError as error:
             raise self._no_answer(error) from None

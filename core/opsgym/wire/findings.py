@@ -90,5 +90,7 @@ class Deletion(BaseModel):
     deleted: bool = Field(description="False for a dry run, whose counts say what would go.")
     episodes: int
     evaluations: int = Field(description="Those that go whole, with their episodes.")
-    kept_active: int = Field(description="Episodes that match, and that a running or unfinished trial's work needs.")
+    kept_active: int = Field(
+        description="Episodes that match, and that an active evaluation or an unfinished retry needs."
+    )
     kept_partial: int = Field(description="Episodes that match, while others of their evaluation do not.")

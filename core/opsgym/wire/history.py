@@ -2,33 +2,15 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from opsgym.types import Ending, Seed, Split
+from opsgym.wire.choices import Dimension, Format, Sort
 from opsgym.wire.episodes import EpisodeSummary, Label
+from opsgym.wire.evaluations import Count
 from opsgym_services.records import Record
-
-Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]
-Format = Literal["jsonl", "csv"]
-Dimension = Literal[
-    "env",
-    "task",
-    "split",
-    "seed",
-    "agent",
-    "setup",
-    "evaluation",
-    "parent",
-    "tag",
-    "score",
-    "success",
-    "ending",
-    "day",
-    "tool",
-    "error",
-]
 
 END_MARK = b"\0"  # no stored text holds it
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -111,7 +93,7 @@ class LeaderboardQuery(Played):
 class ExportQuery(EpisodeFilter):
     format: Format = "jsonl"
     sort: Sort = "newest"
-    limit: int | None = Field(None, ge=1)
+    limit: Count | None = None
     with_errored: bool = Field(False, description="Implied by a filter on an errored ending or its cause.")
     end_mark: bool = Field(False, description="Send a NUL byte last, as proof that nothing was cut off.")
 

@@ -1,13 +1,26 @@
 """The routes that question, export and delete stored episodes."""
 
-from fastapi import APIRouter, Request, Response
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from opsgym.wire.history import EpisodePage, PageQuery
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from opsgym.wire.findings import Aggregates, Deletion, Failures, Leaderboard
+from opsgym.wire.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery, LeaderboardQuery, PageQuery, Played
 from opsgym_gateway.bodies import reply
+from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
+from opsgym_gateway.exports import LAYOUTS, export
 from opsgym_gateway.guards import FullKey
 from opsgym_gateway.names import check_names
 from opsgym_gateway.queries import documented_query, read_query
+from opsgym_storage.aggregates import aggregate, failures
+from opsgym_storage.database import Database
+from opsgym_storage.deletion import delete_episodes
+from opsgym_storage.leaderboards import leaderboard
+
+QueryT = TypeVar("QueryT", bound=Played)
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
@@ -20,3 +33,51 @@ def list_episodes(request: Request, caller: FullKey) -> Response:
     if not page.items:
         check_names(history, caller.project, query)
     return reply(page)
+
+
+@router.delete("/episodes", response_model=Deletion, openapi_extra=documented_query(DeleteQuery))
+def delete_stored_episodes(request: Request, caller: FullKey) -> Response:
+    """Count the episodes that would go, and with `confirm` delete them. An evaluation goes whole or not at all."""
+    # A filter that an unset shell variable left blank is refused, since to drop it would delete more.
+    context, query = context_of(request), read_query(request, DeleteQuery, keep_blanks=True)
+    result = delete_episodes(context.database, caller.project, query)
+    if not (result.episodes or result.kept_active or result.kept_partial):
+        check_names(context.history, caller.project, query)
+    return reply(result)
+
+
+@router.get("/aggregates", response_model=Aggregates, openapi_extra=documented_query(GroupQuery))
+def get_aggregates(request: Request, caller: FullKey) -> Response:
+    """Scores, usage and endings for each group of episodes."""
+    return _answer(request, caller, GroupQuery, aggregate)
+
+
+@router.get("/failures", response_model=Failures, openapi_extra=documented_query(GroupQuery))
+def get_failures(request: Request, caller: FullKey) -> Response:
+    """For each group of episodes, the errors that it met and the terms of the grade that its failures lost."""
+    return _answer(request, caller, GroupQuery, failures)
+
+
+@router.get("/leaderboard", response_model=Leaderboard, openapi_extra=documented_query(LeaderboardQuery))
+def get_leaderboard(request: Request, caller: FullKey) -> Response:
+    """Evaluated agents, ranked on the scenarios that they share."""
+    return _answer(request, caller, LeaderboardQuery, leaderboard)
+
+
+@router.get("/export", response_class=StreamingResponse, openapi_extra=documented_query(ExportQuery))
+def export_episodes(request: Request, caller: FullKey) -> Response:
+    """A stream of whole episodes as JSONL, or of one row each as CSV. A fault midway breaks the connection."""
+    query = read_query(request, ExportQuery)
+    chunks = export(context_of(request).history, caller.project, query)
+    headers = {"Content-Disposition": f'attachment; filename="episodes.{query.format}"'}
+    return StreamingResponse(chunks, headers=headers, media_type=LAYOUTS[query.format].media_type)
+
+
+def _answer(
+    request: Request, caller: Caller, model: type[QueryT], ask: Callable[[Database, str, QueryT, int], Any]
+) -> Response:
+    context, query = context_of(request), read_query(request, model)
+    answer = ask(context.database, caller.project, query, context.settings.max_page_size)
+    if not answer.items:
+        check_names(context.history, caller.project, query)
+    return reply(answer)

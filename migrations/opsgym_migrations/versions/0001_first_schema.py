@@ -111,6 +111,7 @@ def upgrade() -> None:
     for name in ("env", "task", "split", "seed", "agent", "success", "ending"):
         op.create_index(f"episodes_by_{name}", "episodes", ["project", name, "ended_at", "id"])
     op.create_index("episodes_by_score", "episodes", ["project", "score", "id"])
+    op.create_index("episodes_by_length", "episodes", ["project", "step_count", "id"])
     op.create_index("episodes_by_evaluation", "episodes", ["evaluation", "ended_at", "id"])
     op.create_index("episodes_by_parent", "episodes", ["parent", "ended_at", "id"])
 

@@ -1,0 +1,47 @@
+"""`opsgym leaderboard` and `opsgym export`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opsgym.types import Json
+from opsgym.wire.choices import Format
+from opsgym_cli.filters import PLAYED, Order, filtered
+from opsgym_cli.options import AsJson, Url
+
+
+@filtered(PLAYED)
+def leaderboard(filters: Json, as_json: AsJson = False, url: Url = None) -> None:
+    """Rank evaluated agents on the scenarios that they share, in the test split unless --split names another."""
+    from opsgym_cli import findings
+    from opsgym_cli.connect import connect
+
+    with connect(url) as client:
+        result = client.leaderboard(**filters)
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        findings.leaderboard(result)
+
+
+@filtered()
+def export(
+    filters: Json,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and not to standard output.")] = None,
+    format: Annotated[
+        Format | None, typer.Option(help="Whole episodes, or a row each. jsonl unless --output ends in .csv.")
+    ] = None,
+    with_errored: Annotated[bool, typer.Option("--with-errored", help="Also those that have no score.")] = False,
+    sort: Order = "newest",
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
+    url: Url = None,
+) -> None:
+    """Write stored episodes as JSONL or CSV."""
+    from opsgym_cli.connect import connect
+
+    settings = {"format": format, "with_errored": with_errored, "sort": sort, "limit": limit}
+    with connect(url) as client:
+        client.export(output or sys.stdout.buffer, **filters, **settings)
+    sys.stdout.flush()

@@ -1,0 +1,113 @@
+"""Aggregates, failures, leaderboards and deletions as people read them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import TypeVar
+
+from opsgym.statistics import Interval
+from opsgym.wire.findings import Aggregate, Aggregates, Deletion, Entrant, FailureGroup, Failures, Leaderboard, Rules
+from opsgym_cli import display
+from opsgym_cli.filters import NO_MATCH
+from opsgym_cli.terminal import number, say, table
+
+GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
+
+_PROMPT_SHOWN = 40
+
+
+def _range(interval: Interval | None, spec: str) -> str:
+    return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval else "-"
+
+
+def _title(env: str, digest: str, rules: dict[str, Rules]) -> str:
+    return f"{env} version {rules[digest].version}{display.options(rules[digest].options)}, rules {digest}"
+
+
+def _sections(items: list[GroupT], rules: dict[str, Rules]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
+    """Prints a heading for each environment and rules, and gives its groups, each with the rest of its key."""
+    sections = defaultdict(list)
+    for each in items:
+        rest = {name: "-" if value is None else str(value) for name, value in each.group.items()}
+        sections[rest.pop("env"), rest.pop("rules")].append((rest, each))
+    for (env, digest), groups in sections.items():
+        say(_title(env, digest, rules), "bold")
+        yield groups
+    if not items:
+        say(NO_MATCH)
+
+
+def aggregates(result: Aggregates) -> None:
+    def cells(each: Aggregate) -> list[str]:
+        scores, usage = each.scores, each.scores.usage
+        return [
+            *(f"{count:,}" for count in (scores.episodes, scores.scenarios)),
+            *(number(scores.mean_score), _range(scores.score_interval, ".2f")),
+            *(number(scores.success_rate, ".0%"), _range(scores.success_interval, ".0%")),
+            *(number(scores.mean_steps, ".1f"), f"{scores.errored:,}"),
+            *(number(usage.prompt_tokens, ","), number(usage.completion_tokens, ","), number(usage.cost, ",.4f")),
+        ]
+
+    columns = ["episodes", "scenarios", "score", "95% interval", "success", "interval", "steps", "errored"]
+    for groups in _sections(result.items, result.rules):
+        rows = ([*key.values(), *cells(each)] for key, each in groups)
+        table(list(groups[0][0]), [*columns, "tokens in", "tokens out", "cost"], rows)
+
+
+def failures(result: Failures) -> None:
+    for groups in _sections(result.items, result.rules):
+        for key, each in groups:
+            name = ", ".join(f"{name} {value}" for name, value in key.items()) or "all"
+            endings = ", ".join(f"{count:,} {ending}" for ending, count in each.endings.items())
+            errored = f", and {each.errored:,} more errored" if each.errored else ""
+            say(f"{name}: {each.failed:,} of {each.episodes:,} failed{endings and f' ({endings})'}{errored}.")
+            if each.errors:
+                rows = ([met.error, met.example, f"{met.episodes:,}", f"{met.failed:,}"] for met in each.errors)
+                table(["error", "example"], ["met by", "of which failed"], rows)
+            if each.failed and each.breakdown:
+                rows = ([term, number(mean.failed), number(mean.succeeded)] for term, mean in each.breakdown.items())
+                table(["mean of"], ["in failures", "in successes"], rows)
+
+
+def leaderboard(result: Leaderboard) -> None:
+    def row(each: Entrant) -> list[str]:
+        gap = "" if each.rank == 1 else "clear" if each.clearly_behind else "not clear"
+        score = number(each.mean_score), _range(each.score_interval, ".2f")
+        return [str(each.rank), _name(each), gap, *score, number(each.success_rate, ".0%"), f"{each.errored:,}"]
+
+    for board in result.items:
+        say(f"{_title(board.env, board.rules, result.rules)}, {board.split} split", "bold")
+        if ranked := [each for each in board.entrants if each.rank]:
+            tasks = ", ".join(f"{count:,} of {task}" for task, count in board.tasks.items())
+            say(f"Ranked on the scenarios that all of these have played: {tasks}.")
+            table(["rank", "agent", "gap to first"], ["score", "95% interval", "success", "errored"], map(row, ranked))
+        for each in board.entrants[len(ranked) :]:
+            say(f"Not ranked: {_name(each)}. {each.note}")
+        if len(ranked) < len(board.entrants):
+            say("Evaluate them on the same tasks and seeds, or choose one task with --task.\n")
+    if not result.items:
+        say("No evaluation has a matching episode in this split. `opsgym eval` runs one.")
+
+
+def _name(entrant: Entrant) -> str:
+    """With what tells it from another entrant of the same name."""
+    if not entrant.models:
+        return entrant.agent
+    parts = [model for name, model in entrant.models.items() if model != name]
+    parts += [f"{name} {value}" for name, value in entrant.sampling if value is not None]
+    if prompt := entrant.system_prompt:
+        parts.append(f"prompt {prompt[:_PROMPT_SHOWN]!r}{'...' if len(prompt) > _PROMPT_SHOWN else ''}")
+    return f"{entrant.agent} ({', '.join([*parts, f'setup {entrant.setup}'])})"
+
+
+def deletion(result: Deletion) -> None:
+    what = f"{_count(result.episodes, 'episode')} and {_count(result.evaluations, 'evaluation')}"
+    say(f"Deleted {what}." if result.deleted else f"This would delete {what}. Nothing is deleted without --yes.")
+    if result.kept_active:
+        say(f"Kept: {_count(result.kept_active, 'episode')} that an unfinished evaluation needs.")
+    if result.kept_partial:
+        advice = "To delete one whole, give only --evaluation ID."
+        say(f"Kept: {_count(result.kept_partial, 'episode')} of evaluations whose scores would change. {advice}")
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

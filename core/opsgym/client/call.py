@@ -1,0 +1,54 @@
+"""A request as a value, which either client can send."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+import httpx
+
+from opsgym.client.downloads import Destination
+from opsgym.types import Json
+from opsgym.validation import parse
+from opsgym_services.records import Record
+
+if TYPE_CHECKING:
+    from opsgym.client import AsyncClient, Client
+
+P = ParamSpec("P")
+ReplyT = TypeVar("ReplyT")
+
+
+@dataclass(frozen=True)
+class Call(Generic[ReplyT]):
+    read: Callable[[bytes], ReplyT]
+    method: str
+    path: str
+    body: Record | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    sparse: bool = False  # send only the body's fields that were set, since a null there means something
+    slow: bool = False  # its time grows with the history
+    into: Destination | None = None  # where a reply that is streamed goes
+
+
+class Sent(Generic[P, ReplyT]):
+    """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
+
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
+        def send(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return client._transport.send(describe(client, *args, **kwargs))
+
+        self._send: Any = wraps(describe)(send)
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, ReplyT]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, ReplyT]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return self._send.__get__(client, owner)
+
+
+def with_query(path: str, model: type[Record], fields: Json) -> str:
+    """None stands for a field that is not given. An age such as "30d" is sent as the time that it now stands for."""
+    query = parse(model, {name: value for name, value in fields.items() if value is not None}, "query")
+    return f"{path}?{httpx.QueryParams(query.model_dump(mode='json', exclude_unset=True))}"

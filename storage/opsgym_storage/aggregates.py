@@ -1,0 +1,65 @@
+"""Scores and failures for groups of stored episodes."""
+
+from typing import Any
+
+from sqlalchemy import case, func
+
+from opsgym.types import Json
+from opsgym.wire.findings import Aggregate, Aggregates, ErrorCount, FailureGroup, Failures, TermMeans
+from opsgym.wire.history import GroupQuery
+from opsgym_storage.database import Database
+from opsgym_storage.dialects import beside, elements
+from opsgym_storage.groups import Groups
+from opsgym_storage.selection import GRADED, Query, Selection
+from opsgym_storage.summaries import Sums, term_means, terms
+from opsgym_storage.tables import episodes
+
+_FAILED = GRADED & ~episodes.c.success
+
+
+def aggregate(database: Database, project: str, query: GroupQuery, most_groups: int) -> Aggregates:
+    groups = Groups.by(Selection(project, query), query.by)
+    with database.begin() as connection:
+        found, rules = groups.survey(connection, most_groups)
+        sums = Sums(connection, groups)
+    items = [Aggregate(group=group, scores=sums.scores([key])) for key, group in found.items()]
+    return Aggregates(items=items, rules=rules)
+
+
+def failures(database: Database, project: str, query: GroupQuery, most_groups: int) -> Failures:
+    groups = Groups.by(Selection(project, query), query.by)
+    endings = groups.select(func.count().label("stored"), within=episodes.c["ending", "success"])
+    with database.begin() as connection:
+        found, rules = groups.survey(connection, most_groups)
+        rows = [
+            groups.fetch(connection, each) for each in (endings, _errors(groups), terms(groups, episodes.c.success))
+        ]
+    items = [_failure_group(group, *(each[key] for each in rows)) for key, group in found.items()]
+    return Failures(items=items, rules=rules)
+
+
+def _errors(groups: Groups) -> Query:
+    error, failure = elements(episodes.c.errors), case((_FAILED, episodes.c.id))
+    statement = groups.select(
+        func.count().label("episodes"),
+        func.count(failure).label("failed"),
+        func.coalesce(func.min(failure), func.min(episodes.c.id)).label("example"),
+        within=[error.c.value.label("error")],
+    )
+    return beside(statement, error)
+
+
+def _failure_group(group: Json, endings: list[Any], errors: list[Any], term_sums: list[Any]) -> FailureGroup:
+    graded = [row for row in endings if row.ending != "errored"]
+    failed = {row.ending: row.stored for row in graded if not row.success}
+    lost, won = (term_means([row for row in term_sums if row.success == success]) for success in (False, True))
+    errors = sorted(errors, key=lambda row: (-row.failed, -row.episodes, row.error))
+    return FailureGroup(
+        group=group,
+        episodes=sum(row.stored for row in graded),
+        failed=sum(failed.values()),
+        errored=sum(row.stored for row in endings if row.ending == "errored"),
+        endings=dict(sorted(failed.items())),
+        errors=[ErrorCount(**row._asdict()) for row in errors],
+        breakdown={name: TermMeans(failed=lost.get(name), succeeded=won.get(name)) for name in sorted(lost | won)},
+    )

@@ -1,0 +1,33 @@
+import json
+
+from opsgym.wire.history import EpisodeFilter, Played
+from opsgym_cli import filters
+from tests.support.api import Api
+
+
+def test_the_command_line_has_every_filter():
+    assert [each.name for each in filters.PLAYED] == list(Played.model_fields)
+    assert [each.name for each in filters.EVERY] == list(EpisodeFilter.model_fields)
+
+
+def test_the_history_commands_answer_in_words(cli, serve, tmp_path):
+    api = Api(url := serve().url)
+    three = ["order_tracking", "shipment_rerouting", "stockout_crisis"]
+    for agent, tasks in (("reference", three), ("random", three), ("baseline", three[:1])):
+        api.finished(api.submit(agent, tasks=tasks, episodes=2))
+
+    def said(command):
+        return " ".join(cli(*command.split(), OPSGYM_URL=url).stdout.split())
+
+    board = said("leaderboard")
+    assert "1 reference 1.000" in board and "2 random" in board and "Not ranked: baseline. It has no grade in" in board
+    assert "reference test 6 6 1.000" in said("episodes stats --by agent,split --min-score 1")
+    assert "agent random: 6 of 6 failed" in said("episodes failures --by agent")
+    assert json.loads(said("export --agent baseline --seed 1"))["agent"] == "baseline"
+    said("export --output rows.csv --tool get_tracking --tool update_crm --agent reference")
+    assert len((tmp_path / "rows.csv").read_text().splitlines()) == 7
+
+    assert "--all" in cli("episodes", "delete", "--yes", status=1, OPSGYM_URL=url).stderr
+    assert "would delete 2 episodes and 1 evaluation." in said("episodes delete --task order_tracking")
+    assert "1 evaluation. Kept: 4 episodes" in said("episodes delete --task order_tracking --yes")
+    assert len(api.episodes()) == 12

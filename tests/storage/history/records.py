@@ -1,0 +1,76 @@
+"""Made-up episodes and evaluations, stored as the archiver and a worker store them."""
+
+import uuid
+from datetime import UTC, datetime, timedelta
+
+from opsgym.settings import ModelEndpoint
+from opsgym.wire.episodes import EpisodeRecord, Step
+from opsgym.wire.evaluations import NewEvaluation, Part
+from opsgym.wire.history import PageQuery
+from opsgym_storage.evaluations import Evaluations
+from opsgym_storage.history import History
+from opsgym_storage.trials import TrialQueue
+
+NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+EASY, HARD = "order_tracking", "stockout_crisis"
+
+
+def step(tool="get_tracking", valid=True, rewards=None, **fields):
+    info = {"explanation": "So.", "reward_breakdown": rewards or {}, "tool_result": None, "valid": valid}
+    action, reward = tool and {"tool": tool}, sum(info["reward_breakdown"].values())
+    return Step(**{"step": 1, "action": action, "observation": {}, "reward": reward, "done": False} | fields, info=info)
+
+
+def record(score=1.0, hours=0, steps=None, **fields):
+    """It errored if it has no score, and succeeded if it has 0.9 or more."""
+    steps = [each.model_copy(update={"step": number}) for number, each in enumerate(steps or [step()], 1)]
+    grade = {"score": score, "success": (score or 0) >= 0.9, "breakdown": {} if score is None else {"part": score}}
+    usual = {"id": uuid.uuid4().hex, "project": "p", "env": "logistics", "task": EASY, "split": "test", "seed": 0}
+    usual |= {"version": 1, "config": {}, "options": {}, "agent": "a", "tags": [], "usage": {}, "grade": grade}
+    usual |= {"created_at": NOON, "ended_at": NOON + timedelta(hours=hours), "first_observation": {}, "state": {}}
+    usual |= {"ending": "errored" if score is None else "completed", "steps": steps, "step_count": len(steps)}
+    return EpisodeRecord(**usual | fields, invalid_steps=sum(not each.info["valid"] for each in steps))
+
+
+class Store:
+    def __init__(self, database):
+        self.database, self.history, self.evaluations = database, History(database), Evaluations(database)
+
+    def add(self, *records):
+        self.history.add(list(records))
+        return [each.id for each in records]
+
+    def ids(self, **query):
+        return [each.id for each in self.history.page("p", PageQuery(**query, limit=10_000)).items]
+
+    def submit(self, agent="a", tasks=(EASY,), model=None, config=None, **settings):
+        plan = [
+            Part(name=task, env="logistics", task=task, version=1, config=config or {}, options={}) for task in tasks
+        ]
+        models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model)} if model else {}
+        return self.evaluations.add("p", NewEvaluation(env="logistics", agent=agent, **settings), plan, models)
+
+    def work(self, score=lambda trial: 1.0, **fields):
+        """Play every waiting trial."""
+        played = [
+            record(
+                score(trial),
+                **{name: getattr(trial, name) for name in ("evaluation", "seed", "trial")},
+                **trial.part.model_dump(include={"task", "config"}),
+                **{"id": trial.episode_id, "agent": trial.request.label, "split": trial.request.split} | fields,
+                parent=trial.previous,
+            )
+            for trial in iter(TrialQueue(self.database, "", 60).lease_next, None)
+        ]
+        ids = self.add(*played)
+        self.evaluations.complete_finished()
+        return ids
+
+    def evaluate(self, agent="a", score=lambda trial: 1.0, **settings):
+        evaluation = self.submit(agent, **settings)
+        self.work(score)
+        return evaluation
+
+    def sql(self, statement):
+        with self.database.begin() as connection:
+            return connection.exec_driver_sql(statement).all()

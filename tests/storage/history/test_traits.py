@@ -1,0 +1,73 @@
+import pytest
+
+from opsgym import registry
+from opsgym.episode import Episode
+from opsgym.wire.episodes import NewEpisode
+from opsgym_storage.traits import ERRORS, errors_met, rules_digest, tools_used
+from tests.storage.history.records import record, step
+
+UNREAD, CUT = {"error": "No action."}, {"error": "Cut off.", "finish_reason": "length"}
+
+
+@pytest.mark.parametrize("name", registry.names())
+def test_every_environment_knows_each_of_its_tools_again(name):
+    for task in registry.find(name).tasks:
+        env = registry.find(name)(task)
+        assert [env.tool_of(env.action_from_call(tool, {})) for tool in env.tool_names] == list(env.tool_names)
+
+
+@pytest.mark.parametrize(
+    ("env", "task", "action", "tools"),
+    [
+        ("logistics", "order_tracking", {"tool": "made_up", "parameters": {"tool": "update_crm"}}, []),
+        ("office", "data_cleaning", {"value": "noop", "type": "correct_cell"}, ["correct_cell"]),
+        ("triage", None, {"reasoning": "resolve", "action_type": " Classify"}, ["classify"]),
+        ("not_installed", "any", {"tool": "get_tracking"}, []),
+    ],
+)
+def test_only_an_offered_tool_that_was_called_counts_as_used(env, task, action, tools):
+    task = task or next(iter(registry.find(env).tasks))
+    assert tools_used(record(env=env, task=task, steps=[step(action=action), step(None)])) == tools
+
+
+@pytest.mark.parametrize(
+    ("fields", "errors"),
+    [
+        ({"steps": [step(rewards={"progress": 1})], "ending": "ended_by_caller"}, []),
+        ({"steps": [step(valid=False, rewards={"bad": -1, "good": 2})]}, ["invalid_action", "penalty:bad"]),
+        ({"steps": [step(None, valid=False, turn={})]}, ["unparsable_turn"]),
+        ({"steps": [step(None, valid=False, turn=CUT)]}, ["cut_off_turn"]),
+        ({"steps": [step(turn={"views": {"a": UNREAD, "b": CUT, "c": {}}})]}, ["cut_off_turn", "unparsable_turn"]),
+        ({"ending": "context_overflow"}, ["context_overflow"]),
+        ({"score": None, "error": "The model endpoint answered 500", "evaluation": "e"}, ["errored:endpoint"]),
+        ({"score": None, "error": "Its worker failed or died 5 times.", "evaluation": "e"}, ["errored:worker"]),
+        ({"score": None}, ["errored:caller"]),
+    ],
+)
+def test_each_way_to_fail_has_its_name(fields, errors):
+    assert errors_met(record(**fields)) == errors
+    assert all(each in ERRORS or each.startswith("penalty:") for each in errors)
+
+
+def test_a_broken_grader_is_named_as_the_cause():
+    class Broken(registry.find("logistics")):
+        def grade(self, state):
+            raise KeyError
+
+    error = Episode.start(Broken(), "test", 0).end("completed").progress.error
+    assert errors_met(record(None, error=error, evaluation="e")) == ["errored:grader"]
+
+
+def test_the_rules_digest_follows_all_three_parts_and_not_the_order_of_keys():
+    unlike = [
+        (1, {"a": 1, "b": 2}, {}),
+        (2, {"a": 1, "b": 2}, {}),
+        (1, {"a": 1, "b": 3}, {}),
+        (1, {}, {"a": 1, "b": 2}),
+    ]
+    assert len({rules_digest(*each) for each in unlike}) == 4
+    assert rules_digest(1, {"b": 2, "a": 1}, {}) == rules_digest(*unlike[0])
+
+
+def test_a_repeated_tag_counts_once():
+    assert NewEpisode(env="e", tags=["b", "a", "b"]).tags == ["b", "a"]

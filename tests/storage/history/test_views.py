@@ -1,0 +1,36 @@
+import json
+import re
+
+from sqlalchemy import inspect
+
+from tests.storage.history.records import record, step
+from tests.support.programs import ROOT
+
+PAGE = (ROOT / "docs/history.md").read_text()
+
+
+def test_the_views_read_the_same_on_both_databases(store):
+    evaluation = store.evaluate(score=lambda trial: [1, 0, None][trial.seed], episodes=3, system_prompt="Hurry.")
+    cut = step(None, False, {"bad": -0.5}, turn={"finish_reason": "length", "error": "Cut."}, usage={"cost": 0.25})
+    store.add(record(steps=[step(), cut], id="fork", parent="x", parent_step=1))
+
+    rows = store.sql(f"SELECT score, success FROM analysis_episodes WHERE evaluation = '{evaluation}' ORDER BY seed")
+    assert rows == [(1, True), (0, False), (None, None)]
+    columns = "step, inherited, valid, reward, finish_reason, turn_error, cost, CAST(action AS text)"
+    first, second = store.sql(f"SELECT {columns} FROM analysis_steps WHERE episode = 'fork' ORDER BY step")
+    assert (*first[:-1], json.loads(first[-1])) == (1, True, True, 0, None, None, None, {"tool": "get_tracking"})
+    assert second == (2, False, False, -0.5, "length", "Cut.", 0.25, None)
+    rows = store.sql("SELECT id, split, status, trials, graded, errored, system_prompt FROM analysis_evaluations")
+    assert rows == [(evaluation, "test", "completed", 3, 2, 1, "Hurry.")]
+
+
+def test_every_column_is_documented_and_the_examples_run(store):
+    store.evaluate(episodes=1)
+    store.add(record(steps=[step(valid=False)]))
+    inspector = inspect(store.database.engine)
+    assert len(inspector.get_view_names()) == 3
+    for view in inspector.get_view_names():
+        [row] = re.findall(rf"^\| `{view}` \|.*", PAGE, re.MULTILINE)
+        assert re.findall(r"`(\w+)`", row)[1:] == [column["name"] for column in inspector.get_columns(view)]
+    examples = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
+    assert examples and all(map(store.sql, examples))
