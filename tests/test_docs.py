@@ -10,7 +10,7 @@ from tests.support.programs import ROOT
 PAGES = {page.name: page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 
 
-@pytest.mark.parametrize("page", ["README.md", "python.md"])
+@pytest.mark.parametrize("page", ["README.md", "python.md", "history.md"])
 def test_the_python_examples_run(page, local):
     examples = re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)
     assert examples

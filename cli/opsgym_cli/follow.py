@@ -5,11 +5,18 @@ from collections.abc import Callable, Iterator
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from opsgym.client import Client
+from opsgym.errors import Unavailable
 from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary
 from opsgym.wire.evaluations import ACTIVE, Evaluation
 from opsgym_cli.terminal import plain
+
+# A restart of the server in the night stops no evaluation, so it should not stop the command that waits for one.
+_THROUGH_OUTAGES = Retrying(
+    retry=retry_if_exception_type(Unavailable), stop=stop_after_delay(600), wait=wait_fixed(1), reraise=True
+)
 
 
 def follow(
@@ -35,9 +42,11 @@ def follow(
                 return evaluation
             # A summary costs more as it grows, so it is asked for less often.
             time.sleep(max(4 * asking, min(2, 0.1 + (time.monotonic() - started) / 50)))
-            asked = time.monotonic()
-            evaluation = client.evaluation(evaluation.id)
-            asking = time.monotonic() - asked
+            for attempt in _THROUGH_OUTAGES:
+                with attempt:
+                    asked = time.monotonic()
+                    evaluation = client.evaluation(evaluation.id)
+                    asking = time.monotonic() - asked
 
 
 def episodes_of(client: Client, evaluation_id: str) -> Iterator[EpisodeSummary]:

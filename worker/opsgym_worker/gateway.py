@@ -1,6 +1,8 @@
 """The gateway as a worker calls it, with the lease of the trial that each request is for."""
 
-from opsgym.client.transport import Call, Transport
+from opsgym.client.call import Call
+from opsgym.client.transport import Transport
+from opsgym.pool import Pool
 from opsgym.settings import Settings
 from opsgym.validation import ModelT
 from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, StepReply
@@ -12,7 +14,8 @@ _PATIENCE = 20  # long, because a model's turn that has been paid for is waiting
 
 class Gateway:
     def __init__(self, settings: Settings) -> None:
-        self._transport = Transport(settings.require("gateway_url"), settings.require("worker_token"), _PATIENCE)
+        url = settings.require("gateway_url")
+        self._transport = Transport(url, settings.require("worker_token"), _PATIENCE, Pool(url))
 
     def open_trial(self, episode_id: str, request: OpenTrial, lease: int) -> EpisodeRecord:
         return self._send(EpisodeRecord, "PUT", f"/internal/trials/{episode_id}", request, lease)

@@ -11,8 +11,6 @@ from opsgym.client.downloads import receiving
 from opsgym.errors import BY_STATUS, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
 
-__all__ = ["AsyncTransport", "Call", "Transport"]
-
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
 
 _TIMEOUT = 30
@@ -32,7 +30,9 @@ def _key(given: str | None, address: httpx.URL) -> str:
 class _Transport(Generic[HttpT]):
     _http_type: type[HttpT]
 
-    def __init__(self, url: str, key: str | None, patience: float) -> None:
+    def __init__(
+        self, url: str, key: str | None, patience: float, transport: httpx.BaseTransport | None = None
+    ) -> None:
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL:
@@ -45,6 +45,7 @@ class _Transport(Generic[HttpT]):
             raise InvalidInput("bad_key", "That API key holds characters that no key has.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         settings: dict[str, Any] = client_settings(url) | {"base_url": address, "headers": headers}
+        settings["transport"] = transport
         self.http: HttpT = self._http_type(**settings)
         self._place = str(address)
         self._patience = patience
