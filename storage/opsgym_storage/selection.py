@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, exists, select
+from sqlalchemy import ColumnElement, FromClause, Select, exists, func, select
 
 from opsgym.wire.history import EpisodeFilter, Played
 from opsgym_storage.dialects import elements
@@ -37,7 +37,15 @@ class Selection:
             (kind, name), *names = names
             source = marks.join(episodes, episodes.c.id == marks.c.episode)
             found = [marks.c.project == self.project, marks.c.kind == kind, marks.c.name == name]
+            if "agent" in self._wanted:
+                found.append(marks.c.ended_at.between(self._agents_own(func.min), self._agents_own(func.max)))
         return select(*columns).select_from(source).where(*found, *self._conditions(names))
+
+    def _agents_own(self, extreme: Any) -> ColumnElement[Any]:
+        """An agent plays for a while and then no more, so its first and last times spare most of the marks."""
+        own = episodes.alias().c
+        statement = select(extreme(own.ended_at)).where(own.project == self.project, own.agent == self._wanted["agent"])
+        return statement.scalar_subquery()
 
     def _conditions(self, names: list[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
         yield episodes.c.project == self.project

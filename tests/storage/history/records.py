@@ -60,7 +60,7 @@ class Store:
                 **{"id": trial.episode_id, "agent": trial.request.label, "split": trial.request.split} | fields,
                 parent=trial.previous,
             )
-            for trial in iter(TrialQueue(self.database, "", 60).lease_next, None)
+            for trial in TrialQueue(self.database, "", 60).lease(1000)
         ]
         ids = self.add(*played)
         self.evaluations.complete_finished()
