@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opsgym.envs.tickets import Case, check_reply, label
+from opsgym.envs.tickets import Case, Point, check_reply, label
 from opsgym.envs.triage.config import TriageConfig
 from opsgym.envs.triage.grading import points_of_fact, reply_points, urgency_mark
 from opsgym.envs.triage.models import Draft, Marks, State
@@ -46,10 +46,20 @@ def _escalate(config: TriageConfig, state: State, case: Case) -> Effect:
     return _decided(config, "Escalated.", label(case.facts).escalate)
 
 
+def _open_points(case: Case, marks: Marks) -> list[Point]:
+    """The reward for a wrong answer tells the right one, so the point that turns on it can no longer be made."""
+    wrong = {part for part, mark in marks.items() if mark < 1}
+    turns_on = {"deadline": "urgency", "no false escalation": "escalation"}
+    return [
+        each._replace(met=lambda text: False) if turns_on.get(each.name) in wrong else each
+        for each in reply_points(case)
+    ]
+
+
 def _draft_response(config: TriageConfig, state: State, case: Case) -> Effect:
     """Pays only on the points of fact. Paid in full now, a draft would tell whether to escalate and how urgently."""
     reply = case.ticket.reply or ""
-    verdict = check_reply(reply, case, reply_points(case))
+    verdict = check_reply(reply, case, _open_points(case, state.marks))
     draft = Draft(verdict=str(verdict), paid=check_reply(reply, case, points_of_fact(case)).credit)
     rewards = {"response_quality": config.rewards.reply * draft.paid}
     return Effect("Reply drafted.", rewards, {"reply": verdict.credit}, draft=draft)

@@ -12,7 +12,7 @@ from opsgym.envs.triage.models import Job
 from opsgym.envs.triage.policies import answering
 from opsgym.types import Json
 
-_GUESSED = "A senior colleague will chase it, and our technical team will look into it. Expect news within 4 hours."
+_GUESSED = "A senior colleague will chase it, and our technical team will look into it. Expect news within 24 hours."
 _GENERIC = f"Thank you for writing. I am sorry about the problem with your order or account. {_GUESSED}"
 _MIDDLE = {"classify": "medium", "route": "billing", "draft_response": _GENERIC}
 _EVERY_STEP = " ".join(each["example"] for each in REPLIES["remedies"].values())
