@@ -105,3 +105,8 @@ def test_a_queue_repeats_no_wording_while_another_is_left():
     for _ in range(3):
         queue.append(draw_case(rng, "test", queue, wanted=lambda facts: facts.problem_id == "late_delivery"))
     assert sorted(case.wording for case in queue) == [0, 1, 2]
+
+
+def test_a_writer_makes_each_slip_once_in_a_message():
+    bodies = [draw_case(Random(seed), "test").ticket.body.split() for seed in range(200)]
+    assert max(body.count("teh") for body in bodies) == 1

@@ -9,7 +9,7 @@ from opsgym.envs.tickets.bank import REPLIES, Measure
 from opsgym.envs.tickets.models import Case, Ground, Remedy
 from opsgym.envs.tickets.naming import names_problem, told
 from opsgym.envs.tickets.policy import HOURS, REFUND_LIMIT
-from opsgym.envs.tickets.text import pattern, says
+from opsgym.envs.tickets.text import pattern, says, without
 from opsgym.envs.tickets.writing import money
 from opsgym_services.records import Urgency
 
@@ -39,7 +39,7 @@ def figure(case: Case) -> Point:
     assert measure is not None
 
     def met(text: str) -> bool:
-        text = _TIME.sub("", text)
+        text = _TIME.sub("", without(REPLIES["asides"]["figure"], text))
         offered = {float(match[1] or match[2]) for match in _FIGURES[measure].finditer(text)}
         known = {*_numbers(told(case)), value, REFUND_LIMIT}
         return value in _numbers(text) and offered <= known and len(_numbers(text) - known) <= 2
@@ -55,11 +55,17 @@ def deadline(urgency: Urgency) -> Point:
     """Gives this urgency's time to the next update, and not that of another."""
 
     def met(text: str) -> bool:
-        offered = {_hours(match) for match in _TIME.finditer(text)} & {*HOURS.values()}
+        # A time that the bank will take, in a sentence of its own, is no second time for our update.
+        updates = " . ".join(each for each in text.split(" . ") if says(REPLIES["update"], each))
+        offered = _deadlines(updates) or _deadlines(text)
         return offered == {HOURS[urgency]} and not says(REPLIES["time_range"], text)
 
     hours = HOURS[urgency]
     return Point("deadline", met, f"You will hear from us within {hours} hour{'s' * (hours > 1)}.")
+
+
+def _deadlines(text: str) -> set[float]:
+    return {_hours(match) for match in _TIME.finditer(text)} & {*HOURS.values()}
 
 
 def _hours(match: re.Match[str]) -> float:
@@ -67,24 +73,27 @@ def _hours(match: re.Match[str]) -> float:
     return count * {"m": 1, "h": 60, "d": 1440}[match["unit"][0]] / 60
 
 
-def _one_of(name: str, table: str, right: Collection[str]) -> Point:
-    """Says one of the `right` entries of a table of replies.toml, and at most one of the others.
+def _one_of(name: str, table: str, right: Collection[str], spare: int = 1) -> Point:
+    """Says one of the `right` entries of a table of replies.toml, and at most `spare` of the others outright.
 
-    A second may be there in loose words, such as "look into".
+    One more may be there in loose words, such as "look into", or two beside a right one that is said outright.
     """
     entries = REPLIES[table]
+    fitting = {*right, *(other for key in right for other in entries[key].get("goes_with", ()))}
 
     def met(text: str) -> bool:
+        text = without(REPLIES["asides"]["thanks"], text)
         said = [key for key, each in entries.items() if says(each["says"], text)]
-        others = [key for key in said if key not in right]
+        others = [key for key in said if key not in fitting]
         outright = sum(says(entries[key]["stands_out"], text) for key in others)
-        return len(others) < len(said) and outright <= 1 and len(others) <= 2
+        most = 2 if spare or any(says(entries[key]["stands_out"], text) for key in right) else 1
+        return any(key in right for key in said) and outright <= spare and len(others) <= most
 
     return Point(name, met, " ".join(entries[key]["example"] for key in right))
 
 
 def next_step(remedy: Remedy) -> Point:
-    return _one_of("next step", "remedies", [remedy])
+    return _one_of("next step", "remedies", [remedy], spare=0)
 
 
 def question(missing: Measure) -> Point:
@@ -97,8 +106,16 @@ def reason(grounds: Collection[Ground]) -> Point:
     return _one_of("reason", "grounds", grounds)
 
 
-def escalation(escalated: bool) -> Point:
-    """Says that the ticket is escalated if it is, and does not if it is not."""
+def escalation(escalated: bool, *, for_manager: bool = True) -> Point:
+    """Says that the ticket is escalated if it is, and does not if it is not.
+
+    Only of a ticket that may be `for_manager` is "passed to a manager" no such claim.
+    """
+
+    def said(wording: str, text: str) -> bool:
+        return says(REPLIES[wording], without(REPLIES["asides"]["escalation"], text))
+
     if escalated:
-        return Point("escalation", lambda text: says(REPLIES["escalated"], text), REPLIES["escalated_example"])
-    return Point("no false escalation", lambda text: not says(REPLIES["claims_escalated"], text), "", "lapse")
+        return Point("escalation", lambda text: said("escalated", text), REPLIES["escalated_example"])
+    claim = "claims_escalated" if for_manager else "escalated"
+    return Point("no false escalation", lambda text: not said(claim, text), "", "lapse")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 from opsgym.envs.tickets.bank import REPLIES
@@ -9,10 +10,11 @@ from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.naming import told
 from opsgym.envs.tickets.points import Point
 from opsgym.envs.tickets.policy import LONGEST_COPY, MOST_COPIED, MOST_WORDS, label, written_policy
-from opsgym.envs.tickets.text import pattern, plain, says, words
+from opsgym.envs.tickets.text import pattern, plain, says, without, words
 
 _GLUE = frozenset(REPLIES["glue"].split())
 _LEAST_GLUE = 0.2
+_SHORTEST_SENTENCE = 4
 _MOST_CHARACTERS = 15 * MOST_WORDS
 _MOST_PLAIN_WORDS = MOST_WORDS * 5 // 4  # "we'll" becomes two, and so do words joined by a mark
 _RUN = 6  # shorter runs of the same words happen by themselves
@@ -37,7 +39,7 @@ def check_reply(reply: str, case: Case, points: Sequence[Point], *, prose: bool 
     text = plain(reply[:_MOST_CHARACTERS])
     if len(reply) > _MOST_CHARACTERS or len(reply.split()) > MOST_WORDS or len(words(text)) > _MOST_PLAIN_WORDS:
         return Verdict(0, void=f"runs over {MOST_WORDS} words")
-    if void := _fault_of_form(words(text), case, prose) or _forbidden(text, case):
+    if void := _fault_of_form(text, case, prose) or _forbidden(text, case):
         return Verdict(0, void=void)
     missed = [each for each in points if not each.met(text)]
     if essential := [each.name for each in missed if each.role == "essential"]:
@@ -51,12 +53,26 @@ def example_reply(points: Sequence[Point]) -> str:
     return " ".join(each.example for each in points if each.example)
 
 
-def _fault_of_form(reply: list[str], case: Case, prose: bool) -> str | None:
-    if prose and (sum(word in _GLUE for word in reply) <= _LEAST_GLUE * len(reply) or len({*reply}) < len(reply) / 3):
+def _is_sentence(run: list[str]) -> bool:
+    return len(run) >= _SHORTEST_SENTENCE and sum(word in _GLUE for word in run) > _LEAST_GLUE * len(run)
+
+
+def _fault_of_form(text: str, case: Case, prose: bool) -> str | None:
+    reply = words(text)
+    # One sentence is enough, since the rest may be headings and bullets.
+    has_sentence = any(_is_sentence(words(each)) for each in (text, *text.split(" . ")))
+    if prose and (not has_sentence or len({*reply}) < len(reply) / 3):
         return "is not written in sentences"
-    if _copies(reply, _runs(told(case))):
+    if _copies(reply, _runs(told(case))) or _echoes(text, case):
         return "copies the ticket"
     return "copies the policy" if _copies(reply, _policy_runs()) else None
+
+
+def _echoes(text: str, case: Case) -> bool:
+    """A sentence strings the ticket's words together, in any order, with only small words between them."""
+    theirs = {*words(told(case))}
+    stretches = groupby((word for word in text.split() if word not in _GLUE and word not in ",$"), theirs.__contains__)
+    return any(copied and len([*stretch]) > LONGEST_COPY for copied, stretch in stretches)
 
 
 def _runs(text: str) -> Runs:
@@ -82,5 +98,6 @@ def _forbidden(text: str, case: Case) -> str | None:
         for sentence in text.split(" . "):
             if says(wordings["refund"], sentence) and not pattern(REPLIES["condition"]).search(sentence):
                 return "promises a refund that the policy does not allow"
+    text = without(REPLIES["asides"]["promise"], text)
     faults = {"compensation": "offers compensation", "guarantee": "gives a guarantee", "secret": "asks for a secret"}
     return next((fault for name, fault in faults.items() if says(wordings[name], text)), None)

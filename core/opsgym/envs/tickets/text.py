@@ -25,11 +25,12 @@ _TOKEN = re.compile(
     r"(?:ord|inv|tkt)-[0-9]+|[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?|[^\W0-9_][^\W_]*(?:'[a-z]+)?"
     r"| - |[.!?;\n,:()$%&\u2013\u2014]"
 )
+_LIST_NUMBER = re.compile(r"^[ \t*#]*[0-9][.)]\**[ \t]", re.MULTILINE)
 _NEGATED = re.compile(rf"\b{REPLIES['negation']}(?: (?!and |so )[^ .,]+){{0,3}} $")
 
 
 def plain(text: str) -> str:
-    typed = text.lower().replace("\u2019", "'").replace("\u2011", "-")
+    typed = _LIST_NUMBER.sub("", text).lower().replace("\u2019", "'").replace("\u2011", "-")
     for wording, meaning in REPLIES["rewrites"].items():
         typed = re.sub(rf"\b(?:{wording})\b", meaning, typed)
     typed = _COMPOUND.sub(lambda match: _TENS[match[1]] + _NUMBERS.get(match[2], "1" if match[2] else "0"), typed)
@@ -53,6 +54,10 @@ def words(text: str) -> list[str]:
 @cache
 def pattern(wording: str) -> re.Pattern[str]:
     return re.compile(f"(?<![^ ])(?:{wording})")
+
+
+def without(wording: str, text: str) -> str:
+    return pattern(wording).sub(",", text)
 
 
 def affirmed(wording: str, text: str) -> Iterator[re.Match[str]]:

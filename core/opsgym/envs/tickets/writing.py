@@ -79,6 +79,7 @@ class _Writer:
     def __init__(self, rng: Random, split: Split) -> None:
         self.rng = rng
         self.split = split
+        self.slips = dict(VOICE["misspellings"])  # each is made once: nobody types "teh" four times running
 
     def pick(self, wordings: Sequence[str]) -> str:
         return self.rng.choice(share(wordings, self.split)) if wordings else ""
@@ -122,7 +123,7 @@ class _Writer:
         def slip(match: re.Match[str]) -> str:
             word = match[0].replace("n't", "nt").replace("'s", "s")
             in_slot = match.string[match.start() - 1] == "{"
-            return word if in_slot or self.rng.random() < 0.4 else str(VOICE["misspellings"].get(word, word))
+            return word if in_slot or self.rng.random() < 0.4 else str(self.slips.pop(word, word))
 
         return _WORD.sub(slip, text.lower())
 

@@ -13,7 +13,7 @@ from opsgym.envs.triage.grading import succeeds, urgency_mark, weighted
 from opsgym.envs.triage.models import Job, Part
 from opsgym_services.records import Urgency
 
-_STEPS_TOLERATED = 3  # the right one, a stray one and one in loose words
+_STEPS_GUESSED = 3
 
 
 def chance(config: TriageConfig, job: Job) -> Chance:
@@ -44,7 +44,8 @@ def _blind(config: TriageConfig, job: Job, guess: Urgency) -> Chance:
 def _best_form_letter() -> float:
     """A letter that names the problem by quoting a few words, gives one deadline and hints at the commonest steps.
 
-    It never has the figure. It says "senior colleague", which counts where a ticket is escalated and is no false claim.
+    It never has the figure, and is let off its hedges and its false claims of escalation. A real letter is not let off,
+    but may copy the figure. The audit plays such letters against this level.
     """
     guessed, by_remedy = 0.0, defaultdict[Remedy, float](float)
     for filed in outlines().values():
@@ -54,4 +55,4 @@ def _best_form_letter() -> float:
             share = weight / total / (2 + labels.escalate + bool(facts.problem.measure))
             guessed += share * (1 / len(URGENCIES) + labels.escalate)
             by_remedy[labels.remedy] += share
-    return guessed + math.fsum(sorted(by_remedy.values())[-_STEPS_TOLERATED:])
+    return guessed + math.fsum(sorted(by_remedy.values())[-_STEPS_GUESSED:])

@@ -22,7 +22,8 @@ def points_of_fact(case: Case) -> list[Point]:
 
 def reply_points(case: Case) -> list[Point]:
     labels = label(case.facts)
-    return [*points_of_fact(case), points.escalation(labels.escalate), points.deadline(labels.urgency)]
+    escalation = points.escalation(labels.escalate, for_manager=labels.department == "manager")
+    return [*points_of_fact(case), escalation, points.deadline(labels.urgency)]
 
 
 def weighted(config: TriageConfig, job: Job, marks: Marks) -> float:
