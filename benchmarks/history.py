@@ -49,7 +49,7 @@ COPY = {
     "agent": f"'agent' || {_RUN} %% 10",
     "split": f"CASE {_RUN} %% 2 WHEN 0 THEN 'test' ELSE 'train' END",
     "evaluation": f"CASE {_RUN} %% 2 WHEN 0 THEN 'e' || {_RUN} END",
-    "setup": f"CASE {_RUN} %% 2 WHEN 0 THEN t.setup END",
+    "setup": f"CASE {_RUN} %% 2 WHEN 0 THEN 'usual' END",
     "parent": f"CASE WHEN n - {BLOCK} BETWEEN 0 AND 399 THEN 'forked' END",
     "tags": f"json_build_array('run' || {_RUN})",
     "ended_at": "timestamptz '2026-01-01Z' + n * interval '10 s'",
@@ -140,7 +140,7 @@ def export(stack: Deployment, layout: str, count: int) -> None:
     )
 
 
-def measure(stack: Deployment, size: int) -> None:
+def measure(stack: Deployment, size: int, exported: int) -> None:
     api, tenth, results = Api(stack.url), size // 10, []
     play_templates(stack, api)
     for start, stop in ((0, tenth), (tenth, size)):
@@ -163,7 +163,7 @@ def measure(stack: Deployment, size: int) -> None:
         f"\nSummary of {overall['episodes'] + overall['errored']:,} episodes: p95 {summary:.0f} ms (target: under 200)"
     )
     for layout in ("jsonl", "csv"):
-        export(stack, layout, tenth)
+        export(stack, layout, exported)
     for question in ("aggregates", "failures", "leaderboard"):
         reply = api.get(f"/v1/{question}", timeout=600).raise_for_status()
         print(f"/v1/{question} with no filter: {reply.elapsed.total_seconds():.1f} s")
@@ -173,9 +173,10 @@ def measure(stack: Deployment, size: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=1_000_000, help="A multiple of 200,000.")
-    size = parser.parse_args().episodes
+    parser.add_argument("--exported", type=int, default=100_000, help="Fewer make the run much shorter.")
+    arguments = parser.parse_args()
     with deployment() as stack:
-        measure(stack, size)
+        measure(stack, arguments.episodes, arguments.exported)
 
 
 if __name__ == "__main__":
