@@ -49,12 +49,13 @@ def model_name() -> str | None:
 
 def endpoint(given: Json) -> Json:
     """The fields of a model's endpoint, with those that are not given filled in."""
-    families = sorted(_FAMILIES, key=lambda family: _get(family.model) != given.get("model"))
+    families = _own_first(given.get("model"))
     urls = [given.get("base_url"), *(_get(family.url) for family in families)]
     urls += [family.home for family in families if _get(family.key) and family.model in _namers(given)]
     if not (url := next(filter(None, urls), None)):
         return given
-    return _number("max_retries", int, "LH360_MAX_RETRIES") | _key_for(str(url)) | given | {"base_url": url}
+    retries = _number("max_retries", int, "LH360_MAX_RETRIES")
+    return retries | key_for(str(url), given.get("model")) | given | {"base_url": url}
 
 
 def _namers(given: Json) -> list[str]:
@@ -62,13 +63,15 @@ def _namers(given: Json) -> list[str]:
     return [family.model for family in _FAMILIES if _get(family.model) == given.get("model")] or ["OPENAI_MODEL"]
 
 
-def _key_for(url: str) -> Json:
+def key_for(url: str, model: str | None) -> Json:
     """A key goes only to the host that issues it, or to the URL that its own family names."""
     issuers = [family for family in _FAMILIES if family.home and _origin(url) == _origin(family.home)]
-    for family in issuers or [each for each in _FAMILIES if _origin(_get(each.url)) == _origin(url)]:
-        if _get(family.key):
-            return {"api_key_env": family.key}
-    return {}
+    namers = [family for family in _own_first(model) if _get(family.url).rstrip("/") == url.rstrip("/")]
+    return next(({"api_key_env": family.key} for family in issuers or namers if _get(family.key)), {})
+
+
+def _own_first(model: str | None) -> list[_Family]:
+    return sorted(_FAMILIES, key=lambda family: _get(family.model) != model)
 
 
 def _origin(url: str) -> tuple[str, str]:

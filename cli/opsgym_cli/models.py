@@ -7,6 +7,7 @@ import httpx
 from opsgym.errors import InvalidInput, Unavailable
 from opsgym.http import client_settings
 from opsgym.settings import ModelEndpoint, Settings
+from opsgym.types import Json
 from opsgym.validation import parse
 from opsgym_cli import conventions
 from opsgym_cli.wishes import Wish
@@ -35,14 +36,18 @@ def settings_for(wish: Wish, url: str | None) -> Settings:
     return _with(settings, {name: endpoint})
 
 
-def settings_to_resume(evaluation_id: str) -> Settings:
-    """With the models that it was begun with, unless OPSGYM_MODELS has them."""
+def settings_to_resume(evaluation_id: str, changes: Json) -> Settings:
+    """With the models that it was begun with, unless OPSGYM_MODELS has them. One that had no key may have one now."""
     from opsgym_storage import schema
     from opsgym_storage.evaluations import Evaluations
 
+    def mended(stored: ModelEndpoint) -> ModelEndpoint:
+        fields = conventions.key_for(stored.base_url, stored.model) | stored.model_dump(exclude_none=True) | changes
+        return parse(ModelEndpoint, fields, "model")
+
     settings = Settings.load()
     stored = Evaluations(schema.open_database(settings)).endpoints(evaluation_id)
-    return _with(settings, {name: each for name, each in stored.items() if name not in settings.models})
+    return _with(settings, {name: mended(each) for name, each in stored.items() if name not in settings.models})
 
 
 def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
@@ -54,7 +59,7 @@ def _check_reachable(endpoint: ModelEndpoint) -> None:
     """A mistyped address would otherwise cost every trial its full round of retries. Any answer will do."""
     try:
         with httpx.Client(**client_settings(endpoint.base_url)) as http:
-            http.get(f"{endpoint.base_url}/models")
+            http.get(endpoint.url_of("models"))
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         place = httpx.URL(endpoint.base_url).netloc.decode()
         raise Unavailable("no_model", f"Nothing answers at {place}, the model's endpoint: {error}") from None

@@ -38,3 +38,12 @@ Output = Annotated[
 FailUnder = Annotated[float | None, _output(min=0, max=1, help="Exit with 1 if the mean score is under this.")]
 TokenCap = Annotated[int | None, typer.Option(min=1, help="Stop once the models have used this many tokens.")]
 CostCap = Annotated[float | None, typer.Option(help="Stop once they have cost this much.")]
+
+
+def endpoint(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="A model, in local mode")
+
+
+ApiKeyEnv = Annotated[str | None, endpoint("The variable that holds the key.")]
+InputPrice = Annotated[float | None, endpoint("For a million tokens in.")]
+OutputPrice = Annotated[float | None, endpoint("For a million tokens out.")]

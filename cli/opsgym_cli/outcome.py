@@ -8,7 +8,7 @@ from pathlib import Path
 from opsgym.client import Client
 from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.wire.episodes import EpisodeRecord
-from opsgym.wire.evaluations import Evaluation
+from opsgym.wire.evaluations import Caps, Evaluation
 from opsgym_cli import display, openenv_log, scores
 from opsgym_cli.follow import episodes_of, follow
 
@@ -42,6 +42,7 @@ class Reporting:
         self._report(client, result)
         if result.status != "completed":
             cause = f" {result.error.strip()}" if result.error else ""
+            resume += "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
             raise OpsgymError("evaluation_stopped", f"The evaluation is {result.status}.{cause} To go on: {resume}")
         if result.counts.errored:
             cause = next((each.error for each in episodes_of(client, result.id) if each.ending == "errored"), "") or ""

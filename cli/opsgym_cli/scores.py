@@ -50,7 +50,7 @@ def evaluation(result: Evaluation) -> None:
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
     if overall.endings:
         say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
-    if result.spent.tokens > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
+    if (result.spent.tokens or 0) > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
         cost = f", at a cost of {result.spent.cost:,.4f}" if result.spent.cost else ""
         say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
     say(f"Its episodes: opsgym episodes list --evaluation {result.id}")

@@ -1,20 +1,15 @@
 """An httpx transport for many threads. httpx's own pool scans all its connections for each request."""
 
-import asyncio
 import atexit
-import threading
-from collections.abc import Coroutine
 from functools import cache
-from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx
 from yarl import URL
 
+from opsgym.background import Background
 from opsgym.http import is_loopback
-
-ResultT = TypeVar("ResultT")
 
 _KEEP_ALIVE_SECONDS = 4  # many model servers close a connection after five
 
@@ -26,12 +21,12 @@ class Pool(httpx.BaseTransport):
         address, proxies = httpx.URL(url), getproxies()
         is_direct = is_loopback(address.host) or proxy_bypass(address.host)
         self._proxy = None if is_direct else proxies.get(address.scheme) or proxies.get("all")
-        self._session = _run(self._open(secure=address.scheme == "https"))
+        self._session = _background().once(self._open(secure=address.scheme == "https"))
         atexit.register(self.close)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         try:
-            return _run(self._send(request))
+            return _background().once(self._send(request))
         except TimeoutError:
             raise httpx.ReadTimeout("there was no whole reply in time") from None
         except aiohttp.ClientResponseError as error:  # its text would repeat the request's URL and headers
@@ -40,7 +35,7 @@ class Pool(httpx.BaseTransport):
             raise httpx.NetworkError(str(error) or type(error).__name__) from None
 
     def close(self) -> None:
-        _run(self._session.close())
+        _background().once(self._session.close())
 
     async def _open(self, *, secure: bool) -> aiohttp.ClientSession:
         ssl = httpx.create_ssl_context() if secure else True
@@ -63,11 +58,5 @@ class Pool(httpx.BaseTransport):
 
 
 @cache
-def _loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="http", daemon=True).start()
-    return loop
-
-
-def _run(job: Coroutine[Any, Any, ResultT]) -> ResultT:
-    return asyncio.run_coroutine_threadsafe(job, _loop()).result()
+def _background() -> Background:
+    return Background("http")

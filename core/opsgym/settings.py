@@ -53,6 +53,11 @@ class ModelEndpoint(Record):
     timeout_seconds: PositiveFloat = 120
     max_retries: int = Field(10, ge=0)
 
+    def url_of(self, route: str) -> str:
+        """A query in the base URL, such as Azure's api-version, stays at the end."""
+        base, mark, query = self.base_url.partition("?")
+        return f"{base.rstrip('/').removesuffix('/chat/completions')}/{route}{mark}{query}"
+
     @model_validator(mode="after")
     def _both_prices(self) -> Self:
         if (self.input_price is None) != (self.output_price is None):

@@ -27,8 +27,8 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
         ours, theirs = (_scenarios(connection, each.id) for each in (first, second))
     pairs = [(ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys()) if first.split == second.split]
     if not pairs:
-        detail = "These have no graded scenario in common. They need the same tasks, split and seeds."
-        raise Conflict("nothing_shared", detail)
+        detail = f"Evaluations {first.id} and {second.id} have no graded scenario in common."
+        raise Conflict("nothing_shared", f"{detail} They need the same tasks, split and seeds.")
     by_task = defaultdict(list)
     for pair in pairs:
         by_task[pair[0].env, pair[0].task].append(pair)

@@ -3,18 +3,24 @@
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from urllib.parse import urlsplit
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
 
 from opsgym.errors import Conflict, NotFound
 from opsgym.settings import ModelEndpoint
-from opsgym.wire.evaluations import ACTIVE, Caps, NewEvaluation, Part, Spent, Status
+from opsgym.wire.evaluations import ACTIVE, Caps, NewEvaluation, Part, Status
 from opsgym_storage.database import Database
 from opsgym_storage.tables import episodes, evaluations, trials
 
 SHARED = ""  # the owner of an evaluation that any worker on the broker may run
 IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
+
+
+class Spending(NamedTuple):
+    tokens: int = 0
+    cost: float = 0
 
 
 class Evaluations:
@@ -74,7 +80,7 @@ class Evaluations:
                 )
             )
 
-    def spend(self, evaluation_id: str, more: Spent) -> Spent:
+    def spend(self, evaluation_id: str, more: Spending) -> Spending:
         """Add to what it has spent, and return the total."""
         tokens, cost = evaluations.c.tokens, evaluations.c.cost
         statement = (
@@ -82,7 +88,7 @@ class Evaluations:
         )
         with self._database.begin() as connection:
             row = connection.execute(statement.returning(tokens, cost)).first()
-        return Spent(**row._asdict()) if row else more
+        return Spending(*row) if row else more
 
     def is_active(self, evaluation_id: str) -> bool:
         with self._database.begin() as connection:
@@ -131,4 +137,5 @@ def _retry_errored(connection: Connection, evaluation_id: str) -> bool:
 def _remembered(endpoint: ModelEndpoint) -> ModelEndpoint:
     """Without the parts of its URL that can hold a secret."""
     parts = urlsplit(endpoint.base_url)
-    return endpoint.replace(base_url=f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+    query = urlencode([pair for pair in parse_qsl(parts.query) if pair[0] == "api-version"])
+    return endpoint.replace(base_url=parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl())

@@ -70,5 +70,5 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
         **{name: getattr(row, name) for name in ("id", "status", "error", "created_at", "ended_at")},
         "models": {name: each["model"] for name, each in row.models.items()},
         "counts": Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
-        "spent": Spent(tokens=row.tokens, cost=round(row.cost, DIGITS)),
+        "spent": Spent(tokens=row.tokens or None, cost=round(row.cost, DIGITS) or None),
     }

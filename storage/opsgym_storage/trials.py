@@ -12,9 +12,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, insert, select, tuple_, update
 
-from opsgym.wire.evaluations import NewEvaluation, Part, Spent
+from opsgym.wire.evaluations import NewEvaluation, Part
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import IS_ACTIVE
+from opsgym_storage.evaluations import IS_ACTIVE, Spending
 from opsgym_storage.tables import evaluations, trials
 
 _IS_RUNNING = trials.c.status == "running"
@@ -34,7 +34,7 @@ class Trial:
     project: str
     request: NewEvaluation
     models: dict[str, str]
-    spent: Spent
+    spent: Spending
 
 
 class TrialQueue:
@@ -92,7 +92,7 @@ class TrialQueue:
             "project": row.project,
             "request": request,
             "models": {name: each["model"] for name, each in row.models.items()},
-            "spent": Spent(tokens=row.tokens, cost=row.cost),
+            "spent": Spending(row.tokens, row.cost),
         }
         return [Trial(**{**each, **shared, "part": Part(**row.plan[each["part"]])}) for each in leased + fresh]
 

@@ -38,6 +38,20 @@ def test_ctrl_c_loses_no_turn_and_a_resume_needs_only_the_id(cli, tmp_path, mode
     assert {(each["model"], each["temperature"]) for each in model.requests} == {("tiny", 0.5)}
 
 
+def test_a_missing_key_and_missing_prices_can_be_mended_on_resume(cli, model):
+    model.script = lambda request: (401, {"error": "who are you"})
+    endpoint = {"OPENAI_BASE_URL": f"{model.url}?api-version=1", "OPENAI_MODEL": "tiny"}
+    evaluation = cli(*TRACKING, "--episodes", "1", "--cost-cap", "1", status=1, **endpoint).stderr.split()[-1]
+    model.reset()
+    flags = ("--input-price", "2", "--output-price", "10", "--json")
+    result = json.loads(cli("evaluations", "resume", evaluation, *flags, OPENAI_API_KEY=KEY, **endpoint).stdout)
+    assert (model.requests[0]["authorization"], model.last_path) == (
+        f"Bearer {KEY}",
+        "/v1/chat/completions?api-version=1",
+    )
+    assert result["summary"]["overall"]["usage"]["cost"] == 0.0006
+
+
 def test_the_openenv_log_has_a_line_for_each_step(cli, model):
     model.script = lambda request: completion('{"answer": "yes"}' if len(request["messages"]) == 2 else "No\nidea")
     flags = ("--episodes", "1", "--model", "tiny", "--base-url", model.url, "--log-format", "openenv")

@@ -27,6 +27,8 @@ def variables(monkeypatch):
         ({"MODEL_NAME": "m"}, {}, ("m", HF, "HF_TOKEN")),
         ({"MODEL_NAME": "m", "API_BASE_URL": OWN, "OPENAI_BASE_URL": OPENAI}, {}, ("m", OWN, "HF_TOKEN")),
         ({"MODEL_NAME": "m", "API_BASE_URL": OPENAI}, {}, ("m", OPENAI, "OPENAI_API_KEY")),
+        ({"MODEL_NAME": "m", "API_BASE_URL": f"{OWN}/hf", "OPENAI_BASE_URL": OWN}, {}, ("m", f"{OWN}/hf", "HF_TOKEN")),
+        ({"MODEL_NAME": "m", "API_BASE_URL": OWN, "OPENAI_BASE_URL": OWN}, {}, ("m", OWN, "HF_TOKEN")),
         ({"LH360_MODEL": "m", "LH360_BASE_URL": OWN}, {}, ("m", OWN, None)),
         ({"LH360_MODEL": "z", "MODEL_NAME": "y", "OPENAI_MODEL": "m"}, {}, ("m", OPENAI, "OPENAI_API_KEY")),
         ({"OPENAI_MODEL": "x"}, {"model": "m"}, ("m", OPENAI, "OPENAI_API_KEY")),

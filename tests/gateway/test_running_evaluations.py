@@ -87,6 +87,7 @@ def test_a_cap_that_cannot_be_counted_stops_the_evaluation(api, model, cap):
     model.script = lambda request: completion("Hello", usage=None)
     evaluation = api.finished(api.submit("priced", episodes=50, **{cap: 10**6}))
     assert evaluation["status"] == "failed" and f"{cap} cannot be held" in evaluation["error"]
+    assert evaluation["spent"] == {"tokens": None, "cost": None}
     wait_for(lambda: not api.finished(evaluation["id"])["counts"]["running"], "its trials to stop")
 
 

@@ -66,6 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"authorization": self.headers["Authorization"]})
+        self.server.last_path = self.path
         fault = _fault_in(request["messages"])
         status, body, *headers = (400, {"error": {"message": fault}}) if fault else self.server.script(request)
         if status is None:  # the connection is dropped

@@ -110,6 +110,16 @@ def test_a_trial_outlasts_an_outage_and_its_turn_is_not_asked_for_again(api, sta
     assert len(model.requests) == 2
 
 
+def test_a_paid_turn_outwaits_an_outage_longer_than_the_clients_patience(api, stack, model, stalled):
+    stack["crm"].stop()
+    logged = stack["worker"].log.read_text().count("waits to commit")
+    stalled.release.set()
+    wait_for(lambda: stack["worker"].log.read_text().count("waits to commit") > logged, "the client to give up")
+    stack["crm"].ensure_running()
+    assert_one_perfect_episode(api, stalled.evaluation)
+    assert len(model.requests) == 2
+
+
 def test_a_trial_whose_live_episode_has_vanished_starts_again(api, stack, stalled):
     [(episode,)] = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s", stalled.evaluation)
     stack.redis().delete(f"opsgym:episode:{episode}")

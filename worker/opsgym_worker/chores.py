@@ -2,30 +2,24 @@
 
 import asyncio
 import logging
-import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
 
+from opsgym.background import Background
 from opsgym.errors import OpsgymError
 
 logger = logging.getLogger(__name__)
 
-ResultT = TypeVar("ResultT")
 
 _AFTER_FAILURE_SECONDS = 1
 
 
-class Chores:
+class Chores(Background):
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        super().__init__("chores")
         self._jobs: list[asyncio.Task[None]] = []
-        threading.Thread(target=self._loop.run_forever, name="chores", daemon=True).start()
 
     def every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
-        self._loop.call_soon_threadsafe(lambda: self._jobs.append(self._loop.create_task(_repeat(seconds, name, job))))
-
-    def once(self, job: Coroutine[Any, Any, ResultT]) -> ResultT:
-        return asyncio.run_coroutine_threadsafe(job, self._loop).result()
+        self.loop.call_soon_threadsafe(lambda: self._jobs.append(self.loop.create_task(_repeat(seconds, name, job))))
 
     def finish(self, last: Callable[[], Awaitable[None]]) -> None:
         """Stop the jobs, then run `last` and wait for it."""

@@ -9,7 +9,7 @@ from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, S
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_services.records import Record
 
-_PATIENCE = 20  # long, because a model's turn that has been paid for is waiting to be committed
+_PATIENCE = 5
 
 
 class Gateway:

@@ -4,11 +4,10 @@ import threading
 from collections.abc import Collection
 
 from opsgym.wire.episodes import Usage
-from opsgym.wire.evaluations import Spent
-from opsgym_storage.evaluations import Evaluations
+from opsgym_storage.evaluations import Evaluations, Spending
 from opsgym_storage.trials import Trial
 
-_NOTHING = Spent(tokens=0, cost=0)
+_NOTHING = Spending()
 
 
 class CapReached(Exception):
@@ -18,8 +17,8 @@ class CapReached(Exception):
 class Meter:
     def __init__(self, evaluations: Evaluations) -> None:
         self._evaluations = evaluations
-        self._saved: dict[str, Spent] = {}  # by all workers, as last read
-        self._unsaved: dict[str, Spent] = {}
+        self._saved: dict[str, Spending] = {}  # by all workers, as last read
+        self._unsaved: dict[str, Spending] = {}
         self._lock = threading.Lock()
         self._saving = threading.Lock()
 
@@ -27,17 +26,15 @@ class Meter:
         """Raise unless this trial may make another request."""
         caps = trial.request
         with self._lock:
-            saved = max(
-                trial.spent, self._saved.get(trial.evaluation, _NOTHING), key=lambda each: (each.tokens, each.cost)
-            )
+            saved = max(trial.spent, self._saved.get(trial.evaluation, _NOTHING))
             spent = _sum(saved, self._unsaved.get(trial.evaluation, _NOTHING))
         if caps.token_cap and spent.tokens >= caps.token_cap:
-            raise CapReached(f"It reached its token_cap of {caps.token_cap:,}, so a resume needs a higher one.")
+            raise CapReached(f"It reached its token_cap of {caps.token_cap:,}.")
         if caps.cost_cap and spent.cost >= caps.cost_cap:
-            raise CapReached(f"It reached its cost_cap of {caps.cost_cap:g}, so a resume needs a higher one.")
+            raise CapReached(f"It reached its cost_cap of {caps.cost_cap:g}.")
 
     def add(self, trial: Trial, usage: Usage) -> None:
-        more = Spent(tokens=(usage.prompt_tokens or 0) + (usage.completion_tokens or 0), cost=usage.cost or 0)
+        more = Spending(tokens=(usage.prompt_tokens or 0) + (usage.completion_tokens or 0), cost=usage.cost or 0)
         with self._lock:
             self._unsaved[trial.evaluation] = _sum(self._unsaved.get(trial.evaluation, _NOTHING), more)
 
@@ -49,9 +46,9 @@ class Meter:
                 with self._lock:
                     self._saved[evaluation] = total
                     if (now := self._unsaved.pop(evaluation)) is not more:
-                        self._unsaved[evaluation] = Spent(tokens=now.tokens - more.tokens, cost=now.cost - more.cost)
+                        self._unsaved[evaluation] = Spending(tokens=now.tokens - more.tokens, cost=now.cost - more.cost)
             self._saved = {evaluation: total for evaluation, total in self._saved.items() if evaluation in running}
 
 
-def _sum(first: Spent, second: Spent) -> Spent:
-    return Spent(tokens=first.tokens + second.tokens, cost=first.cost + second.cost)
+def _sum(first: Spending, second: Spending) -> Spending:
+    return Spending(tokens=first.tokens + second.tokens, cost=first.cost + second.cost)

@@ -1,12 +1,14 @@
 """Plays one trial through the gateway's API, from wherever its episode stands."""
 
+import logging
+
 from opsgym import registry
 from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
 from opsgym.agents.model import ModelAgent
 from opsgym.agents.policy import PolicyAgent
 from opsgym.agents.team import Member, Team
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import InvalidInput
+from opsgym.errors import InvalidInput, Unavailable
 from opsgym.types import Scenario
 from opsgym.wire.episodes import EndEpisode, EpisodeRecord, NewStep, Step
 from opsgym.wire.evaluations import OpenTrial
@@ -14,6 +16,8 @@ from opsgym_storage.trials import Trial
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Lease
 from opsgym_worker.models import Models
+
+logger = logging.getLogger(__name__)
 
 Agent = PolicyAgent | ModelAgent | Team
 
@@ -52,14 +56,18 @@ class Player:
                 return EndEpisode(reason="errored", error=str(fault))
             if move is None:
                 return EndEpisode()
-            steps.append(self._step(agent, lease.trial, move))
+            steps.append(self._step(agent, lease, move))
             _require_usage(lease.trial, move)
         return None
 
-    def _step(self, agent: Agent, trial: Trial, move: NewStep) -> Step:
+    def _step(self, agent: Agent, lease: Lease, move: NewStep) -> Step:
         while True:
             try:
-                reply = self._gateway.step(trial.episode_id, move, trial.lease)
+                reply = self._gateway.step(lease.trial.episode_id, move, lease.trial.lease)
+            except Unavailable as outage:
+                # A turn that has been paid for waits here for as long as the lease holds.
+                logger.warning("Trial %s waits to commit a step: %s", lease.trial.episode_id, outage)
+                lease.wait(1)
             except InvalidInput as refusal:
                 if (instead := agent.after_refusal(move, refusal)) is None:
                     raise

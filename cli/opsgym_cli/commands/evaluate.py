@@ -6,15 +6,11 @@ import typer
 
 from opsgym.types import Split
 from opsgym_cli import options
-from opsgym_cli.options import AsJson, ConfigFile, CostCap, TokenCap, Url
+from opsgym_cli.options import AsJson, ConfigFile, CostCap, TokenCap, Url, endpoint
 
 
 def _asking(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="What a model is sent")
-
-
-def _endpoint(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="A model, in local mode")
 
 
 def evaluate(
@@ -40,14 +36,14 @@ def evaluate(
     system_prompt: Annotated[str | None, _asking("It goes before the rules, or around {rules}.")] = None,
     temperature: Annotated[float | None, _asking("Sent only if given.")] = None,
     max_tokens: Annotated[int | None, _asking("For each turn. Sent only if given.")] = None,
-    model: Annotated[str | None, _endpoint("The model's name at its endpoint.")] = None,
-    base_url: Annotated[str | None, _endpoint("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None,
-    api_key_env: Annotated[str | None, _endpoint("The variable that holds the key.")] = None,
-    actions: Annotated[Literal["tools", "json"] | None, _endpoint("Tool calls (the default) or JSON.")] = None,
-    concurrency: Annotated[int | None, _endpoint("Requests at once. 8 if omitted.")] = None,
-    requests_per_minute: Annotated[float | None, _endpoint("At most this many.")] = None,
-    input_price: Annotated[float | None, _endpoint("For a million tokens in.")] = None,
-    output_price: Annotated[float | None, _endpoint("For a million tokens out.")] = None,
+    model: Annotated[str | None, endpoint("The model's name at its endpoint.")] = None,
+    base_url: Annotated[str | None, endpoint("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None,
+    api_key_env: options.ApiKeyEnv = None,
+    actions: Annotated[Literal["tools", "json"] | None, endpoint("Tool calls (the default) or JSON.")] = None,
+    concurrency: Annotated[int | None, endpoint("Requests at once. 8 if omitted.")] = None,
+    requests_per_minute: Annotated[float | None, endpoint("At most this many.")] = None,
+    input_price: options.InputPrice = None,
+    output_price: options.OutputPrice = None,
     verbose: options.Verbose = False,
     quiet: options.Quiet = False,
     log_format: options.LogFormat = "table",

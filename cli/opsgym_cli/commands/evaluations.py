@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from opsgym.errors import InvalidInput
 from opsgym_cli import options
 from opsgym_cli.options import AsJson, CostCap, TokenCap, Url
 
@@ -91,6 +92,9 @@ def resume(
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
     no_caps: Annotated[bool, typer.Option("--no-caps", help="Lift the caps that it had.")] = False,
+    api_key_env: options.ApiKeyEnv = None,
+    input_price: options.InputPrice = None,
+    output_price: options.OutputPrice = None,
     verbose: options.Verbose = False,
     quiet: options.Quiet = False,
     log_format: options.LogFormat = "table",
@@ -107,7 +111,14 @@ def resume(
 
     reporting = Reporting(verbose, quiet, log_format, as_json, output, fail_under)
     caps = {name: cap for name, cap in (("token_cap", token_cap), ("cost_cap", cost_cap)) if no_caps or cap is not None}
-    with connect(url, None if url else models.settings_to_resume(storable(evaluation_id)), evaluates=True) as client:
+    flags = {"api_key_env": api_key_env, "input_price": input_price, "output_price": output_price}
+    if (changes := {name: value for name, value in flags.items() if value is not None}) and url:
+        raise InvalidInput(
+            "local_only", "The model flags work only in local mode. A server's are in its OPSGYM_MODELS."
+        )
+    with connect(
+        url, None if url else models.settings_to_resume(storable(evaluation_id), changes), evaluates=True
+    ) as client:
         reporting.run(client, client.resume(evaluation_id, **caps), runs_here=not url)
 
 

@@ -34,7 +34,7 @@ def _api_key(config: ModelEndpoint) -> str | None:
 class Endpoint:
     def __init__(self, config: ModelEndpoint) -> None:
         self.config = config
-        self._url = config.base_url.removesuffix("/chat/completions") + "/chat/completions"
+        self._url = config.url_of("chat/completions")
         self._http = httpx.Client(transport=Pool(self._url), timeout=config.timeout_seconds)
 
     def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:

@@ -84,8 +84,8 @@ class Counts(BaseModel):
 class Spent(BaseModel):
     """What counts against the caps: all that models have reported, unfinished and retried trials included."""
 
-    tokens: int
-    cost: float
+    tokens: int | None = Field(description="Null until some are reported, as is `cost`.")
+    cost: float | None
 
 
 class Slowdown(BaseModel):
