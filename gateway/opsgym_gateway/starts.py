@@ -53,7 +53,9 @@ class Starts:
                     episode = await asyncio.to_thread(replay.rebuild, previous, len(steps))
                     opening = replace(opening, episode=episode, steps=steps)
                     origin = origin.replace(parent=previous.id, parent_step=len(steps))
-            await self._live.create([origin], opening, limit=self._max_live, key=None)
+            if isinstance(new := await self._live.create([origin], opening, limit=self._max_live, key=None), Snapshot):
+                self._play.remember(new, opening.episode)
+                return await self._lookup.get(caller, episode_id)
         await self._play.take_over(caller, episode_id)
         return await self._lookup.get(caller, episode_id)
 

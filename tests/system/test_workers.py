@@ -110,11 +110,11 @@ def test_a_trial_outlasts_an_outage_and_its_turn_is_not_asked_for_again(api, sta
     assert len(model.requests) == 2
 
 
-def test_a_paid_turn_outwaits_an_outage_longer_than_the_clients_patience(api, stack, model, stalled):
+def test_a_paid_turn_waits_for_a_service_and_is_not_asked_for_again(api, stack, model, stalled):
     stack["crm"].stop()
     logged = stack["worker"].log.read_text().count("waits to commit")
     stalled.release.set()
-    wait_for(lambda: stack["worker"].log.read_text().count("waits to commit") > logged, "the client to give up")
+    wait_for(lambda: stack["worker"].log.read_text().count("waits to commit") > logged, "the step to be refused")
     stack["crm"].ensure_running()
     assert_one_perfect_episode(api, stalled.evaluation)
     assert len(model.requests) == 2

@@ -1,7 +1,8 @@
 """The gateway as a worker calls it, with the lease of the trial that each request is for."""
 
-from opsgym.client.call import Call
-from opsgym.client.transport import Transport
+import httpx
+
+from opsgym.client.replies import no_answer, read_reply
 from opsgym.pool import Pool
 from opsgym.settings import Settings
 from opsgym.validation import ModelT
@@ -9,13 +10,16 @@ from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, S
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_services.records import Record
 
-_PATIENCE = 5
+_TIMEOUT_SECONDS = 30
 
 
 class Gateway:
+    """Each request is safe to repeat after `Unavailable`."""
+
     def __init__(self, settings: Settings) -> None:
-        url = settings.require("gateway_url")
-        self._transport = Transport(url, settings.require("worker_token"), _PATIENCE, Pool(url))
+        self._url = settings.require("gateway_url")
+        self._credential = {"Authorization": f"Bearer {settings.require('worker_token')}"}
+        self._pool = Pool(self._url, _TIMEOUT_SECONDS)
 
     def open_trial(self, episode_id: str, request: OpenTrial, lease: int) -> EpisodeRecord:
         return self._send(EpisodeRecord, "PUT", f"/internal/trials/{episode_id}", request, lease)
@@ -27,4 +31,9 @@ class Gateway:
         return self._send(EndReply, "POST", f"/v1/episodes/{episode_id}/end", request, lease)
 
     def _send(self, reply: type[ModelT], method: str, path: str, body: Record, lease: int) -> ModelT:
-        return self._transport.send(Call(reply.model_validate_json, method, path, body, {"Opsgym-Lease": str(lease)}))
+        headers = self._credential | {"Opsgym-Lease": str(lease)}
+        try:
+            response = self._pool.request(method, self._url + path, body.model_dump_json(), headers)
+        except httpx.RequestError as error:
+            raise no_answer("the gateway", error) from None
+        return read_reply("The gateway", response, reply.model_validate_json)

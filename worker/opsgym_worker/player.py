@@ -61,13 +61,16 @@ class Player:
         return None
 
     def _step(self, agent: Agent, lease: Lease, move: NewStep) -> Step:
+        """A turn that has been paid for waits out an outage here, for as long as the lease holds."""
+        waited = False
         while True:
             try:
                 reply = self._gateway.step(lease.trial.episode_id, move, lease.trial.lease)
             except Unavailable as outage:
-                # A turn that has been paid for waits here for as long as the lease holds.
-                logger.warning("Trial %s waits to commit a step: %s", lease.trial.episode_id, outage)
-                lease.wait(1)
+                if not waited:
+                    logger.warning("Trial %s waits to commit a step: %s", lease.trial.episode_id, outage)
+                lease.wait(1 if waited else 0.1)
+                waited = True
             except InvalidInput as refusal:
                 if (instead := agent.after_refusal(move, refusal)) is None:
                     raise

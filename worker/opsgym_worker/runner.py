@@ -49,7 +49,8 @@ class Runner:
             self.queue.release(trial)
         except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
             logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
-            self.queue.release(trial, delay=_RETRY_SECONDS)
+            lease.lost.wait(_RETRY_SECONDS)  # or this thread would race through every waiting trial
+            self.queue.release(trial)
         except Exception as fault:
             code = fault.code if isinstance(fault, Conflict) else None
             if code == "stale_lease":

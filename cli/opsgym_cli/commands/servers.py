@@ -1,5 +1,6 @@
 """The commands that run a server: all of it at once, or one role of a deployment."""
 
+import gc
 import sys
 import time
 from contextlib import suppress
@@ -39,6 +40,9 @@ def _serving(env: str | None, config: Path | None) -> "Serving":
 
 
 def _announce(text: str) -> None:
+    """Start-up is over, so what is loaded now lives for good and the garbage collector need not go through it."""
+    gc.freeze()
+    gc.set_threshold(20_000)
     print(text, file=sys.stderr, flush=True)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import httpx
+from pydantic_core import to_json
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from opsgym.agents.completion import read_completion
@@ -35,7 +36,7 @@ class Endpoint:
     def __init__(self, config: ModelEndpoint) -> None:
         self.config = config
         self._url = config.url_of("chat/completions")
-        self._http = httpx.Client(transport=Pool(self._url), timeout=config.timeout_seconds)
+        self._http = Pool(self._url, config.timeout_seconds)
 
     def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:
         """`sleep` waits between attempts, and `guard` runs each. Either may raise to give up."""
@@ -53,7 +54,9 @@ class Endpoint:
     def _ask(self, body: Json) -> Answer:
         key, started = _api_key(self.config), time.monotonic()
         try:
-            response = self._http.post(self._url, json=body, headers={"Authorization": f"Bearer {key}"} if key else {})
+            response = self._http.request(
+                "POST", self._url, to_json(body), {"Authorization": f"Bearer {key}"} if key else {}
+            )
         except httpx.RequestError as error:
             raise EndpointDown(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
         text = response.text

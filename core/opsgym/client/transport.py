@@ -8,7 +8,8 @@ from tenacity import AsyncRetrying, Retrying, retry_if_exception_type, stop_befo
 
 from opsgym.client.call import Call, ReplyT
 from opsgym.client.downloads import receiving
-from opsgym.errors import BY_STATUS, InvalidInput, OpsgymError, Unavailable
+from opsgym.client.replies import no_answer, read_reply
+from opsgym.errors import InvalidInput, Unavailable
 from opsgym.http import client_settings
 
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
@@ -30,9 +31,7 @@ def _key(given: str | None, address: httpx.URL) -> str:
 class _Transport(Generic[HttpT]):
     _http_type: type[HttpT]
 
-    def __init__(
-        self, url: str, key: str | None, patience: float, transport: httpx.BaseTransport | None = None
-    ) -> None:
+    def __init__(self, url: str, key: str | None, patience: float) -> None:
         try:
             address = httpx.URL(url)
         except httpx.InvalidURL:
@@ -45,7 +44,6 @@ class _Transport(Generic[HttpT]):
             raise InvalidInput("bad_key", "That API key holds characters that no key has.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         settings: dict[str, Any] = client_settings(url) | {"base_url": address, "headers": headers}
-        settings["transport"] = transport
         self.http: HttpT = self._http_type(**settings)
         self._place = str(address)
         self._patience = patience
@@ -69,20 +67,6 @@ class _Transport(Generic[HttpT]):
             "reraise": True,
         }
 
-    def _no_answer(self, error: httpx.RequestError) -> Unavailable:
-        return Unavailable("no_server", f"No answer from {self._place}: {str(error) or type(error).__name__}")
-
-    def _read(self, call: Call[ReplyT], response: httpx.Response) -> ReplyT:
-        try:
-            if response.is_success:
-                return call.read(response.content)
-            problem = response.json()
-            fields = problem["code"], problem["detail"], problem.get("choices")
-        except (ValueError, KeyError, TypeError):
-            fields = ("bad_reply", f"{self._place} answered {response.status_code}, and not as opsgym does.", None)
-        status = 503 if response.status_code in (502, 504) else response.status_code
-        raise BY_STATUS.get(status, OpsgymError)(*fields)
-
 
 class Transport(_Transport[httpx.Client]):
     _http_type = httpx.Client
@@ -96,13 +80,13 @@ class Transport(_Transport[httpx.Client]):
             with self.http.stream(**self._request(call)) as response:
                 if call.into is None or not response.is_success:
                     response.read()
-                    return self._read(call, response)
+                    return read_reply(self._place, response, call.read)
                 with receiving(call.into) as write:
                     for chunk in response.iter_bytes():
                         write(chunk)
                 return call.read(b"")
         except httpx.RequestError as error:
-            raise self._no_answer(error) from None
+            raise no_answer(self._place, error) from None
 
 
 class AsyncTransport(_Transport[httpx.AsyncClient]):
@@ -116,10 +100,10 @@ class AsyncTransport(_Transport[httpx.AsyncClient]):
             async with self.http.stream(**self._request(call)) as response:
                 if call.into is None or not response.is_success:
                     await response.aread()
-                    return self._read(call, response)
+                    return read_reply(self._place, response, call.read)
                 with receiving(call.into) as write:
                     async for chunk in response.aiter_bytes():
                         write(chunk)
                 return call.read(b"")
         except httpx.RequestError as error:
-            raise self._no_answer(error) from None
+            raise no_answer(self._place, error) from None

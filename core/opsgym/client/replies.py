@@ -1,0 +1,24 @@
+"""Raises a server's errors as opsgym's own."""
+
+from collections.abc import Callable
+
+import httpx
+
+from opsgym.client.call import ReplyT
+from opsgym.errors import BY_STATUS, OpsgymError, Unavailable
+
+
+def no_answer(place: str, error: httpx.RequestError) -> Unavailable:
+    return Unavailable("no_server", f"No answer from {place}: {str(error) or type(error).__name__}")
+
+
+def read_reply(place: str, response: httpx.Response, read: Callable[[bytes], ReplyT]) -> ReplyT:
+    try:
+        if response.is_success:
+            return read(response.content)
+        problem = response.json()
+        fields = problem["code"], problem["detail"], problem.get("choices")
+    except (ValueError, KeyError, TypeError):
+        fields = ("bad_reply", f"{place} answered {response.status_code}, and not as opsgym does.", None)
+    status = 503 if response.status_code in (502, 504) else response.status_code
+    raise BY_STATUS.get(status, OpsgymError)(*fields)
