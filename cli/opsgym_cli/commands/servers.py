@@ -39,8 +39,8 @@ def _serving(env: str | None, config: Path | None) -> "Serving":
     return Serving(root_env=env, configs=files.read_configs(config, env))
 
 
-def _announce(text: str) -> None:
-    """Start-up is over, so what is loaded now lives for good and the garbage collector need not go through it."""
+def _started(text: str) -> None:
+    """Say so. What is loaded by now lives for good, so the garbage collector need not go through it again."""
     gc.freeze()
     gc.set_threshold(20_000)
     print(text, file=sys.stderr, flush=True)
@@ -54,7 +54,7 @@ def serve(
 
     settings, serving = _settings(is_open=is_open), _serving(env, config)
     with suppress(KeyboardInterrupt), local.stack(settings, listening.bind(host, port), serving, lasting=True) as url:
-        _announce(f"opsgym is serving {url}, with its API reference at /docs. Ctrl-C stops it.")
+        _started(f"opsgym is serving {url}, with its API reference at /docs. Ctrl-C stops it.")
         while True:
             time.sleep(3600)
 
@@ -80,7 +80,7 @@ def gateway(
     serving, listener = _serving(env, config), listening.bind(host, port)
     database = schema.open_database(settings, must_answer=False)
     app = create_app(exposure.settled(settings, database, listener), database, SHARED, serving)
-    _announce(f"The gateway is serving {listening.url_of(listener)}")
+    _started(f"The gateway is serving {listening.url_of(listener)}")
     listening.serve(app, listener, settings)
 
 
@@ -98,7 +98,7 @@ def service(
     settings = _settings()
     app = create_app(name, settings.require("service_token"))
     listener = listening.bind(host, port)
-    _announce(f"The {name} service is serving {listening.url_of(listener)}")
+    _started(f"The {name} service is serving {listening.url_of(listener)}")
     listening.serve(app, listener, settings)
 
 
@@ -109,5 +109,5 @@ def worker() -> None:
 
     settings = _settings("redis_url", "database_url", "broker_url", "gateway_url", "worker_token")
     database = schema.open_database(settings, must_answer=False)
-    _announce(f"The worker is running, {settings.worker_concurrency} trials at a time")
+    _started(f"The worker is running, {settings.worker_concurrency} trials at a time")
     run(settings, database)
