@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PEERS := openenv openenv-core mcp
 
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-peers test-wheel lint format constraints
 
 demo: .venv/.installed
@@ -12,7 +15,7 @@ demo: .venv/.installed
 
 test: .venv/.dev
 	@scripts/install-servers
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev $(PEERS:%=.venv/peers/%/.installed)
@@ -21,7 +24,7 @@ test-peers: .venv/.dev $(PEERS:%=.venv/peers/%/.installed)
 
 .venv/peers/%/.installed: tests/peers/versions.txt
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $$(grep '^$*==' $<)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $$(grep '^$*==' $<)
 	@touch $@
 
 # The stack from a wheel with no development packages beside it, as the image has it.

@@ -19,6 +19,11 @@ for number in (signal.SIGINT, signal.SIGHUP):
     signal.signal(number, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest folders go first, so that two processes finish together."""
+    items.sort(key=lambda item: {"system": 0, "cli": 1, "gateway": 2}.get(item.path.parent.name, 3))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -1,5 +1,6 @@
 """The `opsgym` command."""
 
+import gc
 import logging
 import os
 import sys
@@ -34,6 +35,7 @@ for command in (servers.migrate, servers.gateway, servers.service, servers.worke
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # at the default of 700, collecting slows both start-up and a busy server
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     status: object = 0
     try:

@@ -22,16 +22,14 @@ def settings_for(wish: Wish, url: str | None) -> Settings:
             return settings  # the server may know the model by this name
         detail = "The model flags work only in local mode. A server's models are in its OPSGYM_MODELS: use --agent."
         raise InvalidInput("local_only", detail)
-    fields = conventions.endpoint(given)
-    if not {"model", "base_url"} <= fields.keys():
-        raise InvalidInput(
-            "incomplete_model",
-            f"Setting {next(iter(given))} describes a model, which needs both --model and --base-url.",
-        )
-    endpoint = parse(ModelEndpoint, fields, "model")
-    name = request.agent if isinstance(request.agent, str) else endpoint.model
-    if name not in request.agents:
+    name = request.agent if isinstance(request.agent, str) else given.get("model")
+    if name and name not in request.agents:
         raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")
+    fields = conventions.endpoint(given)
+    if not (name and {"model", "base_url"} <= fields.keys()):
+        detail = f"A model needs both --model and --base-url, and has only: {', '.join(given)}."
+        raise InvalidInput("incomplete_model", detail)
+    endpoint = parse(ModelEndpoint, fields, "model")
     _check_reachable(endpoint)
     return _with(settings, {name: endpoint})
 

@@ -2,7 +2,7 @@
 
 import httpx
 
-from tests.support.processes import wait_for
+from tests.support.processes import PLAIN, wait_for
 
 
 def act(tool, **parameters):
@@ -38,7 +38,7 @@ def problem(response, status, code):
 
 class Api(httpx.Client):
     def __init__(self, url):
-        super().__init__(base_url=url, timeout=60, trust_env=False)
+        super().__init__(base_url=url, timeout=60, **PLAIN)
 
     def start(self, task="order_tracking", **fields):
         return ok(self.post("/v1/episodes", json={"env": "logistics", "task": task, **fields}))["id"]

@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 
 OPSGYM = os.environ.get("COMMAND_UNDER_TEST") or str(Path(sys.executable).with_name("opsgym"))
+PLAIN = {"trust_env": False, "verify": False}  # no proxy, and no certificates to load for each client
 
 # Below the range that outgoing connections draw from, so a port stays free while its server is down.
 _ports = itertools.count(15_000 + os.getpid() % 30 * 500)
@@ -39,7 +40,7 @@ def wait_for(condition, what, timeout=60, pause=0.03):
 
 def answers(url):
     try:
-        return httpx.get(url, trust_env=False).status_code == 200
+        return httpx.get(url, **PLAIN).status_code == 200
     except httpx.TransportError:
         return False
 

@@ -42,7 +42,6 @@ def _serving(env: str | None, config: Path | None) -> "Serving":
 def _started(text: str) -> None:
     """Say so. What is loaded by now lives for good, so the garbage collector need not go through it again."""
     gc.freeze()
-    gc.set_threshold(20_000)
     print(text, file=sys.stderr, flush=True)
 
 
