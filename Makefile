@@ -6,7 +6,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-peers test-wheel lint format constraints
+.PHONY: demo test test-night test-peers test-wheel peers wheel lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -17,10 +17,17 @@ test: .venv/.dev
 	@scripts/install-servers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
-test-peers: .venv/.dev $(PEERS:%=.venv/peers/%/.installed)
+# `make test` plays this night with 200 trials.
+test-night: .venv/.dev
 	@scripts/install-servers
-	$(BIN)/pytest tests/peers $(ARGS)
+	NIGHT_TRIALS=1000 $(BIN)/pytest tests/system/test_rough_night.py
+
+# Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
+test-peers: .venv/.dev peers
+	@scripts/install-servers
+	$(BIN)/pytest --numprocesses 2 tests/peers $(ARGS)
+
+peers: $(PEERS:%=.venv/peers/%/.installed)
 
 .venv/peers/%/.installed: tests/peers/versions.txt
 	$(PYTHON) -m venv --clear $(@D)
@@ -28,11 +35,13 @@ test-peers: .venv/.dev $(PEERS:%=.venv/peers/%/.installed)
 	@touch $@
 
 # The stack from a wheel with no development packages beside it, as the image has it.
-test-wheel: .venv/.dev
+test-wheel: .venv/.dev wheel
 	@scripts/install-servers
+	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py
+
+wheel:
 	$(PYTHON) -m venv --clear .venv/wheel
 	.venv/wheel/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt .
-	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Many trials against an endpoint that misbehaves, and limits that several workers share."""
 
 import json
+import os
 import threading
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from tests.support.api import ok
 from tests.support.model import competent, completion
 from tests.support.processes import wait_for
 
+TRIALS = int(os.environ.get("NIGHT_TRIALS", 200))
 FAULTS = [
     (500, {"error": "oops"}),
     (502, "<html>Bad gateway</html>"),
@@ -31,8 +33,8 @@ def without_timing(summary):
     return summary
 
 
-def test_a_thousand_trials_end_as_on_a_calm_night(api, stack, model, another):
-    size = {"tasks": ["order_tracking"], "episodes": 1000}
+def test_the_trials_end_as_on_a_calm_night(api, stack, model, another):
+    size = {"tasks": ["order_tracking"], "episodes": TRIALS}
     stack["worker"].stop()
     worker = another("worker", OPSGYM_WORKER_CONCURRENCY=48, OPSGYM_LEASE_SECONDS=10)
     model.script = fallible
@@ -48,7 +50,7 @@ def test_a_thousand_trials_end_as_on_a_calm_night(api, stack, model, another):
 
     model.script = rough
     evaluation = api.submit("patient", **size)
-    wait_for(lambda: answered.total() > 1000, "the middle", timeout=600)
+    wait_for(lambda: answered.total() > TRIALS, "the middle", timeout=600)
     worker.kill()
     stack.redis("OPSGYM_BROKER_URL").flushdb()
     held = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s AND status = 'running'", evaluation)
@@ -59,8 +61,8 @@ def test_a_thousand_trials_end_as_on_a_calm_night(api, stack, model, another):
 
     assert (result["status"], result["counts"]["completed"], len(api.episodes(evaluation=evaluation, limit=1000))) == (
         "completed",
-        1000,
-        1000,
+        TRIALS,
+        TRIALS,
     )
     assert without_timing(result["summary"]) == without_timing(calm["summary"])
     assert 0.9 < result["summary"]["overall"]["mean_score"] < 1
