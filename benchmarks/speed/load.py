@@ -1,0 +1,120 @@
+"""Drives sessions for a fixed time, and measures what the server did in it."""
+
+import asyncio
+import random
+import statistics
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from typing import Any
+
+from benchmarks.speed.scripts import scripts
+from benchmarks.speed.servers import Server
+from benchmarks.speed.sessions import Session
+from opsgym.types import Json
+
+Connect = Callable[[Server], AbstractAsyncContextManager[Any]]
+
+_WARM_UP_SECONDS = 1
+
+
+@dataclass
+class Run:
+    """The sessions add to it while it is `counting`, and finish their episodes once it is `over`."""
+
+    counting: bool = False
+    over: bool = False
+    seconds: float = 0
+    times: list[float] = field(default_factory=list)
+    cpu: dict[str, float] = field(default_factory=dict)  # microseconds a step, by process
+
+    @property
+    def rate(self) -> float:
+        return len(self.times) / self.seconds
+
+    def milliseconds(self, percentile: int) -> float:
+        return 1000 * statistics.quantiles(self.times, n=100)[percentile - 1]
+
+    async def timed(self, request: Awaitable[Json]) -> Json:
+        started = time.perf_counter()
+        reply = await request
+        if self.counting:
+            self.times.append(time.perf_counter() - started)
+        return reply
+
+    async def step(self, session: Session, number: int, action: Json, reward: float) -> None:
+        reply = await self.timed(session.step(action, number))
+        if reply["reward"] != reward:
+            raise SystemExit(f"{action} earned {reply['reward']}, and not {reward}.")
+
+
+Player = Callable[[Any, Run, int], Awaitable[None]]
+
+
+async def flat_out(session: Session, run: Run, index: int) -> None:
+    """Whole episodes, back to back. A reset takes time, and does not count as a step."""
+    for seed, moves in islice(cycle(scripts()), index * 37 % len(scripts()), None):
+        await session.reset(seed)
+        for number, move in enumerate(moves, 1):
+            await run.step(session, number, *move)
+        if run.over:
+            return
+
+
+def paced(interval: float) -> Player:
+    """A step every `interval` seconds, from a random moment and a random point in the first episode."""
+
+    async def play(session: Session, run: Run, index: int) -> None:
+        rng = random.Random(index)
+        due, unpaced = time.monotonic() + rng.random() * interval, rng.randrange(5)
+        await asyncio.sleep(due - time.monotonic())
+        for seed, moves in islice(cycle(scripts()), index % len(scripts()), None):
+            await session.reset(seed)
+            for number, move in enumerate(moves, 1):
+                if (unpaced := unpaced - 1) < 0:
+                    due += interval
+                    await asyncio.sleep(due - time.monotonic())
+                if run.over:
+                    return
+                await run.step(session, number, *move)
+
+    return play
+
+
+async def drive(
+    server: Server,
+    connect: Connect,
+    play: Player,
+    sessions: int,
+    seconds: float,
+    *,
+    warm_up: float = _WARM_UP_SECONDS,
+    watch: Callable[[], object] = lambda: None,
+) -> Run:
+    """`watch` is called once a second while steps count."""
+    run = Run()
+    scripts()
+    async with AsyncExitStack() as opened:
+        clients = [await opened.enter_async_context(connect(server)) for _ in range(sessions)]
+        async with asyncio.TaskGroup() as players:
+            for index, client in enumerate(clients):
+                players.create_task(play(client, run, index))
+            await asyncio.sleep(warm_up)
+            before, started, run.counting = _cpu(server), time.monotonic(), True
+            while (left := started + seconds - time.monotonic()) > 0:
+                await asyncio.sleep(min(1, left))
+                watch()
+            run.counting, run.over, run.seconds = False, True, time.monotonic() - started
+            run.cpu = {name: (now - before[name]) * 1e6 / len(run.times) for name, now in _cpu(server).items()}
+    return run
+
+
+def _cpu(server: Server) -> dict[str, float]:
+    return server.cpu() | {"load": time.process_time()}
+
+
+def spread(values: list[float], digits: int = 0) -> str:
+    """The median, and the range."""
+    return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"

@@ -1,0 +1,90 @@
+"""The servers that opsgym is measured against: rivals.py usual|fastest|bare PORT
+
+It runs in OpenEnv's virtual environment, with uvloop, httptools and the garbage collector set as the gateway has them.
+"""
+
+import gc
+import json
+import sys
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Response
+from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
+
+from opsgym.envs.logistics import Logistics, models
+from opsgym.episode import Episode
+
+
+class Call(Action):
+    tool: str
+    parameters: dict[str, Any]
+
+
+class View(Observation, models.Observation):
+    pass
+
+
+class Usual(Environment):
+    """opsgym's logistics rules, with the episode in this object and each tool a plain call."""
+
+    SUPPORTS_CONCURRENT_SESSIONS = True
+
+    def reset(self, seed=None, episode_id=None, task=None, split="train", **others):
+        self._episode = Episode.start(Logistics(task), split, seed)
+        return self._view(None, {"text": self._episode.env.describe(self._episode.observe(), None)})
+
+    def step(self, action, timeout_s=None, **others):
+        self._episode, info = self._episode.step({"tool": action.tool, "parameters": action.parameters})
+        progress = self._episode.progress
+        return self._view(progress.last_reward, {**info, "grade": progress.grade, "ending": progress.ending})
+
+    def _view(self, reward, metadata):
+        env, state, progress = self._episode.env, self._episode.state, self._episode.progress
+        return View(**vars(env.observe(state, progress)), reward=reward, done=progress.done, metadata=metadata)
+
+    @property
+    def state(self):
+        return State(step_count=self._episode.progress.step_count)
+
+
+class Fastest(Usual):
+    """OpenEnv runs these on its event loop, and not on a thread for each session."""
+
+    async def reset_async(self, seed=None, episode_id=None, task=None, split="train", **others):
+        return self.reset(seed, episode_id, task, split)
+
+    async def step_async(self, action, timeout_s=None, **others):
+        return self.step(action)
+
+
+def bare() -> FastAPI:
+    """Routes that do nothing but return a step's reply, which the benchmark gives them first."""
+    app, reply = FastAPI(), {}
+
+    @app.post("/reply")
+    async def remember(body: dict):
+        reply.update(document=body, encoded=json.dumps(body, separators=(",", ":")).encode())
+
+    @app.post("/document")
+    async def document():
+        return reply["document"]
+
+    @app.post("/encoded")
+    async def encoded():
+        return Response(reply["encoded"], media_type="application/json")
+
+    @app.get("/health")
+    async def health():
+        return {}
+
+    return app
+
+
+if __name__ == "__main__":
+    form, port = sys.argv[1:]
+    forms = {"usual": Usual, "fastest": Fastest}
+    app = bare() if form == "bare" else create_fastapi_app(forms[form], Call, View, max_concurrent_envs=20_000)
+    gc.set_threshold(20_000)
+    gc.freeze()
+    uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", log_level="warning", backlog=4096)
