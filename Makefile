@@ -6,7 +6,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-night test-peers test-wheel peers wheel lint format constraints
+.PHONY: demo test test-night test-faults bench test-peers test-wheel peers wheel lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -21,6 +21,17 @@ test: .venv/.dev
 test-night: .venv/.dev
 	@scripts/install-servers
 	NIGHT_TRIALS=1000 $(BIN)/pytest tests/system/test_rough_night.py
+
+# `make test` plays a short run. SEED=N chooses other faults and other play.
+test-faults: .venv/.dev
+	@scripts/install-servers
+	$(BIN)/python -m tests.faults $(if $(SEED),--seed $(SEED)) $(ARGS)
+
+# OpenEnv's server gets the event loop and the HTTP parser that the gateway has.
+bench: .venv/.dev .venv/peers/openenv/.installed
+	@scripts/install-servers
+	.venv/peers/openenv/bin/python -m pip install --quiet --constraint constraints.txt uvloop httptools
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev peers

@@ -1,5 +1,7 @@
 """The stream of finished episodes that wait for the archiver."""
 
+import asyncio
+from collections.abc import Collection
 from typing import NamedTuple
 
 from opsgym.errors import Conflict, Unavailable
@@ -50,7 +52,15 @@ class Outbox:
     async def release(self, entries: list[Entry]) -> None:
         """Let go of episodes that SQL now holds."""
         await self._redis.run("DEL", *(episode_key(each.episode_id) for each in entries))
+        await self._redis.run("SREM", SET_ASIDE, *(each.episode_id for each in entries))
         await self._remove(entries)
+
+    async def aside(self) -> set[str]:
+        return {each.decode() for each in await self._redis.run("SMEMBERS", SET_ASIDE)}
+
+    async def retry(self, episode_ids: Collection[str]) -> None:
+        """Queue episodes that were set aside. Each counts as set aside until it is stored."""
+        await asyncio.gather(*(self._redis.run("XADD", OUTBOX, "*", "id", each) for each in episode_ids))
 
     async def set_aside(self, entry: Entry) -> None:
         """Keep an episode that SQL refuses in Redis, where it blocks nothing and can still be read."""

@@ -4,11 +4,12 @@ local id, old_token, token, head, number, step, done = ARGV[1], ARGV[2], ARGV[3]
 
 if redis.call('HGET', episode, 'token') ~= old_token then return 0 end
 
--- A full Redis refuses only a script's first write, so nothing below can be left half done.
+-- A full Redis refuses only a script's first write, and never a removal. So nothing is left half done, and an episode
+-- can always end, which is how room is made.
+if done == '1' then redis.call('ZREM', live, id) end
 redis.call('HSET', episode, 'token', token, 'head', head)
 if step ~= '' then redis.call('HSET', episode, number, step) end
 if done == '1' then
-  redis.call('ZREM', live, id)
   redis.call('SREM', project, id)
   redis.call('XADD', outbox, '*', 'id', id)
 else
