@@ -9,6 +9,7 @@ from opsgym.validation import ModelT
 from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, StepReply
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_services.records import Record
+from opsgym_services.request_id import REQUEST_ID
 
 _TIMEOUT_SECONDS = 30
 
@@ -31,7 +32,7 @@ class Gateway:
         return self._send(EndReply, "POST", f"/v1/episodes/{episode_id}/end", request, lease)
 
     def _send(self, reply: type[ModelT], method: str, path: str, body: Record, lease: int) -> ModelT:
-        headers = self._credential | {"Opsgym-Lease": str(lease)}
+        headers = self._credential | {"Opsgym-Lease": str(lease), "X-Request-Id": REQUEST_ID.get()}
         try:
             response = self._pool.request(method, self._url + path, body.model_dump_json(), headers)
         except httpx.RequestError as error:

@@ -14,6 +14,7 @@ from opsgym_storage.throttle import Throttle
 from opsgym_worker.chores import Chores
 from opsgym_worker.leases import Lease
 from opsgym_worker.meter import Meter
+from opsgym_worker.metrics import ModelMetrics
 from opsgym_worker.pacer import Pacer
 
 
@@ -22,6 +23,7 @@ class Models:
         self._meter = meter
         self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
         self._pacers = {name: Pacer(name, config, throttle, chores) for name, config in settings.models.items()}
+        self._metrics = {name: ModelMetrics(name) for name in settings.models}
 
     def agent(self, name: str, env: AnyEnvironment, lease: Lease) -> ModelAgent:
         trial, endpoint = lease.trial, self._endpoints.get(name)
@@ -36,7 +38,7 @@ class Models:
 
         def guard(ask: Callable[[], tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
             with self._pacers[name].slot(check):
-                turn, usage = ask()
+                turn, usage = self._metrics[name].count(ask)
             self._meter.add(trial, usage)
             return turn, usage
 

@@ -5,12 +5,14 @@ import logging
 from opsgym.agents.faults import SetupFault
 from opsgym.errors import Conflict, Forbidden, Unavailable
 from opsgym.settings import Settings
+from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.trials import TrialQueue
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Interrupted, Lease, Leases
 from opsgym_worker.meter import CapReached
+from opsgym_worker.metrics import TRIALS
 from opsgym_worker.models import Models
 from opsgym_worker.player import Player
 
@@ -34,9 +36,13 @@ class Runner:
                 with self.leases.next() as lease:
                     if lease is None:
                         return
-                    self._attempt(lease)
+                    REQUEST_ID.set(lease.trial.episode_id)
+                    with TRIALS.track_inprogress():
+                        self._attempt(lease)
         except Unavailable as outage:
             logger.warning("%s Trials will resume when it is back.", outage)
+        finally:
+            REQUEST_ID.set("")
 
     def _attempt(self, lease: Lease) -> None:
         trial = lease.trial

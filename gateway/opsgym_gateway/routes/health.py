@@ -1,11 +1,10 @@
 """Liveness and readiness."""
 
-import asyncio
-
 from fastapi import APIRouter, Request
 from fastapi.responses import RedirectResponse
 
 from opsgym.errors import Unavailable
+from opsgym_gateway import dependencies
 from opsgym_gateway.context import context_of
 from opsgym_storage import schema
 
@@ -26,13 +25,7 @@ async def health() -> dict[str, str]:
 @router.get("/ready")
 async def ready(request: Request) -> dict[str, str]:
     """Redis, the database and every service answer. If not, a 503 names each that does not."""
-    context = context_of(request)
-    results = await asyncio.gather(
-        context.redis.run("PING"),
-        asyncio.to_thread(schema.require_current, context.database),
-        *(service.send([]) for service in context.tools.services.values()),
-        return_exceptions=True,
-    )
-    if faults := [str(each) for each in results if isinstance(each, Exception)]:
+    found = await dependencies.ask(context_of(request), lambda redis: redis.run("PING"), schema.require_current)
+    if faults := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
         raise Unavailable("not_ready", " ".join(faults))
     return {"status": "ready"}

@@ -1,0 +1,67 @@
+"""Gives each request an id, and times and logs it. A socket is one request, and its frames cost nothing here."""
+
+import logging
+import re
+from random import getrandbits
+from time import perf_counter
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from opsgym_gateway import metrics
+from opsgym_services.request_id import REQUEST_ID
+
+logger = logging.getLogger(__name__)
+
+_HEADER = b"x-request-id"
+_is_id = re.compile(rb"[\w.:-]{1,128}").fullmatch
+_METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "DELETE"))
+
+
+class Observed:
+    """It goes around the whole app, so that the reply to a crash has the id too."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        request_id = _id_of(scope)
+        REQUEST_ID.set(request_id.decode())  # never reset: the server logs a crash after this returns
+        if scope["type"] == "websocket":
+            logger.info("Socket %s", scope["path"][:200])
+            with metrics.SOCKETS.track_inprogress():
+                await self._app(scope, receive, send)
+            return
+        started, status = perf_counter(), 500
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message.get("headers", ()), (_HEADER, request_id)]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        finally:
+            seconds = perf_counter() - started
+            metrics.answered(_route_of(scope), status, seconds)
+            if logger.isEnabledFor(level := logging.WARNING if status >= 500 else logging.INFO):
+                facts = {"status": status, "seconds": round(seconds, 6)}
+                logger.log(level, "%s %s %d", scope["method"], scope["path"][:200], status, extra={"facts": facts})
+
+
+def _id_of(scope: Scope) -> bytes:
+    """The caller's or its proxy's, if that is fit for a log and a header."""
+    for name, value in scope["headers"]:
+        if name == _HEADER and _is_id(value):
+            return bytes(value)
+    return b"%016x" % getrandbits(64)
+
+
+def _route_of(scope: Scope) -> str:
+    """The route's pattern, never the path, which callers choose."""
+    pattern = getattr(scope.get("route"), "path", None)
+    return f"{scope['method']} {pattern}" if pattern and scope["method"] in _METHODS else "other"

@@ -1,0 +1,47 @@
+"""Prometheus metrics: this process's counts, and the state of the whole deployment as it is now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from opsgym_gateway import dependencies
+from opsgym_gateway.context import context_of
+from opsgym_gateway.guards import AnyKey
+from opsgym_storage import backlog
+
+router = APIRouter(tags=["operations"])
+
+
+@dataclass
+class _Deployment(Collector):
+    """What could not be read is left out, since a zero would pass for an empty queue."""
+
+    found: dict[str, Any]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        up = GaugeMetricFamily("opsgym_dependency_up", "1 if it answers this gateway.", labels=["dependency"])
+        for name, result in self.found.items():
+            up.add_metric([name], not isinstance(result, Exception))
+        yield up
+        if isinstance(episodes := self.found["redis"], backlog.Episodes):
+            yield GaugeMetricFamily("opsgym_live_episodes", "Unfinished episodes.", episodes.live)
+            yield GaugeMetricFamily("opsgym_outbox_episodes", "Finished and not yet stored.", episodes.in_outbox)
+            yield GaugeMetricFamily("opsgym_outbox_age_seconds", "The wait of the oldest.", episodes.outbox_age)
+            yield GaugeMetricFamily("opsgym_set_aside_episodes", "Refused by the database.", episodes.set_aside)
+        if isinstance(trials := self.found["database"], backlog.Trials):
+            yield GaugeMetricFamily("opsgym_waiting_trials", "Trials that no worker has.", trials.waiting)
+            yield GaugeMetricFamily("opsgym_running_trials", "Trials that a worker has.", trials.running)
+
+
+@router.get("/metrics", response_class=Response)
+async def metrics(request: Request, caller: AnyKey) -> Response:
+    """In Prometheus's text format. They cover all projects, and name none."""
+    context = context_of(request)
+    found = await dependencies.ask(context, backlog.episodes_in, backlog.trials_in)
+    counted = generate_latest()
+    return Response(counted + generate_latest(_Deployment(found)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,50 @@
+"""How much work the whole deployment has in hand, read from Redis and SQL when someone asks."""
+
+import asyncio
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from opsgym_storage.connection import Connection
+from opsgym_storage.database import Database
+from opsgym_storage.evaluations import IS_ACTIVE
+from opsgym_storage.live import LIVE, OUTBOX
+from opsgym_storage.outbox import SET_ASIDE
+from opsgym_storage.tables import evaluations, trials
+
+
+class Episodes(NamedTuple):
+    live: int
+    in_outbox: int
+    outbox_age: float
+    set_aside: int
+
+
+class Trials(NamedTuple):
+    waiting: int
+    running: int
+
+
+async def episodes_in(redis: Connection) -> Episodes:
+    live, in_outbox, oldest, set_aside, now = await asyncio.gather(
+        redis.run("ZCARD", LIVE),
+        redis.run("XLEN", OUTBOX),
+        redis.run("XRANGE", OUTBOX, "-", "+", "COUNT", 1),
+        redis.run("SCARD", SET_ASIDE),
+        redis.now(),
+    )
+    added = int(oldest[0][0].partition(b"-")[0]) / 1000 if oldest else now  # an entry's id begins with its time
+    return Episodes(live, in_outbox, max(0, now - added), set_aside)
+
+
+def trials_in(database: Database) -> Trials:
+    unstarted = select(func.sum(evaluations.c.total - evaluations.c.started)).where(IS_ACTIVE)
+    unfinished = (
+        select(trials.c.status, func.count())
+        .join(evaluations)
+        .where(IS_ACTIVE, trials.c.status.in_(("queued", "running")))
+        .group_by(trials.c.status)
+    )
+    with database.begin() as connection:
+        counts = {row[0]: row[1] for row in connection.execute(unfinished)}
+        return Trials(int(connection.scalar(unstarted) or 0) + counts.get("queued", 0), counts.get("running", 0))

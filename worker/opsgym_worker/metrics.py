@@ -1,0 +1,45 @@
+"""What a worker counts. A model's label is its name in the settings."""
+
+from collections.abc import Callable
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
+from opsgym.wire.episodes import Turn, Usage
+
+_OUTCOMES = ("ok", "throttled", "down", "context_overflow", "refused")
+_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+_REQUESTS = Counter("opsgym_model_requests", "Requests to a model, retries included.", ["model", "outcome"])
+_TOKENS = Counter("opsgym_model_tokens", "Tokens, as the endpoint reports them.", ["model", "kind"])
+_COST = Counter("opsgym_model_cost", "Their cost, where it is known.", ["model"])
+_WAITS = Histogram("opsgym_model_seconds", "Time to get a turn.", ["model"], buckets=_SECONDS)
+TRIALS = Gauge("opsgym_worker_trials", "Trials in this process's hands.")
+
+
+class ModelMetrics:
+    """Each series is there from the start, or Prometheus would miss its first rise."""
+
+    def __init__(self, model: str) -> None:
+        self._requests = {outcome: _REQUESTS.labels(model, outcome) for outcome in _OUTCOMES}
+        self._prompt, self._completion = _TOKENS.labels(model, "prompt"), _TOKENS.labels(model, "completion")
+        self._cost, self._waits = _COST.labels(model), _WAITS.labels(model)
+
+    def count(self, ask: Callable[[], tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
+        try:
+            turn, usage = ask()
+        except (EndpointDown, ContextOverflow, SetupFault) as fault:
+            self._requests[_outcome(fault)].inc()
+            raise
+        self._requests["ok"].inc()
+        self._prompt.inc(usage.prompt_tokens or 0)
+        self._completion.inc(usage.completion_tokens or 0)
+        self._cost.inc(usage.cost or 0)
+        self._waits.observe(usage.seconds or 0)
+        return turn, usage
+
+
+def _outcome(fault: Exception) -> str:
+    if isinstance(fault, EndpointDown):
+        return "throttled" if fault.throttled else "down"
+    return "context_overflow" if isinstance(fault, ContextOverflow) else "refused"
