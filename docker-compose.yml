@@ -95,8 +95,14 @@ services:
       - redis-server
       - --appendonly
       - "yes"
+      # With everysec, Redis can answer before it has written, so even a killed process can lose acknowledged steps.
       - --appendfsync
-      - everysec
+      - always
+      - --save
+      - ""
+      # Past this, Redis refuses steps and recovers. With no bound, the kernel would kill it.
+      - --maxmemory
+      - ${REDIS_MAXMEMORY:-2gb}
       - --maxmemory-policy
       - noeviction
       - --requirepass
