@@ -1,5 +1,4 @@
 import signal
-import subprocess
 
 import pytest
 from hypothesis import settings
@@ -9,7 +8,7 @@ from tests.support.api import Api
 from tests.support.deployment import Deployment
 from tests.support.local import LocalServer
 from tests.support.model import KEY, ScriptedModel
-from tests.support.processes import OPSGYM, environment
+from tests.support.processes import forking, run_opsgym
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,6 +29,12 @@ def pytest_runtest_makereport():
     if report.skipped:
         report.outcome, report.longrepr = "failed", "Nothing in this suite may be skipped."
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts():
+    with forking():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -85,10 +90,7 @@ def serve(tmp_path):
 @pytest.fixture
 def cli(tmp_path):
     def run(*arguments, input="", status=0, **variables):
-        env = environment({"OPSGYM_DATA_DIR": tmp_path, **variables})
-        done = subprocess.run(
-            [OPSGYM, *arguments], input=input, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=120
-        )
+        done = run_opsgym(arguments, {"OPSGYM_DATA_DIR": tmp_path, **variables}, tmp_path, input)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done

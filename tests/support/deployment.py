@@ -16,7 +16,7 @@ import redis
 import yaml
 
 from tests.support import programs
-from tests.support.processes import OPSGYM, Process, answers, environment, free_port
+from tests.support.processes import OPSGYM, Process, answers, free_port, run_opsgym
 
 _VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")
 
@@ -57,10 +57,9 @@ class Deployment:
         return url.replace("://", f"://:{self.key}@")
 
     def keys(self, *arguments):
-        variables = environment(self.variables("gateway"))
-        return subprocess.run(
-            [OPSGYM, "keys", *arguments], env=variables, cwd=self.folder, check=True, capture_output=True
-        ).stdout
+        done = run_opsgym(["keys", *arguments], self.variables("gateway"), self.folder)
+        done.check_returncode()
+        return done.stdout.encode()
 
     def new_key(self, *flags):
         return json.loads(self.keys("create", "--json", *flags))

@@ -8,25 +8,35 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+
+from tests.support.forking import ForkServer
 
 OPSGYM = os.environ.get("COMMAND_UNDER_TEST") or str(Path(sys.executable).with_name("opsgym"))
 PLAIN = {"trust_env": False, "verify": False}  # no proxy, and no certificates to load for each client
 
 # Below the range that outgoing connections draw from, so a port stays free while its server is down.
 _ports = itertools.count(15_000 + os.getpid() % 30 * 500)
+_claims = []
+_forks = None
 
 
 def free_port():
+    """A TCP port. Holding the UDP port of the same number keeps other test runs off it until this process ends."""
     while True:
-        port = next(_ports)
-        with socket.socket() as probe:
-            try:
+        port, claim = next(_ports), socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
                 probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
             return port
 
 
@@ -52,6 +62,50 @@ def environment(variables):
     return inherited | {name: str(value) for name, value in variables.items()}
 
 
+@contextmanager
+def forking():
+    """Lets `opsgym` start as a fork. The benchmarks do without, and so does the test of the wheel."""
+    global _forks
+    server = ForkServer(environment({}))
+    _forks = None if os.environ.get("COMMAND_UNDER_TEST") else server
+    try:
+        yield
+    finally:
+        _forks = None
+        server.close()
+
+
+def _start(command, variables, stdin, stdout, stderr, cwd, **popen):
+    env = environment(variables)
+    if _forks and command[0] == OPSGYM and not popen and _forks.takes(command, env):
+        return _forks.start(command, env, cwd, (stdin, stdout, stderr))
+    return subprocess.Popen(command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, **popen)
+
+
+def run_opsgym(arguments, variables, cwd, input="", timeout=120):
+    """Runs the command to its end, on pipes of text, as `subprocess.run` does."""
+    command = [OPSGYM, *arguments]
+    (stdin, typed), (printed, stdout), (logged, stderr) = _pipe(), _pipe(), _pipe()
+    with stdin, stdout, stderr:
+        child = _start(command, variables, stdin, stdout, stderr, cwd)
+    with printed, logged, ThreadPoolExecutor(3) as threads:
+        threads.submit(_type, input, typed)
+        outputs = [threads.submit(each.read) for each in (printed, logged)]
+        try:
+            return subprocess.CompletedProcess(command, child.wait(timeout), *(each.result() for each in outputs))
+        finally:
+            child.kill()
+
+
+def _pipe():
+    return map(os.fdopen, os.pipe(), "rw")
+
+
+def _type(text, pipe):
+    with suppress(BrokenPipeError), pipe:
+        pipe.write(text)
+
+
 class Process:
     def __init__(self, command, log, *, env=None, ready=None, stop_with=signal.SIGTERM, **popen):
         self.command, self.log, self.env = command, log, env or {}
@@ -59,9 +113,8 @@ class Process:
         self.child = None
 
     def start(self):
-        with self.log.open("ab") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.child = subprocess.Popen(self.command, env=environment(self.env), **streams, **self._popen)
+        with Path(os.devnull).open() as nothing, self.log.open("ab") as log:
+            self.child = _start(self.command, self.env, nothing, log, log, **self._popen)
         return self
 
     def wait_ready(self):

@@ -1,0 +1,77 @@
+"""A program that imports opsgym once, and then forks a run of the command for each request. See `forking.py`."""
+
+import gc
+import json
+import os
+import runpy
+import signal
+import socket
+import sys
+import threading
+from importlib import import_module
+from importlib.metadata import entry_points
+
+# Anything missing here is only slower. Nothing here may read a variable or start a thread as it loads.
+_PRELOADED = """
+    opsgym_cli.main opsgym_cli.local opsgym_cli.connect opsgym_worker.worker opsgym_services.app opsgym.audit
+    rich.console rich.progress rich.table yaml
+    alembic.command celery.apps.worker celery.worker.consumer celery.app.amqp fakeredis httpcore lupa
+    kombu.transport.memory kombu.transport.redis psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
+    uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto anyio._backends._asyncio
+"""
+
+
+def _preload():
+    gc.disable()
+    for name in _PRELOADED.split():
+        import_module(name)
+    for each in entry_points(group="opsgym.environments"):
+        each.load()
+    assert threading.active_count() == 1 and "opsgym_cli.terminal" not in sys.modules  # it reads variables
+    gc.freeze()
+    gc.enable()
+
+
+def _serve(requests):
+    """Returns only in a new process, with the caller's socket and its three standard streams."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no child needs waiting for
+    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+        if os.fork() == 0:
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            requests.close()
+            return descriptors
+        for each in descriptors:
+            os.close(each)
+    os._exit(0)
+
+
+def _report(pid, caller):
+    """Only a parent learns how a process ended, so this one stays to tell the caller."""
+    try:
+        caller.sendall(pid.to_bytes(4))
+        caller.sendall(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]).to_bytes(4, signed=True))
+    finally:
+        os._exit(0)
+
+
+def main():
+    _preload()
+    address, *streams = _serve(socket.socket(fileno=int(sys.argv[1])))
+    with socket.socket(fileno=address) as caller:
+        with caller.makefile() as lines:
+            sys.argv, variables, folder = json.loads(lines.readline())
+        pid = os.fork()
+        for number, stream in enumerate(streams):
+            if pid == 0:
+                os.dup2(stream, number)
+            os.close(stream)
+        if pid:
+            _report(pid, caller)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()
