@@ -58,7 +58,8 @@ def local(tmp_path_factory, model_server):
 @pytest.fixture(scope="session")
 def deployed(model_server):
     assert not programs.missing(), "Run `make test`, which installs Redis and Postgres."
-    stack = Deployment({"OPSGYM_MODELS": model_server.setting()}, {"SCRIPTED_KEY": KEY, "OPSGYM_LEASE_SECONDS": 4})
+    quick = {"OPSGYM_LEASE_SECONDS": 4, "OPSGYM_DRAIN_SECONDS": 0}
+    stack = Deployment({"OPSGYM_MODELS": model_server.setting()}, {"SCRIPTED_KEY": KEY, **quick})
     try:
         stack.up()
         yield stack

@@ -27,6 +27,7 @@ class Deployment:
         self._secrets = defaultdict(lambda: secrets.token_hex(8))
         self._dotenv, self._settings = dotenv, settings
         self._services = yaml.safe_load((programs.ROOT / "docker-compose.yml").read_text())["services"]
+        self._services.pop("proxy", None)  # only the tests of the proxy install and start it
         self._ports = {name: free_port() for name in self._services}
         # Not under pytest's own folder, which the user that Postgres runs as cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="opsgym-"))

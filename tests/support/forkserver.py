@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import entry_points
 
@@ -32,9 +33,15 @@ def _preload():
     gc.enable()
 
 
+def _reap(*_):
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
 def _serve(requests):
     """Returns only in a new process, with the caller's socket and its three standard streams."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no child needs waiting for
+    signal.signal(signal.SIGCHLD, _reap)
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
         if os.fork() == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
