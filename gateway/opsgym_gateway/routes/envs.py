@@ -1,14 +1,28 @@
 """/v1/envs"""
 
 from fastapi import APIRouter, Request
+from pydantic import Field
 
 from opsgym import registry
 from opsgym.contract import AnyEnvironment
+from opsgym.errors import InvalidInput
+from opsgym.overrides import merged
+from opsgym.settings import Settings
+from opsgym.types import Json
 from opsgym.wire.envs import EnvDetail, EnvList, EnvSummary
+from opsgym_gateway.bodies import decode
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.queries import documented_query, read_query
+from opsgym_services.records import Record
 
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
+
+
+class Variant(Record):
+    task: str | None = Field(None, description="The first if omitted.")
+    config: str = Field("{}", description="A JSON object, as is `options`.")
+    options: str = "{}"
 
 
 @router.get("")
@@ -17,10 +31,18 @@ def list_environments(caller: AnyKey) -> EnvList:
     return EnvList(items=[_summary(registry.find(name)) for name in registry.names()])
 
 
-@router.get("/{env}")
+@router.get("/{env}", openapi_extra=documented_query(Variant))
 def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
-    return _detail(registry.find(env)(config=context_of(request).configs.get(env)))
+    context, variant = context_of(request), read_query(request, Variant)
+    config, options = (_object(name, getattr(variant, name), context.settings) for name in ("config", "options"))
+    return _detail(registry.find(env)(variant.task, merged(context.configs.get(env, {}), config), options))
+
+
+def _object(name: str, text: str, settings: Settings) -> Json:
+    if not isinstance(found := decode(text, settings), dict):
+        raise InvalidInput("invalid_query", f"Invalid query: {name} must be a JSON object.")
+    return found
 
 
 def _summary(env: type[AnyEnvironment]) -> EnvSummary:

@@ -1,0 +1,86 @@
+"""What a person at a screen needs beyond what an agent does: the choices on offer, a hint, and play in progress."""
+
+import asyncio
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from opsgym.agents.policy import PolicyAgent
+from opsgym.contract import Privileged
+from opsgym.episode import already_over
+from opsgym.errors import Conflict, Forbidden
+from opsgym.replay import rules_of
+from opsgym.settings import Settings
+from opsgym.types import Json, Scenario
+from opsgym.validation import storable
+from opsgym_gateway.context import context_of
+from opsgym_gateway.guards import FullKey
+from opsgym_storage.running import running_episodes
+
+_MOST_RUNNING = 32
+
+router = APIRouter(prefix="/v1")
+
+
+class Server(BaseModel):
+    models: list[str] = Field(description="The configured models, by the names that an evaluation takes.")
+    local: bool = Field(description="It keeps live episodes in its own process, and gives the baseline's moves.")
+
+
+class Move(BaseModel):
+    action: Json | None = Field(description="Null if the baseline would end the episode.")
+    step: int = Field(description="The number that this action would have.")
+
+
+class RunningEpisode(BaseModel):
+    id: str
+    env: str
+    task: str
+    step_count: int
+    total_reward: float
+
+
+class Running(BaseModel):
+    items: list[RunningEpisode]
+
+
+@router.get("/server", tags=["operations"])
+async def describe_server(request: Request, caller: FullKey) -> Server:
+    """What this server offers beside its environments."""
+    settings = context_of(request).settings
+    return Server(models=list(settings.models), local=_is_local(settings))
+
+
+@router.get("/episodes/{id}/baseline", tags=["episodes"])
+async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
+    """In local mode, what the `baseline` policy would do next. Nothing is played."""
+    context = context_of(request)
+    if not _is_local(context.settings):
+        raise Forbidden("local_only", "Only a server in local mode gives the baseline's moves.")
+    record = await context.lookup.get(caller, id)
+    if record.done:
+        raise already_over(record)
+    if record.evaluation:
+        raise Forbidden("trial", "An evaluation's episode gets no help. Fork it, and ask about the fork.")
+    env = rules_of(record)
+    policy = env.policies.get("baseline")
+    if policy is None or isinstance(policy, Privileged):
+        raise Conflict("no_baseline", f"{env.name} has no baseline that plays from the observation alone.")
+    assert record.seed is not None
+    agent = PolicyAgent(env, policy, Scenario(env.name, env.task, record.split, record.seed))
+    move = await asyncio.to_thread(agent.move, record.first_observation, record.steps)
+    return Move(action=move.action if move else None, step=record.step_count + 1)
+
+
+@router.get("/evaluations/{id}/running", tags=["evaluations"])
+async def list_running_episodes(id: str, request: Request, caller: FullKey) -> Running:
+    """Up to 32 of its episodes that are being played now. Each can be read by its id."""
+    context = context_of(request)
+    evaluation, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
+    ids = await asyncio.to_thread(running_episodes, context.database, evaluation.id, _MOST_RUNNING)
+    found = await asyncio.gather(*(context.lookup.snapshot(caller, each) for each in ids))
+    return Running(items=[RunningEpisode(**dict(each.origin), **dict(each.progress)) for each in found if each])
+
+
+def _is_local(settings: Settings) -> bool:
+    return settings.redis_url is None

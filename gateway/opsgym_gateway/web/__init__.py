@@ -1,0 +1,15 @@
+"""The web app. It is the files under `static`, and it calls the same API as any other client."""
+
+from fastapi import FastAPI
+
+from opsgym_gateway.web import files
+from opsgym_gateway.web.signposts import docs, signposts
+
+__all__ = ["install", "signposts"]
+
+
+def install(app: FastAPI) -> None:
+    """Serve it at the root of a gateway."""
+    app.add_api_route("/", files.index, methods=["GET", "HEAD"], include_in_schema=False)
+    app.add_api_route("/docs", docs, include_in_schema=False)
+    app.mount("/static", files.Static())
