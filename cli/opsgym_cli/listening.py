@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -12,8 +13,10 @@ from starlette.types import ASGIApp
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
+from opsgym_cli.stopping import DrainingServer
 
 _BACKLOG = 4096
+_FILES = 1 << 17
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -35,7 +38,19 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
+def _allow_many_files() -> None:
+    """Each connection is a file, and many systems start a process with room for only 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            wanted = _FILES if hard == resource.RLIM_INFINITY else min(hard, _FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
+    _allow_many_files()
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -47,7 +62,7 @@ def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
         ws_ping_timeout=600,  # a trainer can block its client's event loop for minutes
         ws_per_message_deflate=False,
     )
-    return uvicorn.Server(config)
+    return DrainingServer(config, settings.drain_seconds)
 
 
 def serve(app: ASGIApp, listener: socket.socket, settings: Settings) -> None:

@@ -87,9 +87,15 @@ class Settings(BaseSettings):
     max_json_depth: int = Field(MAX_JSON_DEPTH, ge=8, le=100)
     max_text_length: int = Field(MAX_TEXT_LENGTH, ge=1000)
     max_live_episodes: PositiveInt = 50_000
+    max_requests: PositiveInt = 2000
+    max_sockets: PositiveInt = 15_000
     max_trials: PositiveInt = 1_000_000
     max_page_size: int = Field(1000, ge=100)
     idle_seconds: PositiveFloat = 3600
+
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["info", "warning", "error"] = "warning"
+    drain_seconds: NonNegativeFloat = 0
 
     grader_processes: PositiveInt = 1
     worker_concurrency: PositiveInt = 8

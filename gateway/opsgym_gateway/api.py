@@ -19,7 +19,11 @@ class Api(FastAPI):
         schema = problems.Problem.model_json_schema()
         problem = {"description": "A problem", "content": {problems.MEDIA_TYPE: {"schema": schema}}}
         super().__init__(
-            version=version("opsgym"), redoc_url=None, responses={"4XX": problem, "5XX": problem}, **settings
+            version=version("opsgym"),
+            docs_url=None,
+            redoc_url=None,
+            responses={"4XX": problem, "5XX": problem},
+            **settings,
         )
         problems.install(self)
 

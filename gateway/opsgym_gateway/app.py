@@ -4,18 +4,23 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from opsgym.settings import Settings
+from opsgym_gateway import web
 from opsgym_gateway.api import Api
 from opsgym_gateway.context import Context, Serving, open_context
+from opsgym_gateway.express import Express
+from opsgym_gateway.observed import Observed
 from opsgym_gateway.openenv.app import add_environments
 from opsgym_gateway.origins import SameOrigin
-from opsgym_gateway.routes import envs, episodes, evaluations, health, history
+from opsgym_gateway.routes import envs, episodes, evaluations, health, history, interactive, metrics
+from opsgym_gateway.shedding import Shedding
 from opsgym_gateway.tools import service_urls
 from opsgym_storage.database import Database
 
 
-def create_app(settings: Settings, database: Database, owner: str, serving: Serving) -> FastAPI:
+def create_app(settings: Settings, database: Database, owner: str, serving: Serving) -> ASGIApp:
     """`owner` is who runs the evaluations that are submitted to this gateway."""
     if service_urls(settings):
         settings.require("service_token")
@@ -26,8 +31,8 @@ def create_app(settings: Settings, database: Database, owner: str, serving: Serv
             yield {"context": context}
 
     app = Api(title="opsgym", lifespan=lifespan)
-    app.add_middleware(SameOrigin)
-    for routes in (episodes, history, evaluations, envs, health):
+    web.install(app)
+    for routes in (episodes, history, evaluations, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, serving.root_env)
-    return app
+    return Observed(SameOrigin(Shedding(Express(app), settings)))

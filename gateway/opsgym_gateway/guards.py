@@ -9,12 +9,12 @@ from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
 
 
-async def _any_key(request: Request) -> Caller:
+async def any_key(request: Request) -> Caller:
     return await context_of(request).access.admit(request.headers)
 
 
 async def _full_key(request: Request) -> Caller:
-    caller = await _any_key(request)
+    caller = await any_key(request)
     if caller.play_only:
         raise Forbidden("play_only", "This key can only start, step and end episodes.")
     return caller
@@ -24,11 +24,11 @@ async def _worker(request: Request) -> Caller:
     return context_of(request).access.admit_worker(request.headers)
 
 
-async def _any_key_or_worker(request: Request) -> Caller:
-    return await (_worker if "opsgym-lease" in request.headers else _any_key)(request)
+async def any_key_or_worker(request: Request) -> Caller:
+    return await (_worker if "opsgym-lease" in request.headers else any_key)(request)
 
 
-AnyKey = Annotated[Caller, Depends(_any_key)]
+AnyKey = Annotated[Caller, Depends(any_key)]
 FullKey = Annotated[Caller, Depends(_full_key)]
 Worker = Annotated[Caller, Depends(_worker)]
-AnyKeyOrWorker = Annotated[Caller, Depends(_any_key_or_worker)]
+AnyKeyOrWorker = Annotated[Caller, Depends(any_key_or_worker)]

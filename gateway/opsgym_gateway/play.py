@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from time import perf_counter
 
 from opsgym.episode import Episode, already_over
 from opsgym.errors import Conflict, Forbidden, InvalidInput
 from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, Origin, Step, StepReply
+from opsgym_gateway import metrics
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.tools import Tools
@@ -81,6 +83,7 @@ class Play:
         self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
     ) -> StepReply | None:
         """Play the next step. None if another request wrote first, in which case nothing has changed."""
+        started = perf_counter()
         _check_lease(snapshot, lease)
         number = episode.progress.step_count + 1
         if request.step not in (None, number):
@@ -104,6 +107,7 @@ class Play:
         if committed is None:
             return None
         self.remember(committed, after)
+        metrics.stepped(snapshot.origin.env, started)
         return _reply(snapshot.origin.id, step, progress)
 
     def remember(self, snapshot: Snapshot, episode: Episode) -> None:

@@ -39,24 +39,26 @@ def headers_for(error: OpsgymError) -> dict[str, str]:
     return {"Retry-After": "1"} if isinstance(error, Unavailable) else {}
 
 
+def from_exception(error: Exception) -> Response:
+    if isinstance(error, OpsgymError):
+        return from_error(error)
+    if isinstance(error, ClientDisconnect):
+        return _problem(400, "incomplete_body", "The connection closed before the body was complete.")
+    response = from_error(INTERNAL)
+    response.headers["Connection"] = "close"  # the server drops it after logging the error
+    return response
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(OpsgymError)
-    async def ours(request: Request, error: OpsgymError) -> Response:
-        return from_error(error)
+    @app.exception_handler(ClientDisconnect)
+    @app.exception_handler(Exception)
+    async def failed(request: Request, error: Exception) -> Response:
+        return from_exception(error)
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
         detail = f"There is no route {request.method} {request.url.path[:200]}. See /docs, and /envs/NAME/docs."
         response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
         response.headers.update(error.headers or {})
-        return response
-
-    @app.exception_handler(ClientDisconnect)
-    async def cut_off(request: Request, error: ClientDisconnect) -> Response:
-        return _problem(400, "incomplete_body", "The connection closed before the body was complete.")
-
-    @app.exception_handler(Exception)
-    async def unexpected(request: Request, error: Exception) -> Response:
-        response = from_error(INTERNAL)
-        response.headers["Connection"] = "close"  # the server drops it after logging the error
         return response

@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from opsgym.errors import OpsgymError, Unavailable
 from opsgym.settings import Settings
 from opsgym_services.app import SERVICES
+from opsgym_services.request_id import REQUEST_ID
 from opsgym_services.tool import Refusal, ToolCall
 from opsgym_storage.coalescer import Coalescer
 
@@ -34,7 +35,9 @@ class Service:
         await self._http.close()
 
     async def run(self, call: ToolCall) -> BaseModel | Refusal:
-        answer = await self._calls.submit(call)
+        answer = await self._calls.submit(
+            to_json({"tool": call.tool.name, "input": call.input, "request_id": REQUEST_ID.get()})
+        )
         if "refusal" in answer:
             return Refusal(answer["refusal"])
         if "error" in answer:
@@ -42,8 +45,8 @@ class Service:
             raise OpsgymError("tool_failed", f"The {self._name} service could not run {call.tool.name}.")
         return call.tool.output.validate_python(answer["output"])
 
-    async def send(self, calls: list[ToolCall]) -> list[Any]:
-        body = to_json([{"tool": call.tool.name, "input": call.input} for call in calls])
+    async def send(self, calls: list[bytes]) -> list[Any]:
+        body = b"[%b]" % b",".join(calls)
         try:
             async with self._http.post(f"{self._url}/calls", data=body) as response:
                 if response.status == 200:

@@ -1,6 +1,6 @@
 """One service over HTTP. `POST /calls` takes a list of calls and answers each on its own.
 
-A call is `{tool, input}`. Its answer is `{output}`, `{refusal}`, or `{error}` if it could not run.
+A call is `{tool, input, request_id}`. Its answer is `{output}`, `{refusal}`, or `{error}` if it could not run.
 """
 
 import logging
@@ -16,6 +16,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 import opsgym_services
+from opsgym_services.request_id import REQUEST_ID
 from opsgym_services.tool import Refusal, Tool, ToolCall
 
 logger = logging.getLogger(__name__)
@@ -36,8 +37,10 @@ def create_app(name: str, token: str) -> Starlette:
 
     def answer(call: Any) -> dict[str, Any]:
         try:
+            REQUEST_ID.set(str(call.get("request_id", ""))[:128])
             tool = tools[call["tool"]]
             result = ToolCall(tool, vars(tool.input.model_validate(call["input"]))).run()
+            logger.info("Ran %s", tool.name)
         except Exception as error:  # one bad call must not fail its batch
             logger.exception("A call to the %s service failed", name)
             return {"error": repr(error)}

@@ -1,21 +1,26 @@
 """Finished episodes in SQL."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 from sqlalchemy import Column, Connection, Row, func, select, tuple_, update
+from sqlalchemy.exc import IntegrityError
 
 from opsgym.types import Json
 from opsgym.wire.choices import Sort
 from opsgym.wire.episodes import EpisodeRecord, Usage
 from opsgym.wire.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym_storage import traits
+from opsgym_storage.bulk import Packed, Packer
 from opsgym_storage.cursors import cursor_at, moment, place_of
 from opsgym_storage.database import Database
 from opsgym_storage.selection import Query, Selection, marks_of
 from opsgym_storage.tables import episodes, evaluations, identity, marks, trials
 
+_EPISODES, _MARKS = Packer(episodes), Packer(marks)
 _GRADE = ("score", "success", "breakdown")
 _SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
     "newest": ("ended_at", True),
@@ -44,18 +49,44 @@ class History:
         with self._database.begin() as connection:
             return str(connection.execute(select(identity.c.id)).scalar_one())
 
-    def add(self, records: list[EpisodeRecord]) -> None:
+    def add(self, records: Iterable[EpisodeRecord]) -> None:
         """Store episodes, once each. A trial is done exactly when its episode is stored."""
-        of_trials, rows = sorted(record.id for record in records if record.evaluation), list(map(_row, records))
-        # With RETURNING, SQLAlchemy sends all the rows as one statement.
-        statement = self._database.insert_new(episodes).returning(episodes.c.id)
+        setup_of, of_trials = cache(self._setup), []
+        rows: dict[Packer, list[Packed]] = {_EPISODES: [], _MARKS: []}
+        for record in records:  # packed one by one, since a batch of parsed episodes would not fit a processor's cache
+            row = _row(record) | {"setup": record.evaluation and setup_of(record.evaluation)}
+            rows[_EPISODES].append(_EPISODES.pack(row))
+            rows[_MARKS] += map(_MARKS.pack, marks_of(row))
+            if record.evaluation:
+                of_trials.append(record.id)
+        if not self._database.is_sqlite:
+            with suppress(IntegrityError):  # some were stored by an archiver that then died
+                self._write(Packer.copy, rows, of_trials)
+                return
+        self._write(self._insert_new, rows, of_trials)
+
+    def _write(
+        self,
+        write: Callable[[Packer, Connection, list[Packed]], None],
+        rows: dict[Packer, list[Packed]],
+        of_trials: list[str],
+    ) -> None:
         with self._database.begin() as connection:
-            setups = _setups(connection, {record.evaluation for record in records if record.evaluation})
-            connection.execute(statement, [row | {"setup": setups.get(row["evaluation"])} for row in rows])
-            if indexed := [mark for row in rows for mark in marks_of(row)]:
-                connection.execute(self._database.insert_new(marks).returning(marks.c.kind), indexed)
+            for packer, packed in rows.items():
+                if packed:
+                    write(packer, connection, packed)
             if of_trials:
-                connection.execute(update(trials).where(trials.c.episode_id.in_(of_trials)).values(status="done"))
+                done = update(trials).where(trials.c.episode_id.in_(sorted(of_trials))).values(status="done")
+                connection.execute(done)
+
+    def _insert_new(self, packer: Packer, connection: Connection, rows: list[Packed]) -> None:
+        connection.execute(self._database.insert_new(packer.table), list(map(packer.unpack, rows)))
+
+    def _setup(self, evaluation_id: str) -> str | None:
+        statement = select(*evaluations.c["request", "models"]).where(evaluations.c.id == evaluation_id)
+        with self._database.begin() as connection:
+            row = connection.execute(statement).first()
+        return traits.setup_digest(row.request, row.models) if row else None
 
     def get(self, episode_id: str) -> EpisodeRecord | None:
         with self._database.begin() as connection:
@@ -102,12 +133,6 @@ class History:
         if len(rows) <= size:
             return rows, None
         return rows[:size], cursor_at(getattr(rows[size - 1], name), rows[size - 1].id, sort)
-
-
-def _setups(connection: Connection, evaluation_ids: set[str]) -> dict[str, str]:
-    statement = select(*evaluations.c["id", "request", "models"]).where(evaluations.c.id.in_(evaluation_ids))
-    rows = connection.execute(statement) if evaluation_ids else ()
-    return {row.id: traits.setup_digest(row.request, row.models) for row in rows}
 
 
 def _row(record: EpisodeRecord) -> Json:

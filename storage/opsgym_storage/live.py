@@ -1,17 +1,20 @@
 """Episodes in Redis, from their creation until the archiver has stored them.
 
 An episode is one hash: `token` (random for each commit), `origin`, `first` (its first observation),
-`head` (its progress and state) and a field for each step number.
+`head` (its progress and state) and a field for each step number. All but the token are JSON, and the steps, which
+are most of the size, are compressed with LZ4.
 """
 
+import asyncio
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
+import lz4.block
 from pydantic_core import from_json, to_json
 
 from opsgym.episode import Episode
@@ -77,7 +80,7 @@ class LiveEpisodes:
         episode, project = opening.episode, origins[0].project
         snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, secrets.token_hex(8))
         shared = {"token": snapshot.token, "first": to_json(opening.first_observation), "head": _head(snapshot)}
-        shared |= {str(step.step): to_json(step) for step in opening.steps}
+        shared |= {str(step.step): _packed(step) for step in opening.steps}
         if len(origins) > 1 and len(origins) * sum(map(len, shared.values())) > _LARGEST_COPY:
             raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
         found = await self._redis.script(
@@ -112,30 +115,17 @@ class LiveEpisodes:
             "commit",
             [episode_key(episode_id), LIVE, project_key(changed.origin.project), OUTBOX],
             *(episode_id, changed.token, token, _head(changed)),
-            *(changed.progress.step_count, to_json(step) if step else "", int(changed.progress.done)),
+            *(changed.progress.step_count, _packed(step) if step else "", int(changed.progress.done)),
         )
         return replace(changed, token=token) if written else None
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
-        fields = await self._redis.run("HGETALL", episode_key(episode_id))
-        if not fields:
-            return None
-        head = from_json(fields[b"head"])
-        numbers = range(1, head["progress"]["step_count"] + 1)
-        steps = [Step.model_validate_json(fields[b"%d" % number]) for number in numbers]
-        origin = from_json(fields[b"origin"])
-        # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
-        own = steps if origin["evaluation"] else steps[origin["parent_step"] :]
-        return EpisodeRecord(
-            **origin,
-            **head["progress"],
-            ended_at=head["ended_at"],
-            usage=Usage.total(step.usage for step in own if step.usage or (step.turn and not step.turn.continued)),
-            invalid_steps=sum(not step.info["valid"] for step in steps),
-            first_observation=from_json(fields[b"first"]),
-            steps=steps,
-            state=head["state"],
-        )
+        return next(await self.records([episode_id]), None)
+
+    async def records(self, episode_ids: Iterable[str]) -> Iterator[EpisodeRecord]:
+        """Those that Redis holds. Each is parsed only when the iterator reaches it."""
+        found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
+        return map(_record, filter(None, found))
 
     async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
         """Unfinished episodes that have not been written for this long, by Redis's clock."""
@@ -147,6 +137,29 @@ class LiveEpisodes:
     async def set_idle(self, episode_id: str, seconds: float) -> None:
         """Count an episode as idle for this long already, until its next step."""
         await self._redis.run("ZADD", LIVE, "XX", await self._redis.now() - seconds, episode_id)
+
+
+def _packed(step: Step) -> bytes:
+    return bytes(lz4.block.compress(to_json(step)))
+
+
+def _record(fields: dict[bytes, bytes]) -> EpisodeRecord:
+    head = from_json(fields[b"head"])
+    numbers = range(1, head["progress"]["step_count"] + 1)
+    steps = [Step.model_validate_json(lz4.block.decompress(fields[b"%d" % number])) for number in numbers]
+    origin = from_json(fields[b"origin"])
+    # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
+    own = steps if origin["evaluation"] else steps[origin["parent_step"] :]
+    return EpisodeRecord(
+        **origin,
+        **head["progress"],
+        ended_at=head["ended_at"],
+        usage=Usage.total(step.usage for step in own if step.usage or (step.turn and not step.turn.continued)),
+        invalid_steps=sum(not step.info["valid"] for step in steps),
+        first_observation=from_json(fields[b"first"]),
+        steps=steps,
+        state=head["state"],
+    )
 
 
 def _head(snapshot: Snapshot) -> bytes:

@@ -36,7 +36,7 @@ class Outbox:
             raise Conflict("other_history", detail)
 
     async def take(self, count: int, reclaim_after: float) -> list[Entry]:
-        """Entries taken `reclaim_after` seconds ago and never released, or else new ones."""
+        """Entries taken `reclaim_after` seconds ago and never released, and then new ones."""
         try:
             age = int(reclaim_after * 1000)
             entries = (await self._redis.run("XAUTOCLAIM", OUTBOX, *_READER, age, "0-0", "COUNT", count))[1]
@@ -44,9 +44,9 @@ class Outbox:
             # The group does not exist at first, nor after Redis has lost its data. Any other fault recurs here.
             await self._redis.run("XGROUP", "CREATE", OUTBOX, _READER[0], "0", "MKSTREAM")
             entries = []
-        if not entries:
-            streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", count, "STREAMS", OUTBOX, ">")
-            entries = streams[0][1] if streams else []
+        if room := count - len(entries):
+            streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", room, "STREAMS", OUTBOX, ">")
+            entries += streams[0][1] if streams else []
         return [Entry(position, fields[b"id"].decode()) for position, fields in entries]
 
     async def release(self, entries: list[Entry]) -> None:

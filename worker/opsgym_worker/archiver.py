@@ -30,13 +30,13 @@ class Archiver:
         await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
             await self._store(entries)
+            if len(entries) < _BATCH:  # under load there is always one more, and small batches cost more
+                return
 
     async def _store(self, entries: list[Entry]) -> None:
         try:
             # A missing episode is one that an archiver stored and deleted just before it died.
-            found = await asyncio.gather(*(self._live.record(each.episode_id) for each in entries))
-            if records := [each for each in found if each]:
-                await asyncio.to_thread(self._history.add, records)
+            await asyncio.to_thread(self._history.add, await self._live.records(each.episode_id for each in entries))
         except Unavailable:
             raise
         except Exception:

@@ -6,6 +6,7 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from opsgym import registry
+from opsgym_gateway import web
 from opsgym_gateway.api import Api
 from opsgym_gateway.openenv import catalogue, http, mcp, socket, task_api
 from opsgym_gateway.openenv.entrance import Entrance
@@ -32,6 +33,7 @@ def add_environments(gateway: Api, root_env: str | None) -> None:
                 app.mount(f"/{path}", app_of(entrance.env, path))
         for routes in (http, socket, mcp, catalogue, task_api):
             app.include_router(routes.router)
+        app.include_router(web.signposts)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         env = scope["path_params"]["env"]

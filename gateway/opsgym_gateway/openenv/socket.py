@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from opsgym import registry
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.types import Json
-from opsgym_gateway import bodies, problems
+from opsgym_gateway import bodies, draining, metrics, problems
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes, tools
 from opsgym_gateway.openenv.player import Player
@@ -23,7 +23,7 @@ router = APIRouter()
 
 _TYPES = ("reset", "step", "state", "close")
 _STRANGER_SECONDS = 10
-_POLICY_VIOLATION = 1008
+_NORMAL, _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1000, 1008, 1013
 _CODES = {"malformed_json": "INVALID_JSON", "unknown_type": "UNKNOWN_TYPE", "no_episode": "SESSION_ERROR"}
 _KINDS = {
     InvalidInput: "VALIDATION_ERROR",
@@ -38,26 +38,33 @@ async def serve(socket: WebSocket) -> None:
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
-            await _converse(socket)
+            with draining.Watch() as watch:
+                # A task of its own, or each frame would wake the thirty coroutines of FastAPI's that lie above.
+                code = await asyncio.create_task(_converse(socket, watch))
         except Forbidden as refusal:
             await _send(socket, _error(refusal))
             await socket.close(_POLICY_VIOLATION)
         else:
-            await socket.close()
+            await socket.close(code)
 
 
 async def misdirect(socket: WebSocket) -> None:
-    """Where no environment is served. A refused handshake would show only a 403, which reads as a bad key."""
-    await socket.accept()
+    """Where no environment is served."""
     detail = f"There is no environment at this URL. End it with /envs/NAME, one of: {', '.join(registry.names())}."
+    await refuse(socket, NotFound("unknown_environment", detail))
+
+
+async def refuse(socket: WebSocket, error: OpsgymError) -> None:
+    """A refused handshake would show only a 403, which reads as a bad key."""
+    await socket.accept()
     with suppress(WebSocketDisconnect):
         await _await_first_request(socket)
-        await _send(socket, _error(NotFound("unknown_environment", detail)))
-        await socket.close(_POLICY_VIOLATION)
+        await _send(socket, _error(error))
+        await socket.close(_TRY_AGAIN_LATER if isinstance(error, Busy) else _POLICY_VIOLATION)
 
 
-async def _converse(socket: WebSocket) -> None:
-    """Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
+async def _converse(socket: WebSocket, watch: draining.Watch) -> int:
+    """The code to close with. Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
     await _turn_away_strangers(socket)
     context, session, place = context_of(socket), socket.query_params.get("session_id"), Place()
     while True:
@@ -68,7 +75,7 @@ async def _converse(socket: WebSocket) -> None:
             if frame["type"] == "close":
                 with suppress(Unavailable):
                     await Seat(player, place).leave()  # a session outlives its socket
-                return
+                return _NORMAL
             seat = await Seat.of_session(player, session) if session else Seat(player, place)
             reply = await _answer(seat, frame)
             place = place if session else seat.place
@@ -82,6 +89,8 @@ async def _converse(socket: WebSocket) -> None:
             logger.exception("A frame could not be answered")
             reply = _error(problems.INTERNAL)
         await _send(socket, reply)
+        if reply["type"] == "observation" and watch.should_close(reply["data"]["done"]):
+            return draining.SERVICE_RESTART
 
 
 async def _turn_away_strangers(socket: WebSocket) -> None:
@@ -145,6 +154,7 @@ async def _step(seat: Seat, action: Any, number: Any) -> Json:
 
 def _error(error: OpsgymError) -> Json:
     """`code` is the one that OpenEnv's server would give, and `reason` the REST API's."""
+    metrics.socket_error(error.status)
     kinds = (code for kind, code in _KINDS.items() if isinstance(error, kind))
     code = _CODES.get(error.code) or next(kinds, "EXECUTION_ERROR")
     return {"type": "error", "data": {"message": error.detail, "code": code, "reason": error.code}}

@@ -107,6 +107,7 @@ def upgrade() -> None:
         sa.Column("steps", sa.JSON, nullable=False),
         sa.Column("state", sa.JSON, nullable=False),
     )
+    _compress_quickly()
     op.create_index("episodes_by_time", "episodes", ["project", "ended_at", "id"])
     for name in ("env", "task", "split", "seed", "agent", "success", "ending"):
         op.create_index(f"episodes_by_{name}", "episodes", ["project", name, "ended_at", "id"])
@@ -126,6 +127,14 @@ def upgrade() -> None:
     )
 
     _create_views(op.get_bind().dialect.name == "sqlite")
+
+
+def _compress_quickly() -> None:
+    """Postgres's default compression takes most of the time that it spends on storing an episode."""
+    has_lz4 = sa.text("SELECT 1 FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)")
+    if op.get_bind().dialect.name == "postgresql" and op.get_bind().scalar(has_lz4):
+        for column in ("config", "first_observation", "steps", "state"):
+            op.execute(f"ALTER TABLE episodes ALTER {column} SET COMPRESSION lz4")
 
 
 def _create_views(is_sqlite: bool) -> None:

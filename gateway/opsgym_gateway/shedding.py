@@ -1,0 +1,39 @@
+"""Refuses what a gateway has no room for, before any work is done on it, so that waits and memory stay bounded."""
+
+from collections import Counter
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocket
+
+from opsgym.errors import Busy
+from opsgym.settings import Settings
+from opsgym_gateway import problems
+from opsgym_gateway.openenv import socket
+
+_ALWAYS_ANSWERED = frozenset(("/health", "/ready", "/metrics"))
+
+
+class Shedding:
+    """Each method has its own count, so queries that wait on a slow database cannot crowd out play."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._limits = {"http": settings.max_requests, "websocket": settings.max_sockets}
+        self._in_hand = Counter[str | None]()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        limit, method = self._limits.get(scope["type"]), scope.get("method")
+        if limit is None or (method and scope["path"] in _ALWAYS_ANSWERED):
+            await self._app(scope, receive, send)
+        elif self._in_hand[method] < limit:
+            self._in_hand[method] += 1
+            try:
+                await self._app(scope, receive, send)
+            finally:
+                self._in_hand[method] -= 1
+        elif method:
+            refusal = Busy("overloaded", f"This gateway has {limit:,} requests in hand (max_requests). Try again.")
+            await problems.from_error(refusal)(scope, receive, send)
+        else:
+            refusal = Busy("overloaded", f"This gateway has {limit:,} open sockets (max_sockets). Try again.")
+            await socket.refuse(WebSocket(scope, receive, send), refusal)
