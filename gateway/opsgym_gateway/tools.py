@@ -1,6 +1,7 @@
 """Runs each tool call on the service that owns it, or in this process if that service has no URL."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -48,13 +49,23 @@ class Service:
     async def send(self, calls: list[bytes]) -> list[Any]:
         body = b"[%b]" % b",".join(calls)
         try:
-            async with self._http.post(f"{self._url}/calls", data=body) as response:
-                if response.status == 200:
-                    return list(from_json(await response.read()))
-                cause = "it refuses OPSGYM_SERVICE_TOKEN" if response.status == 401 else f"HTTP {response.status}"
+            with suppress(aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+                return await self._post(body)
+            # A kept-alive connection can close under a request as its service stops. Tools are pure, so this is safe.
+            return await self._post(body)
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            cause = str(error) or f"no answer in {_TIMEOUT_SECONDS} s"
-        raise Unavailable("service_unavailable", f"The {self._name} service is unavailable: {cause}.")
+            raise self._unavailable(str(error) or f"no answer in {_TIMEOUT_SECONDS} s") from None
+
+    async def _post(self, body: bytes) -> list[Any]:
+        async with self._http.post(f"{self._url}/calls", data=body) as response:
+            if response.status == 200:
+                return list(from_json(await response.read()))
+        raise self._unavailable(
+            "it refuses OPSGYM_SERVICE_TOKEN" if response.status == 401 else f"HTTP {response.status}"
+        )
+
+    def _unavailable(self, cause: str) -> Unavailable:
+        return Unavailable("service_unavailable", f"The {self._name} service is unavailable: {cause}.")
 
 
 def service_urls(settings: Settings) -> dict[str, str]:
