@@ -1,0 +1,62 @@
+// Builds elements. A string child is always a text node, so nothing that is shown can become markup.
+
+const SVG = "http://www.w3.org/2000/svg";
+
+/** `h("a.button", {href}, "Text")`. The attributes may be left out, and so may a child that is null or false. */
+export function h(selector, ...rest) {
+  return build((tag) => document.createElement(tag), selector, rest);
+}
+
+export function svg(selector, ...rest) {
+  return build((tag) => document.createElementNS(SVG, tag), selector, rest);
+}
+
+function build(create, selector, rest) {
+  const [tag, ...classes] = selector.split(".");
+  const element = create(tag || "div");
+  const { class: more, style = {}, ...attributes } = rest[0]?.constructor === Object ? rest.shift() : {};
+  element.classList.add(...[classes, more].flat().filter(Boolean));
+  // The policy forbids the style attribute, but not the object behind it.
+  for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (shown(value)) element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, rest);
+}
+
+const shown = (value) => value !== null && value !== undefined && value !== false;
+
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter(shown));
+  return element;
+}
+
+const keyOf = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
+
+/** Like `fill`, but the focus stays put, and what has a `data-key` keeps what was typed in it or stays open. */
+export function redraw(element, ...children) {
+  const focused = element.contains(document.activeElement) ? document.activeElement : null;
+  const earlier = new Map([...element.querySelectorAll("[data-key]")].map((each) => [keyOf(each), each]));
+  fill(element, children);
+  for (const each of element.querySelectorAll("[data-key]")) {
+    const was = earlier.get(keyOf(each));
+    if (was?.tagName === "DETAILS") each.open = was.open;
+    else if (was && was.value !== was.defaultValue) each.value = was.value;
+  }
+  if (focused && !focused.isConnected) {
+    const twin = [...element.querySelectorAll(focused.tagName)].find((each) => keyOf(each) === keyOf(focused));
+    element.tabIndex = -1;
+    (twin && !twin.disabled ? twin : element).focus({ preventScroll: true });
+  }
+}
+
+/** A function that redraws `element` from some data, unless that is as it was. */
+export function onChange(element, draw) {
+  let last;
+  return (data) => {
+    const now = JSON.stringify(data);
+    if (now !== last) redraw(element, draw(data));
+    last = now;
+  };
+}

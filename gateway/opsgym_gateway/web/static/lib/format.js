@@ -1,0 +1,26 @@
+// Numbers, times and names as people read them. What is unknown is a dash, never 0.
+
+const DASH = "–";
+const known = (format) => (value) => (value === null || value === undefined ? DASH : format(value));
+const digits = (value, least, most, more) =>
+  value.toLocaleString("en", { minimumFractionDigits: least, maximumFractionDigits: most, ...more });
+
+export const number = known((value) => digits(value, 0, 2));
+export const score = known((value) => digits(value, 2, 2));
+export const signed = known((value) => digits(value, 2, 2, { signDisplay: "exceptZero" }));
+export const percent = known((value) => `${digits(100 * value, 0, 0)}%`);
+export const cost = known((value) => value.toLocaleString("en", { maximumSignificantDigits: 3 }));
+export const time = known((value) => new Date(value).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
+export const range = (interval, format = score) => (interval ? interval.map(format).join(" to ") : DASH);
+export const count = (many, noun) => `${number(many)} ${noun}${many === 1 ? "" : "s"}`;
+export const words = (name) => String(name).replaceAll("_", " ");
+export const title = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
+export const short = (id) => id.slice(0, 8);
+export const agent = (name) => name ?? "unnamed";
+export const tone = (value) => (value > 0 ? "good" : value < 0 ? "bad" : "plain");
+export const sum = (values) => values.reduce((total, each) => total + each, 0);
+
+export function tokens({ prompt_tokens, completion_tokens }) {
+  const counted = prompt_tokens !== null || completion_tokens !== null;
+  return counted ? `${number(prompt_tokens)} in, ${number(completion_tokens)} out` : null;
+}

@@ -1,0 +1,74 @@
+// Picks an environment, a task and a seed to play.
+
+import { go, note } from "../lib/address.js";
+import * as api from "../lib/api.js";
+import { h, redraw } from "../lib/dom.js";
+import { count, title } from "../lib/format.js";
+import * as live from "../lib/live.js";
+import { SPLITS, field, form, input, integer, select, submit, tile } from "../parts/controls.js";
+import { badge, heading } from "../parts/layout.js";
+import { schemaForm } from "../parts/schema-form.js";
+import { guard, trouble } from "../parts/states.js";
+
+export default async function choose({ query, signal }) {
+  const { items: envs } = await api.get("v1/envs");
+  const [tasks, extras, notice] = [h(".tiles"), h(""), h("")];
+  let chosen, options;
+
+  async function pick(env) {
+    chosen = env;
+    const names = Object.keys(env.tasks);
+    const first = names.includes(query.get("task")) ? query.get("task") : names[0];
+    const task = ([name, { description, difficulty, max_steps }]) =>
+      tile(
+        { name: "task", value: name, checked: name === first },
+        h("strong", title(name)),
+        h("small", description),
+        h(".row", badge(difficulty), h("small", `up to ${count(max_steps, "step")}`)),
+      );
+    redraw(tasks, Object.entries(env.tasks).map(task));
+    redraw(extras);
+    options = null;
+    const { schemas } = await api.environment({ env: env.name });
+    if (chosen !== env || signal.aborted) return;
+    options = schemaForm(schemas.options, { values: Object.fromEntries(query) });
+    redraw(extras, options.node);
+  }
+
+  const start = guard(notice)(async ({ env, task, seed, split, agent }) => {
+    const id = await live.start({ env, task, seed: +seed, split, agent, options: options?.read() ?? {} });
+    go(`play/${id}`);
+  });
+  const envTile = (env) => {
+    const onchange = () => {
+      note("play", { env: env.name });
+      pick(env).catch((error) => redraw(notice, trouble(error)));
+    };
+    const attributes = { name: "env", value: env.name, checked: env === chosen, onchange };
+    return tile(attributes, h("strong", title(env.name)), h("small", env.description));
+  };
+
+  await pick(envs.find((env) => env.name === query.get("env")) ?? envs[0]);
+  return [
+    heading("Play", "Take the agent's place. The rules, rewards and grade are the ones that it gets."),
+    form(
+      "stack",
+      start,
+      h("fieldset.card", h("legend", "Environment"), h(".tiles", envs.map(envTile))),
+      h("fieldset.card", h("legend", "Task"), tasks),
+      h(
+        "fieldset.card",
+        h("legend", "Scenario"),
+        h(
+          ".fields",
+          field("Seed", integer("seed", query.get("seed") ?? 0, 0), "The same seed gives the same scenario."),
+          field("Split", select("split", SPLITS, query.get("split"))),
+          field("Your name", input("agent", { value: "human", required: true, maxlength: 200 }), "For the history."),
+        ),
+        extras,
+      ),
+      notice,
+      h("", submit("Start the episode")),
+    ),
+  ];
+}

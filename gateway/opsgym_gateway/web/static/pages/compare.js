@@ -1,0 +1,72 @@
+// Two evaluations, paired on their shared scenarios.
+
+import { go, to } from "../lib/address.js";
+import * as api from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, number, range, score, short, signed, words } from "../lib/format.js";
+import { difference } from "../parts/charts.js";
+import { field, form, select, submit } from "../parts/controls.js";
+import { badge, card, heading, link, muted, stats, table } from "../parts/layout.js";
+import { agentOf } from "../parts/progress.js";
+import { empty, trouble } from "../parts/states.js";
+
+const VERDICTS = { a_better: "A is better", b_better: "B is better", no_clear_difference: "No clear difference" };
+
+export default async function compare({ query }) {
+  const [a, b] = [query.get("a"), query.get("b")];
+  const compared = a && b && api.get("v1/compare", { a, b });
+  const refused = (error) => trouble(error, "Choose another pair.");
+  const [{ items }, result] = await Promise.all([
+    api.get("v1/evaluations", { limit: 50 }),
+    compared ? compared.then(comparison, refused) : empty("Choose two evaluations of the same tasks and seeds."),
+  ]);
+  const named = items.map((each) => [each.id, `${agentOf(each)} · ${[each.env].flat().join(", ")} · ${short(each.id)}`]);
+  const side = (name, chosen) => {
+    const older = chosen && !items.some(({ id }) => id === chosen) ? [[chosen, chosen]] : [];
+    return field(name.toUpperCase(), select(name, [["", "Choose"], ...older, ...named], chosen, { required: true }));
+  };
+  return [
+    heading("Compare", "Paired on the scenarios that both have graded, with 95% intervals."),
+    card(null, form("inline", (sides) => go("compare", sides), side("a", a), side("b", b), submit("Compare"))),
+    result,
+  ];
+}
+
+function comparison({ a, b, overall, tasks, flips, flipped }) {
+  const who = ({ agent, evaluation, unpaired, status }) => [
+    link(agent, to(`evaluations/${evaluation}`)),
+    status !== "completed" && `, ${status}`,
+    unpaired > 0 && `, ${number(unpaired)} unpaired`,
+  ];
+  const verdict = ({ verdict }) => badge(VERDICTS[verdict], verdict === "no_clear_difference" ? "plain" : "live");
+  const byTask = [
+    ["Task", ([name]) => words(name)],
+    ["A", ([, each]) => score(each.mean_a), "figure minor"],
+    ["B", ([, each]) => score(each.mean_b), "figure minor"],
+    ["B less A", ([, each]) => difference(each.difference, each.interval)],
+    ["Verdict", ([, each]) => verdict(each), "minor"],
+    ["Ahead, A : B", ([, each]) => `${each.a_ahead} : ${each.b_ahead}`, "figure minor"],
+  ];
+  const episode = (side) => (flip) => link(score(flip[`score_${side}`]), to(`episodes/${flip[`episode_${side}`]}`));
+  const byScenario = [
+    ["Scenario", ({ env, task, seed }) => [words(task), h("small", `${env}, seed ${seed}`)]],
+    ["Solved by", ({ solved_by }) => (solved_by === "a" ? `A, ${a.agent}` : `B, ${b.agent}`), "minor"],
+    ["A", episode("a"), "figure"],
+    ["B", episode("b"), "figure"],
+    ["Episodes", (flip) => link("Side by side", to("side-by-side", { a: flip.episode_a, b: flip.episode_b })), "figure"],
+  ];
+  return [
+    stats(
+      ["A", score(overall.mean_a), who(a)],
+      ["B", score(overall.mean_b), who(b)],
+      ["B less A", signed(overall.difference), range(overall.interval, signed)],
+      ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
+    ),
+    card("By task", table("Differences by task", byTask, Object.entries(tasks))),
+    card(
+      `${count(flips, "scenario")} flipped`,
+      flips ? table("Flipped scenarios", byScenario, flipped) : muted("Both solved the same scenarios."),
+      flips > flipped.length && muted(`These are the ${number(flipped.length)} with the widest gaps.`),
+    ),
+  ];
+}

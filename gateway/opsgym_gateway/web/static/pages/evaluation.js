@@ -1,0 +1,83 @@
+// One evaluation: its steps while it runs, and its scores so far.
+
+import { reload, to } from "../lib/address.js";
+import * as api from "../lib/api.js";
+import { fill, h, onChange } from "../lib/dom.js";
+import { count, number, time } from "../lib/format.js";
+import { poll } from "../lib/poll.js";
+import { button, field, form, input, submit } from "../parts/controls.js";
+import { feed } from "../parts/feed.js";
+import { card, data, fold, heading, muted, tags } from "../parts/layout.js";
+import { agentOf, isActive, progress, statusOf } from "../parts/progress.js";
+import { report } from "../parts/report.js";
+import { guard } from "../parts/states.js";
+
+const CAPS = { token_cap: "Token cap", cost_cap: "Cost cap" };
+
+export default async function evaluation({ id, signal }) {
+  const path = `v1/evaluations/${id}`;
+  const [state, controls, scores, stream, notice, outage] = [h(".stack"), h(""), h(".stack"), h(""), h(""), h("")];
+  const steps = feed(id);
+  const attempt = guard(notice);
+  const command = (verb, body) => api.post(`${path}/${verb}`, body).then(reload);
+  const cancel = attempt(() => command("cancel"));
+  const resume = attempt((caps) => {
+    const numbers = Object.entries(caps).map(([name, text]) => [name, text ? +text : null]);
+    return command("resume", Object.fromEntries(numbers));
+  });
+
+  const showState = onChange(state, standing);
+  const showScores = onChange(scores, ([now, spread]) => report(now, spread));
+  const showControls = onChange(controls, ({ active, unfinished, caps }) => {
+    if (active) return button("Cancel", cancel);
+    const cap = ([name, value]) =>
+      value !== null && field(CAPS[name], input(name, { type: "number", min: 0, step: "any", value }), "Empty for none.");
+    return unfinished && form("inline", resume, Object.entries(caps).map(cap), submit("Resume"));
+  });
+
+  let now, spread, graded;
+  async function refresh() {
+    now = await api.get(path);
+    const { counts, token_cap, cost_cap } = now;
+    const active = isActive(now);
+    if (graded !== counts.completed) spread = (await api.get("v1/aggregates", { evaluation: id, by: "score" })).items;
+    graded = counts.completed;
+    if (active) await steps.refresh();
+    else fill(stream);
+    showState(now);
+    showControls({ active, unfinished: counts.completed < counts.total, caps: { token_cap, cost_cap } });
+    if (counts.completed + counts.errored) showScores([now, spread]);
+    else fill(scores, card(null, muted(active ? "Scores appear as episodes end." : "No episode ended. Resume it to get scores.")));
+    return active;
+  }
+
+  fill(stream, steps.node);
+  if (await refresh()) poll(signal, outage, refresh);
+  const size = `${count(now.plan.length, "task")} × ${count(now.episodes, "scenario")} × ${count(now.trials, "trial")}`;
+  const about = [[now.env].flat().join(", "), size, now.split, time(now.created_at)].map((each) => h("span", each));
+  const episodes = (label, filters) => h("a.button", { href: to("history", { evaluation: id, ...filters }) }, label);
+  const { models, system_prompt, sampling, seed, plan } = now;
+  return [
+    heading(
+      agentOf(now),
+      [about, tags(now.tags)],
+      episodes("Episodes"),
+      episodes("Failures", { success: false }),
+      h("a.button", { href: to("compare", { b: id }) }, "Compare"),
+    ),
+    card(null, h(".standing", state, controls), notice, outage),
+    stream,
+    scores,
+    card(null, fold("setup", "Setup", () => data({ id, models, system_prompt, sampling, first_seed: seed, plan }))),
+  ];
+}
+
+function standing(evaluation) {
+  const slowed = ([model, { wait_seconds, concurrency }]) =>
+    h("p.notice", `${model} is rate-limited: ${count(concurrency, "request")} at once, next in ${number(wait_seconds)} s.`);
+  return [
+    h(".standing", h("", { role: "status" }, statusOf(evaluation)), progress(evaluation.counts)),
+    evaluation.error && h("p.notice.bad.text", evaluation.error),
+    Object.entries(evaluation.slowed).map(slowed),
+  ];
+}

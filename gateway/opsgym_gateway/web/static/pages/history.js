@@ -1,0 +1,54 @@
+// Stored episodes, filtered and in pages. It asks for no count, so it opens as quickly on any history.
+
+import { go, to } from "../lib/address.js";
+import * as api from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { short } from "../lib/format.js";
+import { button, pairPicker } from "../parts/controls.js";
+import { COLUMNS } from "../parts/episodes.js";
+import { filters } from "../parts/filters.js";
+import { card, heading, table } from "../parts/layout.js";
+import { pager } from "../parts/pager.js";
+import { empty, guard, trouble } from "../parts/states.js";
+
+const PAGE = 50;
+
+export default async function history({ query }) {
+  const asked = new URLSearchParams(query);
+  if (!asked.has("limit")) asked.set("limit", PAGE);
+  // A wrong filter must leave the form in view, to be put right.
+  const mistaken = (error) => ([404, 422].includes(error.status) ? { error } : Promise.reject(error));
+  const [envs, { items, next_cursor, error }] = await Promise.all([
+    api.get("v1/envs"),
+    api.get("v1/episodes", asked).catch(mistaken),
+  ]);
+
+  const notice = h("");
+  const save = guard(notice)((format) => download(query, format));
+  const picker = pairPicker("Side by side", (a, b) => go("side-by-side", { a, b }));
+  const tick = [h("span.unseen", "Side by side"), ({ id }) => picker.box(id, `Pick episode ${short(id)}`), "tick"];
+  const exports = ["jsonl", "csv"].map((format) => button(`Export ${format.toUpperCase()}`, () => save(format)));
+
+  function results() {
+    if (error) return trouble(error, "Change or remove that filter.");
+    if (items.length) return [card(null, table("Episodes", [tick, ...COLUMNS], items)), pager("history", query, next_cursor)];
+    if (query.size) return empty("No episode passes these filters.", ["Clear the filters", to("history")]);
+    return empty("No episode has ended yet.", ["Play one", to("play")], ["Run an agent", to("watch")]);
+  }
+  return [
+    heading("History", null, items?.length > 0 && [picker.action, exports]),
+    notice,
+    card(null, filters(envs.items, query)),
+    results(),
+  ];
+}
+
+/** Every page of what is listed. It is fetched, since a plain link could carry no key. */
+async function download(query, format) {
+  const asked = new URLSearchParams(query);
+  for (const name of ["cursor", "limit"]) asked.delete(name);
+  for (const [name, value] of Object.entries({ format, with_errored: true })) asked.set(name, value);
+  const href = URL.createObjectURL(await api.get("v1/export", asked, { read: (reply) => reply.blob() }));
+  h("a", { href, download: `episodes.${format}` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

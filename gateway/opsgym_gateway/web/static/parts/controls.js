@@ -1,0 +1,53 @@
+// Form controls, each with its label.
+
+import { h } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+
+export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("small", hint));
+export const input = (name, more) => h("input", { name, autocomplete: "off", ...more });
+export const submit = (text, more) => h("button.primary", { type: "submit", ...more }, text);
+export const button = (text, onclick, more) => h("button", { type: "button", onclick, ...more }, text);
+
+export function integer(name, value, min, more) {
+  return input(name, { type: "number", value, min, max: Number.MAX_SAFE_INTEGER, required: true, ...more });
+}
+
+/** A choice is a value, or `[value, label]`. */
+export function select(name, choices, chosen, more) {
+  const option = (choice) => {
+    const [value, label] = Array.isArray(choice) ? choice : [choice, words(choice)];
+    return h("option", { value, selected: value === chosen }, label);
+  };
+  return h("select", { name, ...more }, choices.map(option));
+}
+
+/** A radio button or checkbox, drawn as a tile. */
+export function tile(attributes, ...content) {
+  return h("label.tile", h("input", { type: "radio", ...attributes }), h("span", content));
+}
+
+/** `send` gets the values by name, with that of the button that was pressed. */
+export function form(kind, send, ...content) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const values = new FormData(event.currentTarget, event.submitter);
+    send(Object.fromEntries(values), values);
+  };
+  return h(`form.${kind}`, { onsubmit }, content);
+}
+
+export const SPLITS = ["train", "validation", "test"];
+
+/** Checkboxes for the rows of a table, and a button that takes the two that were ticked, in that order. */
+export function pairPicker(text, take) {
+  const picked = new Set();
+  const action = button(text, () => take(...picked), { disabled: true });
+  const box = (id, label) => {
+    const onchange = () => {
+      if (!picked.delete(id)) picked.add(id);
+      action.disabled = picked.size !== 2;
+    };
+    return h("input", { type: "checkbox", "aria-label": label, "data-key": id, checked: picked.has(id), onchange });
+  };
+  return { action, box };
+}

@@ -1,0 +1,66 @@
+// The history's filters, under the API's own names.
+
+import { go, to } from "../lib/address.js";
+import { h } from "../lib/dom.js";
+import { title, words } from "../lib/format.js";
+import { SPLITS, field, form, input, integer, select, submit } from "./controls.js";
+
+const SORTS = ["newest", "oldest", "best", "worst", "longest", "shortest"];
+const ENDINGS = ["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"];
+
+export function filters(envs, query) {
+  // The address can hold more than the form has room for: other names, and a name twice. Those are kept.
+  const placed = new Set(["cursor"]);
+  const given = (name) => placed.add(name) && (query.get(name) ?? "");
+  const choose = (name, choices, label = title(name)) => {
+    const known = ["", ...choices.map((each) => [each].flat()[0])].includes(given(name));
+    return field(label, select(name, [["", "Any"], ...choices, ...(known ? [] : [given(name)])], given(name)));
+  };
+  const text = (name, more, label = title(name)) => field(label, input(name, { value: given(name), ...more }));
+  const share = { type: "number", min: 0, max: 1, step: "any" };
+  const tasks = envs.filter(({ name }) => [name, ""].includes(given("env"))).flatMap((env) => Object.keys(env.tasks));
+
+  const main = [
+    choose("env", envs.map((env) => env.name), "Environment"),
+    choose("task", [...new Set(tasks)]),
+    text("agent"),
+    text("tag"),
+    choose("success", [["true", "success"], ["false", "failure"]], "Result"),
+    field("Order", select("sort", [["", SORTS[0]], ...SORTS.slice(1)], given("sort"))),
+  ];
+  const more = [
+    choose("split", SPLITS),
+    field("Seed", integer("seed", given("seed"), 0, { required: false })),
+    choose("ending", ENDINGS),
+    text("min_score", share, "Score from"),
+    text("max_score", share, "Score to"),
+    text("tool"),
+    text("error"),
+    text("evaluation"),
+    text("after", { placeholder: "12h or 2026-03-01" }),
+    text("before", { placeholder: "30d" }),
+  ];
+  const seen = new Set();
+  const rest = [...query].filter(([name]) => (name !== "cursor" && seen.has(name)) || !placed.has(name) || !seen.add(name));
+  const apply = (_, values) => go("history", new URLSearchParams([...values, ...rest]));
+  const whole = form(
+    "stack",
+    apply,
+    h(".fields.dense", main),
+    h("details", h("summary", "More filters"), h(".fields.dense", more)),
+    h(".row", submit("Filter"), chips(query)),
+  );
+  // A task belongs to one environment, so it cannot outlast a change of that.
+  whole.elements.env.addEventListener("change", () => (whole.elements.task.value = ""));
+  return whole;
+}
+
+function chips(query) {
+  const pairs = [...query].filter(([name, value]) => name !== "cursor" && value);
+  const chip = (pair) => {
+    const label = `${words(pair[0])}: ${pair[1]}`;
+    const href = to("history", new URLSearchParams(pairs.filter((each) => each !== pair)));
+    return h("a.badge.tag", { href, "aria-label": `Remove the filter ${label}` }, `${label} ×`);
+  };
+  return pairs.map(chip);
+}

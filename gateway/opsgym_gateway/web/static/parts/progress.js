@@ -1,0 +1,30 @@
+// Where an evaluation stands.
+
+import { to } from "../lib/address.js";
+import { h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { along } from "./charts.js";
+import { badge, tabs } from "./layout.js";
+
+const KINDS = { queued: "live", running: "live", completed: "good", failed: "bad", cancelled: "warn" };
+
+export const isActive = ({ status }) => status === "queued" || status === "running";
+export const statusOf = ({ status }) => badge(status, KINDS[status]);
+
+/** An evaluation's agent, or its agent for each role. */
+export function agentOf({ agent }) {
+  return typeof agent === "string" ? agent : Object.entries(agent).map((pair) => pair.join("=")).join(",");
+}
+
+export function progress({ total, completed, errored, running }) {
+  const part = (many, kind) => h("", { class: kind, style: { width: along(many / total) } });
+  const more = Object.entries({ errored, running }).filter(([, many]) => many);
+  return h(
+    ".stack.tight.progress",
+    h(".meter", part(completed), part(errored, "bad"), part(running, "faint")),
+    h("small", `${number(completed)} of ${number(total)} graded`, more.map(([name, many]) => `, ${number(many)} ${name}`)),
+  );
+}
+
+export const sections = (current) =>
+  tabs("Evaluations", current, ["All evaluations", to("evaluations")], ["Leaderboard", to("leaderboard")]);

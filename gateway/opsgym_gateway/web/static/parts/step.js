@@ -1,0 +1,45 @@
+// One step: the turn behind it, its action, and what came of it.
+
+import { h } from "../lib/dom.js";
+import { signed, tone, words } from "../lib/format.js";
+import { viewOf } from "../views/index.js";
+import { badge, data, fold, reward } from "./layout.js";
+import { turn } from "./turn.js";
+
+/** With `pick`, its number is a button that selects it. */
+export function stepCard(env, step, { pick, key = step.step } = {}) {
+  const { action, info } = step;
+  const { name, detail } = action ? viewOf(env).gist(action) : { name: "no action" };
+  const number = pick
+    ? h("button.number", { onclick: () => pick(step.step), "aria-label": `Show step ${step.step}` }, step.step)
+    : h("span.number", step.step);
+  const term = ([label, value]) => h("span", `${words(label)} `, h("b", { class: tone(value) }, signed(value)));
+  return h(
+    "article.step",
+    h("header", number, h("strong", name), !info.valid && badge("invalid", "bad"), reward(step.reward)),
+    step.turn && turn(step.turn, `${key}.turn`, step.usage),
+    !step.turn?.tool_calls?.length && detail && h("p.text.detail", detail),
+    h("p.text.explanation", info.explanation),
+    h(".terms", Object.entries(info.reward_breakdown).map(term)),
+    h(
+      ".folds",
+      action && fold(`${key}.action`, "Action", () => data(action)),
+      info.tool_result && fold(`${key}.result`, "Tool result", () => data(info.tool_result)),
+      fold(`${key}.observation`, "Observation", () => data(step.observation)),
+    ),
+  );
+}
+
+export const observationAt = (record, step) => (step ? record.steps[step - 1].observation : record.first_observation);
+
+/** The environment's own view, after `step` steps. With `controls`, which is `{act, detail}`, it can be played. */
+export function scene(record, step, controls = {}) {
+  const observation = observationAt(record, step);
+  try {
+    return viewOf(record.env).draw({ observation, record, step, ...controls });
+  } catch (error) {
+    // An episode of an older version may have another shape, and must stay readable.
+    console.warn(error);
+    return viewOf(null).draw({ observation, ...controls });
+  }
+}

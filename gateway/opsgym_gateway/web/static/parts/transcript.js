@@ -1,0 +1,51 @@
+// An episode's steps in order, with a search.
+
+import { fill, h } from "../lib/dom.js";
+import { input } from "./controls.js";
+import { muted } from "./layout.js";
+import { stepCard } from "./step.js";
+
+const texts = (value) => (value && typeof value === "object" ? Object.values(value).flatMap(texts) : [value ?? ""]);
+const wentWrong = ({ info, reward, turn }) => !info.valid || reward < 0 || Boolean(turn?.error);
+
+export function transcript(record, pick) {
+  const log = h(".log.pane", { tabindex: 0, role: "group", "aria-label": "Steps" });
+  const found = h("small", { role: "status" });
+  const search = input(null, { type: "search", placeholder: "Search", "aria-label": "Search the steps", oninput: sift });
+  const faults = input(null, { type: "checkbox", oninput: sift });
+  const onclick = () => {
+    const open = unfold.textContent === "Open all";
+    for (const each of log.querySelectorAll(".turn details, .folds details:not(:last-child)")) each.open = open;
+    unfold.textContent = open ? "Close all" : "Open all";
+  };
+  const unfold = h("button.quiet", { onclick }, "Open all");
+  const nothing = muted("No step was played.");
+
+  function sift() {
+    const wanted = search.value.toLowerCase();
+    const passes = (step) =>
+      (!faults.checked || wentWrong(step)) &&
+      (!wanted || texts([step.action, step.turn, step.info]).join("\n").toLowerCase().includes(wanted));
+    const kept = record.steps.filter((step, index) => !(log.children[index].hidden = !passes(step)));
+    fill(found, (wanted || faults.checked) && `${kept.length} of ${record.steps.length} steps`);
+    nothing.hidden = record.steps.length > 0;
+  }
+
+  /** Adds the steps that are new, and marks one. */
+  function show(at) {
+    const fresh = record.steps.slice(log.children.length);
+    log.append(...fresh.map((step) => stepCard(record.env, step, { pick })));
+    sift();
+    for (const [index, each] of [...log.children].entries()) each.ariaCurrent = index + 1 === at ? "step" : null;
+  }
+
+  /** Scrolls the list alone, so that the slider stays under the pointer. */
+  function reveal(at) {
+    const { offsetTop = 0, offsetHeight = 0, hidden } = log.children[at - 1] ?? {};
+    const inView = offsetTop >= log.scrollTop && offsetTop + offsetHeight <= log.scrollTop + log.clientHeight;
+    if (!hidden && !inView) log.scrollTop = offsetTop;
+  }
+
+  const tools = h(".row.toolbar", search, h("label.row", faults, "Only mistakes"), unfold, found);
+  return { node: h("section.stack.tight.aside", h("h2.unseen", "Conversation"), tools, nothing, log), show, reveal };
+}

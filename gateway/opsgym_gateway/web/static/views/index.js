@@ -1,0 +1,14 @@
+// Each environment's view, by its name. A view has two functions:
+//   draw({observation, record, step, act, detail})  its picture, with controls if it is given `act`
+//   gist(action)                                    `{name, detail}`, for a list of steps
+
+import * as generic from "./generic.js";
+import * as logistics from "./logistics.js";
+import * as office from "./office.js";
+import * as spatial from "./spatial.js";
+import * as supply from "./supply.js";
+import * as triage from "./triage.js";
+
+const VIEWS = new Map(Object.entries({ logistics, office, spatial, supply, triage }));
+
+export const viewOf = (env) => VIEWS.get(env) ?? generic;

@@ -1,0 +1,82 @@
+// Logistics: the order, the stock and the customer's sentiment.
+
+import { h } from "../lib/dom.js";
+import { count, number, score, title, words } from "../lib/format.js";
+import { meter } from "../parts/charts.js";
+import { field, form, input, select } from "../parts/controls.js";
+import { badge, card, facts, muted, table } from "../parts/layout.js";
+import { listed } from "./generic.js";
+
+const STATUS = { delayed: "bad", lost: "bad", cancelled: "warn", refunded: "warn", rerouted: "good", delivered: "good" };
+
+export const gist = ({ tool, parameters }) => ({ name: tool, detail: listed(parameters) });
+
+export function draw({ observation, act, detail }) {
+  const { task_description, order_status: order, inventory_state: stock, customer_sentiment: mood } = observation;
+  const sentiment = meter(mood, mood < 0.4 ? "bad" : mood < 0.7 ? "warn" : "good");
+  return [
+    card(
+      "The case",
+      h("p.lead", task_description),
+      h(".bars", h("span", "Customer sentiment"), sentiment, h("strong.figure", score(mood))),
+      h("ul.notes", [...observation.hints, ...observation.constraints].map((each) => h("li", each))),
+    ),
+    h(
+      ".columns",
+      card("Order", order ? orderFacts(order) : muted("Not looked up yet.")),
+      card("Stock", stock ? stockTable(stock, order) : muted("Not checked yet.")),
+    ),
+    act && card("Tools", h(".tools", detail.tools.map((tool) => toolForm(tool, observation, act)))),
+  ];
+}
+
+function orderFacts(order) {
+  return [
+    h(".row", h("strong", order.order_id), badge(words(order.status), STATUS[order.status])),
+    h(".route", h("span", order.warehouse_id), h("span.way"), h("span", order.destination)),
+    facts(
+      ["Goods", `${order.quantity} × ${order.product_name}, $${score(order.amount)}`],
+      ["Carrier", order.carrier],
+      ["Shipped", order.shipped_on],
+      ["Last seen", order.last_known_location],
+      ["Due", order.estimated_delivery],
+      ["Delay", order.delay_reason],
+    ),
+  ];
+}
+
+function stockTable(stock, order) {
+  const level = (site) => {
+    if (!site.working) return badge("not working", "bad");
+    return badge(number(site.available_stock), site.available_stock >= (order?.quantity ?? 1) ? "good" : "plain");
+  };
+  const place = (site) => [h("span.whole", site.warehouse_id), h("small", site.location)];
+  const trip = ({ distance_km: km, estimated_reroute_days: days }) =>
+    km !== null && [`${number(km)} km`, days !== null && h("small", count(days, "day"))];
+  return [
+    h(".row", h("strong", stock.product_id), badge(words(stock.level))),
+    table("Stock", [["Warehouse", place], ["Units", level, "figure"], ["Away", trip, "figure"]], stock.warehouses),
+  ];
+}
+
+function toolForm({ name, description, parameters }, observation, act) {
+  const { order_status: order, inventory_state: stock } = observation;
+  const known = {
+    order_id: order?.order_id ?? observation.task_description.match(/ORD-\d+/)?.[0],
+    product_id: order?.product_id,
+    location: order?.destination,
+  };
+  const control = (parameter) => {
+    const common = { required: true, "data-key": `${name}.${parameter}` };
+    if (parameter === "message") return h("textarea", { name: parameter, rows: 2, ...common });
+    if (parameter !== "warehouse_id" || !stock) return input(parameter, { value: known[parameter], ...common });
+    return select(parameter, [["", "Choose"], ...stock.warehouses.map((each) => each.warehouse_id)], "", common);
+  };
+  return form(
+    "tool",
+    (values) => act({ tool: name, parameters: values }),
+    h("small", description),
+    h(".fields", Object.keys(parameters.properties).map((each) => field(title(each), control(each)))),
+    h("button", title(name).replace("crm", "CRM")),
+  );
+}

@@ -1,0 +1,101 @@
+// Office: an inbox, an editable table, or tickets to decide.
+
+import { h } from "../lib/dom.js";
+import { title, words } from "../lib/format.js";
+import { field, form, input, select } from "../parts/controls.js";
+import { badge, card, facts, fold, table } from "../parts/layout.js";
+import { listed } from "./generic.js";
+import { ticketOf } from "./ticket.js";
+
+const EDITABLE = ["email", "phone", "date"];
+const NOTES = { ask_for_information: "requested_info", resolve: "resolution_steps", escalate: "escalation_reason" };
+
+export const gist = ({ type, ...rest }) => ({ name: type, detail: listed(rest) });
+
+export function draw(given) {
+  const { emails, dataset } = given.observation;
+  return emails ? inbox(given) : dataset ? sheet(given) : tickets(given);
+}
+
+/** The first item is open. Its key changes as it comes to the top, so that it opens then. */
+const item = (id, index, summary, content) => fold(`${id}.${!index}`, summary, content, !index);
+
+function finished(label, entries) {
+  return entries.length > 0 && card(label, h(".row", entries.map((each) => badge(each))));
+}
+
+function inbox({ observation: { emails, triaged, directory, info }, act, detail }) {
+  const filing = ({ email_id }) => {
+    const { properties } = detail.tools[0].parameters;
+    const choose = (name) => {
+      const more = { required: true, "data-key": `${email_id}.${name}` };
+      return field(title(name), select(name, [["", "Choose"], ...properties[name].enum], "", more));
+    };
+    const file = ({ category, priority }) => act({ type: "triage_email", email_id, category, priority: +priority });
+    return form("inline", file, choose("category"), choose("priority"), h("button", "File"));
+  };
+  const mail = (each, index) =>
+    item(each.email_id, index, [h("strong", each.subject), h("span.preview", each.sender)], () => [
+      h("small", [each.email_id, each.sender, each.received].join(" · ")),
+      h("p.text.letter", each.body),
+      act && filing(each),
+    ]);
+  const known = (names) => Object.entries(names).map(([name, domain]) => h("", `${name} (${domain})`));
+  const filed = ([id, { category, priority }]) => `${id}: ${category}, priority ${priority}`;
+  return [
+    card(`Inbox (${emails.length})`, h("p.muted", info.objective), h(".items", emails.map(mail))),
+    finished("Filed", Object.entries(triaged).map(filed)),
+    card(
+      "Directory",
+      facts(
+        ["We are", `${directory.us} (${directory.domain})`],
+        ["Key accounts", known(directory.key_accounts)],
+        ["Suppliers", known(directory.suppliers)],
+      ),
+    ),
+  ];
+}
+
+function sheet({ observation: { dataset, cleaned_cells, info }, act }) {
+  const cell = (column) => (row) => {
+    const { row_id, [column]: value } = row;
+    const answered = cleaned_cells.includes(`${row_id}.${column}`);
+    if (!act || answered) return h(answered ? "mark" : "span", { class: "cell" }, value);
+    const label = `${column} of ${row_id}`;
+    const box = input("value", { value, "aria-label": label, "data-key": label, placeholder: " ", class: column });
+    const save = h("button.save", { "aria-label": `Save ${label}` }, "Save");
+    return form("editor", (values) => act({ type: "correct_cell", row_id, column, ...values }), box, save);
+  };
+  const who = (row) => [h("span.whole", row.name), h("small", `${row.row_id} · ${row.country}`)];
+  return card(
+    "Customer table",
+    h("p.muted", info.objective, act && " Edit a cell and press Enter.", " Answered cells are marked."),
+    table("Customers", [["Customer", who], ...EDITABLE.map((column) => [title(column), cell(column)])], dataset),
+  );
+}
+
+function tickets({ observation: { tickets: waiting, handled_tickets, info }, act }) {
+  const decision = ({ ticket_id }) => {
+    const decide = ({ intent, note, reply }) =>
+      act({ type: "support_decision", ticket_id, intent, [NOTES[intent]]: note, reply });
+    const keyed = (name) => ({ required: true, "data-key": `${ticket_id}.${name}` });
+    return form(
+      "stack",
+      decide,
+      field("Note", input("note", keyed("note")), "What you ask for, the steps that resolve it, or why you escalate."),
+      field("Reply to the customer", h("textarea", { name: "reply", rows: 3, ...keyed("reply") })),
+      // Enter in the note would press the first button, which is a decision that cannot be undone.
+      h("button", { disabled: true, hidden: true }),
+      h(".row", Object.keys(NOTES).map((value) => h("button", { name: "intent", value }, title(value)))),
+    );
+  };
+  const one = (each, index) =>
+    item(each.ticket_id, index, [h("strong", each.ticket_id), h("span.preview", each.subject)], () => [
+      ticketOf(each, each.customer),
+      act && decision(each),
+    ]);
+  return [
+    card(`Tickets (${waiting.length})`, h("p.muted", info.objective), h(".items", waiting.map(one))),
+    finished("Decided", Object.entries(handled_tickets).map(([id, intent]) => `${id}: ${words(intent)}`)),
+  ];
+}

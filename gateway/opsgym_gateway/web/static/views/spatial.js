@@ -1,0 +1,60 @@
+// Spatial: the floor plan, and the question on it.
+
+import { h } from "../lib/dom.js";
+import { title } from "../lib/format.js";
+import { button, field, form, select, submit } from "../parts/controls.js";
+import { card, fold } from "../parts/layout.js";
+import { AISLES, ROWS, ZONES, itemsOf, zoneOf } from "./floor.js";
+
+export const gist = ({ answer }) => ({ name: "answer", detail: answer });
+
+export function draw({ observation: { scene_description: prose, question, hints }, act }) {
+  const items = itemsOf(prose);
+  return h(
+    ".columns",
+    card(
+      "Question",
+      h("p.lead", question ?? "No question is left."),
+      act && answers(hints[0], items, (answer) => act({ answer })),
+      fold("prose", "The floor in words, which is all that an agent gets", () => h("p.text", prose)),
+    ),
+    card("Floor plan", plan(items, question ?? ""), h(".legend", ZONES.map(zoneKey), h("span.bare", "North is up."))),
+  );
+}
+
+const zoneKey = (name, index) => h("span", { class: `zone-${index}` }, title(name.toLowerCase()));
+
+function plan(items, question) {
+  const cell = (aisle, row) => {
+    const item = items.find((each) => each.aisle === aisle && each.row === row);
+    const box = item && h(".item", { class: question.includes(item.id) && "asked" }, h("b", item.id), item.name);
+    return h("td", { class: `zone-${zoneOf(aisle, row)}` }, box);
+  };
+  const line = (_, index) =>
+    h("tr", h("th", { scope: "row" }, index + 1), AISLES.map((_, aisle) => cell(aisle, index + 1)));
+  return h(
+    "table.floor",
+    { "aria-label": "Floor plan" },
+    h("thead", h("tr", h("td"), AISLES.map((name) => h("th", { scope: "col" }, name)))),
+    h("tbody", Array.from({ length: ROWS }, line)),
+  );
+}
+
+function answers(hint, items, answer) {
+  const named = items.map(({ id, name }) => [id, `${id} ${name}`]);
+  const zones = ZONES.map((name) => [name, title(name.toLowerCase())]);
+  if (hint.includes("Part1")) {
+    const choose = (name, choices) => select(name, [["", "Choose"], ...choices], "", { required: true });
+    return form(
+      "inline",
+      ({ zone, item }) => answer(`Part1=${zone}, Part2=${item}`),
+      field("Zone", choose("zone", zones)),
+      field("Nearest item", choose("item", named)),
+      submit("Answer"),
+    );
+  }
+  const plain = (...values) => values.filter((each) => hint.includes(each)).map((each) => [each, title(each)]);
+  const choices = hint.includes("yes") ? plain("yes", "no") : hint.includes("zone") ? zones : [...named, ...plain("none")];
+  const one = ([value, label]) => button(label, () => answer(value));
+  return h(".row", { role: "group", "aria-label": "Answers" }, choices.map(one));
+}

@@ -1,0 +1,81 @@
+// The form for one round: what each party knows, beside what it can order.
+
+import { h } from "../lib/dom.js";
+import { count, number, words } from "../lib/format.js";
+import { form, select, submit } from "../parts/controls.js";
+import { badge, facts } from "../parts/layout.js";
+import { schemaForm } from "../parts/schema-form.js";
+
+export function roundForm({ center, warehouses }, schema, act) {
+  const depot = center && centerPart(center, schema);
+  const sites = Object.values(warehouses ?? {}).map((view) => warehousePart(view, schema));
+  const action = () => ({
+    central_action: depot?.read(),
+    warehouse_actions: warehouses && Object.fromEntries(sites.map((each) => [each.name, each.read()])),
+  });
+  const parties = h(".parties", depot?.node, sites.map((each) => each.node));
+  return form("stack", () => act(action()), parties, h("", submit("Play the round")));
+}
+
+const lines = (entries, line) => entries.length > 0 && entries.map((each) => h("", line(each)));
+const goods = ({ units, sku }) => `${units} ${words(sku)}`;
+const milk = (view) => ["Milk", lines(view.milk, (lot) => `${lot.units} fresh through round ${lot.fresh_through}`)];
+const signal = (each) => `${each.warehouse} ${each.kind}s ${goods(each)} at ${number(each.price)}`;
+const proposal = (each) => `${each.seller} sells ${each.buyer} ${goods(each)} at ${number(each.price)}`;
+const party = (name, ...content) => h("fieldset.party", h("legend", name), content);
+
+function centerPart(view, root) {
+  const { trucks, ship_cap, buy_cap, lead_time, transfer_cap } = view.limits;
+  const names = Object.keys(view.warehouses);
+  const signals = (kind) => view.signals.filter((each) => each.kind === kind).map((each) => each.signal_id);
+  const choices = {
+    from_warehouse: names,
+    to_warehouse: names,
+    offer_signal_id: signals("offer"),
+    request_signal_id: signals("request"),
+  };
+  const lists = schemaForm(root.$defs.CentralAction, { root, choices });
+  const known = facts(
+    ["Limits", `buy ${buy_cap}, ship ${ship_cap} on ${count(trucks, "truck")}, transfer ${transfer_cap}`],
+    ["Lead time", count(lead_time, "round")],
+    ["Usual demand", Object.entries(view.usual_demand).map(([sku, units]) => goods({ sku, units })).join(", ")],
+    ["Inbound", lines(view.inbound, (lot) => `${goods(lot)} in round ${lot.arrives}`)],
+    ["Signals", lines(view.signals, signal)],
+    ["Proposals", lines(view.proposals, proposal)],
+    milk(view),
+  );
+  return { node: h(".wide", party("center", known, lists.node)), read: lists.read };
+}
+
+function warehousePart(view, root) {
+  const { order_decisions: _orders, transfer_responses: _responses, ...properties } = root.$defs.WarehouseAction.properties;
+  const lists = schemaForm({ properties }, { root });
+  const order = (each) => `${goods(each)}, due in round ${each.due}`;
+  const orders = decisions(view.orders.filter((each) => !each.accepted), "order_id", order);
+  const responses = decisions(view.proposals, "proposal_id", proposal);
+  const accepted = view.orders.filter((each) => each.accepted);
+  const node = party(
+    view.name,
+    facts(
+      ["Drivers", view.drivers],
+      ["Consigned", lines(Object.entries(view.consigned), ([sku, units]) => goods({ sku, units }))],
+      ["Signals", lines(view.signals, signal)],
+      milk(view),
+    ),
+    accepted.map((each) => h(".decision", h("span", order(each)), badge("accepted", "good"))),
+    orders.node,
+    responses.node,
+    lists.node,
+  );
+  const read = () => ({ order_decisions: orders.read(), transfer_responses: responses.read(), ...lists.read() });
+  return { name: view.name, node, read };
+}
+
+function decisions(entries, id, describe) {
+  const boxes = entries.map(() => select(null, [["", "Wait"], ["accept", "Accept"], ["reject", "Reject"]], ""));
+  const all = () => entries.map((each, index) => ({ [id]: each[id], decision: boxes[index].value }));
+  return {
+    node: entries.map((each, index) => h("label.decision", h("span", describe(each)), boxes[index])),
+    read: () => all().filter((each) => each.decision),
+  };
+}

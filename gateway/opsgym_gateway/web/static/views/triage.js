@@ -1,0 +1,48 @@
+// Triage: the queue, and the ticket at its head.
+
+import { h } from "../lib/dom.js";
+import { title } from "../lib/format.js";
+import { button, field, form, input } from "../parts/controls.js";
+import { card, muted } from "../parts/layout.js";
+import { observationAt } from "../parts/step.js";
+import { listed } from "./generic.js";
+import { ticketOf } from "./ticket.js";
+
+export const gist = ({ action_type, ...rest }) => ({ name: action_type, detail: listed(rest) });
+
+export function draw({ observation, record, step, act, detail }) {
+  const { current_ticket: ticket, customer, available_actions: available } = observation;
+  const offered = act && detail.tools.filter((tool) => available.includes(tool.name));
+  return [
+    card("Queue", queue(observation, record, step)),
+    card("Ticket", ticket ? ticketOf(ticket, customer) : muted("No ticket is open.")),
+    act && card("Your move", offered.map((tool) => control(tool, ticket.ticket_id, act))),
+  ];
+}
+
+function queue({ current_ticket, queue_position, total_in_queue }, record, step) {
+  const seen = new Map();
+  for (let each = 0; each <= step; each++) {
+    const { queue_position: place, current_ticket: ticket } = observationAt(record, each);
+    if (ticket) seen.set(place, ticket.ticket_id);
+  }
+  const slot = (_, index) => {
+    const place = index + 1;
+    const state = current_ticket && place === queue_position ? "open" : seen.has(place) ? "seen" : "waiting";
+    return h("li", { class: state }, h("strong", seen.get(place) ?? `No. ${place}`), h("small", state));
+  };
+  return h("ol.queue", Array.from({ length: total_in_queue }, slot));
+}
+
+function control({ name, description, parameters }, ticket, act) {
+  const [parameter, schema] = Object.entries(parameters.properties)[0] ?? [];
+  const play = (values) => act({ action_type: name, ...values });
+  if (!parameter) return h(".row", button(title(name), () => play()), h("small", description));
+  if (schema.enum) {
+    const choices = schema.enum.map((each) => button(title(each), () => play({ [parameter]: each })));
+    return h("fieldset", h("legend", title(parameter)), h(".row", choices));
+  }
+  const common = { required: true, "data-key": `${ticket}.${name}` };
+  const box = name === "escalate" ? input(parameter, common) : h("textarea", { name: parameter, rows: 3, ...common });
+  return form("inline", play, field(title(parameter), box), h("button", title(name)));
+}
