@@ -6,7 +6,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-night test-faults bench test-peers test-wheel peers wheel lint format constraints
+.PHONY: demo test test-night test-faults test-web bench test-peers test-wheel peers wheel lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -32,6 +32,11 @@ bench: .venv/.dev .venv/peers/openenv/.installed
 	@scripts/install-servers
 	.venv/peers/openenv/bin/python -m pip install --quiet --constraint constraints.txt uvloop httptools
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# The web app in Chromium.
+test-web: .venv/.dev
+	@scripts/install-browser
+	$(BIN)/pytest tests/web $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev peers

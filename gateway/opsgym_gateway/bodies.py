@@ -66,7 +66,9 @@ async def _body(request: Request, limit: int) -> bytearray:
 
 def reply(document: Any, status: int = 200) -> Response:
     """Spares FastAPI from validating again what the gateway has just built."""
-    return Response(to_json(document), status, media_type="application/json")
+    return Response(
+        document if isinstance(document, bytes) else to_json(document), status, media_type="application/json"
+    )
 
 
 def documented(model: type[BaseModel], *, required: bool = True) -> Json:

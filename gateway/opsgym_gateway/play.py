@@ -4,14 +4,17 @@ from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 
+from opsgym.contract import AnyEnvironment
 from opsgym.episode import Episode, already_over
 from opsgym.errors import Conflict, Forbidden, InvalidInput
 from opsgym.grader import Grader
+from opsgym.replay import rules_of
 from opsgym.types import Progress
-from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, Origin, Step, StepReply
+from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep
 from opsgym_gateway import metrics
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.lookup import Lookup
+from opsgym_gateway.played import Played
 from opsgym_gateway.tools import Tools
 from opsgym_storage.live import LiveEpisodes, Snapshot
 
@@ -29,7 +32,7 @@ class Play:
         # What this gateway last wrote. It saves a read, and the write token catches it when it is stale.
         self._written: dict[str, tuple[Snapshot, Episode]] = {}
 
-    async def step(self, caller: Caller, episode_id: str, request: NewStep) -> StepReply:
+    async def step(self, caller: Caller, episode_id: str, request: NewStep) -> Played:
         if (cached := self._written.pop(episode_id, None)) and caller.sees(cached[0].origin):
             # A refusal writes nothing, so no token vouches for it: it is decided again below, from Redis.
             with suppress(Conflict, Forbidden, InvalidInput):
@@ -72,16 +75,16 @@ class Play:
                 return
             await self._live.commit(replace(snapshot, lease=worker.lease))
 
-    async def origin(self, caller: Caller, episode_id: str) -> Origin:
-        """It never changes, so any copy will do."""
+    async def rules(self, caller: Caller, episode_id: str) -> AnyEnvironment:
+        """They never change, so any copy of the episode will do."""
         if (cached := self._written.get(episode_id)) and caller.sees(cached[0].origin):
-            return cached[0].origin
+            return cached[1].env
         snapshot = await self._lookup.snapshot(caller, episode_id)
-        return snapshot.origin if snapshot else await self._lookup.get(caller, episode_id)
+        return rules_of(snapshot.origin if snapshot else await self._lookup.get(caller, episode_id))
 
     async def _try_step(
         self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
-    ) -> StepReply | None:
+    ) -> Played | None:
         """Play the next step. None if another request wrote first, in which case nothing has changed."""
         started = perf_counter()
         _check_lease(snapshot, lease)
@@ -92,23 +95,14 @@ class Play:
         after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
         if ending:
             after = await self._grader.end(after, ending)
-        progress = after.progress
-        step = Step(
-            step=number,
-            action=request.action,
-            observation=after.observe(),
-            reward=progress.last_reward,
-            done=progress.done,
-            info=info,
-            turn=request.turn,
-            usage=request.usage,
-        )
-        committed = await self._live.commit(replace(snapshot, progress=progress, state=after.state), step)
+        origin, played = snapshot.origin, Played.now(snapshot.origin.id, after, info)
+        changed = Snapshot(origin, after.progress, after.state, snapshot.lease, snapshot.token)
+        committed = await self._live.commit(changed, played.stored(request))
         if committed is None:
             return None
         self.remember(committed, after)
-        metrics.stepped(snapshot.origin.env, started)
-        return _reply(snapshot.origin.id, step, progress)
+        metrics.stepped(origin.env, started)
+        return played
 
     def remember(self, snapshot: Snapshot, episode: Episode) -> None:
         if not episode.progress.done:
@@ -128,7 +122,7 @@ def _is_past(progress: Progress, request: NewStep) -> bool:
     return progress.done or (request.step is not None and request.step <= progress.step_count)
 
 
-def _first_reply(record: EpisodeRecord, request: NewStep) -> StepReply:
+def _first_reply(record: EpisodeRecord, request: NewStep) -> Played:
     """The answer to a request that cannot be a new step: its first reply, if it is a repeat."""
     if request.step is None or request.step > record.step_count:
         raise already_over(record)
@@ -137,17 +131,4 @@ def _first_reply(record: EpisodeRecord, request: NewStep) -> StepReply:
         raise Conflict(
             "step_taken", f"Step {step.step} was another action. The episode is at step {record.step_count}."
         )
-    return _reply(record.id, step, record)
-
-
-def _reply(episode_id: str, step: Step, latest: Progress) -> StepReply:
-    return StepReply(
-        id=episode_id,
-        step=step.step,
-        observation=step.observation,
-        reward=step.reward,
-        done=step.done,
-        info=step.info,
-        grade=latest.grade if step.done else None,
-        ending=latest.ending if step.done else None,
-    )
+    return Played.earlier(record, step)

@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
-_LARGEST_BATCH = 512
+# Small enough that one batch is on its way while the last is handled. With room for all, every session waits at once.
+_LARGEST_BATCH = 64
 
 
 class Coalescer(Generic[ItemT, ResultT]):

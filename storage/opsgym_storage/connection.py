@@ -1,14 +1,16 @@
 """One event loop's connection to Redis, on which concurrent commands share a pipeline."""
 
+import asyncio
 import hashlib
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import hiredis
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError, RedisError
+from redis.exceptions import NoScriptError, RedisError, ResponseError
 
 from opsgym.errors import Unavailable
 from opsgym_storage.coalescer import Coalescer
@@ -40,7 +42,7 @@ def _connect(url: str | None) -> Redis:
         url,
         protocol=2,
         retry=Retry(NoBackoff(), 0),
-        socket_timeout=_TIMEOUT_SECONDS,
+        socket_timeout=None,
         socket_connect_timeout=_TIMEOUT_SECONDS,
     )
 
@@ -59,7 +61,8 @@ class Connection:
         try:
             return await self._commands.submit(command)
         except (RedisError, OSError) as error:
-            raise Unavailable("redis_unavailable", f"Redis is unavailable: {error}") from error
+            cause = str(error) or f"no answer in {_TIMEOUT_SECONDS} s"
+            raise Unavailable("redis_unavailable", f"Redis is unavailable: {cause}") from error
 
     async def script(self, name: str, keys: list[str], *arguments: Any) -> Any:
         return await self.run("EVALSHA", _DIGESTS[name], len(keys), *keys, *arguments)
@@ -73,14 +76,27 @@ class Connection:
         results = await self._pipeline(commands)
         # A Redis that has restarted has forgotten the scripts. Those calls did not run, so they go again.
         if unrun := [index for index, result in enumerate(results) if isinstance(result, NoScriptError)]:
-            loads: list[Command] = [("SCRIPT LOAD", source) for source in _SCRIPTS.values()]
+            loads: list[Command] = [("SCRIPT", "LOAD", source) for source in _SCRIPTS.values()]
             again = await self._pipeline(loads + [commands[index] for index in unrun])
             for index, result in zip(unrun, again[len(loads) :], strict=True):
                 results[index] = result
         return results
 
     async def _pipeline(self, commands: list[Command]) -> list[Any]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        return await pipeline.execute(raise_on_error=False)
+        """redis-py's own pipeline encodes each argument in Python, and sets a timer for each reply."""
+        pool, results = self._redis.connection_pool, list[Any]()
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+            try:
+                await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+                for command in commands:
+                    try:
+                        results.append(await self._redis.parse_response(connection, command[0]))
+                    except ResponseError as refusal:
+                        results.append(refusal)
+            except BaseException:
+                await connection.disconnect(nowait=True)  # or its unread replies would answer the next batch
+                raise
+            finally:
+                await pool.release(connection)
+        return results

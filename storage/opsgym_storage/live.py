@@ -9,7 +9,7 @@ import asyncio
 import hashlib
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
@@ -80,7 +80,7 @@ class LiveEpisodes:
         episode, project = opening.episode, origins[0].project
         snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, secrets.token_hex(8))
         shared = {"token": snapshot.token, "first": to_json(opening.first_observation), "head": _head(snapshot)}
-        shared |= {str(step.step): _packed(step) for step in opening.steps}
+        shared |= {str(step.step): lz4.block.compress(to_json(step)) for step in opening.steps}
         if len(origins) > 1 and len(origins) * sum(map(len, shared.values())) > _LARGEST_COPY:
             raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
         found = await self._redis.script(
@@ -108,16 +108,16 @@ class LiveEpisodes:
         progress = Progress.model_validate(now["progress"])
         return Snapshot(Origin.model_validate_json(origin), progress, now["state"], now["lease"], token.decode())
 
-    async def commit(self, changed: Snapshot, step: Step | None = None) -> Snapshot | None:
-        """Store a changed snapshot, which still bears the token it was read with. None if that is stale."""
+    async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
+        """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
         episode_id, token = changed.origin.id, secrets.token_hex(8)
         written = await self._redis.script(
             "commit",
             [episode_key(episode_id), LIVE, project_key(changed.origin.project), OUTBOX],
             *(episode_id, changed.token, token, _head(changed)),
-            *(changed.progress.step_count, _packed(step) if step else "", int(changed.progress.done)),
+            *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
         )
-        return replace(changed, token=token) if written else None
+        return Snapshot(changed.origin, changed.progress, changed.state, changed.lease, token) if written else None
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
         return next(await self.records([episode_id]), None)
@@ -137,10 +137,6 @@ class LiveEpisodes:
     async def set_idle(self, episode_id: str, seconds: float) -> None:
         """Count an episode as idle for this long already, until its next step."""
         await self._redis.run("ZADD", LIVE, "XX", await self._redis.now() - seconds, episode_id)
-
-
-def _packed(step: Step) -> bytes:
-    return bytes(lz4.block.compress(to_json(step)))
 
 
 def _record(fields: dict[bytes, bytes]) -> EpisodeRecord:

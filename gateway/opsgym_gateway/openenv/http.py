@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from pydantic_core import to_json
 
 from opsgym.errors import Conflict, InvalidInput
 from opsgym.types import Json
@@ -28,7 +29,7 @@ async def reset(request: Request, caller: AnyKey) -> Response:
     player, body = Player(request, caller), await read_json(request)
     wish = read_reset(player.entrance, _with_query(request, {} if body is None else body))
     if wish.resume:
-        result = await player.resume(wish.resume)
+        result = await player.resume(await player.record(wish.resume))
     else:
         key = request.headers.get("idempotency-key")
         result = await player.start(wish.request(player.entrance, 0), wish.episode_id, key)
@@ -53,7 +54,7 @@ async def step(request: Request, caller: AnyKey) -> Response:
         detail = f"Which episode? POST /reset, then send its `id` in the body, the query or the {_HEADER} header."
         raise Conflict("no_episode", detail)
     played = await player.step(episode_id, action, given.get("step"))
-    return reply({"id": episode_id, **shapes.stepped(played, played.observation)})
+    return reply(b'{"id":%b,%b' % (to_json(episode_id), shapes.stepped(played)[1:]))
 
 
 @router.get("/state", response_model=shapes.State, openapi_extra=_NAMED)

@@ -12,11 +12,12 @@ from opsgym.errors import InvalidInput, NotFound, Unavailable
 from opsgym.replay import rules_of
 from opsgym.types import Json
 from opsgym.validation import parse
-from opsgym.wire.episodes import NewEpisode, NewStep, StepReply
+from opsgym.wire.episodes import EpisodeRecord, NewEpisode, NewStep
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes
 from opsgym_gateway.openenv.entrance import entrance_of
+from opsgym_gateway.played import Played
 
 _ID = re.compile("[0-9a-f]{32}")
 
@@ -30,7 +31,7 @@ class Player:
     async def start(self, request: NewEpisode, label: str | None, key: str | None = None) -> Json:
         if label and _ID.fullmatch(label):
             with suppress(NotFound, Unavailable):
-                await self.context.play.origin(self.caller, label)
+                await self.record(label)
                 raise InvalidInput(
                     "invalid_reset", "That episode_id is an episode's id. To go on with it, send `resume`."
                 )
@@ -39,10 +40,9 @@ class Player:
         metadata = {"id": reply.id, "episode_id": label or reply.id, "step": 0, "text": text}
         return shapes.result(reply.observation, None, False, metadata)
 
-    async def resume(self, episode_id: str) -> Json:
+    async def resume(self, record: EpisodeRecord) -> Json:
         """Where the episode stands, with its last step's reward in case that reply was lost."""
-        record = await self.context.lookup.get(self.caller, episode_id)
-        await self.context.play.keep(episode_id)
+        await self.context.play.keep(record.id)
         last = record.steps[-1] if record.steps else None
         observation = last.observation if last else record.first_observation
         metadata: Json = {"id": record.id, "episode_id": record.label or record.id, "step": record.step_count}
@@ -50,11 +50,11 @@ class Player:
         metadata |= {"grade": record.grade, "ending": record.ending}
         return shapes.result(observation, last.reward if last else None, record.done, metadata)
 
-    async def step(self, episode_id: str, action: Any, number: Any = None) -> StepReply:
+    async def step(self, episode_id: str, action: Any, number: Any = None) -> Played:
         if not isinstance(action, dict):
             raise InvalidInput("invalid_action", "Invalid action: it must be a JSON object.")
         # Each of OpenEnv's typed actions has this field, which means nothing to the rules.
-        if "metadata" in action and "metadata" not in self.entrance.rules.action_type.model_fields:
+        if "metadata" in action and "metadata" not in (await self.rules(episode_id)).action_type.model_fields:
             action = {name: value for name, value in action.items() if name != "metadata"}
         request = parse(NewStep, {"action": action, "step": number}, "request")
         return await self.context.play.step(self.caller, episode_id, request)
@@ -62,8 +62,11 @@ class Player:
     async def state(self, episode_id: str | None) -> shapes.State:
         if episode_id is None:
             return shapes.State()
-        record = await self.context.lookup.get(self.caller, episode_id)
+        record = await self.record(episode_id)
         return shapes.state(record, with_actions=not (record.done and self.caller.play_only))
 
     async def rules(self, episode_id: str) -> AnyEnvironment:
-        return rules_of(await self.context.play.origin(self.caller, episode_id))
+        return await self.context.play.rules(self.caller, episode_id)
+
+    async def record(self, episode_id: str) -> EpisodeRecord:
+        return await self.context.lookup.get(self.caller, episode_id)

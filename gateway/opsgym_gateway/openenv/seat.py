@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from opsgym.errors import Busy, Conflict, NotFound, OpsgymError
 from opsgym.types import Json
-from opsgym.wire.episodes import EndEpisode, EndReply, StepReply
+from opsgym.wire.episodes import EndEpisode, EndReply
 from opsgym_gateway.openenv.player import Player
 from opsgym_gateway.openenv.resets import read_reset
+from opsgym_gateway.played import Played
 from opsgym_storage.sessions import Place
 
 
@@ -35,10 +36,10 @@ class Seat:
     async def reset(self, data: Any) -> Json:
         player, reset = self.player, read_reset(self.player.entrance, data)
         if reset.resume:
-            result = await player.resume(reset.resume)
+            record = await player.record(reset.resume)
+            result = await player.resume(record)
             if reset.resume != self.place.episode:
-                seed = (await player.context.play.origin(player.caller, reset.resume)).seed or 0
-                await self._move(Place(episode=reset.resume, next_seed=seed + 1))
+                await self._move(Place(episode=reset.resume, next_seed=(record.seed or 0) + 1))
             return result
         request = reset.request(player.entrance, self.place.next_seed)
         try:
@@ -50,7 +51,7 @@ class Seat:
         await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=request.seed + 1))
         return result
 
-    async def step(self, action: Any, number: Any = None) -> StepReply:
+    async def step(self, action: Any, number: Any = None) -> Played:
         reply = await self.player.step(self.episode, action, number)
         if reply.done and not self._session:
             self.place = self.place.replace(started_here=False)  # so the next reset has nothing to look up

@@ -1,10 +1,12 @@
 """Episodes in the shapes that OpenEnv's clients read."""
 
 from pydantic import BaseModel, Field
+from pydantic_core import from_json, to_json
 
 from opsgym.contract import AnyEnvironment
 from opsgym.types import Ending, Grade, Json, Split
-from opsgym.wire.episodes import EpisodeRecord, StepReply
+from opsgym.wire.episodes import EpisodeRecord
+from opsgym_gateway.played import Played
 
 
 class Result(BaseModel):
@@ -34,9 +36,14 @@ def result(observation: Json, reward: float | None, done: bool, metadata: Json) 
     return {"observation": inner, "reward": reward, "done": done, "metadata": metadata}
 
 
-def stepped(reply: StepReply, observation: Json) -> Json:
-    metadata = {"id": reply.id, "step": reply.step, **reply.info, "grade": reply.grade, "ending": reply.ending}
-    return result(observation, reply.reward, reply.done, metadata)
+def stepped(played: Played) -> bytes:
+    """A step's `result`, encoded."""
+    facts = {"id": played.id, "step": played.step, **played.info, "grade": played.grade, "ending": played.ending}
+    observation = played.observation
+    if observation == b"{}" or b'"metadata":' in observation:  # it cannot simply be appended to
+        return to_json(result(from_json(observation), played.reward, played.done, facts))
+    metadata, outcome = to_json(facts), to_json({"reward": played.reward, "done": played.done})
+    return b'{"observation":%b,"metadata":%b},"metadata":%b,%b' % (observation[:-1], metadata, metadata, outcome[1:])
 
 
 def state(record: EpisodeRecord, *, with_actions: bool) -> State:

@@ -10,18 +10,21 @@ from pydantic_core import to_json
 
 from opsgym import registry
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
+from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym_gateway import bodies, draining, metrics, problems
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes, tools
 from opsgym_gateway.openenv.player import Player
 from opsgym_gateway.openenv.seat import Seat
+from opsgym_gateway.played import Played
 from opsgym_storage.sessions import Place
 
 logger = logging.getLogger(__name__)
 router = APIRouter()
 
 _TYPES = ("reset", "step", "state", "close")
+_OBSERVATION = b'{"type":"observation","data":%b}'
 _STRANGER_SECONDS = 10
 _NORMAL, _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1000, 1008, 1013
 _CODES = {"malformed_json": "INVALID_JSON", "unknown_type": "UNKNOWN_TYPE", "no_episode": "SESSION_ERROR"}
@@ -66,19 +69,20 @@ async def refuse(socket: WebSocket, error: OpsgymError) -> None:
 async def _converse(socket: WebSocket, watch: draining.Watch) -> int:
     """The code to close with. Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
     await _turn_away_strangers(socket)
-    context, session, place = context_of(socket), socket.query_params.get("session_id"), Place()
+    context, session = context_of(socket), socket.query_params.get("session_id")
+    own: Seat | None = None
     while True:
-        text = await _receive(socket)
+        text, done = await _receive(socket), None
         try:
-            player = Player(socket, await context.access.admit(socket.headers))
-            frame = _read(text, player)
+            caller = await context.access.admit(socket.headers)
+            if own is None or own.player.caller.key != caller.key:  # a server's first key may be learnt a moment late
+                own = Seat(Player(socket, caller), Place())
+            frame = _read(text, context.settings)
             if frame["type"] == "close":
                 with suppress(Unavailable):
-                    await Seat(player, place).leave()  # a session outlives its socket
+                    await own.leave()  # a session outlives its socket
                 return _NORMAL
-            seat = await Seat.of_session(player, session) if session else Seat(player, place)
-            reply = await _answer(seat, frame)
-            place = place if session else seat.place
+            reply, done = await _answer(await Seat.of_session(own.player, session) if session else own, frame)
         except Forbidden as refusal:
             if refusal.code != "trial_episode":
                 raise
@@ -89,7 +93,7 @@ async def _converse(socket: WebSocket, watch: draining.Watch) -> int:
             logger.exception("A frame could not be answered")
             reply = _error(problems.INTERNAL)
         await _send(socket, reply)
-        if reply["type"] == "observation" and watch.should_close(reply["data"]["done"]):
+        if done is not None and watch.should_close(done):
             return draining.SERVICE_RESTART
 
 
@@ -116,12 +120,11 @@ async def _receive(socket: WebSocket) -> bytes:
     return bytes(message.get("bytes") or (message.get("text") or "").encode())
 
 
-async def _send(socket: WebSocket, reply: Json) -> None:
-    await socket.send_text(to_json(reply).decode())
+async def _send(socket: WebSocket, reply: bytes) -> None:
+    await socket.send_text(reply.decode())
 
 
-def _read(text: bytes, player: Player) -> Json:
-    settings = player.context.settings
+def _read(text: bytes, settings: Settings) -> Json:
     if len(text) > settings.max_body_bytes:
         raise bodies.too_large(settings.max_body_bytes)
     frame = bodies.decode(text, settings)
@@ -131,30 +134,30 @@ def _read(text: bytes, player: Player) -> Json:
     return dict(frame)
 
 
-async def _answer(seat: Seat, frame: Json) -> Json:
+async def _answer(seat: Seat, frame: Json) -> tuple[bytes, bool | None]:
+    """The reply, and whether the episode is over, if it was started or stepped. MCP requests come as steps too."""
     data = frame.get("data")
     if frame["type"] == "state":
-        return {"type": "state", "data": await seat.player.state(seat.place.episode)}
+        return to_json({"type": "state", "data": await seat.player.state(seat.place.episode)}), None
     if frame["type"] == "reset":
-        return {"type": "observation", "data": await seat.reset({} if data is None else data)}
-    return {"type": "observation", "data": await _step(seat, data, frame.get("step"))}
-
-
-async def _step(seat: Seat, action: Any, number: Any) -> Json:
-    """OpenEnv's MCP clients send their requests as steps too."""
-    kind = action.get("type") if isinstance(action, dict) else None
+        result = await seat.reset({} if data is None else data)
+        return _OBSERVATION % to_json(result), result["done"]
+    kind = data.get("type") if isinstance(data, dict) else None
     if kind == "list_tools":
-        return shapes.result({"tools": await tools.list_tools(seat)}, None, False, {})
-    if kind != "call_tool":
-        reply = await seat.step(action, number)
-        return shapes.stepped(reply, reply.observation)
-    reply, value = await tools.call_tool(seat, action.get("tool_name"), action.get("arguments"), number)
-    return shapes.stepped(reply, {"tool_name": action["tool_name"], "result": {"data": value}, "error": None})
+        return _OBSERVATION % to_json(shapes.result({"tools": await tools.list_tools(seat)}, None, False, {})), None
+    played = await (_call_tool if kind == "call_tool" else Seat.step)(seat, data, frame.get("step"))
+    return _OBSERVATION % shapes.stepped(played), played.done
 
 
-def _error(error: OpsgymError) -> Json:
+async def _call_tool(seat: Seat, call: Any, number: Any) -> Played:
+    played, value = await tools.call_tool(seat, call.get("tool_name"), call.get("arguments"), number)
+    observation = {"tool_name": call["tool_name"], "result": {"data": value}, "error": None}
+    return played._replace(observation=to_json(observation))
+
+
+def _error(error: OpsgymError) -> bytes:
     """`code` is the one that OpenEnv's server would give, and `reason` the REST API's."""
     metrics.socket_error(error.status)
     kinds = (code for kind, code in _KINDS.items() if isinstance(error, kind))
     code = _CODES.get(error.code) or next(kinds, "EXECUTION_ERROR")
-    return {"type": "error", "data": {"message": error.detail, "code": code, "reason": error.code}}
+    return to_json({"type": "error", "data": {"message": error.detail, "code": code, "reason": error.code}})

@@ -8,8 +8,8 @@ from opsgym import registry
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json
-from opsgym.wire.episodes import StepReply
 from opsgym_gateway.openenv.seat import Seat
+from opsgym_gateway.played import Played
 
 
 async def list_tools(seat: Seat) -> list[Json]:
@@ -17,15 +17,16 @@ async def list_tools(seat: Seat) -> list[Json]:
     return list(_tools(await seat.player.rules(episode) if episode else seat.player.entrance.rules).values())
 
 
-async def call_tool(seat: Seat, name: Any, arguments: Any, number: Any = None) -> tuple[StepReply, Json]:
-    """The step's reply, and the value that the call gives: that reply with its `text` for a model."""
+async def call_tool(seat: Seat, name: Any, arguments: Any, number: Any = None) -> tuple[Played, Json]:
+    """The step, and the value that the call gives: its reply, with its `text` for a model."""
     env = await seat.player.rules(seat.episode)
     if not isinstance(name, str) or name not in _tools(env):
         raise NotFound.unknown("tool", name, _tools(env))
     if not isinstance(arguments, dict | None):
         raise InvalidInput("invalid_action", "A tool's arguments must be a JSON object.")
-    reply = await seat.step(env.action_from_call(name, arguments or {}), number)
-    return reply, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
+    played = await seat.step(env.action_from_call(name, arguments or {}), number)
+    reply = played.reply()
+    return played, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
 
 
 def _tools(env: AnyEnvironment) -> dict[str, Json]:

@@ -42,7 +42,8 @@ async def fork_episode(id: str, request: Request, caller: FullKey) -> Response:
 @router.post("/{id}/steps", response_model=StepReply, openapi_extra=documented(NewStep))
 async def step_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """Play an action. Sent again with the same `step`, it gets its first reply."""
-    return reply(await context_of(request).play.step(caller, id, await read(request, NewStep)))
+    played = await context_of(request).play.step(caller, id, await read(request, NewStep))
+    return reply(played.sent())
 
 
 @router.post("/{id}/end", response_model=EndReply, openapi_extra=documented(EndEpisode, required=False))
