@@ -1,5 +1,6 @@
 """Connections to Postgres, or to SQLite in local mode."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +15,9 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from opsgym.errors import InvalidInput, Unavailable
 from opsgym.settings import Settings
 
+# Classes of SQLSTATE that the same rows would meet again: past a limit of Postgres's, or refused by a trigger.
+_FAULTS_IN_DATA = ("54", "P0")
+
 
 def _url(settings: Settings) -> URL:
     if settings.database_url:
@@ -27,9 +31,15 @@ def _url(settings: Settings) -> URL:
     return URL.create("sqlite", database=str(folder / "history.sqlite"))
 
 
+def _unavailable(cause: str) -> Unavailable:
+    return Unavailable("database_unavailable", f"The database is unavailable: {cause}")
+
+
 def _set_up(seconds: float, connection: Any, record: object) -> None:
     # A process that hangs inside a transaction would hold its row locks, and every other worker with them.
     connection.execute(f"SET idle_in_transaction_session_timeout = {round(seconds * 1000)}")
+    # That does not cover the middle of a COPY, where a host that has died would hold them for two hours.
+    connection.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3")
     # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
     connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
     connection.commit()
@@ -39,29 +49,53 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        patience: dict[str, Any] = {"timeout": 30} if self.is_sqlite else {"connect_timeout": 5}
+        self._silence: tuple[type[Exception], ...] = ()
+        self._has_hung = False
+        self._scout = threading.Lock()
         self.engine = create_engine(
             url,
-            connect_args=patience,
+            connect_args={"timeout": 30} if self.is_sqlite else {},
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
             json_serializer=lambda value: to_json(value).decode(),
             json_deserializer=from_json,
         )
         if not self.is_sqlite:
+            from opsgym_storage import postgres  # local mode need not load the driver
+
+            self._silence = (postgres.Silence,)
+            event.listen(self.engine, "do_connect", postgres.connect)
             event.listen(self.engine, "connect", partial(_set_up, max(2, settings.lease_seconds / 3)))
 
     @contextmanager
     def begin(self) -> Iterator[Connection]:
         """A transaction. Any fault but one in the data raises `Unavailable`, and is worth trying again."""
         try:
-            with self.engine.begin() as connection:
+            with self._connection() as connection, connection.begin():
                 yield connection
         except (DataError, IntegrityError):
             raise
         except (DBAPIError, PoolTimeout) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise Unavailable("database_unavailable", f"The database is unavailable: {cause}") from error
+            cause = getattr(error, "orig", error)
+            if (getattr(cause, "sqlstate", None) or "").startswith(_FAULTS_IN_DATA):
+                raise
+            raise _unavailable(str(cause).partition("\n")[0]) from error
+
+    def _connection(self) -> Connection:
+        """Once Postgres has hung, one caller at a time waits for it, or they would take the threads that play needs."""
+        is_scout = self._has_hung
+        if is_scout and not self._scout.acquire(blocking=False):
+            raise _unavailable("it has stopped answering")
+        has_hung = False
+        try:
+            return self.engine.connect()
+        except DBAPIError as error:
+            has_hung = isinstance(error.orig, self._silence)
+            raise
+        finally:
+            self._has_hung = has_hung
+            if is_scout:
+                self._scout.release()
 
     def insert_new(self, table: Table) -> Insert:
         """An insert that passes over rows that are already there."""

@@ -1,0 +1,69 @@
+"""Connections that can tell a slow statement from a Postgres that has hung.
+
+No timeout would do. The server's own needs a running server, TCP's is answered by the kernel of a frozen one, and
+a fixed one here would cut off a long query or migration.
+"""
+
+import time
+from typing import Any
+
+import psycopg
+from psycopg.abc import RV, PQGen
+
+Silence = psycopg.errors.ConnectionTimeout
+
+_QUIET_SECONDS = 2
+# The URL may set each otherwise. The last four find out, in about 20 s, that the server's host is gone.
+_PATIENCE = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+}
+
+
+def connect(dialect: object, record: object, arguments: Any, parameters: dict[str, Any]) -> psycopg.Connection:
+    """For SQLAlchemy's `do_connect` event."""
+    parameters = _PATIENCE | parameters
+    connection = _Watched.connect(*arguments, **parameters)
+    connection.address = arguments, parameters
+    return connection
+
+
+class _Watched(psycopg.Connection):
+    """While a reply is overdue, it checks that the server still answers a new connection."""
+
+    address: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def wait(self, gen: PQGen[RV], *arguments: Any, **options: Any) -> RV:
+        try:
+            return super().wait(self._watch(gen), *arguments, **options)
+        except Silence:
+            self.close()
+            raise
+
+    def _watch(self, exchange: PQGen[RV]) -> PQGen[RV]:
+        """psycopg resumes an exchange ten times a second, with no event if the socket has none."""
+        heard = time.monotonic()
+        try:
+            awaited = next(exchange)
+            while True:
+                if event := (yield awaited):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > _QUIET_SECONDS:
+                    self._knock()
+                    heard = time.monotonic()
+                awaited = exchange.send(event)
+        except StopIteration as end:
+            result: RV = end.value
+            return result
+
+    def _knock(self) -> None:
+        arguments, parameters = self.address
+        try:
+            psycopg.connect(*arguments, **parameters).close()
+        except Silence:
+            raise
+        except psycopg.OperationalError:
+            pass  # a refusal, as for too many connections, is an answer too
