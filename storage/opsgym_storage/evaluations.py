@@ -1,7 +1,7 @@
 """Evaluations in SQL: submitting, stopping and resuming them."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -16,6 +16,13 @@ from opsgym_storage.tables import episodes, evaluations, trials
 
 SHARED = ""  # the owner of an evaluation that any worker on the broker may run
 IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
+
+_IS_SET_ASIDE = trials.c.status == "set_aside"
+_SET_ASIDE = (
+    "The database refused some of its episodes, so its scores leave them out. They are kept, and the worker's log has "
+    "the cause. Mend that, then resume it."
+)
+_BATCH = 1000
 
 
 class Spending(NamedTuple):
@@ -69,6 +76,9 @@ class Evaluations:
                 raise NotFound("unknown_evaluation", "That evaluation has been deleted.")
             if not _retry_errored(connection, evaluation_id) and row.status == "completed":
                 return
+            # Such a trial is played again only if its episode is gone from Redis.
+            aside = update(trials).where(trials.c.evaluation == evaluation_id, _IS_SET_ASIDE)
+            connection.execute(aside.values(status="queued", failures=0, deadline=0))
             with_the_workers = row.status in ACTIVE and row.owner == SHARED
             connection.execute(
                 this.values(
@@ -103,13 +113,23 @@ class Evaluations:
     def cancel_owned(self) -> None:
         self._close("cancelled", evaluations.c.owner == self._owner)
 
+    def set_aside(self, episode_ids: Collection[str]) -> None:
+        """Stop waiting for the trials whose episodes these are. One that is stored later is done all the same."""
+        ids = sorted(episode_ids)
+        for start in range(0, len(ids), _BATCH):
+            which = trials.c.episode_id.in_(ids[start : start + _BATCH]) & (trials.c.status != "done")
+            with self._database.begin() as connection:
+                connection.execute(update(trials).where(which).values(status="set_aside"))
+
     def complete_finished(self) -> None:
         unfinished = exists().where(trials.c.evaluation == evaluations.c.id, trials.c.status.in_(("queued", "running")))
         finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
         with self._database.begin() as connection:
             # Locked first, so that the check below also sees the trials of a resume that held the row until now.
             if ids := connection.scalars(select(evaluations.c.id).where(IS_ACTIVE, finished).with_for_update()).all():
-                _close(connection, "completed", evaluations.c.id.in_(ids) & finished)
+                has_gaps = exists().where(trials.c.evaluation == evaluations.c.id, _IS_SET_ASIDE)
+                _close(connection, "failed", evaluations.c.id.in_(ids) & finished & has_gaps, _SET_ASIDE)
+                _close(connection, "completed", evaluations.c.id.in_(ids) & finished & ~has_gaps)
 
     def _close(self, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
         with self._database.begin() as connection:

@@ -15,6 +15,7 @@ from opsgym_storage.outbox import Outbox
 from opsgym_worker.archiver import Archiver
 from opsgym_worker.chores import Chores
 from opsgym_worker.reaper import Reaper
+from opsgym_worker.set_aside import SetAside
 
 
 @contextmanager
@@ -22,9 +23,10 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[tuple[Chore
     """Archive finished episodes and end idle ones. On the way out, leave nothing in a Redis that dies with us."""
     redis = Connection(settings.redis_url)
     live = LiveEpisodes(redis)
-    archiver = Archiver(live, Outbox(redis), History(database))
+    outbox, evaluations = Outbox(redis), Evaluations(database)
+    archiver = Archiver(live, outbox, History(database))
     grader = Grader(settings.grader_processes)
-    reaper = Reaper(live, Evaluations(database), grader)
+    reaper = Reaper(live, evaluations, grader)
     chores = Chores()
     with suppress(Unavailable):  # the jobs wait out an outage, and check again each time
         chores.once(archiver.bind())
@@ -35,6 +37,7 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[tuple[Chore
 
     chores.every(0.05, "archiver", archiver.drain)
     chores.every(min(10, settings.idle_seconds / 2), "reaper", reap)
+    chores.every(1, "care of set-aside episodes", SetAside(outbox, evaluations).tend)
 
     async def last() -> None:
         if settings.redis_url is None:

@@ -1,14 +1,18 @@
 """Ends episodes that nobody is playing, so that they are graded, stored and free their places."""
 
 import asyncio
+import logging
+from contextlib import suppress
 from dataclasses import replace
 
 from opsgym.episode import errored
-from opsgym.errors import OpsgymError
+from opsgym.errors import OpsgymError, Unavailable
 from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.live import LiveEpisodes, Snapshot
+
+logger = logging.getLogger(__name__)
 
 _BATCH = 500
 
@@ -23,12 +27,24 @@ class Reaper:
         """A trial is never abandoned: it waits while its evaluation runs, and then errors."""
         spared = 0
         while ids := await self._live.idle(seconds, spared, _BATCH):
-            snapshots = await asyncio.gather(*map(self._live.load, ids))
+            snapshots = await asyncio.gather(*map(self._load, ids))
             # A step before this second look takes its episode off the list. One after it changes the token.
             still_idle = set(await self._live.idle(seconds, spared, _BATCH))
             due = [each for each in snapshots if each and each.origin.id in still_idle]
             ended = await asyncio.gather(*map(self._end, due))
             spared += len(ids) - sum(ended)
+
+    async def _load(self, episode_id: str) -> Snapshot | None:
+        """The longest idle come first, so one that cannot be read would otherwise stop every pass."""
+        try:
+            return await self._live.load(episode_id)
+        except Unavailable:
+            raise
+        except Exception as error:
+            logger.warning("Episode %s cannot be read, so it cannot be ended: %r", episode_id, error)
+            with suppress(Unavailable):  # to the back of the line, unless Redis is too full for that
+                await self._live.set_idle(episode_id, 0)
+            return None
 
     async def _end(self, snapshot: Snapshot) -> bool:
         if snapshot.origin.evaluation and await self._is_active(snapshot.origin.evaluation):
@@ -36,7 +52,10 @@ class Reaper:
         return await self._live.commit(replace(snapshot, progress=await self._final(snapshot))) is not None
 
     async def _is_active(self, evaluation: str) -> bool:
-        return await asyncio.to_thread(self._evaluations.is_active, evaluation)
+        try:
+            return await asyncio.to_thread(self._evaluations.is_active, evaluation)
+        except Unavailable:  # the trial can wait, and the episodes behind it need no SQL
+            return True
 
     async def _final(self, snapshot: Snapshot) -> Progress:
         if snapshot.origin.evaluation:
