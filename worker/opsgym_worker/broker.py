@@ -17,9 +17,16 @@ _TASK = "opsgym.run_trials"
 _MOST_MESSAGES = 64
 
 
+def _verified(url: str) -> str:
+    """Left to itself, Celery takes any certificate."""
+    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return url
+
+
 class Broker:
     def __init__(self, settings: Settings, work: Callable[[], None]) -> None:
-        self._app = Celery("opsgym", broker=settings.broker_url or "memory://localhost")
+        self._app = Celery("opsgym", broker=_verified(settings.broker_url or "memory://localhost"))
         patience: dict[str, float] = {"socket_timeout": 5, "socket_connect_timeout": 5} if settings.broker_url else {}
         self._app.conf.update(
             task_default_queue=_QUEUE,
