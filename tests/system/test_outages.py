@@ -1,10 +1,24 @@
 import json
-import signal
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
 
 import pytest
 
+from opsgym import Unavailable
+from opsgym.settings import Settings
+from opsgym_storage import postgres
+from opsgym_storage.bulk import Packer
+from opsgym_storage.database import Database
+from opsgym_storage.live import episode_key
+from opsgym_storage.outbox import SET_ASIDE
+from opsgym_storage.tables import identity
+from tests.faults import faults
 from tests.support.api import REROUTING, TELL, TRACK, Api, ok, problem
 from tests.support.processes import wait_for
+
+
+def no_room(stack):
+    return faults.memory_limit(stack.redis(), 1)
 
 
 @pytest.mark.parametrize(
@@ -37,23 +51,17 @@ def test_a_step_that_met_an_outage_applies_once_when_repeated(api, stack, part, 
 
 def test_a_commit_that_lands_after_its_timeout_is_not_played_again(api, stack):
     episode = api.start()
-    stack["redis"].child.send_signal(signal.SIGSTOP)
-    try:
+    with faults.pause(stack, stack["redis"]):
         problem(api.step(episode, TRACK, 1), 503, "redis_unavailable")
-    finally:
-        stack["redis"].child.send_signal(signal.SIGCONT)
     assert ok(api.step(episode, TRACK, 1))["reward"] == 0.5
     assert api.episode(episode)["step_count"] == 1
 
 
 def test_a_full_redis_refuses_a_step_whole(api, stack):
     episode = api.start()
-    stack.redis().config_set("maxmemory", 1)
-    try:
+    with no_room(stack):
         problem(api.step(episode, TRACK, 1), 503, "redis_unavailable")
         assert api.episode(episode)["steps"] == []
-    finally:
-        stack.redis().config_set("maxmemory", 0)
     assert ok(api.step(episode, TRACK, 1))["reward"] == 0.5
 
 
@@ -67,27 +75,77 @@ def test_play_goes_on_without_postgres_and_the_history_catches_up(api, stack):
     assert api.episode(episode)["grade"]["score"] == 0.95
 
     stack["postgres"].ensure_running()
-    wait_for(lambda: not stack.redis().exists(f"opsgym:episode:{episode}"), "Redis to let go")
+    wait_for(lambda: not stack.redis().exists(episode_key(episode)), "Redis to let go")
     assert stack.sql("SELECT score FROM episodes WHERE id = %s", episode) == [(0.95,)]
 
 
-def test_an_episode_that_sql_refuses_is_kept_and_blocks_nothing(api, stack):
-    stack["worker"].kill()
-    stack.sql("ALTER TABLE episodes ADD CONSTRAINT refuse CHECK (agent <> 'poison')")
-    bad, good = api.start(agent="poison"), api.start()
-    for episode in (bad, good):
-        ok(api.post(f"/v1/episodes/{episode}/end"))
-    stack["worker"].ensure_running()
+def test_a_hung_postgres_is_told_from_a_slow_statement_and_holds_up_one_caller_at_most(stack, monkeypatch):
+    monkeypatch.setattr(postgres, "_QUIET_SECONDS", 0.1)
+    database = Database(Settings(database_url=stack.variables("worker")["OPSGYM_DATABASE_URL"] + "?connect_timeout=2"))
 
-    api.wait_stored(good)
-    assert stack.redis().smembers("opsgym:set_aside") == {bad.encode()}
-    assert api.episode(bad)["ending"] == "ended_by_caller"
+    def ask(statement="SELECT 1"):
+        try:
+            with database.begin() as connection:
+                return connection.exec_driver_sql(statement).scalar()
+        except Unavailable as outage:
+            return outage.detail
+
+    assert ask("SELECT 1 FROM pg_sleep(0.4)") == 1
+    with ThreadPoolExecutor(3) as pool, ExitStack() as held:
+        with pytest.raises(Unavailable), database.begin() as connection:
+            held.enter_context(faults.pause(stack, stack["postgres"]))
+            pool.submit(Packer(identity).copy, connection, [("never committed",)]).result(60)
+        assert "timeout" in pool.submit(ask).result(60)
+        callers = as_completed([pool.submit(ask) for _ in range(3)], 60)
+        assert all("stopped answering" in next(callers).result() for _ in range(2))
+    assert ask() == 1
+    database.engine.dispose()
+
+
+def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_is_mended(api, stack):
+    stack.sql(
+        """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''Not this one''; END';
+        CREATE TRIGGER refuse BEFORE INSERT ON episodes FOR EACH ROW WHEN (NEW.seed = 661) EXECUTE FUNCTION refuse();
+        ALTER TABLE episodes ADD CONSTRAINT refuse CHECK (agent <> 'poison')"""
+    )
+    try:
+        bad, good = api.start(agent="poison"), api.start()
+        for episode in (bad, good):
+            ok(api.post(f"/v1/episodes/{episode}/end"))
+        evaluation = api.submit("reference", tasks=["order_tracking"], episodes=3, seed=660)
+        found = api.finished(evaluation)
+        assert (found["status"], found["counts"]["completed"]) == ("failed", 2)
+        assert "database refused" in found["error"]
+        api.wait_stored(good)
+        assert api.episode(bad)["ending"] == "ended_by_caller"
+        assert bad in stack["worker"].log.read_text()
+        assert stack.redis().scard(SET_ASIDE) == 2
+    finally:
+        stack.sql("DROP FUNCTION refuse CASCADE; ALTER TABLE episodes DROP CONSTRAINT refuse")
+
+    stack["worker"].kill()  # a new one tries them at once, and not in a minute
+    stack["worker"].ensure_running()
+    api.wait_stored(bad)
+    ok(api.post(f"/v1/evaluations/{evaluation}/resume"))
+    found = api.finished(evaluation)
+    assert (found["status"], found["counts"]["completed"], found["error"]) == ("completed", 3, None)
+    wait_for(lambda: not stack.redis().scard(SET_ASIDE), "the report to clear")
+
+
+def test_idle_episodes_are_ended_and_stored_though_redis_is_full_and_one_is_unreadable(api, stack, another):
+    unreadable, idle = api.start(), api.start()
+    key = episode_key(unreadable)
+    stack.redis().hset(key, mapping=dict.fromkeys(stack.redis().hkeys(key), "?"))
+    with no_room(stack):
+        another("worker", OPSGYM_IDLE_SECONDS=0.2)
+        wait_for(lambda: stack.sql("SELECT 1 FROM episodes WHERE id = %s", idle), "the reaper")
+    assert api.episode(idle)["ending"] == "abandoned"
 
 
 def test_an_episode_of_an_older_version_is_readable_but_not_playable(api, stack):
     episode = api.start()
     ok(api.step(episode, TRACK, 1))
-    key = f"opsgym:episode:{episode}"
+    key = episode_key(episode)
     origin = json.loads(stack.redis().hget(key, "origin")) | {"version": 0}
     stack.redis().hset(key, mapping={"origin": json.dumps(origin), "token": "older"})
 

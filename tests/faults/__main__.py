@@ -1,0 +1,60 @@
+"""The long fault run, on a deployment of its own. It exits with 1 if anything was lost or doubled."""
+
+import argparse
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from random import Random
+
+from tests.faults import checker, faults, run
+from tests.faults.repertoire import repertoire
+from tests.support.deployment import Deployment
+from tests.support.processes import forking
+
+# How many seeds of each task are played. Grading `supply` is slow, and takes a process of its own.
+SEEDS = {"logistics": 60, "triage": 20, "office": 10, "spatial": 20, "supply": 1}
+
+
+def long_run(stack, options):
+    began, groups = time.monotonic(), faults.plan(Random(options.seed), options.faults)
+    manner = {"seed": options.seed, "pieces": repertoire(SEEDS), "mischief": 0.05, "think": 0}
+    size = {"steps": options.steps, "pairs": 16}
+    ledger = run.play_through(stack, stack.key, groups, say=partial(print, flush=True), **size, **manner)
+    findings = [checker.Finding("left in Redis", each) for each in run.settle(stack, stack.key, ledger)]
+    findings += checker.check(ledger, checker.stored_episodes(stack, ledger))
+
+    trials = sum(each["counts"]["total"] for each in ledger.evaluations.values())
+    totals = ledger.counts | Counter(episodes=len(ledger.episodes), trials=trials)
+    print(f"Seed {options.seed}, {time.monotonic() - began:.0f} s:", ", ".join(f"{n:,} {k}" for k, n in totals.items()))
+    for finding in findings[:50]:
+        print(f"{finding.kind}: {finding.detail}")
+    print(dict(Counter(each.kind for each in findings)) or "Nothing was lost or doubled.")
+    return not findings
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--steps", type=int, default=100_000, help="the least that the clients play")
+    parser.add_argument("--faults", type=int, default=50, help="the least, rounded up to whole rounds")
+    options, passed = parser.parse_args(), False
+    stack = Deployment({}, {"OPSGYM_LEASE_SECONDS": 6, "OPSGYM_DRAIN_SECONDS": 3})
+    try:
+        stack.up()
+        passed = long_run(stack, options)
+    finally:
+        if not passed:
+            kept = tempfile.mkdtemp(prefix="opsgym-faults-")
+            for log in stack.folder.glob("*.log"):
+                shutil.copy(log, kept)
+            print(f"The processes' logs are in {kept}")
+        stack.down()
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    with forking():
+        sys.exit(main())

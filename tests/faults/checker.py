@@ -1,0 +1,102 @@
+"""Holds what the clients were told against what Postgres has, and replays every stored episode."""
+
+from collections import Counter, defaultdict
+from itertools import product
+from typing import NamedTuple
+
+import psycopg
+from psycopg.rows import namedtuple_row
+
+from opsgym import replay
+from opsgym.errors import Conflict
+from opsgym.wire.episodes import EpisodeRecord, Usage
+from tests.faults.ledger import digest, outcome
+from tests.faults.repertoire import actions_of
+
+
+class Finding(NamedTuple):
+    kind: str
+    detail: str
+
+
+def stored_episodes(stack, ledger):
+    """The run's rows, read with plain SQL and never through a gateway."""
+    query = "SELECT * FROM episodes WHERE agent LIKE %s OR tags::text LIKE %s"
+    url = stack.variables("migrate")["OPSGYM_DATABASE_URL"]
+    with psycopg.connect(url, row_factory=namedtuple_row) as connection, connection.cursor("episodes") as cursor:
+        for row in cursor.execute(query, (f"{ledger.run} %", f"%{ledger.run}%")):
+            yield row._asdict()
+
+
+def check(ledger, rows):
+    findings = [Finding("surprise", each) for each in ledger.surprises]
+    copies, untold, trials = Counter(), Counter(), defaultdict(list)
+    for row in rows:
+        copies[row["id"]] += 1
+        row["grade"] = {name: row[name] for name in ("score", "success", "breakdown")}
+        found = [*_is_whole(row)]
+        if row["evaluation"]:
+            trials[row["evaluation"]].append((row["task"], row["seed"], row["trial"]))
+            found += _is_as_on_a_calm_day(row)
+        elif told := ledger.episodes.get(row["id"]):
+            found += _is_as_told(told, row)
+        else:
+            untold[row["agent"]] += 1
+            if row["steps"] or untold[row["agent"]] > ledger.unheard_resets[row["agent"]]:
+                found.append(("doubled episode", f"no client was told of it, and {row['agent']} asked only once"))
+        findings += [Finding(kind, f"{row['id']}: {detail}") for kind, detail in found]
+    findings += [Finding("lost episode", each) for each in ledger.episodes if each not in copies]
+    findings += [Finding("doubled episode", each) for each, count in copies.items() if count > 1]
+    for each in ledger.evaluations.keys() | trials.keys():
+        findings += _has_each_trial_once(each, ledger.evaluations.get(each), trials[each])
+    return findings
+
+
+def _is_whole(row):
+    if [step["step"] for step in row["steps"]] != list(range(1, row["step_count"] + 1)):
+        yield "partial step", f"it counts {row['step_count']} steps, and those are not the ones that it holds"
+    elif row["score"] is None:
+        yield "no grade", row["error"]
+    else:
+        fields = {name: row[name] for name in EpisodeRecord.model_fields if name in row}
+        try:
+            replay.verify(EpisodeRecord(**fields, usage=Usage()))
+        except Conflict as drift:
+            yield "drift", drift.detail
+
+
+def _is_as_told(told, row):
+    steps = {step["step"]: (step["action"], outcome(step)) for step in row["steps"]}
+    for number, *acknowledged in told.steps:
+        if steps.get(number) != tuple(acknowledged):
+            yield "lost step", f"step {number} was acknowledged, and is stored otherwise or not at all"
+    # A client goes on asking until it is sure, so there is no step that it does not know of.
+    if row["step_count"] > told.step_count:
+        yield "doubled step", f"{row['step_count']} are stored, and {told.step_count} were acknowledged"
+    sights = [row["first_observation"], *(step["observation"] for step in row["steps"])]
+    start = ((row["env"], row["task"], row["seed"]), row["parent"])
+    if start != (told.scenario, told.parent) or any(
+        number >= len(sights) or digest(sights[number]) != seen for number, seen in told.sights
+    ):
+        yield "other episode", "a start, fork or resume showed something else"
+    if any(each != (row["ending"], row["grade"]) for each in told.endings) or (
+        not told.endings and row["ending"] != "abandoned"
+    ):
+        yield "other ending", f"it is stored as {row['ending']} with {row['grade']}, and told as {told.endings}"
+
+
+def _is_as_on_a_calm_day(row):
+    calm = actions_of(*(row[name] for name in ("agent", "env", "task", "split", "seed", "trial")))
+    if [step["action"] for step in row["steps"]] != calm or row["ending"] == "abandoned":
+        yield "other trial", "its policy plays otherwise in process"
+
+
+def _has_each_trial_once(evaluation_id, told, stored):
+    if told is None:
+        yield Finding("doubled evaluation", f"{evaluation_id}: no client saw it end")
+        return
+    seeds = range(told["seed"], told["seed"] + told["episodes"])
+    wanted = list(product((part["task"] for part in told["plan"]), seeds, range(told["trials"])))
+    if (told["status"], told["counts"]["completed"], sorted(stored)) != ("completed", len(wanted), sorted(wanted)):
+        detail = f"{evaluation_id}: {told['status']} with {told['counts']}, and {len(stored)} trials are stored"
+        yield Finding("lost or doubled trial", detail)

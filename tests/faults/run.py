@@ -1,0 +1,85 @@
+"""One run: clients play while faults come and go, and then the deployment is left to settle."""
+
+import asyncio
+import re
+from contextlib import contextmanager, suppress
+
+import aiohttp
+
+from tests.faults import faults
+from tests.faults.clients import Evaluator, RestClient, SocketClient
+from tests.faults.ledger import Ledger
+from tests.support.api import Api, ok
+from tests.support.processes import free_port, wait_for
+
+
+@contextmanager
+def another(stack, name, **variables):
+    port = free_port()
+    process = stack.process(name, port)
+    process.url = f"http://127.0.0.1:{port}"
+    process.env |= variables
+    try:
+        yield process.start().wait_ready()
+    finally:
+        process.stop()
+
+
+def play(urls, key, crowd, meanwhile, *, seed, **manner):
+    """The ledger of `crowd`'s play for as long as `meanwhile(ledger)` takes."""
+    ledger = Ledger()
+
+    async def everyone():
+        headers = {"Authorization": f"Bearer {key}"}
+        async with aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0)) as http:
+            clients = [kind(http, urls, ledger, f"{seed}.{place}", **manner) for place, kind in enumerate(crowd)]
+            side = asyncio.create_task(asyncio.to_thread(meanwhile, ledger))
+            await asyncio.gather(*(client.run(side.done) for client in clients))
+            await side
+
+    asyncio.run(everyone())
+    return ledger
+
+
+def play_through(stack, key, groups, *, steps, pairs, say=print, **manner):
+    """Spread the groups of faults over `steps` steps, played by `pairs` clients of each protocol."""
+
+    def strike(ledger):
+        for number, group in enumerate([*groups, None], 1):
+            due = max(steps * number // (len(groups) + 1), ledger.counts["steps"] + 10)
+            wait_for(lambda due=due: ledger.counts["steps"] >= due, f"step {due:,}", timeout=600)
+            for name, process in processes.items():
+                assert process.child.poll() is None, f"The {name} died by itself:\n{process.log.read_text()[-3000:]}"
+            if group:
+                say(f"At step {ledger.counts['steps']:,}: {' and '.join(map(str, group))}")
+                faults.inflict(stack, processes, group, ledger)
+                ledger.counts["faults"] += len(group)
+
+    with another(stack, "gateway") as second:
+        processes = {name: second if name == "second gateway" else stack[name] for name in faults.PARTS}
+        crowd = [Evaluator, *[RestClient, SocketClient] * pairs]
+        return play([stack.bare_url, second.url], key, crowd, strike, **manner)
+
+
+def flush(stack, key, *, end):
+    """Wait until one more episode is stored, and so those before it. Unless it is ended, the reaper has to."""
+    with Api(stack.bare_url.replace("://", f"://:{key}@")) as api:
+        last = api.start()
+        if end:
+            ok(api.post(f"/v1/episodes/{last}/end"))
+    wait_for(lambda: stack.sql("SELECT 1 FROM episodes WHERE id = %s", last), "the archiver", timeout=300)
+
+
+def settle(stack, key, ledger):
+    """Have every episode ended and stored, even one that no client knows of. Gives those that Redis still holds."""
+
+    def held():
+        with stack.redis() as client:
+            names = b" ".join(client.scan_iter(count=10_000)).decode(errors="replace")
+        return ledger.episodes.keys() & set(re.findall("[0-9a-f]{32}", names))
+
+    with another(stack, "worker", OPSGYM_IDLE_SECONDS=0.2):
+        flush(stack, key, end=False)
+        with suppress(AssertionError):
+            wait_for(lambda: not held(), "Redis to let go", pause=0.2)
+    return held()
