@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# pip installs what the demo needs. uv, which is ten times as quick, installs what development adds.
+UV := $(BIN)/uv --quiet
 PEERS := openenv openenv-core mcp
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-night test-faults test-web bench test-peers test-wheel peers wheel lint format constraints
+.PHONY: demo test test-night test-faults test-web bench test-peers test-wheel peers wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -30,7 +32,7 @@ test-faults: .venv/.dev
 # OpenEnv's server gets the event loop and the HTTP parser that the gateway has.
 bench: .venv/.dev .venv/peers/openenv/.installed
 	@scripts/install-servers
-	.venv/peers/openenv/bin/python -m pip install --quiet --constraint constraints.txt uvloop httptools
+	$(UV) pip install --python .venv/peers/openenv --constraint constraints.txt uvloop httptools
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # The web app in Chromium.
@@ -41,13 +43,13 @@ test-web: .venv/.dev
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev peers
 	@scripts/install-servers
-	$(BIN)/pytest --numprocesses 2 tests/peers $(ARGS)
+	$(BIN)/pytest tests/peers $(ARGS)
 
 peers: $(PEERS:%=.venv/peers/%/.installed)
 
-.venv/peers/%/.installed: tests/peers/versions.txt
-	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $$(grep '^$*==' $<)
+.venv/peers/%/.installed: tests/peers/versions.txt | .venv/.dev
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D) $$(grep '^$*==' $<)
 	@touch $@
 
 # The stack from a wheel with no development packages beside it, as the image has it.
@@ -55,9 +57,12 @@ test-wheel: .venv/.dev wheel
 	@scripts/install-servers
 	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py
 
-wheel:
-	$(PYTHON) -m venv --clear .venv/wheel
-	.venv/wheel/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt .
+wheel: .venv/.dev
+	$(UV) venv --clear --python $(BIN)/python .venv/wheel
+	$(UV) pip install --python .venv/wheel --constraint constraints.txt --reinstall-package opsgym .
+
+servers:
+	@scripts/install-servers
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -87,5 +92,6 @@ constraints:
 	@touch $@
 
 .venv/.dev: .venv/.installed
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) uv
+	$(UV) pip install --python .venv --constraint constraints.txt --editable '.[dev]'
 	@touch $@
