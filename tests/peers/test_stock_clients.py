@@ -15,14 +15,19 @@ from tests.support.solo import Solo
 OPENENV = ["openenv", "openenv-core"]
 
 
-def run(peer, program, *arguments, **settings):
-    done = subprocess.run([ROOT / ".venv/peers" / peer / "bin" / program, *arguments], capture_output=True, **settings)
-    assert done.returncode == 0, (done.stdout + done.stderr).decode()
+def drive(peer, driver, jobs):
+    command = [ROOT / ".venv/peers" / peer / "bin/python", Path(__file__).parent / "drivers" / driver]
+    done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
     return json.loads(done.stdout)
 
 
-def drive(peer, driver, jobs):
-    return run(peer, "python", Path(__file__).parent / "drivers" / driver, input=json.dumps(jobs).encode(), timeout=300)
+@cache
+def validations(peer, url):
+    """The validator's status and output, by environment."""
+    as_json = ["--json"] if peer == "openenv" else []  # the older one prints nothing else
+    jobs = [["validate", *as_json, "--url", f"{url}/envs/{env}"] for env in registry.names()]
+    return dict(zip(registry.names(), drive(peer, "openenv_command.py", jobs), strict=True))
 
 
 @cache
@@ -39,8 +44,9 @@ def games():
 @pytest.mark.parametrize("peer", OPENENV)
 @pytest.mark.parametrize("env", registry.names())
 def test_the_validator_passes_in_simulation_mode_with_no_key(deployed, peer, env):
-    as_json = ["--json"] if peer == "openenv" else []  # the older one prints nothing else
-    report = run(peer, "openenv", "validate", *as_json, "--url", f"{deployed.bare_url}/envs/{env}")
+    status, output = validations(peer, deployed.bare_url)[env]
+    assert status == 0, output
+    report = json.loads(output)
     assert (report["passed"], report["mode"], report["standard_profile"]) == (True, "simulation", "openenv-http/1.x")
 
 

@@ -11,7 +11,9 @@ from tests.support.sockets import Host, Socket
 
 PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
 # What these give is the same for every project, or a new episode or session of the caller's own.
-IMPERSONAL = re.compile(r"/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)")
+IMPERSONAL = re.compile(
+    r"/v1/server|/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)"
+)
 CREATING = ("/v1/episodes", "/v1/evaluations")
 NOTHING = {
     **{("get", f"/v1/{name}"): b'{"items":[],"next_cursor":null}' for name in ("episodes", "evaluations")},
@@ -120,6 +122,9 @@ def test_a_play_only_key_plays_and_learns_nothing_more(stack, api, keys):
         *NOTHING,
         ("POST", "/v1/evaluations"),
         ("GET", "/v1/evaluations/abc"),
+        ("GET", "/v1/evaluations/abc/running"),
+        ("GET", f"/v1/episodes/{episode}/baseline"),
+        ("GET", "/v1/server"),
     ]:
         problem(player.request(method, path), 403, "play_only")
     assert ok(player.get(f"/envs/logistics/state?id={episode}"))["actions"] == []
