@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
@@ -66,9 +67,10 @@ class Deployment:
         return json.loads(self.keys("create", "--json", *flags))
 
     def down(self):
-        for process in reversed(self.processes.values()):
-            process.stop()
-        shutil.rmtree(self.folder)
+        with ExitStack() as steps:  # in reverse, and the rest still stop when one hangs
+            steps.callback(shutil.rmtree, self.folder)
+            for process in self.processes.values():
+                steps.callback(process.stop)
 
     def restore(self):
         for name, process in self.processes.items():
