@@ -42,7 +42,7 @@ export function redraw(element, ...children) {
   for (const each of element.querySelectorAll("[data-key]")) {
     const was = earlier.get(keyOf(each));
     if (was?.tagName === "DETAILS") each.open = was.open;
-    else if (was && was.value !== was.defaultValue) each.value = was.value;
+    else if (was?.matches("input, select, textarea") && was.value !== was.defaultValue) each.value = was.value;
   }
   if (focused && !focused.isConnected) {
     const twin = [...element.querySelectorAll(focused.tagName)].find((each) => keyOf(each) === keyOf(focused));

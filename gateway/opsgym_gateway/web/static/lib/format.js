@@ -15,6 +15,7 @@ export const range = (interval, format = score) => (interval ? interval.map(form
 export const count = (many, noun) => `${number(many)} ${noun}${many === 1 ? "" : "s"}`;
 export const words = (name) => String(name).replaceAll("_", " ");
 export const title = (name) => words(name).replace(/^./, (first) => first.toUpperCase());
+export const taskTitle = ({ env, task }) => `${title(env)}: ${words(task)}`;
 export const short = (id) => id.slice(0, 8);
 export const agent = (name) => name ?? "unnamed";
 export const tone = (value) => (value > 0 ? "good" : value < 0 ? "bad" : "plain");

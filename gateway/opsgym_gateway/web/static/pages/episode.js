@@ -3,7 +3,7 @@
 import { go, note, reload, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
-import { cost, count, number, signed, title, tokens } from "../lib/format.js";
+import { cost, count, number, signed, taskTitle, tokens } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
 import { curves, returns } from "../parts/charts.js";
 import { button } from "../parts/controls.js";
@@ -69,7 +69,7 @@ export default async function episode({ id, query, signal }) {
   const beside = ["Both", (other) => link("Side by side", to("side-by-side", { a: id, b: other.id })), "figure"];
   const { config, options, version, state } = record;
   return [
-    heading(title(record.task), origin(record), !record.grade && !record.evaluation && link("Play on", to(`play/${id}`))),
+    heading(taskTitle(record), origin(record), !record.grade && !record.evaluation && link("Play on", to(`play/${id}`))),
     h(
       ".columns.overview",
       card("Grade", record.grade ? [gradeOf(record), totals(record)] : h(".row", verdict(record), muted("Not graded yet."))),

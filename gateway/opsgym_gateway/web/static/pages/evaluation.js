@@ -16,7 +16,7 @@ const CAPS = { token_cap: "Token cap", cost_cap: "Cost cap" };
 
 export default async function evaluation({ id, signal }) {
   const path = `v1/evaluations/${id}`;
-  const [state, controls, scores, stream, notice, outage] = [h(".stack"), h(""), h(".stack"), h(""), h(""), h("")];
+  const [state, controls, scores, notice, outage] = [h(".stack"), h(""), h(".stack"), h(""), h("")];
   const steps = feed(id);
   const attempt = guard(notice);
   const command = (verb, body) => api.post(`${path}/${verb}`, body).then(reload);
@@ -42,8 +42,7 @@ export default async function evaluation({ id, signal }) {
     const active = isActive(now);
     if (graded !== counts.completed) spread = (await api.get("v1/aggregates", { evaluation: id, by: "score" })).items;
     graded = counts.completed;
-    if (active) await steps.refresh();
-    else fill(stream);
+    steps.node.hidden = !active;
     showState(now);
     showControls({ active, unfinished: counts.completed < counts.total, caps: { token_cap, cost_cap } });
     if (counts.completed + counts.errored) showScores([now, spread]);
@@ -51,8 +50,8 @@ export default async function evaluation({ id, signal }) {
     return active;
   }
 
-  fill(stream, steps.node);
-  if (await refresh()) poll(signal, outage, refresh);
+  // The scores come first, since they can be read while live episodes cannot.
+  if (await refresh()) poll(signal, outage, async () => (await refresh()) && steps.refresh().then(() => true));
   const size = `${count(now.plan.length, "task")} × ${count(now.episodes, "scenario")} × ${count(now.trials, "trial")}`;
   const about = [[now.env].flat().join(", "), size, now.split, time(now.created_at)].map((each) => h("span", each));
   const episodes = (label, filters) => h("a.button", { href: to("history", { evaluation: id, ...filters }) }, label);
@@ -66,7 +65,7 @@ export default async function evaluation({ id, signal }) {
       h("a.button", { href: to("compare", { b: id }) }, "Compare"),
     ),
     card(null, h(".standing", state, controls), notice, outage),
-    stream,
+    steps.node,
     scores,
     card(null, fold("setup", "Setup", () => data({ id, models, system_prompt, sampling, first_seed: seed, plan }))),
   ];

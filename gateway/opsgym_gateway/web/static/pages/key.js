@@ -32,7 +32,7 @@ export default function key({ refusal }) {
         "stack",
         use,
         field("Key", input("secret", shape)),
-        h("label.row", input("lasting", { type: "checkbox" }), "Remember it in this browser, and not just in this tab"),
+        h("label.row", input("lasting", { type: "checkbox" }), "Remember it beyond this tab"),
         notice,
         h(".row", submit("Use this key"), recall("key") && button("Forget the current key", forget)),
       ),

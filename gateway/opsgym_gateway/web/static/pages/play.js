@@ -3,7 +3,7 @@
 import { to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
-import { signed, title } from "../lib/format.js";
+import { signed, taskTitle } from "../lib/format.js";
 import * as live from "../lib/live.js";
 import { curves, returns } from "../parts/charts.js";
 import { button } from "../parts/controls.js";
@@ -17,7 +17,7 @@ export default async function play({ id }) {
   const detail = await api.environment(record);
   const budget = detail.config.max_steps ?? detail.tasks[record.task].max_steps;
   const [actions, stage, summary, notice] = [h(".row"), h(".stack.stage"), h(".stack"), h("")];
-  const log = h(".log", { role: "log", "aria-label": "Steps, newest first" });
+  const log = h(".log.pane", { role: "log", tabindex: 0, "aria-label": "Steps, newest first" });
   const latest = h(".latest", { "aria-hidden": "true" });
 
   const attempt = guard(notice);
@@ -31,6 +31,8 @@ export default async function play({ id }) {
         draw();
         throw error;
       }
+      // The seed of an episode that was not started in this tab is told only now.
+      if (record.grade && record.seed === null) await live.catchUp(record).catch(() => null);
       draw();
       if (record.grade) summary.querySelector("a").focus();
     });
@@ -62,16 +64,17 @@ export default async function play({ id }) {
     );
     // Only new steps are added, so that a screen reader announces just those.
     for (const step of steps.slice(log.children.length)) log.prepend(stepCard(env, step));
+    log.scrollTop = 0;
     const last = !grade && steps.at(-1);
     fill(latest, last && [h("strong.figure", signed(last.reward)), h("span", last.info.explanation)]);
   }
 
   draw();
   return [
-    heading(title(record.task), origin(record), actions),
+    heading(taskTitle(record), origin(record), actions),
     h(
       ".split",
-      h(".stack", card(null, fold("rules", "Rules", () => h("p.text", detail.rules))), stage, notice, latest),
+      h(".stack", card(null, fold("rules", [h("strong", "Rules"), muted("All that the grade depends on")], () => h("p.text", detail.rules))), stage, notice, latest),
       h(".stack.aside", summary, log),
     ),
   ];

@@ -14,8 +14,8 @@ export default async function reference({ query }) {
   );
   const tagOf = (operation) => operation.tags?.[0] ?? "other";
   const entry = (operation) => {
-    const { method, path, summary } = operation;
-    const title = [badge(method.toUpperCase(), method === "get" ? "plain" : "live"), h("code", path), h("span.preview", summary)];
+    const { method, path, description = "" } = operation;
+    const title = [badge(method.toUpperCase(), method === "get" ? "plain" : "live"), h("code", path), h("span.preview.minor", prose(description.split(". ")[0]))];
     return fold(method + path, title, () => details(operation, components.schemas));
   };
   const section = (tag) => card(tag, h(".items", operations.filter((each) => tagOf(each) === tag).map(entry)));

@@ -3,7 +3,7 @@
 import { to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { agent, title } from "../lib/format.js";
+import { agent, taskTitle } from "../lib/format.js";
 import { curves, returns } from "../parts/charts.js";
 import { card, heading, link } from "../parts/layout.js";
 import { gradeOf, origin, verdict } from "../parts/outcome.js";
@@ -28,10 +28,9 @@ export default async function sideBySide({ query }) {
   const name = (index) => `${"AB"[index]}: ${agent(both[index].agent)}`;
 
   const summary = (record, index) =>
-    h(
-      "section.card",
-      h("h2.literal", link(name(index), to(`episodes/${record.id}`))),
-      h(".about", h("span", title(record.task)), origin(record)),
+    card(
+      link(`${"AB"[index]} · ${taskTitle(record)}`, to(`episodes/${record.id}`)),
+      h(".about", origin(record)),
       record.grade ? gradeOf(record) : h("", verdict(record)),
     );
   const cell = (step, side) =>

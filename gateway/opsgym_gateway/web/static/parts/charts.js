@@ -11,9 +11,9 @@ export function canvas(...shapes) {
 }
 
 /** Each series is `{name, values}`, from step 0. `at` marks a step, and a click on another calls `pick`. */
-export function curves(label, series, { steps, at, pick, unit = "step" } = {}) {
+export function curves(label, series, { at, pick, unit = "step" } = {}) {
   const all = series.flatMap((each) => each.values);
-  const last = Math.max(1, steps ?? 0, ...series.map((each) => each.values.length - 1));
+  const last = Math.max(1, ...series.map((each) => each.values.length - 1));
   const low = Math.min(0, ...all);
   const high = Math.max(0, ...all) || (low ? 0 : 1);
   const [x, y] = [(step) => (100 * step) / last, (value) => (100 * (high - value)) / (high - low)];
@@ -85,13 +85,20 @@ export function meter(share, kind) {
 
 /** Each row is `[name, value, href]`. */
 export function bars(rows, format = number, least = 0) {
-  const most = Math.max(least, ...rows.map(([, value]) => Math.abs(value))) || 1;
+  const most = Math.max(least, ...rows.map(([, value]) => value)) || 1;
   const bar = ([name, value, href]) => [
     href ? h("a", { href }, words(name)) : h("span", words(name)),
-    meter(Math.abs(value) / most, value < 0 && "bad"),
+    meter(value / most),
     h("span.figure", format(value)),
   ];
   return h(".bars", rows.map(bar));
+}
+
+/** The terms of a grade. They share a scale only if all are shares. */
+export function terms(breakdown) {
+  const rows = Object.entries(breakdown);
+  if (rows.every(([, value]) => value >= 0 && value <= 1)) return bars(rows, score, 1);
+  return h("dl.figures", rows.map(([name, value]) => h("", h("dt", words(name)), h("dd.figure", number(value)))));
 }
 
 /** Each bin is `{label, about, count, href}`. */
@@ -100,7 +107,7 @@ export function histogram(bins) {
   const column = ({ label, about, count, href }) => {
     const bar = h(".column", { style: { "--share": count / most } });
     const parts = [count > 0 && h("span", number(count)), bar, h("small", label)];
-    return count ? h("a", { href, title: about, "aria-label": `${count} ${about}` }, parts) : h("", parts);
+    return count ? h("a", { href, title: about }, parts, h("span.unseen", about)) : h("", parts);
   };
   return h(".histogram", bins.map(column));
 }

@@ -14,11 +14,11 @@ export function feed(evaluation) {
   const log = h(".log", { tabindex: 0, role: "group", "aria-label": "Steps, newest first" });
   let followed = null;
   let shown = null;
-  let pinned = false;
+  let holds = false;
 
   const choice = ({ id, task, step_count, total_reward }) => {
     const about = h("small", `${count(step_count, "step")}, return ${signed(total_reward)}`);
-    const follow = () => ([followed, pinned] = [id, true]);
+    const follow = () => ([followed, holds] = [id, true]);
     return button([words(task), about], follow, { "data-key": id, "aria-pressed": String(id === followed) });
   };
   const showList = onChange(list, ({ items }) => (items.length ? items.map(choice) : muted("Waiting for an episode.")));
@@ -29,10 +29,10 @@ export function feed(evaluation) {
 
   async function refresh() {
     const { items } = await api.get(`v1/evaluations/${evaluation}/running`);
-    // One that has just ended gets its last steps shown before the next takes its place.
-    const lingers = shown?.id === followed && !shown.grade;
-    if (!pinned && !lingers && !items.some(({ id }) => id === followed)) followed = items[0]?.id ?? (await newest());
-    pinned = false;
+    const isRunning = () => items.some(({ id }) => id === followed);
+    if (!holds && !isRunning()) followed = items[0]?.id ?? (await newest());
+    // One that ends is held for one more look, so that its last steps are seen.
+    holds = isRunning();
     showList({ items, followed });
     if (!followed) return;
     const record = await api.episode(followed);

@@ -46,8 +46,8 @@ export function filters(envs, query) {
   const whole = form(
     "stack",
     apply,
-    h(".fields.dense", main),
-    h("details", h("summary", "More filters"), h(".fields.dense", more)),
+    h(".fields", main),
+    h("details", h("summary", "More filters"), h(".fields", more)),
     h(".row", submit("Filter"), chips(query)),
   );
   // A task belongs to one environment, so it cannot outlast a change of that.

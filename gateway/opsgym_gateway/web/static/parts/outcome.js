@@ -3,7 +3,7 @@
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { agent, score, short, words } from "../lib/format.js";
-import { bars } from "./charts.js";
+import { terms } from "./charts.js";
 import { badge, link, muted, tags } from "./layout.js";
 
 export function verdict({ grade, ending }) {
@@ -18,18 +18,17 @@ export function gradeOf(record) {
     ".stack.grade",
     h(".row", h("strong.large", score(grade.score)), verdict(record), muted(`Ending: ${words(ending)}`)),
     error && h("p.notice.bad.text", error),
-    bars(Object.entries(grade.breakdown), score, 1),
+    terms(grade.breakdown),
   );
 }
 
 /** Who played what, and where it came from. */
 export function origin(record) {
-  const { env, split, seed, evaluation, parent, parent_step, options } = record;
+  const { split, seed, evaluation, parent, parent_step, options } = record;
   return [
     h("strong", agent(record.agent)),
-    h("span", env),
     h("span", seed === null ? split : `${split} seed ${seed}`),
-    Object.entries(options).map(([name, value]) => h("span", `${words(name)}: ${value}`)),
+    Object.entries(options).map(([name, value]) => value !== false && h("span", `${words(name)}: ${value}`)),
     evaluation && link(`evaluation ${short(evaluation)}`, to(`evaluations/${evaluation}`)),
     parent && link(`forked at step ${parent_step}`, to(`episodes/${parent}`, { step: parent_step })),
     tags(record.tags),

@@ -3,7 +3,7 @@
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { cost, count, number, percent, range, score, sum, tokens, words } from "../lib/format.js";
-import { bars, estimate, histogram } from "./charts.js";
+import { bars, estimate, histogram, terms } from "./charts.js";
 import { card, link, stats, table } from "./layout.js";
 
 /** `spread` is the aggregates by score. */
@@ -20,7 +20,6 @@ export function report({ id, plan, summary, spent, trials }, spread) {
     ["Cost", (part) => cost(scored(part).usage.cost), "figure minor"],
   ];
   const endings = Object.entries(overall.endings).map(([ending, many]) => [ending, many, episodes({ ending })]);
-  const terms = Object.entries(overall.breakdown);
   const repeated = trials > 1 && overall.pass_all[trials] !== undefined;
   return [
     stats(
@@ -36,7 +35,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
       ".columns",
       card("Spread of scores", histogram(bins(spread, episodes))),
       card("Endings", bars(endings)),
-      terms.length > 0 && card("Terms of the grade", bars(terms, score, 1)),
+      Object.keys(overall.breakdown).length > 0 && card("Terms of the grade", terms(overall.breakdown)),
     ),
   ];
 }

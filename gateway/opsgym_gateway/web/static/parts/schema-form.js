@@ -55,7 +55,7 @@ const labelled = (schema, name, element) => field(title(name ?? "value"), elemen
 const group = (name, ...content) => (name ? h("fieldset", h("legend", title(name)), content) : h(".stack", content));
 
 function choice(schema, name, required, offered, { values }) {
-  const start = offered.indexOf(values[name] ?? schema.default);
+  const start = offered.map(String).indexOf(String(values[name] ?? schema.default));
   const blank = start < 0 ? [["", required ? "Choose" : ""]] : [];
   const element = select(null, [...blank, ...offered.map((each, index) => [index, words(each)])], start, { required });
   return { node: labelled(schema, name, element), read: () => offered[element.value] };

@@ -46,6 +46,6 @@ export function transcript(record, pick) {
     if (!hidden && !inView) log.scrollTop = offsetTop;
   }
 
-  const tools = h(".row.toolbar", search, h("label.row", faults, "Only mistakes"), unfold, found);
+  const tools = h(".row.toolbar", search, h("label.row", faults, "Only losses and errors"), unfold, found);
   return { node: h("section.stack.tight.aside", h("h2.unseen", "Conversation"), tools, nothing, log), show, reveal };
 }

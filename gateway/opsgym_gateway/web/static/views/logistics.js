@@ -13,7 +13,7 @@ export const gist = ({ tool, parameters }) => ({ name: tool, detail: listed(para
 
 export function draw({ observation, act, detail }) {
   const { task_description, order_status: order, inventory_state: stock, customer_sentiment: mood } = observation;
-  const sentiment = meter(mood, mood < 0.4 ? "bad" : mood < 0.7 ? "warn" : "good");
+  const sentiment = meter(mood, mood < 0.4 ? "bad" : mood >= 0.7 && "good");
   return [
     card(
       "The case",

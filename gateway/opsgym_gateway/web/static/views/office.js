@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { title, words } from "../lib/format.js";
 import { field, form, input, select } from "../parts/controls.js";
-import { badge, card, facts, fold, table } from "../parts/layout.js";
+import { badge, card, facts, table } from "../parts/layout.js";
 import { listed } from "./generic.js";
 import { ticketOf } from "./ticket.js";
 
@@ -18,7 +18,9 @@ export function draw(given) {
 }
 
 /** The first item is open. Its key changes as it comes to the top, so that it opens then. */
-const item = (id, index, summary, content) => fold(`${id}.${!index}`, summary, content, !index);
+function item(id, index, summary, content) {
+  return h("details", { "data-key": `${id}.${!index}`, open: !index }, h("summary", summary), h(".stack", content));
+}
 
 function finished(label, entries) {
   return entries.length > 0 && card(label, h(".row", entries.map((each) => badge(each))));
@@ -35,7 +37,7 @@ function inbox({ observation: { emails, triaged, directory, info }, act, detail 
     return form("inline", file, choose("category"), choose("priority"), h("button", "File"));
   };
   const mail = (each, index) =>
-    item(each.email_id, index, [h("strong", each.subject), h("span.preview", each.sender)], () => [
+    item(each.email_id, index, [h("strong", each.subject), h("span.preview", each.sender)], [
       h("small", [each.email_id, each.sender, each.received].join(" · ")),
       h("p.text.letter", each.body),
       act && filing(each),
@@ -62,7 +64,7 @@ function sheet({ observation: { dataset, cleaned_cells, info }, act }) {
     const answered = cleaned_cells.includes(`${row_id}.${column}`);
     if (!act || answered) return h(answered ? "mark" : "span", { class: "cell" }, value);
     const label = `${column} of ${row_id}`;
-    const box = input("value", { value, "aria-label": label, "data-key": label, placeholder: " ", class: column });
+    const box = input("value", { value, "aria-label": label, "data-key": label, class: column });
     const save = h("button.save", { "aria-label": `Save ${label}` }, "Save");
     return form("editor", (values) => act({ type: "correct_cell", row_id, column, ...values }), box, save);
   };
@@ -70,7 +72,7 @@ function sheet({ observation: { dataset, cleaned_cells, info }, act }) {
   return card(
     "Customer table",
     h("p.muted", info.objective, act && " Edit a cell and press Enter.", " Answered cells are marked."),
-    table("Customers", [["Customer", who], ...EDITABLE.map((column) => [title(column), cell(column)])], dataset),
+    h(".sheet", table("Customers", [["Customer", who], ...EDITABLE.map((each) => [title(each), cell(each)])], dataset)),
   );
 }
 
@@ -90,7 +92,7 @@ function tickets({ observation: { tickets: waiting, handled_tickets, info }, act
     );
   };
   const one = (each, index) =>
-    item(each.ticket_id, index, [h("strong", each.ticket_id), h("span.preview", each.subject)], () => [
+    item(each.ticket_id, index, [h("strong", each.ticket_id), h("span.preview", each.subject)], [
       ticketOf(each, each.customer),
       act && decision(each),
     ]);

@@ -31,7 +31,7 @@ export function network({ center, warehouses }, action) {
 
   const warehouse = (name) => {
     const { stock, orders, open_orders = orders.length, last_reward } = sites[name];
-    const sold = last_reward?.fulfilled && h("small.good", `delivered ${number(last_reward.fulfilled)}`);
+    const sold = last_reward?.fulfilled && h("small.good", `earned ${number(last_reward.fulfilled)}`);
     return site(name, shelves(stock, most), h("small", count(open_orders, "order")), sold);
   };
   const depot = center

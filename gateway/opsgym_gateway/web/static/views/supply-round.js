@@ -1,7 +1,7 @@
 // The form for one round: what each party knows, beside what it can order.
 
 import { h } from "../lib/dom.js";
-import { count, number, words } from "../lib/format.js";
+import { count, number, title, words } from "../lib/format.js";
 import { form, select, submit } from "../parts/controls.js";
 import { badge, facts } from "../parts/layout.js";
 import { schemaForm } from "../parts/schema-form.js";
@@ -20,9 +20,14 @@ export function roundForm({ center, warehouses }, schema, act) {
 const lines = (entries, line) => entries.length > 0 && entries.map((each) => h("", line(each)));
 const goods = ({ units, sku }) => `${units} ${words(sku)}`;
 const milk = (view) => ["Milk", lines(view.milk, (lot) => `${lot.units} fresh through round ${lot.fresh_through}`)];
-const signal = (each) => `${each.warehouse} ${each.kind}s ${goods(each)} at ${number(each.price)}`;
 const proposal = (each) => `${each.seller} sells ${each.buyer} ${goods(each)} at ${number(each.price)}`;
 const party = (name, ...content) => h("fieldset.party", h("legend", name), content);
+
+/** A row of facts for each kind of signal, or for each warehouse's. */
+function signalsBy(signals, label) {
+  const priced = (each) => `${goods(each)} at ${number(each.price)}`;
+  return Object.entries(Object.groupBy(signals, label)).map(([name, own]) => [title(name), own.map(priced).join(", ")]);
+}
 
 function centerPart(view, root) {
   const { trucks, ship_cap, buy_cap, lead_time, transfer_cap } = view.limits;
@@ -40,7 +45,7 @@ function centerPart(view, root) {
     ["Lead time", count(lead_time, "round")],
     ["Usual demand", Object.entries(view.usual_demand).map(([sku, units]) => goods({ sku, units })).join(", ")],
     ["Inbound", lines(view.inbound, (lot) => `${goods(lot)} in round ${lot.arrives}`)],
-    ["Signals", lines(view.signals, signal)],
+    ...signalsBy(view.signals, (each) => `${each.warehouse} ${each.kind}s`),
     ["Proposals", lines(view.proposals, proposal)],
     milk(view),
   );
@@ -59,7 +64,7 @@ function warehousePart(view, root) {
     facts(
       ["Drivers", view.drivers],
       ["Consigned", lines(Object.entries(view.consigned), ([sku, units]) => goods({ sku, units }))],
-      ["Signals", lines(view.signals, signal)],
+      ...signalsBy(view.signals, (each) => `${each.kind}s`),
       milk(view),
     ),
     accepted.map((each) => h(".decision", h("span", order(each)), badge("accepted", "good"))),

@@ -46,7 +46,7 @@ export function draw({ observation, record, step, act, detail }) {
       network(observation, record.steps[step - 1]?.action),
       forecast && outlook(forecast),
     ),
-    card(`${goal} over time: ${number(series[0].values.at(-1))}`, curves(goal, series, { steps: rounds, unit: "round" })),
+    card(`${goal} over time: ${number(series[0].values.at(-1))}`, curves(goal, series, { unit: "round" })),
     act && card("Your move", roundForm(observation, detail.schemas.action, act)),
   ];
 }

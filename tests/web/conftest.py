@@ -1,0 +1,59 @@
+import json
+import tomllib
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import Api
+from tests.support.local import LocalServer
+from tests.support.programs import ROOT
+from tests.web.chromium import chromium
+from tests.web.tab import AGENT, WIDE, Tab
+
+expect.set_options(timeout=60_000)
+
+
+def _announce_expenses(folder):
+    """Makes the example look installed, which is much quicker than building it."""
+    package = ROOT / "examples" / "expenses"
+    points = tomllib.loads((package / "pyproject.toml").read_text())["project"]["entry-points"]["opsgym.environments"]
+    (info := folder / "opsgym_expenses-0.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: opsgym-expenses\nVersion: 0\n")
+    (info / "entry_points.txt").write_text(f"[opsgym.environments]\nexpenses = {points['expenses']}\n")
+    return f"{folder}:{package}"
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, model_server):
+    folder = tmp_path_factory.mktemp("site")
+    models = json.loads(model_server.setting())
+    models[AGENT] = models["priced"]
+    server = LocalServer(folder, OPSGYM_MODELS=json.dumps(models), PYTHONPATH=_announce_expenses(folder))
+    yield server.start().wait_ready()
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def api(site):
+    with Api(site.url) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def context(browser):
+    """One for all tests, so that the browser's cache is."""
+    return browser.new_context(viewport=WIDE, locale="en-GB", timezone_id="UTC")
+
+
+@pytest.fixture
+def tab(context, site):
+    opened = Tab(context.new_page(), site.url)
+    yield opened
+    opened.page.close()
+    assert opened.complaints == []

@@ -1,0 +1,63 @@
+"""A browser tab, worked as a user would work it."""
+
+import re
+
+from playwright.sync_api import expect
+
+WIDE = {"width": 1280, "height": 800}
+PHONE = {"width": 375, "height": 740}
+AGENT = "<u>agent</u><svg onload=alert(3)>"  # the name of one of the server's models
+
+
+class Tab:
+    """`complaints` gathers console errors and warnings, uncaught exceptions, dialogs, and requests to other sites."""
+
+    def __init__(self, page, url):
+        self.page, self.url, self.complaints, self._expected = page, url, [], ()
+        self.main = page.locator("main")
+        page.set_default_timeout(60_000)
+        page.on("console", self._heard)
+        page.on("pageerror", lambda error: self.complaints.append(error.stack))
+        page.on("dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda each: "//127.0.0.1:" in each.url or self.complaints.append(each.url))
+
+    def _heard(self, message):
+        if message.type in ("error", "warning") and not any(each in message.text for each in self._expected):
+            self.complaints.append(message.text)
+
+    def will_be_refused(self, *statuses):
+        """Chromium itself logs each failed request as an error."""
+        self._expected = [each if isinstance(each, str) else f"a status of {each}" for each in statuses]
+
+    def open(self, address):
+        self.page.goto(f"{self.url}/#/{address}")
+        # Within one document, `goto` may return before the app has heard of the new address.
+        self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        expect(self.main).to_have_attribute("aria-busy", "false")
+
+    def button(self, name):
+        return self.main.get_by_role("button", name=name, exact=True)
+
+    def press(self, name):
+        self.button(name).click()
+
+    def follow(self, name):
+        self.main.get_by_role("link", name=name, exact=True).first.click()
+
+    def field(self, label, within=None):
+        """The control whose label starts with these words."""
+        labels = (within or self.main).locator("label").filter(has_text=re.compile(f"^{re.escape(label)}"))
+        return labels.locator("input, select, textarea").first
+
+    def shows(self, *texts):
+        for text in texts:
+            expect(self.main).to_contain_text(text)
+
+    def steps(self, count):
+        """Looks at each frame, where `expect` would pause for a tenth of a second or more."""
+        self.page.wait_for_function("(n) => document.querySelectorAll('.step:not([hidden])').length === n", arg=count)
+
+    def id_in(self, kind):
+        """Waits for the address of an episode or evaluation."""
+        expect(self.page).to_have_url(pattern := re.compile(rf"#/{kind}/(\w+)"))
+        return pattern.search(self.page.url)[1]

@@ -1,0 +1,102 @@
+import threading
+
+from playwright.sync_api import expect
+
+from tests.support.api import ok
+from tests.support.model import competent
+
+
+def run(tab, agent, task, episodes, **extras):
+    tab.open("watch")
+    tab.field("Expenses").uncheck()
+    tab.field(task).check()
+    tab.field("Agent").select_option(agent)
+    tab.field("Episodes").fill(str(episodes))
+    tab.main.get_by_text("Seed, tag, prompt and caps").click()
+    for name, value in extras.items():
+        tab.field(name.replace("_", " ").capitalize()).fill(str(value))
+    tab.press("Run and watch")
+    return tab.id_in("evaluations")
+
+
+def status(tab, word):
+    expect(tab.main.get_by_role("status")).to_have_text(word)
+
+
+def test_a_models_steps_arrive_live_and_it_is_cancelled_resumed_and_scored(tab, api, model):
+    gates = [threading.Event(), threading.Event()]
+
+    def gated(request):
+        gates[len(request["messages"]) > 2].wait(120)
+        return competent(request)
+
+    model.script = gated
+    evaluation = run(tab, "priced", "order tracking", 2)
+    tab.shows("0 of 2 graded, 2 running", "0 steps")
+    gates[0].set()
+    tab.steps(1)
+    tab.shows("get_tracking(", "1 step, return +0.50")
+
+    tab.press("Cancel")
+    status(tab, "cancelled")
+    tab.press("Resume")
+    expect(tab.button("Cancel")).to_be_visible()
+    gates[1].set()
+    status(tab, "completed")
+
+    found = api.finished(evaluation)
+    low, high = found["summary"]["overall"]["score_interval"]
+    tab.shows(f"Mean score1.00{low:.2f} to {high:.2f}", f"Cost{found['spent']['cost']:.3g}", "completed2")
+    expect(tab.main.get_by_role("img", name=f"95% interval {low:.2f} to {high:.2f}")).to_be_visible()
+    tab.main.get_by_role("link", name="scored 1").click()
+    expect(tab.main.get_by_role("table", name="Episodes").locator("tbody tr")).to_have_count(2)
+
+
+def test_an_evaluation_that_met_its_cap_goes_on_without_it(tab, api, model):
+    evaluation = run(tab, "priced", "order tracking", 1, token_cap=50)
+    status(tab, "cancelled")
+    tab.shows(api.finished(evaluation)["error"])
+    tab.field("Token cap").fill("")
+    tab.press("Resume")
+    status(tab, "completed")
+
+
+def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
+    same = {"env": "spatial", "tasks": ["multi_constraint_query"], "episodes": 8}
+    a, b = (api.finished(api.submit(agent, **same))["id"] for agent in ("baseline", "reference"))
+    found = ok(api.get("/v1/compare", params={"a": a, "b": b}))
+    tab.open("evaluations")
+    for each in (a, b):
+        tab.main.get_by_role("checkbox", name=each[:8]).check()
+    tab.press("Compare the two ticked")
+    low, high = found["overall"]["interval"]
+    tab.shows(
+        f"B less A{found['overall']['difference']:+.2f}{low:+.2f} to {high:+.2f}", f"{found['flips']} scenarios flipped"
+    )
+
+    flip = found["flipped"][0]
+    left, right = (api.episode(flip[each])["steps"] for each in ("episode_a", "episode_b"))
+    parting = next(one["step"] for one, other in zip(left, right, strict=True) if one["action"] != other["action"])
+    tab.follow("Side by side")
+    tab.shows(f"test seed {flip['seed']}", f"They part ways at step {parting}")
+    tab.steps(6)
+
+    tab.open("leaderboard?env=spatial")
+    expect(tab.main.locator("tbody tr")).to_contain_text(["1reference", "2baseline"])
+
+    tab.open(f"evaluations/{a}")
+    scores = [each["grade"]["score"] for each in api.episodes(evaluation=a)]
+    counts = [str(scores.count(each)) for each in sorted(set(scores))]
+    expect(tab.main.locator(".histogram a > :first-child")).to_have_text(counts)
+
+
+def test_a_page_that_loses_the_server_says_so_and_goes_on(tab, api, model):
+    gate = threading.Event()
+    model.script = lambda request: gate.wait(120) and competent(request)
+    tab.open(f"evaluations/{api.submit('priced', tasks=['order_tracking'], episodes=1)}")
+    tab.will_be_refused(502)
+    tab.page.route("**/v1/**", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"), times=1)
+    tab.shows("The server answered 502. This page keeps trying.")
+    gate.set()
+    status(tab, "completed")
+    expect(tab.main.get_by_role("alert")).to_have_count(0)

@@ -1,0 +1,120 @@
+import csv
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import REROUTING, act, ok
+
+
+@pytest.fixture(scope="module")
+def stored(api):
+    episode = api.start("shipment_rerouting", agent="someone")
+    for action in (*REROUTING[:2], act("dance"), *REROUTING[2:]):
+        ok(api.step(episode, action))
+    api.wait_stored(episode)
+    return episode
+
+
+def listed(tab, count):
+    links = tab.main.locator("tbody a")
+    expect(links).to_have_count(count)
+    return [href.rpartition("/")[2] for href in links.evaluate_all("(all) => all.map((each) => each.href)")]
+
+
+def test_filters_live_in_the_address_and_hold_for_pages_and_exports(tab, api):
+    tags = ["a&b=c #d", "second"]
+    api.finished(api.submit("random", env="spatial", tasks=["object_location"], episodes=7, tags=tags))
+    expected = [each["id"] for each in api.episodes(tag=tags, sort="oldest")]
+    tab.open("history?limit=4&tag=&tag=second")
+    tab.field("Environment").select_option("spatial")
+    tab.field("Tag").fill(tags[0])
+    tab.field("Order").select_option("oldest")
+    tab.press("Filter")
+    tab.shows("sort: oldest", "tag: second")
+    tab.page.reload()
+    expect(tab.field("Tag")).to_have_value(tags[0])
+    first = listed(tab, 4)
+    tab.follow("Next page")
+    assert first + listed(tab, 3) == expected
+
+    for name, read in (("JSONL", lambda lines: map(json.loads, lines)), ("CSV", csv.DictReader)):
+        with tab.page.expect_download() as download:
+            tab.press(f"Export {name}")
+        assert [row["id"] for row in read(download.value.path().read_text("utf-8-sig").splitlines())] == expected
+    tab.page.go_back()
+    assert listed(tab, 4) == first
+
+
+def test_a_stored_episode_is_stepped_through_forked_and_taken_over(tab, api, stored):
+    tab.open("history?agent=someone")
+    tab.follow("shipment rerouting")
+    tab.shows("The start", "Not looked up yet.")
+    slider = tab.main.get_by_role("slider")
+    slider.press("End")
+    expect(tab.button("Fork from here and take over")).to_be_disabled()
+    slider.fill("1")
+    tab.page.keyboard.press("j")
+    tab.page.reload()
+    tab.shows("Step 2 of 6")
+    expect(tab.main.get_by_role("table", name="Stock")).to_contain_text("WH-WEST-08")
+    tab.press("Fork from here and take over")
+
+    fork = tab.id_in("play")
+    tab.press("Find warehouse")
+    tab.steps(3)
+    tab.press("End and grade")
+    tab.shows("Ending: ended by caller")
+    api.wait_stored(fork)
+    record = api.episode(fork)
+    assert (record["parent"], record["parent_step"], record["agent"]) == (stored, 2, "human")
+    assert api.episode(stored)["step_count"] == 6
+    tab.follow("Review this episode")
+    tab.main.get_by_role("row", name="someone").get_by_role("link", name="Side by side").click()
+    tab.shows("They part ways at step 3")
+
+
+def test_the_steps_are_searched_and_their_tool_results_opened(tab, stored):
+    tab.open(f"episodes/{stored}")
+    tab.field("Only losses").check()
+    tab.steps(1)
+    tab.field("Only losses").uncheck()
+    tab.main.get_by_role("searchbox").press_sequentially("NEAREST")
+    tab.steps(1)
+    tab.shows("1 of 6 steps")
+    tab.press("Open all")
+    expect(tab.main.locator(".step:visible")).to_contain_text("distance km574")
+
+
+def test_a_live_episodes_page_follows_it_to_its_grade(tab, api):
+    episode = api.start("shipment_rerouting")
+    tab.open(f"episodes/{episode}")
+    ok(api.step(episode, REROUTING[0]))
+    tab.shows("Step 1 of 1", "Not graded yet")
+    ok(api.post(f"/v1/episodes/{episode}/end"))
+    tab.shows("Ending: ended by caller")
+
+
+def test_any_json_that_a_caller_stored_as_a_turn_can_be_read(tab, api):
+    odd = [{}, {"role": {"onclick": "x"}, "content": [{"type": "text"}]}, {"function": "f"}, {"function": {"name": 1}}]
+    episode = api.start()
+    ok(api.step(episode, None, turn={"prompt": odd, "tool_calls": odd}, usage={}))
+    ok(api.step(episode, None, turn={"views": {"seat": {"views": {"inner": {}}}}}))
+    tab.open(f"episodes/{episode}")
+    tab.press("Open all")
+    tab.shows("no action", '[{"type":"text"}]', "inner")
+
+
+def test_a_wrong_address_or_filter_says_what_to_do(tab):
+    tab.will_be_refused(404, 422)
+    for address, texts in {
+        "nowhere": ["No such page", "Go to the start"],
+        "episodes/abc": ["There is no episode 'abc'", "Look for it under History"],
+        "evaluations/abc": ["There is no evaluation 'abc'", "Look for it under Evaluations"],
+        "history?task=nope": ["'nope'", "Change or remove that filter", "task: nope"],
+        "history?after=soon": ["give a time such as"],
+        "compare?a=x&b=y": ["Choose another pair"],
+        "side-by-side": ["Tick two episodes first"],
+    }.items():
+        tab.open(address)
+        tab.shows(*texts)
