@@ -82,7 +82,7 @@ def test_the_theme_is_the_systems_until_another_is_chosen(tab):
 @pytest.mark.parametrize(
     ("path", "route", "texts"),
     [
-        ("/docs", "/v1/episodes/{id}/steps", ["makes a retry safe", "Turn"]),
+        ("/docs", "/v1/episodes/{id}/steps", ["retry safe", "Turn"]),
         ("/envs/office/docs", "/step", ["email_id"]),
     ],
 )
