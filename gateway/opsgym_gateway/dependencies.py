@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from opsgym.errors import Unavailable
+from opsgym.errors import OpsgymError, Unavailable
 from opsgym_gateway.context import Context
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
@@ -17,19 +17,21 @@ _threads = ThreadPoolExecutor(2, "probe")  # their own, so that probing a hung d
 async def ask(
     context: Context, of_redis: Callable[[Connection], Awaitable[object]], of_database: Callable[[Database], object]
 ) -> dict[str, Any]:
-    """By name, each one's answer or the exception that stands for it."""
+    """By name, each one's answer or the error that stands for it."""
     questions: dict[str, Awaitable[object]] = {
         "redis": of_redis(context.redis),
         "database": asyncio.get_running_loop().run_in_executor(_threads, of_database, context.database),
         **{name: service.send([]) for name, service in context.tools.services.items()},
     }
-    answers = await asyncio.gather(*map(_in_time, questions, questions.values()), return_exceptions=True)
+    answers = await asyncio.gather(*map(_in_time, questions, questions.values()))
     return dict(zip(questions, answers, strict=True))
 
 
 async def _in_time(name: str, question: Awaitable[object]) -> object:
     try:
         return await asyncio.wait_for(question, _PATIENCE_SECONDS)
+    except OpsgymError as error:
+        return error
     except TimeoutError:
         who = {"redis": "Redis", "database": "The database"}.get(name, f"The {name} service")
-        raise Unavailable("not_ready", f"{who} gave no answer in {_PATIENCE_SECONDS} s.") from None
+        return Unavailable("not_ready", f"{who} gave no answer in {_PATIENCE_SECONDS} s.")

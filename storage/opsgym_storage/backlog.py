@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
+from opsgym.errors import Unavailable
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import IS_ACTIVE
@@ -18,6 +19,7 @@ class Episodes(NamedTuple):
     in_outbox: int
     outbox_age: float
     set_aside: int
+    memory: dict[str, int]  # Redis's own figures, which local mode lacks
 
 
 class Trials(NamedTuple):
@@ -34,7 +36,15 @@ async def episodes_in(redis: Connection) -> Episodes:
         redis.now(),
     )
     added = int(oldest[0][0].partition(b"-")[0]) / 1000 if oldest else now  # an entry's id begins with its time
-    return Episodes(live, in_outbox, max(0, now - added), set_aside)
+    return Episodes(live, in_outbox, max(0, now - added), set_aside, await _memory(redis))
+
+
+async def _memory(redis: Connection) -> dict[str, int]:
+    try:
+        report = await redis.run("INFO", "memory")
+    except Unavailable:  # fakeredis has no such command, and an ACL may withhold it
+        return {}
+    return {name: report.get(name, 0) for name in ("used_memory", "maxmemory")}
 
 
 def trials_in(database: Database) -> Trials:

@@ -1,6 +1,7 @@
 """Checks the database's schema and brings it up to date."""
 
 import logging
+import re
 from functools import cache
 
 from alembic import command
@@ -10,13 +11,18 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, select
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
-from opsgym.errors import Conflict, Unavailable
+from opsgym.errors import Conflict, InvalidInput, Unavailable
 from opsgym.settings import Settings
 from opsgym_storage.database import Database
 
 logger = logging.getLogger(__name__)
 
 _MIGRATION_LOCK = int.from_bytes(b"opsgym")
+# Waiting mends none of these. A refused connection has no error code, only words, so other languages just wait.
+_MISTAKE = re.compile(
+    r"authentication failed|no password supplied|does not exist|pg_hba|invalid .*(value|option)|permission denied for"
+    r"|certificate|does not support SSL"
+)
 
 
 def _config() -> Config:
@@ -48,6 +54,9 @@ def open_database(settings: Settings, *, must_answer: bool = True) -> Database:
         else:
             require_current(database)
     except Unavailable as outage:
+        if settings.database_url and _MISTAKE.search(outage.detail):
+            cause = outage.detail.removeprefix("The database is unavailable: ")
+            raise InvalidInput("bad_setting", f"OPSGYM_DATABASE_URL: {cause}") from None
         if must_answer:
             raise
         logger.warning("%s Starting without it.", outage)

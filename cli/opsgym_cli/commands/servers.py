@@ -1,9 +1,8 @@
 """The commands that run a server: all of it at once, or one role of a deployment."""
 
 import gc
-import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,13 +18,23 @@ if TYPE_CHECKING:
 
 RootEnv = Annotated[str | None, typer.Option(help="Also serve this environment's OpenEnv routes at the root.")]
 Open = Annotated[bool, typer.Option("--open", help="Let in callers with no key, on any address.")]
+MetricsPort = Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /health and /metrics on this port.")]
+
+NEEDS = {
+    "gateway": ("redis_url", "database_url", "worker_token"),
+    "service": ("service_token",),
+    "worker": ("redis_url", "database_url", "broker_url", "gateway_url", "worker_token"),
+}
 
 
-def _settings(*required: str, is_open: bool = False) -> "Settings":
+def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settings":
+    """Also starts the log, whose lines name the `role`."""
     from opsgym.settings import Settings
+    from opsgym_cli import logs
 
     settings = Settings.load()
-    for name in required:
+    logs.configure(role or command, settings.log_format, settings.log_level)
+    for name in NEEDS.get(command, ()):
         settings.require(name)
     return settings.model_copy(update={"access": "open"}) if is_open else settings
 
@@ -41,19 +50,22 @@ def _serving(env: str | None, config: Path | None) -> "Serving":
 
 def _started(text: str) -> None:
     """Say so. What is loaded by now lives for good, so the garbage collector need not go through it again."""
+    from opsgym_cli import logs
+
     gc.freeze()
-    print(text, file=sys.stderr, flush=True)
+    logs.announce(text)
 
 
 def serve(
     host: Host = "127.0.0.1", port: Port = 8000, env: RootEnv = None, config: ConfigFile = None, is_open: Open = False
 ) -> None:
     """Run the whole server in this process."""
-    from opsgym_cli import listening, local
+    from opsgym_cli import listening, local, preflight
 
-    settings, serving = _settings(is_open=is_open), _serving(env, config)
+    settings, serving = _settings("serve", is_open=is_open), _serving(env, config)
+    preflight.check(settings, "redis_url", "broker_url")
     with suppress(KeyboardInterrupt), local.stack(settings, listening.bind(host, port), serving, lasting=True) as url:
-        _started(f"opsgym is serving {url}, with its API reference at /docs. Ctrl-C stops it.")
+        _started(f"opsgym is serving {url}: open it in a browser. The API reference is at /docs. Ctrl-C stops it.")
         while True:
             time.sleep(3600)
 
@@ -63,19 +75,21 @@ def migrate() -> None:
     from opsgym_storage import schema
     from opsgym_storage.database import Database
 
-    print("Migrated the database." if schema.migrate(Database(_settings())) else "The database is up to date.")
+    database = Database(_settings("migrate"))
+    print("Migrated the database." if schema.migrate(database) else "The database is up to date.")
 
 
 def gateway(
     host: Host = "127.0.0.1", port: Port = 8000, env: RootEnv = None, config: ConfigFile = None, is_open: Open = False
 ) -> None:
     """Run a gateway. Start as many as you need."""
-    from opsgym_cli import exposure, listening
+    from opsgym_cli import exposure, listening, preflight
     from opsgym_gateway.app import create_app
     from opsgym_storage import schema
     from opsgym_storage.evaluations import SHARED
 
-    settings = _settings("redis_url", "database_url", "worker_token", is_open=is_open)
+    settings = _settings("gateway", is_open=is_open)
+    preflight.check(settings, "redis_url")
     serving, listener = _serving(env, config), listening.bind(host, port)
     database = schema.open_database(settings, must_answer=False)
     app = create_app(exposure.settled(settings, database, listener), database, SHARED, serving)
@@ -94,19 +108,26 @@ def service(
 
     if name not in SERVICES:
         raise InvalidInput.unknown("service", name, SERVICES)
-    settings = _settings()
+    settings = _settings("service", role=name)
     app = create_app(name, settings.require("service_token"))
     listener = listening.bind(host, port)
     _started(f"The {name} service is serving {listening.url_of(listener)}")
     listening.serve(app, listener, settings)
 
 
-def worker() -> None:
+def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
     """Run a Celery worker, with the archiver and the sweeper. Start as many as you need."""
+    from opsgym_cli import listening, preflight
     from opsgym_storage import schema
+    from opsgym_worker.status import create_app
     from opsgym_worker.worker import run
 
-    settings = _settings("redis_url", "database_url", "broker_url", "gateway_url", "worker_token")
+    settings = _settings("worker")
+    preflight.check(settings, "redis_url", "broker_url")
     database = schema.open_database(settings, must_answer=False)
-    _started(f"The worker is running, {settings.worker_concurrency} trials at a time")
-    run(settings, database)
+    with ExitStack() as parts:
+        if port is not None:
+            hurried = settings.model_copy(update={"drain_seconds": 0})  # it has no episodes to wait for
+            parts.enter_context(listening.serving(create_app(), listening.bind(host, port), hurried))
+        _started(f"The worker is running, {settings.worker_concurrency} trials at a time")
+        run(settings, database)

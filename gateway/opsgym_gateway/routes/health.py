@@ -1,7 +1,6 @@
 """Liveness and readiness."""
 
 from fastapi import APIRouter, Request
-from fastapi.responses import RedirectResponse
 
 from opsgym.errors import Unavailable
 from opsgym_gateway import dependencies
@@ -9,11 +8,6 @@ from opsgym_gateway.context import context_of
 from opsgym_storage import schema
 
 router = APIRouter(tags=["operations"])
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
 
 
 @router.get("/health")

@@ -33,6 +33,9 @@ class _Deployment(Collector):
             yield GaugeMetricFamily("opsgym_outbox_episodes", "Finished and not yet stored.", episodes.in_outbox)
             yield GaugeMetricFamily("opsgym_outbox_age_seconds", "The wait of the oldest.", episodes.outbox_age)
             yield GaugeMetricFamily("opsgym_set_aside_episodes", "Refused by the database.", episodes.set_aside)
+            if memory := episodes.memory:
+                yield GaugeMetricFamily("opsgym_redis_used_bytes", "Redis's memory.", memory["used_memory"])
+                yield GaugeMetricFamily("opsgym_redis_max_bytes", "Its maxmemory, or 0.", memory["maxmemory"])
         if isinstance(trials := self.found["database"], backlog.Trials):
             yield GaugeMetricFamily("opsgym_waiting_trials", "Trials that no worker has.", trials.waiting)
             yield GaugeMetricFamily("opsgym_running_trials", "Trials that a worker has.", trials.running)
