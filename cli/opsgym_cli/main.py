@@ -11,7 +11,7 @@ from pathlib import Path
 import typer
 
 from opsgym.errors import OpsgymError
-from opsgym_cli.commands import audit, episodes, evaluate, evaluations, history, keys, play, replay, servers
+from opsgym_cli.commands import audit, episodes, evaluate, evaluations, history, keys, play, replay, servers, space
 
 app = typer.Typer(
     help="Business-operations environments for testing and training LLM agents.",
@@ -30,7 +30,7 @@ app.command()(history.export)
 app.command()(replay.replay)
 app.command()(audit.audit)
 app.add_typer(keys.app, name="keys", rich_help_panel="Deployment")
-for command in (servers.migrate, servers.gateway, servers.service, servers.worker):
+for command in (servers.migrate, servers.gateway, servers.service, servers.worker, space.space):
     app.command(rich_help_panel="Deployment")(command)
 
 

@@ -1,0 +1,22 @@
+"""`opsgym space`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opsgym_cli.options import ConfigFile, EnvName
+
+
+def space(
+    env: EnvName,
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder, or an earlier export.")],
+    config: ConfigFile = None,
+) -> None:
+    """Write an environment out as a Hugging Face Space, for `openenv push`."""
+    from opsgym_cli import files
+    from opsgym_cli.space.folder import contents, write
+
+    write(folder.expanduser(), contents(env, files.read_config(config, env)))
+    print(f"Wrote {folder}. Send it with: openenv push {shlex.quote(str(folder))} --repo-id OWNER/NAME")

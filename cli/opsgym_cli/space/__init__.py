@@ -1,0 +1,1 @@
+"""Writes an environment out as a folder for `openenv push`."""
