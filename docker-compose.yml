@@ -2,9 +2,20 @@
 # The system tests start their processes from the commands and variables below.
 name: opsgym
 
-x-opsgym: &opsgym
-  build: .
+x-lasting: &lasting
   restart: unless-stopped
+  logging: {driver: local} # it rotates its files, which the default does not
+
+x-opsgym: &opsgym
+  <<: *lasting
+  # `migrate` builds it, once for all.
+  image: opsgym:local
+  pull_policy: never
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
 
 x-http: &http
   <<: *opsgym
@@ -13,26 +24,61 @@ x-http: &http
     interval: 5s
     start_period: 20s
 
+x-process: &process
+  OPSGYM_LOG_FORMAT: ${OPSGYM_LOG_FORMAT:-json}
+  OPSGYM_LOG_LEVEL: ${OPSGYM_LOG_LEVEL:-}
+  OPSGYM_DRAIN_SECONDS: ${OPSGYM_DRAIN_SECONDS:-120}
+
 x-tool-service: &tool-service
   <<: *http
   environment:
+    <<: *process
     OPSGYM_SERVICE_TOKEN: ${OPSGYM_SERVICE_TOKEN:?run make .env}
 
 x-database: &database
   OPSGYM_DATABASE_URL: postgresql://opsgym:${POSTGRES_PASSWORD:?run make .env}@postgres:5432/opsgym
 
 x-shared: &shared
-  <<: *database
+  <<: [*database, *process]
   OPSGYM_REDIS_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/0
   OPSGYM_WORKER_TOKEN: ${OPSGYM_WORKER_TOKEN:?run make .env}
+  # From .env. One that is empty has its default.
   OPSGYM_MODELS: ${OPSGYM_MODELS:-}
+  OPSGYM_MAX_BODY_BYTES: ${OPSGYM_MAX_BODY_BYTES:-}
+  OPSGYM_MAX_JSON_DEPTH: ${OPSGYM_MAX_JSON_DEPTH:-}
+  OPSGYM_MAX_TEXT_LENGTH: ${OPSGYM_MAX_TEXT_LENGTH:-}
+  OPSGYM_MAX_LIVE_EPISODES: ${OPSGYM_MAX_LIVE_EPISODES:-}
+  OPSGYM_MAX_REQUESTS: ${OPSGYM_MAX_REQUESTS:-}
+  OPSGYM_MAX_SOCKETS: ${OPSGYM_MAX_SOCKETS:-}
+  OPSGYM_MAX_TRIALS: ${OPSGYM_MAX_TRIALS:-}
+  OPSGYM_MAX_PAGE_SIZE: ${OPSGYM_MAX_PAGE_SIZE:-}
+  OPSGYM_IDLE_SECONDS: ${OPSGYM_IDLE_SECONDS:-}
+  OPSGYM_GRADER_PROCESSES: ${OPSGYM_GRADER_PROCESSES:-}
+  OPSGYM_WORKER_CONCURRENCY: ${OPSGYM_WORKER_CONCURRENCY:-}
+  OPSGYM_LEASE_SECONDS: ${OPSGYM_LEASE_SECONDS:-}
+  OPSGYM_MAX_TRIAL_FAILURES: ${OPSGYM_MAX_TRIAL_FAILURES:-}
 
 services:
+  # The one way in. It holds the published port, so that there can be any number of gateways.
+  proxy:
+    <<: *lasting
+    image: caddy:2.11
+    # To this machine alone, since keys travel in a header. deploy/compose.tls.yml publishes it with TLS.
+    ports: ["127.0.0.1:${PORT:-8000}:8000"]
+    networks: [edge]
+    volumes: ["./deploy/Caddyfile:/etc/caddy/Caddyfile:ro", "certificates:/data"]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8000/health"]
+      interval: 5s
+    depends_on:
+      gateway: {condition: service_healthy}
+
   gateway:
     <<: *http
     command: [gateway, --host, 0.0.0.0, --port, "8000"]
-    # Published to this machine alone. Put a proxy that speaks TLS in front, since keys travel in a header.
-    ports: ["127.0.0.1:${PORT:-8000}:8000"]
+    networks: [default, edge]
+    # The drain, and then the requests in hand.
+    stop_grace_period: 150s
     environment:
       <<: *shared
       OPSGYM_SERVICE_TOKEN: ${OPSGYM_SERVICE_TOKEN:?run make .env}
@@ -66,8 +112,8 @@ services:
     command: [service, ticketing, --host, 0.0.0.0, --port, "8000"]
 
   worker:
-    <<: *opsgym
-    command: [worker]
+    <<: *http
+    command: [worker, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: *shared
       OPSGYM_BROKER_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/1
@@ -82,6 +128,8 @@ services:
 
   migrate:
     <<: *opsgym
+    build: .
+    pull_policy: build
     restart: "no"
     command: [migrate]
     environment: *database
@@ -89,8 +137,8 @@ services:
       postgres: {condition: service_healthy}
 
   redis:
+    <<: *lasting
     image: redis:7.4
-    restart: unless-stopped
     command:
       - redis-server
       - --appendonly
@@ -116,8 +164,9 @@ services:
       start_period: 60s
 
   postgres:
+    <<: *lasting
     image: postgres:17
-    restart: unless-stopped
+    shm_size: 256m # parallel queries outgrow Docker's 64 MB
     environment:
       POSTGRES_USER: opsgym
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make .env}
@@ -129,6 +178,10 @@ services:
       interval: 2s
       start_period: 60s
 
+networks:
+  edge:
+
 volumes:
+  certificates:
   redis:
   postgres:
