@@ -1,0 +1,20 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: migrate
+spec:
+  backoffLimit: 8
+  # A Job cannot be changed, so it clears the way for the next version's.
+  ttlSecondsAfterFinished: 60
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: migrate}
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: opsgym
+          args: [migrate]
+          envFrom: [{secretRef: {name: opsgym}}]
+          resources:
+            requests: {cpu: 100m, memory: 192Mi}
+            limits: {memory: 384Mi}
