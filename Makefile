@@ -8,7 +8,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-night test-faults test-web bench test-peers test-wheel peers wheel servers lint format constraints
+.PHONY: demo test test-night test-faults test-web test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -39,6 +39,16 @@ bench: .venv/.dev .venv/peers/openenv/.installed
 test-web: .venv/.dev
 	@scripts/install-browser
 	$(BIN)/pytest tests/web $(ARGS)
+
+# Compose, Kubernetes, the proxy, the alerts and the Spaces, each checked by the real program.
+test-deploy: .venv/.dev .venv/peers/openenv/.installed
+	@scripts/install-servers
+	@scripts/install-deploy-tools
+	$(BIN)/pytest tests/deploy/tools $(ARGS)
+
+# Needs root, buildah and debootstrap, and takes minutes, so CI leaves it out.
+test-image: .venv/.dev
+	$(BIN)/pytest tests/deploy/image $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev peers
