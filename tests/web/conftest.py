@@ -2,15 +2,12 @@ import json
 import tomllib
 
 import pytest
-from playwright.sync_api import expect
 
 from tests.support.api import Api
 from tests.support.local import LocalServer
 from tests.support.programs import ROOT
 from tests.web.chromium import chromium
 from tests.web.tab import AGENT, WIDE, Tab
-
-expect.set_options(timeout=60_000)
 
 
 def _announce_expenses(folder):

@@ -8,6 +8,8 @@ WIDE = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 740}
 AGENT = "<u>agent</u><svg onload=alert(3)>"  # the name of one of the server's models
 
+expect.set_options(timeout=60_000)
+
 
 class Tab:
     """`complaints` gathers console errors and warnings, uncaught exceptions, dialogs, and requests to other sites."""

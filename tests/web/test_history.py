@@ -44,6 +44,10 @@ def test_filters_live_in_the_address_and_hold_for_pages_and_exports(tab, api):
         assert [row["id"] for row in read(download.value.path().read_text("utf-8-sig").splitlines())] == expected
     tab.page.go_back()
     assert listed(tab, 4) == first
+    for each in first[:2]:
+        tab.main.get_by_role("checkbox", name=each[:8]).check()
+    tab.press("Show the two ticked")
+    tab.shows("These are not of one scenario")
 
 
 def test_a_stored_episode_is_stepped_through_forked_and_taken_over(tab, api, stored):

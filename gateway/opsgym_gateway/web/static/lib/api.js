@@ -15,13 +15,15 @@ export class Problem extends Error {
   }
 }
 
+// Not the whole address, which `fetch` refuses if it holds a password.
+const BASE = location.origin + location.pathname;
 const UNREACHABLE = { status: 0, code: "unreachable", detail: "The server did not answer, or broke off." };
 
 async function send(path, { query, key = recall("key"), headers, read = (reply) => reply.json(), ...init }) {
   const authorization = key ? { Authorization: `Bearer ${key}` } : {};
   let reply;
   try {
-    reply = await fetch(path + queryString(query), { ...init, headers: { ...headers, ...authorization } });
+    reply = await fetch(new URL(path + queryString(query), BASE), { ...init, headers: { ...headers, ...authorization } });
     if (reply.ok) return await read(reply);
   } catch {
     throw new Problem(UNREACHABLE);

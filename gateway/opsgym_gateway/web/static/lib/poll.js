@@ -7,7 +7,7 @@ const SHORTEST_MS = 400;
 
 /** Calls `refresh` until it gives false or the page is left. A fault shows in `notice`, and one that may pass is waited out. */
 export async function poll(signal, notice, refresh) {
-  for (let pause = SHORTEST_MS; ; ) {
+  for (let pause = SHORTEST_MS; ;) {
     await new Promise((wake) => setTimeout(wake, pause));
     if (signal.aborted) return;
     if (document.hidden) continue;

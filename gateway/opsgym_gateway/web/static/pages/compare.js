@@ -18,16 +18,22 @@ export default async function compare({ query }) {
   const refused = (error) => trouble(error, "Choose another pair.");
   const [{ items }, result] = await Promise.all([
     api.get("v1/evaluations", { limit: 50 }),
-    compared ? compared.then(comparison, refused) : empty("Choose two evaluations of the same tasks and seeds."),
+    compared ? compared.then(comparison, refused) : empty("Choose two evaluations of the same tasks and seeds.", ["Run another", to("watch")]),
   ]);
-  const named = items.map((each) => [each.id, `${agentOf(each)} · ${[each.env].flat().join(", ")} · ${short(each.id)}`]);
+  const named = items.map((each) => [
+    each.id,
+    `${agentOf(each)} · ${[each.env].flat().join(", ")} · ${short(each.id)}`,
+  ]);
   const side = (name, chosen) => {
     const older = chosen && !items.some(({ id }) => id === chosen) ? [[chosen, chosen]] : [];
     return field(name.toUpperCase(), select(name, [["", "Choose"], ...older, ...named], chosen, { required: true }));
   };
   return [
     heading("Compare", "Paired on the scenarios that both have graded, with 95% intervals."),
-    card(null, form("inline", (sides) => go("compare", sides), side("a", a), side("b", b), submit("Compare"))),
+    card(
+      null,
+      form("inline", (sides) => go("compare", sides), side("a", a), side("b", b), submit("Compare")),
+    ),
     result,
   ];
 }
@@ -53,7 +59,11 @@ function comparison({ a, b, overall, tasks, flips, flipped }) {
     ["Solved by", ({ solved_by }) => (solved_by === "a" ? `A, ${a.agent}` : `B, ${b.agent}`), "minor"],
     ["A", episode("a"), "figure"],
     ["B", episode("b"), "figure"],
-    ["Episodes", (flip) => link("Side by side", to("side-by-side", { a: flip.episode_a, b: flip.episode_b })), "figure"],
+    [
+      "Episodes",
+      (flip) => link("Side by side", to("side-by-side", { a: flip.episode_a, b: flip.episode_b })),
+      "figure",
+    ],
   ];
   return [
     stats(

@@ -69,15 +69,25 @@ export default async function episode({ id, query, signal }) {
   const beside = ["Both", (other) => link("Side by side", to("side-by-side", { a: id, b: other.id })), "figure"];
   const { config, options, version, state } = record;
   return [
-    heading(taskTitle(record), origin(record), !record.grade && !record.evaluation && link("Play on", to(`play/${id}`))),
+    heading(
+      taskTitle(record),
+      origin(record),
+      !record.grade && !record.evaluation && link("Play on", to(`play/${id}`)),
+    ),
     h(
       ".columns.overview",
-      card("Grade", record.grade ? [gradeOf(record), totals(record)] : h(".row", verdict(record), muted("Not graded yet."))),
+      card(
+        "Grade",
+        record.grade ? [gradeOf(record), totals(record)] : h(".row", verdict(record), muted("Not graded yet.")),
+      ),
       card("Return", curve, h(".scrubber", slider), h(".row.apart", place, why, fork), notice),
     ),
     h(".split.even", stage, steps.node),
     others.length > 0 && card("Other episodes of this scenario", table("Other episodes", [...COLUMNS, beside], others)),
-    card(null, fold("record", "Config and hidden state", () => data({ id, version, options, config, state }))),
+    card(
+      null,
+      fold("record", "Config and hidden state", () => data({ id, version, options, config, state })),
+    ),
   ];
 }
 

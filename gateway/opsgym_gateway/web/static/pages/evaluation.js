@@ -31,7 +31,8 @@ export default async function evaluation({ id, signal }) {
   const showControls = onChange(controls, ({ active, unfinished, caps }) => {
     if (active) return button("Cancel", cancel);
     const cap = ([name, value]) =>
-      value !== null && field(CAPS[name], input(name, { type: "number", min: 0, step: "any", value }), "Empty for none.");
+      value !== null &&
+      field(CAPS[name], input(name, { type: "number", min: 0, step: "any", value }), "Empty for none.");
     return unfinished && form("inline", resume, Object.entries(caps).map(cap), submit("Resume"));
   });
 
@@ -46,7 +47,11 @@ export default async function evaluation({ id, signal }) {
     showState(now);
     showControls({ active, unfinished: counts.completed < counts.total, caps: { token_cap, cost_cap } });
     if (counts.completed + counts.errored) showScores([now, spread]);
-    else fill(scores, card(null, muted(active ? "Scores appear as episodes end." : "No episode ended. Resume it to get scores.")));
+    else
+      fill(
+        scores,
+        card(null, muted(active ? "Scores appear as episodes end." : "No episode ended. Resume it to get scores.")),
+      );
     return active;
   }
 
@@ -67,13 +72,19 @@ export default async function evaluation({ id, signal }) {
     card(null, h(".standing", state, controls), notice, outage),
     steps.node,
     scores,
-    card(null, fold("setup", "Setup", () => data({ id, models, system_prompt, sampling, first_seed: seed, plan }))),
+    card(
+      null,
+      fold("setup", "Setup", () => data({ id, models, system_prompt, sampling, first_seed: seed, plan })),
+    ),
   ];
 }
 
 function standing(evaluation) {
   const slowed = ([model, { wait_seconds, concurrency }]) =>
-    h("p.notice", `${model} is rate-limited: ${count(concurrency, "request")} at once, next in ${number(wait_seconds)} s.`);
+    h(
+      "p.notice",
+      `${model} is rate-limited: ${count(concurrency, "request")} at once, next in ${number(wait_seconds)} s.`,
+    );
   return [
     h(".standing", h("", { role: "status" }, statusOf(evaluation)), progress(evaluation.counts)),
     evaluation.error && h("p.notice.bad.text", evaluation.error),

@@ -25,13 +25,14 @@ export default async function history({ query }) {
 
   const notice = h("");
   const save = guard(notice)((format) => download(query, format));
-  const picker = pairPicker("Side by side", (a, b) => go("side-by-side", { a, b }));
+  const picker = pairPicker("Show the two ticked", (a, b) => go("side-by-side", { a, b }));
   const tick = [h("span.unseen", "Side by side"), ({ id }) => picker.box(id, `Pick episode ${short(id)}`), "tick"];
   const exports = ["jsonl", "csv"].map((format) => button(`Export ${format.toUpperCase()}`, () => save(format)));
 
   function results() {
     if (error) return trouble(error, "Change or remove that filter.");
-    if (items.length) return [card(null, table("Episodes", [tick, ...COLUMNS], items)), pager("history", query, next_cursor)];
+    if (items.length)
+      return [card(null, table("Episodes", [tick, ...COLUMNS], items)), pager("history", query, next_cursor)];
     if (query.size) return empty("No episode passes these filters.", ["Clear the filters", to("history")]);
     return empty("No episode has ended yet.", ["Play one", to("play")], ["Run an agent", to("watch")]);
   }

@@ -21,13 +21,23 @@ export default function key({ refusal }) {
     // A whole reload, so that nothing which the key fetched stays in memory.
     location.reload();
   };
-  const shape = { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", title: "A key has no spaces or accents." };
+  const shape = {
+    type: "password",
+    required: true,
+    pattern: "\\s*[!-~]+\\s*",
+    title: "A key has no spaces or accents.",
+  };
   return h(
     ".narrow.stack",
     heading("API key", refusal?.code === "key_required" ? "This server needs one." : refusal?.message),
     card(
       null,
-      h("p", "Ask whoever runs this server for a key, or make one there with ", h("code", "opsgym keys create NAME"), "."),
+      h(
+        "p",
+        "Ask whoever runs this server for a key, or make one there with ",
+        h("code", "opsgym keys create NAME"),
+        ".",
+      ),
       form(
         "stack",
         use,

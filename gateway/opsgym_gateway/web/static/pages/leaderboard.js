@@ -31,7 +31,10 @@ function board({ env, rules, split, tasks, entrants }, meaning) {
       errored > 0 && badge(`${number(errored)} errored`, "warn"),
     ),
     note && h("small", note),
-    h("small.row", evaluations.slice(0, 3).map((id) => link(short(id), to(`evaluations/${id}`)))),
+    h(
+      "small.row",
+      evaluations.slice(0, 3).map((id) => link(short(id), to(`evaluations/${id}`))),
+    ),
   ];
   const columns = [
     ["#", (each) => number(each.rank), "tick"],

@@ -51,7 +51,11 @@ export default async function play({ id }) {
     redraw(actions, !grade && [helps && button("Play the baseline's move", baseline), button("End and grade", end)]);
     redraw(stage, scene(record, steps.length, grade ? {} : { act, detail }));
     const onward = [
-      h("a.button.primary", { href: to("play", { ...options, env, task, split, seed: (seed ?? -1) + 1 }) }, "Play another"),
+      h(
+        "a.button.primary",
+        { href: to("play", { ...options, env, task, split, seed: (seed ?? -1) + 1 }) },
+        "Play another",
+      ),
       !server.playOnly && h("a.button", { href: to(`episodes/${id}`) }, "Review this episode"),
     ];
     redraw(
@@ -59,7 +63,9 @@ export default async function play({ id }) {
       grade && card("Grade", gradeOf(record), h(".row", onward)),
       card(
         `Return ${signed(values.at(-1))} after ${steps.length} of ${budget} steps`,
-        steps.length ? curves("Return", [{ name: "return", values }]) : muted("Make a move, and its reward shows here."),
+        steps.length
+          ? curves("Return", [{ name: "return", values }])
+          : muted("Make a move, and its reward shows here."),
       ),
     );
     // Only new steps are added, so that a screen reader announces just those.
@@ -74,7 +80,18 @@ export default async function play({ id }) {
     heading(taskTitle(record), origin(record), actions),
     h(
       ".split",
-      h(".stack", card(null, fold("rules", [h("strong", "Rules"), muted("All that the grade depends on")], () => h("p.text", detail.rules))), stage, notice, latest),
+      h(
+        ".stack",
+        card(
+          null,
+          fold("rules", [h("strong", "Rules"), muted("All that the grade depends on")], () =>
+            h("p.text", detail.rules),
+          ),
+        ),
+        stage,
+        notice,
+        latest,
+      ),
       h(".stack.aside", summary, log),
     ),
   ];

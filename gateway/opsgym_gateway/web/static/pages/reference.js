@@ -15,14 +15,20 @@ export default async function reference({ query }) {
   const tagOf = (operation) => operation.tags?.[0] ?? "other";
   const entry = (operation) => {
     const { method, path, description = "" } = operation;
-    const title = [badge(method.toUpperCase(), method === "get" ? "plain" : "live"), h("code", path), h("span.preview.minor", prose(description.split(". ")[0]))];
+    const title = [
+      badge(method.toUpperCase(), method === "get" ? "plain" : "live"),
+      h("code", path),
+      h("span.preview.minor", prose(description.split(". ")[0])),
+    ];
     return fold(method + path, title, () => details(operation, components.schemas));
   };
   const section = (tag) => card(tag, h(".items", operations.filter((each) => tagOf(each) === tag).map(entry)));
   const about = [
     h("span", `${info.title} ${info.version}`),
     h("span", "Send a key as ", h("code", "Authorization: Bearer KEY")),
-    env ? link("The gateway's own routes", to("api")) : h("span", "OpenEnv and MCP are at ", h("code", "/envs/NAME/docs")),
+    env
+      ? link("The gateway's own routes", to("api"))
+      : h("span", "OpenEnv and MCP are at ", h("code", "/envs/NAME/docs")),
   ];
   return [
     heading("API reference", about, h("a.button", { href: `${base}openapi.json` }, "openapi.json")),
@@ -63,12 +69,22 @@ function shape(given, schemas, label) {
 }
 
 function fields(label, rows) {
-  const name = ({ name, required, place }) => [h("code.whole", name), h("small", [place, required && "required"].filter(Boolean).join(", "))];
+  const name = ({ name, required, place }) => [
+    h("code.whole", name),
+    h("small", [place, required && "required"].filter(Boolean).join(", ")),
+  ];
   const meaning = ({ schema }) => [
     h("code", typeOf(schema), (schema.default ?? null) !== null && ` = ${JSON.stringify(schema.default)}`),
     schema.description && h("", prose(schema.description)),
   ];
-  return table(label, [["Name", name], ["Type and meaning", meaning]], rows);
+  return table(
+    label,
+    [
+      ["Name", name],
+      ["Type and meaning", meaning],
+    ],
+    rows,
+  );
 }
 
 function typeOf({ $ref, anyOf, enum: choices, type, items, additionalProperties: values }) {

@@ -18,7 +18,8 @@ const canonical = (value) =>
 
 export default async function sideBySide({ query }) {
   const ids = [query.get("a"), query.get("b")];
-  if (!ids.every(Boolean)) return [heading("Side by side"), empty("Tick two episodes first.", ["Go to the history", to("history")])];
+  if (!ids.every(Boolean))
+    return [heading("Side by side"), empty("Tick two episodes first.", ["Go to the history", to("history")])];
   const both = await Promise.all(ids.map(api.episode));
   const [a, b] = both;
   const differ = (names) => names.some((name) => canonical(a[name]) !== canonical(b[name]));
@@ -49,7 +50,13 @@ export default async function sideBySide({ query }) {
       ? h("p.notice", "These are not of one scenario, so their steps do not answer the same problem.")
       : differ(["version", "config", "options"]) && h("p.notice", "These were played by different rules."),
     h(".pair", both.map(summary)),
-    card("Return", curves("Return", both.map(({ steps }, index) => ({ name: name(index), values: returns(steps) })))),
+    card(
+      "Return",
+      curves(
+        "Return",
+        both.map(({ steps }, index) => ({ name: name(index), values: returns(steps) })),
+      ),
+    ),
     rows.map(row),
   ];
 }

@@ -23,7 +23,9 @@ export default async function watch() {
       tasks,
       agent: values.agent,
       split: values.split,
-      ...Object.fromEntries(["episodes", "trials", "seed", "token_cap", "cost_cap"].map((n) => [n, optional(values[n])])),
+      ...Object.fromEntries(
+        ["episodes", "trials", "seed", "token_cap", "cost_cap"].map((n) => [n, optional(values[n])]),
+      ),
       system_prompt: values.system_prompt || undefined,
       sampling: { temperature: optional(values.temperature) },
       tags: values.tag ? [values.tag] : [],
@@ -33,7 +35,11 @@ export default async function watch() {
 
   const group = (label, names) =>
     names.length > 0 &&
-    h("optgroup", { label }, names.map((name) => h("option", { value: name, selected: name === "baseline" }, name)));
+    h(
+      "optgroup",
+      { label },
+      names.map((name) => h("option", { value: name, selected: name === "baseline" }, name)),
+    );
   const agents = h("select", { name: "agent" }, group("Models", models), group("Built in", policies));
   const whole = form(
     "stack",
@@ -50,14 +56,24 @@ export default async function watch() {
       ),
       fold("more", "Seed, tag, prompt and caps", extras),
     ),
-    h("fieldset.card", h("legend", "Tasks"), h(".tiles", envs.map((env, index) => taskList(env, !index)))),
+    h(
+      "fieldset.card",
+      h("legend", "Tasks"),
+      h(
+        ".tiles",
+        envs.map((env, index) => taskList(env, !index)),
+      ),
+    ),
     notice,
     h(".row", submit("Run and watch"), size),
   );
 
   function measure() {
     const values = new FormData(whole);
-    fill(size, `${count(values.getAll("task").length * values.get("episodes") * values.get("trials"), "episode")} in all`);
+    fill(
+      size,
+      `${count(values.getAll("task").length * values.get("episodes") * values.get("trials"), "episode")} in all`,
+    );
   }
   whole.addEventListener("input", measure);
   measure();
@@ -85,7 +101,9 @@ function taskList(env, checked) {
     all.indeterminate = !all.checked && boxes.some((box) => box.checked);
   };
   const spread = () => boxes.forEach((box) => (box.checked = all.checked));
-  const boxes = names.map((name) => input("task", { type: "checkbox", value: `${env.name}/${name}`, checked, oninput: reflect }));
+  const boxes = names.map((name) =>
+    input("task", { type: "checkbox", value: `${env.name}/${name}`, checked, oninput: reflect }),
+  );
   const all = input(null, { type: "checkbox", checked, oninput: spread });
   return h(
     ".checklist",

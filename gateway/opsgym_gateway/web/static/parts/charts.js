@@ -53,7 +53,11 @@ export function curves(label, series, { at, pick, unit = "step" } = {}) {
       plot,
       h(".scale", h("span", "start"), h("span", `${unit} ${last}`)),
     ),
-    series.length > 1 && h(".legend", series.map(({ name }, index) => h("span", { class: `series-${index}` }, name))),
+    series.length > 1 &&
+      h(
+        ".legend",
+        series.map(({ name }, index) => h("span", { class: `series-${index}` }, name)),
+      ),
   );
 }
 
@@ -98,7 +102,10 @@ export function bars(rows, format = number, least = 0) {
 export function terms(breakdown) {
   const rows = Object.entries(breakdown);
   if (rows.every(([, value]) => value >= 0 && value <= 1)) return bars(rows, score, 1);
-  return h("dl.figures", rows.map(([name, value]) => h("", h("dt", words(name)), h("dd.figure", number(value)))));
+  return h(
+    "dl.figures",
+    rows.map(([name, value]) => h("", h("dt", words(name)), h("dd.figure", number(value)))),
+  );
 }
 
 /** Each bin is `{label, about, count, href}`. */

@@ -7,7 +7,13 @@ import { link, tags } from "./layout.js";
 import { verdict } from "./outcome.js";
 
 export const COLUMNS = [
-  ["Episode", (each) => [link(words(each.task), to(`episodes/${each.id}`)), h("small", `${each.env}, ${each.split} seed ${each.seed}`)]],
+  [
+    "Episode",
+    (each) => [
+      link(words(each.task), to(`episodes/${each.id}`)),
+      h("small", `${each.env}, ${each.split} seed ${each.seed}`),
+    ],
+  ],
   ["Agent", (each) => h(".row", h("span", agent(each.agent)), tags(each.tags))],
   ["Score", (each) => h(".row.end", h("strong", score(each.grade.score)), verdict(each)), "figure"],
   ["Return", (each) => signed(each.total_reward), "figure minor"],

@@ -21,11 +21,22 @@ export function filters(envs, query) {
   const tasks = envs.filter(({ name }) => [name, ""].includes(given("env"))).flatMap((env) => Object.keys(env.tasks));
 
   const main = [
-    choose("env", envs.map((env) => env.name), "Environment"),
+    choose(
+      "env",
+      envs.map((env) => env.name),
+      "Environment",
+    ),
     choose("task", [...new Set(tasks)]),
     text("agent"),
     text("tag"),
-    choose("success", [["true", "success"], ["false", "failure"]], "Result"),
+    choose(
+      "success",
+      [
+        ["true", "success"],
+        ["false", "failure"],
+      ],
+      "Result",
+    ),
     field("Order", select("sort", [["", SORTS[0]], ...SORTS.slice(1)], given("sort"))),
   ];
   const more = [
@@ -41,7 +52,9 @@ export function filters(envs, query) {
     text("before", { placeholder: "30d" }),
   ];
   const seen = new Set();
-  const rest = [...query].filter(([name]) => (name !== "cursor" && seen.has(name)) || !placed.has(name) || !seen.add(name));
+  const rest = [...query].filter(
+    ([name]) => (name !== "cursor" && seen.has(name)) || !placed.has(name) || !seen.add(name),
+  );
   const apply = (_, values) => go("history", new URLSearchParams([...values, ...rest]));
   const whole = form(
     "stack",

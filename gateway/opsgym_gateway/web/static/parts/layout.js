@@ -30,7 +30,10 @@ export function stats(...entries) {
 }
 
 export function facts(...entries) {
-  return h("dl.facts", entries.filter(hasValue).map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.facts",
+    entries.filter(hasValue).map(([label, value]) => [h("dt", label), h("dd", value)]),
+  );
 }
 
 const hasValue = ([, value]) => value !== null && value !== undefined && value !== false;
@@ -38,7 +41,11 @@ const hasValue = ([, value]) => value !== null && value !== undefined && value !
 /** Each column is `[title, cell, class]`. A "minor" one is left out on a phone. */
 export function table(label, columns, rows) {
   const head = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind?.split(" ") }, title));
-  const line = (row) => h("tr", columns.map(([, cell, kind]) => h("td", { class: kind?.split(" ") }, cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, cell, kind]) => h("td", { class: kind?.split(" ") }, cell(row))),
+    );
   const whole = h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", rows.map(line)));
   return h(".scroller", { tabindex: 0, "data-key": label }, whole);
 }
@@ -48,7 +55,11 @@ export function data(value) {
   if (typeof value === "string") return h("span.text", value);
   if (value === null || typeof value !== "object") return h("code", JSON.stringify(value));
   if (!Object.keys(value).length) return muted("none");
-  if (Array.isArray(value)) return h("ul.data", value.map((each) => h("li", data(each))));
+  if (Array.isArray(value))
+    return h(
+      "ul.data",
+      value.map((each) => h("li", data(each))),
+    );
   const entry = ([name, each]) => {
     const nested = each && typeof each === "object" && Object.keys(each).length && "nested";
     return [h("dt", { class: nested }, words(name)), h("dd", { class: nested }, data(each))];

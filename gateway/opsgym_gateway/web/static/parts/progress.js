@@ -13,7 +13,11 @@ export const statusOf = ({ status }) => badge(status, KINDS[status]);
 
 /** An evaluation's agent, or its agent for each role. */
 export function agentOf({ agent }) {
-  return typeof agent === "string" ? agent : Object.entries(agent).map((pair) => pair.join("=")).join(",");
+  return typeof agent === "string"
+    ? agent
+    : Object.entries(agent)
+        .map((pair) => pair.join("="))
+        .join(",");
 }
 
 export function progress({ total, completed, errored, running }) {
@@ -22,7 +26,11 @@ export function progress({ total, completed, errored, running }) {
   return h(
     ".stack.tight.progress",
     h(".meter", part(completed), part(errored, "bad"), part(running, "faint")),
-    h("small", `${number(completed)} of ${number(total)} graded`, more.map(([name, many]) => `, ${number(many)} ${name}`)),
+    h(
+      "small",
+      `${number(completed)} of ${number(total)} graded`,
+      more.map(([name, many]) => `, ${number(many)} ${name}`),
+    ),
   );
 }
 

@@ -14,7 +14,11 @@ export function report({ id, plan, summary, spent, trials }, spread) {
   const columns = [
     ["Task", ({ name, env, task }) => link(words(name), episodes({ env, task }))],
     ["Score", (part) => estimate(scored(part).mean_score, scored(part).score_interval)],
-    ["Success", (part) => estimate(scored(part).success_rate, scored(part).success_interval, { format: percent }), "minor"],
+    [
+      "Success",
+      (part) => estimate(scored(part).success_rate, scored(part).success_interval, { format: percent }),
+      "minor",
+    ],
     ["Episodes", (part) => number(scored(part).episodes), "figure minor"],
     ["Steps", (part) => number(scored(part).mean_steps), "figure minor"],
     ["Cost", (part) => cost(scored(part).usage.cost), "figure minor"],
@@ -25,7 +29,11 @@ export function report({ id, plan, summary, spent, trials }, spread) {
     stats(
       ["Mean score", score(overall.mean_score), range(overall.score_interval)],
       ["Success", percent(overall.success_rate), range(overall.success_interval, percent)],
-      [`pass^${trials}`, repeated && percent(overall.pass_all[trials]), `pass@${trials} ${percent(overall.pass_any[trials])}`],
+      [
+        `pass^${trials}`,
+        repeated && percent(overall.pass_all[trials]),
+        `pass@${trials} ${percent(overall.pass_any[trials])}`,
+      ],
       ["Mean steps", number(overall.mean_steps), count(overall.invalid_steps, "invalid step")],
       ["Tokens", spent.tokens && number(spent.tokens), tokens(overall.usage)],
       ["Cost", cost(spent.cost), overall.latency !== null && `${number(overall.latency)} s a request`],

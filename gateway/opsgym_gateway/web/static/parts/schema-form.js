@@ -39,7 +39,13 @@ function kindOf(schema, name, required, context) {
   if (schema.properties) {
     // One that may be left out is drawn on demand if it has fields to insist on, or would hold itself without end.
     const onDemand = !required && (schema.required?.length || context.within.includes(schema.$ref));
-    if (onDemand) return repeated(name, () => record(schema, null, true, context), ([only]) => only, 1);
+    if (onDemand)
+      return repeated(
+        name,
+        () => record(schema, null, true, context),
+        ([only]) => only,
+        1,
+      );
     return record(schema, name, required, context);
   }
   if (Object.keys(schema.additionalProperties ?? {}).length) {
@@ -80,7 +86,16 @@ function record(schema, name, required, context) {
     const given = parts.map(([key, part]) => [key, part.read()]).filter(([, value]) => value !== undefined);
     return given.length || required ? Object.fromEntries(given) : undefined;
   };
-  return { node: group(name, h(".fields", parts.map(([, part]) => part.node))), read };
+  return {
+    node: group(
+      name,
+      h(
+        ".fields",
+        parts.map(([, part]) => part.node),
+      ),
+    ),
+    read,
+  };
 }
 
 function repeated(name, make, gather, most = Infinity) {

@@ -26,12 +26,14 @@ export function trouble(error, advice = ADVICE[error.code] ?? (error.passing ? "
 }
 
 export function failure(error) {
+  // A browser remembers a module that failed to load, until the whole page is loaded again.
+  const retry = "status" in error ? reload : () => location.reload();
   return [
     h("h1", "This page cannot be shown"),
     trouble(error),
     h(
       ".row",
-      h("button.primary", { onclick: reload }, "Try again"),
+      h("button.primary", { onclick: retry }, "Try again"),
       h("button", { onclick: () => history.back() }, "Go back"),
       h("a.button", { href: to("") }, "Go to the start"),
     ),

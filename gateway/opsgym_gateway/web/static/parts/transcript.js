@@ -11,7 +11,12 @@ const wentWrong = ({ info, reward, turn }) => !info.valid || reward < 0 || Boole
 export function transcript(record, pick) {
   const log = h(".log.pane", { tabindex: 0, role: "group", "aria-label": "Steps" });
   const found = h("small", { role: "status" });
-  const search = input(null, { type: "search", placeholder: "Search", "aria-label": "Search the steps", oninput: sift });
+  const search = input(null, {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search the steps",
+    oninput: sift,
+  });
   const faults = input(null, { type: "checkbox", oninput: sift });
   const onclick = () => {
     const open = unfold.textContent === "Open all";

@@ -21,7 +21,12 @@ export function turn(said, key, usage) {
     (said.prompt ?? []).map((each, index) => message(each, `${key}.${index}`)),
     h(
       ".said",
-      h(".role", "assistant", spending(usage), !ORDINARY.includes(said.finish_reason) && badge(said.finish_reason, "warn")),
+      h(
+        ".role",
+        "assistant",
+        spending(usage),
+        !ORDINARY.includes(said.finish_reason) && badge(said.finish_reason, "warn"),
+      ),
       said.reasoning && h("p.text.reasoning", said.reasoning),
       said.content && h("p.text", said.content),
       said.tool_calls?.map(call),
@@ -44,6 +49,10 @@ function call(each) {
 
 function spending(usage) {
   if (!usage) return null;
-  const parts = [tokens(usage), usage.seconds && `${number(usage.seconds)} s`, usage.cost && `cost ${cost(usage.cost)}`];
+  const parts = [
+    tokens(usage),
+    usage.seconds && `${number(usage.seconds)} s`,
+    usage.cost && `cost ${cost(usage.cost)}`,
+  ];
   return h("small", parts.filter(Boolean).join(" · "));
 }

@@ -14,7 +14,12 @@ export function itemsOf(description) {
   const [, placings, moves] = description.split("\n");
   const items = placings.split(". ").map((sentence) => {
     const [, name, id] = sentence.match(/[Tt]he ([a-z ]+) \((ITM-\d+)\)/);
-    return { id, name, aisle: AISLES.indexOf(sentence.match(/[Aa]isle ([A-D])/)[1]), row: +sentence.match(/row (\d+)/)[1] };
+    return {
+      id,
+      name,
+      aisle: AISLES.indexOf(sentence.match(/[Aa]isle ([A-D])/)[1]),
+      row: +sentence.match(/row (\d+)/)[1],
+    };
   });
   for (const sentence of moves?.split(". ") ?? []) {
     const mover = items.find((item) => sentence.includes(item.id));

@@ -10,13 +10,20 @@ export function draw({ observation, act, detail }) {
   const fields = act && schemaForm(detail.schemas.action);
   return [
     card("Observation", data(observation)),
-    act && card("Your move", form("stack", () => act(fields.read()), fields.node, h("", submit("Play")))),
+    act &&
+      card(
+        "Your move",
+        form("stack", () => act(fields.read()), fields.node, h("", submit("Play"))),
+      ),
   ];
 }
 
 export function listed(fields) {
   const line = ([name, value]) => `${words(name)}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
-  return Object.entries(fields ?? {}).filter(([, value]) => value !== null).map(line).join("\n");
+  return Object.entries(fields ?? {})
+    .filter(([, value]) => value !== null)
+    .map(line)
+    .join("\n");
 }
 
 export const gist = (action) => ({ name: "action", detail: listed(action) });

@@ -7,7 +7,14 @@ import { field, form, input, select } from "../parts/controls.js";
 import { badge, card, facts, muted, table } from "../parts/layout.js";
 import { listed } from "./generic.js";
 
-const STATUS = { delayed: "bad", lost: "bad", cancelled: "warn", refunded: "warn", rerouted: "good", delivered: "good" };
+const STATUS = {
+  delayed: "bad",
+  lost: "bad",
+  cancelled: "warn",
+  refunded: "warn",
+  rerouted: "good",
+  delivered: "good",
+};
 
 export const gist = ({ tool, parameters }) => ({ name: tool, detail: listed(parameters) });
 
@@ -19,14 +26,24 @@ export function draw({ observation, act, detail }) {
       "The case",
       h("p.lead", task_description),
       h(".bars", h("span", "Customer sentiment"), sentiment, h("strong.figure", score(mood))),
-      h("ul.notes", [...observation.hints, ...observation.constraints].map((each) => h("li", each))),
+      h(
+        "ul.notes",
+        [...observation.hints, ...observation.constraints].map((each) => h("li", each)),
+      ),
     ),
     h(
       ".columns",
       card("Order", order ? orderFacts(order) : muted("Not looked up yet.")),
       card("Stock", stock ? stockTable(stock, order) : muted("Not checked yet.")),
     ),
-    act && card("Tools", h(".tools", detail.tools.map((tool) => toolForm(tool, observation, act)))),
+    act &&
+      card(
+        "Tools",
+        h(
+          ".tools",
+          detail.tools.map((tool) => toolForm(tool, observation, act)),
+        ),
+      ),
   ];
 }
 
@@ -55,7 +72,15 @@ function stockTable(stock, order) {
     km !== null && [`${number(km)} km`, days !== null && h("small", count(days, "day"))];
   return [
     h(".row", h("strong", stock.product_id), badge(words(stock.level))),
-    table("Stock", [["Warehouse", place], ["Units", level, "figure"], ["Away", trip, "figure"]], stock.warehouses),
+    table(
+      "Stock",
+      [
+        ["Warehouse", place],
+        ["Units", level, "figure"],
+        ["Away", trip, "figure"],
+      ],
+      stock.warehouses,
+    ),
   ];
 }
 
@@ -76,7 +101,10 @@ function toolForm({ name, description, parameters }, observation, act) {
     "tool",
     (values) => act({ tool: name, parameters: values }),
     h("small", description),
-    h(".fields", Object.keys(parameters.properties).map((each) => field(title(each), control(each)))),
+    h(
+      ".fields",
+      Object.keys(parameters.properties).map((each) => field(title(each), control(each))),
+    ),
     h("button", title(name).replace("crm", "CRM")),
   );
 }

@@ -23,7 +23,16 @@ function item(id, index, summary, content) {
 }
 
 function finished(label, entries) {
-  return entries.length > 0 && card(label, h(".row", entries.map((each) => badge(each))));
+  return (
+    entries.length > 0 &&
+    card(
+      label,
+      h(
+        ".row",
+        entries.map((each) => badge(each)),
+      ),
+    )
+  );
 }
 
 function inbox({ observation: { emails, triaged, directory, info }, act, detail }) {
@@ -37,11 +46,16 @@ function inbox({ observation: { emails, triaged, directory, info }, act, detail 
     return form("inline", file, choose("category"), choose("priority"), h("button", "File"));
   };
   const mail = (each, index) =>
-    item(each.email_id, index, [h("strong", each.subject), h("span.preview", each.sender)], [
-      h("small", [each.email_id, each.sender, each.received].join(" · ")),
-      h("p.text.letter", each.body),
-      act && filing(each),
-    ]);
+    item(
+      each.email_id,
+      index,
+      [h("strong", each.subject), h("span.preview", each.sender)],
+      [
+        h("small", [each.email_id, each.sender, each.received].join(" · ")),
+        h("p.text.letter", each.body),
+        act && filing(each),
+      ],
+    );
   const known = (names) => Object.entries(names).map(([name, domain]) => h("", `${name} (${domain})`));
   const filed = ([id, { category, priority }]) => `${id}: ${category}, priority ${priority}`;
   return [
@@ -88,16 +102,24 @@ function tickets({ observation: { tickets: waiting, handled_tickets, info }, act
       field("Reply to the customer", h("textarea", { name: "reply", rows: 3, ...keyed("reply") })),
       // Enter in the note would press the first button, which is a decision that cannot be undone.
       h("button", { disabled: true, hidden: true }),
-      h(".row", Object.keys(NOTES).map((value) => h("button", { name: "intent", value }, title(value)))),
+      h(
+        ".row",
+        Object.keys(NOTES).map((value) => h("button", { name: "intent", value }, title(value))),
+      ),
     );
   };
   const one = (each, index) =>
-    item(each.ticket_id, index, [h("strong", each.ticket_id), h("span.preview", each.subject)], [
-      ticketOf(each, each.customer),
-      act && decision(each),
-    ]);
+    item(
+      each.ticket_id,
+      index,
+      [h("strong", each.ticket_id), h("span.preview", each.subject)],
+      [ticketOf(each, each.customer), act && decision(each)],
+    );
   return [
     card(`Tickets (${waiting.length})`, h("p.muted", info.objective), h(".items", waiting.map(one))),
-    finished("Decided", Object.entries(handled_tickets).map(([id, intent]) => `${id}: ${words(intent)}`)),
+    finished(
+      "Decided",
+      Object.entries(handled_tickets).map(([id, intent]) => `${id}: ${words(intent)}`),
+    ),
   ];
 }

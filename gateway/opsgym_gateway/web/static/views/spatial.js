@@ -31,11 +31,22 @@ function plan(items, question) {
     return h("td", { class: `zone-${zoneOf(aisle, row)}` }, box);
   };
   const line = (_, index) =>
-    h("tr", h("th", { scope: "row" }, index + 1), AISLES.map((_, aisle) => cell(aisle, index + 1)));
+    h(
+      "tr",
+      h("th", { scope: "row" }, index + 1),
+      AISLES.map((_, aisle) => cell(aisle, index + 1)),
+    );
   return h(
     "table.floor",
     { "aria-label": "Floor plan" },
-    h("thead", h("tr", h("td"), AISLES.map((name) => h("th", { scope: "col" }, name)))),
+    h(
+      "thead",
+      h(
+        "tr",
+        h("td"),
+        AISLES.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
     h("tbody", Array.from({ length: ROWS }, line)),
   );
 }
@@ -54,7 +65,11 @@ function answers(hint, items, answer) {
     );
   }
   const plain = (...values) => values.filter((each) => hint.includes(each)).map((each) => [each, title(each)]);
-  const choices = hint.includes("yes") ? plain("yes", "no") : hint.includes("zone") ? zones : [...named, ...plain("none")];
+  const choices = hint.includes("yes")
+    ? plain("yes", "no")
+    : hint.includes("zone")
+      ? zones
+      : [...named, ...plain("none")];
   const one = ([value, label]) => button(label, () => answer(value));
   return h(".row", { role: "group", "aria-label": "Answers" }, choices.map(one));
 }

@@ -55,14 +55,22 @@ const site = (name, ...content) => h(".site", h("strong", name), content);
 
 function shelves(stock, most) {
   const shelf = ([sku, held], index) =>
-    h("", { class: `series-${index + 1}`, title: words(sku) }, held, h(".column", { style: { "--share": held / most } }));
-  const label = Object.entries(stock).map(([sku, held]) => `${held} ${words(sku)}`).join(", ");
+    h(
+      "",
+      { class: `series-${index + 1}`, title: words(sku) },
+      held,
+      h(".column", { style: { "--share": held / most } }),
+    );
+  const label = Object.entries(stock)
+    .map(([sku, held]) => `${held} ${words(sku)}`)
+    .join(", ");
   return h(".shelves", { role: "img", "aria-label": label }, Object.entries(stock).map(shelf));
 }
 
 function band(flows, rems = 3) {
   const tag = ({ at: [x, y], label, about }) =>
-    label && h("span.flow", { style: { left: along(x / 100), top: along(y / 100) } }, label, h("span.unseen", ` ${about}`));
+    label &&
+    h("span.flow", { style: { left: along(x / 100), top: along(y / 100) } }, label, h("span.unseen", ` ${about}`));
   const path = ({ d, label }) => svg("path.lane", { d, class: label && "used" });
   return h(".band", { style: { height: `${rems}rem` } }, canvas(flows.map(path)), flows.map(tag));
 }
@@ -77,5 +85,7 @@ function transfers(action, names) {
     if (from === to || !names.includes(from) || !names.includes(to)) continue;
     pairs.set(`${from} ${to}`, { from, to, units: Number(each.units) + (pairs.get(`${from} ${to}`)?.units ?? 0) });
   }
-  return [...pairs.values()];
+  // The shortest come first, so that a longer arc passes below them.
+  const span = ({ from, to }) => Math.abs(names.indexOf(from) - names.indexOf(to));
+  return [...pairs.values()].sort((one, other) => span(one) - span(other));
 }

@@ -13,7 +13,11 @@ export function roundForm({ center, warehouses }, schema, act) {
     central_action: depot?.read(),
     warehouse_actions: warehouses && Object.fromEntries(sites.map((each) => [each.name, each.read()])),
   });
-  const parties = h(".parties", depot?.node, sites.map((each) => each.node));
+  const parties = h(
+    ".parties",
+    depot?.node,
+    sites.map((each) => each.node),
+  );
   return form("stack", () => act(action()), parties, h("", submit("Play the round")));
 }
 
@@ -43,7 +47,12 @@ function centerPart(view, root) {
   const known = facts(
     ["Limits", `buy ${buy_cap}, ship ${ship_cap} on ${count(trucks, "truck")}, transfer ${transfer_cap}`],
     ["Lead time", count(lead_time, "round")],
-    ["Usual demand", Object.entries(view.usual_demand).map(([sku, units]) => goods({ sku, units })).join(", ")],
+    [
+      "Usual demand",
+      Object.entries(view.usual_demand)
+        .map(([sku, units]) => goods({ sku, units }))
+        .join(", "),
+    ],
     ["Inbound", lines(view.inbound, (lot) => `${goods(lot)} in round ${lot.arrives}`)],
     ...signalsBy(view.signals, (each) => `${each.warehouse} ${each.kind}s`),
     ["Proposals", lines(view.proposals, proposal)],
@@ -53,10 +62,18 @@ function centerPart(view, root) {
 }
 
 function warehousePart(view, root) {
-  const { order_decisions: _orders, transfer_responses: _responses, ...properties } = root.$defs.WarehouseAction.properties;
+  const {
+    order_decisions: _orders,
+    transfer_responses: _responses,
+    ...properties
+  } = root.$defs.WarehouseAction.properties;
   const lists = schemaForm({ properties }, { root });
   const order = (each) => `${goods(each)}, due in round ${each.due}`;
-  const orders = decisions(view.orders.filter((each) => !each.accepted), "order_id", order);
+  const orders = decisions(
+    view.orders.filter((each) => !each.accepted),
+    "order_id",
+    order,
+  );
   const responses = decisions(view.proposals, "proposal_id", proposal);
   const accepted = view.orders.filter((each) => each.accepted);
   const node = party(
@@ -77,7 +94,17 @@ function warehousePart(view, root) {
 }
 
 function decisions(entries, id, describe) {
-  const boxes = entries.map(() => select(null, [["", "Wait"], ["accept", "Accept"], ["reject", "Reject"]], ""));
+  const boxes = entries.map(() =>
+    select(
+      null,
+      [
+        ["", "Wait"],
+        ["accept", "Accept"],
+        ["reject", "Reject"],
+      ],
+      "",
+    ),
+  );
   const all = () => entries.map((each, index) => ({ [id]: each[id], decision: boxes[index].value }));
   return {
     node: entries.map((each, index) => h("label.decision", h("span", describe(each)), boxes[index])),

@@ -29,7 +29,9 @@ export function gist({ central_action: center, warehouse_actions: warehouses }) 
     const counted = given.map(([name, { length }]) => count(length, NOUNS[name] ?? words(name)));
     return counted.length > 0 && `${party}: ${counted.join(", ")}`;
   };
-  const lines = Object.entries({ center, ...warehouses }).map(line).filter(Boolean);
+  const lines = Object.entries({ center, ...warehouses })
+    .map(line)
+    .filter(Boolean);
   return { name: lines.length ? "round" : "idle round", detail: lines.join("\n") };
 }
 
@@ -39,7 +41,10 @@ export function draw({ observation, record, step, act, detail }) {
   const goal = observation.center && observation.warehouses ? "welfare" : "your reward";
   const totals = Array.from({ length: step + 1 }, (_, each) => partiesOf(observationAt(record, each)));
   const own = ({ name }, index) => ({ name, values: totals.map((each) => each[index].total_reward) });
-  const series = [{ name: goal, values: returns(record.steps.slice(0, step)) }, ...(parties[1] ? parties.map(own) : [])];
+  const series = [
+    { name: goal, values: returns(record.steps.slice(0, step)) },
+    ...(parties[1] ? parties.map(own) : []),
+  ];
   return [
     card(
       round > rounds ? "Network at the end" : `Network in round ${round} of ${rounds}`,

@@ -16,7 +16,11 @@ export function draw({ observation, record, step, act, detail }) {
   return [
     card("Queue", queue(observation, record, step)),
     card("Ticket", ticket ? ticketOf(ticket, customer) : muted("No ticket is open.")),
-    act && card("Your move", offered.map((tool) => control(tool, ticket.ticket_id, act))),
+    act &&
+      card(
+        "Your move",
+        offered.map((tool) => control(tool, ticket.ticket_id, act)),
+      ),
   ];
 }
 
@@ -37,7 +41,12 @@ function queue({ current_ticket, queue_position, total_in_queue }, record, step)
 function control({ name, description, parameters }, ticket, act) {
   const [parameter, schema] = Object.entries(parameters.properties)[0] ?? [];
   const play = (values) => act({ action_type: name, ...values });
-  if (!parameter) return h(".row", button(title(name), () => play()), h("small", description));
+  if (!parameter)
+    return h(
+      ".row",
+      button(title(name), () => play()),
+      h("small", description),
+    );
   if (schema.enum) {
     const choices = schema.enum.map((each) => button(title(each), () => play({ [parameter]: each })));
     return h("fieldset", h("legend", title(parameter)), h(".row", choices));
