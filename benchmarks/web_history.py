@@ -65,6 +65,7 @@ def main() -> None:
             fill(stack, 0, size)
             assert stack.sql("SELECT count(*) FROM episodes") == [(size,)]
             urls[size], keys[size] = stack.bare_url, stack.key
+            print(f"{size:,} episodes are stored.", flush=True)
         times = measure(urls, keys, rounds)
 
     print(f"Median ms of {rounds} openings, at {SIZES[0]:,} and at {SIZES[1]:,} episodes")

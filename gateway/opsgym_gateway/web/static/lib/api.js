@@ -23,7 +23,10 @@ async function send(path, { query, key = recall("key"), headers, read = (reply) 
   const authorization = key ? { Authorization: `Bearer ${key}` } : {};
   let reply;
   try {
-    reply = await fetch(new URL(path + queryString(query), BASE), { ...init, headers: { ...headers, ...authorization } });
+    reply = await fetch(new URL(path + queryString(query), BASE), {
+      ...init,
+      headers: { ...headers, ...authorization },
+    });
     if (reply.ok) return await read(reply);
   } catch {
     throw new Problem(UNREACHABLE);

@@ -18,7 +18,9 @@ export default async function compare({ query }) {
   const refused = (error) => trouble(error, "Choose another pair.");
   const [{ items }, result] = await Promise.all([
     api.get("v1/evaluations", { limit: 50 }),
-    compared ? compared.then(comparison, refused) : empty("Choose two evaluations of the same tasks and seeds.", ["Run another", to("watch")]),
+    compared
+      ? compared.then(comparison, refused)
+      : empty("Choose two evaluations of the same tasks and seeds.", ["Run another", to("watch")]),
   ]);
   const named = items.map((each) => [
     each.id,
