@@ -26,14 +26,16 @@ class Line:
         self.http, self.urls, self.ledger, self.rng = http, urls, ledger, rng
 
     async def persist(self, attempt, what):
-        deadline, pause = time.monotonic() + GIVE_UP_SECONDS, 0.02
+        deadline, patience, pause = time.monotonic() + GIVE_UP_SECONDS, PATIENCE_SECONDS, 0.02
         while True:
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(patience):
                     return await attempt()
             except (Unsure, aiohttp.ClientError, OSError) as error:
                 if time.monotonic() > deadline:
                     raise Surprise(f"{what} was never answered: {error!r}") from None
+                if isinstance(error, TimeoutError):  # or on a busy machine, retries would crowd out the answers
+                    patience = min(2 * patience, 16)
             self.ledger.counts["retries"] += 1
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.4)
