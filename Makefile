@@ -8,7 +8,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-night test-faults test-web test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
+.PHONY: demo test test-night test-faults test-web test-train test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -39,6 +39,17 @@ bench: .venv/.dev .venv/peers/openenv/.installed
 test-web: .venv/.dev
 	@scripts/install-browser
 	$(BIN)/pytest tests/web $(ARGS)
+
+# Real SFT and GRPO steps on a tiny model, in a virtual environment that has torch.
+test-train: .venv/train/.installed
+	.venv/train/bin/pytest tests/train $(ARGS)
+
+# pip fetches torch, so that its configuration can choose a build for the CPU.
+.venv/train/.installed: tests/train/constraints.txt .venv/.dev
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(BIN)/python -m pip --python $(@D) install --quiet --disable-pip-version-check --no-compile --no-deps $$(grep '^torch==' $<)
+	$(UV) pip install --python $(@D) --constraint constraints.txt --constraint $< --editable '.[dev,train]'
+	@touch $@
 
 # Compose, Kubernetes, the proxy, the alerts and the Spaces, each checked by the real program.
 test-deploy: .venv/.dev .venv/peers/openenv/.installed
