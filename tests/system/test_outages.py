@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
@@ -157,3 +158,14 @@ def test_an_episode_of_an_older_version_is_readable_but_not_playable(api, stack)
 def test_a_gateway_with_the_wrong_service_token_says_so(another):
     api = Api(another("gateway", OPSGYM_SERVICE_TOKEN="wrong").url)
     assert "OPSGYM_SERVICE_TOKEN" in problem(api.step(api.start(), TRACK), 503, "service_unavailable")["detail"]
+
+
+def test_a_worker_outlives_a_start_on_a_full_redis(api, stack):
+    worker = stack["worker"]
+    worker.kill()
+    logged = len(worker.log.read_text())
+    with no_room(stack):
+        worker.start()
+        wait_for(lambda: re.search("celery.*(maxmemory|OutOfMemory)", worker.log.read_text()[logged:]), "a refusal")
+    evaluation = api.submit("reference", tasks=["order_tracking"], episodes=1)
+    wait_for(lambda: worker.wait_ready() and api.episodes(evaluation=evaluation), "the same worker to play it")

@@ -39,6 +39,7 @@ class Broker:
             worker_redirect_stdouts=False,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
+            broker_channel_error_retry=True,  # or a full Redis stops the worker, whose archiver is what makes room
             # At the default interval, the in-memory queue makes each task wait about a second.
             broker_transport_options=patience or {"polling_interval": 0.01},
         )
