@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NoReturn
 
 from pydantic_core import to_json
+from sqlalchemy import tuple_
 
+from opsgym import registry
+from opsgym.errors import InvalidInput
 from opsgym.wire.choices import Format
 from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import END_MARK, ExportQuery
-from opsgym_gateway import spreadsheet
+from opsgym_gateway import spreadsheet, training_sets
 from opsgym_gateway.names import check_names
 from opsgym_storage.history import History, columns_of, fields_of
 from opsgym_storage.selection import GRADED, Selection
@@ -25,16 +28,37 @@ class Layout:
     media_type: str
     columns: Iterable[Any]
     batch: int  # rows to read at once
-    lines: Callable[[Iterator[Any]], Iterator[bytes]]
+    lines: Callable[[Iterator[Any], History, ExportQuery], Iterator[bytes]]
+    needs: str | None = None  # for a training set: what it is made from
 
 
-def _jsonl(rows: Iterator[Any]) -> Iterator[bytes]:
-    return (to_json(EpisodeRecord(**fields_of(row))) + b"\n" for row in rows)
+def _lines(documents: Iterable[Any]) -> Iterator[bytes]:
+    return (to_json(each) + b"\n" for each in documents)
 
 
+def _records(rows: Iterator[Any]) -> Iterator[EpisodeRecord]:
+    return (EpisodeRecord(**fields_of(row)) for row in rows)
+
+
+def _sft(rows: Iterator[Any], history: History, query: ExportQuery) -> Iterator[bytes]:
+    for record in _records(rows):
+        yield from _lines(training_sets.demonstrations(record, query.actions == "tools"))
+
+
+def _dpo(rows: Iterator[Any], history: History, query: ExportQuery) -> Iterator[bytes]:
+    for pair in training_sets.pairs(rows):
+        yield from _lines(training_sets.preferences(pair, history.get, query.actions == "tools"))
+
+
+_JSONL = "application/x-ndjson"
+_RIVALS = "two episodes of one scenario or fork point with different scores"
 LAYOUTS: dict[Format, Layout] = {
-    "jsonl": Layout("application/x-ndjson", columns_of(EpisodeRecord), 50, _jsonl),
-    "csv": Layout("text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], 500, spreadsheet.lines),
+    "jsonl": Layout(_JSONL, columns_of(EpisodeRecord), 50, lambda rows, *_: _lines(_records(rows))),
+    "csv": Layout(
+        "text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], 500, lambda rows, *_: spreadsheet.lines(rows)
+    ),
+    "sft": Layout(_JSONL, columns_of(EpisodeRecord), 50, _sft, "an episode with a step"),
+    "dpo": Layout(_JSONL, episodes.c[training_sets.PAIRING], 500, _dpo, _RIVALS),
 }
 
 
@@ -44,11 +68,24 @@ def export(history: History, project: str, query: ExportQuery) -> Iterator[bytes
     statement = selection.select(*layout.columns)
     if not (query.with_errored or query.ending == "errored" or any(each.startswith(ERRORED) for each in query.error)):
         statement = statement.where(GRADED)
+    if layout.needs:
+        # A chat is written by the installed rules, which would misdescribe an episode of another version.
+        installed = [(name, registry.find(name).version) for name in registry.names()]
+        statement = statement.where(tuple_(episodes.c.env, episodes.c.version).in_(installed))
+        statement = statement if query.split else statement.where(episodes.c.split != "test")
     batches = history.batches(selection, statement, query.sort, layout.batch)
     if not (first := next(batches)):
         check_names(history, project, query)
-    rows = islice(chain(first, chain.from_iterable(batches)), query.limit)
-    return _chunks(chain(layout.lines(rows), [END_MARK] if query.end_mark else []))
+    lines = layout.lines(islice(chain(first, chain.from_iterable(batches)), query.limit), history, query)
+    if layout.needs:
+        lines = chain([next(lines, None) or _refuse(layout.needs, query)], lines)
+    return _chunks(chain(lines, [END_MARK] if query.end_mark else []))
+
+
+def _refuse(needs: str, query: ExportQuery) -> NoReturn:
+    """An empty training set would fail later, in a trainer that cannot say why."""
+    hint = "" if query.split else " The test split stays out unless it is named: collect with --split train."
+    raise InvalidInput("nothing_to_train_on", f"Nothing to export: {query.format} needs {needs}.{hint}")
 
 
 def _chunks(lines: Iterable[bytes]) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opsgym.types import Json
-from opsgym.wire.choices import Format
+from opsgym.wire.choices import Actions, Format
 from opsgym_cli.filters import PLAYED, Order, filtered
 from opsgym_cli.options import AsJson, Url
 
@@ -31,17 +31,19 @@ def export(
     filters: Json,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and not to standard output.")] = None,
     format: Annotated[
-        Format | None, typer.Option(help="Whole episodes, or a row each. jsonl unless --output ends in .csv.")
+        Format | None,
+        typer.Option(help="Whole episodes, a row each, or a training set. jsonl unless --output ends in .csv."),
     ] = None,
+    actions: Annotated[Actions | None, typer.Option(help="For sft and dpo: tool calls (the default) or JSON.")] = None,
     with_errored: Annotated[bool, typer.Option("--with-errored", help="Also those that have no score.")] = False,
     sort: Order = "newest",
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
     url: Url = None,
 ) -> None:
-    """Write stored episodes as JSONL or CSV."""
+    """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers."""
     from opsgym_cli.connect import connect
 
-    settings = {"format": format, "with_errored": with_errored, "sort": sort, "limit": limit}
+    settings = {"format": format, "actions": actions, "with_errored": with_errored, "sort": sort, "limit": limit}
     with connect(url) as client:
         client.export(output or sys.stdout.buffer, **filters, **settings)
     sys.stdout.flush()

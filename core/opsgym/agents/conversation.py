@@ -8,6 +8,8 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import Step, Turn
 
+NO_REPLY = "(no reply)"
+
 
 def calls_of(turn: Turn) -> list[Json]:
     """The tool calls that run. None do in a turn that was cut off."""
@@ -27,7 +29,7 @@ def history(steps: list[Step]) -> list[Json]:
     return [message for turn in turns for message in (*turn.prompt, _assistant(turn))]
 
 
-def opening(env: Interface, observation: Json, custom: str | None = None, *, native_tools: bool) -> list[Json]:
+def system(env: Interface, custom: str | None = None, *, native_tools: bool) -> Json:
     if native_tools:
         manner = "Act by calling the tools. A reply without a tool call wastes a step."
     else:
@@ -37,18 +39,28 @@ def opening(env: Interface, observation: Json, custom: str | None = None, *, nat
         manner = "\n".join(
             (f"Each reply must be exactly one action, as a JSON object {kind}:", *map(json.dumps, shown))
         )
-    system = f"{env.rules()}\n\n{manner}"
+    text = f"{env.rules()}\n\n{manner}"
     if custom:
-        system = custom.replace("{rules}", system) if "{rules}" in custom else f"{custom.strip()}\n\n{system}"
-    return [
-        {"role": "system", "content": system},
-        {"role": "user", "content": env.describe(observation, None)},
-    ]
+        text = custom.replace("{rules}", text) if "{rules}" in custom else f"{custom.strip()}\n\n{text}"
+    return {"role": "system", "content": text}
+
+
+def opening(env: Interface, observation: Json, custom: str | None = None, *, native_tools: bool) -> list[Json]:
+    first = {"role": "user", "content": env.describe(observation, None)}
+    return [system(env, custom, native_tools=native_tools), first]
+
+
+def with_complaint(messages: list[Json], view: str, steps: list[Step]) -> list[Json]:
+    """A seat's request, which says so if its last reply could not be used."""
+    rules, user = messages
+    if steps and (last := steps[-1].turn) and last.views and view in last.views and last.views[view].error:
+        user = user | {"content": f"About your last reply: {last.views[view].error}\n{user['content']}"}
+    return [rules, user]
 
 
 def answers(env: Interface, calls: list[Json], played: list[Step]) -> list[Json]:
     """The environment's answer to the last turn: one for each of its calls, or else a user message."""
-    texts = [_feedback(env, step) for step in played]
+    texts = [feedback(env, step) for step in played]
     if not calls:
         return [{"role": "user", "content": text} for text in texts]
     return [
@@ -56,7 +68,7 @@ def answers(env: Interface, calls: list[Json], played: list[Step]) -> list[Json]
     ]
 
 
-def _feedback(env: Interface, step: Step) -> str:
+def feedback(env: Interface, step: Step) -> str:
     text = env.describe(step.observation, step.info)
     return f"{step.turn.error}\n{text}" if step.turn and step.turn.error else text
 
@@ -66,7 +78,7 @@ def _assistant(turn: Turn) -> Json:
     content = without_reasoning(turn.content)
     if calls := calls_of(turn):
         return {"role": "assistant", "content": content or None, "tool_calls": [_mended(call) for call in calls]}
-    return {"role": "assistant", "content": content or "(no reply)"}
+    return {"role": "assistant", "content": content or NO_REPLY}
 
 
 def _mended(call: Json) -> Json:

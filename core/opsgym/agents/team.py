@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from opsgym.agents import reading
+from opsgym.agents import conversation, reading
 from opsgym.agents.model import CUT_OFF, ModelAgent, shortened
 from opsgym.agents.policy import PolicyAgent
 from opsgym.contract import Seat
@@ -64,9 +64,7 @@ def _ask(
 ) -> tuple[Json | None, ViewTurn]:
     """A view says all that its seat needs, so each request is the rules and this step's view, and never grows."""
     observation = steps[-1].observation if steps else first_observation
-    system, user = model.opening(seat, observation)
-    if steps and (last := steps[-1].turn) and last.views and view in last.views and last.views[view].error:
-        user["content"] = f"About your last reply: {last.views[view].error}\n{user['content']}"
+    system, user = conversation.with_complaint(model.opening(seat, observation), view, steps)
     said, usage = model.ask(seat, [system, user])
     turn = ViewTurn(**dict(said) | {"prompt": [user] if steps else [system, user]}, agent=name, usage=usage)
     try:

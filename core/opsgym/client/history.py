@@ -46,9 +46,9 @@ class HistoryCalls:
 
     @Sent
     def export(self, to: Destination, /, **filters: Any) -> Call[None]:
-        """Write episodes to a path or a binary file, as `format` "jsonl" or "csv". A path gets all of them or none.
+        """Write episodes to a path or a binary file, as `format` "jsonl", "csv", "sft" or "dpo".
 
-        A path that ends in .csv gets CSV by default.
+        A path gets all of them or none. One that ends in .csv gets CSV by default.
         """
         if isinstance(to, str | PathLike) and Path(to).suffix.lower() == ".csv":
             filters["format"] = filters.get("format") or "csv"

@@ -3,7 +3,8 @@
 from typing import Literal
 
 Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]
-Format = Literal["jsonl", "csv"]
+Format = Literal["jsonl", "csv", "sft", "dpo"]
+Actions = Literal["tools", "json"]
 Dimension = Literal[
     "env",
     "task",

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from opsgym.types import Ending, Seed, Split
-from opsgym.wire.choices import Dimension, Format, Sort
+from opsgym.wire.choices import Actions, Dimension, Format, Sort
 from opsgym.wire.episodes import EpisodeSummary, Label
 from opsgym.wire.evaluations import Count
 from opsgym_services.records import Record
@@ -92,6 +92,7 @@ class LeaderboardQuery(Played):
 
 class ExportQuery(EpisodeFilter):
     format: Format = "jsonl"
+    actions: Actions = Field("tools", description="How the agent acts in the chats of `sft` and `dpo`.")
     sort: Sort = "newest"
     limit: Count | None = None
     with_errored: bool = Field(False, description="Implied by a filter on an errored ending or its cause.")

@@ -1,0 +1,130 @@
+import io
+import json
+import uuid
+
+import pytest
+
+import opsgym
+from opsgym.envs.supply.policies import POLICIES
+from opsgym.settings import Settings
+from opsgym_storage.database import Database
+from tests.storage.history.records import Store, record
+from tests.support.api import REROUTING, TELL, TRACK, Api
+from tests.support.model import completion, in_turn
+from tests.support.processes import wait_for
+
+
+@pytest.fixture
+def client(api):
+    with opsgym.Client(str(api.base_url)) as client:
+        yield client
+
+
+@pytest.fixture
+def tag():
+    return uuid.uuid4().hex
+
+
+def rows(client, format, **filters):
+    client.export(file := io.BytesIO(), format=format, **filters)
+    return [json.loads(line) for line in file.getvalue().splitlines()]
+
+
+def play(client, position, actions, *ending):
+    for action in actions:
+        position = client.step(position, action)
+    client.end(position, *ending)
+    wait_for(lambda: position.id in [each.id for each in client.episodes().items], "the archiver")
+    return position.id
+
+
+def said(messages):
+    return [json.loads(each["content"]) for each in messages if each["role"] == "assistant"]
+
+
+def test_the_test_split_and_errored_episodes_stay_out_unless_asked_for(client, tag):
+    def episode(split, *ending):
+        return play(client, client.start("logistics", split=split, tags=[tag]), [TRACK], *ending)
+
+    def exported(**filters):
+        return {row["episode"] for row in rows(client, "sft", tag=tag, **filters)}
+
+    held_out = episode("test")
+    with pytest.raises(opsgym.InvalidInput, match="--split train"):
+        exported()
+    train, validation, errored = episode("train"), episode("validation"), episode("train", "errored")
+    assert exported() == {train, validation}
+    assert exported(split="test") == {held_out}
+    assert exported(with_errored=True) == {train, validation, errored}
+
+
+def test_a_pair_is_the_best_and_worst_of_one_scenario_from_where_they_part(client, tag):
+    def episode(actions, **fields):
+        return play(client, client.start("logistics", "shipment_rerouting", tags=[tag], **fields), actions)
+
+    best, worst = episode(REROUTING), episode([REROUTING[0], TRACK])
+    episode(REROUTING[:4])
+    episode([TRACK], seed=1), episode([TRACK], config={"max_steps": 7})
+    [pair] = rows(client, "dpo", tag=tag, actions="json")
+    assert (pair["chosen_episode"], pair["rejected_episode"]) == (best, worst)
+    assert [said(pair[part]) for part in ("prompt", "chosen", "rejected")] == [REROUTING[:1], REROUTING[1:], [TRACK]]
+    assert pair["prompt"][-1]["role"] == "user" and "tools" not in pair
+    with pytest.raises(opsgym.InvalidInput, match="different scores"):
+        rows(client, "dpo", tag=tag, seed=1)
+
+
+def test_each_fork_point_gives_a_pair_in_which_the_parent_competes(client, tag):
+    parent = play(client, client.start("logistics", "shipment_rerouting", tags=[tag]), REROUTING)
+    forks = {play(client, client.fork(parent, step=step)[0], [TELL]): step for step in (1, 3)}
+    pairs = rows(client, "dpo", tag=tag, actions="json")
+    assert {each["rejected_episode"]: len(said(each["prompt"])) for each in pairs} == forks
+    assert {each["chosen_episode"] for each in pairs} == {parent}
+
+
+def test_with_seats_a_pair_is_one_private_view_whose_replies_differ(client, tag):
+    def episode(replace):
+        position = client.start("supply", "v2_train_easy", options={"role": "warehouse"}, tags=[tag])
+        while not position.done:
+            action = POLICIES["baseline"](position.observation, None)
+            if position.step == 2:
+                action["warehouse_actions"] |= replace
+            position = client.step(position, action)
+        return play(client, position, [])
+
+    good, _ = episode({}), episode({"east": None})
+    [pair] = rows(client, "dpo", tag=tag, actions="json")
+    view = pair["prompt"][-1]["content"]
+    assert "Round 3 of" in view and "Warehouse east" in view and "Warehouse north" not in view
+    assert said(pair["chosen"]) == [client.episode(good).steps[2].action["warehouse_actions"]["east"]]
+    assert pair["rejected"] == [{"role": "assistant", "content": "(no reply)"}]
+
+
+def test_a_models_export_is_what_it_was_sent_and_what_it_said(local, model):
+    wordy = f"First I look it up. {json.dumps(TRACK)}"
+    model.script = in_turn(completion("Hello?"), completion(f"<think>Hm.</think>{wordy}"))
+    with Api(local.url) as api, opsgym.Client(local.url) as client:
+        evaluation = api.submit("with-json", tasks=["order_tracking"], episodes=1, split="train")
+        api.finished(evaluation)
+        [row] = rows(client, "sft", evaluation=evaluation, actions="json")
+        [as_calls] = rows(client, "sft", evaluation=evaluation)
+    assert row["messages"][:-1] == model.requests[-1]["messages"] and row["messages"][4]["content"] == wordy
+    call = {"type": "function", "function": {"name": "get_tracking", "arguments": TRACK["parameters"]}}
+    assert as_calls["messages"][4] == {"role": "assistant", "content": "", "tool_calls": [call]}
+    assert [each["role"] for each in as_calls["messages"][2:6]] == ["assistant", "user", "assistant", "tool"]
+
+
+def test_a_seats_rows_are_its_requests_but_for_the_unreadable(local, model):
+    model.script = lambda request: completion("Hello?" if len(model.requests) == 1 else "{}")
+    with Api(local.url) as api, opsgym.Client(local.url) as client:
+        evaluation = api.submit("with-json", env="supply", tasks=["v2_train_easy"], episodes=1, split="train")
+        api.finished(evaluation)
+        found = rows(client, "sft", evaluation=evaluation, actions="json")
+    assert [row["messages"][:-1] for row in found] == [request["messages"] for request in model.requests[1:]]
+
+
+def test_episodes_of_other_rules_are_passed_over(serve, tmp_path):
+    url, store = serve().url, Store(Database(Settings(data_dir=tmp_path)))
+    store.add(*(record(project="default", split="train", **old) for old in ({"version": 0}, {"env": "gone"})))
+    with opsgym.Client(url) as client:
+        current = play(client, client.start("logistics"), [TRACK])
+        assert [row["episode"] for row in rows(client, "sft")] == [current]
