@@ -11,7 +11,19 @@ from pathlib import Path
 import typer
 
 from opsgym.errors import OpsgymError
-from opsgym_cli.commands import audit, episodes, evaluate, evaluations, history, keys, play, replay, servers, space
+from opsgym_cli.commands import (
+    audit,
+    episodes,
+    evaluate,
+    evaluations,
+    history,
+    keys,
+    play,
+    replay,
+    servers,
+    space,
+    train,
+)
 
 app = typer.Typer(
     help="Business-operations environments for testing and training LLM agents.",
@@ -27,6 +39,7 @@ app.command()(evaluations.compare)
 app.command()(history.leaderboard)
 app.add_typer(episodes.app, name="episodes")
 app.command()(history.export)
+app.add_typer(train.app, name="train")
 app.command()(replay.replay)
 app.command()(audit.audit)
 app.add_typer(keys.app, name="keys", rich_help_panel="Deployment")

@@ -1,6 +1,7 @@
 """Gives local mode the model that an evaluation names, or that it was begun with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import httpx
 
@@ -9,7 +10,7 @@ from opsgym.http import client_settings
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
 from opsgym.validation import parse
-from opsgym_cli import conventions
+from opsgym_cli import conventions, hosting
 from opsgym_cli.wishes import Wish
 
 
@@ -34,7 +35,25 @@ def settings_for(wish: Wish, url: str | None) -> Settings:
     return _with(settings, {name: endpoint})
 
 
-def settings_to_resume(evaluation_id: str, changes: Json) -> Settings:
+def weights_as_agents(flags: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The `--agent` flags that these `--weights` stand for, and the weights of each agent, which is named as typed."""
+    flags = [flag.rstrip("/") for flag in flags]  # a shell completes a folder's name with one
+    sources = [flag.split("=", 1)[-1] for flag in flags]
+    return flags, {source: source for source in sources}
+
+
+@contextmanager
+def hosting_weights(settings: Settings, sources: Mapping[str, str], url: str | None) -> Iterator[Settings]:
+    """With a model under each of these names, whose weights this process runs for the length of the block."""
+    if sources and (url or settings.broker_url):
+        detail = "Weights run only in local mode. For a server, serve them and add the endpoint to its OPSGYM_MODELS."
+        raise InvalidInput("local_only", detail)
+    with ExitStack() as hosts:
+        models = {name: hosts.enter_context(hosting.hosted(source)) for name, source in sources.items()}
+        yield _with(settings, models) if models else settings
+
+
+def settings_to_resume(evaluation_id: str, changes: Json) -> AbstractContextManager[Settings]:
     """With the models that it was begun with, unless OPSGYM_MODELS has them. One that had no key may have one now."""
     from opsgym_storage import schema
     from opsgym_storage.evaluations import Evaluations
@@ -45,7 +64,9 @@ def settings_to_resume(evaluation_id: str, changes: Json) -> Settings:
 
     settings = Settings.load()
     stored = Evaluations(schema.open_database(settings)).endpoints(evaluation_id)
-    return _with(settings, {name: mended(each) for name, each in stored.items() if name not in settings.models})
+    sources = {name: source for name, each in stored.items() if (source := hosting.source_of(each))}
+    remote = {name: mended(each) for name, each in stored.items() if name not in {*settings.models, *sources}}
+    return hosting_weights(_with(settings, remote), sources, None)
 
 
 def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:

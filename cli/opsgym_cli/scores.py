@@ -103,10 +103,10 @@ def comparison(result: Comparison) -> None:
             for each in shown
         )
         table(["task", "solved by", "A's episode", "B's episode"], ["seed", "A", "B"], rows)
-    say(_verdict(result), "bold")
+    say(verdict(result), "bold")
 
 
-def _verdict(result: Comparison) -> str:
+def verdict(result: Comparison) -> str:
     overall = result.overall
     basis = f"on {overall.scenarios:,} shared scenarios"
     if overall.verdict == "no_clear_difference":

@@ -36,6 +36,9 @@ def evaluate(
     system_prompt: Annotated[str | None, _asking("It goes before the rules, or around {rules}.")] = None,
     temperature: Annotated[float | None, _asking("Sent only if given.")] = None,
     max_tokens: Annotated[int | None, _asking("For each turn. Sent only if given.")] = None,
+    weights: Annotated[
+        list[str] | None, endpoint("Run this adapter's folder or Hugging Face model here. Or ROLE=WEIGHTS.")
+    ] = None,
     model: Annotated[str | None, endpoint("The model's name at its endpoint.")] = None,
     base_url: Annotated[str | None, endpoint("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None,
     api_key_env: options.ApiKeyEnv = None,
@@ -58,9 +61,14 @@ def evaluate(
     from opsgym_cli.outcome import Reporting
 
     reporting = Reporting(verbose, quiet, log_format, as_json, output, fail_under)
-    own = {"target", "config", "idempotency_key", "url", *vars(reporting)}
-    wish = wishes.read_wish(target, {name: value for name, value in context.params.items() if name not in own}, config)
-    with connect(url, models.settings_for(wish, url), evaluates=True) as client:
+    own = {"target", "config", "idempotency_key", "url", "weights", *vars(reporting)}
+    flags = {name: value for name, value in context.params.items() if name not in own}
+    named, sources = models.weights_as_agents(weights or [])
+    wish = wishes.read_wish(target, flags | {"agent": [*(agent or ()), *named]}, config)
+    with (
+        models.hosting_weights(models.settings_for(wish, url), sources, url) as settings,
+        connect(url, settings, evaluates=True) as client,
+    ):
         evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)
         if idempotency_key and not url and evaluation.status != "completed":
             evaluation = client.resume(evaluation.id)  # whichever process first took it may be gone

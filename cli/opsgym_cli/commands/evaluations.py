@@ -1,5 +1,6 @@
 """`opsgym evaluations` and `opsgym compare`"""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -116,9 +117,10 @@ def resume(
         raise InvalidInput(
             "local_only", "The model flags work only in local mode. A server's are in its OPSGYM_MODELS."
         )
-    with connect(
-        url, None if url else models.settings_to_resume(storable(evaluation_id), changes), evaluates=True
-    ) as client:
+    with (
+        nullcontext() if url else models.settings_to_resume(storable(evaluation_id), changes) as settings,
+        connect(url, settings, evaluates=True) as client,
+    ):
         reporting.run(client, client.resume(evaluation_id, **caps), runs_here=not url)
 
 

@@ -1,0 +1,87 @@
+"""Puts weights behind a loopback endpoint, so that they are evaluated exactly as any other model is."""
+
+import hashlib
+import json
+import os
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from typing import Any
+
+from opsgym.agents.faults import ContextOverflow
+from opsgym.settings import ModelEndpoint
+from opsgym.training.plans import require_extra
+from opsgym.types import Json
+
+_KEY_VARIABLE = "OPSGYM_HOSTED_KEY"
+
+
+def identity(source: str) -> str:
+    """A folder's has a digest of its weights, so that a retrained adapter never passes for the old one."""
+    if not (folder := Path(source).expanduser()).is_dir():
+        return f"{source}@hub"
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"{folder.resolve()}@{digest.hexdigest()[:12]}"
+
+
+def source_of(endpoint: ModelEndpoint) -> str | None:
+    """The weights behind a stored endpoint, if a command hosted them."""
+    return endpoint.model.rpartition("@")[0] if endpoint.api_key_env == _KEY_VARIABLE else None
+
+
+@contextmanager
+def hosted(source: str) -> Iterator[ModelEndpoint]:
+    require_extra()
+    from opsgym.training.decoding import Decoder
+
+    with answering(Decoder(source).complete, identity(source)) as endpoint:
+        yield endpoint
+
+
+@contextmanager
+def answering(complete: Callable[[Json], Json], model: str) -> Iterator[ModelEndpoint]:
+    key = os.environ.setdefault(_KEY_VARIABLE, secrets.token_hex(16))
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10  # for each read: one idle connection would hold up the only thread
+
+        def do_POST(self) -> None:
+            status, body = self._answer()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(data := json.dumps(body).encode())))
+            self.end_headers()
+            self.wfile.write(data)
+
+        def _answer(self) -> tuple[int, Json]:
+            if not secrets.compare_digest(self.headers.get("Authorization", "").encode(), f"Bearer {key}".encode()):
+                return 401, {"error": "This endpoint is for the command that started it."}
+            try:
+                return 200, complete(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            except ContextOverflow as overflow:
+                return 400, {"error": str(overflow)}
+            except Exception as fault:  # such as running out of memory, which no retry mends
+                return 424, {"error": repr(fault)}
+
+        def log_message(self, *arguments: Any) -> None:
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), name="weights", daemon=True).start()
+        try:
+            yield ModelEndpoint(
+                base_url=f"http://127.0.0.1:{server.server_port}",
+                model=model,
+                api_key_env=_KEY_VARIABLE,
+                actions="json",
+                response_format=False,
+                max_concurrency=1,
+                timeout_seconds=3600,
+            )
+        finally:
+            server.shutdown()

@@ -1,0 +1,97 @@
+"""The stages of `opsgym train`. Each can be run again, and goes on from where it stopped."""
+
+import hashlib
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from opsgym.client import Client
+from opsgym.settings import Settings
+from opsgym.training.plans import DATA, GrpoPlan, Plan, SftPlan
+from opsgym.types import Json
+from opsgym.wire.evaluations import Evaluation
+from opsgym_cli import hosting, models, scores
+from opsgym_cli.connect import connect
+from opsgym_cli.outcome import Reporting
+from opsgym_cli.terminal import number, say, table
+from opsgym_storage.traits import rules_digest
+
+
+def sft(plan: SftPlan, folder: Path, url: str | None) -> None:
+    with plan.claiming(folder):
+        if not (data := folder / DATA).exists():
+            _collect(plan, data, url)
+        from opsgym.training import runs, sft
+
+        if not runs.finished(folder):
+            sft.train(plan, data, folder)
+    say(f"The SFT adapter and its curves are in {folder}")
+
+
+def grpo(plan: GrpoPlan, folder: Path) -> None:
+    with plan.claiming(folder):
+        from opsgym.training import grpo, runs
+
+        if not runs.finished(folder):
+            grpo.train(plan, folder)
+    say(f"The GRPO adapter and its curves are in {folder}")
+
+
+def _collect(plan: SftPlan, data: Path, url: str | None) -> None:
+    env = plan.rules()
+    with _connected(url, None, evaluates=not plan.tag) as client:
+        if plan.tag:
+            rules = rules_digest(env.version, env.config.model_dump(mode="json"), env.options.model_dump(mode="json"))
+            filters = {"env": env.name, "task": env.task, "rules": rules, "tag": plan.tag}
+        else:
+            request = {"agent": plan.teacher, "episodes": plan.episodes, "split": "train"}
+            filters = {"evaluation": _evaluated(client, plan, request, str(data.resolve()), url).id}
+        client.export(data, format="sft", actions="json", min_score=plan.min_score, **filters)
+
+
+def assess(plan: Plan, stages: Mapping[str, str], request: Json) -> None:
+    """Evaluate each stage's weights on the same scenarios, and set them side by side."""
+    results = {}
+    for stage, source in stages.items():
+        with (
+            models.hosting_weights(Settings.load(), {source: source}, None) as settings,
+            _connected(None, settings, evaluates=True) as client,
+        ):
+            results[stage] = _evaluated(client, plan, request | {"agent": source}, hosting.identity(source), None)
+            if len(results) == len(stages):
+                first, *later = results
+                comparisons = {name: client.compare(results[first].id, results[name].id) for name in later}
+    overall = [each.summary.overall for each in results.values()]
+    rows = [
+        ["score", *(number(each.mean_score) for each in overall)],
+        ["invalid steps", *(number(each.invalid_steps / each.episodes) for each in overall)],
+        *([term, *(number(each.breakdown.get(term)) for each in overall)] for term in overall[0].breakdown),
+    ]
+    table([f"mean of {request['episodes']} {request['split']} scenarios"], list(results), rows)
+    for name, comparison in comparisons.items():
+        say(f"{first} (A) against {name} (B): {scores.verdict(comparison)}")
+
+
+def _evaluated(client: Client, plan: Plan, request: Json, subject: str, url: str | None) -> Evaluation:
+    """The same request about the same subject finds its earlier evaluation, and plays only what that lacks."""
+    env = plan.rules()
+    request = request | {"env": env.name, "tasks": [env.task], "config": plan.config, "options": plan.options}
+    key = hashlib.sha256(repr((request, subject, env.version)).encode()).hexdigest()
+    evaluation = client.evaluate(**request, idempotency_key=key)
+    if evaluation.status != "completed" or evaluation.counts.errored:
+        evaluation = client.resume(evaluation.id)
+    say(f"{evaluation.label} plays {request['episodes']:,} {request['split']} scenarios: evaluation {evaluation.id}")
+    Reporting(False, True, "table", False, None, None).run(client, evaluation, runs_here=not url)
+    return client.evaluation(evaluation.id)
+
+
+@contextmanager
+def _connected(url: str | None, settings: Settings | None, *, evaluates: bool) -> Iterator[Client]:
+    """Local mode ignores Ctrl-C once it has begun to stop, which suits a command that ends there. These go on."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    handlers = {each: signal.getsignal(each) for each in numbers}
+    with connect(url, settings, evaluates=evaluates) as client:
+        yield client
+    for each, handler in handlers.items():
+        signal.signal(each, handler)

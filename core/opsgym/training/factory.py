@@ -1,0 +1,148 @@
+"""Any environment as the `environment_factory` of TRL's `GRPOTrainer`."""
+
+import inspect
+import json
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any, Literal, Self
+
+from opsgym import registry
+from opsgym.agents import conversation
+from opsgym.contract import AnyEnvironment
+from opsgym.env import Env, make
+from opsgym.errors import InvalidInput, OpsgymError
+from opsgym.types import Json, Split
+
+_OVER = "The episode is over. Call no more tools."
+_SCALARS: dict[str, Any] = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict}
+
+
+class _Rollout:
+    """TRL offers the model every public method but these two, so there must be no other."""
+
+    def __init__(self, rules: AnyEnvironment, env: Env) -> None:
+        self._rules = rules
+        self._env = env
+        self._fault: OpsgymError | None = None
+
+    def reset(self, seed: int, **row: Any) -> str:
+        self._fault = None
+        return self._rules.describe(self._env.reset(seed), None)
+
+    def get_reward(self) -> float | None:
+        """The episode's score. None, which TRL leaves out, if the server failed it."""
+        score = self._env.end()["score"]
+        return None if self._fault else score
+
+    def _call(self, name: str, arguments: Json) -> str:
+        if self._fault or self._env.grade():
+            return _OVER
+        try:
+            return self._step(self._rules.action_from_call(name, arguments))
+        except OpsgymError as fault:
+            self._fault = fault  # TRL would show it to the model and score the episode as the model's own work
+            raise
+
+    def _step(self, action: Json) -> str:
+        complaint = ""
+        try:
+            observation, _, done, info = self._env.step(action)
+        except InvalidInput as refusal:  # it costs a step, as in an evaluation
+            complaint = f"{refusal}\n"
+            observation, _, done, info = self._env.step(None)
+        return complaint + self._rules.describe(observation, info) + (f"\n{_OVER}" if done else "")
+
+
+class EnvironmentFactory:
+    """Takes what `opsgym.make` takes. Give it to `GRPOTrainer` as `environment_factory`, with `rows()` as the data.
+
+    A rollout's reward is its score. Taking that ends the episode, and `close`, the end of a `with` block or the end
+    of the program ends any that a failure has left.
+    """
+
+    def __init__(
+        self,
+        env: str,
+        task: str | None = None,
+        *,
+        split: Split = "train",
+        config: Json | None = None,
+        options: Json | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
+    ) -> None:
+        self._rules = registry.find(env)(task, config, options)
+        self._make = partial(make, env, task, split=split, config=config, options=options, url=url, api_key=api_key)
+        methods = {tool["name"]: _method(tool) for tool in self._rules.tools()}
+        if taken := methods.keys() & vars(_Rollout).keys():
+            raise InvalidInput(
+                "reserved_tool", f"TRL keeps the name {min(taken)!r} for itself, so no tool may have it."
+            )
+        self._type = type(env, (_Rollout,), methods)
+        self._envs: list[Env] = []
+        weakref.finalize(self, _close_quietly, self._envs)
+
+    def __call__(self) -> Any:
+        self._envs.append(self._make())
+        return self._type(self._rules, self._envs[-1])
+
+    def rows(self, count: int, *, seed: int = 0) -> list[Json]:
+        """A dataset of `count` scenarios. TRL gives all the rollouts of a group the same row, and so the same seed."""
+        prompt = [conversation.system(self._rules, native_tools=True), {"role": "user", "content": ""}]
+        return [{"prompt": prompt, "seed": each} for each in range(seed, seed + count)]
+
+    def close(self) -> None:
+        _close(self._envs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _close(envs: list[Env]) -> None:
+    with ExitStack() as each:  # so that one failure spares no other
+        for env in envs:
+            each.callback(env.close)
+
+
+def _close_quietly(envs: list[Env]) -> None:
+    with suppress(OpsgymError):
+        _close(envs)
+
+
+def _method(tool: Json) -> Callable[..., str]:
+    """TRL works a tool's schema out from a method's signature and docstring, so those are made from the schema."""
+
+    def call(self: _Rollout, /, **arguments: Any) -> str:
+        return self._call(tool["name"], arguments)
+
+    schema, kind = tool["parameters"], inspect.Parameter
+    fields = schema.get("properties", {})
+    hints = {name: _hint(each) for name, each in fields.items()}
+    defaults = {name: kind.empty if name in schema.get("required", ()) else None for name in fields}
+    parameters = [kind(name, kind.KEYWORD_ONLY, annotation=hints[name], default=defaults[name]) for name in fields]
+    call.__signature__ = inspect.Signature([kind("self", kind.POSITIONAL_ONLY), *parameters])  # type: ignore[attr-defined]
+    lines = "".join(f"\n    {name}: {_about(name, each, schema)}" for name, each in fields.items())
+    call.__name__, call.__annotations__ = tool["name"], hints
+    call.__doc__ = tool["description"] + (f"\n\nArgs:{lines}" if lines else "")
+    return call
+
+
+def _hint(schema: Json) -> Any:
+    if "enum" in schema:
+        return Literal[tuple(schema["enum"])]
+    kinds = [each.get("type") for each in schema.get("anyOf", [schema])]
+    return list if "array" in kinds else next((_SCALARS[each] for each in map(str, kinds) if each in _SCALARS), dict)
+
+
+def _about(name: str, schema: Json, whole: Json) -> str:
+    """A type hint cannot hold a nested schema, so the description does."""
+    text = " ".join(schema.get("description", name).split())
+    if _hint(schema) not in (list, dict):
+        return text
+    definitions = {"$defs": whole["$defs"]} if "$defs" in whole else {}
+    return f"{text}, with this schema: {json.dumps(schema | definitions)}"

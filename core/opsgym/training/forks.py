@@ -1,0 +1,87 @@
+"""Decisions to practise on, and what a reply to one is worth.
+
+An episode is a value, so every candidate is played on a fork of the same state and meets the same future.
+"""
+
+from dataclasses import dataclass
+
+from opsgym.agents import reading
+from opsgym.agents.transcript import Transcript
+from opsgym.contract import AnyEnvironment, Privileged
+from opsgym.episode import Episode
+from opsgym.errors import InvalidInput
+from opsgym.types import Json, Scenario
+from opsgym.wire.episodes import Step
+
+
+@dataclass(frozen=True)
+class Decision:
+    scenario: Scenario
+    episode: Episode
+    view: str | None
+    prompt: list[Json]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reward: float
+    unparsed: bool
+    invalid: bool  # an unparsed reply is invalid too
+
+
+class Practice:
+    """`guide` is the built-in policy that leads up to each decision, takes the other seats and plays the roll-out."""
+
+    def __init__(self, env: AnyEnvironment, guide: str, horizon: int) -> None:
+        if guide not in env.policies:
+            raise InvalidInput.unknown("guide", guide, env.policies)
+        self._env = env
+        self._guide = env.policies[guide]
+        self._horizon = horizon
+
+    def decision(self, seed: int) -> Decision:
+        """One step of this training scenario, and one seat if there are any, drawn evenly."""
+        scenario = Scenario(self._env.name, self._env.task, "train", seed)
+        states, steps = [Episode.start(self._env, "train", seed)], list[Step]()
+        while (action := self._guided(scenario, states[-1])) is not None:
+            after, info = states[-1].step(action)
+            if after.progress.done:
+                break
+            states.append(after)
+            reward = after.progress.last_reward
+            steps.append(
+                Step(
+                    step=len(steps) + 1,
+                    action=action,
+                    observation=after.observe(),
+                    reward=reward,
+                    done=False,
+                    info=info,
+                )
+            )
+        rng, views = scenario.rng("decision"), list(self._env.seats())
+        played, view = rng.randrange(len(states)), rng.choice(views) if views else None
+        prompt = Transcript(self._env, states[0].observe(), steps).prompt(played, view)
+        return Decision(scenario, states[played], view, prompt)
+
+    def outcome(self, decision: Decision, reply: str | None) -> Outcome:
+        """The rewards of the reply's step and of the roll-out after it. None is a reply that was cut off."""
+        seat = self._env.seats()[decision.view] if decision.view else None
+        try:
+            own = reading.action_in_text(seat or self._env, reply)
+        except InvalidInput:
+            own = None
+        action = seat.put(self._guided(decision.scenario, decision.episode) or {}, own) if seat else own
+        episode, info = decision.episode.step(action)
+        for _ in range(self._horizon):
+            if episode.progress.done or (action := self._guided(decision.scenario, episode)) is None:
+                break
+            episode = episode.step(action)[0]
+        reward = episode.progress.total_reward - decision.episode.progress.total_reward
+        return Outcome(reward, unparsed=own is None, invalid=own is None or not info["valid"])
+
+    def _guided(self, scenario: Scenario, episode: Episode) -> Json | None:
+        rng = scenario.rng("policy", 0, episode.progress.step_count)
+        if isinstance(self._guide, Privileged):
+            return self._guide.act(episode.state, rng)
+        return self._guide(episode.observe(), rng)

@@ -1,0 +1,52 @@
+import json
+
+import pytest
+
+from opsgym import registry
+from opsgym.training.forks import Practice
+
+
+def supply(role, horizon):
+    return Practice(registry.find("supply")("v2_train_easy", None, {"role": role}), "baseline", horizon)
+
+
+def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
+    def gains(practice):
+        for decision in map(practice.decision, range(30)):
+            wanted = decision.episode.env.policies["baseline"](decision.episode.observe(), None)
+            if (buying := wanted.get("central_action", {})).get("central_procurements"):
+                replies = json.dumps(buying), json.dumps(buying | {"central_procurements": []})
+                with_it, without = (practice.outcome(decision, each).reward for each in replies)
+                yield with_it - without
+
+    at_once, later = list(gains(supply("center", 0))), list(gains(supply("center", 6)))
+    assert len(at_once) > 5 and max(at_once) < 0 < max(later)
+    assert sum(later) > sum(at_once) / 2  # not all pay, since the guide can still buy a round later
+
+
+def test_candidates_meet_the_same_future_and_the_guide_takes_the_other_seats():
+    practice = supply("warehouse", 6)
+    decision = practice.decision(0)
+    idle, prose, cut_off, again = (practice.outcome(decision, each) for each in ("{}", "Hello.", None, "{}"))
+    assert idle == again and not idle.invalid
+    assert prose == cut_off and prose.unparsed and prose.reward == pytest.approx(idle.reward - 3)
+    wrong = practice.outcome(decision, '{"order_decisions": [{"order_id": "x", "decision": "accept"}]}')
+    assert wrong.invalid and not wrong.unparsed
+
+
+def test_decisions_cover_every_round_and_seat_and_never_leave_the_train_split():
+    decisions = list(map(supply("joint", 0).decision, range(60)))
+    assert {each.view for each in decisions} == {"center", "north", "east", "south"}
+    assert {each.episode.progress.step_count for each in decisions} == set(range(12))
+    assert {each.scenario.split for each in decisions} == {"train"}
+    for each in decisions:
+        assert f"Round {each.episode.progress.step_count + 1} of" in each.prompt[-1]["content"]
+
+
+@pytest.mark.parametrize("name", registry.names())
+def test_every_environment_can_be_practised_with_every_policy(name):
+    env = registry.find(name)()
+    for guide in env.policies:
+        practice = Practice(env, guide, 2)
+        decision = practice.decision(1)
+        assert decision.prompt[-1]["role"] == "user" and practice.outcome(decision, "Hello.").unparsed

@@ -1,0 +1,68 @@
+import json
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+import trl
+from tokenizers import ByteLevelBPETokenizer
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+from opsgym import registry
+from opsgym.agents.conversation import opening
+from opsgym.episode import Episode
+from opsgym_cli.main import app
+from opsgym_storage.connection import _private_server
+from tests.support.processes import environment
+
+torch.set_num_threads(1)
+
+
+def texts():
+    for env in (registry.find(name)() for name in ("spatial", "supply", "logistics")):
+        for seed in range(5):
+            yield from (
+                each["content"]
+                for each in opening(env, Episode.start(env, "train", seed).observe(), native_tools=False)
+            )
+            yield json.dumps(env.tools())
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A Llama of two layers with random weights, and a chat template that has tool calls."""
+    folder, pieces = tmp_path_factory.mktemp("tiny"), ByteLevelBPETokenizer()
+    pieces.train_from_iterator(
+        texts(), 1200, show_progress=False, special_tokens=["<|pad|>", "<|im_start|>", "<|im_end|>"]
+    )
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, pad_token="<|pad|>", eos_token="<|im_end|>")
+    tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates/qwen2_5.jinja").read_text()
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
+    tokens = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": None, "eos_token_id": 2}
+    model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, max_position_embeddings=4096, **sizes, **tokens))
+    model.lm_head.weight.data *= 20  # an adapter cannot change it, and could otherwise never be sure of a token
+    model.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, which has already paid for loading torch, and gives what it printed."""
+    monkeypatch.setattr("os.environ", environment({"OPSGYM_DATA_DIR": tmp_path / "data", "COLUMNS": 200}))
+    monkeypatch.chdir(tmp_path)
+    _private_server.cache_clear()  # it belongs to the last test's history
+
+    def command(line):
+        capsys.readouterr()
+        handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+        try:
+            assert not app(shlex.split(line), standalone_mode=False)
+        finally:
+            for each, handler in handlers.items():
+                signal.signal(each, handler)
+        return capsys.readouterr()
+
+    return command

@@ -1,0 +1,154 @@
+import csv
+import json
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import opsgym
+from opsgym.training import curves, runs
+from opsgym.training.decoding import Decoder
+from opsgym.training.forks import Outcome
+from tests.support.programs import ROOT
+
+QUICK_GRPO = "--steps 3 --groups 1 --group-size 4 --max-tokens 16"
+
+
+def curve(folder, name):
+    with Path(folder, "curves.csv").open() as file:
+        return [float(row[name]) for row in csv.DictReader(file)]
+
+
+def adapter(folder):
+    return load_file(f"{folder}/adapter_model.safetensors")
+
+
+def fail_on_call(monkeypatch, owner, name, number, fault):
+    real, calls = getattr(owner, name), []
+
+    def failing(*arguments):
+        calls.append(1)
+        if len(calls) == number:
+            raise fault
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, name, failing)
+
+
+def test_the_notebook_teaches_a_model_to_answer_and_grpo_then_moves_it(run, tiny):
+    cells = json.loads((ROOT / "examples/training.ipynb").read_text())["cells"]
+    lines = re.findall(r"^!opsgym (.*)", "\n".join("".join(each["source"]) for each in cells), re.MULTILINE)
+    sizes = {
+        "train sft": "--epochs 3 --sft-rate 1e-2",
+        "train grpo": "--steps 3 --group-size 16",
+        "eval spatial --task object_location --max": "--episodes 6",
+    }
+    for line in lines:
+        more = next((flags for command, flags in sizes.items() if line.startswith(command)), "")
+        printed = run(f"{line.replace('{MODEL}', tiny)} {more}").out
+    assert "B: run/grpo" in printed
+    loss = curve("run/sft", "loss")
+    assert loss[-1] < loss[0] / 5
+    assert len(curve("run/grpo", "reward")) == 3 and min(curve("run/grpo", "invalid")) < 0.5
+    assert len(ElementTree.parse("run/grpo/curves.svg").findall(".//{*}polyline")) == 4
+    before, after = adapter("run/sft"), adapter("run/grpo")
+    assert all(0 < (after[name] - before[name]).abs().max() < 0.01 for name in before)
+    scores = json.loads(run(f"compare {tiny} run/sft --json").out)["overall"]
+    assert scores["mean_a"] == 0 < scores["mean_b"]
+
+
+def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run, tiny):
+    Path("short.yaml").write_text("max_steps: 2")
+    game = "supply --task v2_train_easy --config short.yaml"
+    command = f"train all {game} --role center --model {tiny} --output center --layers 1 --teacher baseline"
+    command += f" --episodes 2 --eval-episodes 1 {QUICK_GRPO}"
+    printed = run(command).out
+    for term in ("global_score", "center_score", "welfare", "unparsed_turns", "invalid_entries"):
+        assert re.search(rf"{term}( +-?[\d,.]+){{3}}", printed)
+    assert all(".layers.1." in name for name in adapter("center/grpo"))
+    again = run(command)
+    assert again.out == printed.partition("\n")[2] and "Step" not in again.err
+
+    run(f"train sft {game} --role warehouse --model {tiny} --output warehouse --teacher baseline --episodes 1")
+    run(f"eval {game} --weights center=center/grpo --weights warehouse=warehouse/ --episodes 1 --max-tokens 4")
+    episode = json.loads(run("export --agent center=center/grpo,warehouse=warehouse").out)
+    agents = {view: turn["agent"] for view, turn in episode["steps"][0]["turn"]["views"].items()}
+    assert agents == {"center": "center/grpo"} | dict.fromkeys(("north", "east", "south"), "warehouse")
+
+
+@pytest.mark.parametrize("stage", ["sft spatial --episodes 6 --batch-size 2", f"grpo spatial {QUICK_GRPO}"])
+def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, monkeypatch):
+    if stage.startswith("grpo"):  # random weights earn nothing, so there would be nothing to learn from
+        monkeypatch.setattr("opsgym.training.forks.Practice.outcome", reward_by_text)
+        many_ends = property(lambda _: list(range(300)), lambda *_: None)
+        monkeypatch.setattr("trl.GRPOTrainer.eos_token_ids", many_ends, raising=False)
+    monkeypatch.setattr(runs, "_CHECKPOINT_SECONDS", 0)
+    run(f"train {stage} --model {tiny} --output whole")
+    fail_on_call(monkeypatch, curves, "save", 2, MemoryError)
+    with pytest.raises(MemoryError):
+        run(command := f"train {stage} --model {tiny} --output broken")
+    (torn := Path("broken/checkpoints/checkpoint-2")).mkdir()
+    (torn / "trainer_state.json").write_text('{"global_')
+    with pytest.raises(opsgym.InvalidInput, match="seed 0, not 1"):
+        run(f"{command} --seed 1")
+    assert "checkpoint-1\nStep 2 of 3" in run(command).err
+    assert any(each.any() for name, each in adapter("whole").items() if "lora_B" in name)
+    torch.testing.assert_close(adapter("broken"), adapter("whole"))
+    assert curve("broken", "loss") == pytest.approx(curve("whole", "loss"))
+
+
+def reward_by_text(practice, decision, reply):
+    return Outcome(len(reply or ""), unparsed=False, invalid=False)
+
+
+def test_a_failed_evaluation_of_weights_resumes_unless_they_have_changed(run, tiny, monkeypatch):
+    shutil.copytree(tiny, "model")
+    fail_on_call(monkeypatch, Decoder, "complete", 2, MemoryError)
+    with pytest.raises(opsgym.OpsgymError, match="MemoryError") as stop:
+        run("eval spatial --task object_location --weights model --episodes 3 --max-tokens 2")
+    resume = str(stop.value).rpartition("opsgym ")[2]
+    shutil.copy("model/model.safetensors", extra := Path("model/more.safetensors"))
+    with pytest.raises(opsgym.Conflict, match="no longer has"):
+        run(resume)
+    extra.unlink()
+    assert json.loads(run(f"{resume} --json").out)["counts"]["completed"] == 3
+
+
+def test_sft_can_learn_from_the_good_stored_episodes_of_a_tag(run, tiny):
+    run("eval spatial --agent random --split train --episodes 12 --tag mine")
+    run(f"train sft spatial --tag mine --min-score 1 --model {tiny} --output run")
+    good = json.loads(run("episodes list --task object_location --min-score 1 --json").out)["items"]
+    learnt = [json.loads(line)["episode"] for line in Path("run/data.jsonl").read_text().splitlines()]
+    assert 0 < len(good) < 12 and learnt == [each["id"] for each in good]
+
+
+def test_a_chat_template_that_trl_cannot_train_on_is_named(run, tiny):
+    shutil.copytree(tiny, "model")
+    Path("model/chat_template.jinja").write_text("{% for each in messages %}{{ each.content }}{% endfor %}")
+    with pytest.raises(opsgym.InvalidInput, match=r"cannot train model: .*chat template"):
+        run("train sft spatial --episodes 1 --model model --output run")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("train all spatial --output run --guide nobody", "Unknown guide"),
+        ("train all spatial --output run --group-size 1", "group_size"),
+        ("train sft spatial --output run --role center", "role"),
+        ("train sft spatial --output run --teacher nobody", "Unknown agent"),
+        ("train sft spatial --output run --tag none", "Nothing to export"),
+        ("train grpo spatial --output run --model ./empty", "no model or adapter"),
+        ("train grpo spatial --output .", "holds something else"),
+        ("eval spatial --weights ./empty", "no model or adapter"),
+        ("eval spatial --weights run --url {url}", "only in local mode"),
+    ],
+)
+def test_a_mistake_is_named_and_does_not_take_the_folder(run, local, command, cause):
+    Path("empty").mkdir()
+    with pytest.raises(opsgym.InvalidInput, match=cause):
+        run(command.format(url=local.url))
+    assert not list(Path().glob("run/*"))
