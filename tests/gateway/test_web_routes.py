@@ -23,7 +23,7 @@ def test_the_app_needs_no_key_and_comes_with_its_policy(deployed):
     ("path", "page"),
     [
         ("/docs", "api"),
-        ("/envs/triage/demo", "play?env=triage"),
+        ("/envs/triage/", "play?env=triage"),
         ("/envs/triage/web", "play?env=triage"),
         ("/envs/supply/v2/center/demo", "play?role=center&env=supply"),
         ("/envs/supply/v2/docs", "api?env=supply%2Fv2"),

@@ -70,6 +70,7 @@ def addresses(api, model_server):
 
     named, every = (AGENT, TAG), (AGENT, TAG, MESSAGE)
     yield {
+        "running": (f"evaluations/{running}", every),  # first, since the model stalls for only so long
         "choose": ("play?env=supply", ()),
         "logistics": (f"play/{live}", every),
         "triage": (f"play/{start('triage', 'full_triage', 5)}", named),
@@ -81,7 +82,6 @@ def addresses(api, model_server):
         "third-party": (f"play/{start('expenses', 'claims', 1)}", named),
         "graded": (f"play/{told}", every),
         "watch": ("watch", (AGENT,)),
-        "running": (f"evaluations/{running}", every),
         "evaluation": (f"evaluations/{b}", named),
         "evaluations": ("evaluations", named),
         "leaderboard": ("leaderboard?split=validation", (AGENT,)),
