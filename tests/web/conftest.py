@@ -37,20 +37,13 @@ def api(site):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture(scope="session")
-def context(browser):
-    """One for all tests, so that the browser's cache is."""
-    return browser.new_context(viewport=WIDE, locale="en-GB", timezone_id="UTC")
+def only_tab(site):
+    """The tests share it, since a new one costs more than most of them do."""
+    with chromium() as browser:
+        yield Tab(browser.new_page(viewport=WIDE, locale="en-GB", timezone_id="UTC"), site.url)
 
 
 @pytest.fixture
-def tab(context, site):
-    opened = Tab(context.new_page(), site.url)
-    yield opened
-    opened.page.close()
-    assert opened.complaints == []
+def tab(only_tab, site):
+    yield only_tab
+    assert only_tab.reset(site.url) == []

@@ -27,6 +27,16 @@ class Tab:
         if message.type in ("error", "warning") and not any(each in message.text for each in self._expected):
             self.complaints.append(message.text)
 
+    def reset(self, url):
+        """Gets ready for another test, and gives the complaints of the last."""
+        self.url = url
+        self.page.unroute_all()
+        self.page.set_viewport_size(WIDE)
+        self.page.emulate_media(color_scheme="light")
+        self.open("nowhere")
+        complaints, self.complaints, self._expected = self.complaints, [], ()
+        return complaints
+
     def will_be_refused(self, *statuses):
         """Chromium itself logs each failed request as an error."""
         self._expected = [each if isinstance(each, str) else f"a status of {each}" for each in statuses]
@@ -35,7 +45,7 @@ class Tab:
         self.page.goto(f"{self.url}/#/{address}")
         # Within one document, `goto` may return before the app has heard of the new address.
         self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-        expect(self.main).to_have_attribute("aria-busy", "false")
+        self.page.wait_for_function("() => document.querySelector('main').ariaBusy === 'false'")
 
     def button(self, name):
         return self.main.get_by_role("button", name=name, exact=True)

@@ -112,7 +112,7 @@ def test_any_json_that_a_caller_stored_as_a_turn_can_be_read(tab, api):
 def test_a_wrong_address_or_filter_says_what_to_do(tab):
     tab.will_be_refused(404, 422)
     for address, texts in {
-        "nowhere": ["No such page", "Go to the start"],
+        "no/such": ["No such page", "Go to the start"],
         "episodes/abc": ["There is no episode 'abc'", "Look for it under History"],
         "evaluations/abc": ["There is no evaluation 'abc'", "Look for it under Evaluations"],
         "history?task=nope": ["'nope'", "Change or remove that filter", "task: nope"],
