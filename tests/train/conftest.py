@@ -1,3 +1,4 @@
+import gc
 import json
 import shlex
 import signal
@@ -17,6 +18,11 @@ from opsgym_storage.connection import _private_server
 from tests.support.processes import environment
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    """Workers and trainers collect garbage as they start, and would walk all of torch's objects each time."""
+    gc.freeze()
 
 
 def texts():
