@@ -12,7 +12,7 @@ from tests.support.deployment import Deployment
 
 @contextmanager
 def deployment(dotenv: dict[str, str] | None = None, **settings: object) -> Iterator[Any]:
-    stack = Deployment(dotenv or {}, settings)
+    stack = Deployment(dotenv or {}, {"OPSGYM_DRAIN_SECONDS": 0} | settings)
     try:
         stack.up()
         yield stack

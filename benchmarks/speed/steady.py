@@ -14,7 +14,7 @@ _WARM_UP_SECONDS = 60
 
 
 async def steady(rounds: int, seconds: float) -> None:
-    with deployment(worker_concurrency=1) as stack, opsgym.Client(stack.url) as client:
+    with deployment(OPSGYM_WORKER_CONCURRENCY=1) as stack, opsgym.Client(stack.url) as client:
         server, redis, samples = Server.of(stack), stack.redis(), []
         evaluation = client.evaluate("logistics", agent="baseline", episodes=200_000)
 

@@ -26,7 +26,7 @@ router = APIRouter()
 _TYPES = ("reset", "step", "state", "close")
 _OBSERVATION = b'{"type":"observation","data":%b}'
 _STRANGER_SECONDS = 10
-_NORMAL, _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1000, 1008, 1013
+_POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013
 _CODES = {"malformed_json": "INVALID_JSON", "unknown_type": "UNKNOWN_TYPE", "no_episode": "SESSION_ERROR"}
 _KINDS = {
     InvalidInput: "VALIDATION_ERROR",
@@ -43,12 +43,10 @@ async def serve(socket: WebSocket) -> None:
         try:
             with draining.Watch() as watch:
                 # A task of its own, or each frame would wake the thirty coroutines of FastAPI's that lie above.
-                code = await asyncio.create_task(_converse(socket, watch))
+                await asyncio.create_task(_converse(socket, watch))
         except Forbidden as refusal:
             await _send(socket, _error(refusal))
             await socket.close(_POLICY_VIOLATION)
-        else:
-            await socket.close(code)
 
 
 async def misdirect(socket: WebSocket) -> None:
@@ -66,8 +64,8 @@ async def refuse(socket: WebSocket, error: OpsgymError) -> None:
         await socket.close(_TRY_AGAIN_LATER if isinstance(error, Busy) else _POLICY_VIOLATION)
 
 
-async def _converse(socket: WebSocket, watch: draining.Watch) -> int:
-    """The code to close with. Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
+async def _converse(socket: WebSocket, watch: draining.Watch) -> None:
+    """Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
     await _turn_away_strangers(socket)
     context, session = context_of(socket), socket.query_params.get("session_id")
     own: Seat | None = None
@@ -81,7 +79,7 @@ async def _converse(socket: WebSocket, watch: draining.Watch) -> int:
             if frame["type"] == "close":
                 with suppress(Unavailable):
                     await own.leave()  # a session outlives its socket
-                return _NORMAL
+                break
             reply, done = await _answer(await Seat.of_session(own.player, session) if session else own, frame)
         except Forbidden as refusal:
             if refusal.code != "trial_episode":
@@ -94,7 +92,9 @@ async def _converse(socket: WebSocket, watch: draining.Watch) -> int:
             reply = _error(problems.INTERNAL)
         await _send(socket, reply)
         if done is not None and watch.should_close(done):
-            return draining.SERVICE_RESTART
+            await socket.close(draining.SERVICE_RESTART)  # at once, before the client sends its next reset
+            return
+    await socket.close()
 
 
 async def _turn_away_strangers(socket: WebSocket) -> None:
