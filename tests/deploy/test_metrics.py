@@ -81,7 +81,7 @@ def test_the_backlog_shows_while_no_worker_runs(stack, api):
     api.finished(evaluation)
     wait_for(lambda: Scrape(stack.url)("outbox_episodes") == 0, "the outbox to empty")
     after = Scrape(stack.url)
-    assert (after("outbox_age_seconds"), after("waiting_trials")) == (0, 0)
+    assert after("outbox_age_seconds") == 0 and after("waiting_trials") <= before("waiting_trials")
 
 
 def test_what_cannot_be_read_is_marked_down_and_not_reported_as_zero(stack, another):

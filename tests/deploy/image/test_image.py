@@ -16,21 +16,25 @@ from tests.support.processes import Process, answers, free_port, wait_for
 from tests.support.programs import ROOT
 from tests.support.sockets import Socket
 
+BASE = ROOT / ".venv/debian"  # kept between runs
+
 
 @pytest.fixture(scope="module")
 def buildah(tmp_path_factory):
     """The command, with a store of its own that has a `base`: Debian with Python, since no registry is asked."""
     folder = tmp_path_factory.mktemp("images")
     command = ["buildah", "--storage-driver=vfs", f"--root={folder}/store", f"--runroot={folder}/run"]
-    system = folder / "system"
-    packages = "--include=python3,python3-venv,ca-certificates"
-    subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", system], check=True)
+    system = BASE / "system"
+    if not (BASE / "Dockerfile").exists():
+        shutil.rmtree(BASE, ignore_errors=True)
+        packages = "--include=python3,python3-venv,ca-certificates"
+        subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", system], check=True)
     # So that pip trusts what this machine trusts.
     shutil.copy("/etc/ssl/certs/ca-certificates.crt", system / "etc/ssl/certs")
     (system / "etc/pip.conf").write_text("[global]\ncert = /etc/ssl/certs/ca-certificates.crt\n")
-    (folder / "Dockerfile").write_text("FROM scratch\nCOPY system /\nENV PATH=/usr/sbin:/usr/bin:/sbin:/bin\n")
-    (folder / ".dockerignore").write_text("store\nrun\nsystem/dev/*\nsystem/var/cache/apt\n")
-    build(command, folder, "base")
+    (BASE / ".dockerignore").write_text("system/dev/*\nsystem/var/cache/apt\n")
+    (BASE / "Dockerfile").write_text("FROM scratch\nCOPY system /\nENV PATH=/usr/sbin:/usr/bin:/sbin:/bin\n")
+    build(command, BASE, "base")
     yield command
     shutil.rmtree(folder)
 

@@ -93,4 +93,5 @@ def test_each_alert_rises_in_trouble_and_none_on_a_healthy_deployment(stack, tmp
         scraped = healthy('{__name__=~"opsgym_.*"}', "__name__")
     assert set(re.findall(r"opsgym_\w+", ALERTS.read_text())) <= scraped
     families = {re.sub("_(bucket|count|sum)$", "", name) for name in scraped if not name.endswith("_created")}
-    assert set(re.findall(r"`(opsgym_\w+)`", PAGE)) == families
+    rows = "".join(line for line in PAGE.splitlines() if line.startswith("| `opsgym_"))
+    assert set(re.findall(r"opsgym_\w+", rows)) == families

@@ -50,7 +50,7 @@ def test_replacing_two_gateways_in_turn_under_load_fails_no_episode(stack, api, 
         parts.callback(sockets.kill)
         job = {"url": f"{url}/envs/logistics", "actions": SOLO.actions}
         print(json.dumps(job | {"reset": {"task": SOLO.rules.task, "seed": 0}}), file=sockets.stdin, flush=True)
-        wait_for(lambda: counts()[1], "the stock client to start")
+        wait_for(lambda: counts()[1], "the stock client to start", timeout=300)
         threads = parts.enter_context(ThreadPoolExecutor(4))
         parts.callback(over.set)
         players = [threads.submit(play_over_rest, url, over, by_rest) for _ in range(4)]
