@@ -20,7 +20,7 @@ def start(folder, home):
     command = [here.get(each, each) for each in json.loads(re.search("^CMD (.*)", dockerfile, re.M)[1])]
     url = f"http://127.0.0.1:{port}"
     server = Process(
-        command, home.with_suffix(".log"), env=variables, cwd=folder, ready=lambda: answers(f"{url}/health")
+        command, home.with_suffix(".log"), env=variables, cwd=folder, ready=lambda: answers(f"{url}/openapi.json")
     )
     return server.start(), url
 
