@@ -8,7 +8,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-night test-faults test-web test-train test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
+.PHONY: .env demo test test-night test-faults test-web test-train test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -101,9 +101,12 @@ constraints:
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 
+# Adds each secret that the file lacks, and keeps what it has.
 .env:
-	umask 077 && for name in POSTGRES_PASSWORD REDIS_PASSWORD OPSGYM_SERVICE_TOKEN OPSGYM_WORKER_TOKEN; do \
-		echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(24))')"; done > $@
+	@umask 077 && touch $@ && for name in POSTGRES_PASSWORD REDIS_PASSWORD OPSGYM_SERVICE_TOKEN OPSGYM_WORKER_TOKEN; do \
+		grep -q "^$$name=." $@ && continue; \
+		[ -z "$$(tail -c1 $@)" ] || echo >> $@; \
+		echo "$$name=$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" >> $@; done
 
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \

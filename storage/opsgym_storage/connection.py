@@ -10,7 +10,7 @@ import hiredis
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError, RedisError, ResponseError
+from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
 
 from opsgym.errors import Unavailable
 from opsgym_storage.coalescer import Coalescer
@@ -94,6 +94,8 @@ class Connection:
                         results.append(await self._redis.parse_response(connection, command[0]))
                     except ResponseError as refusal:
                         results.append(refusal)
+                if any(isinstance(each, ReadOnlyError) for each in results):
+                    await connection.disconnect(nowait=True)  # after a failover, the name leads to the new primary
             except BaseException:
                 await connection.disconnect(nowait=True)  # or its unread replies would answer the next batch
                 raise
