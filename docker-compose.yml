@@ -129,7 +129,6 @@ services:
   migrate:
     <<: *opsgym
     build: .
-    pull_policy: build
     restart: "no"
     command: [migrate]
     environment: *database

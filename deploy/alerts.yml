@@ -30,7 +30,7 @@ groups:
           summary: "One step in twenty of {{ $labels.env }} takes over a second. Check the gateways' CPU and Redis's disk."
       - alert: OpsgymRedisNearlyFull
         expr: max(opsgym_redis_used_bytes) / (max(opsgym_redis_max_bytes) > 0) > 0.8
-        for: 5m
+        for: 15s # with Postgres down, the last fifth can go in under a minute
         labels: {severity: critical}
         annotations:
           summary: Redis is near its maxmemory, where it refuses steps.

@@ -54,6 +54,8 @@ def _flaw(report: dict[str, object]) -> str | None:
         return f"this is Redis {report['redis_version']}, and opsgym needs 7 or newer"
     if report.get("cluster_enabled"):
         return "this Redis is a cluster, and opsgym needs a single primary"
+    if report.get("role") == "slave":
+        return "this Redis is a replica, which takes no writes. Name the primary"
     if str(policy := report.get("maxmemory_policy")).startswith("allkeys"):
         return f"its maxmemory-policy is {policy}, which would evict live episodes. Set it to noeviction"
     return None

@@ -1,5 +1,6 @@
 """Gives each request an id, and times and logs it. A socket is one request, and its frames cost nothing here."""
 
+import json
 import logging
 import re
 from random import getrandbits
@@ -34,13 +35,15 @@ class Observed:
             with metrics.SOCKETS.track_inprogress():
                 await self._app(scope, receive, send)
             return
-        started, status = perf_counter(), 500
+        started, status, cause = perf_counter(), 500, ""
 
         async def send_with_id(message: Message) -> None:
-            nonlocal status
+            nonlocal status, cause
             if message["type"] == "http.response.start":
                 status = message["status"]
                 message["headers"] = [*message.get("headers", ()), (_HEADER, request_id)]
+            elif status >= 500:
+                cause = cause or _cause_in(message.get("body", b""))
             await send(message)
 
         try:
@@ -50,7 +53,8 @@ class Observed:
             metrics.answered(_route_of(scope), status, seconds)
             if logger.isEnabledFor(level := logging.WARNING if status >= 500 else logging.INFO):
                 facts = {"status": status, "seconds": round(seconds, 6)}
-                logger.log(level, "%s %s %d", scope["method"], scope["path"][:200], status, extra={"facts": facts})
+                line = f"{scope['method']} {scope['path'][:200]} {status}{cause}"
+                logger.log(level, "%s", line, extra={"facts": facts})
 
 
 def _id_of(scope: Scope) -> bytes:
@@ -59,6 +63,13 @@ def _id_of(scope: Scope) -> bytes:
         if name == _HEADER and _is_id(value):
             return bytes(value)
     return b"%016x" % getrandbits(64)
+
+
+def _cause_in(problem: bytes) -> str:
+    try:
+        return f": {json.loads(problem)['detail']}"
+    except (ValueError, LookupError, TypeError):
+        return ""
 
 
 def _route_of(scope: Scope) -> str:

@@ -60,6 +60,7 @@ def test_by_default_only_a_failed_request_is_logged(stack, another):
     wait_for(lambda: messages(gateway, request_id), "the line")
     started, failed = lines(gateway)
     assert "is serving" in started["message"] and (failed["level"], failed["status"]) == ("warning", 503)
+    assert "it refuses OPSGYM_SERVICE_TOKEN" in failed["message"]
 
 
 def test_a_callers_text_cannot_forge_a_line_or_an_id(serve):

@@ -50,6 +50,14 @@ def test_a_redis_that_would_evict_episodes_is_refused(deployed, cli):
         deployed.redis().config_set("maxmemory-policy", "noeviction")
 
 
+def test_a_replica_is_refused(deployed, cli):
+    deployed.redis().replicaof("127.0.0.1", free_port())
+    try:
+        assert "is a replica" in cli(*ROLES["gateway"], status=1, **deployed.variables("gateway")).stderr
+    finally:
+        deployed.redis().replicaof("NO", "ONE")
+
+
 def test_a_gateway_starts_through_outages_and_names_each_even_one_that_hangs(stack, another):
     gateway = another("gateway", OPSGYM_REDIS_URL=f"redis://127.0.0.1:{free_port()}")
     stack["crm"].child.send_signal(signal.SIGSTOP)
