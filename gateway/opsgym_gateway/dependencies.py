@@ -19,12 +19,18 @@ async def ask(
 ) -> dict[str, Any]:
     """By name, each one's answer or the error that stands for it."""
     questions: dict[str, Awaitable[object]] = {
-        "redis": of_redis(context.redis),
+        "redis": _if_writable(context.redis, of_redis),
         "database": asyncio.get_running_loop().run_in_executor(_threads, of_database, context.database),
         **{name: service.send([]) for name, service in context.tools.services.items()},
     }
     answers = await asyncio.gather(*map(_in_time, questions, questions.values()))
     return dict(zip(questions, answers, strict=True))
+
+
+async def _if_writable(redis: Connection, question: Callable[[Connection], Awaitable[object]]) -> object:
+    """A demoted Redis still answers reads. Removing a key that is never set is a write that changes nothing."""
+    await redis.run("DEL", "opsgym:probe")
+    return await question(redis)
 
 
 async def _in_time(name: str, question: Awaitable[object]) -> object:

@@ -66,3 +66,19 @@ def test_a_gateway_starts_through_outages_and_names_each_even_one_that_hangs(sta
     finally:
         stack["crm"].child.send_signal(signal.SIGCONT)
     assert "Redis is unavailable" in detail and "The crm service gave no answer" in detail and "tracking" not in detail
+
+
+def test_a_redis_that_is_demoted_later_shows_as_down_but_a_full_one_does_not(deployed, another):
+    redis, api = deployed.redis(), Api(another("gateway").url)
+    redis.replicaof("127.0.0.1", free_port())
+    try:
+        assert "read only" in problem(api.get("/ready"), 503, "not_ready")["detail"]
+        assert 'opsgym_dependency_up{dependency="redis"} 0' in api.get("/metrics").text
+    finally:
+        redis.replicaof("NO", "ONE")
+    room = redis.config_get("maxmemory")["maxmemory"]
+    redis.config_set("maxmemory", 1)
+    try:
+        assert api.get("/ready").status_code == 200
+    finally:
+        redis.config_set("maxmemory", room)
