@@ -19,15 +19,20 @@ from opsgym.types import Json
 _KEY_VARIABLE = "OPSGYM_HOSTED_KEY"
 
 
-def identity(source: str) -> str:
-    """A folder's has a digest of its weights, so that a retrained adapter never passes for the old one."""
+def digest(source: str) -> str:
+    """Of a folder's weights, so that a retrained adapter never passes for the old one."""
     if not (folder := Path(source).expanduser()).is_dir():
-        return f"{source}@hub"
-    digest = hashlib.sha256()
+        return "hub"
+    whole = hashlib.sha256()
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return f"{folder.resolve()}@{digest.hexdigest()[:12]}"
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()[:12]
+
+
+def identity(source: str) -> str:
+    folder = Path(source).expanduser()
+    return f"{folder.resolve() if folder.is_dir() else source}@{digest(source)}"
 
 
 def source_of(endpoint: ModelEndpoint) -> str | None:

@@ -19,7 +19,7 @@ from opsgym_storage.traits import rules_digest
 
 
 def sft(plan: SftPlan, folder: Path, url: str | None) -> None:
-    with plan.claiming(folder):
+    with plan.claiming(folder, hosting.digest(plan.model)):
         if not (data := folder / DATA).exists():
             _collect(plan, data, url)
         from opsgym.training import runs, sft
@@ -30,7 +30,7 @@ def sft(plan: SftPlan, folder: Path, url: str | None) -> None:
 
 
 def grpo(plan: GrpoPlan, folder: Path) -> None:
-    with plan.claiming(folder):
+    with plan.claiming(folder, hosting.digest(plan.model)):
         from opsgym.training import grpo, runs
 
         if not runs.finished(folder):
@@ -43,7 +43,7 @@ def _collect(plan: SftPlan, data: Path, url: str | None) -> None:
     with _connected(url, None, evaluates=not plan.tag) as client:
         if plan.tag:
             rules = rules_digest(env.version, env.config.model_dump(mode="json"), env.options.model_dump(mode="json"))
-            filters = {"env": env.name, "task": env.task, "rules": rules, "tag": plan.tag}
+            filters = {"env": env.name, "task": env.task, "split": "train", "rules": rules, "tag": plan.tag}
         else:
             request = {"agent": plan.teacher, "episodes": plan.episodes, "split": "train"}
             filters = {"evaluation": _evaluated(client, plan, request, str(data.resolve()), url).id}

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import opsgym
 from opsgym.training import curves, runs
@@ -72,6 +72,10 @@ def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run,
     assert all(".layers.1." in name for name in adapter("center/grpo"))
     again = run(command)
     assert again.out == printed.partition("\n")[2] and "Step" not in again.err
+    retrained = {name: each + 1 for name, each in adapter("center/sft").items()}
+    save_file(retrained, "center/sft/adapter_model.safetensors")
+    with pytest.raises(opsgym.InvalidInput, match="grpo holds a run with weights"):
+        run(command)
 
     run(f"train sft {game} --role warehouse --model {tiny} --output warehouse --teacher baseline --episodes 1")
     run(f"eval {game} --weights center=center/grpo --weights warehouse=warehouse/ --episodes 1 --max-tokens 4")
@@ -118,10 +122,11 @@ def test_a_failed_evaluation_of_weights_resumes_unless_they_have_changed(run, ti
     assert json.loads(run(f"{resume} --json").out)["counts"]["completed"] == 3
 
 
-def test_sft_can_learn_from_the_good_stored_episodes_of_a_tag(run, tiny):
-    run("eval spatial --agent random --split train --episodes 12 --tag mine")
+def test_sft_can_learn_from_the_good_training_episodes_of_a_tag(run, tiny):
+    run("eval spatial --task object_location --agent random --split train --episodes 12 --tag mine")
+    run("eval spatial --task object_location --agent reference --split validation --episodes 1 --tag mine")
     run(f"train sft spatial --tag mine --min-score 1 --model {tiny} --output run")
-    good = json.loads(run("episodes list --task object_location --min-score 1 --json").out)["items"]
+    good = json.loads(run("episodes list --split train --min-score 1 --json").out)["items"]
     learnt = [json.loads(line)["episode"] for line in Path("run/data.jsonl").read_text().splitlines()]
     assert 0 < len(good) < 12 and learnt == [each["id"] for each in good]
 

@@ -34,13 +34,13 @@ Layers = Annotated[int | None, typer.Option(help="Give a new adapter only the to
 Seed = Annotated[int, typer.Option(help="For the adapter's first weights, the order of the data and sampling.")]
 Teacher = Annotated[str, _sft("The policy or configured model that plays the episodes to learn from.")]
 Episodes = Annotated[int, _sft("How many training scenarios it plays.")]
-Tag = Annotated[str | None, _sft("Play none, and learn from the stored episodes that have this tag.")]
+Tag = Annotated[str | None, _sft("Play none, and learn from the stored training episodes that have this tag.")]
 MinScore = Annotated[float | None, _sft("Learn only from episodes with at least this score.")]
 Epochs = Annotated[float, _sft("Passes over the chats.")]
 BatchSize = Annotated[int, _sft("Chats in an update.")]
 SftRate = Annotated[float, _sft("The peak learning rate.")]
 Guide = Annotated[str, _grpo("The policy that leads up to each decision and plays on after it.")]
-Horizon = Annotated[int, _grpo("Steps of roll-out that count towards a candidate's reward.")]
+Horizon = Annotated[int | None, _grpo("Steps of roll-out in a reward. 6 where there are roles, else 0.")]
 Steps = Annotated[int, _grpo("Updates.")]
 Groups = Annotated[int, _grpo("Decisions in an update.")]
 GroupSize = Annotated[int, _grpo("Candidates for each decision.")]
@@ -105,7 +105,7 @@ def grpo(
     layers: Layers = None,
     seed: Seed = 0,
     guide: Guide = "baseline",
-    horizon: Horizon = 6,
+    horizon: Horizon = None,
     steps: Steps = 200,
     groups: Groups = 4,
     group_size: GroupSize = 8,
@@ -141,7 +141,7 @@ def every_stage(
     batch_size: BatchSize = 4,
     sft_rate: SftRate = 2e-4,
     guide: Guide = "baseline",
-    horizon: Horizon = 6,
+    horizon: Horizon = None,
     steps: Steps = 200,
     groups: Groups = 4,
     group_size: GroupSize = 8,

@@ -13,6 +13,8 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
 from opsgym.wire.episodes import Step
 
+_HORIZON = 6
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -32,12 +34,13 @@ class Outcome:
 class Practice:
     """`guide` is the built-in policy that leads up to each decision, takes the other seats and plays the roll-out."""
 
-    def __init__(self, env: AnyEnvironment, guide: str, horizon: int) -> None:
+    def __init__(self, env: AnyEnvironment, guide: str, horizon: int | None = None) -> None:
         if guide not in env.policies:
             raise InvalidInput.unknown("guide", guide, env.policies)
         self._env = env
         self._guide = env.policies[guide]
-        self._horizon = horizon
+        # Without seats the world waits for the agent, so a roll-out pays a reply for leaving its work to the guide.
+        self._horizon = (_HORIZON if env.seats() else 0) if horizon is None else horizon
 
     def decision(self, seed: int) -> Decision:
         """One step of this training scenario, and one seat if there are any, drawn evenly."""
@@ -73,12 +76,13 @@ class Practice:
             own = None
         action = seat.put(self._guided(decision.scenario, decision.episode) or {}, own) if seat else own
         episode, info = decision.episode.step(action)
-        for _ in range(self._horizon):
+        invalid = own is None or not info["valid"]
+        for _ in range(0 if invalid and not seat else self._horizon):
             if episode.progress.done or (action := self._guided(decision.scenario, episode)) is None:
                 break
             episode = episode.step(action)[0]
         reward = episode.progress.total_reward - decision.episode.progress.total_reward
-        return Outcome(reward, unparsed=own is None, invalid=own is None or not info["valid"])
+        return Outcome(reward, unparsed=own is None, invalid=invalid)
 
     def _guided(self, scenario: Scenario, episode: Episode) -> Json | None:
         rng = scenario.rng("policy", 0, episode.progress.step_count)

@@ -39,12 +39,12 @@ class Plan(Record):
         return registry.find(self.env)(self.task, self.config, self.options)
 
     @contextmanager
-    def claiming(self, folder: Path) -> Iterator[None]:
-        """The folder is this run's, since a checkpoint must never go on under other settings.
+    def claiming(self, folder: Path, weights: str) -> Iterator[None]:
+        """The folder is this run's, since a checkpoint must never go on under other settings or from other `weights`.
 
         A run that fails before its first checkpoint gives it up, so that the mistake can be mended.
         """
-        self._claim(folder)
+        self._claim(folder, self.model_dump(mode="json") | {"weights": weights})
         try:
             yield
         finally:
@@ -53,8 +53,8 @@ class Plan(Record):
                 for name in (DATA, "curves.csv", "curves.svg", _PLAN):
                     (folder / name).unlink(missing_ok=True)
 
-    def _claim(self, folder: Path) -> None:
-        wanted, path = self.model_dump(mode="json"), folder / _PLAN
+    def _claim(self, folder: Path, wanted: Json) -> None:
+        path = folder / _PLAN
         try:
             folder.mkdir(parents=True, exist_ok=True)
             if not any(folder.iterdir()):
@@ -81,7 +81,7 @@ class SftPlan(Plan):
 
 class GrpoPlan(Plan):
     guide: str
-    horizon: int = Field(ge=0)
+    horizon: int | None = Field(ge=0)
     steps: int = Field(ge=1)
     groups: int = Field(ge=1)
     group_size: int = Field(ge=2)

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from opsgym import registry
+from opsgym.envs.tickets import URGENCIES
 from opsgym.training.forks import Practice
 
 
@@ -19,7 +20,7 @@ def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
                 with_it, without = (practice.outcome(decision, each).reward for each in replies)
                 yield with_it - without
 
-    at_once, later = list(gains(supply("center", 0))), list(gains(supply("center", 6)))
+    at_once, later = list(gains(supply("center", 0))), list(gains(supply("center", None)))
     assert len(at_once) > 5 and max(at_once) < 0 < max(later)
     assert sum(later) > sum(at_once) / 2  # not all pay, since the guide can still buy a round later
 
@@ -41,6 +42,18 @@ def test_decisions_cover_every_round_and_seat_and_never_leave_the_train_split():
     assert {each.scenario.split for each in decisions} == {"train"}
     for each in decisions:
         assert f"Round {each.episode.progress.step_count + 1} of" in each.prompt[-1]["content"]
+
+
+@pytest.mark.parametrize(("horizon", "stall"), [(None, "zzz"), (6, "zzz"), (None, '{"action_type": "request_info"}')])
+def test_leaving_the_work_to_the_guide_pays_less_than_any_constant_answer(horizon, stall):
+    practice = Practice(registry.find("triage")("urgency_classification"), "baseline", horizon)
+    decisions = list(map(practice.decision, range(30)))
+
+    def earned(reply):
+        return sum(practice.outcome(each, reply).reward for each in decisions)
+
+    answers = [json.dumps({"action_type": "classify", "urgency": each}) for each in URGENCIES]
+    assert earned(stall) < min(map(earned, answers))
 
 
 @pytest.mark.parametrize("name", registry.names())
