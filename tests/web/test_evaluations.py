@@ -3,7 +3,7 @@ import threading
 from playwright.sync_api import expect
 
 from tests.support.api import ok
-from tests.support.model import competent
+from tests.support.model import Stall, competent
 
 
 def run(tab, agent, task, episodes, **extras):
@@ -100,3 +100,21 @@ def test_a_page_that_loses_the_server_says_so_and_goes_on(tab, api, model):
     gate.set()
     status(tab, "completed")
     expect(tab.main.get_by_role("alert")).to_have_count(0)
+
+
+def test_the_figures_follow_a_request_that_was_in_flight_at_a_cancel(tab, api, model):
+    model.script = stall = Stall()
+    evaluation = api.submit("priced", tasks=["order_tracking"], episodes=2)
+    tab.open(f"evaluations/{evaluation}")
+    tab.shows("1 of 2 graded, 1 running", "Tokens330200 in, 20 out in ended episodes")
+    tab.press("Cancel")
+    status(tab, "cancelled")
+    tab.shows("1 of 2 graded, 1 running")
+    stall.release.set()
+    tab.shows("2 of 2 graded", "Tokens440400 in, 40 outCost")
+
+
+def test_a_rate_that_is_nearly_all_or_none_is_not_shown_as_either(tab):
+    tab.open("key")
+    shown = "async (rates) => rates.map((await import('./static/lib/format.js')).percent)"
+    assert tab.page.evaluate(shown, [0, 1 / 250, 2 / 3, 199 / 200, 1]) == ["0%", "0.4%", "67%", "99.5%", "100%"]

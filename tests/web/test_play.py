@@ -225,3 +225,46 @@ def test_the_page_catches_up_with_an_episode_that_was_ended_elsewhere(tab, api):
     tab.will_be_refused(409)
     tab.press("Issue refund")
     tab.shows("Ending: ended by caller", "is in transit")
+
+
+def test_a_double_click_or_a_held_enter_answers_only_the_ticket_that_was_read(tab, api):
+    episode = begin(tab, "triage", "urgency_classification")
+    mouse, keys = tab.page.mouse, tab.page.keyboard
+
+    def second_click(name):
+        tab.button(name).hover()
+        mouse.down(click_count=2)
+        mouse.up(click_count=2)
+        expect(tab.page.locator("body.busy")).to_have_count(0)
+
+    tab.press("Low")
+    tab.steps(1)
+    second_click("Low")
+    assert api.episode(episode)["step_count"] == 1
+
+    tab.button("High").focus()
+    keys.down("Enter")
+    tab.steps(2)
+    keys.down("Enter")
+    keys.up("Enter")
+    expect(tab.page.locator("body.busy")).to_have_count(0)
+    assert api.episode(episode)["step_count"] == 2
+
+    second_click("Play the baseline's move")
+    tab.steps(3)
+
+
+def test_typing_goes_on_in_the_next_cell_and_a_left_episode_is_found_again(tab):
+    episode = begin(tab, "office", "data_cleaning")
+    cells = tab.main.locator(".sheet input")
+    following = cells.nth(11).get_attribute("aria-label")
+    cells.nth(10).press("Enter")
+    expect(tab.main.get_by_label(following, exact=True)).to_be_focused()
+
+    tab.open("play")
+    tab.follow("Back to Office: data cleaning")
+    assert tab.id_in("play") == episode
+    tab.press("End and grade")
+    tab.follow("Play another")
+    expect(tab.button("Start the episode")).to_be_visible()
+    expect(tab.main.get_by_role("link", name="Back to")).to_have_count(0)

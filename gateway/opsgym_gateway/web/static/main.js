@@ -2,6 +2,7 @@
 
 import { here, to } from "./lib/address.js";
 import { fill, h } from "./lib/dom.js";
+import { singlePresses } from "./lib/presses.js";
 import { themeSwitch } from "./lib/theme.js";
 import { empty, failure, loading } from "./parts/states.js";
 
@@ -55,6 +56,7 @@ async function show() {
   if (!first) main.focus({ preventScroll: true });
 }
 
+singlePresses(main);
 themeSwitch(document.querySelector("#theme"));
 document.querySelector("#skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", show);

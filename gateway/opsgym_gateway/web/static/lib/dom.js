@@ -46,9 +46,16 @@ export function redraw(element, ...children) {
   }
   if (focused && !focused.isConnected) {
     const twin = [...element.querySelectorAll(focused.tagName)].find((each) => keyOf(each) === keyOf(focused));
+    const next = twin ?? (focused.matches("input") && inputAfter(focused, [...earlier.keys()], element));
     element.tabIndex = -1;
-    (twin && !twin.disabled ? twin : element).focus({ preventScroll: true });
+    (next && !next.disabled ? next : element).focus({ preventScroll: true });
   }
+}
+
+/** Where typing goes on once an input is gone, as a table's cell is when answered. `keys` are in their earlier order. */
+function inputAfter(gone, keys, element) {
+  const place = keys.indexOf(keyOf(gone));
+  return [...element.querySelectorAll("input[data-key]")].find((each) => keys.indexOf(keyOf(each)) > place);
 }
 
 /** A function that redraws `element` from some data, unless that is as it was. */

@@ -8,7 +8,8 @@ const digits = (value, least, most, more) =>
 export const number = known((value) => digits(value, 0, 2));
 export const score = known((value) => digits(value, 2, 2));
 export const signed = known((value) => digits(value, 2, 2, { signDisplay: "exceptZero" }));
-export const percent = known((value) => `${digits(100 * value, 0, 0)}%`);
+// One failure in 200 must not read as 100%, nor one success as 0%.
+export const percent = known((value) => `${digits(100 * value, 0, value < 0.01 || value > 0.99 ? 2 : 0)}%`);
 export const cost = known((value) => value.toLocaleString("en", { maximumSignificantDigits: 3 }));
 export const time = known((value) => new Date(value).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
 export const range = (interval, format = score) => (interval ? interval.map(format).join(" to ") : DASH);

@@ -1,6 +1,7 @@
 // An episode that is being played here. Its record is kept from the replies, since a play-only key cannot read one.
 
 import * as api from "./api.js";
+import { recall, remember } from "./memory.js";
 
 const records = new Map();
 const create = api.creator();
@@ -29,6 +30,14 @@ export async function end(record) {
 /** For when something else has stepped or ended it. */
 export async function catchUp(record) {
   Object.assign(record, await api.episode(record.id));
+}
+
+/** The episode that this tab last left unfinished, or null. The history lists it only once it has ended. */
+export const bookmarked = () => JSON.parse(recall("unfinished"));
+
+export function bookmark({ id, env, task, grade }) {
+  if (!grade) remember("unfinished", JSON.stringify({ id, env, task }));
+  else if (bookmarked()?.id === id) remember("unfinished", null);
 }
 
 /** What the server offers, which is nothing more to a play-only key. */

@@ -1,9 +1,9 @@
 // Picks an environment, a task and a seed to play.
 
-import { go, note } from "../lib/address.js";
+import { go, note, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
-import { count, title } from "../lib/format.js";
+import { count, taskTitle, title } from "../lib/format.js";
 import * as live from "../lib/live.js";
 import { SPLITS, field, form, input, integer, select, submit, tile } from "../parts/controls.js";
 import { badge, heading } from "../parts/layout.js";
@@ -49,8 +49,10 @@ export default async function choose({ query, signal }) {
   };
 
   await pick(envs.find((env) => env.name === query.get("env")) ?? envs[0]);
+  const left = live.bookmarked();
+  const back = left && h("a.button", { href: to(`play/${left.id}`) }, `Back to ${taskTitle(left)}`);
   return [
-    heading("Play", "Take the agent's place. The rules, rewards and grade are the ones that it gets."),
+    heading("Play", "Take the agent's place. The rules, rewards and grade are the ones that it gets.", back),
     form(
       "stack",
       start,

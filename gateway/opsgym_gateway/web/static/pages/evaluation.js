@@ -8,7 +8,7 @@ import { poll } from "../lib/poll.js";
 import { button, field, form, input, submit } from "../parts/controls.js";
 import { feed } from "../parts/feed.js";
 import { card, data, fold, heading, muted, tags } from "../parts/layout.js";
-import { agentOf, isActive, progress, statusOf } from "../parts/progress.js";
+import { agentOf, isActive, isChanging, progress, statusOf } from "../parts/progress.js";
 import { report } from "../parts/report.js";
 import { guard } from "../parts/states.js";
 
@@ -52,7 +52,7 @@ export default async function evaluation({ id, signal }) {
         scores,
         card(null, muted(active ? "Scores appear as episodes end." : "No episode ended. Resume it to get scores.")),
       );
-    return active;
+    return isChanging(now);
   }
 
   // The scores come first, since they can be read while live episodes cannot.

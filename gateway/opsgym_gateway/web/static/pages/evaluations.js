@@ -8,7 +8,7 @@ import { poll } from "../lib/poll.js";
 import { pairPicker } from "../parts/controls.js";
 import { card, heading, link, table, tags } from "../parts/layout.js";
 import { pager } from "../parts/pager.js";
-import { agentOf, isActive, progress, sections, statusOf } from "../parts/progress.js";
+import { agentOf, isChanging, progress, sections, statusOf } from "../parts/progress.js";
 import { empty } from "../parts/states.js";
 
 export default async function evaluations({ query, signal }) {
@@ -34,7 +34,7 @@ export default async function evaluations({ query, signal }) {
   const refresh = async () => {
     const page = await api.get("v1/evaluations", query);
     show(page);
-    return page.items.some(isActive);
+    return page.items.some(isChanging);
   };
   if (await refresh()) poll(signal, notice, refresh);
   const run = h("a.button.primary", { href: to("watch") }, "New evaluation");

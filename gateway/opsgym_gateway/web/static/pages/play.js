@@ -48,7 +48,9 @@ export default async function play({ id }) {
     const { steps, grade, env, task, split, seed, options } = record;
     const values = returns(steps);
     const helps = server.local && detail.policies.includes("baseline");
-    redraw(actions, !grade && [helps && button("Play the baseline's move", baseline), button("End and grade", end)]);
+    const help = helps && button("Play the baseline's move", baseline, { "data-repeats": true });
+    redraw(actions, !grade && [help, button("End and grade", end)]);
+    live.bookmark(record);
     redraw(stage, scene(record, steps.length, grade ? {} : { act, detail }));
     const onward = [
       h(

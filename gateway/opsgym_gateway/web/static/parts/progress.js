@@ -9,6 +9,8 @@ import { badge, tabs } from "./layout.js";
 const KINDS = { queued: "live", running: "live", completed: "good", failed: "bad", cancelled: "warn" };
 
 export const isActive = ({ status }) => status === "queued" || status === "running";
+/** Requests in flight finish after a cancel or a failure, so the figures move until no trial runs. */
+export const isChanging = (evaluation) => isActive(evaluation) || evaluation.counts.running > 0;
 export const statusOf = ({ status }) => badge(status, KINDS[status]);
 
 /** An evaluation's agent, or its agent for each role. */

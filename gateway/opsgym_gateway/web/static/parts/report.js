@@ -25,6 +25,10 @@ export function report({ id, plan, summary, spent, trials }, spread) {
   ];
   const endings = Object.entries(overall.endings).map(([ending, many]) => [ending, many, episodes({ ending })]);
   const repeated = trials > 1 && overall.pass_all[trials] !== undefined;
+  const used = tokens(overall.usage);
+  // What is spent also counts unfinished episodes, so the parts need not add up to it.
+  const inFlight =
+    spent.tokens === overall.usage.prompt_tokens + overall.usage.completion_tokens ? "" : " in ended episodes";
   return [
     stats(
       ["Mean score", score(overall.mean_score), range(overall.score_interval)],
@@ -35,7 +39,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
         `pass@${trials} ${percent(overall.pass_any[trials])}`,
       ],
       ["Mean steps", number(overall.mean_steps), count(overall.invalid_steps, "invalid step")],
-      ["Tokens", spent.tokens && number(spent.tokens), tokens(overall.usage)],
+      ["Tokens", spent.tokens && number(spent.tokens), used && `${used}${inFlight}`],
       ["Cost", cost(spent.cost), overall.latency !== null && `${number(overall.latency)} s a request`],
     ),
     card("Scores by task, with 95% intervals", table("Scores by task", columns, plan.filter(scored))),

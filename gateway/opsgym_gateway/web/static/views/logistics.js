@@ -53,6 +53,7 @@ function orderFacts(order) {
     h(".route", h("span", order.warehouse_id), h("span.way"), h("span", order.destination)),
     facts(
       ["Goods", `${order.quantity} × ${order.product_name}, $${score(order.amount)}`],
+      ["Product id", order.product_id],
       ["Carrier", order.carrier],
       ["Shipped", order.shipped_on],
       ["Last seen", order.last_known_location],
