@@ -7,8 +7,7 @@ from typing import Generic, TypeVar
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
-# Small enough that one batch is on its way while the last is handled. With room for all, every session waits at once.
-_LARGEST_BATCH = 64
+_LARGEST_BATCH = 512
 
 
 class Coalescer(Generic[ItemT, ResultT]):
