@@ -36,6 +36,7 @@ async def _hold(name: str, server: Server) -> None:
     print(
         f"{name}: {len(run.times):,} steps and no error, median {run.milliseconds(50):.1f} ms, "
         f"p99 {run.milliseconds(99):.1f} ms, {(max(sizes) - sizes[0]) * 1024 / _SOCKETS:.1f} KB a session"
+        f" on top of {sizes[0]:.0f} MB"
     )
 
 

@@ -27,11 +27,13 @@ async def rates(rounds: int, seconds: float) -> None:
         }
         runs, waiting = await _alternate(stack, contestants, 256, rounds, seconds)
         stored = stack.sql("SELECT count(*) FILTER (WHERE success), count(*) FROM episodes")[0]
+        size = stack.sql("SELECT pg_total_relation_size('episodes') + pg_total_relation_size('marks')")[0][0]
     for name, own in runs.items():
         cpu = {process: statistics.median(run.cpu[process] for run in own) for process in own[0].cpu}
         print(f"{name}: {spread([run.rate for run in own])} steps/s")
         print("    µs of CPU a step:", ", ".join(f"{process} {cost:.0f}" for process, cost in cpu.items()))
     print(f"The outbox held at most {waiting:,} episodes. Of {stored[1]:,} stored, {stored[0]:,} are successes.")
+    print(f"Each takes {size / stored[1] / 1024:.1f} KB of Postgres's disk.")
 
 
 async def alone(rounds: int, seconds: float) -> None:
@@ -40,6 +42,9 @@ async def alone(rounds: int, seconds: float) -> None:
         ours = Server.of(stack)
         contestants = _sockets(ours, servers) | {"opsgym, REST": (ours, rest, flat_out)}
         runs, _ = await _alternate(stack, contestants, 1, rounds, seconds / 4)
+        stack.redis().config_set("appendfsync", "no")
+        unsynced = {"opsgym, WebSocket, appendfsync no": (ours, socket, flat_out)}
+        runs |= (await _alternate(stack, unsynced, 1, rounds, seconds / 4))[0]
     for name, own in runs.items():
         print(f"{name}: median step {spread([run.milliseconds(50) for run in own], 3)} ms")
 

@@ -12,13 +12,17 @@ from opsgym.types import Json
 Packed = tuple[Any, ...]
 
 
+def _encoded(value: Any) -> bytes:
+    return value if isinstance(value, bytes) else to_json(value)
+
+
 class Packer:
     def __init__(self, table: Table) -> None:
         self.table = table
         self._columns = [(column.name, isinstance(column.type, JSON)) for column in table.c]
 
     def pack(self, row: Json) -> Packed:
-        return tuple([to_json(row[name]) if is_json else row[name] for name, is_json in self._columns])
+        return tuple([_encoded(row[name]) if is_json else row[name] for name, is_json in self._columns])
 
     def unpack(self, row: Packed) -> Json:
         pairs = zip(self._columns, row, strict=True)

@@ -137,6 +137,7 @@ class History:
 
 def _row(record: EpisodeRecord) -> Json:
     row = dict(record)
+    row["steps"] = row.pop("encoded_steps", record.steps)  # an `Outline` has them
     row["rules"] = traits.rules_digest(record.version, record.config, record.options)
     row |= {"tools": traits.tools_used(record), "errors": traits.errors_met(record)}
     return {**row.pop("grade"), **dict(row.pop("usage")), **row}

@@ -21,7 +21,8 @@ from opsgym.episode import Episode
 from opsgym.errors import Busy, TooLarge
 from opsgym.replay import rules_of
 from opsgym.types import Json, Progress
-from opsgym.wire.episodes import EpisodeRecord, Origin, Step, Usage
+from opsgym.wire.episodes import EpisodeRecord, Origin, Step
+from opsgym_storage import records
 from opsgym_storage.connection import Connection
 
 LIVE = "opsgym:live"  # ids of unfinished episodes, scored by when each was last written
@@ -120,12 +121,13 @@ class LiveEpisodes:
         return Snapshot(changed.origin, changed.progress, changed.state, changed.lease, token) if written else None
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
-        return next(await self.records([episode_id]), None)
+        fields = await self._redis.run("HGETALL", episode_key(episode_id))
+        return records.whole(fields) if fields else None
 
-    async def records(self, episode_ids: Iterable[str]) -> Iterator[EpisodeRecord]:
-        """Those that Redis holds. Each is parsed only when the iterator reaches it."""
+    async def outlines(self, episode_ids: Iterable[str]) -> Iterator[records.Outline]:
+        """Of those that Redis holds. Each is parsed only when the iterator reaches it."""
         found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
-        return map(_record, filter(None, found))
+        return map(records.outline, filter(None, found))
 
     async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
         """Unfinished episodes that have not been written for this long, by Redis's clock."""
@@ -137,25 +139,6 @@ class LiveEpisodes:
     async def set_idle(self, episode_id: str, seconds: float) -> None:
         """Count an episode as idle for this long already, until its next step."""
         await self._redis.run("ZADD", LIVE, "XX", await self._redis.now() - seconds, episode_id)
-
-
-def _record(fields: dict[bytes, bytes]) -> EpisodeRecord:
-    head = from_json(fields[b"head"])
-    numbers = range(1, head["progress"]["step_count"] + 1)
-    steps = [Step.model_validate_json(lz4.block.decompress(fields[b"%d" % number])) for number in numbers]
-    origin = from_json(fields[b"origin"])
-    # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
-    own = steps if origin["evaluation"] else steps[origin["parent_step"] :]
-    return EpisodeRecord(
-        **origin,
-        **head["progress"],
-        ended_at=head["ended_at"],
-        usage=Usage.total(step.usage for step in own if step.usage or (step.turn and not step.turn.continued)),
-        invalid_steps=sum(not step.info["valid"] for step in steps),
-        first_observation=from_json(fields[b"first"]),
-        steps=steps,
-        state=head["state"],
-    )
 
 
 def _head(snapshot: Snapshot) -> bytes:

@@ -51,8 +51,8 @@ class Outbox:
 
     async def release(self, entries: list[Entry]) -> None:
         """Let go of episodes that SQL now holds."""
-        await self._redis.run("DEL", *(episode_key(each.episode_id) for each in entries))
-        await self._redis.run("SREM", SET_ASIDE, *(each.episode_id for each in entries))
+        ids = [each.episode_id for each in entries]
+        await asyncio.gather(self._redis.run("DEL", *map(episode_key, ids)), self._redis.run("SREM", SET_ASIDE, *ids))
         await self._remove(entries)
 
     async def aside(self) -> set[str]:

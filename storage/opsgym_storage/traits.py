@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from pydantic_core import to_json
+
 from opsgym import registry
 from opsgym.contract import AnyEnvironment
 from opsgym.types import Json
@@ -33,7 +35,12 @@ _SHAPES_REPLIES = ("model", "actions", "response_format", "temperature", "max_to
 
 
 def rules_digest(version: int, config: Json, options: Json) -> str:
-    return _digest("r", [version, config, options])
+    return _rules_digest(to_json([version, config, options]))
+
+
+@lru_cache(256)
+def _rules_digest(rules: bytes) -> str:
+    return _digest("r", json.loads(rules))
 
 
 def setup_digest(request: Json, models: dict[str, Json]) -> str:
@@ -50,7 +57,7 @@ def _digest(letter: str, value: Any) -> str:
 
 def tools_used(record: EpisodeRecord) -> list[str]:
     try:
-        env = _rules(record.env, json.dumps([record.task, record.config, record.options]))
+        env = _rules(record.env, to_json([record.task, record.config, record.options]))
         used = {env.tool_of(step.action) for step in record.steps if step.action is not None}
         return [name for name in env.tool_names if name in used]
     except Exception as fault:  # an environment that is missing or broken here must not cost the episode
@@ -59,7 +66,7 @@ def tools_used(record: EpisodeRecord) -> list[str]:
 
 
 @lru_cache(256)
-def _rules(env: str, arguments: str) -> AnyEnvironment:
+def _rules(env: str, arguments: bytes) -> AnyEnvironment:
     return registry.find(env)(*json.loads(arguments))
 
 

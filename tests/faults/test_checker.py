@@ -79,7 +79,8 @@ def _as_long_as(row, steps):
 )
 def test_it_names_what_is_wrong_with_a_row(sound, is_trial, spoil, kind):
     ledger, rows = deepcopy(sound[0]), sound[1]
-    row = next(each for each in rows if each["steps"] and bool(each["evaluation"]) == is_trial)
+    # Not a fork, whose client never saw its first observation.
+    row = next(each for each in rows if each["steps"] and not each["parent"] and bool(each["evaluation"]) == is_trial)
     # Replaying is what takes time, so the ledger and the rows are cut down to those that matter here.
     others = [each for each in rows if is_trial and each["evaluation"] == row["evaluation"] and each is not row]
     ledger.episodes = {name: each for name, each in ledger.episodes.items() if name == row["id"]}

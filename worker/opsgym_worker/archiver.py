@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 
 _BATCH = 200
 _RECLAIM_SECONDS = 3
+_PAUSE_FOR_EACH, _LONGEST_PAUSE = 0.01, 0.25
 
 
 class Archiver:
@@ -30,13 +31,15 @@ class Archiver:
         await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
             await self._store(entries)
-            if len(entries) < _BATCH:  # under load there is always one more, and small batches cost more
+            if len(entries) < _BATCH:
+                # Each batch costs several syncs to disk, so a busy archiver lets the next one grow.
+                await asyncio.sleep(min(_LONGEST_PAUSE, (len(entries) - 1) * _PAUSE_FOR_EACH))
                 return
 
     async def _store(self, entries: list[Entry]) -> None:
         try:
             # A missing episode is one that an archiver stored and deleted just before it died.
-            await asyncio.to_thread(self._history.add, await self._live.records(each.episode_id for each in entries))
+            await asyncio.to_thread(self._history.add, await self._live.outlines(each.episode_id for each in entries))
         except Unavailable:
             raise
         except Exception:
