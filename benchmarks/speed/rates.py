@@ -42,9 +42,6 @@ async def alone(rounds: int, seconds: float) -> None:
         ours = Server.of(stack)
         contestants = _sockets(ours, servers) | {"opsgym, REST": (ours, rest, flat_out)}
         runs, _ = await _alternate(stack, contestants, 1, rounds, seconds / 4)
-        stack.redis().config_set("appendfsync", "no")
-        unsynced = {"opsgym, WebSocket, appendfsync no": (ours, socket, flat_out)}
-        runs |= (await _alternate(stack, unsynced, 1, rounds, seconds / 4))[0]
     for name, own in runs.items():
         print(f"{name}: median step {spread([run.milliseconds(50) for run in own], 3)} ms")
 

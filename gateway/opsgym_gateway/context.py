@@ -86,7 +86,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
         refresher.cancel()
         grader.close()
         audits.close()
-        await tools.close()
+        tools.close()
         await redis.close()
 
 

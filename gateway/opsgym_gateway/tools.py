@@ -1,15 +1,15 @@
 """Runs each tool call on the service that owns it, or in this process if that service has no URL."""
 
+import asyncio
 import logging
-from contextlib import suppress
 from typing import Any
 
-import aiohttp
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
 from opsgym.errors import OpsgymError, Unavailable
 from opsgym.settings import Settings
+from opsgym_gateway.line import Line
 from opsgym_services.app import SERVICES
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_services.tool import Refusal, ToolCall
@@ -25,15 +25,11 @@ class Service:
 
     def __init__(self, name: str, url: str, token: str) -> None:
         self._name = name
-        self._url = url
-        self._http = aiohttp.ClientSession(
-            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS),
-        )
+        self._line = Line(f"{url}/calls", token)
         self._calls = Coalescer(self.send)
 
-    async def close(self) -> None:
-        await self._http.close()
+    def close(self) -> None:
+        self._line.close()
 
     async def run(self, call: ToolCall) -> BaseModel | Refusal:
         answer = await self._calls.submit(
@@ -47,25 +43,15 @@ class Service:
         return call.tool.output.validate_python(answer["output"])
 
     async def send(self, calls: list[bytes]) -> list[Any]:
-        body = b"[%b]" % b",".join(calls)
         try:
-            with suppress(aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
-                return await self._post(body)
-            # A kept-alive connection can close under a request as its service stops. Tools are pure, so this is safe.
-            return await self._post(body)
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise self._unavailable(str(error) or f"no answer in {_TIMEOUT_SECONDS} s") from None
-
-    async def _post(self, body: bytes) -> list[Any]:
-        async with self._http.post(f"{self._url}/calls", data=body) as response:
-            if response.status == 200:
-                return list(from_json(await response.read()))
-        raise self._unavailable(
-            "it refuses OPSGYM_SERVICE_TOKEN" if response.status == 401 else f"HTTP {response.status}"
-        )
-
-    def _unavailable(self, cause: str) -> Unavailable:
-        return Unavailable("service_unavailable", f"The {self._name} service is unavailable: {cause}.")
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                status, body = await self._line.post(b"[%b]" % b",".join(calls))
+            if status == 200:
+                return list(from_json(body))
+            cause = "it refuses OPSGYM_SERVICE_TOKEN" if status == 401 else f"HTTP {status}"
+        except (OSError, ValueError) as error:
+            cause = str(error) or f"no answer in {_TIMEOUT_SECONDS} s"
+        raise Unavailable("service_unavailable", f"The {self._name} service is unavailable: {cause}.")
 
 
 def service_urls(settings: Settings) -> dict[str, str]:
@@ -78,9 +64,9 @@ class Tools:
             name: Service(name, url, settings.require("service_token")) for name, url in service_urls(settings).items()
         }
 
-    async def close(self) -> None:
+    def close(self) -> None:
         for service in self.services.values():
-            await service.close()
+            service.close()
 
     async def run(self, call: ToolCall) -> BaseModel | Refusal:
         service = self.services.get(call.tool.service)
