@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
-from itertools import cycle, islice
+from itertools import count, cycle, islice
 from typing import Any
 
 from benchmarks.speed.scripts import scripts
@@ -26,6 +26,7 @@ class Run:
 
     counting: bool = False
     over: bool = False
+    ready: asyncio.Event = field(default_factory=asyncio.Event)  # the warm-up may begin
     seconds: float = 0
     times: list[float] = field(default_factory=list)
     cpu: dict[str, float] = field(default_factory=dict)  # microseconds a step, by process
@@ -55,6 +56,7 @@ Player = Callable[[Any, Run, int], Awaitable[None]]
 
 async def flat_out(session: Session, run: Run, index: int) -> None:
     """Whole episodes, back to back. A reset takes time, and does not count as a step."""
+    run.ready.set()
     for seed, moves in islice(cycle(scripts()), index * 37 % len(scripts()), None):
         await session.reset(seed)
         for number, move in enumerate(moves, 1):
@@ -63,22 +65,31 @@ async def flat_out(session: Session, run: Run, index: int) -> None:
             return
 
 
-def paced(interval: float) -> Player:
-    """A step every `interval` seconds, from a random moment and a random point in the first episode."""
+def paced(interval: float, sessions: int) -> Player:
+    """A step every `interval` seconds. Before the clock starts, each session plays to a random point of an episode."""
+    turns, arrived = asyncio.Semaphore(256), asyncio.Barrier(sessions)
 
     async def play(session: Session, run: Run, index: int) -> None:
         rng = random.Random(index)
-        due, unpaced = time.monotonic() + rng.random() * interval, rng.randrange(5)
-        await asyncio.sleep(due - time.monotonic())
-        for seed, moves in islice(cycle(scripts()), index % len(scripts()), None):
-            await session.reset(seed)
-            for number, move in enumerate(moves, 1):
-                if (unpaced := unpaced - 1) < 0:
-                    due += interval
-                    await asyncio.sleep(due - time.monotonic())
-                if run.over:
-                    return
-                await run.step(session, number, *move)
+        episodes = islice(cycle(scripts()), index % len(scripts()), None)
+        steps = ((seed, number, move) for seed, moves in episodes for number, move in enumerate(moves, 1))
+
+        async def step() -> None:
+            seed, number, move = next(steps)
+            if number == 1:
+                await session.reset(seed)
+            await run.step(session, number, *move)
+
+        async with turns:
+            for _ in range(rng.randint(1, 5)):
+                await step()
+        await arrived.wait()
+        run.ready.set()
+        for due in count(time.monotonic() + rng.random() * interval, interval):
+            await asyncio.sleep(due - time.monotonic())
+            if run.over:
+                return
+            await step()
 
     return play
 
@@ -101,6 +112,7 @@ async def drive(
         async with asyncio.TaskGroup() as players:
             for index, client in enumerate(clients):
                 players.create_task(play(client, run, index))
+            await run.ready.wait()
             await asyncio.sleep(warm_up)
             before, started, run.counting = _cpu(server), time.monotonic(), True
             while (left := started + seconds - time.monotonic()) > 0:

@@ -77,5 +77,6 @@ async def _give_reply(ours: Server, bare: Server) -> None:
 
 async def _repeat(path: str, session: Rest, run: Run, index: int) -> None:
     action = scripts()[0].moves[0][0]
+    run.ready.set()
     while not run.over:
         await run.timed(session.post(path, {"action": action, "step": 1}))

@@ -10,7 +10,7 @@ from benchmarks.speed.sessions import rest, socket
 from benchmarks.stack import deployment, megabytes
 
 _MINUTES = 10
-_WARM_UP_SECONDS = 60
+_WARM_UP_SECONDS = 30
 
 
 async def steady(rounds: int, seconds: float) -> None:
@@ -22,10 +22,10 @@ async def steady(rounds: int, seconds: float) -> None:
             sizes = [megabytes(stack[name].child.pid) for name in ("gateway", "worker", "redis")]
             samples.append([*sizes, redis.info("memory")["used_memory"] / 2**20])
 
-        load = (paced(0.5), 256, 60 * _MINUTES)
+        load = (128, 60 * _MINUTES)
         runs = await asyncio.gather(
-            drive(server, socket, *load, warm_up=_WARM_UP_SECONDS, watch=watch),
-            drive(server, rest, *load, warm_up=_WARM_UP_SECONDS),
+            drive(server, socket, paced(0.5, 128), *load, warm_up=_WARM_UP_SECONDS, watch=watch),
+            drive(server, rest, paced(0.5, 128), *load, warm_up=_WARM_UP_SECONDS),
         )
         trials = stack.sql("SELECT count(*) FROM episodes WHERE evaluation = %s", evaluation.id)[0][0]
     print(f"{sum(len(run.times) for run in runs):,} steps and {trials:,} trials. Each minute's median, in MB:")
