@@ -35,9 +35,10 @@ bench: .venv/.dev .venv/peers/openenv/.installed
 	$(UV) pip install --python .venv/peers/openenv --constraint constraints.txt uvloop httptools
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-# The web app in Chromium.
+# The web app's lint, and then the app in Chromium.
 test-web: .venv/.dev
 	@scripts/install-browser
+	.tools/biome ci --error-on-warnings
 	$(BIN)/pytest tests/web $(ARGS)
 
 # Real SFT and GRPO steps on a tiny model, in a virtual environment that has torch.

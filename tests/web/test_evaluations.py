@@ -1,5 +1,6 @@
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import ok
@@ -114,7 +115,47 @@ def test_the_figures_follow_a_request_that_was_in_flight_at_a_cancel(tab, api, m
     tab.shows("2 of 2 graded", "Tokens440400 in, 40 outCost")
 
 
-def test_a_rate_that_is_nearly_all_or_none_is_not_shown_as_either(tab):
+def test_the_list_has_each_score_and_follows_one_that_is_running(tab, api, model):
+    model.script = stall = Stall()
+    done = api.finished(api.submit("random", tasks=["order_tracking"], episodes=4))
+    running = api.submit("priced", tasks=["order_tracking"], episodes=1)
+    tab.open("evaluations")
+
+    def score(evaluation):
+        return tab.main.get_by_role("row").filter(has_text=evaluation[:8]).get_by_role("cell").nth(2)
+
+    expect(score(done["id"])).to_contain_text(f"{done['summary']['overall']['mean_score']:.2f}")
+    expect(score(running)).to_have_text("\N{EN DASH}")
+    stall.release.set()
+    expect(score(running)).to_have_text("1.000.03 to 1.00")
+
+
+def test_watch_offers_only_the_policies_that_all_ticked_environments_have(tab, api):
+    policies = {each["name"]: set(each["policies"]) for each in ok(api.get("/v1/envs"))["items"]}
+
+    def offered():
+        return set(tab.main.locator("optgroup[label='Built in'] :enabled").all_text_contents())
+
+    tab.open("watch")
+    tab.field("Expenses").uncheck()
+    tab.field("Supply").check()
+    assert offered() == policies["supply"]
+    tab.field("Agent").select_option("naive")
+    tab.field("order tracking").check()
+    assert offered() == policies["supply"] & policies["logistics"]
+    expect(tab.field("Agent")).to_have_value("baseline")
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        ("percent", {0: "0%", 1e-6: "0.0001%", 1 / 250: "0.4%", 2 / 3: "67%", 0.995: "99.5%", 0.99999: "99.999%"}),
+        ("score", {0: "0.00", 0.0001: "0.0001", 0.5: "0.50", 0.994: "0.994", 0.998: "0.998", 1: "1.00"}),
+        ("number", {0.9999: "0.9999", 0.999999: "0.999999", 1 - 1e-15: "1", 1146.714: "1,146.71"}),
+        ("signed", {-0.9981: "-0.998", 1e-17: "0.00", 0.0023: "+0.002", 1.004: "+1.00"}),
+    ],
+)
+def test_a_figure_that_is_nearly_all_or_nothing_is_not_shown_as_either(tab, kind, texts):
     tab.open("key")
-    shown = "async (rates) => rates.map((await import('./static/lib/format.js')).percent)"
-    assert tab.page.evaluate(shown, [0, 1 / 250, 2 / 3, 199 / 200, 1]) == ["0%", "0.4%", "67%", "99.5%", "100%"]
+    shown = "async ([kind, values]) => values.map((await import('./static/lib/format.js'))[kind])"
+    assert tab.page.evaluate(shown, [kind, list(texts)]) == list(texts.values())

@@ -38,7 +38,8 @@ async function content(module, request) {
 async function show() {
   const first = !visit;
   visit?.abort();
-  const { signal } = (visit = new AbortController());
+  visit = new AbortController();
+  const { signal } = visit;
   const { path, query } = here();
   const [, name, id] = path.match(/^(.*?)(?:\/(\w+))?\/?$/);
   const [module, section] = PAGES.get(id ? `${name}/ID` : name) ?? [];

@@ -25,7 +25,7 @@ function build(create, selector, rest) {
   return fill(element, rest);
 }
 
-const shown = (value) => value !== null && value !== undefined && value !== false;
+export const shown = (value) => value !== null && value !== undefined && value !== false;
 
 export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter(shown));

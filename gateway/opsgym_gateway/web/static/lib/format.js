@@ -5,11 +5,16 @@ const known = (format) => (value) => (value === null || value === undefined ? DA
 const digits = (value, least, most, more) =>
   value.toLocaleString("en", { minimumFractionDigits: least, maximumFractionDigits: most, ...more });
 
-export const number = known((value) => digits(value, 0, 2));
-export const score = known((value) => digits(value, 2, 2));
-export const signed = known((value) => digits(value, 2, 2, { signDisplay: "exceptZero" }));
-// One failure in 200 must not read as 100%, nor one success as 0%.
-export const percent = known((value) => `${digits(100 * value, 0, value < 0.01 || value > 0.99 ? 2 : 0)}%`);
+/** Two decimal places, or up to the API's six where a share would otherwise read as all or as nothing. */
+function places(value) {
+  const gap = Math.min(Math.abs(value), 1 - Math.abs(value));
+  return gap > 0 ? ([2, 3, 4, 5].find((each) => gap + 1e-12 >= 10 ** -each) ?? 6) : 2;
+}
+
+export const number = known((value) => digits(value, 0, places(value)));
+export const score = known((value) => digits(value, 2, places(value)));
+export const signed = known((value) => digits(value, 2, places(value), { signDisplay: "exceptZero" }));
+export const percent = known((value) => digits(value, 0, places(value) - 2, { style: "percent" }));
 export const cost = known((value) => value.toLocaleString("en", { maximumSignificantDigits: 3 }));
 export const time = known((value) => new Date(value).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }));
 export const range = (interval, format = score) => (interval ? interval.map(format).join(" to ") : DASH);

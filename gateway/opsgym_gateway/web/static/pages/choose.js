@@ -5,7 +5,7 @@ import * as api from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { count, taskTitle, title } from "../lib/format.js";
 import * as live from "../lib/live.js";
-import { SPLITS, field, form, input, integer, select, submit, tile } from "../parts/controls.js";
+import { field, form, input, integer, SPLITS, select, submit, tile } from "../parts/controls.js";
 import { badge, heading } from "../parts/layout.js";
 import { schemaForm } from "../parts/schema-form.js";
 import { guard, trouble } from "../parts/states.js";

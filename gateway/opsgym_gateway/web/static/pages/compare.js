@@ -7,7 +7,7 @@ import { count, number, range, score, short, signed, words } from "../lib/format
 import { difference } from "../parts/charts.js";
 import { field, form, select, submit } from "../parts/controls.js";
 import { badge, card, heading, link, muted, stats, table } from "../parts/layout.js";
-import { agentOf } from "../parts/progress.js";
+import { agentOf, envsOf } from "../parts/progress.js";
 import { empty, trouble } from "../parts/states.js";
 
 const VERDICTS = { a_better: "A is better", b_better: "B is better", no_clear_difference: "No clear difference" };
@@ -22,10 +22,7 @@ export default async function compare({ query }) {
       ? compared.then(comparison, refused)
       : empty("Choose two evaluations of the same tasks and seeds.", ["Run another", to("watch")]),
   ]);
-  const named = items.map((each) => [
-    each.id,
-    `${agentOf(each)} · ${[each.env].flat().join(", ")} · ${short(each.id)}`,
-  ]);
+  const named = items.map((each) => [each.id, `${agentOf(each)} · ${envsOf(each)} · ${short(each.id)}`]);
   const side = (name, chosen) => {
     const older = chosen && !items.some(({ id }) => id === chosen) ? [[chosen, chosen]] : [];
     return field(name.toUpperCase(), select(name, [["", "Choose"], ...older, ...named], chosen, { required: true }));

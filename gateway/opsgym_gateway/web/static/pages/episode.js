@@ -4,12 +4,13 @@ import { go, note, reload, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
 import { cost, count, number, signed, taskTitle, tokens } from "../lib/format.js";
-import { poll } from "../lib/poll.js";
-import { curves, returns } from "../parts/charts.js";
+import { returns } from "../lib/record.js";
+import { curves } from "../parts/charts.js";
 import { button } from "../parts/controls.js";
 import { COLUMNS } from "../parts/episodes.js";
 import { card, data, facts, fold, heading, link, muted, table } from "../parts/layout.js";
 import { gradeOf, origin, verdict } from "../parts/outcome.js";
+import { poll } from "../parts/poll.js";
 import { guard } from "../parts/states.js";
 import { scene } from "../parts/step.js";
 import { transcript } from "../parts/transcript.js";
@@ -17,11 +18,11 @@ import { transcript } from "../parts/transcript.js";
 export default async function episode({ id, query, signal }) {
   const record = await api.episode(id);
   const others = record.grade ? await sameScenario(record) : [];
-  const [stage, curve, notice, place] = [h(".stack.stage"), h(""), h(""), h("strong.whole.figure")];
+  const [stage, curve, notice, place] = [h(".stack"), h(""), h(""), h("strong.whole.figure")];
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => pick(+slider.value) });
   const steps = transcript(record, pick);
   const create = api.creator();
-  let at = Math.max(0, Math.min(record.steps.length, parseInt(query.get("step")) || 0));
+  let at = Math.max(0, Math.min(record.steps.length, parseInt(query.get("step"), 10) || 0));
 
   const takeOver = guard(notice)(async () => {
     const { items } = await create(`v1/episodes/${id}/forks`, { step: at, agent: "human" });

@@ -4,11 +4,11 @@ import { reload, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
 import { count, number, time } from "../lib/format.js";
-import { poll } from "../lib/poll.js";
 import { button, field, form, input, submit } from "../parts/controls.js";
 import { feed } from "../parts/feed.js";
 import { card, data, fold, heading, muted, tags } from "../parts/layout.js";
-import { agentOf, isActive, isChanging, progress, statusOf } from "../parts/progress.js";
+import { poll } from "../parts/poll.js";
+import { agentOf, envsOf, isActive, isChanging, progress, statusOf } from "../parts/progress.js";
 import { report } from "../parts/report.js";
 import { guard } from "../parts/states.js";
 
@@ -58,7 +58,7 @@ export default async function evaluation({ id, signal }) {
   // The scores come first, since they can be read while live episodes cannot.
   if (await refresh()) poll(signal, outage, async () => (await refresh()) && steps.refresh().then(() => true));
   const size = `${count(now.plan.length, "task")} × ${count(now.episodes, "scenario")} × ${count(now.trials, "trial")}`;
-  const about = [[now.env].flat().join(", "), size, now.split, time(now.created_at)].map((each) => h("span", each));
+  const about = [envsOf(now), size, now.split, time(now.created_at)].map((each) => h("span", each));
   const episodes = (label, filters) => h("a.button", { href: to("history", { evaluation: id, ...filters }) }, label);
   const { models, system_prompt, sampling, seed, plan } = now;
   return [

@@ -2,25 +2,27 @@
 
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
-import { h, onChange } from "../lib/dom.js";
-import { cost, number, short, time } from "../lib/format.js";
-import { poll } from "../lib/poll.js";
+import { fill, h, onChange } from "../lib/dom.js";
+import { cost, number, range, score, short, time } from "../lib/format.js";
 import { pairPicker } from "../parts/controls.js";
 import { card, heading, link, table, tags } from "../parts/layout.js";
 import { pager } from "../parts/pager.js";
-import { agentOf, isChanging, progress, sections, statusOf } from "../parts/progress.js";
+import { poll } from "../parts/poll.js";
+import { agentOf, envsOf, isChanging, progress, sections, statusOf } from "../parts/progress.js";
 import { empty } from "../parts/states.js";
 
 export default async function evaluations({ query, signal }) {
   const [list, notice] = [h(".stack"), h("")];
+  const scores = scoreCells(signal);
   const picker = pairPicker("Compare the two ticked", (a, b) => go("compare", { a, b }));
   const who = (each) => [
     h(".row", link(agentOf(each), to(`evaluations/${each.id}`)), tags(each.tags)),
-    h("small", `${[each.env].flat().join(", ")} · ${each.split} · ${short(each.id)}`),
+    h("small", `${envsOf(each)} · ${each.split} · ${short(each.id)}`),
   ];
   const columns = [
     [h("span.unseen", "Compare"), (each) => picker.box(each.id, `Compare ${agentOf(each)} ${short(each.id)}`), "tick"],
     ["Agent", who],
+    ["Score", scores.cell, "figure"],
     ["Status", statusOf],
     ["Progress", (each) => progress(each.counts), "minor"],
     ["Tokens", (each) => number(each.spent.tokens), "figure minor"],
@@ -34,9 +36,31 @@ export default async function evaluations({ query, signal }) {
   const refresh = async () => {
     const page = await api.get("v1/evaluations", query);
     show(page);
-    return page.items.some(isChanging);
+    return page.items;
   };
-  if (await refresh()) poll(signal, notice, refresh);
+  const follow = async () => {
+    const items = await refresh();
+    await scores.update(items);
+    return items.some(isChanging);
+  };
+  await refresh();
+  poll(signal, notice, follow, 0);
   const run = h("a.button.primary", { href: to("watch") }, "New evaluation");
   return [heading("Evaluations", null, picker.action, run), sections("All evaluations"), notice, list];
+}
+
+/** The API's list has no scores, since each reads a whole evaluation. So they arrive after it, one at a time. */
+function scoreCells(signal) {
+  const [cells, graded] = [new Map(), new Map()];
+  const cell = ({ id }) => cells.get(id) ?? cells.set(id, h("")).get(id);
+  async function update(items) {
+    for (const { id, counts } of items) {
+      if (signal.aborted || graded.get(id) === counts.completed) continue;
+      const { mean_score, score_interval } = (await api.get(`v1/evaluations/${id}`)).summary.overall;
+      const interval = score_interval && h(".minor", h("small", range(score_interval)));
+      fill(cell({ id }), h("strong", score(mean_score)), interval);
+      graded.set(id, counts.completed);
+    }
+  }
+  return { cell, update };
 }

@@ -5,7 +5,8 @@ import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
 import { signed, taskTitle } from "../lib/format.js";
 import * as live from "../lib/live.js";
-import { curves, returns } from "../parts/charts.js";
+import { returns } from "../lib/record.js";
+import { curves } from "../parts/charts.js";
 import { button } from "../parts/controls.js";
 import { card, fold, heading, muted } from "../parts/layout.js";
 import { gradeOf, origin } from "../parts/outcome.js";
@@ -16,7 +17,7 @@ export default async function play({ id }) {
   const [record, server] = await Promise.all([live.open(id), live.server()]);
   const detail = await api.environment(record);
   const budget = detail.config.max_steps ?? detail.tasks[record.task].max_steps;
-  const [actions, stage, summary, notice] = [h(".row"), h(".stack.stage"), h(".stack"), h("")];
+  const [actions, stage, summary, notice] = [h(".row"), h(".stack"), h(".stack"), h("")];
   const log = h(".log.pane", { role: "log", tabindex: 0, "aria-label": "Steps, newest first" });
   const latest = h(".latest", { "aria-hidden": "true" });
 

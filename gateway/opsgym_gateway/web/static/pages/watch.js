@@ -4,11 +4,14 @@ import { go } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, title, words } from "../lib/format.js";
-import { SPLITS, field, form, input, integer, select, submit } from "../parts/controls.js";
+import { field, form, input, integer, SPLITS, select, submit } from "../parts/controls.js";
 import { fold, heading } from "../parts/layout.js";
 import { guard } from "../parts/states.js";
 
+const DEFAULT_AGENT = "baseline";
+
 const optional = (text) => (text ? +text : undefined);
+const envsOf = (tasks) => new Set(tasks.map((each) => each.split("/")[0]));
 
 export default async function watch() {
   const [{ items: envs }, { models }] = await Promise.all([api.get("v1/envs"), api.get("v1/server")]);
@@ -19,7 +22,7 @@ export default async function watch() {
     const tasks = all.getAll("task");
     if (!tasks.length) throw new api.Problem({ status: 422, detail: "Tick at least one task." });
     const { id } = await create("v1/evaluations", {
-      env: [...new Set(tasks.map((each) => each.split("/")[0]))],
+      env: [...envsOf(tasks)],
       tasks,
       agent: values.agent,
       split: values.split,
@@ -38,7 +41,7 @@ export default async function watch() {
     h(
       "optgroup",
       { label },
-      names.map((name) => h("option", { value: name, selected: name === "baseline" }, name)),
+      names.map((name) => h("option", { value: name, selected: name === DEFAULT_AGENT }, name)),
     );
   const agents = h("select", { name: "agent" }, group("Models", models), group("Built in", policies));
   const whole = form(
@@ -68,15 +71,20 @@ export default async function watch() {
     h(".row", submit("Run and watch"), size),
   );
 
-  function measure() {
+  /** Counts the episodes, and offers only the policies that every ticked environment has. */
+  function reflect() {
     const values = new FormData(whole);
-    fill(
-      size,
-      `${count(values.getAll("task").length * values.get("episodes") * values.get("trials"), "episode")} in all`,
-    );
+    const tasks = values.getAll("task");
+    fill(size, `${count(tasks.length * values.get("episodes") * values.get("trials"), "episode")} in all`);
+    const ticked = envs.filter((env) => envsOf(tasks).has(env.name));
+    for (const option of agents.options) {
+      option.hidden = !models.includes(option.value) && ticked.some((env) => !env.policies.includes(option.value));
+      option.disabled = option.hidden;
+      if (option.selected && option.hidden) agents.value = DEFAULT_AGENT;
+    }
   }
-  whole.addEventListener("input", measure);
-  measure();
+  whole.addEventListener("input", reflect);
+  reflect();
   return [heading("Watch", "Run an agent on some tasks, see its steps arrive, and get its scores."), whole];
 }
 
@@ -100,7 +108,9 @@ function taskList(env, checked) {
     all.checked = boxes.every((box) => box.checked);
     all.indeterminate = !all.checked && boxes.some((box) => box.checked);
   };
-  const spread = () => boxes.forEach((box) => (box.checked = all.checked));
+  const spread = () => {
+    for (const box of boxes) box.checked = all.checked;
+  };
   const boxes = names.map((name) =>
     input("task", { type: "checkbox", value: `${env.name}/${name}`, checked, oninput: reflect }),
   );

@@ -61,12 +61,6 @@ export function curves(label, series, { at, pick, unit = "step" } = {}) {
   );
 }
 
-/** The return after each step, from 0. */
-export function returns(steps) {
-  let total = 0;
-  return [0, ...steps.map((step) => (total += step.reward))];
-}
-
 /** A mean with its error bar, on a scale from `from` to 1. */
 export function estimate(value, interval, { from = 0, format = score } = {}) {
   if (value === null) return format(null);

@@ -21,7 +21,11 @@ export function select(name, choices, chosen, more) {
   return h("select", { name, ...more }, choices.map(option));
 }
 
-/** A radio button or checkbox, drawn as a tile. */
+/** A menu that starts blank, and must be answered. */
+export const menu = (name, choices, more) =>
+  select(name, [["", "Choose"], ...choices], "", { required: true, ...more });
+
+/** A radio button, drawn as a tile. */
 export function tile(attributes, ...content) {
   return h("label.tile", h("input", { type: "radio", ...attributes }), h("span", content));
 }

@@ -18,7 +18,9 @@ export function feed(evaluation) {
 
   const choice = ({ id, task, step_count, total_reward }) => {
     const about = h("small", `${count(step_count, "step")}, return ${signed(total_reward)}`);
-    const follow = () => ([followed, holds] = [id, true]);
+    const follow = () => {
+      [followed, holds] = [id, true];
+    };
     return button([words(task), about], follow, { "data-key": id, "aria-pressed": String(id === followed) });
   };
   const showList = onChange(list, ({ items }) => (items.length ? items.map(choice) : muted("Waiting for an episode.")));

@@ -3,7 +3,7 @@
 import { go, to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { title, words } from "../lib/format.js";
-import { SPLITS, field, form, input, integer, select, submit } from "./controls.js";
+import { field, form, input, integer, SPLITS, select, submit } from "./controls.js";
 
 const SORTS = ["newest", "oldest", "best", "worst", "longest", "shortest"];
 const ENDINGS = ["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"];
@@ -64,7 +64,9 @@ export function filters(envs, query) {
     h(".row", submit("Filter"), chips(query)),
   );
   // A task belongs to one environment, so it cannot outlast a change of that.
-  whole.elements.env.addEventListener("change", () => (whole.elements.task.value = ""));
+  whole.elements.env.addEventListener("change", () => {
+    whole.elements.task.value = "";
+  });
   return whole;
 }
 

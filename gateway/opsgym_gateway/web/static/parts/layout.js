@@ -1,6 +1,6 @@
 // The few shapes that every page is made of.
 
-import { h } from "../lib/dom.js";
+import { h, shown } from "../lib/dom.js";
 import { signed, tone, words } from "../lib/format.js";
 
 export function heading(title, about, ...actions) {
@@ -36,7 +36,7 @@ export function facts(...entries) {
   );
 }
 
-const hasValue = ([, value]) => value !== null && value !== undefined && value !== false;
+const hasValue = ([, value]) => shown(value);
 
 /** Each column is `[title, cell, class]`. A "minor" one is left out on a phone. */
 export function table(label, columns, rows) {

@@ -13,6 +13,8 @@ export const isActive = ({ status }) => status === "queued" || status === "runni
 export const isChanging = (evaluation) => isActive(evaluation) || evaluation.counts.running > 0;
 export const statusOf = ({ status }) => badge(status, KINDS[status]);
 
+export const envsOf = ({ env }) => [env].flat().join(", ");
+
 /** An evaluation's agent, or its agent for each role. */
 export function agentOf({ agent }) {
   return typeof agent === "string"

@@ -102,7 +102,7 @@ function repeated(name, make, gather, most = Infinity) {
   const parts = new Set();
   const noun = words(name ?? "entry");
   const add = button(`+ ${title(noun)}`, addEntry, { class: "quiet", "aria-label": `Add ${noun}` });
-  const node = h(".entries", { role: "group", "aria-label": noun }, add);
+  const node = h("", { role: "group", "aria-label": noun }, add);
 
   function addEntry() {
     const part = make();

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { signed, tone, words } from "../lib/format.js";
+import { observationAt } from "../lib/record.js";
 import { viewOf } from "../views/index.js";
 import { badge, data, fold, reward } from "./layout.js";
 import { turn } from "./turn.js";
@@ -19,7 +20,7 @@ export function stepCard(env, step, { pick, key = step.step } = {}) {
     h("header", number, h("strong", name), !info.valid && badge("invalid", "bad"), reward(step.reward)),
     step.turn && turn(step.turn, `${key}.turn`, step.usage),
     !step.turn?.tool_calls?.length && detail && h("p.text.detail", detail),
-    h("p.text.explanation", info.explanation),
+    h("p.text", info.explanation),
     h(".terms", Object.entries(info.reward_breakdown).map(term)),
     h(
       ".folds",
@@ -29,8 +30,6 @@ export function stepCard(env, step, { pick, key = step.step } = {}) {
     ),
   );
 }
-
-export const observationAt = (record, step) => (step ? record.steps[step - 1].observation : record.first_observation);
 
 /** The environment's own view, after `step` steps. With `controls`, which is `{act, detail}`, it can be played. */
 export function scene(record, step, controls = {}) {

@@ -1,7 +1,7 @@
 // An episode's steps in order, with a search.
 
 import { fill, h } from "../lib/dom.js";
-import { input } from "./controls.js";
+import { button, input } from "./controls.js";
 import { muted } from "./layout.js";
 import { stepCard } from "./step.js";
 
@@ -18,12 +18,12 @@ export function transcript(record, pick) {
     oninput: sift,
   });
   const faults = input(null, { type: "checkbox", oninput: sift });
-  const onclick = () => {
+  const foldAll = () => {
     const open = unfold.textContent === "Open all";
     for (const each of log.querySelectorAll(".turn details, .folds details:not(:last-child)")) each.open = open;
     unfold.textContent = open ? "Close all" : "Open all";
   };
-  const unfold = h("button.quiet", { onclick }, "Open all");
+  const unfold = button("Open all", foldAll, { class: "quiet" });
   const nothing = muted("No step was played.");
 
   function sift() {
@@ -31,8 +31,9 @@ export function transcript(record, pick) {
     const passes = (step) =>
       (!faults.checked || wentWrong(step)) &&
       (!wanted || texts([step.action, step.turn, step.info]).join("\n").toLowerCase().includes(wanted));
-    const kept = record.steps.filter((step, index) => !(log.children[index].hidden = !passes(step)));
-    fill(found, (wanted || faults.checked) && `${kept.length} of ${record.steps.length} steps`);
+    const kept = new Set(record.steps.filter(passes));
+    for (const [index, step] of record.steps.entries()) log.children[index].hidden = !kept.has(step);
+    fill(found, (wanted || faults.checked) && `${kept.size} of ${record.steps.length} steps`);
     nothing.hidden = record.steps.length > 0;
   }
 

@@ -3,7 +3,7 @@
 import { h } from "../lib/dom.js";
 import { count, number, score, title, words } from "../lib/format.js";
 import { meter } from "../parts/charts.js";
-import { field, form, input, select } from "../parts/controls.js";
+import { field, form, input, menu } from "../parts/controls.js";
 import { badge, card, facts, muted, table } from "../parts/layout.js";
 import { listed } from "./generic.js";
 
@@ -96,7 +96,11 @@ function toolForm({ name, description, parameters }, observation, act) {
     const common = { required: true, "data-key": `${name}.${parameter}` };
     if (parameter === "message") return h("textarea", { name: parameter, rows: 2, ...common });
     if (parameter !== "warehouse_id" || !stock) return input(parameter, { value: known[parameter], ...common });
-    return select(parameter, [["", "Choose"], ...stock.warehouses.map((each) => each.warehouse_id)], "", common);
+    return menu(
+      parameter,
+      stock.warehouses.map((each) => each.warehouse_id),
+      common,
+    );
   };
   return form(
     "tool",

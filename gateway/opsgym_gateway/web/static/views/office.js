@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { title, words } from "../lib/format.js";
-import { field, form, input, select } from "../parts/controls.js";
+import { field, form, input, menu } from "../parts/controls.js";
 import { badge, card, facts, table } from "../parts/layout.js";
 import { listed } from "./generic.js";
 import { ticketOf } from "./ticket.js";
@@ -38,10 +38,8 @@ function finished(label, entries) {
 function inbox({ observation: { emails, triaged, directory, info }, act, detail }) {
   const filing = ({ email_id }) => {
     const { properties } = detail.tools[0].parameters;
-    const choose = (name) => {
-      const more = { required: true, "data-key": `${email_id}.${name}` };
-      return field(title(name), select(name, [["", "Choose"], ...properties[name].enum], "", more));
-    };
+    const choose = (name) =>
+      field(title(name), menu(name, properties[name].enum, { "data-key": `${email_id}.${name}` }));
     const file = ({ category, priority }) => act({ type: "triage_email", email_id, category, priority: +priority });
     return form("inline", file, choose("category"), choose("priority"), h("button", "File"));
   };

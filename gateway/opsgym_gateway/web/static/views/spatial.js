@@ -2,9 +2,9 @@
 
 import { h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
-import { button, field, form, select, submit } from "../parts/controls.js";
+import { button, field, form, menu, submit } from "../parts/controls.js";
 import { card, fold } from "../parts/layout.js";
-import { AISLES, ROWS, ZONES, itemsOf, zoneOf } from "./floor.js";
+import { AISLES, itemsOf, ROWS, ZONES, zoneOf } from "./floor.js";
 
 export const gist = ({ answer }) => ({ name: "answer", detail: answer });
 
@@ -55,12 +55,11 @@ function answers(hint, items, answer) {
   const named = items.map(({ id, name }) => [id, `${id} ${name}`]);
   const zones = ZONES.map((name) => [name, title(name.toLowerCase())]);
   if (hint.includes("Part1")) {
-    const choose = (name, choices) => select(name, [["", "Choose"], ...choices], "", { required: true });
     return form(
       "inline",
       ({ zone, item }) => answer(`Part1=${zone}, Part2=${item}`),
-      field("Zone", choose("zone", zones)),
-      field("Nearest item", choose("item", named)),
+      field("Zone", menu("zone", zones)),
+      field("Nearest item", menu("item", named)),
       submit("Answer"),
     );
   }

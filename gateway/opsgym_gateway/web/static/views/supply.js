@@ -2,9 +2,9 @@
 
 import { h } from "../lib/dom.js";
 import { count, number, words } from "../lib/format.js";
-import { curves, returns } from "../parts/charts.js";
+import { observationAt, returns } from "../lib/record.js";
+import { curves } from "../parts/charts.js";
 import { card } from "../parts/layout.js";
-import { observationAt } from "../parts/step.js";
 import { network } from "./supply-network.js";
 import { roundForm } from "./supply-round.js";
 

@@ -2,9 +2,9 @@
 
 import { h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
+import { observationAt } from "../lib/record.js";
 import { button, field, form, input } from "../parts/controls.js";
 import { card, muted } from "../parts/layout.js";
-import { observationAt } from "../parts/step.js";
 import { listed } from "./generic.js";
 import { ticketOf } from "./ticket.js";
 

@@ -1,14 +1,14 @@
 // Keeps a page up to date.
 
-import { fill } from "./dom.js";
-import { trouble } from "../parts/states.js";
+import { fill } from "../lib/dom.js";
+import { trouble } from "./states.js";
 
 const SHORTEST_MS = 400;
 
 /** Calls `refresh` until it gives false or the page is left. A fault shows in `notice`, and one that may pass is waited out. */
-export async function poll(signal, notice, refresh) {
-  for (let pause = SHORTEST_MS; ;) {
-    await new Promise((wake) => setTimeout(wake, pause));
+export async function poll(signal, notice, refresh, pause = SHORTEST_MS) {
+  while (true) {
+    await new Promise((wake) => setTimeout(wake, document.hidden ? SHORTEST_MS : pause));
     if (signal.aborted) return;
     if (document.hidden) continue;
     const started = performance.now();

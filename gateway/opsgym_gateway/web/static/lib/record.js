@@ -1,0 +1,10 @@
+// Reads an episode's record.
+
+export const observationAt = (record, step) => (step ? record.steps[step - 1].observation : record.first_observation);
+
+/** The return after each step, from 0. */
+export function returns(steps) {
+  const totals = [0];
+  for (const { reward } of steps) totals.push(totals.at(-1) + reward);
+  return totals;
+}
