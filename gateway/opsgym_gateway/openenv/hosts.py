@@ -7,7 +7,7 @@ from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.types import Json, Split
 from opsgym_gateway.openenv import tools
 from opsgym_gateway.openenv.entrance import Entrance
-from opsgym_gateway.openenv.seat import Seat
+from opsgym_gateway.openenv.sitting import Sitting
 
 _PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # the newest first
 
@@ -49,10 +49,10 @@ def episode_tools(entrance: Entrance) -> list[Json]:
     ]
 
 
-async def call(seat: Seat, name: Any, arguments: Any) -> Json:
+async def call(sitting: Sitting, name: Any, arguments: Any) -> Json:
     """A refusal comes back as a result, since that is what a host shows its model."""
     try:
-        lines, value = await _call(seat, name, arguments)
+        lines, value = await _call(sitting, name, arguments)
     except OpsgymError as error:
         if error.code == "unknown_tool":
             raise
@@ -64,21 +64,21 @@ async def call(seat: Seat, name: Any, arguments: Any) -> Json:
     return {"content": [{"type": "text", "text": "\n".join(lines)}], "structuredContent": value, "isError": False}
 
 
-async def _call(seat: Seat, name: Any, arguments: Any) -> tuple[list[str], Json]:
+async def _call(sitting: Sitting, name: Any, arguments: Any) -> tuple[list[str], Json]:
     if name == "end_episode":
-        return [], dict(await seat.end())
+        return [], dict(await sitting.end())
     if name != "start_episode":
-        reply, value = await tools.call_tool(seat, name, arguments)
+        reply, value = await tools.call_tool(sitting, name, arguments)
         return [value["text"], f"Reward: {reply.reward:+g}."], value
-    offered = episode_tools(seat.player.entrance)[0]["inputSchema"]["properties"]
+    offered = episode_tools(sitting.guest.entrance)[0]["inputSchema"]["properties"]
     if isinstance(arguments, dict) and (
         others := arguments.keys() - offered.keys()
     ):  # a model must not set its rewards
         raise InvalidInput.unknown("argument", min(others), offered)
-    result = await seat.reset(arguments or {})
+    result = await sitting.reset(arguments or {})
     metadata = result["metadata"]
     # Some hosts show their model only the structured result, so that holds the rules too.
-    text = f"{(await seat.player.rules(seat.episode)).rules()}\n\n{metadata['text']}"
+    text = f"{(await sitting.guest.rules(sitting.episode)).rules()}\n\n{metadata['text']}"
     observation = {key: each for key, each in result["observation"].items() if each is not metadata}
     value = metadata | {"observation": observation, "reward": result["reward"], "done": result["done"], "text": text}
     return [f"Episode {metadata['id']}.", text], value

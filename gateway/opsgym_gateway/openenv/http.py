@@ -11,7 +11,7 @@ from opsgym.validation import clean
 from opsgym_gateway.bodies import documented, read_json, reply
 from opsgym_gateway.guards import AnyKey
 from opsgym_gateway.openenv import shapes
-from opsgym_gateway.openenv.player import Player
+from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.resets import Reset, read_reset
 
 router = APIRouter(tags=["play"])
@@ -26,46 +26,46 @@ _ACTION = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "
 @router.post("/reset", response_model=shapes.Result, openapi_extra=documented(Reset, required=False))
 async def reset(request: Request, caller: AnyKey) -> Response:
     """Start an episode. Its keys go in the body or the query. Later requests name it by its `id`, or by the cookie."""
-    player, body = Player(request, caller), await read_json(request)
-    wish = read_reset(player.entrance, _with_query(request, {} if body is None else body))
+    guest, body = Guest(request, caller), await read_json(request)
+    wish = read_reset(guest.entrance, _with_query(request, {} if body is None else body))
     if wish.resume:
-        result = await player.resume(await player.record(wish.resume))
+        result = await guest.resume(await guest.record(wish.resume))
     else:
         key = request.headers.get("idempotency-key")
-        result = await player.start(wish.request(player.entrance, 0), wish.episode_id, key)
+        result = await guest.start(wish.request(guest.entrance, 0), wish.episode_id, key)
     episode_id = result["metadata"]["id"]
     if wish.episode_id:
-        await player.context.sessions.add_label(player.caller.scope, wish.episode_id, caller.project, episode_id)
+        await guest.context.sessions.add_label(guest.caller.scope, wish.episode_id, caller.project, episode_id)
     if caller.local:
-        player.entrance.latest = episode_id
+        guest.entrance.latest = episode_id
     response = reply({"id": episode_id, "episode_id": result["metadata"]["episode_id"], **result})
     response.headers[_HEADER] = episode_id
-    response.set_cookie(_cookie(player), episode_id, httponly=True, samesite="strict")
+    response.set_cookie(_cookie(guest), episode_id, httponly=True, samesite="strict")
     return response
 
 
 @router.post("/step", response_model=shapes.Result, openapi_extra=_ACTION | _NAMED)
 async def step(request: Request, caller: AnyKey) -> Response:
     """Play an action, flat or wrapped in `action`. With a `step` number beside it, it is safe to repeat."""
-    player = Player(request, caller)
-    action, beside = _unwrapped(player, await read_json(request))
+    guest = Guest(request, caller)
+    action, beside = _unwrapped(guest, await read_json(request))
     given = _with_query(request, beside)
-    if (episode_id := await _episode(request, player, given)) is None:
+    if (episode_id := await _episode(request, guest, given)) is None:
         detail = f"Which episode? POST /reset, then send its `id` in the body, the query or the {_HEADER} header."
         raise Conflict("no_episode", detail)
-    played = await player.step(episode_id, action, given.get("step"))
+    played = await guest.step(episode_id, action, given.get("step"))
     return reply(b'{"id":%b,%b' % (to_json(episode_id), shapes.stepped(played)[1:]))
 
 
 @router.get("/state", response_model=shapes.State, openapi_extra=_NAMED)
 async def state(request: Request, caller: AnyKey) -> Response:
     """An episode's progress and its actions so far."""
-    player = Player(request, caller)
-    return reply(await player.state(await _episode(request, player, _with_query(request, {}))))
+    guest = Guest(request, caller)
+    return reply(await guest.state(await _episode(request, guest, _with_query(request, {}))))
 
 
-def _cookie(player: Player) -> str:
-    return "_".join(filter(None, ("opsgym", player.entrance.env, player.entrance.path))).replace("/", "_")
+def _cookie(guest: Guest) -> str:
+    return "_".join(filter(None, ("opsgym", guest.entrance.env, guest.entrance.path))).replace("/", "_")
 
 
 def _with_query(request: Request, body: Any) -> Any:
@@ -78,11 +78,11 @@ def _with_query(request: Request, body: Any) -> Any:
     return query | body
 
 
-def _unwrapped(player: Player, body: Any) -> tuple[Any, Json]:
+def _unwrapped(guest: Guest, body: Any) -> tuple[Any, Json]:
     """The action, and what was sent beside it."""
     if not isinstance(body, dict):
         return body, {}
-    fields = player.entrance.rules.action_type.model_fields
+    fields = guest.entrance.rules.action_type.model_fields
     inner = body.get("action")
     if "action" not in body or ("action" in fields and not (isinstance(inner, dict) and "action" in inner)):
         beside = {name: body.pop(name) for name in _BESIDE_ACTION if name in body and name not in fields}
@@ -92,19 +92,19 @@ def _unwrapped(player: Player, body: Any) -> tuple[Any, Json]:
     return body.pop("action"), body
 
 
-async def _episode(request: Request, player: Player, given: Json) -> str | None:
+async def _episode(request: Request, guest: Guest, given: Json) -> str | None:
     """A request that names its episode, even by a misspelt key, never falls to another."""
     if unknown := given.keys() - set(_BESIDE_ACTION):
         raise InvalidInput.unknown("field", min(unknown), _BESIDE_ACTION)
     ids = {str(each or "") for each in (given.get("id", ...), request.headers.get(_HEADER, ...)) if each is not ...}
-    label, cookie = given.get("episode_id"), request.cookies.get(_cookie(player))
+    label, cookie = given.get("episode_id"), request.cookies.get(_cookie(guest))
     if "" in (*ids, label) or len(ids) > 1:
         raise InvalidInput("invalid_request", f"The episode's id is empty, or `id` and {_HEADER} name different ones.")
     if ids:
         return ids.pop()
     if label is None or label == cookie:
-        return cookie or (player.entrance.latest if player.caller.local else None)
-    bearers = await player.context.sessions.labelled(player.caller.scope, str(label))
+        return cookie or (guest.entrance.latest if guest.caller.local else None)
+    bearers = await guest.context.sessions.labelled(guest.caller.scope, str(label))
     if cookie in bearers:
         return cookie
     if len(bearers) > 1:

@@ -12,8 +12,8 @@ from opsgym_gateway.bodies import documented, read_json, reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
 from opsgym_gateway.openenv import hosts, tools
-from opsgym_gateway.openenv.player import Player
-from opsgym_gateway.openenv.seat import Seat
+from opsgym_gateway.openenv.guest import Guest
+from opsgym_gateway.openenv.sitting import Sitting
 from opsgym_storage.sessions import Place
 
 router = APIRouter(tags=["MCP"])
@@ -43,7 +43,7 @@ async def post(request: Request) -> Response:
     if body == {}:  # the probe of `openenv validate`, which can send no key
         return fault
     try:
-        player = Player(request, await context_of(request).access.admit(request.headers))
+        guest = Guest(request, await context_of(request).access.admit(request.headers))
     except Forbidden as refusal:  # a host shows a JSON-RPC error's words, and no other body's
         response = _failure(
             body.get("id") if isinstance(body, dict) else None, _BAD_ENVELOPE, refusal.detail, refusal.status
@@ -58,7 +58,7 @@ async def post(request: Request) -> Response:
         return Response(status_code=202)
     session = request.headers.get(_SESSION)
     try:
-        return await _answer(player, call, session)
+        return await _answer(guest, call, session)
     except OpsgymError as error:
         # A 404 is what tells a host to start a new session.
         status = 404 if session and error.code == "unknown_session" else 200
@@ -69,37 +69,37 @@ async def post(request: Request) -> Response:
 @router.delete("/mcp", status_code=204)
 async def close_session(request: Request, caller: AnyKey) -> None:
     """End the session that the Mcp-Session-Id header names."""
-    seat = await Seat.of_session(Player(request, caller), request.headers.get(_SESSION, ""))
-    await seat.leave()
+    sitting = await Sitting.of_session(Guest(request, caller), request.headers.get(_SESSION, ""))
+    await sitting.leave()
 
 
-async def _answer(player: Player, call: JsonRpcRequest, host_session: str | None) -> Response:
-    params, sessions = call.params or {}, player.context.sessions
+async def _answer(guest: Guest, call: JsonRpcRequest, host_session: str | None) -> Response:
+    params, sessions = call.params or {}, guest.context.sessions
     if call.method == "initialize":
-        response = _success(call.id, hosts.greeting(player.entrance, params))
-        response.headers[_SESSION] = await sessions.open(player.caller.scope)
+        response = _success(call.id, hosts.greeting(guest.entrance, params))
+        response.headers[_SESSION] = await sessions.open(guest.caller.scope)
         return response
     if call.method == "openenv/session/create":
-        return _success(call.id, {"session_id": await sessions.open(player.caller.scope)})
+        return _success(call.id, {"session_id": await sessions.open(guest.caller.scope)})
 
     session = host_session or params.get("session_id")
-    seat = await Seat.of_session(player, str(session)) if session else Seat(player, Place())
+    sitting = await Sitting.of_session(guest, str(session)) if session else Sitting(guest, Place())
     name, arguments = params.get("name"), params.get("arguments")
     match call.method:
         case "ping":
             return _success(call.id, {})
         case "tools/list":
-            own = hosts.episode_tools(player.entrance) if host_session else []
-            return _success(call.id, {"tools": own + await tools.list_tools(seat)})
+            own = hosts.episode_tools(guest.entrance) if host_session else []
+            return _success(call.id, {"tools": own + await tools.list_tools(sitting)})
         case "tools/call" | "openenv/session/close" if not session:
             detail = f"There is no session. Send `initialize`, and then the {_SESSION} header that it answers with."
             raise InvalidInput("no_session", detail)
         case "tools/call" if host_session:
-            return _success(call.id, await hosts.call(seat, name, arguments))
+            return _success(call.id, await hosts.call(sitting, name, arguments))
         case "tools/call":
-            return _success(call.id, {"data": (await tools.call_tool(seat, name, arguments))[1]})
+            return _success(call.id, {"data": (await tools.call_tool(sitting, name, arguments))[1]})
         case "openenv/session/close":
-            await seat.leave()
+            await sitting.leave()
             return _success(call.id, {"session_id": session, "closed": True})
     raise NotFound.unknown("method", call.method, ("initialize", "ping", "tools/list", "tools/call"))
 

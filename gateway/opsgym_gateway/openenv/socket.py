@@ -15,8 +15,8 @@ from opsgym.types import Json
 from opsgym_gateway import bodies, draining, metrics, problems
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes, tools
-from opsgym_gateway.openenv.player import Player
-from opsgym_gateway.openenv.seat import Seat
+from opsgym_gateway.openenv.guest import Guest
+from opsgym_gateway.openenv.sitting import Sitting
 from opsgym_gateway.played import Played
 from opsgym_storage.sessions import Place
 
@@ -68,19 +68,19 @@ async def _converse(socket: WebSocket, watch: draining.Watch) -> None:
     """Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
     await _turn_away_strangers(socket)
     context, session = context_of(socket), socket.query_params.get("session_id")
-    own: Seat | None = None
+    own: Sitting | None = None
     while True:
         text, done = await _receive(socket), None
         try:
             caller = await context.access.admit(socket.headers)
-            if own is None or own.player.caller.key != caller.key:  # a server's first key may be learnt a moment late
-                own = Seat(Player(socket, caller), Place())
+            if own is None or own.guest.caller.key != caller.key:  # a server's first key may be learnt a moment late
+                own = Sitting(Guest(socket, caller), Place())
             frame = _read(text, context.settings)
             if frame["type"] == "close":
                 with suppress(Unavailable):
                     await own.leave()  # a session outlives its socket
                 break
-            reply, done = await _answer(await Seat.of_session(own.player, session) if session else own, frame)
+            reply, done = await _answer(await Sitting.of_session(own.guest, session) if session else own, frame)
         except Forbidden as refusal:
             if refusal.code != "trial_episode":
                 raise
@@ -134,23 +134,23 @@ def _read(text: bytes, settings: Settings) -> Json:
     return dict(frame)
 
 
-async def _answer(seat: Seat, frame: Json) -> tuple[bytes, bool | None]:
+async def _answer(sitting: Sitting, frame: Json) -> tuple[bytes, bool | None]:
     """The reply, and whether the episode is over, if it was started or stepped. MCP requests come as steps too."""
     data = frame.get("data")
     if frame["type"] == "state":
-        return to_json({"type": "state", "data": await seat.player.state(seat.place.episode)}), None
+        return to_json({"type": "state", "data": await sitting.guest.state(sitting.place.episode)}), None
     if frame["type"] == "reset":
-        result = await seat.reset({} if data is None else data)
+        result = await sitting.reset({} if data is None else data)
         return _OBSERVATION % to_json(result), result["done"]
     kind = data.get("type") if isinstance(data, dict) else None
     if kind == "list_tools":
-        return _OBSERVATION % to_json(shapes.result({"tools": await tools.list_tools(seat)}, None, False, {})), None
-    played = await (_call_tool if kind == "call_tool" else Seat.step)(seat, data, frame.get("step"))
+        return _OBSERVATION % to_json(shapes.result({"tools": await tools.list_tools(sitting)}, None, False, {})), None
+    played = await (_call_tool if kind == "call_tool" else Sitting.step)(sitting, data, frame.get("step"))
     return _OBSERVATION % shapes.stepped(played), played.done
 
 
-async def _call_tool(seat: Seat, call: Any, number: Any) -> Played:
-    played, value = await tools.call_tool(seat, call.get("tool_name"), call.get("arguments"), number)
+async def _call_tool(sitting: Sitting, call: Any, number: Any) -> Played:
+    played, value = await tools.call_tool(sitting, call.get("tool_name"), call.get("arguments"), number)
     observation = {"tool_name": call["tool_name"], "result": {"data": value}, "error": None}
     return played._replace(observation=to_json(observation))
 

@@ -8,23 +8,23 @@ from opsgym import registry
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json
-from opsgym_gateway.openenv.seat import Seat
+from opsgym_gateway.openenv.sitting import Sitting
 from opsgym_gateway.played import Played
 
 
-async def list_tools(seat: Seat) -> list[Json]:
-    episode = seat.place.episode
-    return list(_tools(await seat.player.rules(episode) if episode else seat.player.entrance.rules).values())
+async def list_tools(sitting: Sitting) -> list[Json]:
+    episode = sitting.place.episode
+    return list(_tools(await sitting.guest.rules(episode) if episode else sitting.guest.entrance.rules).values())
 
 
-async def call_tool(seat: Seat, name: Any, arguments: Any, number: Any = None) -> tuple[Played, Json]:
+async def call_tool(sitting: Sitting, name: Any, arguments: Any, number: Any = None) -> tuple[Played, Json]:
     """The step, and the value that the call gives: its reply, with its `text` for a model."""
-    env = await seat.player.rules(seat.episode)
+    env = await sitting.guest.rules(sitting.episode)
     if not isinstance(name, str) or name not in _tools(env):
         raise NotFound.unknown("tool", name, _tools(env))
     if not isinstance(arguments, dict | None):
         raise InvalidInput("invalid_action", "A tool's arguments must be a JSON object.")
-    played = await seat.step(env.action_from_call(name, arguments or {}), number)
+    played = await sitting.step(env.action_from_call(name, arguments or {}), number)
     reply = played.reply()
     return played, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
 

@@ -22,7 +22,7 @@ from opsgym_gateway.played import Played
 _ID = re.compile("[0-9a-f]{32}")
 
 
-class Player:
+class Guest:
     def __init__(self, connection: HTTPConnection, caller: Caller) -> None:
         self.context = context_of(connection)
         self.entrance = entrance_of(connection)

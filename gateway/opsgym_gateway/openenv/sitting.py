@@ -6,25 +6,25 @@ from typing import Any, Self
 from opsgym.errors import Busy, Conflict, NotFound, OpsgymError
 from opsgym.types import Json
 from opsgym.wire.episodes import EndEpisode, EndReply
-from opsgym_gateway.openenv.player import Player
+from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.resets import read_reset
 from opsgym_gateway.played import Played
 from opsgym_storage.sessions import Place
 
 
-class Seat:
+class Sitting:
     """With a `session`, its place is kept in Redis, so that any gateway can serve its next request."""
 
-    def __init__(self, player: Player, place: Place, session: str | None = None) -> None:
-        self.player = player
+    def __init__(self, guest: Guest, place: Place, session: str | None = None) -> None:
+        self.guest = guest
         self.place = place
         self._session = session
 
     @classmethod
-    async def of_session(cls, player: Player, session: str) -> Self:
-        if (place := await player.context.sessions.get(player.caller.scope, session)) is None:
+    async def of_session(cls, guest: Guest, session: str) -> Self:
+        if (place := await guest.context.sessions.get(guest.caller.scope, session)) is None:
             raise NotFound("unknown_session", "That session is unknown, closed or lapsed. Open a new one.")
-        return cls(player, place, session)
+        return cls(guest, place, session)
 
     @property
     def episode(self) -> str:
@@ -34,37 +34,37 @@ class Seat:
         return self.place.episode
 
     async def reset(self, data: Any) -> Json:
-        player, reset = self.player, read_reset(self.player.entrance, data)
+        guest, reset = self.guest, read_reset(self.guest.entrance, data)
         if reset.resume:
-            record = await player.record(reset.resume)
-            result = await player.resume(record)
+            record = await guest.record(reset.resume)
+            result = await guest.resume(record)
             if reset.resume != self.place.episode:
                 await self._move(Place(episode=reset.resume, next_seed=(record.seed or 0) + 1))
             return result
-        request = reset.request(player.entrance, self.place.next_seed)
+        request = reset.request(guest.entrance, self.place.next_seed)
         try:
-            result = await player.start(request, reset.episode_id)
+            result = await guest.start(request, reset.episode_id)
         except Busy:  # the episode that this one replaces may hold the last place
             await self._end_own()
-            result = await player.start(request, reset.episode_id)
+            result = await guest.start(request, reset.episode_id)
         await self._end_own()
         await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=request.seed + 1))
         return result
 
     async def step(self, action: Any, number: Any = None) -> Played:
-        reply = await self.player.step(self.episode, action, number)
+        reply = await self.guest.step(self.episode, action, number)
         if reply.done and not self._session:
             self.place = self.place.replace(started_here=False)  # so the next reset has nothing to look up
         return reply
 
     async def end(self) -> EndReply:
-        return await self.player.context.play.end(self.player.caller, self.episode, EndEpisode())
+        return await self.guest.context.play.end(self.guest.caller, self.episode, EndEpisode())
 
     async def leave(self) -> None:
         if self.place.started_here:
-            await self.player.context.play.let_go(self.episode)
+            await self.guest.context.play.let_go(self.episode)
         if self._session:
-            await self.player.context.sessions.close(self.player.caller.scope, self._session)
+            await self.guest.context.sessions.close(self.guest.caller.scope, self._session)
 
     async def _end_own(self) -> None:
         if self.place.started_here:
@@ -74,4 +74,4 @@ class Seat:
     async def _move(self, place: Place) -> None:
         self.place = place
         if self._session:
-            await self.player.context.sessions.put(self.player.caller.scope, self._session, place)
+            await self.guest.context.sessions.put(self.guest.caller.scope, self._session, place)
