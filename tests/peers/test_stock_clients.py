@@ -9,6 +9,7 @@ import pytest
 
 from opsgym import registry
 from tests.support.api import Api
+from tests.support.manual import example
 from tests.support.programs import ROOT
 from tests.support.solo import Solo
 
@@ -94,3 +95,9 @@ def test_the_official_mcp_client_gets_the_rewards_of_play_in_process(deployed):
         assert (seen["rewards"], seen["grade"], seen["late_call_failed"]) == (solo.rewards, solo.grade, True)
         assert solo.rules.rules() in seen["opening"]
         assert f"Score: {solo.grade['score']}" in seen["closing"]
+
+
+@pytest.mark.parametrize("peer", OPENENV)
+def test_the_documented_example_plays_a_step(deployed, peer):
+    code = example("openenv.md", "python").replace("http://localhost:8000", deployed.url)
+    assert subprocess.check_output([ROOT / ".venv/peers" / peer / "bin/python", "-c", code]).startswith(b"0.5 ")

@@ -11,13 +11,13 @@ import yaml
 
 from tests.deploy.tools.programs import TOOLS
 from tests.support.api import TRACK, ok
+from tests.support.manual import PAGES, example
 from tests.support.processes import PLAIN, Process, answers, free_port, wait_for
 from tests.support.programs import ROOT
 from tests.support.sockets import Socket
 
 ALERTS = ROOT / "deploy/alerts.yml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
-PAGE = (ROOT / "docs/operations.md").read_text()
 TROUBLE = """\
 opsgym_dependency_up{dependency="crm"} 0
 opsgym_request_seconds_count{status="503"} RISING
@@ -49,7 +49,7 @@ def prometheus(folder, ports, key=""):
     """Gives a way to query it. It has the page's configuration, but for the addresses and the pace."""
     folder.mkdir()
     (folder / "key").write_text(key)
-    config = yaml.safe_load(re.search(r"```yaml\n(rule_files.*?)```", PAGE, re.S)[1])
+    config = yaml.safe_load(example("operations.md", "yaml"))
     config |= {"rule_files": [str(ALERTS)], "global": {"scrape_interval": "1s", "evaluation_interval": "200ms"}}
     [job] = config["scrape_configs"]
     del job["dns_sd_configs"]
@@ -93,5 +93,5 @@ def test_each_alert_rises_in_trouble_and_none_on_a_healthy_deployment(stack, tmp
         scraped = healthy('{__name__=~"opsgym_.*"}', "__name__")
     assert set(re.findall(r"opsgym_\w+", ALERTS.read_text())) <= scraped
     families = {re.sub("_(bucket|count|sum)$", "", name) for name in scraped if not name.endswith("_created")}
-    rows = "".join(line for line in PAGE.splitlines() if line.startswith("| `opsgym_"))
+    rows = "".join(line for line in PAGES["operations.md"].splitlines() if line.startswith("| `opsgym_"))
     assert set(re.findall(r"opsgym_\w+", rows)) == families

@@ -12,10 +12,10 @@ from tests.deploy.tools.cluster import api_server
 from tests.deploy.tools.manifests import Tree
 from tests.deploy.tools.programs import run
 from tests.deploy.tools.roles import understood
+from tests.support.manual import PAGES, example
 from tests.support.processes import PLAIN
 from tests.support.programs import ROOT
 
-PAGE = (ROOT / "docs/kubernetes.md").read_text()
 REACHES = {
     "gateway": ("redis", "database", "tracking", "inventory", "crm", "ticketing"),
     "worker": ("redis", "broker", "database", "gateway"),
@@ -30,7 +30,7 @@ def tree(request, tmp_path_factory):
     if request.param == "trial":
         run("make", "--file", ROOT / "Makefile", ".env", cwd=folder)
     else:
-        [script] = re.findall(r"^cat > secret.env.*?^END$", PAGE, re.M | re.S)
+        [script] = re.findall(r"^cat > secret.env.*?^END$", PAGES["kubernetes.md"], re.M | re.S)
         run("sh", "-ec", script.replace("secret.env", ".env"), cwd=folder)
     return Tree(request.param, dotenv_values(folder / ".env"))
 
@@ -131,7 +131,7 @@ def test_the_trials_redis_is_as_durable_as_the_one_that_the_tests_kill():
 def test_the_documented_overlay_changes_every_image_and_keeps_the_settings(tmp_path):
     shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
     (mine := tmp_path / "k8s/mine").mkdir()
-    (mine / "kustomization.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1])
+    (mine / "kustomization.yaml").write_text(example("kubernetes.md", "yaml"))
     tree = Tree(mine, {})
     assert {pod.container["image"] for pod in tree.pods.values()} == {"registry.example.com/opsgym:0.1.0"}
     settings = tree.command(tree.pods["worker"])[1]
