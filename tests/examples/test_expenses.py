@@ -16,7 +16,8 @@ PACKAGE = ROOT / "examples" / "expenses"
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, PACKAGE]
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    install = [sys.executable, "-m", "pip", "install", "--quiet", *offline, "--target", folder, PACKAGE]
     subprocess.run(install, check=True, capture_output=True)
     return folder
 
