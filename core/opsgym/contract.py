@@ -3,12 +3,13 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from random import Random
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal
 
 from pydantic import BaseModel, Field
+from typing_extensions import TypeVar
 
 from opsgym.errors import InvalidInput
 from opsgym.types import Grade, Info, Json, Progress, Scenario
@@ -31,6 +32,7 @@ class Options(Record):
 ConfigT = TypeVar("ConfigT", bound=Config)
 StateT = TypeVar("StateT", bound=BaseModel)
 ActionT = TypeVar("ActionT", bound=BaseModel)
+OptionsT = TypeVar("OptionsT", bound=Options, default=Options)
 
 Policy = Callable[[Json, Random], Json | None]
 """From an observation to an action, or to None to end the episode. It keeps no memory."""
@@ -45,6 +47,8 @@ class Privileged:
 
 @dataclass(frozen=True)
 class Task:
+    """One job that an environment offers. A config may override its step budget."""
+
     description: str
     difficulty: Literal["easy", "medium", "hard"]
     max_steps: int
@@ -65,9 +69,14 @@ class Transition(Generic[StateT]):
     state: StateT
     rewards: dict[str, float]
     explanation: str
+    """What happened, for the agent to read."""
+    _: KW_ONLY
     tool_result: Json | None = None
+    """What the action found out, which the agent gets in `info`."""
     valid: bool = True
+    """False if the action was refused, as one with an unknown id is. It still costs the step."""
     ending: Literal["completed", "loop"] | None = None
+    """Why the episode is over, won or lost, if it is. opsgym itself ends one whose steps have run out."""
 
 
 class Interface(ABC):
@@ -80,7 +89,7 @@ class Interface(ABC):
         """Everything that the grade depends on, written for the agent."""
 
     def describe(self, observation: Json, info: Info | None) -> str:
-        """What a model or a person reads: the opening if `info` is None, else the answer to a step."""
+        """What a model or a person reads: the opening if there is no `info`, else the answer to a step."""
         view = json.dumps(observation, ensure_ascii=False)
         return f"{info['explanation']}\n{view}" if info else view
 
@@ -114,10 +123,12 @@ class Seat(Interface):
     """
 
     role: str
+    """Seats of one role are played by one agent in an evaluation."""
     path: tuple[str, ...]
     """The keys that lead to its part of the action. Null there is a turn that could not be parsed."""
 
     def part(self, action: Json | None) -> Json | None:
+        """This seat's part of `action`."""
         for key in self.path:
             action = (action or {}).get(key)
         return action
@@ -131,15 +142,17 @@ class Seat(Interface):
         return nested(action, *self.path)
 
 
-class Environment(Interface, Generic[ConfigT, StateT, ActionT]):
+class Environment(Interface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """The rules of one task under one config. An instance holds no episode and never changes."""
 
     name: ClassVar[str]
     version: ClassVar[int]
+    """Raised whenever the same actions would give another episode. Unlike versions are never pooled."""
     description: ClassVar[str]
     tasks: ClassVar[Mapping[str, Task]]
+    """The first is the default."""
     policies: ClassVar[Mapping[str, Policy | Privileged]]
-    options_type: ClassVar[type[Options]] = Options
+    """The built-in agents. The audit looks for `reference` and `noop`."""
     presets: ClassVar[Mapping[str, Json]] = {}
     """Further paths under which the OpenEnv routes answer, each with the options that it sets."""
     slow_grade: ClassVar[bool] = False
@@ -147,6 +160,7 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT]):
     reference_is_best: ClassVar[bool] = True
     """No play can out-earn the reference. If some can, the audit leaves out its farming check."""
     config_type: type[ConfigT]
+    options_type: type[OptionsT] = Options  # type: ignore[assignment]
     state_type: type[StateT]
     action_type: type[ActionT]
     observation_type: type[BaseModel]
@@ -167,16 +181,16 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT]):
     def observe(self, state: StateT, progress: Progress) -> BaseModel:
         """What the agent may see."""
 
-    def call(self, state: StateT, action: ActionT) -> ToolCall | None:
-        """The tool call that this action needs, if any."""
+    def service_call(self, state: StateT, action: ActionT) -> ToolCall | None:
+        """The call to one of opsgym's services that this action needs. Their tools are not public."""
         return None
 
     @abstractmethod
     def settle(self, state: StateT, action: ActionT | None, result: Any, step: int) -> Transition[StateT]:
         """Play step number `step`, counted from 1.
 
-        `action` is None for a model turn that could not be parsed. `result` is the tool's output,
-        its `Refusal`, or None if no call was made.
+        `action` is None for a model turn that could not be parsed. `result` is None unless `service_call`
+        named a call, and then it is the tool's output or its `Refusal`.
         """
 
     @abstractmethod
@@ -200,4 +214,4 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT]):
         return None
 
 
-AnyEnvironment = Environment[Any, Any, Any]
+AnyEnvironment = Environment[Any, Any, Any, Any]

@@ -51,7 +51,7 @@ class Episode:
         if action is None:
             return None, None
         parsed = parse(self.env.action_type, action, "action")
-        return parsed, self.env.call(self.state, parsed)
+        return parsed, self.env.service_call(self.state, parsed)
 
     def advance(self, action: BaseModel | None, result: Any) -> tuple["Episode", Info, Ending | None]:
         """The second half: settle the call's result. If this gives an ending, `end` must follow."""

@@ -57,7 +57,7 @@ def test_a_malformed_answer_earns_nothing_and_the_move_is_made_all_the_same(acti
 def test_a_move_goes_to_the_inventory_service():
     env = Spatial("movement_prediction")
     state = env.generate(opsgym.Scenario("spatial", env.task, "train", 0))
-    assert env.call(state, env.action_type(answer="none")).tool.service == "inventory"
+    assert env.service_call(state, env.action_type(answer="none")).tool.service == "inventory"
 
 
 @pytest.mark.parametrize(("task", "new_plan"), [("multi_constraint_query", True), ("movement_prediction", False)])

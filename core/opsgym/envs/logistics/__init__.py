@@ -40,7 +40,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     def observe(self, state: State, progress: Progress) -> Observation:
         return views.observe(self.task, self.tasks[self.task], self.max_steps, state, progress)
 
-    def call(self, state: State, action: Action) -> ToolCall | None:
+    def service_call(self, state: State, action: Action) -> ToolCall | None:
         return calls.tool_call(state, action)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:

@@ -59,7 +59,7 @@ def settle(
         step=step, tool=tool, parameters=parameters, result_summary=effect.summary, reward=reward, valid=valid
     )
     after = state.replace(**changes, history=(*state.history, entry))
-    return Transition(after, rewards, explanation, effect.result, valid, ending)
+    return Transition(after, rewards, explanation, tool_result=effect.result, valid=valid, ending=ending)
 
 
 def _remembered(action: Action) -> tuple[str, Json]:

@@ -42,7 +42,7 @@ class Office(Environment[OfficeConfig, State, Action]):
         opening = None if progress.step_count else self.rules()
         return views.observe(self.tasks[self.task].description, opening, self.max_steps, state, progress)
 
-    def call(self, state: State, action: Action) -> ToolCall | None:
+    def service_call(self, state: State, action: Action) -> ToolCall | None:
         call = calls.tool_call(state, action)
         return call if isinstance(call, ToolCall) else None
 

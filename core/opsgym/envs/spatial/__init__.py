@@ -39,7 +39,7 @@ class Spatial(Environment[SpatialConfig, State, Action]):
     def observe(self, state: State, progress: Progress) -> Observation:
         return views.observe(self.task, state, progress)
 
-    def call(self, state: State, action: Action) -> ToolCall | None:
+    def service_call(self, state: State, action: Action) -> ToolCall | None:
         return rules.tool_call(state)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:

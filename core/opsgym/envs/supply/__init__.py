@@ -35,7 +35,7 @@ def _task(name: str, size: scenarios.Size) -> Task:
     return Task(description, levels[size.warehouses], size.rounds)
 
 
-class Supply(Environment[SupplyConfig, State, Action]):
+class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
     name = "supply"
     version = 1
     description = "A multi-agent supply network: a center buys, ships and brokers, and warehouses serve and trade."
@@ -47,7 +47,6 @@ class Supply(Environment[SupplyConfig, State, Action]):
     options_type = SupplyOptions
     config_type = SupplyConfig
     state_type = State
-    options: SupplyOptions
 
     def __init__(self, task: str | None = None, config: Json | None = None, options: Json | None = None) -> None:
         super().__init__(task, config, options)
@@ -63,7 +62,7 @@ class Supply(Environment[SupplyConfig, State, Action]):
     def observe(self, state: State, progress: Progress) -> BaseModel:
         return self.observation_type.model_validate(views.observe(state))
 
-    def call(self, state: State, action: Action) -> ToolCall:
+    def service_call(self, state: State, action: Action) -> ToolCall:
         return rules.tool_call(state, action)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:

@@ -19,7 +19,7 @@ TASKS = {
 }
 
 
-class Triage(Environment[TriageConfig, State, Action]):
+class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     name = "triage"
     version = 1
     description = "A support desk: classify, route, escalate and answer tickets by a written policy."
@@ -30,7 +30,6 @@ class Triage(Environment[TriageConfig, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
-    options: TriageOptions
 
     @property
     def job(self) -> Job:
@@ -51,7 +50,7 @@ class Triage(Environment[TriageConfig, State, Action]):
         policy = self._rules if self.options.repeat_policy or not progress.step_count else None
         return views.observe(self.max_steps, policy, state, progress)
 
-    def call(self, state: State, action: Action) -> ToolCall | None:
+    def service_call(self, state: State, action: Action) -> ToolCall | None:
         return calls.tool_call(state, action)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:

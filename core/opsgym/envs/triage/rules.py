@@ -67,7 +67,8 @@ def _accepted(config: TriageConfig, state: State, name: str, ticket: Ticket) -> 
         feedback=explanation,
         error=None,
     )
-    return Transition(after, effect.rewards, explanation, {"follow_up": ticket.follow_up} if asked else None)
+    told = {"follow_up": ticket.follow_up} if asked else None
+    return Transition(after, effect.rewards, explanation, tool_result=told)
 
 
 def _answers(job: Job, case: Case, draft: Draft | None) -> str:
