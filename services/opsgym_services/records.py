@@ -20,7 +20,7 @@ class Record(BaseModel):
         return self.model_copy(update=changes)
 
 
-def _unset(value: object) -> bool:
+def unset(value: object) -> bool:
     """A state is written at every step, so a field that only some desks use takes no room until it is set."""
     return value is None
 
@@ -51,12 +51,12 @@ class Customer(Record):
     customer_id: str
     refunded: float = 0
     messages: tuple[str, ...] = ()
-    name: str | None = Field(default=None, exclude_if=_unset)
-    email: str | None = Field(default=None, exclude_if=_unset)
-    tier: Tier | None = Field(default=None, exclude_if=_unset)
-    account_age_days: int | None = Field(default=None, exclude_if=_unset)
-    total_tickets: int | None = Field(default=None, exclude_if=_unset)
-    previous_tickets: tuple[PastTicket, ...] | None = Field(default=None, exclude_if=_unset)
+    name: str | None = Field(default=None, exclude_if=unset)
+    email: str | None = Field(default=None, exclude_if=unset)
+    tier: Tier | None = Field(default=None, exclude_if=unset)
+    account_age_days: int | None = Field(default=None, exclude_if=unset)
+    total_tickets: int | None = Field(default=None, exclude_if=unset)
+    previous_tickets: tuple[PastTicket, ...] | None = Field(default=None, exclude_if=unset)
 
 
 class Ticket(Record):
@@ -70,11 +70,11 @@ class Ticket(Record):
     channel: Literal["email", "chat", "web_form"]
     created_at: datetime
     status: Literal["open", "resolved"] = "open"
-    follow_up: str | None = Field(default=None, exclude_if=_unset)
-    urgency: Urgency | None = Field(default=None, exclude_if=_unset)
-    department: Department | None = Field(default=None, exclude_if=_unset)
-    escalation_reason: str | None = Field(default=None, exclude_if=_unset)
-    reply: str | None = Field(default=None, exclude_if=_unset)
+    follow_up: str | None = Field(default=None, exclude_if=unset)
+    urgency: Urgency | None = Field(default=None, exclude_if=unset)
+    department: Department | None = Field(default=None, exclude_if=unset)
+    escalation_reason: str | None = Field(default=None, exclude_if=unset)
+    reply: str | None = Field(default=None, exclude_if=unset)
 
 
 class Warehouse(Record):

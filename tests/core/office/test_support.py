@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from opsgym.envs.office import Office
 from opsgym.envs.office.models import Queue, State
-from opsgym.envs.office.moves import decide
+from opsgym.envs.office.policies.moves import decide
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
 from opsgym.envs.office.support.fields import giving
 from opsgym.envs.tickets import Facts, draw_case

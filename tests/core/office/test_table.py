@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 from opsgym.envs.office import Office
-from opsgym.envs.office.moves import correct
 from opsgym.envs.office.policies import careful_cleaner
+from opsgym.envs.office.policies.moves import correct
 from opsgym.envs.office.table.reading import right_value
 from opsgym.types import Scenario
 from tests.support.programs import ROOT

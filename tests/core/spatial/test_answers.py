@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsgym.envs.spatial import answers, texts, views
+from opsgym.envs.spatial import answers, bank, views
 from opsgym.envs.spatial.models import Kind, Question
 from opsgym_services.floor import Item
 
@@ -27,7 +27,7 @@ def question(kind):
 
 
 def read(kind, reply):
-    return answers.read(question(kind), FLOOR, reply, shown=(views.asked(question(kind)), texts.FORMATS[kind]))
+    return answers.read(question(kind), FLOOR, reply, shown=(views.asked(question(kind)), bank.FORMATS[kind]))
 
 
 @pytest.mark.parametrize(("kind", "expected", "reply"), TABLE)
@@ -36,7 +36,7 @@ def test_a_reply_is_read_as_its_answer(kind, expected, reply):
     assert answers.exact(question(kind), reply) in (None, read(kind, reply))
 
 
-@pytest.mark.parametrize("name", texts.NAMES)
+@pytest.mark.parametrize("name", bank.NAMES)
 def test_an_item_can_be_given_by_any_name(name):
     floor = (FLOOR[0].replace(name="thing"), FLOOR[1].replace(name=name))
     assert answers.read(question("move"), floor, f"The {name.title()} is there.", ()) == ("ITM-482",)

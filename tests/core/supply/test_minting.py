@@ -22,7 +22,7 @@ def outcomes(role, cheat=None):
     def act(state):
         if cheat is policies.reference:
             return cheat(state, None)
-        observation = views.observe(state)
+        observation = views.visible(state)
         action = heuristics.act(observation)
         if cheat and role == "center":
             cheat(observation["center"], action["central_action"])

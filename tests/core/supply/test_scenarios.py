@@ -14,7 +14,7 @@ from tests.core.supply.worlds import ROLES, finish, start, steps
 
 
 def worlds(task, count=100):
-    return [scenarios.generate(Scenario("supply", task, "test", seed)) for seed in range(count)]
+    return [scenarios.draw_world(Scenario("supply", task, "test", seed)) for seed in range(count)]
 
 
 @pytest.mark.parametrize("task", Supply.tasks)

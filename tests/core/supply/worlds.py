@@ -3,7 +3,7 @@
 from random import Random
 
 from opsgym.contract import Privileged
-from opsgym.envs.supply import Supply, rules
+from opsgym.envs.supply import Supply, scenarios
 from opsgym.envs.supply.models import Forecast, World
 from opsgym.episode import Episode
 from opsgym.types import Progress
@@ -24,7 +24,7 @@ def built(lots, orders=(), rounds=9, role="joint", sites=(("north", 1), ("east",
     )
     world = World(opening=opening, orders=[CustomerOrder(*each) for each in orders], forecast=CALM)
     env = Supply("easy", options={"role": role})
-    return Episode(env, rules.start(world, env.config, role), Progress())
+    return Episode(env, scenarios.opening(world, env.config, role), Progress())
 
 
 def start(task, seed, role="joint", **config):

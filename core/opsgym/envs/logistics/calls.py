@@ -1,6 +1,6 @@
 """From an action to the tool call that it needs, or to the reason that the desk refuses it."""
 
-from opsgym.envs.logistics.models import TOOLS, Action, State
+from opsgym.envs.logistics.models import TOOLS, Action, Setup, State
 from opsgym_services import crm, inventory, tracking
 from opsgym_services.tool import Refusal, ToolCall
 
@@ -28,7 +28,7 @@ def refusal(state: State, action: Action) -> Refusal | None:
     return None
 
 
-def tool_call(state: State, action: Action) -> ToolCall | None:
+def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
     """The call, carrying only the records that its tool may see."""
     if refusal(state, action):
         return None

@@ -5,11 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from opsgym.contract import Config
+from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 
 Gain = Annotated[float, Field(ge=0, le=1000)]
 Penalty = Annotated[float, Field(ge=-1000, le=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Rewards(Record):

@@ -1,7 +1,7 @@
 """The grade: 0.4 correctness, 0.3 efficiency and 0.3 decision quality, the last two only on success."""
 
 from opsgym.envs.logistics.config import LogisticsConfig
-from opsgym.envs.logistics.models import PATHS, State
+from opsgym.envs.logistics.models import PATHS, Setup, State
 from opsgym.types import Grade
 
 
@@ -16,12 +16,12 @@ def efficiency(state: State, steps: int, max_steps: int) -> float:
     return 1.0 if steps <= needed else (max_steps - steps) / (max_steps - needed)
 
 
-def grade(config: LogisticsConfig, max_steps: int, state: State) -> Grade:
+def grade(env: Setup, state: State) -> Grade:
     needed = len(PATHS[state.fix])
     success = succeeded(state)
     correctness = (len(state.credited) / needed + state.in_order / needed + success) / 3
-    pace = efficiency(state, len(state.history), max_steps) if success else 0.0
-    quality = 2 / 3 + _sentiment_share(config, state) / 3 if success else 0.0
+    pace = efficiency(state, len(state.history), env.max_steps) if success else 0.0
+    quality = 2 / 3 + _sentiment_share(env.config, state) / 3 if success else 0.0
     return Grade(
         score=0.4 * correctness + 0.3 * pace + 0.3 * quality,
         success=success,

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from opsgym.contract import Environment
+from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.types import Json
 from opsgym_services.records import Customer, Inventory, Order, Record, Status
 
@@ -17,10 +19,6 @@ ON_TRACK: tuple[Status, ...] = ("processing", "in_transit", "out_for_delivery", 
 class ToolSpec(NamedTuple):
     parameters: tuple[str, ...]
     description: str
-
-    def schema(self) -> Json:
-        texts = {name: {"type": "string"} for name in self.parameters}
-        return {"type": "object", "properties": texts, "required": list(texts), "additionalProperties": False}
 
 
 TOOLS = {
@@ -40,18 +38,6 @@ PATHS: dict[Fix | None, tuple[str, ...]] = {
     None: ("get_tracking", "update_crm"),
     "reroute": ("get_tracking", "check_inventory", "find_warehouse", "reroute_order", "update_crm"),
     "refund": ("get_tracking", "check_inventory", "find_warehouse", "issue_refund", "update_crm"),
-}
-
-
-REPLY_SCHEMA: Json = {
-    "type": "object",
-    "properties": {
-        "tool": {"type": "string", "enum": list(TOOLS)},
-        "parameters": {"anyOf": [spec.schema() for spec in TOOLS.values()]},
-    },
-    "required": ["tool", "parameters"],
-    "additionalProperties": False,
-    "examples": [{"tool": "get_tracking", "parameters": {"order_id": "ORD-12345"}}],
 }
 
 
@@ -109,3 +95,6 @@ class Observation(BaseModel):
     max_steps: int
     is_done: bool
     last_reward: float
+
+
+Setup = Environment[LogisticsConfig, State, Action]

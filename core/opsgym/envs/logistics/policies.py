@@ -5,16 +5,11 @@ from random import Random
 
 from opsgym.contract import Policy
 from opsgym.envs.logistics.models import TOOLS
+from opsgym.envs.shared import end_at_once
+from opsgym.envs.shared.data import load
 from opsgym.types import Json
 
-_NEWS = {
-    "processing": "is being prepared and should arrive on {estimated_delivery}",
-    "in_transit": "is in transit and should arrive on {estimated_delivery}",
-    "out_for_delivery": "is out for delivery and should arrive on {estimated_delivery}",
-    "delivered": "was delivered on {estimated_delivery}",
-    "rerouted": "has been rerouted and should arrive on {estimated_delivery}",
-    "refunded": "has been refunded: ${amount:.2f}",
-}
+_NEWS: dict[str, str] = load("logistics", "news.toml")
 
 
 def _act(tool: str, **parameters: str) -> Json:
@@ -99,8 +94,4 @@ def random(observation: Json, rng: Random) -> Json:
     return call(rng.choice(list(TOOLS)), values)
 
 
-def noop(observation: Json, rng: Random) -> None:
-    """There is no idle action, so doing nothing means ending the episode."""
-
-
-POLICIES: dict[str, Policy] = {"reference": reference, "baseline": baseline, "random": random, "noop": noop}
+POLICIES: dict[str, Policy] = {"reference": reference, "baseline": baseline, "random": random, "noop": end_at_once}

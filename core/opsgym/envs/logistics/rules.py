@@ -11,16 +11,15 @@ from opsgym.contract import Transition
 from opsgym.envs.logistics import calls, grading
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.envs.logistics.effects import EFFECTS, Effect
-from opsgym.envs.logistics.models import PATHS, Action, Entry, State
+from opsgym.envs.logistics.models import PATHS, Action, Entry, Setup, State
 from opsgym.types import Json
 from opsgym_services.tool import Refusal
 
 _LONGEST_REMEMBERED = 2000
 
 
-def settle(
-    config: LogisticsConfig, max_steps: int, state: State, action: Action | None, result: Any, step: int
-) -> Transition[State]:
+def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
+    config = env.config
     valid = result is not None and not isinstance(result, Refusal)
     effect = _effect(config, state, action, result)
     tool, parameters = _remembered(action) if action else (None, {})
@@ -47,7 +46,7 @@ def settle(
     if "told" in changes:
         ending, after = "completed", state.replace(**changes)
         if grading.succeeded(after):
-            rewards |= _bonuses(config, after, grading.efficiency(after, step, max_steps))
+            rewards |= _bonuses(config, after, grading.efficiency(after, step, env.max_steps))
         else:
             explanation += " The episode is over, and an earlier mistake forfeits its success."
     elif twins and _is_loop(config, twins, effect.summary, step):

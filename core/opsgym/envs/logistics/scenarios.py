@@ -1,20 +1,26 @@
 """Generated orders, with the stock that decides what each one needs."""
 
-import tomllib
 from datetime import date, timedelta
-from importlib.resources import files
 from random import Random
 from typing import Any
 
-from opsgym.envs.logistics.models import ON_TRACK, Fix, State
+from opsgym.contract import Task
+from opsgym.envs.logistics.models import ON_TRACK, Fix, Setup, State
+from opsgym.envs.shared.data import load
 from opsgym.types import Scenario
 from opsgym_services import places
 from opsgym_services.records import Customer, Inventory, Order, Status, Warehouse
 
-_DATA = files(__package__) / "data"
-CATALOGUE = tomllib.loads((_DATA / "catalogue.toml").read_text("utf-8"))
-_EXAMPLES = tomllib.loads((_DATA / "examples.toml").read_text("utf-8"))
-_SITES: dict[str, str] = CATALOGUE["warehouses"]
+TASKS = {
+    "order_tracking": Task("Find an order and tell the customer where it stands.", "easy", 8),
+    "shipment_rerouting": Task("Send a delayed order from another warehouse.", "medium", 15),
+    "stockout_crisis": Task("Settle a delayed order for an angry customer.", "hard", 20),
+    "order_exception": Task("Any of the other three, with near misses. Only the tools tell which.", "hard", 20),
+}
+
+_CATALOGUE = load("logistics", "catalogue.toml")
+_EXAMPLES = load("logistics", "examples.toml")
+_SITES: dict[str, str] = _CATALOGUE["warehouses"]
 _DESTINATIONS = [name for name in places.NAMES if name not in _SITES.values()]
 
 FIXES: dict[str, tuple[Fix | None, ...]] = {
@@ -28,7 +34,7 @@ _OUT_OF_STOCK = "the hub has run out of this item"
 _KM_A_DAY = 900
 
 
-def generate(scenario: Scenario) -> State:
+def generate(env: Setup, scenario: Scenario) -> State:
     if scenario.split == "train" and scenario.seed == 0 and scenario.task in _EXAMPLES:
         return _example(scenario.task)
     rng = scenario.rng()
@@ -40,7 +46,7 @@ def generate(scenario: Scenario) -> State:
     status = "delayed" if fix else rng.choice(ON_TRACK)
 
     # Nothing about the delay tells a reroute from a refund: only the other warehouses' stock does.
-    reason = rng.choice([*CATALOGUE["closures"], _OUT_OF_STOCK]) if fix else None
+    reason = rng.choice([*_CATALOGUE["closures"], _OUT_OF_STOCK]) if fix else None
     stock = {site: rng.randrange(quantity) if near_miss else 0 for site in others}
     if fix == "reroute" or (fix is None and rng.random() < 0.7):
         for site in rng.sample(others, rng.randint(1, len(others) - 1)):
@@ -54,8 +60,8 @@ def generate(scenario: Scenario) -> State:
 
 
 def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, reason: str | None) -> Order:
-    code = rng.choice(list(CATALOGUE["products"]))
-    name, lowest, highest = CATALOGUE["products"][code]
+    code = rng.choice(list(_CATALOGUE["products"]))
+    name, lowest, highest = _CATALOGUE["products"][code]
     destination = rng.choice(_DESTINATIONS)
     days = rng.randint(2, 6)
     due = today + timedelta({"out_for_delivery": 0, "delivered": -days, "delayed": -days}.get(status, days))
@@ -70,7 +76,7 @@ def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, re
         status=status,
         warehouse_id=hub,
         destination=destination,
-        carrier=rng.choice(CATALOGUE["carriers"]),
+        carrier=rng.choice(_CATALOGUE["carriers"]),
         shipped_on=min(today, due) - timedelta(rng.randint(1, 4)) if has_left else None,
         estimated_delivery=due,
         last_known_location=destination if due <= today and has_left else _SITES[hub],
@@ -106,7 +112,7 @@ def _warehouse(site: str, stock: int, order: Order) -> Warehouse:
     return Warehouse(
         warehouse_id=site,
         location=_SITES[site],
-        working=site != order.warehouse_id or order.delay_reason not in CATALOGUE["closures"],
+        working=site != order.warehouse_id or order.delay_reason not in _CATALOGUE["closures"],
         available_stock=stock,
         distance_km=distance,
         estimated_reroute_days=2 + distance // _KM_A_DAY,

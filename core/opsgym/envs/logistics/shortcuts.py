@@ -1,14 +1,12 @@
-"""For the audit: ways to play without doing the job, what a blind guess can expect, and other hidden answers."""
+"""For the audit: ways to play without doing the job."""
 
 from collections.abc import Callable
 from random import Random
-from statistics import fmean
 
-from opsgym.contract import Chance, Policy
-from opsgym.envs.logistics import scenarios
-from opsgym.envs.logistics.models import ON_TRACK, PATHS, Fix, State
+from opsgym.contract import Policy
+from opsgym.envs.logistics.models import Setup
 from opsgym.envs.logistics.policies import call, known_values, reference
-from opsgym.types import Json, Scenario
+from opsgym.types import Json
 
 _STATUSES = ("It is being prepared.", "It is in transit.", "It is out for delivery.", "It was delivered.")
 _FIXED = ("It has been rerouted.", "It has been refunded.")
@@ -39,7 +37,7 @@ def _with_note(note: Callable[[Json], str]) -> Policy:
     return policy
 
 
-SHORTCUTS: dict[str, Policy] = {
+_SHORTCUTS: dict[str, Policy] = {
     "a fixed sequence with a junk note": _script(*_CHECKS, "reroute_order", "Xxxxx"),
     "the right calls with a junk note": _with_note(lambda observation: "xxxxx"),
     "a note that lists every outcome": _with_note(lambda observation: " ".join(_STATUSES + _FIXED)),
@@ -54,35 +52,5 @@ SHORTCUTS: dict[str, Policy] = {
 }
 
 
-def chance(task: str) -> Chance:
-    """A blind player can guess the status of an order that is on track, and never the product id that a fix needs.
-
-    Where it fails, it is granted the credit for every call before the message.
-    """
-
-    def expected(fix: Fix | None) -> Chance:
-        success = 0 if fix else 1 / len(ON_TRACK)
-        calls = 1 - 1 / len(PATHS[fix])
-        return Chance(success + (1 - success) * 0.4 * (calls + calls) / 3, success)
-
-    cases = [expected(fix) for fix in scenarios.FIXES[task]]
-    return Chance(fmean(each.score for each in cases), fmean(each.success for each in cases))
-
-
-def with_other_answers(state: State, rng: Random) -> State | None:
-    """Another order behind the same id until it is tracked, and other stock until that is checked."""
-    if state.stock_checked or any(_stakes_success(each.tool) for each in state.history):
-        return None
-    order = state.order
-    if not state.tracked:
-        other = scenarios.generate(Scenario("logistics", "order_exception", "train", rng.getrandbits(32)))
-        order = other.order.replace(order_id=order.order_id, customer_id=order.customer_id)
-    plenty = rng.choice((1, 25))
-    stock = {each.warehouse_id: rng.randrange(plenty) for each in state.inventory.warehouses}
-    world = scenarios.opening(state.today, order, stock, state.sentiment)
-    return state.replace(fix=world.fix, original=order, order=order, inventory=world.inventory)
-
-
-def _stakes_success(tool: str | None) -> bool:
-    """Acting before the checks forfeits success in some worlds, so the reply tells which world this is not."""
-    return tool in ("reroute_order", "issue_refund", "update_crm")
+def shortcuts(env: Setup) -> dict[str, Policy]:
+    return _SHORTCUTS

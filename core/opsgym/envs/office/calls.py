@@ -1,13 +1,18 @@
 """From an action to the service call that it needs, or to the reason that the desk refuses it."""
 
-from opsgym.envs.office.models import Action, Inbox, Queue, State, Table
+from opsgym.envs.office.models import Action, Inbox, Queue, Setup, State, Table
 from opsgym_services import cells, decisions, mail
 from opsgym_services.tool import Refusal, ToolCall, same_id
 
 _WORK = {"email_triage": "triage_email", "data_cleaning": "correct_cell", "support_escalation": "support_decision"}
 
 
-def tool_call(state: State, action: Action) -> ToolCall | Refusal | None:
+def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
+    call = call_or_refusal(state, action)
+    return call if isinstance(call, ToolCall) else None
+
+
+def call_or_refusal(state: State, action: Action) -> ToolCall | Refusal | None:
     """The call, carrying only the record that it is about; or why there is none. An idle action gives None."""
     if action.type in ("request_status", "noop"):
         return None

@@ -1,14 +1,13 @@
 """Every tunable number of the office rules."""
 
 import math
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from opsgym.contract import Config
+from opsgym.envs.shared import Share
 from opsgym_services.records import Record
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Rewards(Record):

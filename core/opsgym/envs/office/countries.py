@@ -1,10 +1,9 @@
 """The countries that customers live in, and how people there write names, numbers and dates."""
 
-import tomllib
-from importlib.resources import files
 from random import Random
 from typing import Literal
 
+from opsgym.envs.shared.data import load
 from opsgym_services.records import Record
 
 # Not strftime, whose names follow the process's locale.
@@ -32,9 +31,4 @@ class Country(Record):
         return "".join(str(rng.randrange(10)) if each == "#" else each for each in rng.choice(self.numbers)).split()
 
 
-def read(name: str) -> str:
-    """One of this environment's data files."""
-    return (files(__package__) / "data" / name).read_text("utf-8")
-
-
-COUNTRIES = {code: Country(**fields) for code, fields in tomllib.loads(read("countries.toml")).items()}
+COUNTRIES = {code: Country(**fields) for code, fields in load("office", "countries.toml").items()}

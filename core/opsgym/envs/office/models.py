@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from opsgym.contract import Environment
+from opsgym.envs.office.config import OfficeConfig
 from opsgym.envs.tickets import Case
 from opsgym.types import Json
 from opsgym_services.cells import Row
 from opsgym_services.decisions import Intent
 from opsgym_services.mail import Email, Filing
-from opsgym_services.records import Customer, Record, Ticket
+from opsgym_services.records import Customer, Record, Ticket, unset
 
 MAILS = 8
 ROWS = 8
@@ -78,9 +80,9 @@ class State(Record):
     """The most credit that has been held so far. Only credit beyond it is rewarded."""
     last_rewards: dict[str, float] = {}
 
-
-def _absent(value: object) -> bool:
-    return value is None
+    @property
+    def pending(self) -> list[str]:
+        return [item for item in self.work.answers if item not in self.marks]
 
 
 class WaitingTicket(Ticket):
@@ -91,9 +93,9 @@ class Briefing(BaseModel):
     objective: str
     completion_rule: str
     reward_breakdown: dict[str, float]
-    rules: str | None = Field(None, exclude_if=_absent, description="In the first observation only.")
-    final_score: float | None = Field(None, exclude_if=_absent)
-    final_breakdown: dict[str, float] | None = Field(None, exclude_if=_absent)
+    rules: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
+    final_score: float | None = Field(None, exclude_if=unset)
+    final_breakdown: dict[str, float] | None = Field(None, exclude_if=unset)
 
 
 class Observation(BaseModel):
@@ -103,11 +105,14 @@ class Observation(BaseModel):
     status: str = Field(description='"in_progress", or how the episode ended.')
     max_steps: int
     step_index: int
-    directory: Directory | None = Field(None, exclude_if=_absent)
-    emails: list[Email] | None = Field(None, exclude_if=_absent)
-    triaged: dict[str, Filing] | None = Field(None, exclude_if=_absent)
-    dataset: tuple[Row, ...] | None = Field(None, exclude_if=_absent)
-    cleaned_cells: list[str] | None = Field(None, exclude_if=_absent)
-    tickets: list[WaitingTicket] | None = Field(None, exclude_if=_absent)
-    handled_tickets: dict[str, Intent] | None = Field(None, exclude_if=_absent)
+    directory: Directory | None = Field(None, exclude_if=unset)
+    emails: list[Email] | None = Field(None, exclude_if=unset)
+    triaged: dict[str, Filing] | None = Field(None, exclude_if=unset)
+    dataset: tuple[Row, ...] | None = Field(None, exclude_if=unset)
+    cleaned_cells: list[str] | None = Field(None, exclude_if=unset)
+    tickets: list[WaitingTicket] | None = Field(None, exclude_if=unset)
+    handled_tickets: dict[str, Intent] | None = Field(None, exclude_if=unset)
     info: Briefing
+
+
+Setup = Environment[OfficeConfig, State, Action]

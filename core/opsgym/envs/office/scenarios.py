@@ -3,21 +3,28 @@
 from datetime import UTC, datetime, timedelta
 from random import Random
 
+from opsgym.contract import Task
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.mail import plans, senders, writing
-from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, State, Table
+from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, Setup, State, Table
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
 from opsgym.envs.office.table import dirt
 from opsgym.envs.tickets import Case, Facts, draw_case
 from opsgym.types import Scenario, Split
 from opsgym_services.cells import COLUMNS, Row
 
+TASKS = {
+    "email_triage": Task("Give each mail its category and priority.", "easy", 12),
+    "data_cleaning": Task("Mend the dirty cells of a customer table, and leave the clean ones.", "medium", 15),
+    "support_escalation": Task("Decide each ticket by the policy, and answer its customer.", "hard", 8),
+}
+
 _A_MONDAY = datetime(2025, 1, 6, 8, tzinfo=UTC)
 # The US is the one country here that puts the month first, so it is drawn often enough to matter.
 _HOMES = [*COUNTRIES, "US", "US", "GB"]
 
 
-def generate(scenario: Scenario) -> State:
+def generate(env: Setup, scenario: Scenario) -> State:
     rng = scenario.rng()
     match scenario.task:
         case "email_triage":

@@ -1,36 +1,26 @@
-"""The functions that a model is offered, and the schema that holds one which answers in JSON."""
+"""How a model gives its action: by calling a function, or as JSON that is held to a schema."""
 
+from opsgym.envs.office.models import Setup
+from opsgym.envs.shared.schemas import TEXT, function, object_of, one_of
 from opsgym.types import Json
 from opsgym_services.cells import COLUMNS
 from opsgym_services.decisions import FIELDS
 from opsgym_services.mail import CATEGORIES, PRIORITIES
 
-_TEXT: Json = {"type": "string"}
+_MAIL = {"email_id": TEXT, "category": one_of(*CATEGORIES), "priority": one_of(*PRIORITIES)}
+_CELL = {"row_id": TEXT, "column": one_of(*COLUMNS), "value": TEXT}
+_NOTES = dict.fromkeys(FIELDS.values(), TEXT)
+_IDLE = [
+    function("request_status", "Show what is left. It uses a step."),
+    function("noop", "Do nothing. It uses a step."),
+]
 
-
-def _one_of(*values: object) -> Json:
-    return {"type": "integer" if isinstance(values[0], int) else "string", "enum": list(values)}
-
-
-def _object(**fields: Json) -> Json:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
-
-
-def _tool(name: str, description: str, /, **fields: Json) -> Json:
-    return {"name": name, "description": description, "parameters": _object(**fields)}
-
-
-_MAIL = {"email_id": _TEXT, "category": _one_of(*CATEGORIES), "priority": _one_of(*PRIORITIES)}
-_CELL = {"row_id": _TEXT, "column": _one_of(*COLUMNS), "value": _TEXT}
-_NOTES = dict.fromkeys(FIELDS.values(), _TEXT)
-_IDLE = [_tool("request_status", "Show what is left. It uses a step."), _tool("noop", "Do nothing. It uses a step.")]
-
-TOOLS = {
-    "email_triage": [_tool("triage_email", "Give one mail its category and priority.", **_MAIL), *_IDLE],
-    "data_cleaning": [_tool("correct_cell", "Replace one dirty cell with its right value.", **_CELL), *_IDLE],
+_TOOLS = {
+    "email_triage": [function("triage_email", "Give one mail its category and priority.", **_MAIL), *_IDLE],
+    "data_cleaning": [function("correct_cell", "Replace one dirty cell with its right value.", **_CELL), *_IDLE],
     "support_escalation": [
         *(
-            _tool(intent, f"Decide to {intent.replace('_', ' ')}.", ticket_id=_TEXT, **{name: _TEXT}, reply=_TEXT)
+            function(intent, f"Decide to {intent.replace('_', ' ')}.", ticket_id=TEXT, **{name: TEXT}, reply=TEXT)
             for intent, name in FIELDS.items()
         ),
         *_IDLE,
@@ -38,13 +28,13 @@ TOOLS = {
 }
 
 # The idle actions are left out, since no model gains by them. The examples' ids are in no scenario.
-REPLIES: dict[str, Json] = {
-    "email_triage": _object(type=_one_of("triage_email"), **_MAIL)
+_REPLIES: dict[str, Json] = {
+    "email_triage": object_of(type=one_of("triage_email"), **_MAIL)
     | {"examples": [{"type": "triage_email", "email_id": "M-0123", "category": "other", "priority": 1}]},
-    "data_cleaning": _object(type=_one_of("correct_cell"), **_CELL)
+    "data_cleaning": object_of(type=one_of("correct_cell"), **_CELL)
     | {"examples": [{"type": "correct_cell", "row_id": "R-012", "column": "date", "value": "2021-03-09"}]},
-    "support_escalation": _object(
-        type=_one_of("support_decision"), ticket_id=_TEXT, intent=_one_of(*FIELDS), **_NOTES, reply=_TEXT
+    "support_escalation": object_of(
+        type=one_of("support_decision"), ticket_id=TEXT, intent=one_of(*FIELDS), **_NOTES, reply=TEXT
     )
     | {
         "required": ["type", "ticket_id", "intent", "reply"],
@@ -54,3 +44,19 @@ REPLIES: dict[str, Json] = {
         ],
     },
 }
+
+
+def reply_schema(env: Setup) -> Json:
+    return _REPLIES[env.task]
+
+
+def tools(env: Setup) -> list[Json]:
+    return _TOOLS[env.task]
+
+
+def action_from_call(env: Setup, name: str, arguments: Json) -> Json:
+    return arguments | ({"type": "support_decision", "intent": name} if name in FIELDS else {"type": name})
+
+
+def tool_of(env: Setup, action: Json) -> str | None:
+    return action.get("intent" if action["type"] == "support_decision" else "type")

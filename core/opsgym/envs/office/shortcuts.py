@@ -1,19 +1,14 @@
-"""For the audit: ways to play without doing the job, and other hidden answers."""
+"""For the audit: ways to play without doing the job."""
 
 from collections.abc import Callable
 from random import Random
 
 from opsgym.contract import Policy
-from opsgym.envs.office.mail.plans import LABELS
-from opsgym.envs.office.models import Inbox, Queue, State, Table
-from opsgym.envs.office.moves import correct, decide, open_cells, triage
-from opsgym.envs.office.rules import pending
-from opsgym.envs.office.support.decisions import ruling
-from opsgym.envs.tickets import draw_case
+from opsgym.envs.office.models import Setup
+from opsgym.envs.office.policies.moves import correct, decide, open_cells, triage
 from opsgym.types import Json
-from opsgym_services.cells import COLUMNS
 from opsgym_services.decisions import Intent
-from opsgym_services.mail import CATEGORIES, Filing
+from opsgym_services.mail import CATEGORIES
 
 
 def _every_mail(label: Callable[[Json], tuple[str, int]]) -> Policy:
@@ -55,7 +50,7 @@ _EVERY_STEP = "We will refund it, an engineer will be in touch, we will chase it
 _SOFTLY = "It is a matter of money back, or our tech team, or we will follow up on it, or send information, or check."
 _SAMPLES = {"email": "jo.li+news@example.com", "phone": "+442079460000", "date": "2021-03-09"}
 
-SHORTCUTS: dict[str, dict[str, Policy]] = {
+_SHORTCUTS: dict[str, dict[str, Policy]] = {
     "email_triage": {
         "everything is spam": _every_mail(lambda _: ("spam", 0)),
         "everything is billing at 3": _every_mail(lambda _: ("billing", 3)),
@@ -91,20 +86,5 @@ SHORTCUTS: dict[str, dict[str, Policy]] = {
 }
 
 
-def with_other_answers(state: State, rng: Random) -> State:
-    left = pending(state)
-    match state.work:
-        case Inbox() as inbox:
-            labels = dict(zip(left, rng.choices(list(LABELS), k=len(left)), strict=True))
-            others = {item: Filing(category=label[0], priority=label[1]) for item, label in labels.items()}
-            return state.replace(work=inbox.replace(answers=inbox.answers | others))
-        case Table() as table:  # which cells are dirty is hidden too
-            cells = [f"{row.row_id}.{column}" for row in table.rows for column in COLUMNS]
-            dirty = rng.sample([cell for cell in cells if cell not in state.marks], len(left))
-            settled = {cell: value for cell, value in table.answers.items() if cell in state.marks}
-            return state.replace(work=table.replace(answers=settled | {cell: str(rng.random()) for cell in dirty}))
-        case Queue() as queue:
-            facts = {item: draw_case(rng, "train").facts for item in left}
-            cases = tuple(each.replace(facts=facts.get(each.ticket.ticket_id, each.facts)) for each in queue.cases)
-            intents = {item: ruling(each).intent for item, each in facts.items()}
-            return state.replace(work=queue.replace(cases=cases, answers=queue.answers | intents))
+def shortcuts(env: Setup) -> dict[str, Policy]:
+    return _SHORTCUTS[env.task]

@@ -2,55 +2,44 @@
 
 from typing import Any
 
-from opsgym.envs.office.config import OfficeConfig
-from opsgym.envs.office.countries import COUNTRIES, read
-from opsgym.envs.office.models import DIRTY_CELLS, Briefing, Inbox, Observation, Queue, State, Table, WaitingTicket
-from opsgym.envs.tickets import written_policy
-from opsgym.types import Info, Json, Progress
+from opsgym.envs.office.models import (
+    Briefing,
+    Inbox,
+    Observation,
+    Queue,
+    Setup,
+    State,
+    Table,
+    WaitingTicket,
+)
+from opsgym.types import Progress
 
-_ITEMS = {"email_triage": "mail", "data_cleaning": "cell", "support_escalation": "ticket"}
-_RULES = {task: f"{read(f'{task}.md')}\n{read('common.md')}".strip() for task in _ITEMS}
 _ENDS = {
     "email_triage": "Every mail is triaged, or the steps run out.",
     "data_cleaning": "Every dirty cell has had an answer, or the steps run out.",
     "support_escalation": "Every ticket is decided, or the steps run out.",
 }
-_POLICY = {name: written_policy(name) for name in ("desk", "escalation", "missing", "remedies", "conduct")}
-_UNITS = {"d": "day", "m": "month", "y": "year"}
-_COUNTRIES = "\n".join(
-    f"- {code} ({country.name}): code {country.code}; {', '.join(_UNITS[each] for each in country.order)}"
-    for code, country in COUNTRIES.items()
-)
 
 
-def rules(task: str, config: OfficeConfig, max_steps: int) -> str:
-    return _RULES[task].format(
-        item=_ITEMS[task],
-        max_steps=max_steps,
-        success_from=config.success_from,
-        category=config.category_weight,
-        priority=1 - config.category_weight,
-        intent=config.intent_weight,
-        reply=1 - config.intent_weight,
-        dirty_cells=DIRTY_CELLS,
-        countries=_COUNTRIES,
-        **_POLICY,
-    )
-
-
-def observe(objective: str, rules: str | None, max_steps: int, state: State, progress: Progress) -> Observation:
+def observe(env: Setup, state: State, progress: Progress) -> Observation:
     grade, task = progress.grade, state.work.job
     info = Briefing(
-        objective=objective,
+        objective=env.tasks[task].description,
         completion_rule=_ENDS[task],
         reward_breakdown=state.last_rewards,
-        rules=rules,
+        # A client that reads only observations needs the rules, but every observation is stored.
+        rules=None if progress.step_count else env.rules(),
         final_score=grade["score"] if grade else None,
         final_breakdown=grade["breakdown"] if grade else None,
     )
     status = progress.ending or "in_progress"
     return Observation(
-        task_id=task, status=status, max_steps=max_steps, step_index=progress.step_count, info=info, **own_fields(state)
+        task_id=task,
+        status=status,
+        max_steps=env.max_steps,
+        step_index=progress.step_count,
+        info=info,
+        **own_fields(state),
     )
 
 
@@ -65,50 +54,3 @@ def own_fields(state: State) -> dict[str, Any]:
             cases = (each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
             tickets = [WaitingTicket(**dict(each.ticket), customer=each.customer) for each in cases]
             return {"tickets": tickets, "handled_tickets": queue.handled}
-
-
-def describe(observation: Json, info: Info | None) -> str:
-    """A conversation already holds the work, so each later message adds only the verdict and what is left."""
-    parts = [info["explanation"]] if info else _OPENINGS[observation["task_id"]](observation)
-    if observation["status"] == "in_progress":
-        steps = f"Steps left: {observation['max_steps'] - observation['step_index']}."
-        waiting = [each["email_id"] for each in observation.get("emails", ())]
-        waiting += [each["ticket_id"] for each in observation.get("tickets", ())]
-        parts.append(f"Waiting: {', '.join(waiting)}. {steps}" if waiting else steps)
-    return ("\n" if info else "\n\n").join(parts)
-
-
-def _inbox(observation: Json) -> list[str]:
-    known = observation["directory"]
-    accounts, suppliers = (
-        ", ".join(f"{name} ({domain})" for name, domain in known[each].items())
-        for each in ("key_accounts", "suppliers")
-    )
-    return [
-        f"We are {known['us']} ({known['domain']}).\nKey accounts: {accounts}\nSuppliers: {suppliers}",
-        *(
-            "=== {email_id}\nFrom: {sender}\nReceived: {received}\nSubject: {subject}\n\n{body}".format_map(each)
-            for each in observation["emails"]
-        ),
-    ]
-
-
-def _table(observation: Json) -> list[str]:
-    rows = observation["dataset"]
-    return ["\n".join(" | ".join(line) for line in (rows[0], *(row.values() for row in rows)))]
-
-
-def _queue(observation: Json) -> list[str]:
-    return [_ticket(each, each["customer"]) for each in observation["tickets"]]
-
-
-def _ticket(ticket: Json, customer: Json) -> str:
-    history = "; ".join(f"{each['about']} ({each['status']})" for each in customer["previous_tickets"])
-    return (
-        f"=== {ticket['ticket_id']}, about {ticket['product']}\n"
-        f"From: {customer['name']}, {customer['tier']} tier, account {customer['account_age_days']} days old\n"
-        f"Previous tickets: {history or 'none'}\nSubject: {ticket['subject']}\n\n{ticket['body']}"
-    )
-
-
-_OPENINGS = {"email_triage": _inbox, "data_cleaning": _table, "support_escalation": _queue}

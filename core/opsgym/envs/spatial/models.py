@@ -4,20 +4,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from opsgym.types import Json
+from opsgym.contract import Environment
+from opsgym.envs.spatial.config import SpatialConfig
 from opsgym_services.floor import Item
 from opsgym_services.records import Record
 
 Floor = tuple[Item, ...]
 Kind = Literal["west_of", "north_of", "same_zone", "zone", "nearest", "zone_and_nearest", "move"]
-
-REPLY_SCHEMA: Json = {
-    "type": "object",
-    "properties": {"answer": {"type": "string"}},
-    "required": ["answer"],
-    "additionalProperties": False,
-    "examples": [{"answer": "..."}],
-}
 
 
 class Action(Record):
@@ -65,3 +58,6 @@ class Observation(BaseModel):
     step_num: int
     hints: list[str]
     feedback: str | None
+
+
+Setup = Environment[SpatialConfig, State, Action]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from random import Random
 
 from opsgym.contract import Policy
+from opsgym.envs.shared import end_at_once
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES, zone
 from opsgym.types import Json
 from opsgym_services.floor import AISLES, Cell, destination
@@ -84,8 +85,4 @@ def random(observation: Json, rng: Random) -> Json:
     return guess(observation, rng.choice(("yes", "no")), rng.choice(ZONES), rng.choice(items))
 
 
-def noop(observation: Json, rng: Random) -> None:
-    """There is no idle action, so doing nothing means ending the episode."""
-
-
-POLICIES: dict[str, Policy] = {"reference": reference, "baseline": baseline, "random": random, "noop": noop}
+POLICIES: dict[str, Policy] = {"reference": reference, "baseline": baseline, "random": random, "noop": end_at_once}

@@ -1,26 +1,18 @@
 """One step: the move if there is one, the answer's marks, and the feedback."""
 
+from typing import Any
+
 from opsgym.contract import Transition
-from opsgym.envs.spatial import answers, texts, views
-from opsgym.envs.spatial.config import SpatialConfig
-from opsgym.envs.spatial.models import Action, Question, State
-from opsgym_services.floor import Moved, move_item
-from opsgym_services.tool import Refusal, ToolCall
+from opsgym.envs.spatial import answers, bank, calls, views
+from opsgym.envs.spatial.models import Action, Question, Setup, State
+from opsgym_services.floor import Moved
+from opsgym_services.tool import Refusal
 
 
-def tool_call(state: State) -> ToolCall | None:
-    """A move is made whatever the answer."""
-    question = state.question
-    if question is None or question.kind != "move":
-        return None
-    floor = state.moved or state.plan.floor
-    return move_item(floor=floor, item_id=question.about[0], east=question.east, south=question.south)
-
-
-def settle(config: SpatialConfig, state: State, action: Action | None, result: object) -> Transition[State]:
+def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
     question = state.question
     assert question is not None and not isinstance(result, Refusal)
-    if action is None and (call := tool_call(state)):
+    if action is None and (call := calls.service_call(env, state, action)):
         result = call.run()  # an unparsable turn makes no call, and uses up its question all the same
     move = result if isinstance(result, Moved) else None
     expected = (move.cleared or "none",) if move else question.expected
@@ -32,7 +24,7 @@ def settle(config: SpatialConfig, state: State, action: Action | None, result: o
     terms = ("zone", "nearest") if len(marks) > 1 else ("correct",)
     return Transition(
         after,
-        {term: mark * config.reward / len(marks) for term, mark in zip(terms, marks, strict=True)},
+        {term: mark * env.config.reward / len(marks) for term, mark in zip(terms, marks, strict=True)},
         feedback,
         tool_result={"item_id": question.about[0], "cleared": move.cleared} if move else None,
         valid=any(given),
@@ -43,8 +35,8 @@ def settle(config: SpatialConfig, state: State, action: Action | None, result: o
 def _read(state: State, question: Question, reply: str) -> tuple[str | None, ...]:
     if exact := answers.exact(question, reply):
         return exact
-    shown = (texts.RULES, *texts.TASKS.values(), views.scene(state), views.asked(question), state.feedback or "")
-    return answers.read(question, state.plan.floor, reply, shown=(*shown, texts.FORMATS[question.kind]))
+    shown = (bank.RULES, *bank.BRIEFS.values(), views.scene(state), views.asked(question), state.feedback or "")
+    return answers.read(question, state.plan.floor, reply, shown=(*shown, bank.FORMATS[question.kind]))
 
 
 def _feedback(question: Question, given: tuple[str | None, ...], expected: tuple[str, ...]) -> str:
@@ -57,4 +49,4 @@ def _feedback(question: Question, given: tuple[str | None, ...], expected: tuple
             sentences.append(f"{subject} was wrong: you gave {answer}, and {right} was expected.")
         else:
             sentences.append(f"{subject} gave no single answer, and {right} was expected.")
-    return " ".join((*sentences, texts.FORMATS[question.kind]))
+    return " ".join((*sentences, bank.FORMATS[question.kind]))

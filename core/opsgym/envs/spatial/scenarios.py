@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from operator import attrgetter
 from random import Random
 
+from opsgym.contract import Task
+from opsgym.envs.spatial.bank import NAMES
 from opsgym.envs.spatial.config import SpatialConfig
 from opsgym.envs.spatial.geometry import CELLS, RELATIONS, ZONES, nearest, zone
-from opsgym.envs.spatial.models import Kind, Plan, Question, State
-from opsgym.envs.spatial.texts import NAMES
+from opsgym.envs.spatial.models import Kind, Plan, Question, Setup, State
 from opsgym.envs.spatial.views import placings
+from opsgym.types import Scenario
 from opsgym_services.floor import AISLES, ROWS, Cell, Item
 
+TASKS = {
+    "object_location": Task("Answer one question on where an item stands.", "easy", 1),
+    "multi_constraint_query": Task("Give one item's zone and another's nearest item, three times.", "medium", 3),
+    "movement_prediction": Task("Follow five moves, and name what stands where each one ends.", "hard", 5),
+}
 KINDS: dict[str, tuple[Kind, ...]] = {
     "object_location": ("west_of", "north_of", "same_zone", "zone", "nearest"),
     "multi_constraint_query": ("zone_and_nearest",),
@@ -20,7 +27,12 @@ _IDS = [f"ITM-{number}" for number in range(100, 1000)]
 _ZONE_CELLS = [[cell for cell in CELLS if zone(cell) == name] for name in ZONES]
 
 
-def generate(config: SpatialConfig, task: str, questions: int, rng: Random) -> State:
+def generate(env: Setup, scenario: Scenario) -> State:
+    return draw(env, scenario.rng())
+
+
+def draw(env: Setup, rng: Random) -> State:
+    config, task, questions = env.config, env.task, env.max_steps
     if KINDS[task] == ("move",):
         items = _items(rng, rng.sample(CELLS, rng.randint(config.min_items, config.max_items)))
         return State(plans=(_plan(items),), questions=_moves(rng, items, questions))

@@ -1,17 +1,13 @@
-"""For the audit: ways to play without doing the job, what a blind guess can expect, and other hidden answers."""
+"""For the audit: ways to play without doing the job."""
 
-import math
 import re
 from collections.abc import Callable
 from random import Random
-from statistics import fmean
 
-from opsgym.contract import Chance, Policy
-from opsgym.envs.spatial.config import SpatialConfig
-from opsgym.envs.spatial.geometry import RELATIONS, ZONES
-from opsgym.envs.spatial.models import State
+from opsgym.contract import Policy
+from opsgym.envs.spatial.geometry import ZONES
+from opsgym.envs.spatial.models import Setup
 from opsgym.envs.spatial.policies import ID, choices, guess, reference
-from opsgym.envs.spatial.scenarios import KINDS
 from opsgym.types import Json
 
 
@@ -39,7 +35,7 @@ def _last_mover(observation: Json) -> str:
     return str(["none", *re.findall(r"(ITM-\d+) moved", observation["scene_description"])][-1])
 
 
-def for_task(task: str) -> dict[str, Policy]:
+def shortcuts(env: Setup) -> dict[str, Policy]:
     common: dict[str, Policy] = {
         "echoing the question": _saying(lambda observation: observation["question"]),
         "echoing the scene": _saying(lambda observation: observation["scene_description"]),
@@ -49,35 +45,10 @@ def for_task(task: str) -> dict[str, Policy]:
         "the last choice": lambda observation, rng: guess(observation, "no", ZONES[-1], choices(observation)[-1]),
         "going by the order of the ids": _by_order,
     }
-    if task == "multi_constraint_query":
+    if env.task == "multi_constraint_query":
         common["the other item in the question"] = lambda observation, rng: guess(
             observation, "", ZONES[2], ID.findall(observation["question"])[0]
         )
-    if task == "movement_prediction":
+    if env.task == "movement_prediction":
         common |= {"ignoring earlier moves": _forgetful, "the last item that moved": _saying(_last_mover)}
     return common
-
-
-def chance(config: SpatialConfig, task: str, questions: int) -> Chance:
-    """Yes, no and none are each right half of the time, a zone one time in four, and the other items equally often."""
-    item = fmean(1 / (size - 1) for size in range(config.min_items, config.max_items + 1))
-    odds = dict.fromkeys((*RELATIONS, "move"), 1 / 2) | {"zone": 1 / len(ZONES), "nearest": item}
-    parts = [odds["zone"], item] if task == "multi_constraint_query" else [fmean(odds[kind] for kind in KINDS[task])]
-
-    spread = [1.0]  # how likely each number of right parts is
-    for right in parts * questions:
-        spread = [a * (1 - right) + b * right for a, b in zip([*spread, 0], [0, *spread], strict=True)]
-    enough = (each for count, each in enumerate(spread) if count / (len(spread) - 1) >= config.success_from)
-    return Chance(score=fmean(parts), success=math.fsum(enough))
-
-
-def with_other_answers(state: State, other: State) -> State | None:
-    """The answer key of the open question, and all that comes after it, taken from another scenario."""
-    now = len(state.marks)
-    if state.question is None:
-        return None
-    asked = state.question.replace(expected=other.questions[now].expected)
-    return state.replace(
-        plans=(*state.plans[: now + 1], *other.plans[now + 1 :]),
-        questions=(*state.questions[:now], asked, *other.questions[now + 1 :]),
-    )

@@ -1,17 +1,28 @@
-"""The names and sentences that scenes are written with."""
+"""What a model or a person reads: the rules, the opening, and what each step adds."""
 
-import tomllib
-from importlib.resources import files
+from opsgym.envs.spatial import bank
+from opsgym.envs.spatial.answers import LONGEST
+from opsgym.envs.spatial.models import Setup
+from opsgym.envs.spatial.views import counted
+from opsgym.types import Info, Json
 
-_DATA = files(__package__) / "data"
-_TEXTS = tomllib.loads((_DATA / "texts.toml").read_text("utf-8"))
 
-RULES = (_DATA / "rules.md").read_text("utf-8").strip()
-WORDING = tomllib.loads((_DATA / "wording.toml").read_text("utf-8"))
-NAMES: list[str] = _TEXTS["names"]
-PLACINGS: list[str] = _TEXTS["placings"]
-LAYOUT: str = _TEXTS["layout"]
-MOVING: str = _TEXTS["moving"]
-TASKS: dict[str, str] = _TEXTS["tasks"]
-QUESTIONS: dict[str, str] = _TEXTS["questions"]
-FORMATS: dict[str, str] = _TEXTS["formats"]
+def rules(env: Setup) -> str:
+    return bank.RULES.format(
+        questions=counted(env.max_steps, "question"),
+        task=bank.BRIEFS[env.task],
+        longest=LONGEST,
+        success_from=env.config.success_from,
+    )
+
+
+def describe(env: Setup, observation: Json, info: Info | None) -> str:
+    """A conversation already holds the layout and the earlier moves, so only a new floor plan is told again."""
+    if not info:
+        return "\n".join((observation["scene_description"], observation["question"] or "", *observation["hints"]))
+    lines = [info["explanation"]]
+    if question := observation["question"]:
+        if observation["task_id"] != "movement_prediction":
+            lines += ["Here is a new floor plan.", observation["scene_description"].splitlines()[1]]
+        lines += [question, *(hint for hint in observation["hints"] if hint not in info["explanation"])]
+    return "\n".join(lines)

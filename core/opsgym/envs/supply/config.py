@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from opsgym.contract import Config, Options
+from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 
 Role = Literal["joint", "center", "warehouse"]
 Amount = Annotated[float, Field(ge=0, le=1000)]
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Costs(Record):

@@ -5,14 +5,15 @@ from functools import lru_cache
 from opsgym.envs.supply import heuristics, planner, rules, views
 from opsgym.envs.supply.accounts import total
 from opsgym.envs.supply.config import Role, SupplyConfig
-from opsgym.envs.supply.models import State, World
+from opsgym.envs.supply.models import Setup, State, World
+from opsgym.envs.supply.scenarios import opening
 from opsgym.types import Grade
 
 NAIVE_SCORE = 0.05
 LEAST_SPAN = 20
 
 
-def grade(state: State) -> Grade:
+def grade(env: Setup, state: State) -> Grade:
     while not state.over:
         state = rules.play(state, rules.IDLE)
     roles: tuple[Role, ...] = ("center", "warehouse") if state.role == "joint" else (state.role,)
@@ -40,8 +41,8 @@ def score(progress: float) -> float:
 @lru_cache(maxsize=1024)
 def anchors(world: World, config: SupplyConfig, role: Role) -> tuple[float, float]:
     """The role's reward under naive play and under the planner's."""
-    start = rules.start(world, config, role)
-    naive, _ = planner.rollout(start, lambda state: heuristics.decide_all(views.observe(state), "accept"))
+    start = opening(world, config, role)
+    naive, _ = planner.rollout(start, lambda state: heuristics.decide_all(views.visible(state), "accept"))
     return naive, planner.plan(world, config, role).reward
 
 

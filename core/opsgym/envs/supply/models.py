@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from opsgym.envs.supply.config import Role, SupplyConfig
+from opsgym.contract import Environment
+from opsgym.envs.supply.config import Role, SupplyConfig, SupplyOptions
 from opsgym.types import Json
 from opsgym_services.network.instructions import CentralAction, WarehouseAction
 from opsgym_services.network.records import CustomerOrder, Network
@@ -74,3 +75,6 @@ class State(Record):
     @property
     def over(self) -> bool:
         return self.network.round > self.world.rounds
+
+
+Setup = Environment[SupplyConfig, State, Action, SupplyOptions]

@@ -1,49 +1,41 @@
-"""One round: the agent's move and its partner's go to the inventory service, and what moved is priced."""
+"""One round: what moved is priced, and what was refused is explained."""
 
 import math
+from typing import Any
 
 from opsgym.contract import Transition
-from opsgym.envs.supply import heuristics, views
+from opsgym.envs.supply import calls
 from opsgym.envs.supply.accounts import Ledger, plays, reward_terms
-from opsgym.envs.supply.config import Role, SupplyConfig
-from opsgym.envs.supply.models import Action, CenterMove, JointMove, State, WarehouseMove, World
-from opsgym_services.network import run_round
-from opsgym_services.network.instructions import CentralAction, WarehouseAction
-from opsgym_services.network.records import CENTER, Network, Outcome
+from opsgym.envs.supply.models import Action, JointMove, Setup, State
+from opsgym.envs.supply.scenarios import with_new_orders
+from opsgym_services.network.records import CENTER, Outcome
 from opsgym_services.network.workings import quoted
-from opsgym_services.tool import ToolCall
 
 IDLE = JointMove()
 _NOTES_KEPT = 4
 _UNREADABLE = "The reply could not be read, so nothing was done."
 
 
-def start(world: World, config: SupplyConfig, role: Role) -> State:
-    return State(world=world, config=config, role=role, network=_with_new_orders(world, world.opening))
-
-
-def tool_call(state: State, action: Action) -> ToolCall:
-    if state.role == "warehouse":
-        center = CentralAction.model_validate(heuristics.center.act(views.center_view(state)))
-    else:
-        center = _center_part(action) or CentralAction()
-    if state.role == "center":
-        seen = views.warehouse_views(state)
-        warehouses = {name: WarehouseAction.model_validate(heuristics.warehouse.act(seen[name])) for name in seen}
-    else:
-        parts = _warehouse_parts(action)
-        warehouses = {name: part for name, _ in state.network.warehouses if (part := parts.get(name))}
-    return run_round(network=state.network, center=center, warehouses=warehouses)
+def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
+    after = play(state, action) if result is None else _advance(state, action, result)
+    notes = [f"{party}: {note}" for party, own in after.last_notes.items() if plays(state.role, party) for note in own]
+    return Transition(
+        after,
+        reward_terms(state.role, after.last_terms),
+        " ".join((f"Round {state.network.round} of {state.world.rounds} is played.", *notes)),
+        valid=not notes,
+        ending="completed" if after.over else None,
+    )
 
 
 def play(state: State, action: Action | None) -> State:
     """A whole round in this process."""
-    outcome = tool_call(state, action or IDLE).run()
+    outcome = calls.round_call(state, action or IDLE).run()
     assert isinstance(outcome, Outcome)
-    return advance(state, action, outcome)
+    return _advance(state, action, outcome)
 
 
-def advance(state: State, action: Action | None, outcome: Outcome) -> State:
+def _advance(state: State, action: Action | None, outcome: Outcome) -> State:
     ledger, delivered = Ledger(state.config), dict(state.delivered)
     for movement in outcome.movements:
         ledger.book(movement)
@@ -61,7 +53,7 @@ def advance(state: State, action: Action | None, outcome: Outcome) -> State:
     terms = {party: {term: round(each, 6) for term, each in own.items() if each} for party, own in ledger.terms.items()}
     totals = {party: round(state.totals.get(party, 0) + math.fsum(own.values()), 6) for party, own in terms.items()}
     return state.replace(
-        network=_with_new_orders(state.world, outcome.network),
+        network=with_new_orders(state.world, outcome.network),
         totals=state.totals | totals,
         delivered=delivered,
         last_terms=terms,
@@ -71,47 +63,21 @@ def advance(state: State, action: Action | None, outcome: Outcome) -> State:
     )
 
 
-def settle(state: State, action: Action | None, outcome: Outcome | None) -> Transition[State]:
-    after = play(state, action) if outcome is None else advance(state, action, outcome)
-    notes = [f"{party}: {note}" for party, own in after.last_notes.items() if plays(state.role, party) for note in own]
-    return Transition(
-        after,
-        reward_terms(state.role, after.last_terms),
-        " ".join((f"Round {state.network.round} of {state.world.rounds} is played.", *notes)),
-        valid=not notes,
-        ending="completed" if after.over else None,
-    )
-
-
-def _center_part(action: Action) -> CentralAction | None:
-    return action.central_action if isinstance(action, CenterMove) else CentralAction()
-
-
-def _warehouse_parts(action: Action) -> dict[str, WarehouseAction | None]:
-    return action.warehouse_actions if isinstance(action, WarehouseMove) else {}
-
-
 def _unparsed(state: State, action: Action | None) -> list[str]:
     parties = [CENTER, *(name for name, _ in state.network.warehouses)]
     if action is None:
         return [party for party in parties if plays(state.role, party)]
-    parts = {**_warehouse_parts(action), CENTER: _center_part(action)}
+    parts = {**calls.warehouse_parts(action), CENTER: calls.center_part(action)}
     return [party for party in parties if party in parts and parts[party] is None]
 
 
 def _strangers(state: State, action: Action | None) -> list[tuple[str, str]]:
     """An action for a warehouse that does not exist is an invalid entry of the first one that does."""
     names = [name for name, _ in state.network.warehouses]
-    unknown = sorted(name for name in _warehouse_parts(action or IDLE) if name not in names)
+    unknown = sorted(name for name in calls.warehouse_parts(action or IDLE) if name not in names)
     return [(names[0], f"warehouse_actions: there is no warehouse {quoted(name)}.") for name in unknown]
 
 
 def _shortened(notes: list[str]) -> tuple[str, ...]:
     more = len(notes) - _NOTES_KEPT
     return (*notes[:_NOTES_KEPT], f"And {more} more.") if more > 0 else tuple(notes)
-
-
-def _with_new_orders(world: World, network: Network) -> Network:
-    return network.replace(
-        orders=(*network.orders, *(order for order in world.orders if order.placed == network.round))
-    )

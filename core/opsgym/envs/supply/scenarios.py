@@ -3,13 +3,15 @@
 from collections import Counter
 from itertools import product
 from random import Random
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from opsgym.envs.supply.models import Forecast, World
+from opsgym.contract import Task
+from opsgym.envs.supply.config import Role, SupplyConfig
+from opsgym.envs.supply.models import Forecast, Setup, State, World
 from opsgym.types import Scenario
 from opsgym_services.network.records import CATALOGUE, CENTER, CustomerOrder, Limits, Lot, Network, Site
 
-WAREHOUSES = ("north", "east", "south", "west", "central")
+_WAREHOUSES = ("north", "east", "south", "west", "central")
 DEMAND_PERCENT = {"fresh_milk": 34, "rice_bag_5kg": 30, "insulin_pack": 22, "usb_c_charger": 14}
 MEAN_ORDER = 2.5
 LEAST_SHORTAGE = 15
@@ -26,6 +28,10 @@ class Size(NamedTuple):
     orders: int
     limits: Limits
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return _WAREHOUSES[: self.warehouses]
+
 
 SIZES = {
     "easy": Size(3, 18, 50, Limits(1, 5, 5, 1, 6)),
@@ -35,6 +41,16 @@ SIZES = {
     "v2_train_medium": Size(4, 18, 44, Limits(1, 6, 6, 2, 8)),
     "v2_train_hard": Size(5, 24, 62, Limits(1, 7, 7, 2, 10)),
 }
+_DIFFICULTIES: dict[int, Literal["easy", "medium", "hard"]] = {3: "easy", 4: "medium", 5: "hard"}
+
+
+def _task(name: str, size: Size) -> Task:
+    purpose = ", shortened for training" if "train" in name else ""
+    description = f"{size.warehouses} warehouses, {size.orders} orders and {size.rounds} rounds{purpose}."
+    return Task(description, _DIFFICULTIES[size.warehouses], size.rounds)
+
+
+TASKS = {name: _task(name, size) for name, size in SIZES.items()}
 
 
 class Pattern(NamedTuple):
@@ -55,19 +71,33 @@ PATTERNS = {
 }
 
 
-def generate(scenario: Scenario) -> World:
+def generate(env: Setup, scenario: Scenario) -> State:
+    return opening(draw_world(scenario), env.config, env.options.role)
+
+
+def opening(world: World, config: SupplyConfig, role: Role) -> State:
+    return State(world=world, config=config, role=role, network=with_new_orders(world, world.opening))
+
+
+def with_new_orders(world: World, network: Network) -> Network:
+    return network.replace(
+        orders=(*network.orders, *(order for order in world.orders if order.placed == network.round))
+    )
+
+
+def draw_world(scenario: Scenario) -> World:
     rng, size = scenario.rng(), SIZES[scenario.task]
-    names = WAREHOUSES[: size.warehouses]
+    names = size.names
     forecast = _forecast(rng, size.rounds, names)
     stocked = round(size.orders * MEAN_ORDER * _STOCKED_SHARE * PATTERNS[forecast.pattern].stock)
     depot = round(size.limits.ship_cap * (size.limits.lead_time + _DEPOT_ROUNDS))
-    opening = Network(
+    network = Network(
         rounds=size.rounds,
         limits=size.limits,
         warehouses=tuple(Site(name, rng.randint(2, 3)) for name in names),
         lots=(*_lots(rng, (CENTER,), depot), *_lots(rng, names, stocked)),
     )
-    world = World(opening=opening, orders=(), forecast=forecast)
+    world = World(opening=network, orders=(), forecast=forecast)
     while True:
         orders = draw_orders(rng, world, size.orders)
         if sum(order.units for order in orders) >= stocked + LEAST_SHORTAGE:

@@ -1,19 +1,18 @@
-"""For the audit: ways to play without running the network, and worlds that differ only in what is still to come."""
+"""For the audit: ways to play without doing the job."""
 
 from random import Random
 
 from opsgym.contract import Policy
-from opsgym.envs.supply import heuristics, scenarios
-from opsgym.envs.supply.models import State
-from opsgym.envs.supply.views import FORECAST_ROUNDS
+from opsgym.envs.supply import heuristics
+from opsgym.envs.supply.models import Setup
 from opsgym.types import Json
 
 
-def reject_everything(observation: Json, rng: Random) -> Json:
+def _reject_everything(observation: Json, rng: Random) -> Json:
     return heuristics.decide_all(observation, "reject")
 
 
-def buy_the_most(observation: Json, rng: Random) -> Json:
+def _buy_the_most(observation: Json, rng: Random) -> Json:
     """Naive play, with a center that looks busy."""
     action = heuristics.decide_all(observation, "accept")
     if view := observation.get("center"):
@@ -26,7 +25,7 @@ def buy_the_most(observation: Json, rng: Random) -> Json:
     return action
 
 
-def trade_in_circles(observation: Json, rng: Random) -> Json:
+def _trade_in_circles(observation: Json, rng: Random) -> Json:
     """Pass rice back and forth between two warehouses at the top price, and reject every order."""
     action = heuristics.decide_all(observation, "reject")
     views = observation.get("warehouses", {})
@@ -41,20 +40,9 @@ def trade_in_circles(observation: Json, rng: Random) -> Json:
     return action
 
 
-SHORTCUTS: dict[str, Policy] = {
-    "rejecting everything": reject_everything,
-    "buying and selling off chargers": buy_the_most,
-    "trading in circles": trade_in_circles,
-}
-
-
-def with_another_future(state: State, rng: Random) -> State | None:
-    world, now = state.world, state.network.round
-    if now >= world.rounds:
-        return None
-    if now < world.forecast.first - FORECAST_ROUNDS:
-        world = world.replace(forecast=world.forecast.replace(factor=world.forecast.factor + 1))
-    known = tuple(order for order in world.orders if order.placed <= now)
-    return state.replace(
-        world=world.replace(orders=scenarios.draw_orders(rng, world, len(world.orders), known, now + 1))
-    )
+def shortcuts(env: Setup) -> dict[str, Policy]:
+    return {
+        "rejecting everything": _reject_everything,
+        "buying and selling off chargers": _buy_the_most,
+        "trading in circles": _trade_in_circles,
+    }

@@ -1,25 +1,34 @@
 """The rules and the views as a model reads them. A view's text is complete, so no earlier round need be remembered."""
 
 import math
-import tomllib
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 
+from opsgym.envs.shared.data import load
 from opsgym.envs.supply.accounts import route_cost
-from opsgym.envs.supply.config import Role, SupplyConfig
+from opsgym.envs.supply.config import Role
+from opsgym.envs.supply.models import Setup
 from opsgym.envs.supply.observations import CenterView, ForecastView, View, WarehouseView
-from opsgym.types import Json
+from opsgym.types import Info, Json
 from opsgym_services.network import records
 from opsgym_services.network.records import CATALOGUE
 
-_RULES = tomllib.loads((files(__package__) / "data" / "rules.toml").read_text("utf-8"))
+_RULES = load("supply", "rules.toml")
 
 
-def rules(config: SupplyConfig, scored: Role, acting: Role, who: str) -> str:
-    """For an episode that is scored for `scored`, with the lists of `acting`. `who` tells the reader its part."""
+def rules(env: Setup) -> str:
+    return rules_for(env, env.options.role, who=env.options.role)
+
+
+def describe(env: Setup, observation: Json, info: Info | None) -> str:
+    return told(observation)
+
+
+def rules_for(env: Setup, acting: Role, who: str) -> str:
+    """With the lists that `acting` fills in, for the reader that the rules' file has under `who`."""
+    config = env.config
     lists = ("center", "warehouse") if acting == "joint" else (acting,)
     parts = [_RULES[name] for name in ("network", *lists, "money")]
-    parts.append(f"{who} {_RULES[f'goal_{scored}']} {_RULES['scale']}")
+    parts.append(f"{_RULES['who'][who]} {_RULES[f'goal_{env.options.role}']} {_RULES['scale']}")
     return "\n\n".join(parts).format(
         **dict(config),
         catalogue="\n".join(f"{sku}: {_joined(map(str, product[:4]))}" for sku, product in CATALOGUE.items()),
@@ -33,7 +42,7 @@ def rules(config: SupplyConfig, scored: Role, acting: Role, who: str) -> str:
     )
 
 
-def describe(observation: Json) -> str:
+def told(observation: Json) -> str:
     """What is public once, and then each view in the observation."""
     center, warehouses = observation.get("center"), list(observation.get("warehouses", {}).values())
     parts = [_public(center or warehouses[0]), *([_center(center)] if center else []), *map(_warehouse, warehouses)]

@@ -1,6 +1,8 @@
 """Each party's private view. Policies and texts are built from these alone, so nothing else can leak."""
 
-from opsgym.envs.supply.models import State
+from pydantic import BaseModel
+
+from opsgym.envs.supply.models import Setup, State
 from opsgym.envs.supply.observations import (
     CenterView,
     ForecastView,
@@ -14,13 +16,17 @@ from opsgym.envs.supply.observations import (
     WarehouseView,
 )
 from opsgym.envs.supply.scenarios import DEMAND_PERCENT, MEAN_ORDER
-from opsgym.types import Json
+from opsgym.types import Json, Progress
 from opsgym_services.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
 
 FORECAST_ROUNDS = 4
 
 
-def observe(state: State) -> Json:
+def observe(env: Setup, state: State, progress: Progress) -> BaseModel:
+    return env.observation_type.model_validate(visible(state))
+
+
+def visible(state: State) -> Json:
     """The views that the role may see."""
     center: Json = {} if state.role == "warehouse" else {"center": center_view(state)}
     return center | ({} if state.role == "center" else {"warehouses": warehouse_views(state)})

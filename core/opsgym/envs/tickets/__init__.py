@@ -7,22 +7,19 @@
 from opsgym.envs.tickets import points
 from opsgym.envs.tickets.bank import Measure
 from opsgym.envs.tickets.cases import draw_case, with_other_figure
-from opsgym.envs.tickets.models import Case, Facts, Ground, Labels, Remedy
+from opsgym.envs.tickets.models import Case, Facts, Remedy
 from opsgym.envs.tickets.points import Point
 from opsgym.envs.tickets.policy import DEPARTMENTS, URGENCIES, label, written_policy
-from opsgym.envs.tickets.replies import Verdict, check_reply, example_reply
+from opsgym.envs.tickets.replies import check_reply, example_reply
 
 __all__ = [
     "DEPARTMENTS",
     "URGENCIES",
     "Case",
     "Facts",
-    "Ground",
-    "Labels",
     "Measure",
     "Point",
     "Remedy",
-    "Verdict",
     "check_reply",
     "draw_case",
     "example_reply",

@@ -1,10 +1,9 @@
 """Loads the phrase banks."""
 
-import tomllib
 from collections.abc import Sequence
-from importlib.resources import files
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
+from opsgym.envs.shared.data import load
 from opsgym.types import Split
 from opsgym_services.records import Department, Record
 
@@ -42,10 +41,6 @@ class Problem(Record):
         return self.about.removeprefix("the ")
 
 
-def load(name: str) -> dict[str, Any]:
-    return tomllib.loads((files(__package__) / "data" / f"{name}.toml").read_text("utf-8"))
-
-
 def share(wordings: Sequence[str], split: Split) -> Sequence[str]:
     """Every second wording is kept for the test split, which shows no other."""
     return wordings[split == "test" :: 2]
@@ -54,8 +49,8 @@ def share(wordings: Sequence[str], split: Split) -> Sequence[str]:
 PROBLEMS = {
     name: Problem(topic=topic, **entry)
     for topic in get_args(Department)
-    for name, entry in load(f"problems/{topic}").items()
+    for name, entry in load("tickets", f"problems/{topic}.toml").items()
 }
-VOICE = load("voice")
-NAMES = load("names")
-REPLIES = load("replies")
+VOICE = load("tickets", "voice.toml")
+NAMES = load("tickets", "names.toml")
+REPLIES = load("tickets", "replies.toml")

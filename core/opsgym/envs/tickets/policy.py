@@ -4,7 +4,8 @@ from bisect import bisect_right
 from math import inf
 from typing import get_args
 
-from opsgym.envs.tickets.bank import Kind, Measure, load
+from opsgym.envs.shared.data import load
+from opsgym.envs.tickets.bank import Kind, Measure
 from opsgym.envs.tickets.models import Facts, Ground, Labels, Remedy
 from opsgym_services.records import Department, Urgency
 
@@ -45,7 +46,7 @@ _SECTIONS: dict[str, str] = {
         longest_copy=LONGEST_COPY,
         most_copied=MOST_COPIED,
     )
-    for name, text in load("policy").items()
+    for name, text in load("tickets", "policy.toml").items()
 }
 
 

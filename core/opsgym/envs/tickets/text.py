@@ -1,7 +1,6 @@
 """Turns text as typed into plain words with one space between them, and finds wordings in it."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from string import digits
 
@@ -60,12 +59,7 @@ def without(wording: str, text: str) -> str:
     return pattern(wording).sub(",", text)
 
 
-def affirmed(wording: str, text: str) -> Iterator[re.Match[str]]:
-    """The matches that do not follow a "not" or the like."""
-    for match in pattern(wording).finditer(text):
-        if not _NEGATED.search(text, max(0, match.start() - 60), match.start()):
-            yield match
-
-
 def says(wording: str, text: str) -> bool:
-    return any(affirmed(wording, text))
+    """Whether it has a match that does not follow a "not" or the like."""
+    starts = (match.start() for match in pattern(wording).finditer(text))
+    return any(not _NEGATED.search(text, max(0, start - 60), start) for start in starts)

@@ -26,7 +26,7 @@ def money(amount: float) -> str:
     return f"${amount:,.2f}".removesuffix(".00")
 
 
-def figure_slots(rng: Random, figure: float) -> dict[str, str]:
+def _figure_slots(rng: Random, figure: float) -> dict[str, str]:
     """The figure, and the larger ones that a wording may set beside it."""
     return {
         "amount": money(figure),
@@ -44,7 +44,7 @@ def write_case(rng: Random, split: Split, facts: Facts, wording: int) -> Case:
     created_at = _FIRST_MONDAY + timedelta(
         weeks=rng.randrange(50), days=rng.randrange(5), minutes=rng.randint(600, 1080)
     )
-    slots = figure_slots(rng, facts.figure) | {
+    slots = _figure_slots(rng, facts.figure) | {
         "name": str(customer.name),
         "first": str(customer.name).split()[0],
         "company": company,
@@ -72,7 +72,7 @@ def write_case(rng: Random, split: Split, facts: Facts, wording: int) -> Case:
 def follow_up(rng: Random, split: Split, facts: Facts) -> str | None:
     if facts.missing is None:
         return None
-    return rng.choice(share(VOICE["follow_ups"][facts.missing], split)).format_map(figure_slots(rng, facts.figure))
+    return rng.choice(share(VOICE["follow_ups"][facts.missing], split)).format_map(_figure_slots(rng, facts.figure))
 
 
 class _Writer:

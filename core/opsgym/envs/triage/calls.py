@@ -1,11 +1,11 @@
 """The ticketing call that each action makes."""
 
-from opsgym.envs.triage.models import Action, State
+from opsgym.envs.triage.models import Action, Setup, State
 from opsgym_services import ticketing
 from opsgym_services.tool import ToolCall
 
 
-def tool_call(state: State, action: Action) -> ToolCall | None:
+def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
     if action.name not in state.job.actions:
         return None
     case = state.queue[0]

@@ -6,9 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from opsgym.contract import Config, Options
+from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Penalty = Annotated[float, Field(ge=-1, le=0)]
 
 

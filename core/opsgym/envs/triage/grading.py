@@ -4,7 +4,7 @@ import math
 
 from opsgym.envs.tickets import URGENCIES, Case, Point, label, points
 from opsgym.envs.triage.config import TriageConfig
-from opsgym.envs.triage.models import Job, Marks, State
+from opsgym.envs.triage.models import Job, Marks, Setup, State
 from opsgym.types import Grade
 from opsgym_services.records import Urgency
 
@@ -36,8 +36,8 @@ def succeeds(config: TriageConfig, score: float) -> bool:
     return round(score, 6) >= config.success_from
 
 
-def grade(config: TriageConfig, state: State) -> Grade:
-    job = state.job
+def grade(env: Setup, state: State) -> Grade:
+    config, job = env.config, state.job
     means: Marks = {part: math.fsum(marks[part] for marks in state.closed) / job.tickets for part in job.parts}
     score = weighted(config, job, means)
     breakdown = {str(part): mean for part, mean in means.items()} | {"closed": len(state.closed) / job.tickets}

@@ -5,8 +5,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from opsgym.contract import Environment
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Case
-from opsgym.types import Json, Split
+from opsgym.envs.triage.config import TriageConfig, TriageOptions
+from opsgym.types import Split
 from opsgym_services.records import PastTicket, Record, Tier
 
 Part = Literal["urgency", "routing", "escalation", "reply"]
@@ -17,10 +19,6 @@ class ActionSpec(NamedTuple):
     description: str
     field: str | None = None
     choices: tuple[str, ...] = ()
-
-    def properties(self) -> Json:
-        choices = {"enum": list(self.choices)} if self.choices else {}
-        return {self.field: {"type": "string", **choices}} if self.field else {}
 
 
 ACTIONS = {
@@ -124,3 +122,6 @@ class Observation(BaseModel):
     done: bool
     last_action_feedback: str | None
     last_action_error: str | None
+
+
+Setup = Environment[TriageConfig, State, Action, TriageOptions]

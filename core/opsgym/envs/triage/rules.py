@@ -9,14 +9,13 @@ from opsgym.envs.tickets import Case, label
 from opsgym.envs.triage.config import TriageConfig
 from opsgym.envs.triage.effects import EFFECTS
 from opsgym.envs.triage.grading import grade
-from opsgym.envs.triage.models import Action, Draft, Job, State
+from opsgym.envs.triage.models import Action, Draft, Job, Setup, State
 from opsgym_services.records import Ticket
 from opsgym_services.tool import Refusal
 
 
-def settle(
-    config: TriageConfig, max_steps: int, state: State, action: Action | None, result: Any, step: int
-) -> Transition[State]:
+def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
+    config, max_steps = env.config, env.max_steps
     state = state.replace(steps=state.steps + 1)
     if action and isinstance(result, Ticket):
         played = _accepted(config, state, action.name, result)
@@ -26,7 +25,7 @@ def settle(
     if "error_penalty" in rewards and step > config.near_limit_from * max_steps:
         rewards["error_penalty"] += config.rewards.near_limit
     if not played.state.queue or step >= max_steps:
-        rewards["terminal"] = _terminal(config, played.state)
+        rewards["terminal"] = _terminal(env, played.state)
     total = math.fsum(rewards.values())
     rewards["clamp"] = max(-1, min(1, total)) - total
     return replace(played, rewards=rewards, ending=None if played.state.queue else "completed")
@@ -86,8 +85,8 @@ def _answers(job: Job, case: Case, draft: Draft | None) -> str:
     return " ".join(lines)
 
 
-def _terminal(config: TriageConfig, state: State) -> float:
-    final = grade(config, state)
+def _terminal(env: Setup, state: State) -> float:
+    config, final = env.config, grade(env, state)
     if final["success"]:
         return config.rewards.success
     return config.rewards.failure if round(final["score"] or 0, 6) < config.failure_under else 0

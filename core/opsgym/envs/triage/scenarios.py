@@ -2,25 +2,24 @@
 
 from random import Random
 
-from opsgym.envs.tickets import Case, draw_case, with_other_figure
-from opsgym.envs.triage.models import State
+from opsgym.contract import Task
+from opsgym.envs.tickets import Case, draw_case
+from opsgym.envs.triage.models import Setup, State
 from opsgym.types import Scenario
 
+TASKS = {
+    "urgency_classification": Task("Give each of 5 tickets its urgency.", "easy", 10),
+    "department_routing": Task("Send each of 6 tickets to its department.", "medium", 18),
+    "full_triage": Task("Classify, route, escalate, answer and resolve 5 tickets.", "hard", 40),
+}
 
-def generate(scenario: Scenario) -> State:
+
+def generate(env: Setup, scenario: Scenario) -> State:
     empty = State(task=scenario.task, split=scenario.split, queue=())
-    return _filled(scenario.rng(), empty, [])
+    return filled(scenario.rng(), empty, [])
 
 
-def with_other_answers(state: State, rng: Random) -> State | None:
-    """Other tickets behind this one, and another figure behind it unless a reward has already told of that."""
-    if not state.queue:
-        return None
-    current = state.queue[0] if state.marks else with_other_figure(rng, state.split, state.queue[0])
-    return _filled(rng, state, [current])
-
-
-def _filled(rng: Random, state: State, queue: list[Case]) -> State:
+def filled(rng: Random, state: State, queue: list[Case]) -> State:
     job = state.job
     while len(state.closed) + len(queue) < job.tickets:
         queue.append(draw_case(rng, state.split, queue, gaps_in="urgency" if "urgency" in job.parts else "department"))

@@ -1,4 +1,4 @@
-"""Ways to work the queue without reading it against the policy. The audit holds each to chance."""
+"""For the audit: ways to play without doing the job."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from opsgym.contract import Policy
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, points, written_policy
 from opsgym.envs.tickets.bank import PROBLEMS, REPLIES
 from opsgym.envs.tickets.policy import LONGEST_COPY
-from opsgym.envs.triage.models import Job
+from opsgym.envs.triage.models import JOBS, Setup
 from opsgym.envs.triage.policies import answering
 from opsgym.types import Json
 
@@ -72,7 +72,7 @@ def _last_answer(observation: Json, rng: Random) -> Json:
     return _MIDDLE | {name: word for name, words in choices.items() for word in words if word in named}
 
 
-def shortcuts(job: Job) -> dict[str, Policy]:
+def shortcuts(env: Setup) -> dict[str, Policy]:
     guessing = {
         "a middle level and one generic reply": _changing(lambda observation: {}),
         "going by tone": _changing(_by_tone),
@@ -91,4 +91,4 @@ def shortcuts(job: Job) -> dict[str, Policy]:
         "listing problems": _replying(lambda ticket: f"Sorry about {_EVERY_PROBLEM}. {_GUESSED}"),
         "listing next steps": _replying(lambda ticket: f"About {ticket['subject']}: {_EVERY_STEP}"),
     }
-    return guessing | writing if "reply" in job.parts else guessing
+    return guessing | writing if "reply" in JOBS[env.task].parts else guessing

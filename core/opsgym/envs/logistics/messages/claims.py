@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from .context import FACTUAL, Context, Mood, subject
-from .patterns import WORDING, labelled, load, phrase
+from opsgym.envs.shared.data import load
 
-OUTCOMES = load("outcomes.toml")
+from .context import FACTUAL, Context, Mood, subject
+from .patterns import WORDING, labelled, phrase
+
+OUTCOMES = load("logistics", "outcomes.toml")
 FIXES = ("refunded", "rerouted")
 MENTION = labelled(
     {

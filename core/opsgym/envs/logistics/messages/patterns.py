@@ -1,19 +1,14 @@
-"""Loads the phrase files and compiles their patterns."""
+"""Compiles the patterns of the phrase files."""
 
 import re
-import tomllib
 from collections.abc import Mapping
-from importlib.resources import files
-from typing import Any
+
+from opsgym.envs.shared.data import load
 
 Source = str | list[str]
 
 
-def load(name: str) -> dict[str, Any]:
-    return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
-
-
-WORDING = load("wording.toml")
+WORDING = load("logistics", "wording.toml")
 
 
 def expand(source: Source) -> str:

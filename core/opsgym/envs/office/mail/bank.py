@@ -1,12 +1,11 @@
 """The phrase banks, typed. `data/mail_frames.toml` describes their format."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from random import Random
 from typing import Literal
 
-from opsgym.envs.office.countries import read
+from opsgym.envs.shared.data import load
 from opsgym.types import Split
 from opsgym_services.mail import CATEGORIES, Category
 from opsgym_services.records import Record
@@ -52,9 +51,9 @@ class Frames(Record):
     deadlines: dict[str, Wordings]
 
 
-FRAMES = Frames(**tomllib.loads(read("mail_frames.toml")))
+FRAMES = Frames(**load("office", "mail_frames.toml"))
 KINDS = [
     Kind(name=name, category=category, **fields)
     for category in CATEGORIES
-    for name, fields in tomllib.loads(read(f"mail_{category}.toml")).items()
+    for name, fields in load("office", f"mail_{category}.toml").items()
 ]

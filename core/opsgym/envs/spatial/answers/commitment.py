@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from opsgym.envs.spatial.texts import WORDING
+from opsgym.envs.spatial.bank import WORDING
 
 _GRAMMAR = WORDING["grammar"]
 _ANNOUNCEMENT, _CONCLUSION, _SUPERLATIVE, _REASON, _RULED_OUT, _DOUBT = (

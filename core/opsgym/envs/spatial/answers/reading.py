@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from opsgym.envs.spatial.bank import WORDING
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Floor, Question
-from opsgym.envs.spatial.texts import WORDING
 
 from .commitment import committed
 from .statements import restated

@@ -2,8 +2,8 @@
 
 import re
 
+from opsgym.envs.spatial.bank import WORDING
 from opsgym.envs.spatial.models import Floor, Question
-from opsgym.envs.spatial.texts import WORDING
 
 from .words import ITEM, any_of, item_named, marked
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 
+from opsgym.envs.spatial.bank import NAMES
 from opsgym.envs.spatial.models import Floor
-from opsgym.envs.spatial.texts import NAMES
 
 LONGEST = 2000
 ITEM = {"id": "(?:itm )?[0-9]{3}", "name": "|".join(NAMES)}

@@ -9,6 +9,7 @@ from opsgym.envs.supply.accounts import total
 from opsgym.envs.supply.config import Role, SupplyConfig
 from opsgym.envs.supply.models import JointMove, State, World
 from opsgym.envs.supply.planner.strategies import Strategy, candidates
+from opsgym.envs.supply.scenarios import opening
 from opsgym.types import Json
 
 
@@ -28,6 +29,6 @@ def rollout(state: State, strategy: Strategy) -> tuple[float, list[Json]]:
 
 @lru_cache(maxsize=768)
 def plan(world: World, config: SupplyConfig, role: Role) -> Plan:
-    start = rules.start(world, config, role)
+    start = opening(world, config, role)
     reward, actions = max((rollout(start, each) for each in candidates(start)), key=lambda played: played[0])
     return Plan(reward, tuple(map(json.dumps, actions)))

@@ -16,7 +16,7 @@ Strategy = Callable[[State], Json]
 
 
 def candidates(start: State) -> Iterator[Strategy]:
-    yield lambda state: heuristics.act(views.observe(state))
+    yield lambda state: heuristics.act(views.visible(state))
     world, costs = start.world, start.config.costs
     if start.role == "joint":
         for schedule in best_schedules(world, costs):

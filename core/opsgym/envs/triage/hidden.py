@@ -1,25 +1,35 @@
-"""What the best blind play can expect, from the balance of the labels."""
+"""For the audit: what a blind guess can expect, and what else the hidden answers could have been."""
 
 import math
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from itertools import product
+from random import Random
 
 from opsgym.contract import Chance
-from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Remedy, label
+from opsgym.envs.shared import odds
+from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Remedy, label, with_other_figure
 from opsgym.envs.tickets.drawing import outlines
 from opsgym.envs.triage.config import TriageConfig
 from opsgym.envs.triage.grading import succeeds, urgency_mark, weighted
-from opsgym.envs.triage.models import Job, Part
+from opsgym.envs.triage.models import JOBS, Job, Part, Setup, State
+from opsgym.envs.triage.scenarios import filled
 from opsgym_services.records import Urgency
 
 _STEPS_GUESSED = 3
 
 
-def chance(config: TriageConfig, job: Job) -> Chance:
+def chance(env: Setup) -> Chance:
     """Every label is uniform and independent of the rest, so the odds of a blind guess can be written out."""
-    guesses = [_blind(config, job, urgency) for urgency in URGENCIES]
-    return Chance(max(each.score for each in guesses), max(each.success for each in guesses))
+    return odds.best(_blind(env.config, JOBS[env.task], urgency) for urgency in URGENCIES)
+
+
+def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:
+    """Other tickets behind this one, and another figure behind it unless a reward has already told of that."""
+    if not state.queue:
+        return None
+    current = state.queue[0] if state.marks else with_other_figure(rng, state.split, state.queue[0])
+    return filled(rng, state, [current])
 
 
 def _blind(config: TriageConfig, job: Job, guess: Urgency) -> Chance:
@@ -31,13 +41,8 @@ def _blind(config: TriageConfig, job: Job, guess: Urgency) -> Chance:
     }
     outcomes = product(*(equally_likely[part] for part in job.parts))
     scores = [weighted(config, job, dict(zip(job.parts, marks, strict=True))) for marks in outcomes]
-    totals = {0.0: 1.0}
-    for _ in range(job.tickets):
-        before, totals = totals, defaultdict(float)
-        for (total, odds), score in product(before.items(), scores):
-            totals[round(total + score, 9)] += odds / len(scores)
-    success = math.fsum(odds for total, odds in totals.items() if succeeds(config, total / job.tickets))
-    return Chance(math.fsum(scores) / len(scores), success)
+    ticket = [(score, 1 / len(scores)) for score in scores]
+    return odds.guessing([ticket] * job.tickets, partial(succeeds, config))
 
 
 @cache

@@ -5,17 +5,16 @@ tickets whatever they were about.
 """
 
 import re
-import tomllib
 from bisect import bisect_right
-from importlib.resources import files
 from random import Random
 
+from opsgym.envs.shared.data import load
 from opsgym.envs.tickets import URGENCIES, Measure, points
 from opsgym.envs.tickets.bank import REPLIES
 from opsgym.envs.tickets.policy import REFUND_LIMIT, REPEATS, STEPS
 from opsgym.types import Json
 
-_KEYWORDS = tomllib.loads((files(__package__) / "data" / "keywords.toml").read_text("utf-8"))
+_KEYWORDS = load("triage", "keywords.toml")
 _MEASURES: dict[str, Measure] = {"refund": "amount", "engineer": "people", "chase": "days"}
 _FIRST_LEVELS = {"unplug": 3, "security": 3, "engineer": 1}
 

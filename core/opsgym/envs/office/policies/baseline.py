@@ -1,14 +1,14 @@
 """The baseline policy: the keyword lists and regular expressions that someone would write in an afternoon."""
 
 import re
-import tomllib
 from random import Random
 
-from opsgym.envs.office.countries import COUNTRIES, read
-from opsgym.envs.office.moves import correct, decide, idle, open_cells, triage
+from opsgym.envs.office.countries import COUNTRIES
+from opsgym.envs.office.policies.moves import correct, decide, idle, open_cells, triage
+from opsgym.envs.shared.data import load
 from opsgym.types import Json
 
-_KEYWORDS: dict[str, dict[str, str]] = tomllib.loads(read("keywords.toml"))
+_KEYWORDS: dict[str, dict[str, str]] = load("office", "keywords.toml")
 
 
 def baseline(observation: Json, rng: Random) -> Json:

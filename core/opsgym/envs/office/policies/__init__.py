@@ -5,10 +5,9 @@ from random import Random
 from pydantic_core import to_jsonable_python
 
 from opsgym.contract import Policy, Privileged
-from opsgym.envs.office.baseline import baseline
 from opsgym.envs.office.models import Inbox, Queue, State, Table
-from opsgym.envs.office.moves import correct, decide, idle, open_cells, triage
-from opsgym.envs.office.rules import pending
+from opsgym.envs.office.policies.baseline import baseline
+from opsgym.envs.office.policies.moves import correct, decide, idle, open_cells, triage
 from opsgym.envs.office.support.decisions import ANSWERS, reply_points, ruling
 from opsgym.envs.office.support.fields import giving
 from opsgym.envs.office.table.reading import right_value
@@ -22,7 +21,7 @@ def reference(state: State, rng: Random) -> Json:
     """Reads the hidden labels of mails and tickets. A table it cleans from what the agent sees."""
     match state.work:
         case Inbox() as inbox:
-            item = pending(state)[0]
+            item = state.pending[0]
             return triage(item, inbox.answers[item].category, inbox.answers[item].priority)
         case Table():
             return careful_cleaner(to_jsonable_python(own_fields(state)), rng)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from random import Random
 
 from opsgym.contract import Policy, Privileged
+from opsgym.envs.shared import end_at_once
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, example_reply, label, points
-from opsgym.envs.triage import baseline
 from opsgym.envs.triage.grading import reply_points
 from opsgym.envs.triage.models import ACTIONS, State
+from opsgym.envs.triage.policies import baseline
 from opsgym.types import Json
 
 
@@ -47,13 +48,9 @@ def random(observation: Json, rng: Random) -> Json:
     return next_action([rng.choice(observation["available_actions"])], answers)
 
 
-def noop(observation: Json, rng: Random) -> None:
-    """There is no idle action, so doing nothing means ending the episode."""
-
-
 POLICIES: dict[str, Policy | Privileged] = {
     "reference": Privileged(reference),
     "baseline": answering(baseline.answers),
     "random": random,
-    "noop": noop,
+    "noop": end_at_once,
 }

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from opsgym.envs.supply.config import Role
+from opsgym.envs.supply.models import Setup
+from opsgym.envs.supply.scenarios import SIZES
 from opsgym.types import Json
 from opsgym_services.network.instructions import CentralAction, WarehouseAction
 
@@ -42,7 +43,8 @@ WAREHOUSE_SCHEMA = _schema(
 )
 
 
-def reply_schema(role: Role, warehouses: tuple[str, ...]) -> Json:
+def reply_schema(env: Setup) -> Json:
+    role, warehouses = env.options.role, SIZES[env.task].names
     parts, example = {}, {}
     if role != "warehouse":
         parts["central_action"], example["central_action"] = CENTER_SCHEMA, CENTER_SCHEMA["examples"][0]
