@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import Conflict
+from opsgym.errors import Cause, Conflict
 from opsgym.types import DIGITS, Ending, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse
 from opsgym_services.tool import ToolCall
@@ -81,7 +81,7 @@ class Episode:
             grade = _checked(self.env.grade(self.state))
         except Exception as fault:
             logger.exception("The %s grader failed", self.env.name)
-            return self.end("errored", f"The grader failed: {fault!r}")
+            return self.end("errored", f"{Cause.GRADER}: {fault!r}")
         return Episode(self.env, self.state, self.progress.replace(ending=ending, grade=grade, error=error))
 
 

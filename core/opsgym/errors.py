@@ -12,6 +12,7 @@ OpsgymError
 """
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Self
 
 
@@ -72,3 +73,11 @@ BY_STATUS = {
     each.status: each
     for each in (InvalidInput, TooLarge, Forbidden, Unauthorized, NotFound, Conflict, Unavailable, Busy)
 }
+
+
+class Cause(StrEnum):
+    """How opsgym's own `error` of an errored episode starts. The history files the episode under the name."""
+
+    GRADER = "The grader failed"
+    WORKER = "Its worker failed or died"
+    STOPPED = "Its evaluation stopped"

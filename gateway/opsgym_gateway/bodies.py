@@ -5,8 +5,6 @@ import math
 from typing import Any
 
 from fastapi import Request, Response
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
 from pydantic_core import to_json
 
 from opsgym.errors import InvalidInput, TooLarge
@@ -17,10 +15,6 @@ from opsgym_gateway.context import context_of
 
 # A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
 _UNBOUNDED_TEXT = "turn"
-
-IDEMPOTENT = {"parameters": [{"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}}]}
-
-_documented: list[type[BaseModel]] = []
 
 
 async def read(request: Request, model: type[ModelT]) -> ModelT:
@@ -69,15 +63,3 @@ def reply(document: Any, status: int = 200) -> Response:
     return Response(
         document if isinstance(document, bytes) else to_json(document), status, media_type="application/json"
     )
-
-
-def documented(model: type[BaseModel], *, required: bool = True) -> Json:
-    """The OpenAPI entry for a body that its route takes through `read`."""
-    _documented.append(model)
-    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
-    return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
-
-
-def documented_schemas() -> Json:
-    models: list[Any] = [(model, "validation") for model in _documented]
-    return dict(models_json_schema(models, ref_template="#/components/schemas/{model}")[1]["$defs"])

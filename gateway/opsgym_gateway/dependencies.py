@@ -14,8 +14,11 @@ _PATIENCE_SECONDS = 3
 _threads = ThreadPoolExecutor(2, "probe")  # their own, so that probing a hung database holds up nothing else
 
 
+OfRedis = Callable[[Connection], Awaitable[object]]
+
+
 async def ask(
-    context: Context, of_redis: Callable[[Connection], Awaitable[object]], of_database: Callable[[Database], object]
+    context: Context, of_database: Callable[[Database], object], of_redis: OfRedis | None = None
 ) -> dict[str, Any]:
     """By name, each one's answer or the error that stands for it."""
     questions: dict[str, Awaitable[object]] = {
@@ -27,10 +30,10 @@ async def ask(
     return dict(zip(questions, answers, strict=True))
 
 
-async def _if_writable(redis: Connection, question: Callable[[Connection], Awaitable[object]]) -> object:
+async def _if_writable(redis: Connection, question: OfRedis | None) -> object:
     """A demoted Redis still answers reads. Removing a key that is never set is a write that changes nothing."""
     await redis.run("DEL", "opsgym:probe")
-    return await question(redis)
+    return question and await question(redis)
 
 
 async def _in_time(name: str, question: Awaitable[object]) -> object:

@@ -3,13 +3,15 @@
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from opsgym.errors import OpsgymError, Unauthorized, Unavailable
+from opsgym_gateway.openapi import SCHEMAS
 
-MEDIA_TYPE = "application/problem+json"
+_MEDIA_TYPE = "application/problem+json"
+CONTENT = {_MEDIA_TYPE: {"schema": {"$ref": f"{SCHEMAS}Problem"}}}  # for the OpenAPI document
 INTERNAL = OpsgymError("internal_error", "The gateway failed. Its log has the cause.")
 
 
@@ -17,14 +19,14 @@ class Problem(BaseModel):
     type: str = "about:blank"
     title: str
     status: int
-    code: str
-    detail: str
-    choices: list[str] | None = None
+    code: str = Field(description="Stable, and meant for programs.")
+    detail: str = Field(description="For people. Its wording may change.")
+    choices: list[str] | None = Field(None, description="The valid names, where an unknown one was given.")
 
 
 def _problem(status: int, code: str, detail: str, choices: list[str] | None = None) -> Response:
     problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, choices=choices)
-    return Response(problem.model_dump_json(exclude_none=True), status, media_type=MEDIA_TYPE)
+    return Response(problem.model_dump_json(exclude_none=True), status, media_type=_MEDIA_TYPE)
 
 
 def from_error(error: OpsgymError) -> Response:
@@ -58,7 +60,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def routing(request: Request, error: HTTPException) -> Response:
-        detail = f"There is no route {request.method} {request.url.path[:200]}. See /docs, and /envs/NAME/docs."
+        detail = f"There is no route {request.method} {request.scope['path'][:200]}. See /docs, and /envs/NAME/docs."
         response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
         response.headers.update(error.headers or {})
         return response

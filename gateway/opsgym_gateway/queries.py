@@ -3,7 +3,6 @@
 from typing import get_origin
 
 from fastapi import Request
-from pydantic import BaseModel
 
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
@@ -25,14 +24,3 @@ def read_query(request: Request, model: type[ModelT], *, keep_blanks: bool = Fal
     if "cursor" in model.model_fields and dict(query)["limit"] > (most := context_of(request).settings.max_page_size):
         raise InvalidInput("page_too_large", f"A page holds at most {most:,} items (max_page_size).")
     return query
-
-
-def documented_query(model: type[BaseModel]) -> Json:
-    """The OpenAPI entry for a query that its route takes through `read_query`."""
-    schema = model.model_json_schema()
-    return {
-        "parameters": [
-            {"name": name, "in": "query", "required": name in schema.get("required", ()), "schema": each}
-            for name, each in schema["properties"].items()
-        ]
-    }

@@ -63,7 +63,7 @@ class Starts:
         parent = await self._lookup.get(caller, parent_id)
         kept = parent.step_count if request.step is None else request.step
         if kept > parent.step_count:
-            raise InvalidInput("no_such_step", f"The episode has {parent.step_count} steps, so it has no step {kept}.")
+            raise InvalidInput("unknown_step", f"The episode has {parent.step_count} steps, so it has no step {kept}.")
         if kept and parent.steps[kept - 1].done:
             raise Conflict("episode_over", f"Step {kept} ended the episode. Fork from a `step` of 0 to {kept - 1}.")
         episode = await asyncio.to_thread(replay.rebuild, parent, kept)

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from opsgym import registry
 from opsgym.contract import AnyEnvironment
+from opsgym.errors import Cause
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeRecord, Step
 
@@ -20,12 +21,6 @@ PENALTY = "penalty:"
 ERRORED = "errored:"
 
 _BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")
-_CAUSES = {  # by how opsgym's own message starts
-    "The grader failed": "grader",
-    "It was abandoned and cannot be graded": "grader",
-    "Its worker failed or died": "worker",
-    "Its evaluation stopped": "stopped",
-}
 ERRORS = (
     *("invalid_action", "unparsable_turn", "cut_off_turn", *_BAD_ENDINGS),
     *(ERRORED + cause for cause in ("endpoint", "worker", "stopped", "grader", "caller")),
@@ -75,7 +70,7 @@ def errors_met(record: EpisodeRecord) -> list[str]:
     if record.ending in _BAD_ENDINGS:
         errors.add(record.ending)
     elif record.ending == "errored":
-        ours = (cause for start, cause in _CAUSES.items() if (record.error or "").startswith(start))
+        ours = (cause.name.lower() for cause in Cause if (record.error or "").startswith(cause))
         errors.add(ERRORED + next(ours, "endpoint" if record.evaluation else "caller"))
     return sorted(errors)
 

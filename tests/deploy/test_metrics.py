@@ -61,32 +61,33 @@ def test_callers_cannot_make_new_series(local):
     assert routes_after("purge") == routes_after("merge")
 
 
-def test_metrics_need_a_key_and_the_weakest_will_do(stack):
+def test_metrics_need_a_key_of_the_monitoring_project(stack, api):
     problem(httpx.get(f"{stack.bare_url}/metrics", **PLAIN), 401, "key_required")
-    key = stack.new_key("--play-only", "--project", "monitoring")["key"]
-    now = Scrape(stack.bare_url.replace("://", f"://:{key}@"))
+    problem(api.get("/metrics"), 403, "monitoring_only")
+    now = Scrape(stack.monitored(stack.url))
     assert now("dependency_up") == 6 and 0 < now("redis_used_bytes") < now("redis_max_bytes")
 
 
 def test_the_backlog_shows_while_no_worker_runs(stack, api):
     stack["worker"].stop()
-    before, episode = Scrape(stack.url), api.start()
+    url = stack.monitored(stack.url)
+    before, episode = Scrape(url), api.start()
     ok(api.post(f"/v1/episodes/{episode}/end", json={}))
     evaluation = api.submit("baseline", tasks=["order_tracking"], episodes=3)
-    now = Scrape(stack.url)
+    now = Scrape(url)
     assert [now(name) - before(name) for name in ("outbox_episodes", "waiting_trials")] == [1, 3]
-    wait_for(lambda: Scrape(stack.url)("outbox_age_seconds") > now("outbox_age_seconds") + 0.1, "the outbox to age")
+    wait_for(lambda: Scrape(url)("outbox_age_seconds") > now("outbox_age_seconds") + 0.1, "the outbox to age")
 
     stack["worker"].ensure_running()
     api.finished(evaluation)
-    wait_for(lambda: Scrape(stack.url)("outbox_episodes") == 0, "the outbox to empty")
-    after = Scrape(stack.url)
+    wait_for(lambda: Scrape(url)("outbox_episodes") == 0, "the outbox to empty")
+    after = Scrape(url)
     assert after("outbox_age_seconds") == 0 and after("waiting_trials") <= before("waiting_trials")
 
 
 def test_what_cannot_be_read_is_marked_down_and_not_reported_as_zero(stack, another):
     nowhere = stack.variables("gateway")["OPSGYM_DATABASE_URL"].rpartition(":")[0] + f":{free_port()}/opsgym"
-    now = Scrape(another("gateway", OPSGYM_DATABASE_URL=nowhere).url)
+    now = Scrape(stack.monitored(another("gateway", OPSGYM_DATABASE_URL=nowhere).url))
     assert [now("dependency_up", dependency=name) for name in ("database", "redis", "crm")] == [0, 1, 1]
     assert now("waiting_trials") is None and now("live_episodes") is not None
 

@@ -69,7 +69,7 @@ def test_a_gateway_starts_through_outages_and_names_each_even_one_that_hangs(sta
 
 
 def test_a_redis_that_is_demoted_later_shows_as_down_but_a_full_one_does_not(deployed, another):
-    redis, api = deployed.redis(), Api(another("gateway").url)
+    redis, api = deployed.redis(), Api(deployed.monitored(another("gateway").url))
     redis.replicaof("127.0.0.1", free_port())
     try:
         assert "read only" in problem(api.get("/ready"), 503, "not_ready")["detail"]

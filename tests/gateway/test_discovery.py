@@ -1,6 +1,6 @@
 import re
 
-from tests.support.api import ok, problem
+from tests.support.api import Api, ok, problem
 
 
 def test_an_environment_describes_itself(api):
@@ -20,11 +20,14 @@ def test_an_environment_describes_itself(api):
     assert problem(api.get("/v1/envs/nope"), 404, "unknown_environment")["choices"] == list(listed)
 
 
-def test_the_openapi_document_defines_all_that_it_refers_to(api):
-    response = api.get("/openapi.json")
-    referred = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', response.text))
-    assert {"NewEpisode", "NewStep", "Turn", "StepReply"} <= referred <= ok(response)["components"]["schemas"].keys()
-    assert "#/$defs" not in response.text
+def test_an_openapi_document_defines_just_what_it_refers_to_and_names_each_operation_once(local, serve):
+    for url in (local.url, f"{local.url}/envs/supply", serve("--env", "triage").url):
+        response = Api(url).get("/openapi.json")
+        document = ok(response)
+        referred = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', response.text))
+        assert referred == document["components"]["schemas"].keys() and "#/$defs" not in response.text
+        names = [each["operationId"] for methods in document["paths"].values() for each in methods.values()]
+        assert "get_health" in names and len(set(names)) == len(names)
 
 
 def test_a_running_server_is_healthy_and_ready(api):

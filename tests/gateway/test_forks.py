@@ -60,7 +60,7 @@ def test_a_repeated_request_gets_the_same_forks_though_the_parent_has_moved_on(a
 
 def test_a_fork_that_could_not_be_played_is_refused(api, parent):
     assert "0 to 4" in problem(fork(api, parent["id"]), 409, "episode_over")["detail"]
-    problem(fork(api, parent["id"], step=6), 422, "no_such_step")
+    problem(fork(api, parent["id"], step=6), 422, "unknown_step")
     assert "64" in problem(fork(api, parent["id"], step=0, count=65), 422, "invalid_request")["detail"]
 
 

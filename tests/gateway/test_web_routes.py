@@ -69,7 +69,7 @@ def test_an_evaluations_episodes_are_listed_while_they_are_played_and_get_no_hel
     help_given = api.get(f"/v1/episodes/{running['id']}/baseline")
     stall.release.set()
     assert (running["task"], running["step_count"], running["total_reward"]) == ("order_tracking", 1, 0.5)
-    assert help_given.status_code == 403
+    assert (help_given.status_code, help_given.json()["code"]) in ((403, "trial_episode"), (403, "local_only"))
     api.finished(evaluation)
     assert ok(api.get(f"/v1/evaluations/{evaluation}/running")) == {"items": []}
     problem(api.get("/v1/evaluations/abc/running"), 404, "unknown_evaluation")

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
 import psycopg
@@ -57,6 +58,14 @@ class Deployment:
     def with_key(self, url):
         """The URL with a key of the default project in it, which clients send as a Basic password."""
         return url.replace("://", f"://:{self.key}@")
+
+    def monitored(self, url):
+        """That URL with a key that may read the metrics instead."""
+        return url.replace(self.key, self._monitoring_key)
+
+    @cached_property
+    def _monitoring_key(self):
+        return self.new_key("--play-only", "--project", "monitoring")["key"]
 
     def keys(self, *arguments):
         done = run_opsgym(["keys", *arguments], self.variables("gateway"), self.folder)

@@ -12,7 +12,7 @@ from tests.support.sockets import Host, Socket
 PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
 # What these give is the same for every project, or a new episode or session of the caller's own.
 IMPERSONAL = re.compile(
-    r"/metrics|/v1/server|/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)"
+    r"/v1/server|/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)"
 )
 CREATING = ("/v1/episodes", "/v1/evaluations")
 NOTHING = {

@@ -8,7 +8,7 @@ from opsgym.agents.model import ModelAgent
 from opsgym.agents.policy import PolicyAgent
 from opsgym.agents.team import Member, Team
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import InvalidInput, Unavailable
+from opsgym.errors import Cause, InvalidInput, Unavailable
 from opsgym.types import Scenario
 from opsgym.wire.episodes import EndEpisode, EpisodeRecord, NewStep, Step
 from opsgym.wire.evaluations import OpenTrial
@@ -44,7 +44,7 @@ class Player:
     def _run(self, agent: Agent, lease: Lease, record: EpisodeRecord) -> EndEpisode | None:
         """Step until the episode is over, or return the reason to end it."""
         if lease.trial.failures >= self._max_failures:
-            return EndEpisode(reason="errored", error=f"Its worker failed or died {lease.trial.failures} times.")
+            return EndEpisode(reason="errored", error=f"{Cause.WORKER} {lease.trial.failures} times.")
         steps = record.steps
         while not (steps and steps[-1].done):
             lease.wait()

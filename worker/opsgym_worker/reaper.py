@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from opsgym.episode import errored
-from opsgym.errors import OpsgymError, Unavailable
+from opsgym.errors import Cause, OpsgymError, Unavailable
 from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym_storage.evaluations import Evaluations
@@ -59,9 +59,9 @@ class Reaper:
 
     async def _final(self, snapshot: Snapshot) -> Progress:
         if snapshot.origin.evaluation:
-            return errored(snapshot.progress, "Its evaluation stopped before this trial finished.")
+            return errored(snapshot.progress, f"{Cause.STOPPED} before this trial finished.")
         try:
             episode = snapshot.restore()
         except (OpsgymError, ValueError) as error:
-            return errored(snapshot.progress, f"It was abandoned and cannot be graded: {error}")
+            return errored(snapshot.progress, f"{Cause.GRADER} once it was abandoned: {error}")
         return (await self._grader.end(episode, "abandoned")).progress

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from opsgym.types import Ending, Grade, Info, Json, Progress, Seed, Split
 from opsgym_services.records import Record
@@ -37,8 +37,12 @@ class Usage(BaseModel):
         )
 
 
+def _from_text(turn: Any) -> Any:
+    return {"content": turn} if isinstance(turn, str) else turn
+
+
 class Turn(BaseModel):
-    """The model's turn behind a step: an OpenAI-style assistant message, or just its text."""
+    """The model's turn behind a step, as an OpenAI-style assistant message. Text alone stands for its `content`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -49,12 +53,9 @@ class Turn(BaseModel):
     finish_reason: str | None = None
     continued: bool = Field(False, description="This step runs a further tool call of the turn before.")
     error: str | None = Field(None, description="Why no action could be read from the turn.")
-    views: dict[str, "ViewTurn"] | None = Field(None, description="In place of the rest: a turn for each private view.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: Any) -> Any:
-        return {"content": value} if isinstance(value, str) else value
+    views: dict[str, Annotated["ViewTurn", BeforeValidator(_from_text)]] | None = Field(
+        None, description="In place of the rest: a turn for each private view."
+    )
 
 
 class ViewTurn(Turn):
@@ -78,7 +79,7 @@ class NewEpisode(Record):
 class NewStep(Record):
     action: Json | None
     step: int | None = Field(None, ge=1, description="The number this action will have. It makes a retry safe.")
-    turn: Turn | None = None
+    turn: Annotated[Turn | None, BeforeValidator(_from_text, json_schema_input_type=Turn | str | None)] = None
     usage: Usage | None = None
 
     @model_validator(mode="after")

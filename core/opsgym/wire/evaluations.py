@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from opsgym.types import Json, Seed, Split
-from opsgym.wire.episodes import Label, NewEpisode
+from opsgym.wire.episodes import Label, NewEpisode, Tags
 from opsgym.wire.scores import Summary
 from opsgym_services.records import Record
 
@@ -48,7 +48,7 @@ class NewEvaluation(Caps):
     config: Json = Field({}, description="Under each environment's name, unless `env` is just one name.")
     system_prompt: str | None = Field(None, description="It goes before the rules, or around `{rules}`.")
     sampling: Sampling = Sampling()
-    tags: list[Label] = Field([], max_length=32, description="Given to each episode.")
+    tags: Tags = Field([], description="Given to each episode.")
 
     @property
     def label(self) -> str:

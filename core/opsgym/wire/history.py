@@ -29,7 +29,7 @@ def _moment(given: Any) -> datetime:
 
 _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
-Moment = Annotated[datetime, BeforeValidator(_moment)]
+Moment = Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str)]
 Score = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[Label], Field(max_length=32), _ONE_OR_MORE]
 Dimensions = Annotated[list[Dimension], Field(max_length=8), _ONE_OR_MORE]
@@ -47,7 +47,7 @@ class Played(Record):
     setup: Label | None = None
     evaluation: Label | None = None
     tag: Names = []
-    after: Moment | None = Field(None, description="Ended at this time or later. In UTC unless it names a zone.")
+    after: Moment | None = Field(None, description="Ended then or later: a time, by default in UTC, or an age as 12h.")
     before: Moment | None = None
 
     @model_validator(mode="after")

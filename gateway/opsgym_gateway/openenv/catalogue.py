@@ -15,20 +15,20 @@ router = APIRouter(tags=["about"])
 
 
 @router.get("/metadata")
-async def metadata(request: Request) -> Json:
+async def get_metadata(request: Request) -> Json:
     """The environment's name, description and version."""
     env = entrance_of(request).rules
     return {"name": env.name, "description": env.description, "version": str(env.version)}
 
 
 @router.get("/schema")
-def schema(request: Request) -> Json:
+def get_schema(request: Request) -> Json:
     """The JSON schemas of an action, an observation and the state."""
     return shapes.schemas(entrance_of(request).rules)
 
 
 @router.get("/rules")
-def rules(request: Request, caller: AnyKey, task: str | None = None) -> Json:
+def get_rules(request: Request, caller: AnyKey, task: str | None = None) -> Json:
     """Everything that the grade depends on, written for the agent."""
     entrance = entrance_of(request)
     env = type(entrance.rules)(task, context_of(request).configs.get(entrance.env), entrance.options)
@@ -36,13 +36,13 @@ def rules(request: Request, caller: AnyKey, task: str | None = None) -> Json:
 
 
 @router.get("/tasks")
-async def tasks(request: Request, caller: AnyKey) -> Json:
+async def list_tasks(request: Request, caller: AnyKey) -> Json:
     """The tasks that a reset can name."""
     found = entrance_of(request).rules.tasks
     return {"tasks": [{"id": name, "name": name, **asdict(task)} for name, task in found.items()]}
 
 
 @router.get("/validate")
-async def validate(request: Request, caller: AnyKey) -> Response:
+async def get_audit(request: Request, caller: AnyKey) -> Response:
     """The environment's audit on a few seeds. The first request waits while it runs."""
     return reply(await context_of(request).audits.of(entrance_of(request).env))

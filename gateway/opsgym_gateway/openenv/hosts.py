@@ -71,9 +71,8 @@ async def _call(sitting: Sitting, name: Any, arguments: Any) -> tuple[list[str],
         reply, value = await tools.call_tool(sitting, name, arguments)
         return [value["text"], f"Reward: {reply.reward:+g}."], value
     offered = episode_tools(sitting.guest.entrance)[0]["inputSchema"]["properties"]
-    if isinstance(arguments, dict) and (
-        others := arguments.keys() - offered.keys()
-    ):  # a model must not set its rewards
+    # A model must not set its own rewards.
+    if isinstance(arguments, dict) and (others := arguments.keys() - offered.keys()):
         raise InvalidInput.unknown("argument", min(others), offered)
     result = await sitting.reset(arguments or {})
     metadata = result["metadata"]

@@ -3,13 +3,15 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from pydantic import Field
 from pydantic_core import to_json
 
 from opsgym.errors import Conflict, InvalidInput
 from opsgym.types import Json
 from opsgym.validation import clean
-from opsgym_gateway.bodies import documented, read_json, reply
+from opsgym_gateway.bodies import read_json, reply
 from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openapi import IDEMPOTENT, SCHEMAS, body_of, parameter
 from opsgym_gateway.openenv import shapes
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.resets import Reset, read_reset
@@ -19,11 +21,19 @@ router = APIRouter(tags=["play"])
 _HEADER = "X-Episode-Id"
 _BESIDE_ACTION = ("id", "episode_id", "step", "timeout_s", "request_id")  # the last two are OpenEnv's, and unused
 _NAMING = ("id", "episode_id", "resume")  # empty, these are a mistake, and not the same as absent
-_NAMED = {"parameters": [{"name": "id", "in": "query", "schema": {"type": "string"}}]}
-_ACTION = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Action"}}}}}
+_NAMED = {"parameters": [parameter("id", "query", f"The episode's. The {_HEADER} header or the cookie will also do.")]}
+_ACTION = {"requestBody": {"content": {"application/json": {"schema": {"$ref": f"{SCHEMAS}Action"}}}}}
 
 
-@router.post("/reset", response_model=shapes.Result, openapi_extra=documented(Reset, required=False))
+class StepResult(shapes.Result):
+    id: str
+
+
+class ResetResult(StepResult):
+    episode_id: str = Field(description="The caller's label, or else `id`.")
+
+
+@router.post("/reset", response_model=ResetResult, openapi_extra=body_of(Reset, required=False) | IDEMPOTENT)
 async def reset(request: Request, caller: AnyKey) -> Response:
     """Start an episode. Its keys go in the body or the query. Later requests name it by its `id`, or by the cookie."""
     guest, body = Guest(request, caller), await read_json(request)
@@ -44,7 +54,7 @@ async def reset(request: Request, caller: AnyKey) -> Response:
     return response
 
 
-@router.post("/step", response_model=shapes.Result, openapi_extra=_ACTION | _NAMED)
+@router.post("/step", response_model=StepResult, openapi_extra=_ACTION | _NAMED)
 async def step(request: Request, caller: AnyKey) -> Response:
     """Play an action, flat or wrapped in `action`. With a `step` number beside it, it is safe to repeat."""
     guest = Guest(request, caller)
@@ -58,7 +68,7 @@ async def step(request: Request, caller: AnyKey) -> Response:
 
 
 @router.get("/state", response_model=shapes.State, openapi_extra=_NAMED)
-async def state(request: Request, caller: AnyKey) -> Response:
+async def get_state(request: Request, caller: AnyKey) -> Response:
     """An episode's progress and its actions so far."""
     guest = Guest(request, caller)
     return reply(await guest.state(await _episode(request, guest, _with_query(request, {}))))

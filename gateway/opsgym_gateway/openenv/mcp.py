@@ -8,9 +8,10 @@ from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, TooLarge
 from opsgym.types import Json
 from opsgym_gateway import problems
-from opsgym_gateway.bodies import documented, read_json, reply
+from opsgym_gateway.bodies import read_json, reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openapi import body_of, parameter
 from opsgym_gateway.openenv import hosts, tools
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.sitting import Sitting
@@ -29,25 +30,39 @@ class JsonRpcRequest(BaseModel):
     id: StrictStr | StrictInt | None = None
 
 
-@router.post("/mcp", openapi_extra=documented(JsonRpcRequest))
-async def post(request: Request) -> Response:
+class JsonRpcReply(BaseModel):
+    """It has `result` or `error`."""
+
+    jsonrpc: Literal["2.0"]
+    id: str | int | None
+    result: Json | None = None
+    error: Json | None = None
+
+
+_IN_SESSION = {"parameters": [parameter(_SESSION, "header", "From the reply to `initialize`.")]}
+_REPLIES: dict[int | str, Json] = {
+    202: {"description": "A notification was taken"},
+    **{status: {"model": JsonRpcReply} for status in (200, 401, 404, 413)},
+    403: {"model": JsonRpcReply, "content": problems.CONTENT},
+}
+
+
+@router.post("/mcp", responses=_REPLIES, openapi_extra=body_of(JsonRpcRequest) | _IN_SESSION)
+async def call_mcp(request: Request) -> Response:
     """An MCP host starts with `initialize`, and OpenEnv's client with `openenv/session/create`."""
     fault = _failure(None, _BAD_ENVELOPE, "Send one JSON-RPC 2.0 request, with `jsonrpc`, `method` and `id`.")
     try:
         body = await read_json(request)
     except InvalidInput as error:
-        body, fault = (
-            None,
-            _failure(None, _BAD_JSON, error.detail, error.status if isinstance(error, TooLarge) else 200),
-        )
+        body = None
+        fault = _failure(None, _BAD_JSON, error.detail, error.status if isinstance(error, TooLarge) else 200)
     if body == {}:  # the probe of `openenv validate`, which can send no key
         return fault
     try:
         guest = Guest(request, await context_of(request).access.admit(request.headers))
     except Forbidden as refusal:  # a host shows a JSON-RPC error's words, and no other body's
-        response = _failure(
-            body.get("id") if isinstance(body, dict) else None, _BAD_ENVELOPE, refusal.detail, refusal.status
-        )
+        given = body.get("id") if isinstance(body, dict) else None
+        response = _failure(given if type(given) in (str, int) else None, _BAD_ENVELOPE, refusal.detail, refusal.status)
         response.headers.update(problems.headers_for(refusal))
         return response
     try:
@@ -66,8 +81,8 @@ async def post(request: Request) -> Response:
         return _failure(call.id, _NO_METHOD if error.code == "unknown_method" else code, error.detail, status)
 
 
-@router.delete("/mcp", status_code=204)
-async def close_session(request: Request, caller: AnyKey) -> None:
+@router.delete("/mcp", status_code=204, openapi_extra=_IN_SESSION)
+async def close_mcp_session(request: Request, caller: AnyKey) -> None:
     """End the session that the Mcp-Session-Id header names."""
     sitting = await Sitting.of_session(Guest(request, caller), request.headers.get(_SESSION, ""))
     await sitting.leave()

@@ -6,8 +6,9 @@ from fastapi import APIRouter, Request
 
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json, Split
-from opsgym_gateway.bodies import documented, read
+from opsgym_gateway.bodies import read
 from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openapi import body_of
 from opsgym_gateway.openenv.entrance import entrance_of
 from opsgym_gateway.openenv.resets import scenario_at
 from opsgym_services.records import Record
@@ -47,40 +48,43 @@ def _task(request: Request, split: Split, index: int) -> Json:
 
 
 @router.get("/list_environments")
-async def list_environments(request: Request, caller: AnyKey) -> list[str]:
+async def list_environment_names(request: Request, caller: AnyKey) -> list[str]:
     """The one name that the routes below take."""
     return [entrance_of(request).env]
 
 
 @router.get("/{name}/splits")
-async def splits(name: str, request: Request, caller: AnyKey) -> list[Json]:
+async def list_splits(name: str, request: Request, caller: AnyKey) -> list[Json]:
+    """The three splits."""
     _indexes(request, name)
     return [{"name": split, "type": split} for split in get_args(Split)]
 
 
-@router.post("/{name}/num_tasks", openapi_extra=documented(InSplit))
-async def num_tasks(name: str, request: Request, caller: AnyKey) -> Json:
+@router.post("/{name}/num_tasks", openapi_extra=body_of(InSplit))
+async def count_scenarios(name: str, request: Request, caller: AnyKey) -> Json:
+    """How many scenarios a split lists."""
     await read(request, InSplit)
     return {"num_tasks": len(_indexes(request, name))}
 
 
-@router.post("/{name}/task", openapi_extra=documented(AtIndex))
-async def task(name: str, request: Request, caller: AnyKey) -> Json:
+@router.post("/{name}/task", openapi_extra=body_of(AtIndex))
+async def get_scenario(name: str, request: Request, caller: AnyKey) -> Json:
     """The keys of a reset that starts this scenario."""
     body, indexes = await read(request, AtIndex), _indexes(request, name)
     if body.index not in indexes:
-        raise _BadIndex("bad_index", f"An index runs from 0 to {indexes[-1]}.")
+        raise _BadIndex("invalid_index", f"An index runs from 0 to {indexes[-1]}.")
     return {"task": _task(request, body.split, body.index)}
 
 
-@router.post("/{name}/tasks", openapi_extra=documented(InSplit))
-async def tasks(name: str, request: Request, caller: AnyKey) -> Json:
+@router.post("/{name}/tasks", openapi_extra=body_of(InSplit))
+async def list_scenarios(name: str, request: Request, caller: AnyKey) -> Json:
+    """All the scenarios that a split lists."""
     split = (await read(request, InSplit)).split
     return {"tasks": [_task(request, split, index) for index in _indexes(request, name)], "env_name": name}
 
 
-@router.post("/{name}/task_range", openapi_extra=documented(InRange))
-async def task_range(name: str, request: Request, caller: AnyKey) -> Json:
+@router.post("/{name}/task_range", openapi_extra=body_of(InRange))
+async def slice_scenarios(name: str, request: Request, caller: AnyKey) -> Json:
     """`start` and `stop` work as in a Python slice."""
     body = await read(request, InRange)
     return {"tasks": [_task(request, body.split, index) for index in _indexes(request, name)[body.start : body.stop]]}

@@ -13,7 +13,8 @@ from opsgym.wire.envs import EnvDetail, EnvList, EnvSummary
 from opsgym_gateway.bodies import decode
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
-from opsgym_gateway.queries import documented_query, read_query
+from opsgym_gateway.openapi import query_of
+from opsgym_gateway.queries import read_query
 from opsgym_services.records import Record
 
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
@@ -31,7 +32,7 @@ def list_environments(caller: AnyKey) -> EnvList:
     return EnvList(items=[_summary(registry.find(name)) for name in registry.names()])
 
 
-@router.get("/{env}", openapi_extra=documented_query(Variant))
+@router.get("/{env}", openapi_extra=query_of(Variant))
 def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
     context, variant = context_of(request), read_query(request, Variant)

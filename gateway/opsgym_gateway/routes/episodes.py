@@ -13,14 +13,15 @@ from opsgym.wire.episodes import (
     StartReply,
     StepReply,
 )
-from opsgym_gateway.bodies import IDEMPOTENT, documented, read, reply
+from opsgym_gateway.bodies import read, reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey
+from opsgym_gateway.openapi import IDEMPOTENT, body_of
 
 router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 
 
-@router.post("", status_code=201, response_model=StartReply, openapi_extra=documented(NewEpisode) | IDEMPOTENT)
+@router.post("", status_code=201, response_model=StartReply, openapi_extra=body_of(NewEpisode) | IDEMPOTENT)
 async def start_episode(request: Request, caller: AnyKey) -> Response:
     """Start an episode. For an hour, the same `Idempotency-Key` gets the same episode."""
     key = request.headers.get("idempotency-key")
@@ -31,7 +32,7 @@ async def start_episode(request: Request, caller: AnyKey) -> Response:
     "/{id}/forks",
     status_code=201,
     response_model=Forks,
-    openapi_extra=documented(NewForks, required=False) | IDEMPOTENT,
+    openapi_extra=body_of(NewForks, required=False) | IDEMPOTENT,
 )
 async def fork_episode(id: str, request: Request, caller: FullKey) -> Response:
     """Start live episodes from any step of a live or stored one, which stays as it is."""
@@ -39,14 +40,14 @@ async def fork_episode(id: str, request: Request, caller: FullKey) -> Response:
     return reply(await context_of(request).starts.fork(caller, id, await read(request, NewForks), key), 201)
 
 
-@router.post("/{id}/steps", response_model=StepReply, openapi_extra=documented(NewStep))
+@router.post("/{id}/steps", response_model=StepReply, openapi_extra=body_of(NewStep))
 async def step_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """Play an action. Sent again with the same `step`, it gets its first reply."""
     played = await context_of(request).play.step(caller, id, await read(request, NewStep))
     return reply(played.sent())
 
 
-@router.post("/{id}/end", response_model=EndReply, openapi_extra=documented(EndEpisode, required=False))
+@router.post("/{id}/end", response_model=EndReply, openapi_extra=body_of(EndEpisode, required=False))
 async def end_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """End an episode now and grade it. One that is over keeps its ending."""
     return reply(await context_of(request).play.end(caller, id, await read(request, EndEpisode)))

@@ -10,11 +10,12 @@ from opsgym.validation import storable
 from opsgym.wire.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation, OpenTrial
 from opsgym.wire.scores import Comparison
 from opsgym_gateway import submit
-from opsgym_gateway.bodies import IDEMPOTENT, documented, read, reply
+from opsgym_gateway.bodies import read, reply
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import Context, context_of
 from opsgym_gateway.guards import FullKey, Worker
-from opsgym_gateway.queries import documented_query, read_query
+from opsgym_gateway.openapi import IDEMPOTENT, body_of, query_of
+from opsgym_gateway.queries import read_query
 from opsgym_services.records import Record
 from opsgym_storage.comparisons import compare
 
@@ -27,7 +28,7 @@ class Sides(Record):
 
 
 @router.post(
-    "/v1/evaluations", status_code=202, response_model=Evaluation, openapi_extra=documented(NewEvaluation) | IDEMPOTENT
+    "/v1/evaluations", status_code=202, response_model=Evaluation, openapi_extra=body_of(NewEvaluation) | IDEMPOTENT
 )
 async def submit_evaluation(request: Request, caller: FullKey) -> Response:
     """Queue `tasks` x `episodes` x `trials` episodes for an agent. The same `Idempotency-Key` gets the same one."""
@@ -37,7 +38,7 @@ async def submit_evaluation(request: Request, caller: FullKey) -> Response:
     )
 
 
-@router.get("/v1/evaluations", response_model=EvaluationPage, openapi_extra=documented_query(EvaluationFilter))
+@router.get("/v1/evaluations", response_model=EvaluationPage, openapi_extra=query_of(EvaluationFilter))
 def list_evaluations(request: Request, caller: FullKey) -> Response:
     """Evaluations, newest first, without their scores."""
     return reply(context_of(request).reports.page(caller.project, read_query(request, EvaluationFilter)))
@@ -62,7 +63,7 @@ async def cancel_evaluation(id: str, request: Request, caller: FullKey) -> Respo
     "/v1/evaluations/{id}/resume",
     status_code=202,
     response_model=Evaluation,
-    openapi_extra=documented(Caps, required=False),
+    openapi_extra=body_of(Caps, required=False),
 )
 async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Response:
     """Run its missing and errored trials, each from its last step. A cap replaces the old, and null lifts it."""
@@ -71,7 +72,7 @@ async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Respo
     return reply(await _current(context, caller, id), 202)
 
 
-@router.get("/v1/compare", response_model=Comparison, openapi_extra=documented_query(Sides))
+@router.get("/v1/compare", response_model=Comparison, openapi_extra=query_of(Sides))
 def compare_evaluations(request: Request, caller: FullKey) -> Response:
     """How B differs from A on their shared scenarios. Each is an evaluation's id, or an agent for its newest."""
     context, sides = context_of(request), read_query(request, Sides)

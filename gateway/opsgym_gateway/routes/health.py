@@ -11,15 +11,15 @@ router = APIRouter(tags=["operations"])
 
 
 @router.get("/health")
-async def health() -> dict[str, str]:
+async def get_health() -> dict[str, str]:
     """The process is up."""
     return {"status": "healthy"}
 
 
 @router.get("/ready")
-async def ready(request: Request) -> dict[str, str]:
+async def get_readiness(request: Request) -> dict[str, str]:
     """Redis, the database and every service answer. If not, a 503 names each that does not."""
-    found = await dependencies.ask(context_of(request), lambda redis: redis.run("PING"), schema.require_current)
+    found = await dependencies.ask(context_of(request), schema.require_current)
     if faults := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
         raise Unavailable("not_ready", " ".join(faults))
     return {"status": "ready"}

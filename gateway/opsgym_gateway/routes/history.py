@@ -14,10 +14,11 @@ from opsgym_gateway.context import context_of
 from opsgym_gateway.exports import LAYOUTS, export
 from opsgym_gateway.guards import FullKey
 from opsgym_gateway.names import check_names
-from opsgym_gateway.queries import documented_query, read_query
+from opsgym_gateway.openapi import query_of, text_reply
+from opsgym_gateway.queries import read_query
+from opsgym_storage import deletion
 from opsgym_storage.aggregates import aggregate, failures
 from opsgym_storage.database import Database
-from opsgym_storage.deletion import delete_episodes
 from opsgym_storage.leaderboards import leaderboard
 
 QueryT = TypeVar("QueryT", bound=Played)
@@ -25,7 +26,7 @@ QueryT = TypeVar("QueryT", bound=Played)
 router = APIRouter(prefix="/v1", tags=["history"])
 
 
-@router.get("/episodes", response_model=EpisodePage, openapi_extra=documented_query(PageQuery))
+@router.get("/episodes", response_model=EpisodePage, openapi_extra=query_of(PageQuery))
 def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first unless `sort` says otherwise."""
     history, query = context_of(request).history, read_query(request, PageQuery)
@@ -35,38 +36,43 @@ def list_episodes(request: Request, caller: FullKey) -> Response:
     return reply(page)
 
 
-@router.delete("/episodes", response_model=Deletion, openapi_extra=documented_query(DeleteQuery))
-def delete_stored_episodes(request: Request, caller: FullKey) -> Response:
+@router.delete("/episodes", response_model=Deletion, openapi_extra=query_of(DeleteQuery))
+def delete_episodes(request: Request, caller: FullKey) -> Response:
     """Count the episodes that would go, and with `confirm` delete them. An evaluation goes whole or not at all."""
     # A filter that an unset shell variable left blank is refused, since to drop it would delete more.
     context, query = context_of(request), read_query(request, DeleteQuery, keep_blanks=True)
-    result = delete_episodes(context.database, caller.project, query)
+    result = deletion.delete_episodes(context.database, caller.project, query)
     if not (result.episodes or result.kept_active or result.kept_partial):
         check_names(context.history, caller.project, query)
     return reply(result)
 
 
-@router.get("/aggregates", response_model=Aggregates, openapi_extra=documented_query(GroupQuery))
+@router.get("/aggregates", response_model=Aggregates, openapi_extra=query_of(GroupQuery))
 def get_aggregates(request: Request, caller: FullKey) -> Response:
     """Scores, usage and endings for each group of episodes."""
     return _answer(request, caller, GroupQuery, aggregate)
 
 
-@router.get("/failures", response_model=Failures, openapi_extra=documented_query(GroupQuery))
+@router.get("/failures", response_model=Failures, openapi_extra=query_of(GroupQuery))
 def get_failures(request: Request, caller: FullKey) -> Response:
     """For each group of episodes, the errors that it met and the terms of the grade that its failures lost."""
     return _answer(request, caller, GroupQuery, failures)
 
 
-@router.get("/leaderboard", response_model=Leaderboard, openapi_extra=documented_query(LeaderboardQuery))
+@router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(LeaderboardQuery))
 def get_leaderboard(request: Request, caller: FullKey) -> Response:
     """Evaluated agents, ranked on the scenarios that they share."""
     return _answer(request, caller, LeaderboardQuery, leaderboard)
 
 
-@router.get("/export", response_class=StreamingResponse, openapi_extra=documented_query(ExportQuery))
+@router.get(
+    "/export",
+    response_class=StreamingResponse,
+    responses=text_reply(*(each.media_type for each in LAYOUTS.values())),
+    openapi_extra=query_of(ExportQuery),
+)
 def export_episodes(request: Request, caller: FullKey) -> Response:
-    """A stream of whole episodes as JSONL, or of one row each as CSV. A fault midway breaks the connection."""
+    """A stream of episodes as JSONL or CSV, or of a training set. A fault midway breaks the connection."""
     query = read_query(request, ExportQuery)
     chunks = export(context_of(request).history, caller.project, query)
     headers = {"Content-Disposition": f'attachment; filename="episodes.{query.format}"'}

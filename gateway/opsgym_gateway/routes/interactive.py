@@ -45,7 +45,7 @@ class Running(BaseModel):
 
 
 @router.get("/server", tags=["operations"])
-async def describe_server(request: Request, caller: FullKey) -> Server:
+async def get_server(request: Request, caller: FullKey) -> Server:
     """What this server offers beside its environments."""
     settings = context_of(request).settings
     return Server(models=list(settings.models), local=_is_local(settings))
@@ -61,7 +61,7 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
     if record.done:
         raise already_over(record)
     if record.evaluation:
-        raise Forbidden("trial", "An evaluation's episode gets no help. Fork it, and ask about the fork.")
+        raise Forbidden("trial_episode", "An evaluation's episode gets no help. Fork it, and ask about the fork.")
     env = rules_of(record)
     policy = env.policies.get("baseline")
     if policy is None or isinstance(policy, Privileged):

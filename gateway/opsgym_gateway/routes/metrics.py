@@ -9,12 +9,16 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from opsgym.errors import Forbidden
 from opsgym_gateway import dependencies
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openapi import text_reply
 from opsgym_storage import backlog
 
 router = APIRouter(tags=["operations"])
+
+_MONITORING = "monitoring"
 
 
 @dataclass
@@ -41,10 +45,12 @@ class _Deployment(Collector):
             yield GaugeMetricFamily("opsgym_running_trials", "Trials that a worker has.", trials.running)
 
 
-@router.get("/metrics", response_class=Response)
-async def metrics(request: Request, caller: AnyKey) -> Response:
-    """In Prometheus's text format. They cover all projects, and name none."""
-    context = context_of(request)
-    found = await dependencies.ask(context, backlog.episodes_in, backlog.trials_in)
+@router.get("/metrics", response_class=Response, responses=text_reply("text/plain"))
+async def get_metrics(request: Request, caller: AnyKey) -> Response:
+    """In Prometheus's text format. They total all projects, so a key must be of the project `monitoring`."""
+    if caller.key and caller.project != _MONITORING:
+        detail = f"The metrics total all projects. Use a key from `opsgym keys create --project {_MONITORING}`."
+        raise Forbidden("monitoring_only", detail)
+    found = await dependencies.ask(context_of(request), backlog.trials_in, backlog.episodes_in)
     counted = generate_latest()
     return Response(counted + generate_latest(_Deployment(found)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

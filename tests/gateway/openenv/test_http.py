@@ -136,7 +136,7 @@ def test_the_task_api_lists_what_a_reset_by_index_starts(api):
     by_index, by_task = (ok(api.post(f"{AT}/reset", json=each)) for each in ({"split": "test", "index": 6}, tasks[6]))
     assert by_index["metadata"]["text"] == by_task["metadata"]["text"]
     assert {each["task"] for each in tasks[:4]} == {each["id"] for each in ok(api.get(f"{AT}/tasks"))["tasks"]}
-    problem(ask("task", index=400), 400, "bad_index")
+    problem(ask("task", index=400), 400, "invalid_index")
     problem(api.get(f"{AT}/other/splits"), 404, "unknown_environment")
 
 
