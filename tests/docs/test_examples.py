@@ -26,7 +26,7 @@ SAVED = {
 }
 # A block that is not run here: the test that runs it, or why none does.
 ELSEWHERE = {
-    ("architecture.md", "agent"): "It is a drawing",
+    ("architecture.md", "agents"): "It is a drawing",
     ("kubernetes.md", "apiVersion:"): "tests/deploy/tools/test_kubernetes.py",
     ("openenv.md", "from openenv"): "tests/peers/test_stock_clients.py",
     ("operations.md", "rule_files:"): "tests/deploy/tools/test_alerts.py",
@@ -84,7 +84,8 @@ def reader_of(history, tmp_path, cli, serve, model, monkeypatch):
 
 
 def entry(table, page, block):
-    return next((value for (name, start), value in table.items() if name == page and block.text.startswith(start)), ())
+    text = block.text.lstrip()
+    return next((value for (name, start), value in table.items() if name == page and text.startswith(start)), ())
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
@@ -105,7 +106,7 @@ def test_no_block_is_overlooked_and_the_lists_name_what_exists():
     for page, text in PAGES.items():
         assert len(re.findall("```|~~~", text)) == 2 * len(blocks(page)), page
     for page, start in [*SAVED, *ELSEWHERE]:
-        assert sum(block.text.startswith(start) for block in blocks(page)) == 1, (page, start)
+        assert sum(block.text.lstrip().startswith(start) for block in blocks(page)) == 1, (page, start)
     for (page, _), reason in ELSEWHERE.items():
         assert not reason.startswith("tests/") or page in (ROOT / reason).read_text(), reason
     for path in re.findall(r"tests/\S+\.py", str(NOT_RUN)):

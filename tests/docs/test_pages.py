@@ -1,5 +1,6 @@
 """What the manual's sentences name exists."""
 
+import ast
 import re
 
 from opsgym.settings import Settings
@@ -40,3 +41,14 @@ def test_every_path_of_the_repository_exists():
     folders = "|".join(each.name for each in ROOT.iterdir() if each.is_dir() and each.name[0] != ".")
     paths = re.findall(rf"[` ]((?:{folders})/[\w./-]*)[` ]", "".join(PROSE.values()))
     assert [path for path in paths if not (ROOT / path).exists() and not path.startswith("k8s/mine")] == []
+
+
+def test_every_function_on_the_architectures_paths_is_in_the_file_beside_it():
+    page = PROSE["architecture.md"]
+    places = re.findall(r"\]\(\.\./(\S+\.py)\) `([\w.]+)`", page)
+    assert len(places) == page.count(".py)") > 0
+    for file, name in places:
+        found = ast.parse((ROOT / file).read_text())
+        for part in name.split("."):
+            found = next((each for each in found.body if getattr(each, "name", None) == part), None)
+            assert found, f"{file} has no {name}"
