@@ -77,11 +77,13 @@ peers: $(PEERS:%=.venv/peers/%/.installed)
 # The stack from a wheel with no development packages beside it, as the image has it.
 test-wheel: .venv/.dev wheel
 	@scripts/install-servers
-	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py
+	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py tests/cli/test_installed.py
 
+# uv builds the sdist, and the wheel from that.
 wheel: .venv/.dev
+	rm -rf .venv/dist && $(UV) build --python $(BIN)/python --out-dir .venv/dist
 	$(UV) venv --clear --python $(BIN)/python .venv/wheel
-	$(UV) pip install --python .venv/wheel --constraint constraints.txt --reinstall-package opsgym .
+	$(UV) pip install --python .venv/wheel --constraint constraints.txt --reinstall-package opsgym .venv/dist/*.whl
 
 servers:
 	@scripts/install-servers

@@ -14,7 +14,8 @@ _PATIENCE = 5
 @contextmanager
 def connect(url: str | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
     if url:
-        server = re.sub(r"/envs/[^/]+(/.*)?$", "", url.strip())  # OpenEnv's clients are given one environment's URL
+        # People have these to hand: OpenEnv's clients take one environment's URL, and OpenAI's take one with /v1.
+        server = re.sub(r"(?<!/)(/envs/[^/]+(/.*)?|/v1/?)$", "", url.strip())
         with Client(server, patience=_PATIENCE) as client:
             yield client
         return

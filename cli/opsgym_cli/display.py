@@ -2,57 +2,75 @@
 
 import json
 
+from opsgym import registry
 from opsgym.types import Grade, Info, Json
 from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
-from opsgym_cli.terminal import number, say, table
+from opsgym.wire.history import EpisodePage
+from opsgym_cli.figures import number, signed, whole
+from opsgym_cli.filters import NO_MATCH
+from opsgym_cli.terminal import more, say, table
 
 
 def reward(value: float, info: Info) -> None:
-    terms = ", ".join(f"{name} {amount:+.2f}" for name, amount in info["reward_breakdown"].items())
-    say(f"Reward {value:+.2f}" + (f" ({terms})" if terms else ""), "green" if value > 0 else "yellow")
+    terms = ", ".join(f"{name} {signed(amount, 2)}" for name, amount in info["reward_breakdown"].items())
+    say(f"Reward {signed(value, 2)}" + (f" ({terms})" if terms else ""), "green" if value > 0 else "yellow")
 
 
 def grade(result: Grade | None, ending: str | None) -> None:
     if result:
-        parts = "".join(f", {name} {value:.2f}" for name, value in result["breakdown"].items())
+        parts = "".join(f", {name} {number(value, 2)}" for name, value in result["breakdown"].items())
         verdict = "success" if result["success"] else "no success"
         say(f"Ending: {ending}. Score {number(result['score'])}, {verdict}{parts}.", "bold")
 
 
 def _tokens(usage: Usage) -> None:
     if usage.prompt_tokens is not None:
-        cost = "" if usage.cost is None else f" Cost: {usage.cost:,.4f}."
-        say(f"Tokens: {usage.prompt_tokens:,} in, {number(usage.completion_tokens, ',')} out.{cost}")
+        cost = "" if usage.cost is None else f" Cost: {number(usage.cost, 4)}."
+        say(f"Tokens: {usage.prompt_tokens:,} in, {whole(usage.completion_tokens)} out.{cost}")
 
 
 def options(chosen: Json) -> str:
     return "".join(f", {name} {value}" for name, value in chosen.items())
 
 
-def episodes(items: list[EpisodeSummary]) -> None:
+def episodes(page: EpisodePage) -> None:
     def row(each: EpisodeSummary) -> list[str]:
         score = number(each.grade and each.grade["score"])
         return [each.id, each.task, each.agent or "-", each.ending or "-", str(each.seed), str(each.step_count), score]
 
-    table(["id", "task", "agent", "ending"], ["seed", "steps", "score"], map(row, items))
+    if page.items:
+        table(["id", "task", "agent", "ending"], ["seed", "steps", "score"], map(row, page.items))
+    else:
+        say(NO_MATCH)
+    more(page.next_cursor)
 
 
-def episode(record: EpisodeRecord, opening: str | None, *, with_turns: bool = True) -> None:
+def episode(record: EpisodeRecord, *, with_turns: bool = True) -> None:
     seed = "live" if record.seed is None else f"seed {record.seed}"
     say(f"Episode {record.id}", "bold")
     played = f"{record.env} {record.task}{options(record.options)}, {record.split} split, {seed}"
     say(f"{played}, played by {record.agent or 'an unnamed agent'}")
     if record.parent:
         say(f"A fork of {record.parent}, from step {record.parent_step}")
-    if opening and not any(step.turn and step.turn.views for step in record.steps[:1]):
+    if with_turns and (opening := _opening(record)):
         say(f"\n{opening}")
     for step in record.steps:
         _step(step, step.turn if step.turn and with_turns else Turn(error=step.turn and step.turn.error))
-    say(f"\nReturn {record.total_reward:.2f}.")
+    say(f"\nReturn {number(record.total_reward, 2)}.")
     grade(record.grade, record.ending)
     _tokens(record.usage)
     if record.error:
         say(record.error, "red")
+
+
+def _opening(record: EpisodeRecord) -> str | None:
+    """What the player was first told, unless a stored prompt says so, or these rules are not installed."""
+    if record.steps and (turn := record.steps[0].turn) and (turn.prompt or turn.views):
+        return None
+    if record.env not in registry.names() or registry.find(record.env).version != record.version:
+        return None
+    env = registry.find(record.env)(record.task, record.config, record.options)
+    return env.describe(record.first_observation, None)
 
 
 def _step(step: Step, turn: Turn) -> None:

@@ -9,31 +9,11 @@ from typing import Any
 
 import yaml
 
-from opsgym import registry
-from opsgym.contract import Config
 from opsgym.errors import InvalidInput, OpsgymError
-from opsgym.types import Json
-from opsgym.validation import parse
 
 _LARGEST_FILE = 1 << 20
 _MOST_VALUES = 100_000  # aliases can make a small file stand for a vast one
 _BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-
-
-def read_config(path: Path | None, env: str) -> Json:
-    """The overrides that a config file has for one environment."""
-    registry.find(env)
-    return read_configs(path, env).get(env, {})
-
-
-def read_configs(path: Path | None, env: str | None = None) -> dict[str, Json]:
-    """Overrides by environment. The file has a section for each, or, if `env` is given, may hold just its keys."""
-    if path is None:
-        return {}
-    with blamed_on(path):
-        found = read_mapping(path)
-        sections = {env: found} if env and found.keys().isdisjoint(registry.names()) else found
-        return {name: _checked(name, section or {}) for name, section in sections.items()}
 
 
 @contextmanager
@@ -44,19 +24,11 @@ def blamed_on(path: Path) -> Iterator[None]:
         raise InvalidInput(error.code, f"{path}: {error}", error.choices) from None
 
 
-def read_mapping(path: Path) -> Json:
+def read_mapping(path: Path) -> dict[str, Any]:
     found = _read_yaml(path) or {}
     if not isinstance(found, dict):
         raise InvalidInput("malformed_yaml", "It must hold keys and values, each as `key: value`.")
     return found
-
-
-def _checked(env: str, overrides: Any) -> Json:
-    if env not in registry.names():
-        sections = ", ".join(registry.names())
-        raise InvalidInput("invalid_config", f"{env[:80]!r} must be indented under an environment's name: {sections}.")
-    config: Config = parse(registry.find(env).config_type, overrides, "config")
-    return config.model_dump(mode="json", exclude_unset=True)
 
 
 def _read_yaml(path: Path) -> Any:

@@ -4,19 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
-from opsgym.statistics import Interval
 from opsgym.wire.findings import Aggregate, Aggregates, Deletion, Entrant, FailureGroup, Failures, Leaderboard, Rules
 from opsgym_cli import display
+from opsgym_cli.figures import number, percent, percent_range, score_range, whole
 from opsgym_cli.filters import NO_MATCH
-from opsgym_cli.terminal import number, say, table
+from opsgym_cli.terminal import say, table
 
 GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
 
 _PROMPT_SHOWN = 40
-
-
-def _range(interval: Interval | None, spec: str) -> str:
-    return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval else "-"
 
 
 def _title(env: str, digest: str, rules: dict[str, Rules]) -> str:
@@ -41,10 +37,10 @@ def aggregates(result: Aggregates) -> None:
         scores, usage = each.scores, each.scores.usage
         return [
             *(f"{count:,}" for count in (scores.episodes, scores.scenarios)),
-            *(number(scores.mean_score), _range(scores.score_interval, ".2f")),
-            *(number(scores.success_rate, ".0%"), _range(scores.success_interval, ".0%")),
-            *(number(scores.mean_steps, ".1f"), f"{scores.errored:,}"),
-            *(number(usage.prompt_tokens, ","), number(usage.completion_tokens, ","), number(usage.cost, ",.4f")),
+            *(number(scores.mean_score), score_range(scores.score_interval)),
+            *(percent(scores.success_rate), percent_range(scores.success_interval)),
+            *(number(scores.mean_steps, 1), f"{scores.errored:,}"),
+            *(whole(usage.prompt_tokens), whole(usage.completion_tokens), number(usage.cost, 4)),
         ]
 
     columns = ["episodes", "scenarios", "score", "95% interval", "success", "interval", "steps", "errored"]
@@ -71,8 +67,8 @@ def failures(result: Failures) -> None:
 def leaderboard(result: Leaderboard) -> None:
     def row(each: Entrant) -> list[str]:
         gap = "" if each.rank == 1 else "clear" if each.clearly_behind else "not clear"
-        score = number(each.mean_score), _range(each.score_interval, ".2f")
-        return [str(each.rank), _name(each), gap, *score, number(each.success_rate, ".0%"), f"{each.errored:,}"]
+        score = number(each.mean_score), score_range(each.score_interval)
+        return [str(each.rank), _name(each), gap, *score, percent(each.success_rate), f"{each.errored:,}"]
 
     for board in result.items:
         say(f"{_title(board.env, board.rules, result.rules)}, {board.split} split", "bold")

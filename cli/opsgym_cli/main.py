@@ -1,72 +1,61 @@
-"""The `opsgym` command."""
+"""Runs the `opsgym` command, and turns however it ends into a status and at most one line."""
 
 import gc
-import logging
+import io
 import os
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
 
-import typer
-
-from opsgym.errors import OpsgymError
-from opsgym_cli.commands import (
-    audit,
-    episodes,
-    evaluate,
-    evaluations,
-    history,
-    keys,
-    play,
-    replay,
-    servers,
-    space,
-    train,
-)
-
-app = typer.Typer(
-    help="Business-operations environments for testing and training LLM agents.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command()(servers.serve)
-app.command()(play.play)
-app.command("eval")(evaluate.evaluate)
-app.add_typer(evaluations.app, name="evaluations")
-app.command()(evaluations.compare)
-app.command()(history.leaderboard)
-app.add_typer(episodes.app, name="episodes")
-app.command()(history.export)
-app.add_typer(train.app, name="train")
-app.command()(replay.replay)
-app.command()(audit.audit)
-app.add_typer(keys.app, name="keys", rich_help_panel="Deployment")
-for command in (servers.migrate, servers.gateway, servers.service, servers.worker, space.space):
-    app.command(rich_help_panel="Deployment")(command)
+_INTERRUPTED = 130
 
 
 def main() -> None:
     gc.set_threshold(20_000)  # at the default of 700, collecting slows both start-up and a busy server
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    status: object = 0
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8" and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Windows gives a pipe its code page
     try:
-        if (path := Path(".env")).is_file():
-            from opsgym_cli import dotenv_file
-
-            dotenv_file.load(path)
-        app()
-    except OpsgymError as error:
-        from opsgym_cli.terminal import plain
-
-        print(f"Error: {plain(str(error))}", file=sys.stderr)
-        status = 1
-    except SystemExit as stop:
-        status = stop.code
-    if threading.active_count() > 1 and isinstance(status, int):
-        # All is saved. Python would now wait for pool threads, which may sit in a slow model call.
+        status = _run()
+        print(end="", flush=True)
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            _complain(": ".join(map(str, filter(None, (error.filename, error.strerror or error)))) + ".")
         with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(status)
+            print(end="", flush=True)
+        os._exit(1)  # or Python would try the broken stream again, and report that too
+    if threading.active_count() > 1 and isinstance(status, int):
+        os._exit(status)  # all is saved, and Python would wait for pool threads, which may sit in a slow model call
     raise SystemExit(status)
+
+
+def _run() -> object:
+    """The imports are here so that a Ctrl-C during them is caught like any other."""
+    import logging
+
+    from typer import TyperException
+
+    from opsgym.errors import OpsgymError
+    from opsgym_cli.app import app
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    try:
+        return app(standalone_mode=False) or 0
+    except TyperException as misuse:
+        if message := misuse.format_message():  # a bare `opsgym` has printed its help, and has none
+            command = getattr(getattr(misuse, "ctx", None), "command_path", "opsgym")
+            _complain(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{command} --help`.")
+        return misuse.exit_code
+    except OpsgymError as error:
+        _complain(str(error))
+        return 1
+    except SystemExit as stop:
+        return stop.code
+
+
+def _complain(message: str) -> None:
+    from opsgym_cli.terminal import plain
+
+    with suppress(OSError):
+        print(f"Error: {plain(' '.join(map(str.strip, message.splitlines())))}", file=sys.stderr)

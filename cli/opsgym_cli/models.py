@@ -1,7 +1,8 @@
 """Gives local mode the model that an evaluation names, or that it was begun with."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import httpx
 
@@ -9,7 +10,7 @@ from opsgym.errors import InvalidInput, Unavailable
 from opsgym.http import client_settings
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
-from opsgym.validation import parse
+from opsgym.validation import parse, storable
 from opsgym_cli import conventions, hosting
 from opsgym_cli.wishes import Wish
 
@@ -18,11 +19,9 @@ def settings_for(wish: Wish, url: str | None) -> Settings:
     settings, given, request = Settings.load(), wish.endpoint, wish.request
     if not given or (given.keys() == {"model"} and given["model"] in settings.models):
         return settings
-    if url or settings.broker_url:
-        if wish.named_by_variable and len(given) == 1:
-            return settings  # the server may know the model by this name
-        detail = "The model flags work only in local mode. A server's models are in its OPSGYM_MODELS: use --agent."
-        raise InvalidInput("local_only", detail)
+    if (url or settings.broker_url) and wish.named_by_variable and len(given) == 1:
+        return settings  # the server may know the model by this name
+    _require_local(settings, url)
     name = request.agent if isinstance(request.agent, str) else given.get("model")
     if name and name not in request.agents:
         raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")
@@ -31,30 +30,31 @@ def settings_for(wish: Wish, url: str | None) -> Settings:
         detail = f"A model needs both --model and --base-url, and has only: {', '.join(given)}."
         raise InvalidInput("incomplete_model", detail)
     endpoint = parse(ModelEndpoint, fields, "model")
+    if endpoint.api_key_env and not os.environ.get(endpoint.api_key_env, "").strip():
+        # The name is not repeated, since the likely mistake is to give the key in its place.
+        raise InvalidInput("missing_key", "--api-key-env takes the name of a variable, and that one is not set.")
     _check_reachable(endpoint)
     return _with(settings, {name: endpoint})
-
-
-def weights_as_agents(flags: list[str]) -> tuple[list[str], dict[str, str]]:
-    """The `--agent` flags that these `--weights` stand for, and the weights of each agent, which is named as typed."""
-    flags = [flag.rstrip("/") for flag in flags]  # a shell completes a folder's name with one
-    sources = [flag.split("=", 1)[-1] for flag in flags]
-    return flags, {source: source for source in sources}
 
 
 @contextmanager
 def hosting_weights(settings: Settings, sources: Mapping[str, str], url: str | None) -> Iterator[Settings]:
     """With a model under each of these names, whose weights this process runs for the length of the block."""
-    if sources and (url or settings.broker_url):
-        detail = "Weights run only in local mode. For a server, serve them and add the endpoint to its OPSGYM_MODELS."
-        raise InvalidInput("local_only", detail)
+    if sources:
+        _require_local(settings, url)
     with ExitStack() as hosts:
         models = {name: hosts.enter_context(hosting.hosted(source)) for name, source in sources.items()}
         yield _with(settings, models) if models else settings
 
 
-def settings_to_resume(evaluation_id: str, changes: Json) -> AbstractContextManager[Settings]:
+def settings_to_resume(evaluation_id: str, changes: Json, url: str | None) -> AbstractContextManager[Settings]:
     """With the models that it was begun with, unless OPSGYM_MODELS has them. One that had no key may have one now."""
+    settings = Settings.load()
+    if changes:
+        _require_local(settings, url)
+    if url:
+        return nullcontext(settings)
+
     from opsgym_storage import schema
     from opsgym_storage.evaluations import Evaluations
 
@@ -62,11 +62,16 @@ def settings_to_resume(evaluation_id: str, changes: Json) -> AbstractContextMana
         fields = conventions.key_for(stored.base_url, stored.model) | stored.model_dump(exclude_none=True) | changes
         return parse(ModelEndpoint, fields, "model")
 
-    settings = Settings.load()
-    stored = Evaluations(schema.open_database(settings)).endpoints(evaluation_id)
+    stored = Evaluations(schema.open_database(settings)).endpoints(storable(evaluation_id))
     sources = {name: source for name, each in stored.items() if (source := hosting.source_of(each))}
     remote = {name: mended(each) for name, each in stored.items() if name not in {*settings.models, *sources}}
     return hosting_weights(_with(settings, remote), sources, None)
+
+
+def _require_local(settings: Settings, url: str | None) -> None:
+    if url or settings.broker_url:
+        detail = "The model flags work only in local mode. On a server, name one of its OPSGYM_MODELS with --agent."
+        raise InvalidInput("local_only", detail)
 
 
 def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:

@@ -1,72 +1,73 @@
 """Watches an evaluation, and reports how it ended in the form that the flags ask for."""
 
-import os
 import sys
-from dataclasses import dataclass
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from opsgym.client import Client
-from opsgym.errors import InvalidInput, OpsgymError
+from opsgym.errors import OpsgymError
 from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.evaluations import Caps, Evaluation
 from opsgym_cli import display, openenv_log, scores
 from opsgym_cli.follow import episodes_of, follow
+from opsgym_cli.reporting import Reporting
+
+_GRACE_SECONDS = 15
 
 
-@dataclass(frozen=True)
-class Reporting:
-    verbose: bool
-    quiet: bool
-    log_format: str
-    as_json: bool
-    output: Path | None
-    fail_under: float | None
+def await_outcome(client: Client, evaluation: Evaluation, flags: Reporting, *, runs_here: bool) -> Evaluation:
+    """Raises unless the evaluation completes with every trial graded, and scores enough."""
+    resume = f"opsgym evaluations resume {evaluation.id}"
+    try:
+        show = _in_full if flags.verbose else openenv_log.episode if flags.log_format == "openenv" else None
+        result = follow(client, evaluation, quiet=flags.quiet, show=show)
+    except KeyboardInterrupt:
+        if runs_here and evaluation.models:
+            _let_requests_finish(client, evaluation.id)
+        gone_on = f"It goes on. To stop it: opsgym evaluations cancel {evaluation.id}"
+        print(f"\nStopped. To go on: {resume}" if runs_here else f"\n{gone_on}", file=sys.stderr)
+        raise
+    _report(client, result, flags)
+    if result.status != "completed":
+        cause = f" {result.error.strip()}" if result.error else ""
+        resume += "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
+        raise OpsgymError("evaluation_stopped", f"The evaluation is {result.status}.{cause} To go on: {resume}")
+    if result.counts.errored:
+        cause = next((each.error for each in episodes_of(client, result.id) if each.ending == "errored"), "") or ""
+        detail = f"{result.counts.errored:,} trials errored and have no score. {cause} To try them again: {resume}"
+        raise OpsgymError("trials_errored", detail)
+    if (score := result.summary.overall.mean_score or 0) < (flags.fail_under or 0):
+        raise OpsgymError("score_too_low", f"The mean score, {score:g}, is under {flags.fail_under:g}.")
+    return result
 
-    def __post_init__(self) -> None:
-        """A mistake is refused now, and not after a night's run."""
-        if self.verbose + (self.log_format == "openenv") + self.as_json > 1 or (self.verbose and self.quiet):
-            raise InvalidInput("invalid_flags", "Choose one of --verbose, --quiet, --json and --log-format openenv.")
-        if (path := self.output) and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
-            raise InvalidInput("unwritable_file", f"--output: {path} cannot be written. Does its folder exist?")
 
-    def run(self, client: Client, evaluation: Evaluation, *, runs_here: bool) -> None:
-        """Raises unless the evaluation completes with every trial graded, and scores enough."""
-        resume = f"opsgym evaluations resume {evaluation.id}"
+def _let_requests_finish(client: Client, evaluation_id: str) -> None:
+    """They are paid for, so their turns should be stored and counted."""
+    with suppress(KeyboardInterrupt, OpsgymError):
+        deadline = time.monotonic() + _GRACE_SECONDS
+        client.cancel(evaluation_id)
+        print(f"\nWaiting up to {_GRACE_SECONDS} s for requests in flight. Ctrl-C again drops them.", file=sys.stderr)
+        while client.evaluation(evaluation_id).counts.running and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+def _report(client: Client, result: Evaluation, flags: Reporting) -> None:
+    if flags.as_json:
+        print(result.model_dump_json())
+    elif flags.log_format == "openenv":
+        openenv_log.summary(result)
+    elif not flags.quiet:
+        scores.evaluation(result)
+    if flags.output:
         try:
-            show = _in_full if self.verbose else openenv_log.episode if self.log_format == "openenv" else None
-            result = follow(client, evaluation, quiet=self.quiet, show=show)
-        except KeyboardInterrupt:
-            gone_on = f"It goes on. To stop it: opsgym evaluations cancel {evaluation.id}"
-            print(f"\nStopped. To go on: {resume}" if runs_here else f"\n{gone_on}", file=sys.stderr)
-            raise
-        self._report(client, result)
-        if result.status != "completed":
-            cause = f" {result.error.strip()}" if result.error else ""
-            resume += "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
-            raise OpsgymError("evaluation_stopped", f"The evaluation is {result.status}.{cause} To go on: {resume}")
-        if result.counts.errored:
-            cause = next((each.error for each in episodes_of(client, result.id) if each.ending == "errored"), "") or ""
-            detail = f"{result.counts.errored:,} trials errored and have no score. {cause} To try them again: {resume}"
-            raise OpsgymError("trials_errored", detail)
-        if (score := result.summary.overall.mean_score or 0) < (self.fail_under or 0):
-            raise OpsgymError("score_too_low", f"The mean score, {score:g}, is under {self.fail_under:g}.")
-
-    def _report(self, client: Client, result: Evaluation) -> None:
-        if self.as_json:
-            print(result.model_dump_json())
-        elif self.log_format == "openenv":
-            openenv_log.summary(result)
-        elif not self.quiet:
-            scores.evaluation(result)
-        if self.output:
-            try:
-                _write(self.output, client, result)
-            except OSError as error:
-                raise OpsgymError("unwritable_file", f"--output: {self.output}: {error.strerror}.") from None
+            _write(flags.output, client, result)
+        except OSError as error:
+            raise OpsgymError("unwritable_file", f"--output: {flags.output}: {error.strerror}.") from None
 
 
 def _in_full(record: EpisodeRecord) -> None:
-    display.episode(record, None, with_turns=False)
+    display.episode(record, with_turns=False)
     print()
 
 

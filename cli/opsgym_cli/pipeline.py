@@ -5,21 +5,40 @@ import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from opsgym.client import Client
+from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
-from opsgym.training.plans import DATA, GrpoPlan, Plan, SftPlan
+from opsgym.training.folders import DATA, claimed
+from opsgym.training.plans import GrpoPlan, Plan, SftPlan, require_extra
 from opsgym.types import Json
+from opsgym.validation import parse
 from opsgym.wire.evaluations import Evaluation
-from opsgym_cli import hosting, models, scores
+from opsgym_cli import configs, hosting, models, scores
 from opsgym_cli.connect import connect
-from opsgym_cli.outcome import Reporting
-from opsgym_cli.terminal import number, say, table
+from opsgym_cli.figures import number
+from opsgym_cli.outcome import await_outcome
+from opsgym_cli.reporting import Reporting
+from opsgym_cli.terminal import say, table
 from opsgym_storage.traits import rules_digest
+
+PlanT = TypeVar("PlanT", bound=Plan)
+
+
+def planned(kind: type[PlanT], env: str, role: str | None, config: Path | None, **flags: Any) -> PlanT:
+    """Whatever can be refused without loading a model is refused now."""
+    require_extra()
+    game = {"env": env, "config": configs.read_config(config, env), "options": {"role": role} if role else {}}
+    plan = parse(kind, game | flags, "flags")
+    policies = plan.rules().policies
+    if "guide" in flags and flags["guide"] not in policies:
+        raise InvalidInput.unknown("guide", flags["guide"], policies)
+    return plan
 
 
 def sft(plan: SftPlan, folder: Path, url: str | None) -> None:
-    with plan.claiming(folder, hosting.digest(plan.model)):
+    with claimed(folder, plan, hosting.digest(plan.model)):
         if not (data := folder / DATA).exists():
             _collect(plan, data, url)
         from opsgym.training import runs, sft
@@ -30,7 +49,7 @@ def sft(plan: SftPlan, folder: Path, url: str | None) -> None:
 
 
 def grpo(plan: GrpoPlan, folder: Path) -> None:
-    with plan.claiming(folder, hosting.digest(plan.model)):
+    with claimed(folder, plan, hosting.digest(plan.model)):
         from opsgym.training import grpo, runs
 
         if not runs.finished(folder):
@@ -82,8 +101,7 @@ def _evaluated(client: Client, plan: Plan, request: Json, subject: str, url: str
     if evaluation.status != "completed" or evaluation.counts.errored:
         evaluation = client.resume(evaluation.id)
     say(f"{evaluation.label} plays {request['episodes']:,} {request['split']} scenarios: evaluation {evaluation.id}")
-    Reporting(False, True, "table", False, None, None).run(client, evaluation, runs_here=not url)
-    return client.evaluation(evaluation.id)
+    return await_outcome(client, evaluation, Reporting(quiet=True), runs_here=not url)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from opsgym.errors import Conflict, NotFound
 from opsgym.replay import regrade, verify
 from opsgym.types import Ending, Grade, Json, Progress
 from opsgym.wire.episodes import EpisodeRecord
-from opsgym_cli.terminal import number, say, table
+from opsgym_cli.figures import number
+from opsgym_cli.terminal import say, table
 
 
 class Outcome(BaseModel):

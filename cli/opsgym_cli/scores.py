@@ -1,17 +1,13 @@
 """Evaluations and comparisons as people read them."""
 
-from opsgym.statistics import Interval
-from opsgym.wire.evaluations import Evaluation, EvaluationBrief
+from opsgym.wire.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.wire.scores import Comparison, Difference, Scores
 from opsgym_cli import display
-from opsgym_cli.terminal import number, say, table
+from opsgym_cli.figures import number, percent, percent_range, score_range, signed, signed_range, whole
+from opsgym_cli.terminal import more, say, table
 
 _FLIPS_SHOWN = 20
 _VERDICTS = {"a_better": "A is better", "b_better": "B is better", "no_clear_difference": "no clear difference"}
-
-
-def _range(interval: Interval | None, spec: str) -> str:
-    return f"{interval.low:{spec}} to {interval.high:{spec}}" if interval else "-"
 
 
 def _envs(evaluation: EvaluationBrief) -> str:
@@ -19,15 +15,15 @@ def _envs(evaluation: EvaluationBrief) -> str:
 
 
 def _columns(scores: Scores, k: int) -> dict[str, str]:
-    repeats = {f"pass^{k}": number(scores.pass_all.get(k), ".0%"), f"pass@{k}": number(scores.pass_any.get(k), ".0%")}
+    repeats = {f"pass^{k}": percent(scores.pass_all.get(k)), f"pass@{k}": percent(scores.pass_any.get(k))}
     return {
         "episodes": str(scores.episodes),
         "score": number(scores.mean_score),
-        "95% interval": _range(scores.score_interval, ".2f"),
-        "success": number(scores.success_rate, ".0%"),
-        "interval": _range(scores.success_interval, ".0%"),
+        "95% interval": score_range(scores.score_interval),
+        "success": percent(scores.success_rate),
+        "interval": percent_range(scores.success_interval),
         **(repeats if k > 1 else {}),
-        "steps": number(scores.mean_steps, ".1f"),
+        "steps": number(scores.mean_steps, 1),
         "invalid": str(scores.invalid_steps),
         "errored": str(scores.errored),
     }
@@ -51,18 +47,18 @@ def evaluation(result: Evaluation) -> None:
     if overall.endings:
         say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
     if (result.spent.tokens or 0) > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
-        cost = f", at a cost of {result.spent.cost:,.4f}" if result.spent.cost else ""
+        cost = f", at a cost of {number(result.spent.cost, 4)}" if result.spent.cost else ""
         say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
     say(f"Its episodes: opsgym episodes list --evaluation {result.id}")
 
 
 def _usage(name: str, scores: Scores) -> list[str]:
     usage = scores.usage
-    tokens = number(usage.prompt_tokens, ","), number(usage.completion_tokens, ",")
-    return [name, *tokens, number(usage.cost, ",.4f"), number(scores.latency, ".2f")]
+    tokens = whole(usage.prompt_tokens), whole(usage.completion_tokens)
+    return [name, *tokens, number(usage.cost, 4), number(scores.latency, 2)]
 
 
-def evaluations(items: list[EvaluationBrief]) -> None:
+def evaluations(page: EvaluationPage) -> None:
     def row(each: EvaluationBrief) -> list[str]:
         counts, began = each.counts, f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
         return [
@@ -75,12 +71,16 @@ def evaluations(items: list[EvaluationBrief]) -> None:
             f"{counts.errored:,}",
         ]
 
-    table(["id", "submitted", "agent", "env", "status"], ["graded", "errored"], map(row, items))
+    if page.items:
+        table(["id", "submitted", "agent", "env", "status"], ["graded", "errored"], map(row, page.items))
+    else:
+        say("No evaluation matches. `opsgym eval` runs one.")
+    more(page.next_cursor)
 
 
 def comparison(result: Comparison) -> None:
     def row(name: str, each: Difference) -> list[str]:
-        means = number(each.mean_a), number(each.mean_b), f"{each.difference:+.3f}", _range(each.interval, "+.3f")
+        means = number(each.mean_a), number(each.mean_b), signed(each.difference), signed_range(each.interval)
         return [name, _VERDICTS[each.verdict], str(each.scenarios), *means, str(each.a_ahead), str(each.b_ahead)]
 
     for letter, side in (("A", result.a), ("B", result.b)):
@@ -110,6 +110,6 @@ def verdict(result: Comparison) -> str:
     overall = result.overall
     basis = f"on {overall.scenarios:,} shared scenarios"
     if overall.verdict == "no_clear_difference":
-        return f"No clear difference {basis}: B less A is somewhere from {_range(overall.interval, '+.3f')}."
+        return f"No clear difference {basis}: B less A is somewhere from {signed_range(overall.interval)}."
     letter, side = ("A", result.a) if overall.verdict == "a_better" else ("B", result.b)
-    return f"{letter} ({side.agent}) is better, by {abs(overall.difference):.3f} {basis}."
+    return f"{letter} ({side.agent}) is better, by {number(abs(overall.difference))} {basis}."

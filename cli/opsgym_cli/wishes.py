@@ -11,11 +11,11 @@ from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.validation import clean, parse
 from opsgym.wire.evaluations import EVERY_ENV, NewEvaluation, Sampling
-from opsgym_cli import conventions, files
+from opsgym_cli import configs, conventions, files
 
 _ENDPOINT = [name for name in ModelEndpoint.model_fields if name not in Sampling.model_fields]
 _KEYS = [*NewEvaluation.model_fields, *Sampling.model_fields, *_ENDPOINT, "role"]
-_SYNONYMS = {"task": "tasks", "tag": "tags", "envs": "env", "concurrency": "max_concurrency"}
+_SYNONYMS = {"task": "tasks", "tag": "tags", "envs": "env"}
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ def _agents(given: Any) -> Any:
 def _with_rules(request: NewEvaluation, path: Path | None, role: str | None) -> NewEvaluation:
     envs = [request.env] if isinstance(request.env, str) else request.env
     if isinstance(request.env, str) and request.env != EVERY_ENV:
-        config = files.read_config(path, request.env) if path else {}
+        config = configs.read_config(path, request.env) if path else {}
         options = {"role": role} if role else {}
     elif role:
         raise InvalidInput(
             "invalid_options", "A role belongs to one environment. Name only that, or use `options` in a file."
         )
     else:
-        config = {env: each for env, each in files.read_configs(path).items() if env in envs or EVERY_ENV in envs}
+        config = {env: each for env, each in configs.read_configs(path).items() if env in envs or EVERY_ENV in envs}
         options = {}
     return request.replace(config=merged(request.config, config), options=request.options | options)

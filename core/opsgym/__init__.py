@@ -3,23 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from opsgym.contract import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
-from opsgym.env import Env, make
-from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
-from opsgym.types import Grade, Info, Json, Progress, Scenario
-from opsgym_services.records import Record
-
 if TYPE_CHECKING:
     from opsgym.audit import check_env
     from opsgym.client import AsyncClient, Client
+    from opsgym.contract import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
+    from opsgym.env import Env, make
+    from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
+    from opsgym.types import Grade, Info, Json, Progress, Scenario
+    from opsgym_services.records import Record
+
+    __version__: str
 else:
-    _HOMES = {"AsyncClient": "client", "Client": "client", "check_env": "audit"}
+    _HOMES = ("errors", "types", "contract", "env", "client", "audit")  # the cheapest first
 
     def __getattr__(name):
-        """These load on first use, since they would double the time of every command's start."""
-        if name not in _HOMES:
+        """Each name loads on first use, so that the command starts without Pydantic's models or an HTTP client."""
+        if name == "__version__":
+            return import_module("importlib.metadata").version("opsgym")
+        if name not in __all__:
             raise AttributeError(f"module 'opsgym' has no attribute {name!r}")
-        return getattr(import_module(f"opsgym.{_HOMES[name]}"), name)
+        homes = (import_module(f"opsgym.{each}") for each in _HOMES)
+        return globals().setdefault(name, next(getattr(home, name) for home in homes if hasattr(home, name)))
+
+    def __dir__():
+        return [*__all__, "__version__"]
 
 
 __all__ = [

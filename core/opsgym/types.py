@@ -2,21 +2,21 @@
 
 import hashlib
 from random import Random
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from opsgym.choices import DEFAULT_PROJECT as DEFAULT_PROJECT
+from opsgym.choices import Ending as Ending
+from opsgym.choices import Split as Split
 from opsgym_services.records import Record
 
 Json = dict[str, Any]
-Split = Literal["train", "validation", "test"]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript clients round anything larger
 Project = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
-Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
 
 DIGITS = 6  # of rewards and scores, so that 0.3 + 0.2 + 1.0 + 0.3 + 0.05 reads 1.85
-DEFAULT_PROJECT = "default"  # that of callers with no key
 
 
 class Scenario(NamedTuple):

@@ -9,8 +9,8 @@ from pydantic_core import to_json
 from sqlalchemy import tuple_
 
 from opsgym import registry
+from opsgym.choices import Format
 from opsgym.errors import InvalidInput
-from opsgym.wire.choices import Format
 from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import END_MARK, ExportQuery
 from opsgym_gateway import spreadsheet, training_sets

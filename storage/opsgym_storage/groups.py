@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Connection, Integer, case, cast, func, literal_column, select
 
+from opsgym.choices import Dimension
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym.wire.choices import Dimension
 from opsgym.wire.findings import Rules
 from opsgym_storage.dialects import UtcDay, beside, elements
 from opsgym_storage.selection import GRADED, LISTS, Query, Selection

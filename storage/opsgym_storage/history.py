@@ -9,8 +9,8 @@ from pydantic import Field, TypeAdapter
 from sqlalchemy import Column, Connection, Row, func, select, tuple_, update
 from sqlalchemy.exc import IntegrityError
 
+from opsgym.choices import Sort
 from opsgym.types import Json
-from opsgym.wire.choices import Sort
 from opsgym.wire.episodes import EpisodeRecord, Usage
 from opsgym.wire.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym_storage import traits

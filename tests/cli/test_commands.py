@@ -75,7 +75,11 @@ def test_the_commands_work_against_a_deployment(cli, deployed):
         ("eval logistics --model x --base-url localhost:1", {}, "http://"),
         ("eval logistics --model x --base-url {closed}", {}, "Nothing answers"),
         ("eval logistics --model x --url {closed}", {}, "local mode"),
-        ("eval logistics --url {closed}", {}, "No answer from http://127.0.0.1"),
+        ("eval logistics --url {closed}", {}, "Is `opsgym serve` or a gateway running there?"),
+        ("evaluations resume x --input-price 1 --url {closed}", {}, "local mode"),
+        ("episodes list", {"OPSGYM_DATA_DIR": f"{__file__}/data"}, "OPSGYM_DATA_DIR"),
+        ("eval night.yaml", {}, "night.yaml: No such file"),
+        ("eval logistics --model x --base-url {closed} --api-key-env hunter2", {}, "that one is not set"),
         ("episodes show", {}, "No episode is stored"),
         ("episodes show nope", {}, "no episode"),
         ("service billing", {}, "tracking, inventory, crm"),
@@ -91,6 +95,13 @@ def test_a_likely_mistake_gets_one_helpful_line(cli, command, variables, cause):
     arguments = command.format(closed=f"http://127.0.0.1:{free_port()}").split()
     [line] = cli(*arguments, status=1, **variables).stderr.splitlines()
     assert cause in line and "hunter2" not in line
+
+
+@pytest.mark.parametrize("key", ["", "wrong"])
+def test_a_missing_or_wrong_key_gets_one_line_that_names_its_variable(cli, deployed, key):
+    address = f"http://{deployed.url.rpartition('@')[2]}/v1"
+    [line] = cli("episodes", "list", "--url", address, status=1, OPSGYM_API_KEY=key).stderr.splitlines()
+    assert "OPSGYM_API_KEY" in line
 
 
 def test_a_port_in_use_is_named(cli):

@@ -5,36 +5,35 @@ import signal
 import pytest
 
 from tests.support.model import KEY, Stall, completion
-from tests.support.processes import OPSGYM, Process
+from tests.support.processes import OPSGYM, Process, wait_for
 
 TRACKING = ("eval", "logistics", "--task", "order_tracking")
 
 
-def test_ctrl_c_loses_no_turn_and_a_resume_needs_only_the_id(cli, tmp_path, model):
+@pytest.mark.parametrize(
+    ("waits", "counted", "messages"), [(True, 220, [2, 4, 2, 4, 2, 4]), (False, 110, [2, 4, 4, 2, 4, 2, 4])]
+)
+def test_ctrl_c_keeps_the_turn_in_flight_unless_repeated_and_a_resume_needs_only_the_id(
+    cli, tmp_path, model, waits, counted, messages
+):
     model.script = stall = Stall()
-    flags = (
-        "--episodes",
-        "3",
-        "--model",
-        "tiny",
-        "--base-url",
-        model.url,
-        "--concurrency",
-        "1",
-        "--temperature",
-        "0.5",
-    )
+    flags = f"--episodes 3 --model tiny --base-url {model.url} --max-concurrency 1 --temperature 0.5".split()
     process = Process([OPSGYM, *TRACKING, *flags], tmp_path / "eval.log", env={"OPSGYM_DATA_DIR": tmp_path}).start()
     assert stall.reached.wait(60)
-    assert process.stop(signal.SIGINT) == 130
+    process.child.send_signal(signal.SIGINT)
+    wait_for(lambda: "requests in flight" in process.log.read_text(), "the first Ctrl-C")
+    if waits:
+        stall.release.set()
+    assert (process.child.wait(30) if waits else process.stop(signal.SIGINT)) == 130
     stall.release.set()
 
     said = process.log.read_text()
     *command, evaluation = said.split("To go on: opsgym ")[1].split()
-    assert "Traceback" not in said and "cancelled" in cli("evaluations", "list").stdout
+    [stopped] = json.loads(cli("evaluations", "list", "--json").stdout)["items"]
+    assert "Traceback" not in said and (stopped["status"], stopped["spent"]["tokens"]) == ("cancelled", counted)
     result = json.loads(cli(*command, evaluation, "--json").stdout)
     assert (result["counts"]["completed"], result["summary"]["overall"]["mean_score"]) == (3, 1)
-    assert [len(each["messages"]) for each in model.requests] == [2, 4, 4, 2, 4, 2, 4]
+    assert [len(each["messages"]) for each in model.requests] == messages
     assert {(each["model"], each["temperature"]) for each in model.requests} == {("tiny", 0.5)}
 
 

@@ -6,8 +6,8 @@ from tests.support.api import Api
 
 
 def test_the_command_line_has_every_filter():
-    assert [each.name for each in filters.PLAYED] == list(Played.model_fields)
-    assert [each.name for each in filters.EVERY] == list(EpisodeFilter.model_fields)
+    assert list(vars(filters.Played())) == list(Played.model_fields)
+    assert list(vars(filters.Filters())) == list(EpisodeFilter.model_fields)
 
 
 def test_the_history_commands_answer_in_words(cli, serve, tmp_path):
@@ -21,7 +21,7 @@ def test_the_history_commands_answer_in_words(cli, serve, tmp_path):
 
     board = said("leaderboard")
     assert "1 reference 1.000" in board and "2 random" in board and "Not ranked: baseline. It has no grade in" in board
-    assert "reference test 6 6 1.000" in said("episodes stats --by agent,split --min-score 1")
+    assert "reference test 6 6 1.000" in said("episodes aggregates --by agent,split --min-score 1")
     assert "agent random: 6 of 6 failed" in said("episodes failures --by agent")
     assert json.loads(said("export --agent baseline --seed 1"))["agent"] == "baseline"
     said("export --output rows.csv --tool get_tracking --tool update_crm --agent reference")

@@ -70,7 +70,7 @@ def test_make_names_what_is_wrong(arguments, cause):
 
 
 def test_the_library_and_the_command_load_no_server_packages():
-    code = "import sys, opsgym, opsgym_cli.main; opsgym.make('logistics').reset(); print(*sys.modules)"
+    code = "import sys, opsgym, opsgym_cli.app; opsgym.make('logistics').reset(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "opsgym.envs.logistics" in loaded
     assert not {"fastapi", "starlette", "celery", "sqlalchemy", "redis"} & set(loaded)

@@ -27,7 +27,7 @@ def played(client):
     won, lost, errored = (client.start("logistics", agent=FORMULA, tags=[tag, "b"]) for _ in range(3))
     client.step(client.step(won, TRACK), TELL)
     client.end(client.step(lost, None))
-    client.end(errored, "errored")
+    client.end(errored, reason="errored")
     wait_for(lambda: len(client.episodes(tag=tag).items) == 3, "the archiver")
     return tag, [won.id, lost.id, errored.id]
 

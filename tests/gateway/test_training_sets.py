@@ -30,10 +30,10 @@ def rows(client, format, **filters):
     return [json.loads(line) for line in file.getvalue().splitlines()]
 
 
-def play(client, position, actions, *ending):
+def play(client, position, actions, **ending):
     for action in actions:
         position = client.step(position, action)
-    client.end(position, *ending)
+    client.end(position, **ending)
     wait_for(lambda: position.id in [each.id for each in client.episodes().items], "the archiver")
     return position.id
 
@@ -43,8 +43,8 @@ def said(messages):
 
 
 def test_the_test_split_and_errored_episodes_stay_out_unless_asked_for(client, tag):
-    def episode(split, *ending):
-        return play(client, client.start("logistics", split=split, tags=[tag]), [TRACK], *ending)
+    def episode(split, **ending):
+        return play(client, client.start("logistics", split=split, tags=[tag]), [TRACK], **ending)
 
     def exported(**filters):
         return {row["episode"] for row in rows(client, "sft", tag=tag, **filters)}
@@ -52,7 +52,7 @@ def test_the_test_split_and_errored_episodes_stay_out_unless_asked_for(client, t
     held_out = episode("test")
     with pytest.raises(opsgym.InvalidInput, match="--split train"):
         exported()
-    train, validation, errored = episode("train"), episode("validation"), episode("train", "errored")
+    train, validation, errored = episode("train"), episode("validation"), episode("train", reason="errored")
     assert exported() == {train, validation}
     assert exported(split="test") == {held_out}
     assert exported(with_errored=True) == {train, validation, errored}

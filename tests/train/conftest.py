@@ -13,7 +13,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from opsgym import registry
 from opsgym.agents.conversation import opening
 from opsgym.episode import Episode
-from opsgym_cli.main import app
+from opsgym_cli.app import app
 from opsgym_storage.connection import _private_server
 from tests.support.processes import environment
 

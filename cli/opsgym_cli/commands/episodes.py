@@ -1,18 +1,14 @@
 """`opsgym episodes`"""
 
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import Annotated, get_args
 
 import typer
 
-from opsgym import registry
+from opsgym.choices import Dimension
 from opsgym.errors import NotFound
-from opsgym.types import Json
-from opsgym.wire.choices import Dimension
-from opsgym_cli.filters import NO_MATCH, Order, filtered
-from opsgym_cli.options import AsJson, Url
-
-if TYPE_CHECKING:
-    from opsgym.wire.episodes import EpisodeRecord
+from opsgym_cli.filters import Filters, Order
+from opsgym_cli.groups import grouped
+from opsgym_cli.options import AsJson, Cursor, PageSize, Url
 
 app = typer.Typer(help="List, show, sum up and delete stored episodes.", no_args_is_help=True)
 
@@ -22,12 +18,12 @@ By = Annotated[
 
 
 @app.command("list")
-@filtered()
+@grouped
 def list_episodes(
-    filters: Json,
+    filters: Filters,
     sort: Order = "newest",
-    limit: Annotated[int, typer.Option(min=1, help="Episodes on a page.")] = 20,
-    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
+    limit: PageSize = 20,
+    cursor: Cursor = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
@@ -36,15 +32,8 @@ def list_episodes(
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
-        page = client.episodes(**filters, sort=sort, limit=limit, cursor=cursor)
-    if as_json:
-        print(page.model_dump_json())
-    elif not page.items:
-        terminal.say(NO_MATCH)
-    else:
-        display.episodes(list(page.items))
-        if page.next_cursor:
-            terminal.say(f"For more, add --cursor {page.next_cursor}")
+        page = client.episodes(**filters.given(), sort=sort, limit=limit, cursor=cursor)
+    terminal.answer(page, display.episodes, as_json)
 
 
 @app.command()
@@ -54,7 +43,7 @@ def show(
     url: Url = None,
 ) -> None:
     """Show an episode step by step, with the model's conversation if it has one."""
-    from opsgym_cli import display
+    from opsgym_cli import display, terminal
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
@@ -65,72 +54,50 @@ def show(
                 )
             episode_id = newest[0].id
         record = client.episode(episode_id)
-    if as_json:
-        print(record.model_dump_json())
-    else:
-        display.episode(record, _opening(record))
+    terminal.answer(record, display.episode, as_json)
 
 
 @app.command()
-@filtered()
-def stats(filters: Json, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
+@grouped
+def aggregates(filters: Filters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
     """Sum up scores, steps and usage for each group of episodes."""
-    from opsgym_cli import findings
+    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
-        result = client.aggregates(**filters, by=_dimensions(by))
-    if as_json:
-        print(result.model_dump_json())
-    else:
-        findings.aggregates(result)
+        result = client.aggregates(**filters.given(), by=_dimensions(by))
+    terminal.answer(result, findings.aggregates, as_json)
 
 
 @app.command()
-@filtered()
-def failures(filters: Json, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
+@grouped
+def failures(filters: Filters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
     """Show where each group of episodes fails: the errors that it met, and the parts of the grade that it lost."""
-    from opsgym_cli import findings
+    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
-        result = client.failures(**filters, by=_dimensions(by))
-    if as_json:
-        print(result.model_dump_json())
-    else:
-        findings.failures(result)
+        result = client.failures(**filters.given(), by=_dimensions(by))
+    terminal.answer(result, findings.failures, as_json)
 
 
 @app.command()
-@filtered()
+@grouped
 def delete(
-    filters: Json,
+    filters: Filters,
     everything: Annotated[bool, typer.Option("--all", help="Needed if no filter is given.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Delete them. Without this they are only counted.")] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Delete stored episodes for good. An evaluation goes whole, if all of its episodes match, or not at all."""
-    from opsgym_cli import findings
+    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
-        result = client.delete_episodes(**filters, all=everything, confirm=yes)
-    if as_json:
-        print(result.model_dump_json())
-    else:
-        findings.deletion(result)
+        result = client.delete_episodes(**filters.given(), all=everything, confirm=yes)
+    terminal.answer(result, findings.deletion, as_json)
 
 
 def _dimensions(by: list[str] | None) -> list[str] | None:
     return [name.strip() for each in by for name in each.split(",")] if by else None
-
-
-def _opening(record: "EpisodeRecord") -> str | None:
-    """What the player was first told, unless a stored prompt says so, or these rules are not installed."""
-    if record.steps and record.steps[0].turn and record.steps[0].turn.prompt:
-        return None
-    if record.env not in registry.names() or registry.find(record.env).version != record.version:
-        return None
-    env = registry.find(record.env)(record.task, record.config, record.options)
-    return env.describe(record.first_observation, None)

@@ -4,26 +4,30 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from opsgym.types import Split
+from opsgym.choices import Split
 from opsgym_cli import options
-from opsgym_cli.options import AsJson, ConfigFile, CostCap, TokenCap, Url, endpoint
+from opsgym_cli.groups import grouped
+from opsgym_cli.options import ConfigFile, CostCap, TokenCap, Url, endpoint
+from opsgym_cli.reporting import Reporting
 
 
 def _asking(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="What a model is sent")
 
 
+@grouped
 def evaluate(
     context: typer.Context,
     target: Annotated[
         str, typer.Argument(metavar="ENV", help="An environment, several with commas, all, or a YAML file.")
     ],
-    task: Annotated[list[str] | None, typer.Option(help="Repeat it for several. Every task if omitted.")] = None,
+    reporting: Reporting,
+    task: options.Tasks = None,
     agent: Annotated[
         list[str] | None,
         typer.Option(help="reference, baseline, random, noop or a configured model. Or ROLE=AGENT, for each role."),
     ] = None,
-    role: Annotated[str | None, typer.Option(help="Only this role, where the environment has several.")] = None,
+    role: options.Role = None,
     episodes: Annotated[int | None, typer.Option(min=1, help="Scenarios for each task. 20 if omitted.")] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Repeats of each scenario. 1 if omitted.")] = None,
     split: Annotated[Split | None, typer.Option(help="Which pool of scenarios. test if omitted.")] = None,
@@ -43,27 +47,21 @@ def evaluate(
     base_url: Annotated[str | None, endpoint("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None,
     api_key_env: options.ApiKeyEnv = None,
     actions: Annotated[Literal["tools", "json"] | None, endpoint("Tool calls (the default) or JSON.")] = None,
-    concurrency: Annotated[int | None, endpoint("Requests at once. 8 if omitted.")] = None,
+    max_concurrency: Annotated[int | None, endpoint("Requests at once. 8 if omitted.")] = None,
     requests_per_minute: Annotated[float | None, endpoint("At most this many.")] = None,
     input_price: options.InputPrice = None,
     output_price: options.OutputPrice = None,
-    verbose: options.Verbose = False,
-    quiet: options.Quiet = False,
-    log_format: options.LogFormat = "table",
-    output: options.Output = None,
-    fail_under: options.FailUnder = None,
-    as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Evaluate an agent and print its scores. By default: the model in OPENAI_MODEL or the like, else baseline."""
     from opsgym_cli import models, wishes
     from opsgym_cli.connect import connect
-    from opsgym_cli.outcome import Reporting
+    from opsgym_cli.outcome import await_outcome
 
-    reporting = Reporting(verbose, quiet, log_format, as_json, output, fail_under)
     own = {"target", "config", "idempotency_key", "url", "weights", *vars(reporting)}
     flags = {name: value for name, value in context.params.items() if name not in own}
-    named, sources = models.weights_as_agents(weights or [])
+    named = [each.rstrip("/") for each in weights or ()]  # a shell completes a folder's name with one
+    sources = {source: source for source in (each.split("=", 1)[-1] for each in named)}  # each is named as typed
     wish = wishes.read_wish(target, flags | {"agent": [*(agent or ()), *named]}, config)
     with (
         models.hosting_weights(models.settings_for(wish, url), sources, url) as settings,
@@ -72,4 +70,4 @@ def evaluate(
         evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)
         if idempotency_key and not url and evaluation.status != "completed":
             evaluation = client.resume(evaluation.id)  # whichever process first took it may be gone
-        reporting.run(client, evaluation, runs_here=not url)
+        await_outcome(client, evaluation, reporting, runs_here=not url)

@@ -6,29 +6,26 @@ from typing import Annotated
 
 import typer
 
-from opsgym.types import Json
-from opsgym.wire.choices import Actions, Format
-from opsgym_cli.filters import PLAYED, Order, filtered
+from opsgym.choices import Actions, Format
+from opsgym_cli.filters import Filters, Order, Played
+from opsgym_cli.groups import grouped
 from opsgym_cli.options import AsJson, Url
 
 
-@filtered(PLAYED)
-def leaderboard(filters: Json, as_json: AsJson = False, url: Url = None) -> None:
+@grouped
+def leaderboard(filters: Played, as_json: AsJson = False, url: Url = None) -> None:
     """Rank evaluated agents on the scenarios that they share, in the test split unless --split names another."""
-    from opsgym_cli import findings
+    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
-        result = client.leaderboard(**filters)
-    if as_json:
-        print(result.model_dump_json())
-    else:
-        findings.leaderboard(result)
+        result = client.leaderboard(**filters.given())
+    terminal.answer(result, findings.leaderboard, as_json)
 
 
-@filtered()
+@grouped
 def export(
-    filters: Json,
+    filters: Filters,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and not to standard output.")] = None,
     format: Annotated[
         Format | None,
@@ -45,5 +42,4 @@ def export(
 
     settings = {"format": format, "actions": actions, "with_errored": with_errored, "sort": sort, "limit": limit}
     with connect(url) as client:
-        client.export(output or sys.stdout.buffer, **filters, **settings)
-    sys.stdout.flush()
+        client.export(output or sys.stdout.buffer, **filters.given(), **settings)

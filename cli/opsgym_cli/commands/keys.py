@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opsgym.types import DEFAULT_PROJECT
-from opsgym.validation import clean, parse
+from opsgym.choices import DEFAULT_PROJECT
 from opsgym_cli.options import AsJson
 
 if TYPE_CHECKING:
@@ -42,6 +41,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print it, this once. From then on the server needs keys."""
+    from opsgym.validation import clean, parse
     from opsgym_storage.keys import NewKey
 
     fields = {"name": name, "project": project, "play_only": play_only, "rate_limit": rate_limit}
@@ -80,8 +80,12 @@ def list_keys(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")]) -> None:
+def revoke(
+    key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")], as_json: AsJson = False
+) -> None:
     """Stop a key from working, on open sockets too."""
+    from opsgym.validation import clean
+
     revoked = _keys().revoke(clean(key.strip()))
     _let_gateways_notice()
-    print(f"Key {revoked.id} is revoked.")
+    print(revoked.model_dump_json(exclude={"digest"}) if as_json else f"Key {revoked.id} is revoked.")

@@ -3,22 +3,19 @@
 import sys
 from functools import cache, partial
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic_core import to_json
 
-from opsgym import registry
 from opsgym.errors import InvalidInput, NotFound, OpsgymError
-from opsgym.types import Json
-from opsgym_cli.filters import NO_MATCH, filtered
+from opsgym_cli.filters import NO_MATCH, Filters
+from opsgym_cli.groups import grouped
 from opsgym_cli.options import AsJson, ConfigFile, Url
 
 
-@filtered()
+@grouped
 def replay(
-    filters: Json,
+    filters: Filters,
     ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="All that match if omitted.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
     config: ConfigFile = None,
@@ -26,14 +23,16 @@ def replay(
     url: Url = None,
 ) -> None:
     """Play stored episodes again and report any drift. With --config, regrade them too. Nothing stored changes."""
-    from opsgym_cli import replays
+    from pydantic_core import to_json
+
+    from opsgym_cli import configs, replays
     from opsgym_cli.connect import connect
 
-    if ids and filters:
+    if ids and filters.given():
         raise InvalidInput("invalid_query", "Give episode ids or filters, not both.")
-    overrides = cache(partial(_overrides, config))
+    overrides = cache(partial(configs.read_for_regrading, config))
     with connect(url) as client:
-        chosen = islice(ids or (each.id for each in client.walk(client.episodes, **filters)), limit)
+        chosen = islice(ids or (each.id for each in client.walk(client.episodes, **filters.given())), limit)
         results = [replays.replay(record, overrides(record.env)) for record in map(client.episode, chosen)]
     if not results:
         raise NotFound("unknown_episode", NO_MATCH)
@@ -48,22 +47,3 @@ def replay(
         replays.show(results)
     if failed := sum(each.status != "same" for each in results):
         raise OpsgymError("drift", f"{failed:,} of {len(results):,} episodes did not replay as they are stored.")
-
-
-def _overrides(path: Path | None, env: str) -> Json | None:
-    """None if the file sets nothing for this environment."""
-    from opsgym_cli import files
-
-    if path is None or env not in registry.names():
-        return None
-    with files.blamed_on(path):
-        is_flat = files.read_mapping(path).keys().isdisjoint(registry.names())
-    try:
-        return files.read_config(path, env) or None
-    except InvalidInput as error:
-        if not is_flat:
-            raise
-        advice = "Choose one environment's episodes with --env, or indent the keys under its name."
-        raise InvalidInput(
-            error.code, f"{error} It was read for an episode of {env}. {advice}", error.choices
-        ) from None

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opsgym import registry
 from opsgym.errors import InvalidInput
 from opsgym_cli.options import ConfigFile, Host, Port
 
@@ -40,12 +39,13 @@ def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settin
 
 
 def _serving(env: str | None, config: Path | None) -> "Serving":
-    from opsgym_cli import files
+    from opsgym import registry
+    from opsgym_cli import configs
     from opsgym_gateway.context import Serving
 
     if env:
         registry.find(env)
-    return Serving(root_env=env, configs=files.read_configs(config, env))
+    return Serving(root_env=env, configs=configs.read_configs(config, env))
 
 
 def _started(text: str) -> None:

@@ -1,4 +1,4 @@
-"""`opsgym space`."""
+"""`opsgym space`"""
 
 import shlex
 from pathlib import Path
@@ -15,8 +15,8 @@ def space(
     config: ConfigFile = None,
 ) -> None:
     """Write an environment out as a Hugging Face Space, for `openenv push`."""
-    from opsgym_cli import files
+    from opsgym_cli import configs
     from opsgym_cli.space.folder import contents, write
 
-    write(folder.expanduser(), contents(env, files.read_config(config, env)))
+    write(folder.expanduser(), contents(env, configs.read_config(config, env)))
     print(f"Wrote {folder}. Send it with: openenv push {shlex.quote(str(folder))} --repo-id OWNER/NAME")

@@ -56,6 +56,7 @@ class Calls:
     def step(
         self,
         after: Position | wire.EpisodeSummary,
+        /,
         action: Json | None,
         *,
         turn: Json | str | None = None,
@@ -81,6 +82,8 @@ class Calls:
     def end(
         self,
         episode: Episode,
+        /,
+        *,
         reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller",
         error: str | None = None,
     ) -> Call[wire.EndReply]:
@@ -92,6 +95,7 @@ class Calls:
     def fork(
         self,
         episode: Episode,
+        /,
         *,
         step: int | None = None,
         count: int = 1,
@@ -106,7 +110,7 @@ class Calls:
         )
 
     @Sent
-    def episode(self, episode: Episode) -> Call[wire.EpisodeRecord]:
+    def episode(self, episode: Episode, /) -> Call[wire.EpisodeRecord]:
         """An episode with its steps, live or stored."""
         return Call(wire.EpisodeRecord.model_validate_json, "GET", _path(episode))
 
@@ -125,7 +129,7 @@ class Calls:
         return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, _once(idempotency_key))
 
     @Sent
-    def evaluation(self, evaluation_id: str) -> Call[Evaluation]:
+    def evaluation(self, evaluation_id: str, /) -> Call[Evaluation]:
         """An evaluation's status, counts and scores so far."""
         return Call(Evaluation.model_validate_json, "GET", _evaluation_path(evaluation_id))
 
@@ -135,12 +139,12 @@ class Calls:
         return Call(EvaluationPage.model_validate_json, "GET", with_query("/v1/evaluations", EvaluationFilter, filters))
 
     @Sent
-    def cancel(self, evaluation_id: str) -> Call[Evaluation]:
+    def cancel(self, evaluation_id: str, /) -> Call[Evaluation]:
         """Stop an evaluation. Its results so far stay."""
         return Call(Evaluation.model_validate_json, "POST", f"{_evaluation_path(evaluation_id)}/cancel")
 
     @Sent
-    def resume(self, /, evaluation_id: str, **caps: float | None) -> Call[Evaluation]:
+    def resume(self, evaluation_id: str, /, **caps: float | None) -> Call[Evaluation]:
         """Run its missing and errored trials. A `token_cap` or `cost_cap` replaces the old one, and None lifts it."""
         path = f"{_evaluation_path(evaluation_id)}/resume"
         return Call(Evaluation.model_validate_json, "POST", path, parse(Caps, caps, "request"), sparse=True)

@@ -1,11 +1,6 @@
-"""What a training run is asked to do, and the folder that remembers it."""
+"""What a training run is asked to do."""
 
-import json
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
-from pathlib import Path
 
 from pydantic import Field
 
@@ -15,14 +10,10 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym_services.records import Record
 
-CHECKPOINTS = "checkpoints"
-DATA = "data.jsonl"
-_PLAN = "plan.json"
-
 
 def require_extra() -> None:
     if missing := [name for name in ("torch", "transformers", "peft", "trl", "datasets") if not find_spec(name)]:
-        detail = f"This needs {missing[0]}, from the train extra. In opsgym's folder: pip install -e '.[train]'"
+        detail = f"This needs {missing[0]}, from the train extra: pip install 'opsgym[train]'"
         raise InvalidInput("missing_extra", detail)
 
 
@@ -37,36 +28,6 @@ class Plan(Record):
 
     def rules(self) -> AnyEnvironment:
         return registry.find(self.env)(self.task, self.config, self.options)
-
-    @contextmanager
-    def claiming(self, folder: Path, weights: str) -> Iterator[None]:
-        """The folder is this run's, since a checkpoint must never go on under other settings or from other `weights`.
-
-        A run that fails before its first checkpoint gives it up, so that the mistake can be mended.
-        """
-        self._claim(folder, self.model_dump(mode="json") | {"weights": weights})
-        try:
-            yield
-        finally:
-            if not (any(folder.glob("adapter_*")) or any(folder.glob(f"{CHECKPOINTS}/*"))):
-                shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
-                for name in (DATA, "curves.csv", "curves.svg", _PLAN):
-                    (folder / name).unlink(missing_ok=True)
-
-    def _claim(self, folder: Path, wanted: Json) -> None:
-        path = folder / _PLAN
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            if not any(folder.iterdir()):
-                path.write_text(json.dumps(wanted, indent=2))
-            begun = dict(json.loads(path.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
-            raise InvalidInput("folder_in_use", f"{folder} holds something else. Name a new --output.") from None
-        except OSError as error:
-            raise InvalidInput("unwritable_file", f"{folder} cannot be written: {error.strerror}.") from None
-        if name := next((name for name in wanted if begun.get(name, ...) != wanted[name]), None):
-            detail = f"{folder} holds a run with {name} {begun.get(name)!r}, not {wanted[name]!r}. Name a new --output."
-            raise InvalidInput("folder_in_use", detail)
 
 
 class SftPlan(Plan):

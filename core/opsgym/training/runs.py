@@ -10,7 +10,7 @@ from typing import Any
 from transformers import PrinterCallback, TrainerCallback
 
 from opsgym.training import curves, thrift, weights
-from opsgym.training.plans import CHECKPOINTS
+from opsgym.training.folders import CHECKPOINTS
 from opsgym.types import Json
 
 _CHECKPOINT_SECONDS = 60

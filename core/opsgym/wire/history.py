@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
+from opsgym.choices import Actions, Dimension, Format, Sort
 from opsgym.types import Ending, Seed, Split
-from opsgym.wire.choices import Actions, Dimension, Format, Sort
 from opsgym.wire.episodes import EpisodeSummary, Label
 from opsgym.wire.evaluations import Count
 from opsgym_services.records import Record

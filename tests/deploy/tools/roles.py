@@ -6,8 +6,8 @@ from unittest import mock
 import typer
 
 from opsgym.settings import Settings
+from opsgym_cli.app import app
 from opsgym_cli.commands.servers import NEEDS
-from opsgym_cli.main import app
 from opsgym_services.app import SERVICES
 
 

@@ -2,9 +2,9 @@ from typing import get_args
 
 import pytest
 
+from opsgym.choices import Dimension
 from opsgym.errors import InvalidInput
 from opsgym.statistics import Sample
-from opsgym.wire.choices import Dimension
 from opsgym.wire.evaluations import Caps
 from opsgym.wire.history import GroupQuery
 from opsgym_storage.aggregates import aggregate, failures

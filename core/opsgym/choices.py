@@ -1,7 +1,11 @@
-"""The words that history queries choose from. They stand apart so that the CLI starts without loading the models."""
+"""The words that flags and queries choose from. They stand apart so that `opsgym --help` loads no models."""
 
 from typing import Literal
 
+DEFAULT_PROJECT = "default"  # that of callers with no key
+
+Split = Literal["train", "validation", "test"]
+Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
 Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]
 Format = Literal["jsonl", "csv", "sft", "dpo"]
 Actions = Literal["tools", "json"]

@@ -1,0 +1,56 @@
+"""The tree of commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import opsgym
+from opsgym_cli.commands import (
+    audit,
+    episodes,
+    evaluate,
+    evaluations,
+    history,
+    keys,
+    play,
+    replay,
+    servers,
+    space,
+    train,
+)
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"opsgym {opsgym.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Business-operations environments for testing and training LLM agents."""
+    if (path := Path(".env")).is_file():
+        from opsgym_cli import dotenv_file
+
+        dotenv_file.load(path)
+
+
+app.command()(servers.serve)
+app.command()(play.play)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(evaluations.app, name="evaluations")
+app.command()(evaluations.compare)
+app.command()(history.leaderboard)
+app.add_typer(episodes.app, name="episodes")
+app.command()(history.export)
+app.add_typer(train.app, name="train")
+app.command()(replay.replay)
+app.command()(audit.audit)
+app.add_typer(keys.app, name="keys", rich_help_panel="Deployment")
+for command in (servers.migrate, servers.gateway, servers.service, servers.worker, space.space):
+    app.command(rich_help_panel="Deployment")(command)
