@@ -4,7 +4,7 @@ import re
 
 import typer
 
-from opsgym_cli.main import app
+from opsgym_cli.app import app
 from tests.support.programs import ROOT
 
 
