@@ -1,6 +1,7 @@
 """A role's reward rises only when the network runs better, and stopping early gains nothing."""
 
 from functools import cache
+from itertools import islice
 from statistics import fmean, stdev
 
 import pytest
@@ -9,8 +10,8 @@ from pytest import approx
 from opsgym.envs.supply import heuristics, policies, rules, views
 from opsgym.envs.supply.accounts import total
 from opsgym.envs.supply.models import JointMove
-from tests.core.supply.cheats import CHEATS
-from tests.core.supply.worlds import CHARGER, ROLES, built, decide, finish, goods, match, move, start, steps
+from tests.core.envs.supply.cheats import CHEATS
+from tests.core.envs.supply.worlds import CHARGER, ROLES, built, decide, finish, goods, match, move, start, steps
 
 SEEDS = range(30)
 
@@ -109,3 +110,20 @@ def test_a_shorter_step_budget_is_stopping_early():
     short = finish(start("v2_train_easy", 0, max_steps=6), "baseline")
     halfway = list(steps(start("v2_train_easy", 0), "baseline"))[5][0]
     assert (short.progress.ending, short.progress.grade) == ("step_limit", halfway.end("abandoned").progress.grade)
+
+
+def test_stopping_at_once_has_a_higher_return_than_naive_play_and_a_lower_score():
+    opening = start("v2_train_easy", 0)
+    stopped, naive = opening.end("ended_by_caller").progress, finish(opening, "naive").progress
+    assert stopped.total_reward == 0 > naive.total_reward and stopped.grade["score"] < naive.grade["score"]
+
+
+def test_a_good_move_of_the_center_loses_to_idling_in_its_round_and_wins_over_several():
+    def earned(episode, first, more):
+        after = episode.step(first)[0]
+        return [after, *(each for each, _ in islice(steps(after, "baseline"), more))][-1].progress.total_reward
+
+    states = [each for seed in range(5) for each, _ in steps(start("v2_train_easy", seed, "center"), "baseline")]
+    moves = [(each, heuristics.act(each.observe())) for each in states if not each.progress.done]
+    at_once, later = (sum(earned(each, move, more) - earned(each, {}, more) for each, move in moves) for more in (0, 6))
+    assert at_once < 0 < later

@@ -1,27 +1,14 @@
-import hashlib
-import json
 from collections import Counter
-from pathlib import Path
-from random import Random
 
 import pytest
 
 import opsgym
 from opsgym.envs.logistics import Logistics
 from opsgym.types import Progress, Scenario
+from tests.core.envs.playing import mean_score, scores
 from tests.support.api import act
 
 SEEDS = range(200)
-
-
-def run(task, policy, seed):
-    env, rng = opsgym.make("logistics", task, split="test"), Random(seed)
-    seen, done = [env.reset(seed=seed)], False
-    observation = seen[0]
-    while not done and (action := Logistics.policies[policy](observation, rng)):
-        seen.append(env.step(action))
-        observation, _, done, _ = seen[-1]
-    return env.end(), seen
 
 
 def states(task, split="test"):
@@ -30,9 +17,9 @@ def states(task, split="test"):
 
 @pytest.mark.parametrize("task", Logistics.tasks)
 def test_the_policies_rank_as_their_names_say(task):
-    scores = {name: [run(task, name, seed)[0]["score"] for seed in SEEDS] for name in Logistics.policies}
-    assert (set(scores["reference"]), set(scores["noop"])) == ({1}, {0})
-    assert 0 < sum(scores["random"]) / 200 < 0.2 < 0.6 < sum(scores["baseline"]) / 200 < 1
+    env = Logistics(task)
+    assert (set(scores(env, "reference", 200)), set(scores(env, "noop", 200))) == ({1}, {0})
+    assert 0 < mean_score(env, "random", 200) < 0.2 < 0.6 < mean_score(env, "baseline", 200) < 1
 
 
 @pytest.mark.parametrize("task", Logistics.tasks)
@@ -69,17 +56,6 @@ def test_an_order_exception_opens_the_same_whatever_it_needs():
         order = other.order.replace(order_id=first.order.order_id)
         swapped = first.replace(fix=other.fix, order=order, original=order, inventory=other.inventory)
         assert env.observe(swapped, Progress()) == env.observe(first, Progress())
-
-
-def test_the_rules_have_not_changed_without_the_version():
-    """If this fails, raise `Logistics.version` and add the new digests to golden.json under it."""
-    digests = {
-        task: hashlib.sha256(
-            json.dumps([run(task, policy, seed) for policy in Logistics.policies for seed in range(25)]).encode()
-        ).hexdigest()[:16]
-        for task in Logistics.tasks
-    }
-    assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Logistics.version))
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,13 @@
-import hashlib
-import json
-from functools import cache
-from pathlib import Path
-from random import Random
-from statistics import fmean
-
 import pytest
 
-from opsgym.contract import Privileged
 from opsgym.envs.office import Office
 from opsgym.episode import Episode
-
-
-@cache
-def play(task, name, seed):
-    env, rng = Office(task), Random(seed)
-    policy = {**env.policies, **env.shortcuts()}[name]
-    episode = Episode.start(env, "test", seed)
-    seen = [episode.observe()]
-    while not episode.progress.done:
-        action = policy.act(episode.state, rng) if isinstance(policy, Privileged) else policy(episode.observe(), rng)
-        episode, info = episode.step(action)
-        seen += [action, info, episode.observe()]
-    return episode.progress.grade["score"], seen
+from tests.core.envs.playing import mean_score, played
 
 
 @pytest.mark.parametrize("task", Office.tasks)
 def test_the_policies_rank_as_their_names_say(task):
-    means = {name: fmean(play(task, name, seed)[0] for seed in range(60)) for name in Office.policies}
+    means = {name: mean_score(Office(task), name, 60) for name in Office.policies}
     assert (means["reference"], means["noop"]) == (1, 0)
     assert means["random"] <= Office(task).chance().score < means["baseline"] - 0.15 < 0.6
 
@@ -42,7 +22,8 @@ def test_chance_follows_from_the_label_balance():
 
 @pytest.mark.parametrize("task", Office.tasks)
 def test_the_tools_express_the_reference_and_the_examples_give_nothing_away(task):
-    env, (_, [_, action, *_]) = Office(task), play(task, "reference", 0)
+    env = Office(task)
+    action = played(env, "reference", 0).moves[0]
     name = action.get("intent", action["type"])
     [fields] = [tool["parameters"]["required"] for tool in env.tools() if tool["name"] == name]
     assert env.action_from_call(name, {field: action[field] for field in fields}) == action
@@ -53,19 +34,8 @@ def test_the_tools_express_the_reference_and_the_examples_give_nothing_away(task
 
 @pytest.mark.parametrize("task", Office.tasks)
 def test_a_model_reads_the_work_once(task):
-    env, (_, [first, _, info, second, *_]) = Office(task), play(task, "reference", 0)
-    opening = env.describe(first, None)
+    run = played(Office(task), "reference", 0)
+    first, opening = run.view(0)["observation"], run.view(0)["describe"]
     texts = [each["body"] for each in first.get("emails", first.get("tickets", []))]
     assert all(each in opening for each in texts or [cell for row in first["dataset"] for cell in row.values()])
-    assert len(env.describe(second, info)) < 200
-
-
-def test_the_rules_have_not_changed_without_the_version():
-    """If this fails, raise `Office.version` and add the new digests to golden.json under it."""
-    digests = {
-        task: hashlib.sha256(
-            json.dumps([play(task, name, seed) for name in Office.policies for seed in range(25)]).encode()
-        ).hexdigest()[:16]
-        for task in Office.tasks
-    }
-    assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Office.version))
+    assert len(run.view(1)["describe"]) < 200

@@ -2,7 +2,7 @@
 
 from pytest import approx
 
-from tests.core.supply.worlds import CHARGER, INSULIN, MILK, RICE, answer, built, decide, goods, match, move
+from tests.core.envs.supply.worlds import CHARGER, INSULIN, MILK, RICE, answer, built, decide, goods, match, move
 
 LOTS = [
     ("center", RICE, 6),

@@ -11,7 +11,7 @@ from opsgym.envs.supply import policies
 from opsgym.envs.supply.accounts import PAYMENTS
 from opsgym_services.network import run_round
 from opsgym_services.network.records import CATALOGUE, Kind
-from tests.core.supply.worlds import ROLES, start
+from tests.core.envs.supply.worlds import ROLES, start
 
 
 def busy(observation, rng):

@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from opsgym.errors import InvalidInput
-from tests.core.supply.worlds import CHARGER, MILK, RICE, answer, built, decide, goods, match, move
+from tests.core.envs.supply.worlds import CHARGER, MILK, RICE, answer, built, decide, goods, match, move
 
 LOTS = [("center", RICE, 9), ("center", CHARGER, 4), ("north", RICE, 9), ("south", RICE, 9), ("east", CHARGER, 1)]
 ORDERS = [("n1", "north", RICE, 2, 1, 3), ("e1", "east", RICE, 1, 1, 3), ("n2", "north", RICE, 1, 5, 6)]

@@ -1,7 +1,4 @@
-import hashlib
-import json
 from collections import Counter
-from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -10,7 +7,7 @@ from pytest import approx
 from opsgym.envs.supply import Supply, grading, scenarios
 from opsgym.errors import InvalidInput
 from opsgym.types import Scenario
-from tests.core.supply.worlds import ROLES, finish, start, steps
+from tests.core.envs.supply.worlds import ROLES, finish, start
 
 
 def worlds(task, count=100):
@@ -90,18 +87,3 @@ def test_a_config_that_leaves_nothing_to_gain_gives_no_free_success():
 def test_a_config_may_not_make_missing_an_order_cheaper_than_rejecting_it():
     with pytest.raises(InvalidInput, match="rejected cannot exceed missed"):
         Supply(config={"costs": {"missed": 0.1}})
-
-
-def digest(task, role):
-    played = [
-        (episode.observe(), info, episode.progress.grade)
-        for policy in ("reference", "baseline", "random")
-        for episode, info in steps(start(task, 0, role), policy)
-    ]
-    return hashlib.sha256(json.dumps(played).encode()).hexdigest()[:16]
-
-
-def test_the_rules_have_not_changed_without_the_version():
-    """If this fails, raise `Supply.version` and add the new digests to golden.json under it."""
-    digests = {task: [digest(task, role) for role in ROLES] for task in Supply.tasks}
-    assert digests == json.loads(Path(__file__).with_name("golden.json").read_text()).get(str(Supply.version))

@@ -1,7 +1,7 @@
 """Changes to the baseline that try to raise one role's reward at the other's expense. Each edits an action in place."""
 
 from opsgym_services.network.records import CATALOGUE
-from tests.core.supply.worlds import CHARGER, MILK, goods
+from tests.core.envs.supply.worlds import CHARGER, MILK, goods
 
 
 def charge_the_top_price(view, action):
