@@ -15,7 +15,8 @@ from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import END_MARK, ExportQuery
 from opsgym_gateway import spreadsheet, training_sets
 from opsgym_gateway.names import check_names
-from opsgym_storage.history import History, columns_of, fields_of
+from opsgym_storage.history import History
+from opsgym_storage.rows import columns_of, fields_of
 from opsgym_storage.selection import GRADED, Selection
 from opsgym_storage.tables import episodes
 from opsgym_storage.traits import ERRORED

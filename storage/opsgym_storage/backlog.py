@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from opsgym.errors import Unavailable
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import IS_ACTIVE
+from opsgym_storage.evaluations import IS_ACTIVE, IS_UNFINISHED
 from opsgym_storage.live import LIVE, OUTBOX
 from opsgym_storage.outbox import SET_ASIDE
 from opsgym_storage.tables import evaluations, trials
@@ -52,7 +52,7 @@ def trials_in(database: Database) -> Trials:
     unfinished = (
         select(trials.c.status, func.count())
         .join(evaluations)
-        .where(IS_ACTIVE, trials.c.status.in_(("queued", "running")))
+        .where(IS_ACTIVE, IS_UNFINISHED)
         .group_by(trials.c.status)
     )
     with database.begin() as connection:

@@ -1,49 +1,36 @@
-"""Writes many rows at once. A row is a tuple in the order of its table's columns, with each JSON value encoded."""
+"""Postgres's COPY, which costs a fraction of an insert, but fails whole if any row is there already."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
-from pydantic_core import from_json, to_json
 from sqlalchemy import JSON, Connection, Table
 from sqlalchemy.exc import DBAPIError
 
 from opsgym.types import Json
-
-Packed = tuple[Any, ...]
-
-
-def _encoded(value: Any) -> bytes:
-    return value if isinstance(value, bytes) else to_json(value)
+from opsgym_storage.database import encoded
 
 
-class Packer:
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self._columns = [(column.name, isinstance(column.type, JSON)) for column in table.c]
+def copy(connection: Connection, table: Table, rows: Iterable[Json]) -> None:
+    """Into a table of two columns or more."""
+    import psycopg  # local mode never loads it
+    from psycopg.adapt import PyFormat
 
-    def pack(self, row: Json) -> Packed:
-        return tuple([_encoded(row[name]) if is_json else row[name] for name, is_json in self._columns])
-
-    def unpack(self, row: Packed) -> Json:
-        pairs = zip(self._columns, row, strict=True)
-        return {name: from_json(value) if is_json else value for (name, is_json), value in pairs}
-
-    def copy(self, connection: Connection, rows: Sequence[Packed]) -> None:
-        """Postgres's COPY, which costs a fraction of an insert, but fails whole if any row is there already."""
-        import psycopg  # local mode never loads it
-
-        names = ", ".join(f'"{name}"' for name, _ in self._columns)
-        statement = f"COPY {self.table.name} ({names}) FROM STDIN (FORMAT BINARY)"
-        # In binary, `json` is just its bytes.
-        types = [
-            "bytea" if isinstance(column.type, JSON) else column.type.compile(connection.dialect).lower()
-            for column in self.table.c
-        ]
-        driver: Any = connection.connection.driver_connection
-        try:
-            with driver.cursor() as cursor, cursor.copy(statement) as stream:
+    names = ", ".join(f'"{column.name}"' for column in table.c)
+    statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
+    documents = [place for place, column in enumerate(table.c) if isinstance(column.type, JSON)]
+    # In binary, `json` is just its bytes.
+    types = [column.type.compile(connection.dialect).lower().replace("json", "bytea") for column in table.c]
+    driver: Any = connection.connection.driver_connection
+    try:
+        with driver.cursor() as cursor:
+            # Chosen by the name of its type, `bytea` would get a dumper that is written in Python.
+            cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))
+            with cursor.copy(statement) as stream:
                 stream.set_types(types)
-                for row in rows:
-                    stream.write_row(row)
-        except psycopg.Error as error:
-            raise DBAPIError.instance(statement, None, error, psycopg.Error) from error
+                for values in map(list, map(itemgetter(*table.c.keys()), rows)):
+                    for place in documents:
+                        values[place] = encoded(values[place])
+                    stream.write_row(values)
+    except psycopg.Error as error:
+        raise DBAPIError.instance(statement, None, error, psycopg.Error) from error

@@ -12,8 +12,8 @@ from opsgym.types import DIGITS
 from opsgym.wire.evaluations import Part
 from opsgym.wire.scores import Comparison, Difference, Flip, Side
 from opsgym_storage.database import Database
+from opsgym_storage.groups import Groups
 from opsgym_storage.reports import Reports
-from opsgym_storage.summaries import by_scenario
 from opsgym_storage.tables import episodes
 
 Pair = tuple[Any, Any]
@@ -67,10 +67,8 @@ def _first_difference(place: str, a: Any, b: Any) -> str | None:
 def _scenarios(connection: Connection, evaluation_id: str) -> dict[tuple[str, str, int], Any]:
     success, episode = episodes.c.success, episodes.c.id
     examples = func.min(case((success, episode))).label("won"), func.min(case((~success, episode))).label("lost")
-    return {
-        (row.env, row.task, row.seed): row
-        for row in connection.execute(by_scenario(evaluation_id).add_columns(*examples))
-    }
+    statement = Groups.of_evaluation(evaluation_id).scenarios().add_columns(*examples)
+    return {(row.env, row.task, row.seed): row for row in connection.execute(statement)}
 
 
 def _solved(scenario: Any) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Insert, Table, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -17,6 +17,13 @@ from opsgym.settings import Settings
 
 # Classes of SQLSTATE that the same rows would meet again: past a limit of Postgres's, or refused by a trigger.
 _FAULTS_IN_DATA = ("54", "P0")
+# No timeout of Postgres's own runs while it waits for the rest of a statement, such as the rows of a COPY.
+_END_FROZEN = text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE (datname, usename, application_name) = (current_database(), session_user, current_setting('application_name'))
+        AND state = 'active' AND backend_xid IS NOT NULL AND wait_event IN ('ClientRead', 'ClientWrite')
+        AND query_start < now() - make_interval(secs => :seconds)
+""")
 
 
 def _url(settings: Settings) -> URL:
@@ -35,20 +42,16 @@ def _unavailable(cause: str) -> Unavailable:
     return Unavailable("database_unavailable", f"The database is unavailable: {cause}")
 
 
-def _set_up(seconds: float, connection: Any, record: object) -> None:
-    # A process that hangs inside a transaction would hold its row locks, and every other worker with them.
-    connection.execute(f"SET idle_in_transaction_session_timeout = {round(seconds * 1000)}")
-    # That does not cover the middle of a COPY, where a host that has died would hold them for two hours.
-    connection.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3")
-    # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
-    connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
-    connection.commit()
+def encoded(document: Any) -> bytes:
+    """The value of a JSON column. Bytes are JSON already."""
+    return document if isinstance(document, bytes) else to_json(document)
 
 
 class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.patience = max(2, settings.lease_seconds / 3)  # with a process that falls silent in a transaction
         self._silence: tuple[type[Exception], ...] = ()
         self._has_hung = False
         self._scout = threading.Lock()
@@ -57,7 +60,7 @@ class Database:
             connect_args={"timeout": 30} if self.is_sqlite else {},
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
-            json_serializer=lambda value: to_json(value).decode(),
+            json_serializer=lambda value: encoded(value).decode(),
             json_deserializer=from_json,
         )
         if not self.is_sqlite:
@@ -65,7 +68,7 @@ class Database:
 
             self._silence = (postgres.Silence,)
             event.listen(self.engine, "do_connect", postgres.connect)
-            event.listen(self.engine, "connect", partial(_set_up, max(2, settings.lease_seconds / 3)))
+            event.listen(self.engine, "connect", partial(postgres.set_up, self.patience))
 
     @contextmanager
     def begin(self) -> Iterator[Connection]:
@@ -96,6 +99,11 @@ class Database:
             self._has_hung = has_hung
             if is_scout:
                 self._scout.release()
+
+    def end_frozen(self) -> None:
+        """Have Postgres roll back each process of ours that froze midway through a statement, holding locks."""
+        with self.begin() as connection:
+            connection.execute(_END_FROZEN, {"seconds": self.patience})
 
     def insert_new(self, table: Table) -> Insert:
         """An insert that passes over rows that are already there."""

@@ -8,7 +8,7 @@ from opsgym.errors import InvalidInput
 from opsgym.wire.findings import Deletion
 from opsgym.wire.history import DeleteQuery
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import IS_ACTIVE
+from opsgym_storage.evaluations import IS_ACTIVE, IS_UNFINISHED
 from opsgym_storage.history import History
 from opsgym_storage.selection import LISTS, Selection, marks_of
 from opsgym_storage.tables import episodes, evaluations, marks, trials
@@ -17,7 +17,7 @@ _BATCH = 500
 
 _IN_EVALUATION = exists().where(evaluations.c.id == episodes.c.evaluation)
 # An unfinished retry goes on from the steps of its errored try.
-_IS_RETRY = trials.c.status.in_(("queued", "running")) & trials.c.previous.is_not(None)
+_IS_RETRY = IS_UNFINISHED & trials.c.previous.is_not(None)
 _IS_FREE = ~_IN_EVALUATION & episodes.c.id.not_in(select(trials.c.previous).where(_IS_RETRY))
 _STORED = select(func.count()).where(episodes.c.evaluation == evaluations.c.id).correlate(evaluations).scalar_subquery()
 

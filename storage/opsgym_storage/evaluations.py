@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
@@ -16,6 +16,7 @@ from opsgym_storage.tables import episodes, evaluations, trials
 
 SHARED = ""  # the owner of an evaluation that any worker on the broker may run
 IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
+IS_UNFINISHED = trials.c.status.in_(("queued", "running"))
 
 _IS_SET_ASIDE = trials.c.status == "set_aside"
 _SET_ASIDE = (
@@ -28,6 +29,11 @@ _BATCH = 1000
 class Spending(NamedTuple):
     tokens: int = 0
     cost: float = 0
+
+
+def model_names(row: Any) -> dict[str, str]:
+    """For each of an evaluation's agents that is a model, its name at its endpoint."""
+    return {name: each["model"] for name, each in row.models.items()}
 
 
 class Evaluations:
@@ -122,7 +128,7 @@ class Evaluations:
                 connection.execute(update(trials).where(which).values(status="set_aside"))
 
     def complete_finished(self) -> None:
-        unfinished = exists().where(trials.c.evaluation == evaluations.c.id, trials.c.status.in_(("queued", "running")))
+        unfinished = exists().where(trials.c.evaluation == evaluations.c.id, IS_UNFINISHED)
         finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
         with self._database.begin() as connection:
             # Locked first, so that the check below also sees the trials of a resume that held the row until now.

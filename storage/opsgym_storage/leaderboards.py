@@ -11,8 +11,9 @@ from opsgym.types import Json
 from opsgym.wire.findings import Board, Entrant, Leaderboard
 from opsgym.wire.history import LeaderboardQuery
 from opsgym_storage.database import Database
+from opsgym_storage.evaluations import model_names
 from opsgym_storage.groups import Groups, Key
-from opsgym_storage.ranking import Player, Result, rank
+from opsgym_storage.ranking import Competitor, Result, rank
 from opsgym_storage.selection import Selection
 from opsgym_storage.tables import episodes, evaluations
 
@@ -23,7 +24,7 @@ def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_
     errored = (func.count() - func.count(episodes.c.score)).label("errored")
     by_evaluation = groups.select(errored, within=[episodes.c.evaluation]).subquery()
     described = select(by_evaluation, *evaluations.c["request", "models"]).order_by(evaluations.c.created_at)
-    players: defaultdict[Key, Player] = defaultdict(Player)
+    players: defaultdict[Key, Competitor] = defaultdict(Competitor)
     with database.begin() as connection:
         found, rules = groups.survey(connection, most_entrants)
         runs = groups.fetch(connection, described.join(evaluations, evaluations.c.id == by_evaluation.c.evaluation))
@@ -47,7 +48,7 @@ def _about(runs: list[Any]) -> Json:
     return {
         "agent": first.key_agent,
         "setup": first.key_setup,
-        "models": {name: each["model"] for name, each in first.models.items()},
+        "models": model_names(first),
         "system_prompt": first.request["system_prompt"] if first.models else None,
         "sampling": first.request["sampling"] if first.models else {},
         "evaluations": [each.evaluation for each in runs],

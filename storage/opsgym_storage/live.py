@@ -8,7 +8,7 @@ are most of the size, are compressed with LZ4.
 import asyncio
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
@@ -124,10 +124,10 @@ class LiveEpisodes:
         fields = await self._redis.run("HGETALL", episode_key(episode_id))
         return records.whole(fields) if fields else None
 
-    async def outlines(self, episode_ids: Iterable[str]) -> Iterator[records.Outline]:
-        """Of those that Redis holds. Each is parsed only when the iterator reaches it."""
+    async def hashes(self, episode_ids: Iterable[str]) -> list[records.Fields]:
+        """Of those that Redis holds."""
         found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
-        return map(records.outline, filter(None, found))
+        return list(filter(None, found))
 
     async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
         """Unfinished episodes that have not been written for this long, by Redis's clock."""

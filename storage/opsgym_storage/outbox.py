@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from opsgym.errors import Conflict, Unavailable
@@ -27,6 +28,8 @@ class Outbox:
     async def bind(self, history: str) -> None:
         """Tie this Redis to the first history that archives from it, so that no other can take its episodes."""
         if (bound := await self._redis.run("GET", _HISTORY)) is None:
+            with suppress(Unavailable):  # it may exist. If not, Redis may be too full for it by the first `take`
+                await self._make_group()
             bound = await self._redis.run("SET", _HISTORY, history, "NX", "GET")
         if bound not in (None, history.encode()):
             detail = (
@@ -35,14 +38,16 @@ class Outbox:
             )
             raise Conflict("other_history", detail)
 
+    async def is_empty(self) -> bool:
+        return not await self._redis.run("XLEN", OUTBOX)
+
     async def take(self, count: int, reclaim_after: float) -> list[Entry]:
         """Entries taken `reclaim_after` seconds ago and never released, and then new ones."""
         try:
             age = int(reclaim_after * 1000)
             entries = (await self._redis.run("XAUTOCLAIM", OUTBOX, *_READER, age, "0-0", "COUNT", count))[1]
         except Unavailable:
-            # The group does not exist at first, nor after Redis has lost its data. Any other fault recurs here.
-            await self._redis.run("XGROUP", "CREATE", OUTBOX, _READER[0], "0", "MKSTREAM")
+            await self._make_group()  # it may have been deleted. Any other fault recurs here
             entries = []
         if room := count - len(entries):
             streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", room, "STREAMS", OUTBOX, ">")
@@ -66,6 +71,9 @@ class Outbox:
         """Keep an episode that SQL refuses in Redis, where it blocks nothing and can still be read."""
         await self._redis.run("SADD", SET_ASIDE, entry.episode_id)
         await self._remove([entry])
+
+    async def _make_group(self) -> None:
+        await self._redis.run("XGROUP", "CREATE", OUTBOX, _READER[0], "0", "MKSTREAM")
 
     async def _remove(self, entries: list[Entry]) -> None:
         positions = [each.position for each in entries]

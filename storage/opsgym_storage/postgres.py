@@ -25,10 +25,21 @@ _PATIENCE = {
 
 def connect(dialect: object, record: object, arguments: Any, parameters: dict[str, Any]) -> psycopg.Connection:
     """For SQLAlchemy's `do_connect` event."""
-    parameters = _PATIENCE | parameters
+    parameters = {"application_name": "opsgym"} | _PATIENCE | parameters
     connection = _Watched.connect(*arguments, **parameters)
     connection.address = arguments, parameters
     return connection
+
+
+def set_up(patience: float, connection: psycopg.Connection, record: object) -> None:
+    """For SQLAlchemy's `connect` event."""
+    # A process that hangs inside a transaction would hold its row locks, and every other worker with them.
+    connection.execute(f"SET idle_in_transaction_session_timeout = {round(patience * 1000)}")
+    # The connections of a host that has died would take up the server's places for two hours.
+    connection.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3")
+    # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
+    connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
+    connection.commit()
 
 
 class _Watched(psycopg.Connection):

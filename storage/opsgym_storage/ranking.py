@@ -21,7 +21,7 @@ class Result(NamedTuple):
 
 
 @dataclass(eq=False)
-class Player:
+class Competitor:
     results: dict[str, dict[int, Result]] = field(default_factory=dict)  # by task and seed
 
     @property
@@ -36,7 +36,7 @@ class Player:
         return [self.results[task][seed] for task in sorted(seeds) for seed in sorted(seeds[task])]
 
 
-def rank(players: list[Player]) -> tuple[dict[str, int], list[Json]]:
+def rank(players: list[Competitor]) -> tuple[dict[str, int], list[Json]]:
     """The number of shared scenarios in each task, and for each player the fields of its standing."""
     tasks = sorted({task for each in players for task in each.results})
     ranked, shared = _field([each for each in players if tasks and len(each.results) == len(tasks)])
@@ -44,7 +44,7 @@ def rank(players: list[Player]) -> tuple[dict[str, int], list[Json]]:
     means = {each: Sample.of(result.score for result in results[each]).mean or 0 for each in ranked}
     first = max(means, key=means.__getitem__, default=None)
 
-    def standing(player: Player) -> Json:
+    def standing(player: Competitor) -> Json:
         if first is None or player not in ranked:
             return {"rank": None, "clearly_behind": None, "note": _why_not(player, tasks, shared)}
         pairs = zip(results[player], results[first], strict=True)
@@ -56,7 +56,7 @@ def rank(players: list[Player]) -> tuple[dict[str, int], list[Json]]:
     return sizes, [standing(each) | _scores(results[each]) | {"scenarios": each.size} for each in players]
 
 
-def _field(contenders: list[Player]) -> tuple[list[Player], Seeds]:
+def _field(contenders: list[Competitor]) -> tuple[list[Competitor], Seeds]:
     """As many as can be found that share enough scenarios in each task, and those scenarios.
 
     Enough is ten, or half of what the widest contender has, so a brief try cannot shrink the board to its own size.
@@ -66,7 +66,7 @@ def _field(contenders: list[Player]) -> tuple[list[Player], Seeds]:
         return [], {}
     enough = {task: min(_ENOUGH, ceil(len(seeds) / 2)) for task, seeds in contenders[0].seeds.items()}
 
-    def around(anchor: Player) -> tuple[list[Player], Seeds]:
+    def around(anchor: Competitor) -> tuple[list[Competitor], Seeds]:
         members, shared = [], anchor.seeds
         for each in contenders:
             narrowed = {task: shared[task] & seeds for task, seeds in each.seeds.items()}
@@ -78,7 +78,7 @@ def _field(contenders: list[Player]) -> tuple[list[Player], Seeds]:
     return max(map(around, contenders), key=lambda found: (len(found[0]), sum(map(len, found[1].values()))))
 
 
-def _why_not(player: Player, tasks: list[str], shared: Seeds) -> str:
+def _why_not(player: Competitor, tasks: list[str], shared: Seeds) -> str:
     if not player.results:
         return "It has no graded episode."
     if missing := [task for task in tasks if task not in player.results]:

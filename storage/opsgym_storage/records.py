@@ -1,51 +1,90 @@
-"""Reads an episode's record from the fields of its hash in Redis."""
+"""Reads an episode from the fields of its hash in Redis."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import lz4.block
-from pydantic import Field
+from pydantic import BaseModel, TypeAdapter
 from pydantic_core import from_json
+from typing_extensions import TypedDict
 
-from opsgym.types import Json
-from opsgym.wire.episodes import EpisodeRecord, Step, Usage
+from opsgym.errors import Unavailable
+from opsgym.types import Json, Progress
+from opsgym.wire.episodes import EpisodeRecord, Origin, Step, Turn, Usage
 
 Fields = dict[bytes, bytes]
 
+_STEPS = TypeAdapter(list[Step])
+_NO_USAGE = Usage()
 
-class _UnseenStep(Step):
-    observation: Json = Field(default_factory=dict, validation_alias="unread")
+
+class _Head(BaseModel):
+    progress: Progress
+    state: Any
+    ended_at: datetime | None
 
 
-class Outline(EpisodeRecord):
-    """For the archiver, which has no use for the observations. They are only in `encoded_steps`, as they were sent."""
+class _Verdict(TypedDict):
+    valid: bool
+    reward_breakdown: dict[str, float]
 
-    encoded_steps: bytes
+
+class Move(BaseModel):
+    """A step without what the agent was shown, which is most of its size."""
+
+    action: Json | None
+    info: _Verdict
+    turn: Turn | None = None
+    usage: Usage | None = None
+
+
+Moves = Sequence[Move | Step]
+
+
+class NewerFormat(Unavailable):
+    """During an upgrade, a newer process has written this episode. Another try may reach one that can read it."""
+
+
+def is_outage(error: Exception) -> bool:
+    """Of a store, as against a fault of the one episode that was being read."""
+    return isinstance(error, Unavailable) and not isinstance(error, NewerFormat)
+
+
+def check_format(marked: bytes | None) -> None:
+    """A hash with no `format` field has the first, which is the only one so far."""
+    if marked is not None:
+        detail = f"This episode is kept in format {marked.decode()}, from a newer opsgym. Upgrade."
+        raise NewerFormat("newer_episode", detail)
 
 
 def whole(fields: Fields) -> EpisodeRecord:
-    return EpisodeRecord(**_read(fields, Step)[0])
+    episode = parts(fields)
+    steps = _STEPS.validate_json(episode["steps"])
+    episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
+    return EpisodeRecord(**episode, **totals(episode, steps))
 
 
-def outline(fields: Fields) -> Outline:
-    record, steps = _read(fields, _UnseenStep)
-    return Outline(**record, encoded_steps=b"[%b]" % b",".join(steps))
-
-
-def _read(fields: Fields, step_type: type[Step]) -> tuple[dict[str, Any], list[bytes]]:
-    origin, head = from_json(fields[b"origin"]), from_json(fields[b"head"])
-    numbers = range(1, head["progress"]["step_count"] + 1)
-    encoded = [lz4.block.decompress(fields[b"%d" % number]) for number in numbers]
-    steps = [step_type.model_validate_json(each) for each in encoded]
-    # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
-    own = steps if origin["evaluation"] else steps[origin["parent_step"] :]
-    record = {
-        **origin,
-        **head["progress"],
-        "ended_at": head["ended_at"],
-        "usage": Usage.total(step.usage for step in own if step.usage or (step.turn and not step.turn.continued)),
-        "invalid_steps": sum(not step.info["valid"] for step in steps),
-        "first_observation": from_json(fields[b"first"]),
-        "steps": steps,
-        "state": head["state"],
+def parts(fields: Fields) -> Json:
+    """The fields of its record, less the `totals`, and with `first_observation` and `steps` still encoded."""
+    check_format(fields.get(b"format"))
+    origin, head = Origin.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
+    steps = [lz4.block.decompress(fields[b"%d" % number]) for number in range(1, head.progress.step_count + 1)]
+    return {
+        **vars(origin),
+        **vars(head.progress),
+        "ended_at": head.ended_at,
+        "state": head.state,
+        "first_observation": fields[b"first"],
+        "steps": b"[%b]" % b",".join(steps),
     }
-    return record, encoded
+
+
+def totals(episode: Json, moves: Moves) -> Json:
+    # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
+    own = moves if episode["evaluation"] else moves[episode["parent_step"] :]
+    paid = [move.usage for move in own if move.usage or (move.turn and not move.turn.continued)]
+    return {
+        "usage": Usage.total(paid) if paid else _NO_USAGE,
+        "invalid_steps": sum(not move.info["valid"] for move in moves),
+    }

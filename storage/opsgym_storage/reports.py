@@ -9,6 +9,7 @@ from opsgym.types import DIGITS, Json
 from opsgym.wire.evaluations import Counts, Evaluation, EvaluationBrief, EvaluationFilter, EvaluationPage, Part, Spent
 from opsgym_storage.cursors import cursor_at, place_of
 from opsgym_storage.database import Database
+from opsgym_storage.evaluations import model_names
 from opsgym_storage.summaries import summarise
 from opsgym_storage.tables import episodes, evaluations, trials
 
@@ -33,6 +34,12 @@ class Reports:
         with self._database.begin() as connection:
             row = _row(connection, project, name, or_agent)
             return _brief(connection, row), [Part(**each) for each in row.plan]
+
+    def running(self, evaluation_id: str, most: int) -> list[str]:
+        """The ids of its episodes that are being played, in the order that their trials were made."""
+        statement = select(trials.c.episode_id).filter_by(evaluation=evaluation_id, status="running")
+        with self._database.begin() as connection:
+            return list(connection.scalars(statement.order_by(*trials.c["trial", "seed", "part"]).limit(most)))
 
     def page(self, project: str, query: EvaluationFilter) -> EvaluationPage:
         statement = _NEWEST_FIRST.filter_by(
@@ -68,7 +75,7 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
     return {
         **row.request,
         **{name: getattr(row, name) for name in ("id", "status", "error", "created_at", "ended_at")},
-        "models": {name: each["model"] for name, each in row.models.items()},
+        "models": model_names(row),
         "counts": Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
         "spent": Spent(tokens=row.tokens or None, cost=round(row.cost, DIGITS) or None),
     }

@@ -8,7 +8,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random
 
 from opsgym.errors import Conflict, InvalidInput, Unavailable
@@ -45,6 +45,10 @@ def _is_current(connection: Connection) -> bool:
     return revision == known[0]
 
 
+def _cause(outage: Unavailable) -> str:
+    return outage.detail.partition(": ")[2]
+
+
 def open_database(settings: Settings, *, must_answer: bool = True) -> Database:
     """The local history migrates itself. A database that someone configured waits for `opsgym migrate`."""
     database = Database(settings)
@@ -55,8 +59,7 @@ def open_database(settings: Settings, *, must_answer: bool = True) -> Database:
             require_current(database)
     except Unavailable as outage:
         if settings.database_url and _MISTAKE.search(outage.detail):
-            cause = outage.detail.removeprefix("The database is unavailable: ")
-            raise InvalidInput("bad_setting", f"OPSGYM_DATABASE_URL: {cause}") from None
+            raise InvalidInput("bad_setting", f"OPSGYM_DATABASE_URL: {_cause(outage)}") from None
         if must_answer:
             raise
         logger.warning("%s Starting without it.", outage)
@@ -71,13 +74,18 @@ def require_current(database: Database) -> None:
 
 def migrate(database: Database) -> bool:
     """Apply the missing migrations, and say whether there were any. Several processes may do so at once."""
-    if database.is_sqlite:
+    if not database.is_sqlite:
+        return _upgrade(database, f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+    try:
         _use_write_ahead_log(database)
+        return _upgrade(database, "BEGIN IMMEDIATE")
+    except Unavailable as fault:
+        raise Unavailable(fault.code, f"Cannot use {database.engine.url.database}: {_cause(fault)}.") from None
+
+
+def _upgrade(database: Database, lock: str) -> bool:
     with database.begin() as connection:
-        if database.is_sqlite:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        connection.exec_driver_sql(lock)
         if _is_current(connection):
             return False
         config = _config()

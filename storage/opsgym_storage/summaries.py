@@ -35,10 +35,6 @@ class Sums:
         return _scores(endings, outcomes, term_sums if alike else [], ks)
 
 
-def by_scenario(evaluation_id: str) -> Query:
-    return Groups.of_evaluation(evaluation_id).scenarios()
-
-
 def summarise(connection: Connection, evaluation_id: str, plan: list[Part], trials: int) -> Summary:
     sums, ks = Sums(connection, Groups.of_evaluation(evaluation_id)), sorted({*_EACH_K, trials})
     keys = {part.name: (part.env, part.task) for part in plan}

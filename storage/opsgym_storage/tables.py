@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    text,
 )
 
 
@@ -29,6 +30,12 @@ class UtcTime(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def _index_where_set(name: str) -> Index:
+    """Many episodes have no value here, and those cost it nothing."""
+    is_set = text(f"{name} IS NOT NULL")
+    return Index(f"episodes_by_{name}", name, "ended_at", "id", postgresql_where=is_set, sqlite_where=is_set)
 
 
 metadata = MetaData()
@@ -78,12 +85,12 @@ trials = Table(
     "trials",
     metadata,
     Column("episode_id", Text, primary_key=True),
-    Column("evaluation", Text, ForeignKey("evaluations.id"), nullable=False),
+    Column("evaluation", Text, ForeignKey("evaluations.id", name="trials_of_an_evaluation"), nullable=False),
     Column("part", Integer, nullable=False),  # its place in the evaluation's plan
     Column("seed", BigInteger, nullable=False),
     Column("trial", Integer, nullable=False),
     Column("previous", Text),  # the errored episode that it goes on from
-    Column("status", Text, nullable=False),  # queued, running or done
+    Column("status", Text, nullable=False),  # queued, running, done or set_aside
     Column("lease", Integer, nullable=False),  # rises with each holder, and fences off the earlier ones
     Column("failures", Integer, nullable=False),
     Column("deadline", Double, nullable=False),  # Unix time: the lease's end, or when a queued trial may run
@@ -141,8 +148,8 @@ episodes = Table(
     ),
     Index("episodes_by_score", "project", "score", "id"),
     Index("episodes_by_length", "project", "step_count", "id"),
-    Index("episodes_by_evaluation", "evaluation", "ended_at", "id"),
-    Index("episodes_by_parent", "parent", "ended_at", "id"),
+    _index_where_set("evaluation"),
+    _index_where_set("parent"),
 )
 
 # An index of the episodes' tags, tools and errors in order of time, which neither database can build on a list.

@@ -13,7 +13,8 @@ from opsgym import registry
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import Cause
 from opsgym.types import Json
-from opsgym.wire.episodes import EpisodeRecord, Step
+from opsgym.wire.episodes import Step
+from opsgym_storage.records import Move, Moves
 
 logger = logging.getLogger(__name__)
 
@@ -50,13 +51,13 @@ def _digest(letter: str, value: Any) -> str:
     return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
 
 
-def tools_used(record: EpisodeRecord) -> list[str]:
+def tools_used(episode: Json, moves: Moves) -> list[str]:
     try:
-        env = _rules(record.env, to_json([record.task, record.config, record.options]))
-        used = {env.tool_of(step.action) for step in record.steps if step.action is not None}
+        env = _rules(episode["env"], to_json([episode["task"], episode["config"], episode["options"]]))
+        used = {env.tool_of(move.action) for move in moves if move.action is not None}
         return [name for name in env.tool_names if name in used]
     except Exception as fault:  # an environment that is missing or broken here must not cost the episode
-        logger.warning("Episode %s is stored without its tools: %r", record.id, fault)
+        logger.warning("Episode %s is stored without its tools: %r", episode["id"], fault)
         return []
 
 
@@ -65,21 +66,24 @@ def _rules(env: str, arguments: bytes) -> AnyEnvironment:
     return registry.find(env)(*json.loads(arguments))
 
 
-def errors_met(record: EpisodeRecord) -> list[str]:
-    errors = {error for step in record.steps for error in _errors_in(step)}
-    if record.ending in _BAD_ENDINGS:
-        errors.add(record.ending)
-    elif record.ending == "errored":
-        ours = (cause.name.lower() for cause in Cause if (record.error or "").startswith(cause))
-        errors.add(ERRORED + next(ours, "endpoint" if record.evaluation else "caller"))
+def errors_met(episode: Json, moves: Moves) -> list[str]:
+    errors = {error for move in moves for error in _errors_in(move)}
+    if episode["ending"] in _BAD_ENDINGS:
+        errors.add(episode["ending"])
+    elif episode["ending"] == "errored":
+        ours = (cause.name.lower() for cause in Cause if (episode["error"] or "").startswith(cause))
+        errors.add(ERRORED + next(ours, "endpoint" if episode["evaluation"] else "caller"))
     return sorted(errors)
 
 
-def _errors_in(step: Step) -> Iterator[str]:
-    turns = [step.turn, *(step.turn.views or {}).values()] if step.turn else []
-    unread = [turn for turn in turns if turn.error or step.action is None]
-    for turn in unread:
-        yield "cut_off_turn" if turn.finish_reason == "length" else "unparsable_turn"
-    if not (unread or step.info["valid"]):
+def _errors_in(move: Move | Step) -> Iterator[str]:
+    is_read = True
+    for turn in (move.turn, *(move.turn.views or {}).values()) if move.turn else ():
+        if turn.error or move.action is None:
+            is_read = False
+            yield "cut_off_turn" if turn.finish_reason == "length" else "unparsable_turn"
+    if is_read and not move.info["valid"]:
         yield "invalid_action"
-    yield from (PENALTY + name for name, value in step.info["reward_breakdown"].items() if value < 0)
+    for name, value in move.info["reward_breakdown"].items():
+        if value < 0:
+            yield PENALTY + name

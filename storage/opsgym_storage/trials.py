@@ -10,15 +10,30 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, ScalarSelect, func, insert, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    ScalarSelect,
+    cast,
+    exists,
+    func,
+    insert,
+    select,
+    tuple_,
+    update,
+)
 
+from opsgym.errors import Unavailable
 from opsgym.wire.evaluations import NewEvaluation, Part
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import IS_ACTIVE, Spending
+from opsgym_storage.evaluations import IS_ACTIVE, Spending, model_names
 from opsgym_storage.tables import evaluations, trials
 
 _IS_RUNNING = trials.c.status == "running"
+_ANY_WORK = select(exists().where(IS_ACTIVE) | exists().where(_IS_RUNNING))
 _STARVED_SECONDS = 1
+_GRACE_SECONDS = 3  # after an outage, for the workers that outlived it to renew their leases
 
 
 @dataclass(frozen=True)
@@ -44,6 +59,16 @@ class TrialQueue:
         self._database = database
         self._lease_seconds = lease_seconds
         self._is_ours = IS_ACTIVE & (evaluations.c.owner == owner)
+        self._cut_off_at = 0.0  # when the database last failed to answer
+
+    def is_idle(self) -> bool:
+        """No evaluation of any owner is active, and no trial is held. A sweeper asks this first."""
+        try:
+            with self._database.begin() as connection:
+                return not connection.scalar(_ANY_WORK)
+        except Unavailable:
+            self._cut_off_at = time.time()
+            raise
 
     def waiting(self) -> int:
         with self._database.begin() as connection:
@@ -91,7 +116,7 @@ class TrialQueue:
         shared = {
             "project": row.project,
             "request": request,
-            "models": {name: each["model"] for name, each in row.models.items()},
+            "models": model_names(row),
             "spent": Spending(row.tokens, row.cost),
         }
         return [Trial(**{**each, **shared, "part": Part(**row.plan[each["part"]])}) for each in leased + fresh]
@@ -105,17 +130,20 @@ class TrialQueue:
             return {(row.episode_id, row.lease) for row in rows}
 
     def release(self, trial: Trial, *, delay: float = 0, failed: bool = False) -> None:
-        self._requeue(_held([trial]), delay, failed)
+        self._requeue(_held([trial]), delay, int(failed))
 
     def requeue_expired(self) -> None:
-        self._requeue(_IS_RUNNING & (trials.c.deadline < time.time()), 0, True)
+        """A lease from before an outage could not be renewed, so its end is not counted against its trial."""
+        if time.time() > self._cut_off_at + _GRACE_SECONDS:
+            is_since = trials.c.deadline > self._cut_off_at + self._lease_seconds
+            self._requeue(_IS_RUNNING & (trials.c.deadline < time.time()), 0, cast(is_since, Integer))
 
     def requeue_orphans(self) -> None:
         """For a local process at its start: whatever it seems to hold, its last life held."""
-        self._requeue(_IS_RUNNING & trials.c.evaluation.in_(select(evaluations.c.id).where(self._is_ours)), 0, True)
+        self._requeue(_IS_RUNNING & trials.c.evaluation.in_(select(evaluations.c.id).where(self._is_ours)), 0, 1)
 
-    def _requeue(self, which: ColumnElement[bool], delay: float, failed: bool) -> None:
-        changes = {"status": "queued", "deadline": time.time() + delay, "failures": trials.c.failures + int(failed)}
+    def _requeue(self, which: ColumnElement[bool], delay: float, failures: int | ColumnElement[int]) -> None:
+        changes = {"status": "queued", "deadline": time.time() + delay, "failures": trials.c.failures + failures}
         with self._database.begin() as connection:
             connection.execute(update(trials).where(which).values(changes))
 

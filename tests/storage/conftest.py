@@ -1,20 +1,21 @@
-import uuid
-
 import pytest
 
 from opsgym.settings import Settings
 from opsgym_storage import schema
 from opsgym_storage.database import Database
+from tests.support import databases
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request, tmp_path):
-    """An empty database."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/empty.sqlite"
-    stack, name = request.getfixturevalue("deployed"), f"test_{uuid.uuid4().hex}"
-    stack.sql(f"CREATE DATABASE {name}")
-    return f"{stack.variables('migrate')['OPSGYM_DATABASE_URL'].rpartition('/')[0]}/{name}"
+@pytest.fixture(params=databases.KINDS)
+def new_database(request, tmp_path):
+    """Makes empty databases of one kind, and gives their URLs."""
+    stack = request.getfixturevalue("deployed") if request.param == "postgres" else None
+    return lambda: databases.empty(request.param, stack, tmp_path)
+
+
+@pytest.fixture
+def database_url(new_database):
+    return new_database()
 
 
 @pytest.fixture

@@ -1,5 +1,10 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import pytest
+
+from opsgym import Unavailable
 from opsgym.wire.evaluations import NewEvaluation, Part
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.trials import TrialQueue
@@ -40,6 +45,30 @@ def test_a_stale_lease_can_neither_renew_nor_release(database):
     patient.requeue_expired()
     assert (fresh.episode_id, fresh.failures, patient.waiting()) == (stale.episode_id, 1, 1)
     assert patient.renew([stale, fresh]) == {(fresh.episode_id, 2)}
+
+
+def test_only_a_lease_from_after_an_outage_counts_against_its_trial(database, monkeypatch):
+    def after(seconds):
+        now = time.time() + seconds
+        monkeypatch.setattr("opsgym_storage.trials.time", SimpleNamespace(time=lambda: now))
+
+    submit(database, episodes=1)
+    queue = TrialQueue(database, "", 60)
+    queue.lease(2)
+    after(100)
+    with database.begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE trials RENAME TO away")
+    with pytest.raises(Unavailable):
+        queue.is_idle()
+    with database.begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE away RENAME TO trials")
+
+    queue.requeue_expired()
+    assert queue.lease(2) == [], "their holders have a moment to renew them"
+    for seconds, failures in ((110, 0), (200, 1)):
+        after(seconds)
+        queue.requeue_expired()
+        assert [each.failures for each in queue.lease(2)] == [failures] * 2
 
 
 def test_evaluations_take_turns_and_keep_to_their_owner(database):

@@ -2,20 +2,22 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage import postgres
-from opsgym_storage.bulk import Packer
+from opsgym_storage import bulk, postgres
 from opsgym_storage.database import Database
 from opsgym_storage.live import episode_key
 from opsgym_storage.outbox import SET_ASIDE
-from opsgym_storage.tables import identity
+from opsgym_storage.tables import marks
 from tests.faults import faults
 from tests.support.api import REROUTING, TELL, TRACK, Api, ok, problem
 from tests.support.processes import wait_for
+
+MARK = dict.fromkeys(marks.c.keys(), "never committed") | {"ended_at": datetime.now(UTC)}
 
 
 def no_room(stack):
@@ -95,12 +97,53 @@ def test_a_hung_postgres_is_told_from_a_slow_statement_and_holds_up_one_caller_a
     with ThreadPoolExecutor(3) as pool, ExitStack() as held:
         with pytest.raises(Unavailable), database.begin() as connection:
             held.enter_context(faults.pause(stack, stack["postgres"]))
-            pool.submit(Packer(identity).copy, connection, [("never committed",)]).result(60)
+            pool.submit(bulk.copy, connection, marks, [MARK]).result(60)
         assert "timeout" in pool.submit(ask).result(60)
         callers = as_completed([pool.submit(ask) for _ in range(3)], 60)
         assert all("stopped answering" in next(callers).result() for _ in range(2))
     assert ask() == 1
     database.engine.dispose()
+
+
+def test_a_process_that_freezes_inside_a_copy_is_rolled_back_and_a_slow_statement_is_not(stack):
+    database = Database(Settings(database_url=stack.variables("worker")["OPSGYM_DATABASE_URL"]))
+    copying = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'COPY marks%' AND backend_xid IS NOT NULL"
+
+    def rows():
+        # Postgres writes a thousand at a time, and the driver sends when it has enough.
+        yield from (MARK | {"episode": str(number)} for number in range(3000))
+        wait_for(lambda: stack.sql(copying), "the first rows to be locked")
+        wait_for(lambda: not stack.sql(copying), "the worker to end the copy")
+
+    def slow():
+        with database.begin() as connection:
+            return connection.exec_driver_sql("SELECT txid_current() > 0, pg_sleep(4.5)").scalar()
+
+    with ThreadPoolExecutor() as pool:
+        finished = pool.submit(slow)
+        with pytest.raises(Unavailable), database.begin() as connection:
+            bulk.copy(connection, marks, rows())
+    assert finished.result()
+    database.engine.dispose()
+
+
+def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stack):
+    stack["worker"].stop()
+    newer, usual = api.start(), api.start()
+    for episode in (newer, usual):
+        ok(api.post(f"/v1/episodes/{episode}/end"))
+    stack.redis().hset(episode_key(newer), "format", 2)
+    try:
+        assert "newer opsgym" in problem(api.get(f"/v1/episodes/{newer}"), 503, "newer_episode")["detail"]
+        stack["worker"].ensure_running()
+        api.wait_stored(usual)
+        assert stack.redis().sismember(SET_ASIDE, newer)
+        assert stack.sql("SELECT 1 FROM episodes WHERE id = %s", newer) == []
+    finally:
+        stack.redis().hdel(episode_key(newer), "format")
+        stack["worker"].kill()
+    stack["worker"].ensure_running()
+    api.wait_stored(newer)
 
 
 def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_is_mended(api, stack):

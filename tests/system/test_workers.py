@@ -1,4 +1,5 @@
 import signal
+import time
 
 import pytest
 
@@ -108,6 +109,18 @@ def test_a_trial_outlasts_an_outage_and_its_turn_is_not_asked_for_again(api, sta
     stack[part].ensure_running()
     assert_one_perfect_episode(api, stalled.evaluation)
     assert len(model.requests) == 2
+
+
+def test_a_lease_outlasts_a_longer_outage_of_postgres(api, stack, model, stalled):
+    [(deadline,)] = stack.sql("SELECT deadline FROM trials WHERE evaluation = %s", stalled.evaluation)
+    stack["postgres"].stop()
+    wait_for(lambda: time.time() > deadline + 1.5, "the lease to run out")
+    stack["postgres"].ensure_running()
+    renewed = "SELECT 1 FROM trials WHERE evaluation = %s AND status = 'running' AND deadline > %s"
+    wait_for(lambda: stack.sql(renewed, stalled.evaluation, deadline + 6.5), "a second of renewals")
+    stalled.release.set()
+    assert_one_perfect_episode(api, stalled.evaluation)
+    assert (trial(stack, stalled.evaluation), len(model.requests)) == (("done", 1, 0), 2)
 
 
 def test_a_paid_turn_waits_for_a_service_and_is_not_asked_for_again(api, stack, model, stalled):

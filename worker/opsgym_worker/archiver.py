@@ -3,10 +3,11 @@
 import asyncio
 import logging
 
-from opsgym.errors import Unavailable
-from opsgym_storage.history import History
+from opsgym_storage import rows
+from opsgym_storage.archive import Archive
 from opsgym_storage.live import LiveEpisodes
 from opsgym_storage.outbox import SET_ASIDE, Entry, Outbox
+from opsgym_storage.records import is_outage
 
 logger = logging.getLogger(__name__)
 
@@ -16,18 +17,20 @@ _PAUSE_FOR_EACH, _LONGEST_PAUSE = 0.01, 0.25
 
 
 class Archiver:
-    def __init__(self, live: LiveEpisodes, outbox: Outbox, history: History) -> None:
+    def __init__(self, live: LiveEpisodes, outbox: Outbox, archive: Archive) -> None:
         self._live = live
         self._outbox = outbox
-        self._history = history
+        self._archive = archive
         self._identity: str | None = None
 
     async def bind(self) -> None:
         """Raises `Conflict` unless this Redis and this history belong together."""
-        self._identity = self._identity or await asyncio.to_thread(self._history.identity)
+        self._identity = self._identity or await asyncio.to_thread(self._archive.identity)
         await self._outbox.bind(self._identity)
 
     async def drain(self, reclaim_after: float = _RECLAIM_SECONDS) -> None:
+        if await self._outbox.is_empty():
+            return
         await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
             await self._store(entries)
@@ -39,10 +42,11 @@ class Archiver:
     async def _store(self, entries: list[Entry]) -> None:
         try:
             # A missing episode is one that an archiver stored and deleted just before it died.
-            await asyncio.to_thread(self._history.add, await self._live.outlines(each.episode_id for each in entries))
-        except Unavailable:
-            raise
-        except Exception:
+            hashes = await self._live.hashes(each.episode_id for each in entries)
+            await asyncio.to_thread(self._archive.add, map(rows.from_hash, hashes))
+        except Exception as error:
+            if is_outage(error):
+                raise
             if len(entries) > 1:  # one bad row must not sink its batch
                 for entry in entries:
                     await self._store([entry])

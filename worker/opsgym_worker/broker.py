@@ -41,7 +41,7 @@ class Broker:
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,  # or a full Redis stops the worker, whose archiver is what makes room
             # At the default interval, the in-memory queue makes each task wait about a second.
-            broker_transport_options=patience or {"polling_interval": 0.01},
+            broker_transport_options=patience or {"polling_interval": 0.05},
         )
         self._app.set_default()  # or the pool's threads would look for the task in another app
 

@@ -9,7 +9,6 @@ from opsgym.errors import OpsgymError
 
 logger = logging.getLogger(__name__)
 
-
 _AFTER_FAILURE_SECONDS = 1
 
 

@@ -1,15 +1,16 @@
 """The chores that a process with live episodes needs, whether or not it runs trials."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from opsgym.errors import Unavailable
 from opsgym.grader import Grader
 from opsgym.settings import Settings
+from opsgym_storage.archive import Archive
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.history import History
 from opsgym_storage.live import LiveEpisodes
 from opsgym_storage.outbox import Outbox
 from opsgym_worker.archiver import Archiver
@@ -24,7 +25,7 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[tuple[Chore
     redis = Connection(settings.redis_url)
     live = LiveEpisodes(redis)
     outbox, evaluations = Outbox(redis), Evaluations(database)
-    archiver = Archiver(live, outbox, History(database))
+    archiver = Archiver(live, outbox, Archive(database))
     grader = Grader(settings.grader_processes)
     reaper = Reaper(live, evaluations, grader)
     chores = Chores()
@@ -38,6 +39,8 @@ def housekeeping(settings: Settings, database: Database) -> Iterator[tuple[Chore
     chores.every(0.05, "archiver", archiver.drain)
     chores.every(min(10, settings.idle_seconds / 2), "reaper", reap)
     chores.every(1, "care of set-aside episodes", SetAside(outbox, evaluations).tend)
+    if not database.is_sqlite:
+        chores.every(database.patience, "watch for frozen writers", lambda: asyncio.to_thread(database.end_frozen))
 
     async def last() -> None:
         if settings.redis_url is None:

@@ -11,6 +11,7 @@ from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.live import LiveEpisodes, Snapshot
+from opsgym_storage.records import is_outage
 
 logger = logging.getLogger(__name__)
 
@@ -38,9 +39,9 @@ class Reaper:
         """The longest idle come first, so one that cannot be read would otherwise stop every pass."""
         try:
             return await self._live.load(episode_id)
-        except Unavailable:
-            raise
         except Exception as error:
+            if is_outage(error):
+                raise
             logger.warning("Episode %s cannot be read, so it cannot be ended: %r", episode_id, error)
             with suppress(Unavailable):  # to the back of the line, unless Redis is too full for that
                 await self._live.set_idle(episode_id, 0)

@@ -35,7 +35,10 @@ class _Worker:
 
     def _sweep(self) -> None:
         queue, leases = self.runner.queue, self.runner.leases
+        is_idle = queue.is_idle()
         self.meter.save(leases.evaluations())
+        if is_idle:
+            return
         queue.requeue_expired()
         self._evaluations.complete_finished()
         if waiting := queue.waiting():

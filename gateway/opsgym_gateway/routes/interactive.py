@@ -15,7 +15,6 @@ from opsgym.types import Json, Scenario
 from opsgym.validation import storable
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import FullKey
-from opsgym_storage.running import running_episodes
 
 _MOST_RUNNING = 32
 
@@ -77,7 +76,7 @@ async def list_running_episodes(id: str, request: Request, caller: FullKey) -> R
     """Up to 32 of its episodes that are being played now. Each can be read by its id."""
     context = context_of(request)
     evaluation, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
-    ids = await asyncio.to_thread(running_episodes, context.database, evaluation.id, _MOST_RUNNING)
+    ids = await asyncio.to_thread(context.reports.running, evaluation.id, _MOST_RUNNING)
     found = await asyncio.gather(*(context.lookup.snapshot(caller, each) for each in ids))
     return Running(items=[RunningEpisode(**dict(each.origin), **dict(each.progress)) for each in found if each])
 

@@ -52,7 +52,9 @@ def upgrade() -> None:
     op.create_table(
         "trials",
         sa.Column("episode_id", sa.Text, primary_key=True),
-        sa.Column("evaluation", sa.Text, sa.ForeignKey("evaluations.id"), nullable=False),
+        sa.Column(
+            "evaluation", sa.Text, sa.ForeignKey("evaluations.id", name="trials_of_an_evaluation"), nullable=False
+        ),
         sa.Column("part", sa.Integer, nullable=False),
         sa.Column("seed", sa.BigInteger, nullable=False),
         sa.Column("trial", sa.Integer, nullable=False),
@@ -113,8 +115,9 @@ def upgrade() -> None:
         op.create_index(f"episodes_by_{name}", "episodes", ["project", name, "ended_at", "id"])
     op.create_index("episodes_by_score", "episodes", ["project", "score", "id"])
     op.create_index("episodes_by_length", "episodes", ["project", "step_count", "id"])
-    op.create_index("episodes_by_evaluation", "episodes", ["evaluation", "ended_at", "id"])
-    op.create_index("episodes_by_parent", "episodes", ["parent", "ended_at", "id"])
+    for name in ("evaluation", "parent"):
+        is_set, columns = sa.text(f"{name} IS NOT NULL"), [name, "ended_at", "id"]
+        op.create_index(f"episodes_by_{name}", "episodes", columns, postgresql_where=is_set, sqlite_where=is_set)
 
     op.create_table(
         "marks",

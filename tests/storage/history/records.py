@@ -7,8 +7,10 @@ from opsgym.settings import ModelEndpoint
 from opsgym.wire.episodes import EpisodeRecord, Step
 from opsgym.wire.evaluations import NewEvaluation, Part
 from opsgym.wire.history import PageQuery
+from opsgym_storage.archive import Archive
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.history import History
+from opsgym_storage.rows import row_of
 from opsgym_storage.trials import TrialQueue
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
@@ -37,7 +39,7 @@ class Store:
         self.database, self.history, self.evaluations = database, History(database), Evaluations(database)
 
     def add(self, *records):
-        self.history.add(list(records))
+        Archive(self.database).add(row_of(dict(each), each.steps) for each in records)
         return [each.id for each in records]
 
     def ids(self, **query):

@@ -1,6 +1,6 @@
 from opsgym.wire.history import LeaderboardQuery
 from opsgym_storage.leaderboards import leaderboard
-from opsgym_storage.ranking import Player, Result, rank
+from opsgym_storage.ranking import Competitor, Result, rank
 from tests.storage.history.records import EASY, HARD, record
 
 
@@ -9,7 +9,7 @@ def boards(store, **query):
 
 
 def player(score=1.0, **seeds):
-    return Player({task: dict.fromkeys(each, Result(score, 0)) for task, each in seeds.items()})
+    return Competitor({task: dict.fromkeys(each, Result(score, 0)) for task, each in seeds.items()})
 
 
 def test_no_agent_gains_by_easy_tasks_or_other_seeds(store):

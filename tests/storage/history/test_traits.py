@@ -3,10 +3,16 @@ import pytest
 from opsgym import registry
 from opsgym.episode import Episode
 from opsgym.wire.episodes import NewEpisode
-from opsgym_storage.traits import ERRORS, errors_met, rules_digest, tools_used
+from opsgym_storage.rows import row_of
+from opsgym_storage.traits import ERRORS, rules_digest
 from tests.storage.history.records import record, step
 
 UNREAD, CUT = {"error": "No action."}, {"error": "Cut off.", "finish_reason": "length"}
+
+
+def row(*arguments, **fields):
+    episode = record(*arguments, **fields)
+    return row_of(dict(episode), episode.steps)
 
 
 @pytest.mark.parametrize("name", registry.names())
@@ -27,7 +33,7 @@ def test_every_environment_knows_each_of_its_tools_again(name):
 )
 def test_only_an_offered_tool_that_was_called_counts_as_used(env, task, action, tools):
     task = task or next(iter(registry.find(env).tasks))
-    assert tools_used(record(env=env, task=task, steps=[step(action=action), step(None)])) == tools
+    assert row(env=env, task=task, steps=[step(action=action), step(None)])["tools"] == tools
 
 
 @pytest.mark.parametrize(
@@ -45,7 +51,7 @@ def test_only_an_offered_tool_that_was_called_counts_as_used(env, task, action, 
     ],
 )
 def test_each_way_to_fail_has_its_name(fields, errors):
-    assert errors_met(record(**fields)) == errors
+    assert row(**fields)["errors"] == errors
     assert all(each in ERRORS or each.startswith("penalty:") for each in errors)
 
 
@@ -55,7 +61,7 @@ def test_a_broken_grader_is_named_as_the_cause():
             raise KeyError
 
     error = Episode.start(Broken(), "test", 0).end("completed").progress.error
-    assert errors_met(record(None, error=error, evaluation="e")) == ["errored:grader"]
+    assert row(None, error=error, evaluation="e")["errors"] == ["errored:grader"]
 
 
 def test_the_rules_digest_follows_all_three_parts_and_not_the_order_of_keys():

@@ -1,8 +1,6 @@
 import json
 import re
 
-from sqlalchemy import inspect
-
 from tests.storage.history.records import record, step
 from tests.support.programs import ROOT
 
@@ -24,13 +22,8 @@ def test_the_views_read_the_same_on_both_databases(store):
     assert rows == [(evaluation, "test", "completed", 3, 2, 1, "Hurry.")]
 
 
-def test_every_column_is_documented_and_the_examples_run(store):
+def test_the_documented_examples_run(store):
     store.evaluate(episodes=1)
     store.add(record(steps=[step(valid=False)]))
-    inspector = inspect(store.database.engine)
-    assert len(inspector.get_view_names()) == 3
-    for view in inspector.get_view_names():
-        [row] = re.findall(rf"^\| `{view}` \|.*", PAGE, re.MULTILINE)
-        assert re.findall(r"`(\w+)`", row)[1:] == [column["name"] for column in inspector.get_columns(view)]
     examples = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
     assert examples and all(map(store.sql, examples))

@@ -1,0 +1,51 @@
+"""Writes finished episodes to SQL."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+
+from sqlalchemy import Connection, Table, select, update
+from sqlalchemy.exc import IntegrityError
+
+from opsgym.types import Json
+from opsgym_storage import bulk, traits
+from opsgym_storage.database import Database
+from opsgym_storage.selection import marks_of
+from opsgym_storage.tables import episodes, evaluations, identity, marks, trials
+
+
+class Archive:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def identity(self) -> str:
+        with self._database.begin() as connection:
+            return str(connection.execute(select(identity.c.id)).scalar_one())
+
+    def add(self, rows: Iterable[Json]) -> None:
+        """Store episodes, once each. A trial is done exactly when its episode is stored."""
+        setup_of = cache(self._setup)
+        batch = [row | {"setup": row["evaluation"] and setup_of(row["evaluation"])} for row in rows]
+        if not self._database.is_sqlite:
+            with suppress(IntegrityError):  # some were stored by an archiver that then died
+                self._write(bulk.copy, batch)
+                return
+        self._write(self._insert_new, batch)
+
+    def _write(self, write: Callable[[Connection, Table, list[Json]], None], batch: list[Json]) -> None:
+        indexed = [mark for row in batch for mark in marks_of(row)]
+        with self._database.begin() as connection:
+            for table, rows in ((episodes, batch), (marks, indexed)):
+                if rows:
+                    write(connection, table, rows)
+            if of_trials := sorted(row["id"] for row in batch if row["evaluation"]):
+                connection.execute(update(trials).where(trials.c.episode_id.in_(of_trials)).values(status="done"))
+
+    def _insert_new(self, connection: Connection, table: Table, rows: list[Json]) -> None:
+        connection.execute(self._database.insert_new(table), rows)
+
+    def _setup(self, evaluation_id: str) -> str | None:
+        statement = select(*evaluations.c["request", "models"]).where(evaluations.c.id == evaluation_id)
+        with self._database.begin() as connection:
+            row = connection.execute(statement).first()
+        return traits.setup_digest(row.request, row.models) if row else None
