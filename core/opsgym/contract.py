@@ -32,6 +32,7 @@ class Options(Record):
 ConfigT = TypeVar("ConfigT", bound=Config)
 StateT = TypeVar("StateT", bound=BaseModel)
 ActionT = TypeVar("ActionT", bound=BaseModel)
+_RecordT = TypeVar("_RecordT", bound=Record)
 OptionsT = TypeVar("OptionsT", bound=Options, default=Options)
 
 Policy = Callable[[Json, Random], Json | None]
@@ -169,8 +170,8 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT, OptionsT]):
         self.task = next(iter(self.tasks)) if task is None else task
         if self.task not in self.tasks:
             raise InvalidInput.unknown("task", task, self.tasks)
-        self.config = parse(self.config_type, config or {}, "config")
-        self.options = parse(self.options_type, options or {}, "options")
+        self.config = _parsed(self.config_type, config, "config")
+        self.options = _parsed(self.options_type, options, "options")
         self.max_steps = self.config.max_steps or self.tasks[self.task].max_steps
 
     @abstractmethod
@@ -215,3 +216,13 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT, OptionsT]):
 
 
 AnyEnvironment = Environment[Any, Any, Any, Any]
+
+_DEFAULTS: dict[type[Record], Any] = {}
+
+
+def _parsed(model: type[_RecordT], overrides: Json | None, subject: str) -> _RecordT:
+    """A server makes an environment for each episode, and most override nothing."""
+    if overrides:
+        return parse(model, overrides, subject)
+    defaults: _RecordT = _DEFAULTS.get(model) or _DEFAULTS.setdefault(model, parse(model, {}, subject))
+    return defaults

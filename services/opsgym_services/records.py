@@ -10,6 +10,8 @@ Tier = Literal["standard", "premium", "enterprise"]
 Urgency = Literal["low", "medium", "high", "critical"]
 Department = Literal["billing", "technical", "returns", "general", "manager"]
 
+_set = object.__setattr__
+
 
 class Record(BaseModel):
     """An immutable, serialisable value that refuses unknown fields."""
@@ -17,7 +19,17 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def replace(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+        """A copy with these fields changed. The new values are not validated."""
+        fields = self.__dict__ | changes
+        if len(fields) != len(self.__dict__):
+            raise TypeError(f"{type(self).__name__} has no field {min(changes.keys() - self.__dict__.keys())!r}")
+        # What model_copy() does, at half its cost, since a step makes several copies.
+        twin, private = object.__new__(type(self)), self.__pydantic_private__
+        _set(twin, "__dict__", fields)
+        _set(twin, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(changes))
+        _set(twin, "__pydantic_extra__", self.__pydantic_extra__)
+        _set(twin, "__pydantic_private__", None if private is None else dict(private))
+        return twin
 
 
 def unset(value: object) -> bool:

@@ -25,7 +25,9 @@ def settle(env: Setup, state: State, action: Action | None, result: Any, step: i
     tool, parameters = _remembered(action) if action else (None, {})
     twins = [each for each in state.history if each.tool == tool and each.parameters == parameters and action]
 
-    changes = dict(effect.changes, sentiment=round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6))
+    changes = dict(effect.changes)
+    if effect.mood:
+        changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6)
     if effect.mistake:
         changes["mistakes"] = (*state.mistakes, effect.mistake)
 
