@@ -8,10 +8,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from opsgym.audit import elsewhere
-from opsgym.audit.findings import Breach, NotChecked, difference, raised
+from opsgym.audit.findings import Breach, NotChecked, raised
 from opsgym.audit.play import Move, Run, scripted
 from opsgym.audit.subject import Subject
-from opsgym.audit.transcript import transcript
+from opsgym.audit.transcript import difference, transcript
 from opsgym.contract import AnyEnvironment
 from opsgym.types import Json
 from opsgym_services.tool import Refusal, ToolCall
@@ -24,7 +24,7 @@ def check_determinism(subject: Subject) -> str:
     if not turns:
         raise NotChecked("There are no policies to replay.")
     for policy, seed in turns:
-        _check_here(_another(env), subject.runs(policy)[seed])
+        _check_here(type(env)(*elsewhere.arguments_of(env)), subject.runs(policy)[seed])
 
     if not elsewhere.can_import(type(env)):
         raise NotChecked("Replays, saves and forks agree, but another process cannot import this class to try it.")
@@ -39,10 +39,6 @@ def _check_elsewhere(subject: Subject, turns: list[tuple[str, int]], *, hash_see
     for (policy, seed), theirs in zip(turns, played, strict=True):
         run = subject.runs(policy)[seed]
         _compare(f"In a process with PYTHONHASHSEED={hash_seed}", run, transcript(run), theirs)
-
-
-def _another(env: AnyEnvironment) -> AnyEnvironment:
-    return type(env)(env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json"))
 
 
 def _check_here(env: AnyEnvironment, run: Run) -> None:

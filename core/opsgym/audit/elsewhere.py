@@ -29,13 +29,17 @@ def can_import(kind: type) -> bool:
     return found is kind and kind.__module__ != "__main__"
 
 
+def arguments_of(env: AnyEnvironment) -> tuple[str, Json, Json]:
+    """What makes another like it."""
+    return env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json")
+
+
 def transcripts(env: AnyEnvironment, turns: list[tuple[str, int]], *, hash_seed: int, watch: bool) -> list[list[Json]]:
     """One for each policy and seed in `turns`."""
     kind = type(env)
-    arguments = [env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json")]
     done = subprocess.run(
         [sys.executable, "-P", "-c", f"import {__name__} as it; it.main()"],
-        input=json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments, turns, watch]),
+        input=json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments_of(env), turns, watch]),
         env={**os.environ, "PYTHONHASHSEED": str(hash_seed), "PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True,
         text=True,

@@ -29,23 +29,3 @@ def raised(fault: BaseException) -> str:
 def brief(value: Any, limit: int = 100) -> str:
     text = json.dumps(value, ensure_ascii=False, default=repr)
     return text if len(text) <= limit else f"{text[:limit]}..."
-
-
-def difference(one: Any, other: Any, path: str = "") -> str | None:
-    """The first place where two JSON values differ, in words. The order of keys counts."""
-    if isinstance(one, dict) and isinstance(other, dict) and list(one) == list(other):
-        inner = (difference(one[key], other[key], f"{path}.{key}" if path else key) for key in one)
-    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        inner = (difference(a, b, f"{path}[{index}]") for index, (a, b) in enumerate(zip(one, other, strict=True)))
-    elif one == other and not isinstance(one, dict):
-        return None
-    else:
-        return _contrast(path, json.dumps(one, ensure_ascii=False), json.dumps(other, ensure_ascii=False))
-    return next(filter(None, inner), None)
-
-
-def _contrast(path: str, one: str, other: str) -> str:
-    shared = next((index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), 0)
-    start = max(0, shared - 30)
-    dots = "..." if start else ""
-    return f"{path} goes from {dots}{one[start : start + 80]} to {dots}{other[start : start + 80]}"

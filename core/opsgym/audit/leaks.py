@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opsgym.audit.findings import Breach, NotChecked, difference
+from opsgym.audit.findings import Breach, NotChecked
+from opsgym.audit.transcript import difference
 from opsgym.audit.play import Run, following, scripted
 from opsgym.audit.subject import Subject
 
