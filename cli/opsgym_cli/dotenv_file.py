@@ -36,4 +36,8 @@ def load(path: Path) -> None:
             raise InvalidInput(
                 "malformed_dotenv", f"{path}: Line {number} must read {ours[0]}=value, with any quotes closed."
             )
-    os.environ.update({name: value for name, value in found.items() if value and not os.environ.get(name)})
+    try:
+        os.environ.update({name: value for name, value in found.items() if value and not os.environ.get(name)})
+    except UnicodeEncodeError:
+        detail = f"{path}: It has characters that this locale lacks. Use a UTF-8 one, such as LC_ALL=C.UTF-8."
+        raise InvalidInput("malformed_dotenv", detail) from None

@@ -69,3 +69,10 @@ def test_a_closed_pipe_is_quiet_and_any_other_failed_write_is_named(local, tmp_p
 def test_a_pipe_gets_utf_8_whatever_the_code_page(cli):
     cli("keys", "create", "鍵")
     assert "鍵" in cli("keys", "list", PYTHONIOENCODING="cp1252").stdout
+
+
+def test_a_dotenv_that_the_locale_cannot_hold_is_named(cli, tmp_path):
+    (tmp_path / ".env").write_text("OPENAI_MODEL=zoë", "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
+    [line] = cli("keys", "list", status=1, **ascii_only).stderr.splitlines()
+    assert line.startswith("Error: .env: ") and "UTF-8" in line

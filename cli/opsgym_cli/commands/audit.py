@@ -12,7 +12,7 @@ from opsgym_cli.options import AsJson, ConfigFile, Tasks
 
 
 def audit(
-    env: Annotated[str | None, typer.Argument(metavar="[ENV]", help="Every environment if omitted.")] = None,
+    env: Annotated[str | None, typer.Argument(metavar="ENV", help="Every environment if omitted.")] = None,
     task: Tasks = None,
     seeds: Annotated[int, typer.Option(min=1, max=10_000, help="Scenarios for each task.")] = 200,
     config: ConfigFile = None,

@@ -38,7 +38,7 @@ def list_episodes(
 
 @app.command()
 def show(
-    episode_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="The newest if omitted.")] = None,
+    episode_id: Annotated[str | None, typer.Argument(metavar="ID", help="The newest if omitted.")] = None,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:

@@ -16,7 +16,7 @@ from opsgym_cli.options import AsJson, ConfigFile, Url
 @grouped
 def replay(
     filters: Filters,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="All that match if omitted.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="All that match if omitted.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
