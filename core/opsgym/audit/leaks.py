@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from opsgym.audit.findings import Breach, NotChecked
-from opsgym.audit.transcript import difference
 from opsgym.audit.play import Run, following, scripted
 from opsgym.audit.subject import Subject
+from opsgym.audit.transcript import difference
 
 _TELLTALE_SEED = 7_350_918_264_047  # too long to turn up by accident
 
