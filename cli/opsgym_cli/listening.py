@@ -1,5 +1,6 @@
 """Serves an ASGI app on a socket."""
 
+import logging
 import os
 import socket
 import sys
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
+from opsgym_cli.heads import BoundedHeads
 from opsgym_cli.stopping import DrainingServer
 
 _BACKLOG = 4096
@@ -49,10 +51,17 @@ def _allow_many_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Uvicorn logs a traceback for a client's text frame that is not UTF-8, though its close code says all."""
+    return not str(record.msg).startswith("Invalid UTF-8")
+
+
 def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
     _allow_many_files()
+    logging.getLogger("uvicorn.error").addFilter(_is_our_fault)
     config = uvicorn.Config(
         app,
+        http=BoundedHeads,
         log_config=None,
         access_log=False,
         backlog=_BACKLOG,

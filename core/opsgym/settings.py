@@ -18,7 +18,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from opsgym.errors import InvalidInput
 from opsgym.types import DEFAULT_PROJECT, Project
-from opsgym.validation import MAX_JSON_DEPTH, MAX_TEXT_LENGTH
+from opsgym.validation import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_TEXT_LENGTH
 from opsgym_services.records import Record
 
 
@@ -85,6 +85,7 @@ class Settings(BaseSettings):
 
     max_body_bytes: int = Field(1 << 20, ge=4096)
     max_json_depth: int = Field(MAX_JSON_DEPTH, ge=8, le=100)
+    max_json_values: int = Field(MAX_JSON_VALUES, ge=1000)
     max_text_length: int = Field(MAX_TEXT_LENGTH, ge=1000)
     max_live_episodes: PositiveInt = 50_000
     max_requests: PositiveInt = 2000

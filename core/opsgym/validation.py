@@ -1,7 +1,7 @@
 """Checks on what callers send, with errors that name the cause and the valid choices."""
 
-import math
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeVar, get_args
 
@@ -12,10 +12,13 @@ from opsgym.errors import InvalidInput
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 MAX_JSON_DEPTH = 32
+MAX_JSON_VALUES = 50_000
 MAX_TEXT_LENGTH = 20_000
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_CONTAINERS = (dict, list, tuple)
+_CONTAINERS, _NUMBERS = (dict, list, tuple), (int, float)
+_LARGEST = sys.float_info.max  # past it, an integer overflows wherever it meets a float
+_MOST_PROBLEMS = 1000  # listing more would only cost time and memory
 
 
 def storable(text: str) -> str:
@@ -27,6 +30,20 @@ def storable(text: str) -> str:
 
 def too_deep(limit: int) -> InvalidInput:
     return InvalidInput("too_deep", f"The JSON nests more than {limit} levels deep (max_json_depth).")
+
+
+def too_vast(field: str) -> InvalidInput:
+    return InvalidInput("malformed_json", f"{field[:80]} holds a number past the range of a 64-bit float.")
+
+
+def check_size(value: Any, limit: int = MAX_JSON_VALUES) -> None:
+    """Pydantic keeps an error for each wrong value, so a megabyte of them would take hundreds."""
+    found = [value]
+    for each in found:
+        if isinstance(each, _CONTAINERS):
+            found += each.values() if isinstance(each, dict) else each
+            if len(found) > limit:
+                raise InvalidInput("too_many_values", f"The JSON holds more than {limit:,} values (max_json_values).")
 
 
 def clean(value: Any, max_depth: int = MAX_JSON_DEPTH, max_text: float = MAX_TEXT_LENGTH) -> Any:
@@ -50,8 +67,10 @@ def _cleaned(item: Any, field: str, depth: int, max_depth: int, max_text: float)
             name = _cleaned(str(key), "A key", depth, max_depth, max_text)
             copy[name] = _cleaned(each, name, depth + 1, max_depth, max_text)
         return copy
-    if item is None or isinstance(item, int) or (isinstance(item, float) and math.isfinite(item)):
+    if item is None or (isinstance(item, _NUMBERS) and abs(item) <= _LARGEST):
         return item
+    if isinstance(item, _NUMBERS) and abs(item) > _LARGEST:
+        raise too_vast(field)
     raise InvalidInput("malformed_json", f"{field[:80]} holds {repr(item)[:80]}, which JSON cannot.")
 
 
@@ -60,6 +79,9 @@ def parse(model: type[ModelT], data: Any, subject: str) -> ModelT:
     try:
         return model.model_validate(data)
     except ValidationError as error:
+        if (count := error.error_count()) > _MOST_PROBLEMS:
+            detail = f"Invalid {subject}: it has {count:,} unknown fields or wrong values."
+            raise InvalidInput(f"invalid_{subject}", detail) from None
         # A misspelt field usually explains the "missing" that comes with it, so it goes first.
         problems = sorted(error.errors(include_url=False), key=lambda each: each["type"] != "extra_forbidden")
     first = problems[0]

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from opsgym.errors import InvalidInput, TooLarge
 from opsgym.settings import Settings
 from opsgym.types import Json
-from opsgym.validation import ModelT, clean, parse, too_deep
+from opsgym.validation import ModelT, check_size, clean, parse, too_deep, too_vast
 from opsgym_gateway.context import context_of
 
 # A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
@@ -32,8 +32,12 @@ def decode(body: str | bytes | bytearray, settings: Settings) -> Any:
         data = json.loads(body) if body.strip() else {}
     except RecursionError:
         raise too_deep(settings.max_json_depth) from None
-    except ValueError as error:
+    except (json.JSONDecodeError, UnicodeError) as error:
         raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
+    except ValueError:  # thousands of digits
+        raise too_vast("The JSON") from None
+    if len(body) > settings.max_json_values:  # a shorter one cannot hold so many
+        check_size(data, settings.max_json_values)
 
     unbounded: Json = {}
     if isinstance(data, dict) and _UNBOUNDED_TEXT in data:
@@ -48,7 +52,7 @@ def too_large(limit: int) -> TooLarge:
 
 async def _body(request: Request, limit: int) -> bytearray:
     body = bytearray()
-    if int(request.headers.get("content-length", 0)) <= limit:
+    if float(request.headers.get("content-length", 0)) <= limit:  # `int` raises on thousands of leading zeros
         async for chunk in request.stream():
             body += chunk
             if len(body) > limit:

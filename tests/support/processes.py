@@ -109,12 +109,12 @@ def _type(text, pipe):
 class Process:
     def __init__(self, command, log, *, env=None, ready=None, stop_with=signal.SIGTERM, **popen):
         self.command, self.log, self.env = command, log, env or {}
-        self._ready, self._stop_with, self._popen = ready, stop_with, {"cwd": log.parent} | popen  # away from any .env
+        self._ready, self._stop_with, self.popen = ready, stop_with, {"cwd": log.parent} | popen  # away from any .env
         self.child = None
 
     def start(self):
         with Path(os.devnull).open() as nothing, self.log.open("ab") as log:
-            self.child = _start(self.command, self.env, nothing, log, log, **self._popen)
+            self.child = _start(self.command, self.env, nothing, log, log, **self.popen)
         return self
 
     def wait_ready(self):

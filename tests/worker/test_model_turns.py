@@ -46,6 +46,7 @@ UNUSABLE = {
     "only in the reasoning": completion("", reasoning_content=json.dumps(TRACK)),
     "text past the limit": completion(calls=[as_call(act("get_tracking", order_id="x" * 20_001))]),
     "turn past the limit": completion(calls=[as_call(TRACK)], content="x" * 2**20),
+    "too many calls": completion(calls=[call("a", "", id=str(n)) for n in range(9000)]),
     "unstorable": completion("\x00\ud800"),
 }
 

@@ -50,7 +50,7 @@ class ModelAgent:
         """The step that stands for a turn which the gateway refused: the model's fault, so it is played."""
         if move.turn is None or move.turn.error == refusal.detail:
             return None
-        outsize = refusal.code in ("body_too_large", "too_deep")
+        outsize = refusal.code in ("body_too_large", "too_many_values", "too_deep")
         turn = shortened(move.turn, refusal) if outsize else move.turn.model_copy(update={"error": refusal.detail})
         return move.replace(action=None, turn=turn)
 

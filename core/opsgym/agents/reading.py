@@ -9,16 +9,23 @@ from typing import Any
 from opsgym.contract import Interface
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym.validation import clean, parse
+from opsgym.validation import check_size, clean, parse
 
 # Some chat templates open the block in the prompt, so the reply has only its closing tag.
 _REASONING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z", re.DOTALL)
 _OBJECT_START = re.compile(r'\{\s*["}]')
+_MOST_OBJECTS = 500  # each broken one costs a pass over the text, to find its line number
 _DECODER = json.JSONDecoder(strict=False)  # models put raw line breaks in strings
 
 
 def _unreadable(detail: str) -> InvalidInput:
     return InvalidInput("unreadable_turn", detail)
+
+
+def _checked(found: Json) -> Json:
+    """The length of its texts is left to the gateway, which has the setting."""
+    check_size(found)
+    return dict(clean(found, max_text=math.inf))
 
 
 def without_reasoning(content: str | None) -> str:
@@ -33,7 +40,7 @@ def arguments_of(call: Json) -> Json:
         arguments = None
     if not isinstance(arguments, dict):
         raise _unreadable("The tool call's arguments were not a JSON object, so it did not run.")
-    return dict(clean(arguments, max_text=math.inf))
+    return _checked(arguments)
 
 
 def action_in_call(env: Interface, call: Json) -> Json:
@@ -58,7 +65,7 @@ def action_in_text(env: Interface, content: str | None) -> Json:
     fault = _unreadable("The reply held no tool call and no JSON action.")
     for found in _objects(without_reasoning(content)):
         try:
-            action = _unwrapped(env, clean(found, max_text=math.inf))
+            action = _unwrapped(env, _checked(found))
             parse(env.action_type, action, "action")
         except InvalidInput as error:
             fault = error
@@ -72,8 +79,10 @@ def action_in_text(env: Interface, content: str | None) -> Json:
 
 
 def _objects(text: str) -> Iterator[Any]:
-    position = 0
+    position = tries = 0
     while start := _OBJECT_START.search(text, position):
+        if (tries := tries + 1) > _MOST_OBJECTS:
+            raise _unreadable(f"The reply held over {_MOST_OBJECTS} JSON objects. Send exactly one.")
         try:
             found, position = _DECODER.raw_decode(text, start.start())
         except json.JSONDecodeError as error:

@@ -47,7 +47,7 @@ class Team:
         """The step without the one turn that is furthest past the gateway's limit. None if no turn is left to blame."""
         turns = move.turn.views if move.turn and move.turn.views else {}
         measures: dict[str, Callable[[str], int]] = {
-            "body_too_large": lambda view: len(to_json(turns[view])),
+            **dict.fromkeys(("body_too_large", "too_many_values"), lambda view: len(to_json(turns[view]))),
             "too_deep": lambda view: _depth(turns[view].tool_calls),
             "text_too_long": lambda view: len(to_json(self.seats[view].part(move.action))),
         }

@@ -1,0 +1,83 @@
+"""Schemathesis makes requests from the OpenAPI documents, valid and not, and holds each reply to them."""
+
+from itertools import count
+
+import pytest
+import requests
+import schemathesis
+from hypothesis import given
+from schemathesis import GenerationMode
+from schemathesis.specs.openapi import checks
+
+from tests.careless.inputs import examples
+from tests.careless.scene import checked
+from tests.support.api import TRACK, ok
+
+CONFORMANCE = [checks.status_code_conformance, checks.content_type_conformance, checks.response_schema_conformance]
+SLOW = {"get_audit"}  # it takes no input
+FOR_SOME_CALLERS = {"get_baseline_move", "get_metrics"}
+
+
+class Fuzzer:
+    """Random names reach no further than a 404, so real ones are put in their place."""
+
+    def __init__(self, scene, base):
+        self.scene, self.base, self.succeeded = scene, base, set()
+        self.session = requests.Session()
+        self.session.trust_env = False
+        self.evaluation = scene.api.submit("baseline", tasks=["order_tracking"], episodes=2)
+        scene.api.finished(self.evaluation)
+
+    def run(self, operation, mode):
+        turns = count()
+
+        @examples(3)
+        @given(operation.as_strategy(mode))
+        def holds(case):
+            self._make_real(case, name := operation.definition.raw["operationId"], next(turns))
+            reply = self.session.request(**case.as_transport_kwargs(self.scene.url + self.base), allow_redirects=False)
+            case.validate_response(checked(reply), checks=CONFORMANCE)
+            if reply.ok:
+                self.succeeded.add(name)
+                self._keep(name, reply)
+
+        holds()
+
+    def _make_real(self, case, name, turn):
+        real = {"env": "logistics", "name": "logistics", "task": "order_tracking", "agent": "baseline", "action": TRACK}
+        real |= {"a": self.evaluation, "b": self.evaluation, "evaluation": self.evaluation, "method": "tools/list"}
+        real["index"] = 0
+        if "id" in case.path_parameters or name in ("step", "get_state"):
+            real["id"] = self.evaluation if "evaluation" in case.path else self.scene.start()
+        if name == "close_mcp_session":
+            greeting = self.scene.post(f"{self.base}/mcp", {"jsonrpc": "2.0", "id": 1, "method": "initialize"})
+            case.headers["Mcp-Session-Id"] = greeting.headers["Mcp-Session-Id"]
+        if name == "delete_episodes":
+            case.query["tag"] = "unused"
+        if turn % 3 != 2:
+            for part in (case.path_parameters, case.query, case.body):
+                if isinstance(part, dict):
+                    part.update({key: real[key] for key in real.keys() & part.keys()})
+            case.query.update({"id": real["id"]} if name == "step" else {})
+
+    def _keep(self, name, reply):
+        if name in ("start_episode", "reset", "fork_episode"):
+            self.scene.started |= {each["id"] for each in reply.json().get("items", [reply.json()])}
+        elif name == "submit_evaluation":
+            ok(self.scene.api.post(f"/v1/evaluations/{reply.json()['id']}/cancel"))
+
+
+@pytest.mark.parametrize("base", ["", "/envs/logistics"])
+def test_every_reply_is_one_that_the_document_describes(either, base):
+    schema = schemathesis.openapi.from_dict(ok(either.api.get(f"{base}/openapi.json")))
+    operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
+    with either.watched():
+        fuzzer = Fuzzer(either, base)
+        for name in sorted(operations.keys() - SLOW):
+            for mode in GenerationMode:
+                if mode is GenerationMode.POSITIVE or operations[name].body or operations[name].query:
+                    fuzzer.run(operations[name], mode)
+    assert operations.keys() - fuzzer.succeeded <= SLOW | {
+        "get_baseline_move",
+        "get_metrics",
+    }  # each is for some callers
