@@ -6,7 +6,6 @@ import random
 import resource
 import select
 import socket
-from contextlib import contextmanager
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
 
@@ -24,24 +23,16 @@ CAP = 512 * MIB  # of address space
 LIVE = 100
 
 
-@contextmanager
-def capped_gateway(deployed, **variables):
+@pytest.fixture(scope="module")
+def capped(deployed):
     port, key = free_port(), deployed.new_key("--project", "capped")["key"]
     gateway = deployed.process("gateway", port)
     # With an arena for each thread, malloc would reserve address space that it never uses.
-    gateway.env |= {"OPSGYM_MAX_LIVE_EPISODES": LIVE, "MALLOC_ARENA_MAX": 1, **variables}
+    gateway.env |= {"OPSGYM_MAX_LIVE_EPISODES": LIVE, "MALLOC_ARENA_MAX": 1}
     gateway.popen["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
     gateway.start().wait_ready()
-    try:
-        yield gateway, Scene(f"http://:{key}@127.0.0.1:{port}", [gateway.log])
-    finally:
-        gateway.stop()
-
-
-@pytest.fixture(scope="module")
-def capped(deployed):
-    with capped_gateway(deployed) as (_, scene):
-        yield scene
+    yield Scene(f"http://:{key}@127.0.0.1:{port}", [gateway.log])
+    gateway.stop()
 
 
 def many(entry, count):
@@ -135,10 +126,10 @@ def test_a_body_or_a_query_past_a_limit_is_refused_by_its_name(capped):
         assert ok(capped.api.step(episode, {}))["step"] == 1
 
 
-@pytest.mark.parametrize(("start", "filler", "code"), ENDLESS.values(), ids=ENDLESS)
-def test_a_request_without_end_is_refused(capped, start, filler, code):
+def test_a_request_without_end_is_refused(capped):
     with capped.watched():
-        assert flood(capped, start, filler)["code"] == code
+        for name, (start, filler, code) in ENDLESS.items():
+            assert flood(capped, start, filler)["code"] == code, name
 
 
 def test_what_is_just_within_the_limits_is_played(capped):

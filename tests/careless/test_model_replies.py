@@ -2,7 +2,7 @@ import json
 from itertools import cycle
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from opsgym import registry
@@ -30,6 +30,7 @@ def replies(env):
 
 
 @examples(150)
+@example(completion("Hm.", finish_reason="\ud800")[1])
 @given(careless(completion("Hm.", [call("act", "{}")], reasoning="So.")[1]))
 def test_any_body_is_no_completion_or_one_that_can_be_sent_on(body):
     if answer := read_completion(json.dumps(body)):

@@ -77,7 +77,4 @@ def test_every_reply_is_one_that_the_document_describes(either, base):
             for mode in GenerationMode:
                 if mode is GenerationMode.POSITIVE or operations[name].body or operations[name].query:
                     fuzzer.run(operations[name], mode)
-    assert operations.keys() - fuzzer.succeeded <= SLOW | {
-        "get_baseline_move",
-        "get_metrics",
-    }  # each is for some callers
+    assert operations.keys() - fuzzer.succeeded <= SLOW | FOR_SOME_CALLERS

@@ -23,7 +23,7 @@ def read_completion(text: str) -> tuple[Turn, Usage] | None:
             content=content,
             tool_calls=[_tool_call(call) for call in message.get("tool_calls") or ()] or None,
             reasoning=reasoning if isinstance(reasoning, str) else None,
-            finish_reason=choice.get("finish_reason"),
+            finish_reason=clean(choice.get("finish_reason")),
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, InvalidInput):
         return None
