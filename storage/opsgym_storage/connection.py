@@ -18,6 +18,9 @@ from opsgym_storage.coalescer import Coalescer
 Command = tuple[Any, ...]
 
 _TIMEOUT_SECONDS = 5
+# Redis syncs its file after each read of this size. Sent as a transaction, a larger batch is synced only once.
+_REDIS_READ = 16 << 10
+_MULTI, _EXEC = (hiredis.pack_command((name,)) for name in ("MULTI", "EXEC"))
 _SCRIPTS = {
     name: (files(__package__) / "scripts" / f"{name}.lua").read_bytes()
     for name in ("create", "commit", "admit", "settle")
@@ -84,21 +87,38 @@ class Connection:
 
     async def _pipeline(self, commands: list[Command]) -> list[Any]:
         """redis-py's own pipeline encodes each argument in Python, and sets a timer for each reply."""
-        pool, results = self._redis.connection_pool, list[Any]()
+        request = b"".join(map(hiredis.pack_command, commands))
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            connection = await pool.get_connection()  # type: ignore[no-untyped-call]
-            try:
-                await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
-                for command in commands:
-                    try:
-                        results.append(await self._redis.parse_response(connection, command[0]))
-                    except ResponseError as refusal:
-                        results.append(refusal)
-                if any(isinstance(each, ReadOnlyError) for each in results):
-                    await connection.disconnect(nowait=True)  # after a failover, the name leads to the new primary
-            except BaseException:
-                await connection.disconnect(nowait=True)  # or its unread replies would answer the next batch
-                raise
-            finally:
-                await pool.release(connection)
-        return results
+            replies = await self._transaction(request, len(commands)) if len(request) > _REDIS_READ else None
+            replies = replies or await self._exchange(request, len(commands))
+        if any(isinstance(each, ReadOnlyError) for each in replies):
+            await self._redis.connection_pool.disconnect()  # after a failover, the name leads to the new primary
+        parsers = (self._redis.response_callbacks.get(command[0]) for command in commands)
+        return [
+            parse(reply) if parse and not isinstance(reply, Exception) else reply
+            for parse, reply in zip(parsers, replies, strict=True)
+        ]
+
+    async def _transaction(self, request: bytes, count: int) -> list[Any] | None:
+        """None if nothing ran, as when a full Redis refuses to queue even what it would run."""
+        opened, *replies, outcome = await self._exchange(b"".join((_MULTI, request, _EXEC)), count + 2)
+        if isinstance(opened, Exception):
+            return replies
+        return None if isinstance(outcome, Exception) else list(outcome)
+
+    async def _exchange(self, request: bytes, count: int) -> list[Any]:
+        pool, replies = self._redis.connection_pool, list[Any]()
+        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+        try:
+            await connection.send_packed_command(request)
+            for _ in range(count):
+                try:
+                    replies.append(await connection.read_response())
+                except ResponseError as refusal:
+                    replies.append(refusal)
+        except BaseException:
+            await connection.disconnect(nowait=True)  # or its unread replies would answer the next batch
+            raise
+        finally:
+            await pool.release(connection)
+        return replies
