@@ -19,9 +19,8 @@ _INTERVAL = 10
 async def sockets(rounds: int, seconds: float) -> None:
     with deployment() as stack:
         await _hold("opsgym", Server.of(stack))
-    for form in ("usual", "fastest"):
-        with rival(form) as server:
-            await _hold(f"OpenEnv, {form}", server)
+    with rival("fastest") as server:  # the lighter form: the usual one would add 10,000 threads
+        await _hold("OpenEnv, fastest", server)
 
 
 async def _hold(name: str, server: Server) -> None:
@@ -36,7 +35,7 @@ async def _hold(name: str, server: Server) -> None:
     print(
         f"{name}: {len(run.times):,} steps and no error, median {run.milliseconds(50):.1f} ms, "
         f"p99 {run.milliseconds(99):.1f} ms, {(max(sizes) - sizes[0]) * 1024 / _SOCKETS:.1f} KB a session"
-        f" on top of {sizes[0]:.0f} MB"
+        f" on top of {sizes[0]:.0f} MB, {next(iter(run.cpu.values())):.0f} µs of CPU a step"
     )
 
 
@@ -81,7 +80,7 @@ async def _last_steps(server: Server, chosen: list[tuple[str, int]]) -> float:
 
 
 async def overload(rounds: int, seconds: float) -> None:
-    """8,000 clients that never pause but as `Retry-After` says, between two runs at the usual 256."""
+    """8,000 clients that never pause but as `Retry-After` says, between runs at the usual 256."""
     with deployment() as stack:
         server, refusals, waits = Server.of(stack), Counter[object](), Run(counting=True)
 
@@ -105,12 +104,15 @@ async def overload(rounds: int, seconds: float) -> None:
                         refusals[refusal.status, refusal.retry_after] += 1
                         await asyncio.sleep(1)
 
-        before = await drive(server, rest, flat_out, 256, seconds)
+        async def usual() -> str:
+            settle(stack)
+            return spread([(await drive(server, rest, flat_out, 256, seconds / 2)).rate for _ in range(rounds)])
+
+        before = await usual()
         calm = peak_megabytes(server.front)
         during = await drive(server, rest, lambda session, *rest: flat_out(Patient(session), *rest), 8000, 2 * seconds)
-        settle(stack)
-        after = await drive(server, rest, flat_out, 256, seconds)
-        print(f"Steps a second: {before.rate:,.0f} before, {during.rate:,.0f} during, {after.rate:,.0f} after")
+        after = await usual()
+        print(f"Steps a second: {before} before, {during.rate:,.0f} during, {after} after")
         print(f"Refusals, by status and whether they had Retry-After: {dict(refusals)}")
         print(f"A refusal took {waits.milliseconds(50):.0f} ms at the median, and {waits.milliseconds(99):.0f} at p99")
         print(f"The gateway's peak: {calm:.0f} MB before, {peak_megabytes(server.front):.0f} MB with the overload")

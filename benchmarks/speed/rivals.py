@@ -3,7 +3,6 @@
 It runs in OpenEnv's virtual environment, with uvloop, httptools and the garbage collector set as the gateway has them.
 """
 
-import gc
 import json
 import sys
 from typing import Any
@@ -14,6 +13,7 @@ from openenv.core.env_server import Action, Environment, Observation, State, cre
 
 from opsgym.envs.logistics import Logistics, models
 from opsgym.episode import Episode
+from opsgym_cli import garbage
 
 
 class Call(Action):
@@ -85,6 +85,5 @@ if __name__ == "__main__":
     form, port = sys.argv[1:]
     forms = {"usual": Usual, "fastest": Fastest}
     app = bare() if form == "bare" else create_fastapi_app(forms[form], Call, View, max_concurrent_envs=20_000)
-    gc.set_threshold(20_000)
-    gc.freeze()
+    garbage.tend()
     uvicorn.run(app, port=int(port), loop="uvloop", http="httptools", log_level="warning", backlog=4096)

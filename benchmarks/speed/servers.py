@@ -43,7 +43,7 @@ def rival(form: str) -> Iterator[Server]:
         process = Process(
             command,
             Path(folder) / "log",
-            env={"PYTHONPATH": f"{ROOT / 'core'}:{ROOT / 'services'}"},
+            env={"PYTHONPATH": ":".join(str(ROOT / each) for each in ("core", "services", "cli"))},
             ready=lambda: answers(f"http://127.0.0.1:{port}/health"),
         )
         try:

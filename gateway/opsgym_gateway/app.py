@@ -13,6 +13,7 @@ from opsgym_gateway.context import Context, Serving, open_context
 from opsgym_gateway.express import Express
 from opsgym_gateway.observed import Observed
 from opsgym_gateway.openenv.app import add_environments
+from opsgym_gateway.openenv.switchboard import Switchboard
 from opsgym_gateway.origins import SameOrigin
 from opsgym_gateway.routes import envs, episodes, evaluations, health, history, interactive, metrics
 from opsgym_gateway.shedding import Shedding
@@ -35,4 +36,4 @@ def create_app(settings: Settings, database: Database, owner: str, serving: Serv
     for routes in (episodes, history, evaluations, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, serving.root_env)
-    return Observed(SameOrigin(Shedding(Express(app), settings)))
+    return Observed(SameOrigin(Shedding(Switchboard(Express(app), serving.root_env), settings)))

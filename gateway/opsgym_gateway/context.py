@@ -12,6 +12,7 @@ from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym_gateway.access import Access
 from opsgym_gateway.audits import Audits
+from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.play import Play
 from opsgym_gateway.starts import Starts
@@ -60,8 +61,8 @@ class Context:
 async def open_context(settings: Settings, database: Database, owner: str, serving: Serving) -> AsyncIterator[Context]:
     redis, tools, history = Connection(settings.redis_url), Tools(settings), History(database)
     live, grader, keyring = LiveEpisodes(redis), Grader(settings.grader_processes), Keyring(Keys(database), redis)
-    lookup, audits = Lookup(live, history), Audits(serving.configs)
-    play = Play(live, lookup, tools, grader, settings.idle_seconds)
+    copies, lookup, audits = Copies(), Lookup(live, history), Audits(serving.configs)
+    play = Play(live, copies, lookup, tools, grader, settings.idle_seconds)
     await keyring.refresh()
     refresher = asyncio.create_task(keyring.keep_fresh())
     try:
@@ -80,7 +81,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             sessions=Sessions(redis, settings.idle_seconds),
             lookup=lookup,
             play=play,
-            starts=Starts(live, lookup, play, settings.max_live_episodes, serving.configs),
+            starts=Starts(live, copies, lookup, play, settings.max_live_episodes, serving.configs),
         )
     finally:
         refresher.cancel()

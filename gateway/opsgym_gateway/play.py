@@ -1,7 +1,6 @@
 """Steps and ends episodes. Any gateway can serve any request, because only Redis decides."""
 
 from contextlib import suppress
-from dataclasses import replace
 from time import perf_counter
 
 from opsgym.contract import AnyEnvironment
@@ -13,30 +12,32 @@ from opsgym.types import Progress
 from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep
 from opsgym_gateway import metrics
 from opsgym_gateway.caller import Caller
+from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.played import Played
 from opsgym_gateway.tools import Tools
 from opsgym_storage.live import LiveEpisodes, Snapshot
 
-_CACHED_EPISODES = 4096
 _GRACE = 1 / 60  # of the idle time, so a minute by default
 
 
 class Play:
-    def __init__(self, live: LiveEpisodes, lookup: Lookup, tools: Tools, grader: Grader, idle_seconds: float) -> None:
+    def __init__(
+        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, tools: Tools, grader: Grader, idle_seconds: float
+    ) -> None:
         self._live = live
+        self._copies = copies
         self._lookup = lookup
         self._tools = tools
         self._grader = grader
         self._idle_seconds = idle_seconds
-        # What this gateway last wrote. It saves a read, and the write token catches it when it is stale.
-        self._written: dict[str, tuple[Snapshot, Episode]] = {}
 
     async def step(self, caller: Caller, episode_id: str, request: NewStep) -> Played:
-        if (cached := self._written.pop(episode_id, None)) and caller.sees(cached[0].origin):
+        if copy := self._copies.get(caller, episode_id):
+            self._copies.drop(episode_id)
             # A refusal writes nothing, so no token vouches for it: it is decided again below, from Redis.
             with suppress(Conflict, Forbidden, InvalidInput):
-                if reply := await self._try_step(*cached, request, caller.lease):
+                if reply := await self._try_step(*copy, request, caller.lease):
                     return reply
         while (snapshot := await self._lookup.snapshot(caller, episode_id)) and not _is_past(
             snapshot.progress, request
@@ -51,11 +52,11 @@ class Play:
         """Ending an episode that is over changes nothing, so this is safe to repeat."""
         if caller.play_only and request.reason == "errored":
             raise Forbidden("play_only", "This key cannot end an episode as errored, which would void its score.")
-        self._written.pop(episode_id, None)
+        self._copies.drop(episode_id)
         while (snapshot := await self._lookup.snapshot(caller, episode_id)) and not snapshot.progress.done:
             _check_lease(snapshot, caller.lease)
             ended = await self._grader.end(snapshot.restore(), request.reason, request.error)
-            if snapshot := await self._live.commit(replace(snapshot, progress=ended.progress)):
+            if snapshot := await self._live.commit(snapshot._replace(progress=ended.progress)):
                 break
         final = snapshot.progress if snapshot else await self._lookup.get(caller, episode_id)
         return EndReply(id=episode_id, step=final.step_count, grade=final.grade, ending=final.ending)
@@ -73,12 +74,12 @@ class Play:
             if (snapshot.lease or 0) >= (worker.lease or 0):
                 _check_lease(snapshot, worker.lease)
                 return
-            await self._live.commit(replace(snapshot, lease=worker.lease))
+            await self._live.commit(snapshot._replace(lease=worker.lease))
 
     async def rules(self, caller: Caller, episode_id: str) -> AnyEnvironment:
         """They never change, so any copy of the episode will do."""
-        if (cached := self._written.get(episode_id)) and caller.sees(cached[0].origin):
-            return cached[1].env
+        if copy := self._copies.get(caller, episode_id):
+            return copy[1].env
         snapshot = await self._lookup.snapshot(caller, episode_id)
         return rules_of(snapshot.origin if snapshot else await self._lookup.get(caller, episode_id))
 
@@ -100,15 +101,9 @@ class Play:
         committed = await self._live.commit(changed, played.stored(request))
         if committed is None:
             return None
-        self.remember(committed, after)
+        self._copies.keep(committed, after)
         metrics.stepped(origin.env, started)
         return played
-
-    def remember(self, snapshot: Snapshot, episode: Episode) -> None:
-        if not episode.progress.done:
-            self._written[snapshot.origin.id] = snapshot, episode
-        if len(self._written) > _CACHED_EPISODES:
-            del self._written[next(iter(self._written))]
 
 
 def _check_lease(snapshot: Snapshot, lease: int | None) -> None:

@@ -1,4 +1,4 @@
-"""A step's outcome. Its observation is most of what is stored and sent, so that is encoded once and spliced in."""
+"""A step's outcome. Its observation and info are most of what is stored and sent, so they are encoded once."""
 
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +9,7 @@ from opsgym.episode import Episode
 from opsgym.types import Ending, Grade, Info, Json
 from opsgym.wire.episodes import EpisodeRecord, NewStep, Step, StepReply
 
-_checked = TypeAdapter(Info).validate_python  # an environment's mistake must fail its step, and not be stored
+_check = TypeAdapter(Info).validate_python
 
 
 class Played(NamedTuple):
@@ -20,7 +20,7 @@ class Played(NamedTuple):
     observation: bytes
     reward: float
     done: bool
-    info: Info
+    info: bytes
     grade: Grade | None
     ending: Ending | None
 
@@ -28,29 +28,31 @@ class Played(NamedTuple):
     def now(cls, episode_id: str, after: Episode, info: Info) -> Self:
         at, view = after.progress, after.env.observe(after.state, after.progress)
         observation = view.__pydantic_serializer__.to_json(view)
-        return cls(episode_id, at.step_count, observation, at.last_reward, at.done, _checked(info), at.grade, at.ending)
+        told = to_json(_check(info))  # an environment's mistake must fail its step, and not be stored
+        return cls(episode_id, at.step_count, observation, at.last_reward, at.done, told, at.grade, at.ending)
 
     @classmethod
     def earlier(cls, record: EpisodeRecord, step: Step) -> Self:
         grade, ending = (record.grade, record.ending) if step.done else (None, None)
-        return cls(record.id, step.step, to_json(step.observation), step.reward, step.done, step.info, grade, ending)
+        observation, info = to_json(step.observation), to_json(step.info)
+        return cls(record.id, step.step, observation, step.reward, step.done, info, grade, ending)
 
     def stored(self, request: NewStep) -> bytes:
         """As a `Step`."""
         facts = {"step": self.step, "action": request.action, "reward": self.reward, "done": self.done}
-        return self._encoded(facts | {"info": self.info, "turn": request.turn, "usage": request.usage})
+        return self._encoded(facts | {"turn": request.turn, "usage": request.usage})
 
     def sent(self) -> bytes:
         """As a `StepReply`."""
         return self._encoded(self._facts())
 
     def reply(self) -> StepReply:
-        return StepReply(**self._facts(), observation=from_json(self.observation))
+        return StepReply(**self._facts(), observation=from_json(self.observation), info=from_json(self.info))
 
     def _facts(self) -> dict[str, Any]:
         facts = self._asdict()
-        del facts["observation"]
+        del facts["observation"], facts["info"]
         return facts
 
     def _encoded(self, facts: Json) -> bytes:
-        return b'%b,"observation":%b}' % (to_json(facts)[:-1], self.observation)
+        return b'%b,"info":%b,"observation":%b}' % (to_json(facts)[:-1], self.info, self.observation)

@@ -21,7 +21,9 @@ class Shedding:
         self._limits = {"http": settings.max_requests, "websocket": settings.max_sockets}
         self._in_hand = Counter[str | None]()
         detail = f"This gateway has {settings.max_requests:,} requests in hand (max_requests). Try again."
-        self._refusal = problems.from_error(Busy("overloaded", detail))
+        self._no_request = problems.from_error(Busy("overloaded", detail))
+        detail = f"This gateway has {settings.max_sockets:,} open sockets (max_sockets). Try again."
+        self._no_socket = Busy("overloaded", detail)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         limit, method = self._limits.get(scope["type"]), scope.get("method")
@@ -34,7 +36,6 @@ class Shedding:
             finally:
                 self._in_hand[method] -= 1
         elif method:
-            await self._refusal(scope, receive, send)
+            await self._no_request(scope, receive, send)
         else:
-            refusal = Busy("overloaded", f"This gateway has {limit:,} open sockets (max_sockets). Try again.")
-            await socket.refuse(WebSocket(scope, receive, send), refusal)
+            await socket.refuse(WebSocket(scope, receive, send), self._no_socket)

@@ -15,6 +15,7 @@ from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeRecord, Forks, NewEpisode, NewForks, Origin, StartReply
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_gateway.caller import Caller
+from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.play import Play
 from opsgym_storage.live import LiveEpisodes, Opening, Snapshot
@@ -22,19 +23,21 @@ from opsgym_storage.live import LiveEpisodes, Opening, Snapshot
 
 class Starts:
     def __init__(
-        self, live: LiveEpisodes, lookup: Lookup, play: Play, max_live: int, configs: Mapping[str, Json]
+        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, play: Play, max_live: int, configs: Mapping[str, Json]
     ) -> None:
         self._live = live
+        self._copies = copies
         self._lookup = lookup
         self._play = play
         self._max_live = max_live
         self._configs = configs
 
     async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
-        request = request.replace(config=merged(self._configs.get(request.env, {}), request.config))
-        origin, episode = _begin(uuid.uuid4().hex, caller.project, request)
+        if request.env in self._configs:
+            request = request.replace(config=merged(self._configs[request.env], request.config))
+        origin, episode = _begin(uuid.uuid4().hex, caller.project, request, label)
         opening = Opening(episode, episode.observe())
-        [episode_id] = await self._create(caller, [origin.replace(label=label)], opening, key, NewEpisode.model_fields)
+        [episode_id] = await self._create(caller, [origin], opening, key, NewEpisode.model_fields)
         return StartReply(id=episode_id, observation=opening.first_observation)
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
@@ -54,7 +57,7 @@ class Starts:
                     opening = replace(opening, episode=episode, steps=steps)
                     origin = origin.replace(parent=previous.id, parent_step=len(steps))
             if isinstance(new := await self._live.create([origin], opening, limit=self._max_live, key=None), Snapshot):
-                self._play.remember(new, opening.episode)
+                self._copies.keep(new, opening.episode)
                 return await self._lookup.get(caller, episode_id)
         await self._play.take_over(caller, episode_id)
         return await self._lookup.get(caller, episode_id)
@@ -87,7 +90,7 @@ class Starts:
         """Their ids. A repeat under the same `key` gets the first request's, if the fields in `alike` agree."""
         created = await self._live.create(origins, opening, limit=self._max_live, key=key and f"{caller.key} {key}")
         if isinstance(created, Snapshot):
-            self._play.remember(created, opening.episode)
+            self._copies.keep(created, opening.episode)
             return [each.id for each in origins]
         earlier = await self._lookup.get(caller, created[0])
         differs = any(getattr(earlier, name) != getattr(origins[0], name) for name in ("parent", *alike))
@@ -96,7 +99,7 @@ class Starts:
         return created
 
 
-def _begin(episode_id: str, project: str, request: NewEpisode) -> tuple[Origin, Episode]:
+def _begin(episode_id: str, project: str, request: NewEpisode, label: str | None = None) -> tuple[Origin, Episode]:
     env = registry.find(request.env)(request.task, request.config, request.options)
     origin = Origin(
         id=episode_id,
@@ -110,6 +113,7 @@ def _begin(episode_id: str, project: str, request: NewEpisode) -> tuple[Origin, 
         options=env.options.model_dump(mode="json"),
         agent=request.agent,
         tags=request.tags,
+        label=label,
         created_at=datetime.now(UTC),
     )
     return origin, Episode.start(env, request.split, request.seed)

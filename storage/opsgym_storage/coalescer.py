@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
-_LARGEST_BATCH = 512
+_LARGEST_BATCH = 128  # its callers all wake in one turn of the loop, which a refusal or a probe must wait out
 
 
 class Coalescer(Generic[ItemT, ResultT]):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import lz4.block
 from pydantic_core import from_json, to_json
@@ -45,8 +45,7 @@ def hashed_key(kind: str, scope: str, name: str) -> str:
     return f"opsgym:{kind}:{hashlib.sha256(repr((scope, name)).encode()).hexdigest()[:32]}"
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     """An episode as of one commit. `state` is JSON when loaded, so that older versions still load."""
 
     origin: Origin
@@ -54,6 +53,7 @@ class Snapshot:
     state: Any
     lease: int | None
     token: str
+    size: int = 0  # of its head, once that is written
 
     def restore(self) -> Episode:
         env = rules_of(self.origin)
@@ -80,7 +80,8 @@ class LiveEpisodes:
         """The first of the new episodes, or the ids that this idempotency key or id already stands for."""
         episode, project = opening.episode, origins[0].project
         snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, secrets.token_hex(8))
-        shared = {"token": snapshot.token, "first": to_json(opening.first_observation), "head": _head(snapshot)}
+        head = _head(snapshot)
+        shared = {"token": snapshot.token, "first": to_json(opening.first_observation), "head": head}
         shared |= {str(step.step): lz4.block.compress(to_json(step)) for step in opening.steps}
         if len(origins) > 1 and len(origins) * sum(map(len, shared.values())) > _LARGEST_COPY:
             raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
@@ -99,7 +100,7 @@ class LiveEpisodes:
         if found is None:
             detail = f"A project may have {limit:,} live episodes (max_live_episodes). End some, or wait."
             raise Busy("too_many_episodes", detail)
-        return snapshot if found == 1 else str(found.decode()).split()
+        return snapshot._replace(size=len(head)) if found == 1 else str(found.decode()).split()
 
     async def load(self, episode_id: str) -> Snapshot | None:
         token, origin, head = await self._redis.run("HMGET", episode_key(episode_id), "token", "origin", "head")
@@ -111,14 +112,14 @@ class LiveEpisodes:
 
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
-        episode_id, token = changed.origin.id, secrets.token_hex(8)
+        episode_id, token, head = changed.origin.id, secrets.token_hex(8), _head(changed)
         written = await self._redis.script(
             "commit",
             [episode_key(episode_id), LIVE, project_key(changed.origin.project), OUTBOX],
-            *(episode_id, changed.token, token, _head(changed)),
+            *(episode_id, changed.token, token, head),
             *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
         )
-        return Snapshot(changed.origin, changed.progress, changed.state, changed.lease, token) if written else None
+        return changed._replace(token=token, size=len(head)) if written else None
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
         fields = await self._redis.run("HGETALL", episode_key(episode_id))

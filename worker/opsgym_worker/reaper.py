@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace
 
 from opsgym.episode import errored
 from opsgym.errors import Cause, OpsgymError, Unavailable
@@ -50,7 +49,7 @@ class Reaper:
     async def _end(self, snapshot: Snapshot) -> bool:
         if snapshot.origin.evaluation and await self._is_active(snapshot.origin.evaluation):
             return False
-        return await self._live.commit(replace(snapshot, progress=await self._final(snapshot))) is not None
+        return await self._live.commit(snapshot._replace(progress=await self._final(snapshot))) is not None
 
     async def _is_active(self, evaluation: str) -> bool:
         try:

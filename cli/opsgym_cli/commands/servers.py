@@ -1,6 +1,5 @@
 """The commands that run a server: all of it at once, or one role of a deployment."""
 
-import gc
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -49,10 +48,9 @@ def _serving(env: str | None, config: Path | None) -> "Serving":
 
 
 def _started(text: str) -> None:
-    """Say so. What is loaded by now lives for good, so the garbage collector need not go through it again."""
-    from opsgym_cli import logs
+    from opsgym_cli import garbage, logs
 
-    gc.freeze()
+    garbage.tend()
     logs.announce(text)
 
 

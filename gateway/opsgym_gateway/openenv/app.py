@@ -3,12 +3,10 @@
 from functools import cache
 
 from starlette.types import Receive, Scope, Send
-from starlette.websockets import WebSocket
 
-from opsgym import registry
 from opsgym_gateway import web
 from opsgym_gateway.api import Api
-from opsgym_gateway.openenv import catalogue, http, mcp, socket, task_api
+from opsgym_gateway.openenv import catalogue, http, mcp, task_api
 from opsgym_gateway.openenv.entrance import Entrance
 from opsgym_gateway.routes import health
 
@@ -31,19 +29,13 @@ def add_environments(gateway: Api, root_env: str | None) -> None:
         if not entrance.path:
             for path in sorted(entrance.rules.presets, reverse=True):  # "a/b" before "a", which would swallow it
                 app.mount(f"/{path}", app_of(entrance.env, path))
-        for routes in (http, socket, mcp, catalogue, task_api):
+        for routes in (http, mcp, catalogue, task_api):
             app.include_router(routes.router)
         app.include_router(web.signposts)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        env = scope["path_params"]["env"]
-        if scope["type"] == "websocket" and env not in registry.names():
-            await socket.misdirect(WebSocket(scope, receive, send))
-        else:
-            await app_of(env, "")(scope, receive, send)
+        await app_of(scope["path_params"]["env"], "")(scope, receive, send)
 
     gateway.mount("/envs/{env}", dispatch)
     if root_env:
         add_routes(gateway, app_of(root_env, "").state.entrance)
-    else:
-        gateway.add_api_websocket_route("/ws", socket.misdirect)

@@ -16,16 +16,16 @@ from opsgym.wire.episodes import EpisodeRecord, NewEpisode, NewStep
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes
-from opsgym_gateway.openenv.entrance import entrance_of
+from opsgym_gateway.openenv.entrance import Entrance, entrance_of
 from opsgym_gateway.played import Played
 
 _ID = re.compile("[0-9a-f]{32}")
 
 
 class Guest:
-    def __init__(self, connection: HTTPConnection, caller: Caller) -> None:
+    def __init__(self, connection: HTTPConnection, caller: Caller, entrance: Entrance | None = None) -> None:
         self.context = context_of(connection)
-        self.entrance = entrance_of(connection)
+        self.entrance = entrance or entrance_of(connection)
         self.caller = replace(caller, env=self.entrance.env)
 
     async def start(self, request: NewEpisode, label: str | None, key: str | None = None) -> Json:

@@ -38,11 +38,11 @@ def result(observation: Json, reward: float | None, done: bool, metadata: Json) 
 
 def stepped(played: Played) -> bytes:
     """A step's `result`, encoded."""
-    facts = {"id": played.id, "step": played.step, **played.info, "grade": played.grade, "ending": played.ending}
-    observation = played.observation
+    facts = to_json({"id": played.id, "step": played.step, "grade": played.grade, "ending": played.ending})
+    observation, metadata = played.observation, b"%b,%b" % (facts[:-1], played.info[1:])
     if observation == b"{}" or b'"metadata":' in observation:  # it cannot simply be appended to
-        return to_json(result(from_json(observation), played.reward, played.done, facts))
-    metadata, outcome = to_json(facts), to_json({"reward": played.reward, "done": played.done})
+        return to_json(result(from_json(observation), played.reward, played.done, from_json(metadata)))
+    outcome = to_json({"reward": played.reward, "done": played.done})
     return b'{"observation":%b,"metadata":%b},"metadata":%b,%b' % (observation[:-1], metadata, metadata, outcome[1:])
 
 

@@ -5,23 +5,22 @@ import logging
 from contextlib import suppress
 from typing import Any
 
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 from pydantic_core import to_json
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from opsgym import registry
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym_gateway import bodies, draining, metrics, problems
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes, tools
+from opsgym_gateway.openenv.entrance import Entrance
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.sitting import Sitting
 from opsgym_gateway.played import Played
 from opsgym_storage.sessions import Place
 
 logger = logging.getLogger(__name__)
-router = APIRouter()
 
 _TYPES = ("reset", "step", "state", "close")
 _OBSERVATION = b'{"type":"observation","data":%b}'
@@ -36,23 +35,15 @@ _KINDS = {
 }
 
 
-@router.websocket("/ws")
-async def serve(socket: WebSocket) -> None:
+async def serve(socket: WebSocket, entrance: Entrance) -> None:
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
             with draining.Watch() as watch:
-                # A task of its own, or each frame would wake the thirty coroutines of FastAPI's that lie above.
-                await asyncio.create_task(_converse(socket, watch))
+                await _converse(socket, entrance, watch)
         except Forbidden as refusal:
             await _send(socket, _error(refusal))
             await socket.close(_POLICY_VIOLATION)
-
-
-async def misdirect(socket: WebSocket) -> None:
-    """Where no environment is served."""
-    detail = f"There is no environment at this URL. End it with /envs/NAME, one of: {', '.join(registry.names())}."
-    await refuse(socket, NotFound("unknown_environment", detail))
 
 
 async def refuse(socket: WebSocket, error: OpsgymError) -> None:
@@ -64,7 +55,7 @@ async def refuse(socket: WebSocket, error: OpsgymError) -> None:
         await socket.close(_TRY_AGAIN_LATER if isinstance(error, Busy) else _POLICY_VIOLATION)
 
 
-async def _converse(socket: WebSocket, watch: draining.Watch) -> None:
+async def _converse(socket: WebSocket, entrance: Entrance, watch: draining.Watch) -> None:
     """Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
     await _turn_away_strangers(socket)
     context, session = context_of(socket), socket.query_params.get("session_id")
@@ -74,7 +65,7 @@ async def _converse(socket: WebSocket, watch: draining.Watch) -> None:
         try:
             caller = await context.access.admit(socket.headers)
             if own is None or own.guest.caller.key != caller.key:  # a server's first key may be learnt a moment late
-                own = Sitting(Guest(socket, caller), Place())
+                own = Sitting(Guest(socket, caller, entrance), Place())
             frame = _read(text, context.settings)
             if frame["type"] == "close":
                 with suppress(Unavailable):
@@ -121,7 +112,7 @@ async def _receive(socket: WebSocket) -> bytes:
 
 
 async def _send(socket: WebSocket, reply: bytes) -> None:
-    await socket.send_text(reply.decode())
+    await socket.send({"type": "websocket.send", "text": reply.decode()})
 
 
 def _read(text: bytes, settings: Settings) -> Json:
