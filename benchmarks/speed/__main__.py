@@ -24,7 +24,7 @@ if unknown := set(arguments.measures) - set(MEASURES):
 
 most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-gc.set_threshold(20_000, 10, 10**6)  # a full collection here would pass for a slow server
+gc.set_threshold(20_000, 10, 10**6)
 print(f"Python {platform.python_version()} on {os.cpu_count()} cores of {platform.machine()}")
 for name in arguments.measures or MEASURES:
     print(f"\n{name}")

@@ -1,6 +1,7 @@
 """Drives sessions for a fixed time, and measures what the server did in it."""
 
 import asyncio
+import gc
 import random
 import statistics
 import time
@@ -113,6 +114,8 @@ async def drive(
             for index, client in enumerate(clients):
                 players.create_task(play(client, run, index))
             await run.ready.wait()
+            gc.disable()  # a pause here would pass for a slow server
+            opened.callback(gc.enable)
             await asyncio.sleep(warm_up)
             before, started, run.counting = _cpu(server), time.monotonic(), True
             while (left := started + seconds - time.monotonic()) > 0:
