@@ -103,7 +103,9 @@ class LiveEpisodes:
         return snapshot._replace(size=len(head)) if found == 1 else str(found.decode()).split()
 
     async def load(self, episode_id: str) -> Snapshot | None:
-        token, origin, head = await self._redis.run("HMGET", episode_key(episode_id), "token", "origin", "head")
+        fields = ("format", "token", "origin", "head")
+        marked, token, origin, head = await self._redis.run("HMGET", episode_key(episode_id), *fields)
+        records.check_format(marked)
         if token is None:
             return None
         now = from_json(head)
@@ -119,7 +121,9 @@ class LiveEpisodes:
             *(episode_id, changed.token, token, head),
             *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
         )
-        return changed._replace(token=token, size=len(head)) if written else None
+        if not written:
+            return None
+        return Snapshot(changed.origin, changed.progress, changed.state, changed.lease, token, len(head))
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
         fields = await self._redis.run("HGETALL", episode_key(episode_id))

@@ -22,9 +22,7 @@ documents = st.dictionaries(texts, values, max_size=3)
 def test_each_form_of_a_step_has_its_observation_and_facts(observation, action, text):
     info = {"explanation": text, "reward_breakdown": {}, "tool_result": action, "valid": True}
     facts = {"step": 2, "reward": 0.5, "done": False, "info": info}
-    played = Played(
-        id="e", observation=to_json(observation), grade=None, ending=None, **facts | {"info": to_json(info)}
-    )
+    played = Played("e", 2, to_json(observation), 0.5, False, to_json(info), None, None)
 
     stored = Step(**facts, observation=observation, action=action, turn=text)
     assert Step.model_validate_json(played.stored(NewStep(action=action, turn=text))) == stored

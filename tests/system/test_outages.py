@@ -135,6 +135,7 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
     stack.redis().hset(episode_key(newer), "format", 2)
     try:
         assert "newer opsgym" in problem(api.get(f"/v1/episodes/{newer}"), 503, "newer_episode")["detail"]
+        problem(api.step(newer, TRACK), 503, "newer_episode")
         stack["worker"].ensure_running()
         api.wait_stored(usual)
         assert stack.redis().sismember(SET_ASIDE, newer)

@@ -131,3 +131,9 @@ def test_any_frame_gets_one_reply_and_an_error_changes_nothing(socket, kind, dat
     if reply["type"] == "error":
         assert reply["data"]["reason"] != "internal_error"
         assert socket.state() == before
+
+
+@pytest.mark.parametrize("path", ["/ws", "/envs/nothing/ws", "/envs/logistics/no_preset/ws", "/envs/logistics"])
+def test_a_socket_at_no_environment_is_told_where_they_are(local, path):
+    with Socket(local.url, path) as socket:
+        assert socket.refused("reset") == ("SESSION_ERROR", "unknown_environment")

@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+PROGRAM = """
+import gc, threading, weakref
+from opsgym_cli import garbage
+
+class Cycle:
+    def __init__(self):
+        self.me, self.gone = self, threading.Event()
+        weakref.finalize(self, self.gone.set)
+
+garbage.tend()
+assert Cycle().gone.wait(30), "a young cycle goes with no allocation to prompt it"
+
+old = Cycle()
+gc.collect()
+gone = old.gone
+del old
+assert Cycle().gone.wait(30) and not gone.is_set(), "an old one stays while the heap is steady"
+grown = [[] for _ in range(200_000)]
+assert gone.wait(30), "and goes once it has grown"
+"""
+
+
+def test_young_cycles_go_by_the_clock_and_old_ones_when_the_heap_grows():
+    subprocess.run([sys.executable, "-c", PROGRAM], check=True)
