@@ -24,7 +24,7 @@ def test_each_form_of_a_step_has_its_observation_and_facts(observation, action, 
     facts = {"step": 2, "reward": 0.5, "done": False, "info": info}
     played = Played("e", 2, to_json(observation), 0.5, False, to_json(info), None, None)
 
-    stored = Step(**facts, observation=observation, action=action, turn=text)
+    stored = Step(**facts, observation=observation, action=action, turn={"content": text})
     assert Step.model_validate_json(played.stored(NewStep(action=action, turn=text))) == stored
     reply = StepReply(**facts, observation=observation, id="e", grade=None, ending=None)
     assert StepReply.model_validate_json(played.sent()) == played.reply() == reply
