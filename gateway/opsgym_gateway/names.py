@@ -2,12 +2,12 @@
 
 from opsgym import registry
 from opsgym.errors import InvalidInput
-from opsgym.wire.history import EpisodeFilter, Played
+from opsgym.wire.history import EpisodeFilter, PlayedFilter
 from opsgym_storage.history import History
 from opsgym_storage.traits import ERRORS
 
 
-def check_names(history: History, project: str, query: Played) -> None:
+def check_names(history: History, project: str, query: PlayedFilter) -> None:
     """For a query that found nothing, so names that only the history knows still match."""
     environments = [registry.find(name) for name in ([query.env] if query.env else registry.names())]
     tasks = [task for each in environments for task in each.tasks]

@@ -9,8 +9,8 @@ from opsgym.replay import rules_of
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeRecord
 
-SCENARIO = ("env", "task", "split", "seed", "rules")
-PAIRING = (*SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step")
+_SCENARIO = ("env", "task", "split", "seed", "rules")
+PAIRING = (*_SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step")
 
 
 def _transcript(record: EpisodeRecord, native_tools: bool) -> Transcript:
@@ -37,7 +37,7 @@ def pairs(rows: Iterable[Any]) -> Iterator[tuple[str, str]]:
     for row in rows:
         if row.score is not None and row.step_count > (row.parent_step or 0):
             graded[row.id] = (row.score, row.id)
-            start = (*(getattr(row, name) for name in SCENARIO), row.parent, row.parent_step)
+            start = (*(getattr(row, name) for name in _SCENARIO), row.parent, row.parent_step)
             groups[start].append(graded[row.id])
     for (*_, parent, _), members in groups.items():
         rivals = [*members, graded[parent]] if parent in graded else members

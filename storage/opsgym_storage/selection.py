@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, Select, exists, func, select
 
-from opsgym.wire.history import EpisodeFilter, Played
+from opsgym.wire.history import EpisodeFilter, PlayedFilter
 from opsgym_storage.dialects import elements
 from opsgym_storage.tables import episodes, marks
 
@@ -23,7 +23,7 @@ _NARROW = {"evaluation", "parent", "seed"}
 class Selection:
     """A project's episodes that pass a filter. `ended_at` and `id` are those of the index that finds them."""
 
-    def __init__(self, project: str, query: Played) -> None:
+    def __init__(self, project: str, query: PlayedFilter) -> None:
         self.project = project
         self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
         self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]

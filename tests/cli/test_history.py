@@ -1,12 +1,12 @@
 import json
 
-from opsgym.wire.history import EpisodeFilter, Played
+from opsgym.wire.history import EpisodeFilter, PlayedFilter
 from opsgym_cli import filters
 from tests.support.api import Api
 
 
 def test_the_command_line_has_every_filter():
-    assert list(vars(filters.Played())) == list(Played.model_fields)
+    assert list(vars(filters.Played())) == list(PlayedFilter.model_fields)
     assert list(vars(filters.Filters())) == list(EpisodeFilter.model_fields)
 
 

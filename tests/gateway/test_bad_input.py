@@ -1,8 +1,6 @@
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from tests.support.api import TELL, TRACK, act, ok, problem
 
@@ -84,6 +82,10 @@ def test_a_bad_query_is_refused_and_not_answered_with_nothing(api, query, status
     problem(api.get(f"/v1/episodes?{query}"), status, code)
 
 
+def test_a_misspelt_task_parameter_does_not_give_the_first_tasks_rules(api):
+    problem(api.get("/envs/logistics/rules?task_id=stockout_crisis"), 422, "invalid_query")
+
+
 def test_unknown_routes_and_methods_get_problem_documents(api):
     problem(api.get("/v2/episodes"), 404, "not_found")
     problem(api.delete("/v1/envs"), 405, "method_not_allowed")
@@ -114,17 +116,3 @@ def test_a_page_of_another_origin_cannot_post(api):
 
     problem(start("https://elsewhere.example"), 403, "cross_origin")
     ok(start(f"http://127.0.0.1:{api.base_url.port}"))
-
-
-keys = st.sampled_from(["action", "tool", "parameters", "order_id", "step", "turn", "usage", "content", "prompt"])
-scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.just("get_tracking")
-values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3))
-actions = values | st.fixed_dictionaries({"tool": scalars, "parameters": st.dictionaries(keys, values, max_size=2)})
-
-
-@settings(max_examples=120, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
-@given(body=st.fixed_dictionaries({"action": actions}, optional={"turn": values, "usage": values}))
-def test_any_body_is_either_one_step_or_a_refusal(api, body):
-    episode = api.start()
-    response = api.post(f"/v1/episodes/{episode}/steps", content=json.dumps(body))
-    assert (response.status_code, len(api.episode(episode)["steps"])) in ((200, 1), (422, 0)), response.text

@@ -35,7 +35,7 @@ Names = Annotated[list[Label], Field(max_length=32), _ONE_OR_MORE]
 Dimensions = Annotated[list[Dimension], Field(max_length=8), _ONE_OR_MORE]
 
 
-class Played(Record):
+class PlayedFilter(Record):
     """Filters on what was played, by whom and when. An episode must pass all that are given."""
 
     env: Label | None = None
@@ -59,7 +59,7 @@ class Played(Record):
         return self
 
 
-class EpisodeFilter(Played):
+class EpisodeFilter(PlayedFilter):
     """Adds the filters on how it went."""
 
     parent: Label | None = None
@@ -84,7 +84,7 @@ class GroupQuery(EpisodeFilter):
     by: Dimensions = Field(["task", "agent"], description="Groups are also always split by `env` and `rules`.")
 
 
-class LeaderboardQuery(Played):
+class LeaderboardQuery(PlayedFilter):
     """It takes no filter on how an episode went, which would rank agents by their better days."""
 
     split: Split = "test"

@@ -8,8 +8,11 @@ from opsgym.types import Json
 from opsgym_gateway.bodies import reply
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey
+from opsgym_gateway.openapi import query_of
 from opsgym_gateway.openenv import shapes
 from opsgym_gateway.openenv.entrance import entrance_of
+from opsgym_gateway.queries import read_query
+from opsgym_gateway.routes.envs import OfTask
 
 router = APIRouter(tags=["about"])
 
@@ -27,10 +30,10 @@ def get_schema(request: Request) -> Json:
     return shapes.schemas(entrance_of(request).rules)
 
 
-@router.get("/rules")
-def get_rules(request: Request, caller: AnyKey, task: str | None = None) -> Json:
+@router.get("/rules", openapi_extra=query_of(OfTask))
+def get_rules(request: Request, caller: AnyKey) -> Json:
     """Everything that the grade depends on, written for the agent."""
-    entrance = entrance_of(request)
+    entrance, task = entrance_of(request), read_query(request, OfTask).task
     env = type(entrance.rules)(task, context_of(request).configs.get(entrance.env), entrance.options)
     return {"task": env.task, "rules": env.rules()}
 

@@ -20,8 +20,11 @@ from opsgym_services.records import Record
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
 
 
-class Variant(Record):
+class OfTask(Record):
     task: str | None = Field(None, description="The first if omitted.")
+
+
+class Variant(OfTask):
     config: str = Field("{}", description="A JSON object, as is `options`.")
     options: str = "{}"
 

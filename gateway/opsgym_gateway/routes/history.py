@@ -7,7 +7,15 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from opsgym.wire.findings import Aggregates, Deletion, Failures, Leaderboard
-from opsgym.wire.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery, LeaderboardQuery, PageQuery, Played
+from opsgym.wire.history import (
+    DeleteQuery,
+    EpisodePage,
+    ExportQuery,
+    GroupQuery,
+    LeaderboardQuery,
+    PageQuery,
+    PlayedFilter,
+)
 from opsgym_gateway.bodies import reply
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
@@ -21,7 +29,7 @@ from opsgym_storage.aggregates import aggregate, failures
 from opsgym_storage.database import Database
 from opsgym_storage.leaderboards import leaderboard
 
-QueryT = TypeVar("QueryT", bound=Played)
+QueryT = TypeVar("QueryT", bound=PlayedFilter)
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
