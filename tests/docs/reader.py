@@ -22,6 +22,7 @@ _FILES = {
 # Put after a command's own flags, which they outrank.
 _SHORTENED = {
     r"eval (all|supply)\b": "--config short.yaml",
+    "eval supply": "--task v2_train_easy",
     "eval ": "--episodes 1 --trials 1",
     "audit ": "--seeds 1",
     "audit logistics": "--task order_tracking",
