@@ -14,6 +14,7 @@ from benchmarks.stack import deployment, megabytes, peak_megabytes
 
 _SOCKETS = 10_000
 _INTERVAL = 10
+_SECONDS = 50  # long enough for every socket to be pinged
 
 
 async def sockets(rounds: int, seconds: float) -> None:
@@ -31,7 +32,7 @@ async def _hold(name: str, server: Server) -> None:
     def watch() -> None:
         sizes.append(megabytes(server.front))
 
-    run = await drive(server, socket, paced(_INTERVAL, _SOCKETS), _SOCKETS, 2 * _INTERVAL, warm_up=2, watch=watch)
+    run = await drive(server, socket, paced(_INTERVAL, _SOCKETS), _SOCKETS, _SECONDS, warm_up=2, watch=watch)
     print(
         f"{name}: {len(run.times):,} steps and no error, median {run.milliseconds(50):.1f} ms, "
         f"p99 {run.milliseconds(99):.1f} ms, {(max(sizes) - sizes[0]) * 1024 / _SOCKETS:.1f} KB a session"

@@ -86,5 +86,5 @@ if __name__ == "__main__":
     forms = {"usual": Usual, "fastest": Fastest}
     app = bare() if form == "bare" else create_fastapi_app(forms[form], Call, View, max_concurrent_envs=20_000)
     garbage.tend()
-    like_ours = {"loop": "uvloop", "http": "httptools", "backlog": 4096, "ws_ping_timeout": 600}
+    like_ours = {"loop": "uvloop", "http": "httptools", "backlog": 4096, "ws_ping_interval": 45, "ws_ping_timeout": 600}
     uvicorn.run(app, port=int(port), log_level="warning", **like_ours)

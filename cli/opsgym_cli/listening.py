@@ -68,6 +68,7 @@ def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
         timeout_keep_alive=75,  # longer than clients keep a connection, so that none is closed under a request
         timeout_graceful_shutdown=10,
         ws_max_size=4 * settings.max_body_bytes,  # a frame just past the limit is told so, and a vast one is cut off
+        ws_ping_interval=45,  # within the minute after which proxies drop a silent connection
         ws_ping_timeout=600,  # a trainer can block its client's event loop for minutes
         ws_per_message_deflate=False,
     )

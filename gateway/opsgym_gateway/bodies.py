@@ -2,10 +2,12 @@
 
 import json
 import math
+import re
+from contextlib import suppress
 from typing import Any
 
 from fastapi import Request, Response
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from opsgym.errors import InvalidInput, TooLarge
 from opsgym.settings import Settings
@@ -15,6 +17,7 @@ from opsgym_gateway.context import context_of
 
 # A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
 _UNBOUNDED_TEXT = "turn"
+_MAY_NEED_CLEANING = re.compile(rb"\\u0000|\d[eE][+\d]|\d{30}")  # a NUL, or what may be a vast number
 
 
 async def read(request: Request, model: type[ModelT]) -> ModelT:
@@ -26,8 +29,19 @@ async def read_json(request: Request) -> Any:
     return decode(await _body(request, settings.max_body_bytes), settings)
 
 
-def decode(body: str | bytes | bytearray, settings: Settings) -> Any:
-    """An empty body counts as `{}`."""
+def decode(body: bytes | bytearray, settings: Settings) -> Any:
+    """An empty body counts as `{}`. Most are plainly within the limits, and need no going through."""
+    if (
+        len(body) <= min(settings.max_text_length, settings.max_json_values)
+        and body.count(b"{") + body.count(b"[") <= settings.max_json_depth
+        and not _MAY_NEED_CLEANING.search(body)
+    ):
+        with suppress(ValueError):
+            return from_json(body, allow_inf_nan=False)
+    return _checked(body, settings)
+
+
+def _checked(body: bytes | bytearray, settings: Settings) -> Any:
     try:
         data = json.loads(body) if body.strip() else {}
     except RecursionError:

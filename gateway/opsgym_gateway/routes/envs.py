@@ -44,7 +44,7 @@ def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
 
 
 def _object(name: str, text: str, settings: Settings) -> Json:
-    if not isinstance(found := decode(text, settings), dict):
+    if not isinstance(found := decode(text.encode(errors="replace"), settings), dict):
         raise InvalidInput("invalid_query", f"Invalid query: {name} must be a JSON object.")
     return found
 

@@ -1,0 +1,39 @@
+import json
+
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from opsgym.errors import OpsgymError
+from opsgym.settings import Settings
+from opsgym_gateway import bodies
+
+SETTINGS = Settings(max_json_depth=8, max_text_length=1000)
+ODD = ["1e999", "1E+999", "-0", "-0.0", "1e-999", "9" * 400, "9" * 400 + ".5", "NaN", "-Infinity", "01", '"\x00"']
+ODD += [r'"\u0000"', r'"\ud800"', r'"\ud83d\ude00"', '"' + "x" * 1001 + '"', "[" * 8 + "]" * 8, '{"a":1,"a":2}', ""]
+
+leaves = st.sampled_from(ODD) | (st.integers() | st.floats() | st.text(st.characters(), max_size=5)).map(json.dumps)
+texts = st.recursive(
+    leaves,
+    lambda inner: st.builds("[{},{}]".format, inner, inner) | st.builds('{{"turn":{},"b":{}}}'.format, inner, inner),
+    max_leaves=4,
+)
+
+
+def outcome(read, body):
+    try:
+        return json.dumps(read(body, SETTINGS), sort_keys=True)
+    except OpsgymError as error:
+        return error.code, error.detail
+
+
+@given(texts.map(str.encode) | st.binary(max_size=8))
+@example("\ufeff{}".encode())
+@example("{}".encode("utf-16"))
+@example(b'"\xed\xa0\x80"')
+def test_the_short_way_reads_a_body_as_the_checked_way_does(body):
+    assert outcome(bodies.decode, body) == outcome(bodies._checked, body)
+
+
+def test_each_odd_value_is_read_alike_both_ways():
+    for body in (wrapper.format(each).encode() for each in ODD for wrapper in ("{}", "[{}]")):
+        assert outcome(bodies.decode, body) == outcome(bodies._checked, body)
