@@ -62,7 +62,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
     redis, tools, history = Connection(settings.redis_url), Tools(settings), History(database)
     live, grader, keyring = LiveEpisodes(redis), Grader(settings.grader_processes), Keyring(Keys(database), redis)
     copies, lookup, audits = Copies(), Lookup(live, history), Audits(serving.configs)
-    play = Play(live, copies, lookup, tools, grader, settings.idle_seconds)
+    play = Play(live, copies, lookup, tools, grader, settings)
     await keyring.refresh()
     refresher = asyncio.create_task(keyring.keep_fresh())
     try:

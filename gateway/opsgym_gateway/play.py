@@ -5,9 +5,10 @@ from time import perf_counter
 
 from opsgym.contract import AnyEnvironment
 from opsgym.episode import Episode, already_over
-from opsgym.errors import Conflict, Forbidden, InvalidInput
+from opsgym.errors import Conflict, Forbidden, InvalidInput, TooLarge
 from opsgym.grader import Grader
 from opsgym.replay import rules_of
+from opsgym.settings import Settings
 from opsgym.types import Progress
 from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep
 from opsgym_gateway import metrics
@@ -23,14 +24,15 @@ _GRACE = 1 / 60  # of the idle time, so a minute by default
 
 class Play:
     def __init__(
-        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, tools: Tools, grader: Grader, idle_seconds: float
+        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, tools: Tools, grader: Grader, settings: Settings
     ) -> None:
         self._live = live
         self._copies = copies
         self._lookup = lookup
         self._tools = tools
         self._grader = grader
-        self._idle_seconds = idle_seconds
+        self._idle_seconds = settings.idle_seconds
+        self._largest = settings.max_episode_bytes
 
     async def step(self, caller: Caller, episode_id: str, request: NewStep) -> Played:
         if copy := self._copies.get(caller, episode_id):
@@ -97,8 +99,12 @@ class Play:
         if ending:
             after = await self._grader.end(after, ending)
         origin, played = snapshot.origin, Played.now(snapshot.origin.id, after, info)
-        changed = Snapshot(origin, after.progress, after.state, snapshot.lease, snapshot.token)
-        committed = await self._live.commit(changed, played.stored(request))
+        step = played.stored(request)
+        if (size := snapshot.steps_size + len(step)) > self._largest:
+            detail = f"This step would take the episode past {self._largest:,} bytes (max_episode_bytes). End it."
+            raise TooLarge("episode_too_large", detail)
+        changed = Snapshot(origin, after.progress, after.state, snapshot.lease, snapshot.token, size)
+        committed = await self._live.commit(changed, step)
         if committed is None:
             return None
         self._copies.keep(committed, after)

@@ -53,6 +53,7 @@ class Snapshot(NamedTuple):
     state: Any
     lease: int | None
     token: str
+    steps_size: int  # as JSON
     size: int = 0  # of its head, once that is written
 
     def restore(self) -> Episode:
@@ -79,10 +80,11 @@ class LiveEpisodes:
     ) -> Snapshot | list[str]:
         """The first of the new episodes, or the ids that this idempotency key or id already stands for."""
         episode, project = opening.episode, origins[0].project
-        snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, secrets.token_hex(8))
+        token, steps = secrets.token_hex(8), [to_json(step) for step in opening.steps]
+        snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, token, sum(map(len, steps)))
         head = _head(snapshot)
-        shared = {"token": snapshot.token, "first": to_json(opening.first_observation), "head": head}
-        shared |= {str(step.step): lz4.block.compress(to_json(step)) for step in opening.steps}
+        shared = {"token": token, "first": to_json(opening.first_observation), "head": head}
+        shared |= {str(number): lz4.block.compress(step) for number, step in enumerate(steps, 1)}
         if len(origins) > 1 and len(origins) * sum(map(len, shared.values())) > _LARGEST_COPY:
             raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
         found = await self._redis.script(
@@ -109,8 +111,8 @@ class LiveEpisodes:
         if token is None:
             return None
         now = from_json(head)
-        progress = Progress.model_validate(now["progress"])
-        return Snapshot(Origin.model_validate_json(origin), progress, now["state"], now["lease"], token.decode())
+        began, progress = Origin.model_validate_json(origin), Progress.model_validate(now["progress"])
+        return Snapshot(began, progress, now["state"], now["lease"], token.decode(), now["steps_size"])
 
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
@@ -123,7 +125,9 @@ class LiveEpisodes:
         )
         if not written:
             return None
-        return Snapshot(changed.origin, changed.progress, changed.state, changed.lease, token, len(head))
+        return Snapshot(
+            changed.origin, changed.progress, changed.state, changed.lease, token, changed.steps_size, len(head)
+        )
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
         fields = await self._redis.run("HGETALL", episode_key(episode_id))
@@ -149,5 +153,11 @@ class LiveEpisodes:
 def _head(snapshot: Snapshot) -> bytes:
     ended_at = datetime.now(UTC) if snapshot.progress.done else None
     return to_json(
-        {"progress": snapshot.progress, "state": snapshot.state, "lease": snapshot.lease, "ended_at": ended_at}
+        {
+            "progress": snapshot.progress,
+            "state": snapshot.state,
+            "lease": snapshot.lease,
+            "steps_size": snapshot.steps_size,
+            "ended_at": ended_at,
+        }
     )

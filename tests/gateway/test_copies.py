@@ -8,7 +8,7 @@ from opsgym_storage.live import Snapshot
 
 def keep(copies, name, size, ending=None):
     origin, progress = SimpleNamespace(id=name, project="ours", env="logistics"), Progress(ending=ending)
-    copies.keep(Snapshot(origin, progress, None, None, "token", size), SimpleNamespace(progress=progress))
+    copies.keep(Snapshot(origin, progress, None, None, "token", 0, size), SimpleNamespace(progress=progress))
 
 
 def held(copies, project="ours"):

@@ -49,14 +49,13 @@ class Player:
         while not (steps and steps[-1].done):
             lease.wait()
             try:
-                move = agent.move(record.first_observation, steps)
+                if (move := agent.move(record.first_observation, steps)) is None:
+                    return EndEpisode()
+                steps.append(self._step(agent, lease, move))
             except ContextOverflow as fault:
                 return EndEpisode(reason="context_overflow", error=str(fault))
             except EndpointDown as fault:
                 return EndEpisode(reason="errored", error=str(fault))
-            if move is None:
-                return EndEpisode()
-            steps.append(self._step(agent, lease, move))
             _require_usage(lease.trial, move)
         return None
 
@@ -72,6 +71,8 @@ class Player:
                 lease.wait(1 if waited else 0.1)
                 waited = True
             except InvalidInput as refusal:
+                if refusal.code == "episode_too_large":  # the agent's own doing, so it is graded
+                    raise ContextOverflow(refusal.detail) from None
                 if (instead := agent.after_refusal(move, refusal)) is None:
                     raise
                 move = instead
