@@ -14,6 +14,7 @@ from opsgym_storage.summaries import summarise
 from opsgym_storage.tables import episodes, evaluations, trials
 
 _NEWEST_FIRST = select(evaluations).order_by(evaluations.c.created_at.desc(), evaluations.c.id.desc())
+_PAID = select(*(func.coalesce(func.sum(each), 0) for each in episodes.c["prompt_tokens", "completion_tokens", "cost"]))
 
 
 class Reports:
@@ -77,5 +78,14 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
         **{name: getattr(row, name) for name in ("id", "status", "error", "created_at", "ended_at")},
         "models": model_names(row),
         "counts": Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
-        "spent": Spent(tokens=row.tokens or None, cost=round(row.cost, DIGITS) or None),
+        "spent": _spent(connection, row),
     }
+
+
+def _spent(connection: Connection, row: Any) -> Spent:
+    """A worker saves its count a moment late, or never if it is killed, so the stored episodes may show more."""
+    tokens, cost = row.tokens, row.cost
+    if row.models:
+        *counts, paid = connection.execute(_PAID.where(episodes.c.evaluation == row.id)).one()
+        tokens, cost = max(tokens, int(sum(counts))), max(cost, paid)
+    return Spent(tokens=tokens or None, cost=round(cost, DIGITS) or None)
