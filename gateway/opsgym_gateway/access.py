@@ -45,6 +45,9 @@ class Access:
         detail = "This server needs an API key, as a Bearer token or a Basic password. `opsgym keys create` makes one."
         raise Unauthorized("key_required", detail)
 
+    def has_keys(self) -> bool:
+        return not self._keyring.is_empty()
+
     def admit_worker(self, headers: Headers) -> Caller:
         token, lease = self._settings.worker_token, headers.get("opsgym-lease", "")
         secret = _secret_in(headers.get("authorization", ""))

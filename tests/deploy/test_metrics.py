@@ -68,6 +68,13 @@ def test_metrics_need_a_key_of_the_monitoring_project(stack, api):
     assert now("dependency_up") == 6 and 0 < now("redis_used_bytes") < now("redis_max_bytes")
 
 
+def test_an_open_server_keeps_its_metrics_from_callers_with_no_key_once_it_has_projects(serve, cli):
+    url = f"{serve('--open').url}/metrics"
+    assert httpx.get(url, **PLAIN).status_code == 200
+    cli("keys", "create", "--project", "other")
+    wait_for(lambda: httpx.get(url, **PLAIN).status_code == 403, "the refusal")
+
+
 def test_the_backlog_shows_while_no_worker_runs(stack, api):
     stack["worker"].stop()
     url = stack.monitored(stack.url)

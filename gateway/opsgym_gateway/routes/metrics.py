@@ -47,8 +47,8 @@ class _Deployment(Collector):
 
 @router.get("/metrics", response_class=Response, responses=text_reply("text/plain"))
 async def get_metrics(request: Request, caller: AnyKey) -> Response:
-    """In Prometheus's text format. They total all projects, so a key must be of the project `monitoring`."""
-    if caller.key and caller.project != _MONITORING:
+    """In Prometheus's text format. They total all projects, so once keys exist, it takes one of `monitoring`."""
+    if caller.project != _MONITORING and context_of(request).access.has_keys():
         detail = f"The metrics total all projects. Use a key from `opsgym keys create --project {_MONITORING}`."
         raise Forbidden("monitoring_only", detail)
     found = await dependencies.ask(context_of(request), backlog.trials_in, backlog.episodes_in)
