@@ -7,13 +7,16 @@ from tests.support.programs import ROOT
 
 @pytest.fixture
 def audit(cli, tmp_path):
-    """Runs the command with the broken quizzes registered under their class names."""
+    """Runs the command on one of the quizzes, registered under the name `quiz`."""
     package = tmp_path / "quizzes-1.dist-info"
     package.mkdir()
     (package / "METADATA").write_text("Name: quizzes\nVersion: 1\n")
-    points = (f"{name} = tests.core.audit.quizzes:{name}\n" for name in ("Quiz", "PayingNoop", "ScoreOverOne"))
-    (package / "entry_points.txt").write_text("[opsgym.environments]\n" + "".join(points))
-    return lambda *words, status: cli("audit", *words, "--seeds", "5", status=status, PYTHONPATH=f"{tmp_path}:{ROOT}")
+
+    def run(quiz, *flags, status):
+        (package / "entry_points.txt").write_text(f"[opsgym.environments]\nquiz = tests.core.audit.quizzes:{quiz}\n")
+        return cli("audit", "quiz", *flags, "--seeds", "5", status=status, PYTHONPATH=f"{tmp_path}:{ROOT}")
+
+    return run
 
 
 def test_a_breach_is_named_with_its_seed_and_exits_with_1(audit):
@@ -36,6 +39,6 @@ def test_the_rules_are_audited_under_the_given_config(audit, tmp_path):
     assert "The reference does not succeed" in audit("Quiz", "--config", tmp_path / "short.yaml", status=1).stdout
 
 
-def test_a_task_needs_its_environment(audit):
-    assert "--task needs an environment" in audit("--task", "parity", status=1).stderr
+def test_a_task_needs_its_environment(audit, cli):
+    assert "--task needs an environment" in cli("audit", "--task", "parity", status=1).stderr
     assert "Choose from: parity" in audit("Quiz", "--task", "other", status=1).stderr

@@ -16,4 +16,4 @@ def test_a_command_that_needs_the_extra_says_so_in_one_line(command, tmp_path):
         [sys.executable, "-c", WITHOUT, *command.split()], env=variables, cwd=tmp_path, capture_output=True, text=True
     )
     [line] = done.stderr.splitlines()
-    assert done.returncode == 1 and "pip install 'opsgym[train]'" in line and not (tmp_path / "run").exists()
+    assert done.returncode == 1 and "pip install '.[train]'" in line and not (tmp_path / "run").exists()

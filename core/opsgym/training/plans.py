@@ -13,7 +13,7 @@ from opsgym_services.records import Record
 
 def require_extra() -> None:
     if missing := [name for name in ("torch", "transformers", "peft", "trl", "datasets") if not find_spec(name)]:
-        detail = f"This needs {missing[0]}, from the train extra: pip install 'opsgym[train]'"
+        detail = f"This needs {missing[0]}, from the train extra. In opsgym's checkout: pip install '.[train]'"
         raise InvalidInput("missing_extra", detail)
 
 
