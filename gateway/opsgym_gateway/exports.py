@@ -11,16 +11,15 @@ from sqlalchemy import tuple_
 from opsgym import registry
 from opsgym.choices import Format
 from opsgym.errors import InvalidInput
-from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import END_MARK, ExportQuery
 from opsgym_gateway import spreadsheet, training_sets
 from opsgym_gateway.names import check_names
 from opsgym_storage.history import History
-from opsgym_storage.rows import columns_of, fields_of
 from opsgym_storage.selection import GRADED, Selection
 from opsgym_storage.tables import episodes
 from opsgym_storage.traits import ERRORED
 
+_BATCH = 500
 _CHUNK = 1 << 18
 
 
@@ -28,7 +27,6 @@ _CHUNK = 1 << 18
 class Layout:
     media_type: str
     columns: Iterable[Any]
-    batch: int  # rows to read at once
     lines: Callable[[Iterator[Any], History, ExportQuery], Iterator[bytes]]
     needs: str | None = None  # for a training set: what it is made from
 
@@ -37,12 +35,8 @@ def _lines(documents: Iterable[Any]) -> Iterator[bytes]:
     return (to_json(each) + b"\n" for each in documents)
 
 
-def _records(rows: Iterator[Any]) -> Iterator[EpisodeRecord]:
-    return (EpisodeRecord(**fields_of(row)) for row in rows)
-
-
 def _sft(rows: Iterator[Any], history: History, query: ExportQuery) -> Iterator[bytes]:
-    for record in _records(rows):
+    for record in history.whole(rows):
         yield from _lines(training_sets.demonstrations(record, query.actions == "tools"))
 
 
@@ -53,13 +47,12 @@ def _dpo(rows: Iterator[Any], history: History, query: ExportQuery) -> Iterator[
 
 _JSONL = "application/x-ndjson"
 _RIVALS = "two episodes of one scenario or fork point with different scores"
+_LISTING = episodes.c["id", "steps_size", "ended_at", "score", "step_count"]  # the last three are what it sorts by
 LAYOUTS: dict[Format, Layout] = {
-    "jsonl": Layout(_JSONL, columns_of(EpisodeRecord), 50, lambda rows, *_: _lines(_records(rows))),
-    "csv": Layout(
-        "text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], 500, lambda rows, *_: spreadsheet.lines(rows)
-    ),
-    "sft": Layout(_JSONL, columns_of(EpisodeRecord), 50, _sft, "an episode with a step"),
-    "dpo": Layout(_JSONL, episodes.c[training_sets.PAIRING], 500, _dpo, _RIVALS),
+    "jsonl": Layout(_JSONL, _LISTING, lambda rows, history, _: _lines(history.whole(rows))),
+    "csv": Layout("text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], lambda rows, *_: spreadsheet.lines(rows)),
+    "sft": Layout(_JSONL, _LISTING, _sft, "an episode with a step"),
+    "dpo": Layout(_JSONL, episodes.c[training_sets.PAIRING], _dpo, _RIVALS),
 }
 
 
@@ -74,7 +67,7 @@ def export(history: History, project: str, query: ExportQuery) -> Iterator[bytes
         installed = [(name, registry.find(name).version) for name in registry.names()]
         statement = statement.where(tuple_(episodes.c.env, episodes.c.version).in_(installed))
         statement = statement if query.split else statement.where(episodes.c.split != "test")
-    batches = history.batches(selection, statement, query.sort, layout.batch)
+    batches = history.batches(selection, statement, query.sort, _BATCH)
     if not (first := next(batches)):
         check_names(history, project, query)
     lines = layout.lines(islice(chain(first, chain.from_iterable(batches)), query.limit), history, query)

@@ -1,6 +1,6 @@
 """Reads finished episodes from SQL."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
@@ -11,10 +11,13 @@ from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym_storage.cursors import cursor_at, moment, place_of
 from opsgym_storage.database import Database
+from opsgym_storage.portions import portions
 from opsgym_storage.rows import columns_of, fields_of
 from opsgym_storage.selection import Query, Selection
 from opsgym_storage.tables import episodes, marks
 
+_WHOLE = select(*columns_of(EpisodeRecord))
+_WHOLE_AT_ONCE = 50
 _SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
     "newest": ("ended_at", True),
     "oldest": ("ended_at", False),
@@ -36,8 +39,16 @@ class History:
 
     def get(self, episode_id: str) -> EpisodeRecord | None:
         with self._database.begin() as connection:
-            row = connection.execute(select(*columns_of(EpisodeRecord)).where(episodes.c.id == episode_id)).first()
+            row = connection.execute(_WHOLE.where(episodes.c.id == episode_id)).first()
         return EpisodeRecord(**fields_of(row)) if row else None
+
+    def whole(self, listed: Iterable[Any]) -> Iterator[EpisodeRecord]:
+        """The episodes of rows that have `id` and `steps_size`, in their order, less any deleted meanwhile."""
+        for portion in portions(listed, _WHOLE_AT_ONCE):
+            ids = [each.id for each in portion]
+            with self._database.begin() as connection:
+                rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
+            yield from (EpisodeRecord(**fields_of(rows.pop(each))) for each in ids if each in rows)
 
     def page(self, project: str, query: PageQuery) -> EpisodePage:
         selection = Selection(project, query)

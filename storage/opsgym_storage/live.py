@@ -122,6 +122,7 @@ class LiveEpisodes:
             [episode_key(episode_id), LIVE, project_key(changed.origin.project), OUTBOX],
             *(episode_id, changed.token, token, head),
             *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
+            changed.steps_size,
         )
         if not written:
             return None

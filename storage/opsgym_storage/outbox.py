@@ -8,6 +8,7 @@ from typing import NamedTuple
 from opsgym.errors import Conflict, Unavailable
 from opsgym_storage.connection import Connection
 from opsgym_storage.live import OUTBOX, episode_key
+from opsgym_storage.portions import PORTION_BYTES
 
 SET_ASIDE = "opsgym:set_aside"
 _HISTORY = "opsgym:history"
@@ -19,6 +20,7 @@ _READER = ("archivers", "archiver")
 class Entry(NamedTuple):
     position: bytes
     episode_id: str
+    steps_size: int  # a whole portion for one that is tried again, whose size is not noted
 
 
 class Outbox:
@@ -52,7 +54,10 @@ class Outbox:
         if room := count - len(entries):
             streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", room, "STREAMS", OUTBOX, ">")
             entries += streams[0][1] if streams else []
-        return [Entry(position, fields[b"id"].decode()) for position, fields in entries]
+        return [
+            Entry(position, fields[b"id"].decode(), int(fields.get(b"steps_size", PORTION_BYTES)))
+            for position, fields in entries
+        ]
 
     async def release(self, entries: list[Entry]) -> None:
         """Let go of episodes that SQL now holds."""

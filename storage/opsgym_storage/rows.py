@@ -9,6 +9,7 @@ from sqlalchemy import Column, Row
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeSummary, Usage
 from opsgym_storage import records, traits
+from opsgym_storage.database import encoded
 from opsgym_storage.tables import episodes
 
 _GRADE = ("score", "success", "breakdown")
@@ -29,6 +30,7 @@ def row_of(episode: Json, moves: records.Moves) -> Json:
         **episode["grade"],
         **vars(episode["usage"]),
         "state": to_json(episode["state"]),  # now, since a batch of parsed states would not fit a processor's cache
+        "steps_size": len(encoded(episode["steps"])),
         "rules": traits.rules_digest(episode["version"], episode["config"], episode["options"]),
         "tools": traits.tools_used(episode, moves),
         "errors": traits.errors_met(episode, moves),

@@ -118,6 +118,7 @@ episodes = Table(
     Column("parent", Text),
     Column("parent_step", Integer),
     Column("step_count", Integer, nullable=False),
+    Column("steps_size", Integer, nullable=False),  # in bytes, so that a reader knows how many it can hold
     Column("invalid_steps", Integer, nullable=False),
     Column("last_reward", Double, nullable=False),
     Column("total_reward", Double, nullable=False),

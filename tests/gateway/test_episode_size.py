@@ -28,3 +28,10 @@ def test_a_model_that_fills_its_episode_is_graded(serve, model):
     [episode] = api.episodes(evaluation=evaluation["id"])
     assert (episode["ending"], episode["grade"]["score"]) == ("context_overflow", 0)
     assert "max_episode_bytes" in episode["error"]
+
+
+def test_a_limit_too_small_for_a_built_in_policy_fails_the_evaluation_and_scores_nothing(serve):
+    api = Api(serve(OPSGYM_MAX_EPISODE_BYTES=4096).url)
+    evaluation = api.finished(api.submit("reference", tasks=["shipment_rerouting"], episodes=1))
+    assert (evaluation["status"], evaluation["counts"]["completed"]) == ("failed", 0)
+    assert "max_episode_bytes" in evaluation["error"]

@@ -7,6 +7,7 @@ from opsgym_storage import rows
 from opsgym_storage.archive import Archive
 from opsgym_storage.live import LiveEpisodes
 from opsgym_storage.outbox import SET_ASIDE, Entry, Outbox
+from opsgym_storage.portions import portions
 from opsgym_storage.records import is_outage
 
 logger = logging.getLogger(__name__)
@@ -33,7 +34,8 @@ class Archiver:
             return
         await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
-            await self._store(entries)
+            for portion in portions(entries, _BATCH):
+                await self._store(portion)
             if len(entries) < _BATCH:
                 # Each batch costs several syncs to disk, so a busy archiver lets the next one grow.
                 await asyncio.sleep(min(_LONGEST_PAUSE, (len(entries) - 1) * _PAUSE_FOR_EACH))

@@ -71,8 +71,8 @@ class Player:
                 lease.wait(1 if waited else 0.1)
                 waited = True
             except InvalidInput as refusal:
-                if refusal.code == "episode_too_large":  # the agent's own doing, so it is graded
-                    raise ContextOverflow(refusal.detail) from None
+                if refusal.code == "episode_too_large":  # a model's own doing, and graded. A policy writes nothing
+                    raise (ContextOverflow if move.usage else SetupFault)(refusal.detail) from None
                 if (instead := agent.after_refusal(move, refusal)) is None:
                     raise
                 move = instead

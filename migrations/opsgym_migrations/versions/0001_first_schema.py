@@ -85,6 +85,7 @@ def upgrade() -> None:
         sa.Column("parent", sa.Text),
         sa.Column("parent_step", sa.Integer),
         sa.Column("step_count", sa.Integer, nullable=False),
+        sa.Column("steps_size", sa.Integer, nullable=False),
         sa.Column("invalid_steps", sa.Integer, nullable=False),
         sa.Column("last_reward", sa.Double, nullable=False),
         sa.Column("total_reward", sa.Double, nullable=False),
