@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import opsgym
+from opsgym_cli import spelling
 from opsgym_cli.commands import (
     audit,
     episodes,
@@ -38,6 +39,7 @@ def _before_any(
         from opsgym_cli import dotenv_file
 
         dotenv_file.load(path)
+    spelling.warn_of_slips()
 
 
 app.command()(servers.serve)

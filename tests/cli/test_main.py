@@ -76,3 +76,12 @@ def test_a_dotenv_that_the_locale_cannot_hold_is_named(cli, tmp_path):
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
     [line] = cli("keys", "list", status=1, **ascii_only).stderr.splitlines()
     assert line.startswith("Error: .env: ") and "UTF-8" in line
+
+
+def test_a_misspelt_setting_gets_a_warning_and_other_variables_get_none(cli, tmp_path):
+    (tmp_path / ".env").write_text("OPSGYM_ACESS=keys")
+    done = cli("keys", "list", OPSGYM_DATABSE_URL="x", OPSGYM_MY_API_KEY="x", OPSGYM_API_KEY="x", OPSGYM_MAX_TRIALS=5)
+    assert [line for line in done.stderr.splitlines() if line.startswith("Warning")] == [
+        "Warning: OPSGYM_ACESS is no setting. Did you mean OPSGYM_ACCESS?",
+        "Warning: OPSGYM_DATABSE_URL is no setting. Did you mean OPSGYM_DATABASE_URL?",
+    ]
