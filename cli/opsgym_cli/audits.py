@@ -7,7 +7,7 @@ from opsgym_cli.terminal import say, table
 
 
 def _cell(scores: Scores | Chance | None) -> str:
-    return f"{number(scores.score)} ({percent(scores.success)})" if scores else "-"
+    return f"{number(scores.score)} ({percent(scores.success_rate)})" if scores else "-"
 
 
 def show(report: Report) -> None:
@@ -27,7 +27,7 @@ def show(report: Report) -> None:
             say(f"{name}: the best shortcut is {task.best_shortcut.name}", "dim")
         skipped: dict[str, list[str]] = {}
         for check, verdict in task.checks.items():
-            if verdict.status == "not checked":
+            if verdict.status == "not_checked":
                 skipped.setdefault(verdict.detail, []).append(check)
         for reason, which in skipped.items():
             say(f"{name}: {', '.join(which)} not checked. {reason}", "yellow")

@@ -60,7 +60,7 @@ class Chance:
     """What the best blind guess can expect, worked out from the balance of the answers and never measured."""
 
     score: float
-    success: float
+    success_rate: float
 
 
 @dataclass(frozen=True, slots=True)

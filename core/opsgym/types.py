@@ -1,8 +1,9 @@
 """The few nouns that environments, agents and the server share."""
 
 import hashlib
+from dataclasses import dataclass
 from random import Random
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -19,7 +20,8 @@ Project = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 DIGITS = 6  # of rewards and scores, so that 0.3 + 0.2 + 1.0 + 0.3 + 0.05 reads 1.85
 
 
-class Scenario(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Scenario:
     env: str
     task: str
     split: Split
@@ -27,7 +29,8 @@ class Scenario(NamedTuple):
 
     def rng(self, *purpose: object) -> Random:
         """A generator that depends on all four fields, so neighbouring seeds and splits share nothing."""
-        return Random(int.from_bytes(hashlib.sha256("/".join(map(str, (*self, *purpose))).encode()).digest()))
+        name = "/".join(map(str, (self.env, self.task, self.split, self.seed, *purpose)))
+        return Random(int.from_bytes(hashlib.sha256(name.encode()).digest()))
 
 
 class Grade(TypedDict):

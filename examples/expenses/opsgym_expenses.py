@@ -105,7 +105,7 @@ class Expenses(Environment[Config, State, Action]):
         return {"naming every decision": deciding(lambda claim, rng: " or ".join(DECISIONS))}
 
     def chance(self) -> Chance:
-        return Chance(score=1 / len(DECISIONS), success=1 / len(DECISIONS) ** self.max_steps)
+        return Chance(score=1 / len(DECISIONS), success_rate=1 / len(DECISIONS) ** self.max_steps)
 
     def with_other_answers(self, state: State, rng: Random) -> State:
         settled = state.answers[: len(state.marks)]

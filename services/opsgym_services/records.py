@@ -20,9 +20,11 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed. The new values are not validated."""
-        fields = self.__dict__ | changes
-        if len(fields) != len(self.__dict__):
-            raise TypeError(f"{type(self).__name__} has no field {min(changes.keys() - self.__dict__.keys())!r}")
+        fields, declared = self.__dict__ | changes, self.__pydantic_fields__
+        if len(fields) != len(declared):
+            if unknown := changes.keys() - declared.keys():
+                raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
+            fields = {name: fields[name] for name in declared}  # what a cached property kept would now be stale
         # What model_copy() does, at half its cost, since a step makes several copies.
         twin, private = object.__new__(type(self)), self.__pydantic_private__
         _set(twin, "__dict__", fields)

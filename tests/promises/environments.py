@@ -5,6 +5,7 @@ from tests.promises import schemas
 
 
 def facts():
+    yield "entry points", {each.group for each in registry._entry_points().values()}
     for name in registry.names():
         environment, subject = registry.find(name), f"environment {name}"
         yield subject, [f"first task {next(iter(environment.tasks))}"]

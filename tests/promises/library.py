@@ -19,6 +19,7 @@ _NOT_PUBLIC = {
     "Env": {"__init__"},
     "OpsgymError": {"__init__", "status", "unknown"},
     "Interface": {"tool_names"},
+    "Environment": {"service_call"},
     "Seat": {"part", "put"},
     "Progress": {"after"},
 }

@@ -1,4 +1,5 @@
 import pickle
+from functools import cached_property
 
 import pytest
 from pydantic import PrivateAttr, ValidationError
@@ -12,6 +13,10 @@ class Parcel(Record):
     fragile: bool = False
     _scans: int = PrivateAttr(0)
 
+    @cached_property
+    def postage(self):
+        return 2 * self.weight
+
 
 def test_a_replaced_record_is_what_pydantics_own_copy_would_be():
     parcel = Parcel(weight=1)
@@ -22,6 +27,11 @@ def test_a_replaced_record_is_what_pydantics_own_copy_would_be():
         twin.weight = 2
     twin._scans = 1
     assert (parcel, parcel.model_fields_set) == (Parcel(weight=1), {"weight"})
+
+
+def test_a_cached_property_is_worked_out_again():
+    parcel = Parcel(weight=1)
+    assert (parcel.postage, parcel.replace(weight=5).postage) == (2, 10)
 
 
 def test_a_misspelt_field_is_refused():

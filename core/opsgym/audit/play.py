@@ -107,7 +107,7 @@ def summarise(name: str, outcomes: Sequence[Outcome]) -> Scores:
         name=name,
         episodes=len(outcomes),
         score=round(fmean(each.score for each in outcomes), 6),
-        success=round(fmean(each.success for each in outcomes), 6),
+        success_rate=round(fmean(each.success for each in outcomes), 6),
         total_reward=round(fmean(each.total_reward for each in outcomes), 6),
     )
 

@@ -14,7 +14,7 @@ class Scores(BaseModel):
     name: str
     episodes: int
     score: float
-    success: float
+    success_rate: float
     total_reward: float
 
 
@@ -27,7 +27,7 @@ class Replay(BaseModel):
 
 
 class Verdict(BaseModel):
-    status: Literal["passed", "failed", "not checked"]
+    status: Literal["passed", "failed", "not_checked"]
     detail: str
     replay: Replay | None = None
 

@@ -52,7 +52,7 @@ def check_env(
     kind = registry.find(env) if isinstance(env, str) else env
     if seeds < 1:
         raise InvalidInput("invalid_seeds", f"An audit needs at least 1 seed, and was given {seeds}.")
-    envs = {task: kind(task, config, options) for task in tasks or kind.tasks}
+    envs = {task: kind(task, config, options) for task in ([tasks] if isinstance(tasks, str) else tasks or kind.tasks)}
     audit = partial(_check_task, seeds=seeds)
     if (processes := min(processes, len(envs))) > 1:
         muted = (logging.root.manager.disable,)  # a spawned process does not inherit it
@@ -70,7 +70,7 @@ def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
     for name, check in CHECKS.items():
         verdicts[name] = skipped.get(name) or _verdict(check, subject)
         if verdicts[name].status == "failed":
-            verdict = Verdict(status="not checked", detail=f"The {name} check must pass first.")
+            verdict = Verdict(status="not_checked", detail=f"The {name} check must pass first.")
             skipped |= dict.fromkeys(_UNDERMINES.get(name, ()), verdict)
     return TaskReport(
         policies={name: summarise(name, [run.outcome for run in runs]) for name, runs in subject.played.items()},
@@ -85,7 +85,7 @@ def _verdict(check: Callable[[Subject], str], subject: Subject) -> Verdict:
     try:
         return Verdict(status="passed", detail=check(subject))
     except NotChecked as reason:
-        return Verdict(status="not checked", detail=str(reason))
+        return Verdict(status="not_checked", detail=str(reason))
     except Breach as breach:
         return Verdict(status="failed", detail=str(breach), replay=breach.replay)
     except Exception as fault:

@@ -17,7 +17,6 @@ from opsgym.contract import Chance
 FALSE_ALARMS = 0.001  # for each task
 FRESH_SEEDS = 5  # for each seed of the audit
 _LESSONS = 40
-_MEASURES = ("score", "success")
 
 
 def check_shortcuts(subject: Subject) -> str:
@@ -33,17 +32,18 @@ def check_shortcuts(subject: Subject) -> str:
     subject.shortcuts = {name: summarise(name, each) for name, each in outcomes.items()}
     if chance is None:
         raise NotChecked("chance() is not declared.")
-    if min(chance.score, chance.success) < 0 or max(chance.score, chance.success) >= 1:
+    if min(chance.score, chance.success_rate) < 0 or max(chance.score, chance.success_rate) >= 1:
         raise Breach(f"A chance level must be at least 0 and under 1, and this task declares {chance}.")
 
     suspects = {name: players[name] for name, scores in subject.shortcuts.items() if _above(scores, chance)}
     fresh = range(seeds, seeds * (1 + FRESH_SEEDS))
     retested = _play(subject, suspects, fresh)
     subject.shortcuts |= {name: summarise(name, each) for name, each in retested.items()}
+    levels = {"score": chance.score, "success": chance.success_rate}
     for name, again in retested.items():
-        for measure in _MEASURES:
-            values, level = [float(getattr(each, measure)) for each in again], getattr(chance, measure)
-            if beats(values, level, FALSE_ALARMS / (len(retested) * len(_MEASURES))):
+        for measure, level in levels.items():
+            values = [float(getattr(each, measure)) for each in again]
+            if beats(values, level, FALSE_ALARMS / (len(retested) * len(levels))):
                 example = Run.start(env, fresh[values.index(max(values))]).play(players[name])
                 found = f"a mean {measure} of {fmean(values):.3f} over seeds {fresh[0]} to {fresh[-1]}"
                 raise Breach(f"The shortcut '{name}' has {found}, where chance is {level:.3f}.", example.replay())
@@ -60,4 +60,4 @@ def _play(subject: Subject, players: dict[str, Player], seeds: range) -> dict[st
 
 
 def _above(scores: Scores, chance: Chance) -> bool:
-    return scores.score > round(chance.score, 6) or scores.success > round(chance.success, 6)
+    return scores.score > round(chance.score, 6) or scores.success_rate > round(chance.success_rate, 6)

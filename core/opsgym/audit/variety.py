@@ -34,4 +34,4 @@ def _unlabelled(value: Any, scenario: Scenario) -> Any:
     if isinstance(value, dict):
         labels = (("seed", scenario.seed), ("split", scenario.split))
         return {key: _unlabelled(each, scenario) for key, each in value.items() if (key, each) not in labels}
-    return None if value == list(scenario) else value
+    return value

@@ -75,7 +75,7 @@ class Quiz(Environment):
         return Grade(score=sum(state.marks) / LENGTH, success=sum(state.marks) == LENGTH, breakdown={})
 
     def chance(self):
-        return Chance(score=1 / 2, success=1 / 2**LENGTH)
+        return Chance(score=1 / 2, success_rate=1 / 2**LENGTH)
 
     def with_other_answers(self, state, rng):
         done = len(state.marks)
@@ -227,7 +227,7 @@ class ChangesInPlace(Quiz):
 
 class FewScenarios(Quiz):
     def generate(self, scenario):
-        return super().generate(scenario._replace(seed=scenario.seed // 2))
+        return super().generate(replace(scenario, seed=scenario.seed // 2))
 
 
 class Labelled(State):
@@ -238,7 +238,7 @@ class SharedSplits(Quiz):
     state_type = Labelled
 
     def generate(self, scenario):
-        return super().generate(scenario._replace(split="train")).replace(split=scenario.split)
+        return super().generate(replace(scenario, split="train")).replace(split=scenario.split)
 
 
 class RaisesOnUnparsedTurn(Quiz):

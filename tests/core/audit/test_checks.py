@@ -73,7 +73,7 @@ def test_a_breach_can_be_reproduced_from_its_verdict():
 
 def test_what_is_not_declared_is_not_checked_and_is_no_failure():
     verdicts = checks(quizzes.Undeclared)
-    assert having("not checked", verdicts) == ["determinism", "reference", "shortcuts", "farming", "leaks"]
+    assert having("not_checked", verdicts) == ["determinism", "reference", "shortcuts", "farming", "leaks"]
     assert having("failed", verdicts) == []
 
 
@@ -81,7 +81,11 @@ def test_a_class_that_no_other_process_can_import_is_checked_as_far_as_it_can_be
     class Local(Quiz):
         reference_is_best = False
 
-    assert having("not checked", checks(Local)) == ["determinism", "farming"]
+    assert having("not_checked", checks(Local)) == ["determinism", "farming"]
+
+
+def test_one_task_may_be_named_without_a_list():
+    assert list(check_env(Quiz, tasks="parity", seeds=2).tasks) == ["parity"]
 
 
 def test_a_callers_mistake_raises_and_is_no_verdict():

@@ -21,7 +21,7 @@ def chance(env: Setup) -> Chance:
         return Chance(success + (1 - success) * 0.4 * (calls + calls) / 3, success)
 
     cases = [expected(fix) for fix in scenarios.FIXES[env.task]]
-    return Chance(fmean(each.score for each in cases), fmean(each.success for each in cases))
+    return Chance(fmean(each.score for each in cases), fmean(each.success_rate for each in cases))
 
 
 def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:

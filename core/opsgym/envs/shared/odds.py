@@ -21,11 +21,11 @@ def guessing(items: Sequence[Outcomes], succeeds: Callable[[float], bool]) -> Ch
             totals[round(total + credit, 9)] += so_far * odds
     return Chance(
         score=fmean(math.fsum(credit * odds for credit, odds in outcomes) for outcomes in items),
-        success=math.fsum(odds for total, odds in totals.items() if succeeds(total / len(items))),
+        success_rate=math.fsum(odds for total, odds in totals.items() if succeeds(total / len(items))),
     )
 
 
 def best(guesses: Iterable[Chance]) -> Chance:
     """One guess may be best for the score, and another for success."""
-    scores, successes = zip(*((each.score, each.success) for each in guesses), strict=True)
+    scores, successes = zip(*((each.score, each.success_rate) for each in guesses), strict=True)
     return Chance(max(scores), max(successes))

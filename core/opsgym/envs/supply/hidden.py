@@ -11,7 +11,7 @@ from opsgym.envs.supply.views import FORECAST_ROUNDS
 
 def chance(env: Setup) -> Chance:
     """Accepting every order takes no judgement, and the scale is built to put it at this score."""
-    return Chance(score=NAIVE_SCORE, success=0)
+    return Chance(score=NAIVE_SCORE, success_rate=0)
 
 
 def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:

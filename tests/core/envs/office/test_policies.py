@@ -15,9 +15,9 @@ def test_the_policies_rank_as_their_names_say(task):
 def test_chance_follows_from_the_label_balance():
     mail, tickets = Office("email_triage").chance(), Office("support_escalation").chance()
     assert mail.score == pytest.approx(0.6 / 4 + 0.4 * (1 / 4 + 3 / 44))
-    assert mail.success == pytest.approx(0.25**8 + 8 * 0.25**7 * 3 / 44)
+    assert mail.success_rate == pytest.approx(0.25**8 + 8 * 0.25**7 * 3 / 44)
     assert tickets.score == pytest.approx(0.5 / 3 + 0.5 / 9)
-    assert tickets.success == pytest.approx((1 + 5 * 2) / 9**5)
+    assert tickets.success_rate == pytest.approx((1 + 5 * 2) / 9**5)
 
 
 @pytest.mark.parametrize("task", Office.tasks)

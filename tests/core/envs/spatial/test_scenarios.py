@@ -80,5 +80,5 @@ def test_chance_follows_from_the_balance_of_the_answers():
     }
     for task, levels in expected.items():
         chance = Spatial(task, five).chance()
-        assert (chance.score, chance.success) == pytest.approx(levels)
-    assert Spatial("movement_prediction", {"success_from": 0.8}).chance().success == pytest.approx(6 / 32)
+        assert (chance.score, chance.success_rate) == pytest.approx(levels)
+    assert Spatial("movement_prediction", {"success_from": 0.8}).chance().success_rate == pytest.approx(6 / 32)

@@ -17,7 +17,7 @@ def test_the_baseline_is_clearly_between_chance_and_the_reference(task):
 
 def test_chance_follows_from_the_balance_of_the_labels():
     assert Triage("urgency_classification").chance() == Chance(0.55, 0.25**5 + 5 * 0.25**4 * 0.5)
-    assert vars(Triage("department_routing").chance()) == pytest.approx({"score": 0.2, "success": 0.2**6})
+    assert vars(Triage("department_routing").chance()) == pytest.approx({"score": 0.2, "success_rate": 0.2**6})
     assert Triage("urgency_classification", {"one_level_off": 0, "two_levels_off": 0}).chance().score == 0.25
 
 
