@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from opsgym.errors import InvalidInput, OpsgymError
+from opsgym.paths import expanded
 
 _LARGEST_FILE = 1 << 20
 _MOST_VALUES = 100_000  # aliases can make a small file stand for a vast one
@@ -47,7 +48,7 @@ def _read_yaml(path: Path) -> Any:
 
 def read_text(path: Path) -> str:
     try:
-        with path.expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise InvalidInput("unreadable_file", f"{error.strerror}.") from None

@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 from typing import Any
 
 from opsgym.agents.faults import ContextOverflow
+from opsgym.paths import expanded
 from opsgym.settings import ModelEndpoint
 from opsgym.training.plans import require_extra
 from opsgym.types import Json
@@ -21,7 +21,7 @@ _KEY_VARIABLE = "OPSGYM_HOSTED_KEY"
 
 def digest(source: str) -> str:
     """Of a folder's weights, so that a retrained adapter never passes for the old one."""
-    if not (folder := Path(source).expanduser()).is_dir():
+    if not (folder := expanded(source)).is_dir():
         return "hub"
     whole = hashlib.sha256()
     for path in sorted(folder.glob("*.safetensors")):
@@ -31,7 +31,7 @@ def digest(source: str) -> str:
 
 
 def identity(source: str) -> str:
-    folder = Path(source).expanduser()
+    folder = expanded(source)
     return f"{folder.resolve() if folder.is_dir() else source}@{digest(source)}"
 
 

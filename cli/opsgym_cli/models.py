@@ -15,13 +15,19 @@ from opsgym_cli import conventions, hosting
 from opsgym_cli.wishes import Wish
 
 
-def settings_for(wish: Wish, url: str | None) -> Settings:
-    settings, given, request = Settings.load(), wish.endpoint, wish.request
+def settings_for(settings: Settings, wish: Wish, url: str | None) -> Settings:
+    given, request = wish.endpoint, wish.request
     if not given or (given.keys() == {"model"} and given["model"] in settings.models):
         return settings
     if (url or settings.broker_url) and wish.named_by_variable and len(given) == 1:
         return settings  # the server may know the model by this name
     _require_local(settings, url)
+    configured = {name: settings.models[name] for name in request.agents if name in settings.models}
+    if configured and "base_url" not in given and given.get("model") in (None, *configured):
+        changes = {name: value for name, value in given.items() if name != "model"}
+        return _with(
+            settings, {name: parse(ModelEndpoint, dict(each) | changes, "model") for name, each in configured.items()}
+        )
     name = request.agent if isinstance(request.agent, str) else given.get("model")
     if name and name not in request.agents:
         raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")

@@ -17,10 +17,9 @@ from opsgym.validation import parse
 from opsgym.wire.evaluations import Evaluation
 from opsgym_cli import configs, hosting, models, scores
 from opsgym_cli.connect import connect
-from opsgym_cli.figures import number
 from opsgym_cli.outcome import await_outcome
 from opsgym_cli.reporting import Reporting
-from opsgym_cli.terminal import say, table
+from opsgym_cli.terminal import say
 from opsgym_storage.traits import rules_digest
 
 PlanT = TypeVar("PlanT", bound=Plan)
@@ -69,6 +68,12 @@ def _collect(plan: SftPlan, data: Path, url: str | None) -> None:
         client.export(data, format="sft", actions="json", min_score=plan.min_score, **filters)
 
 
+def require_assessable() -> None:
+    if Settings.load().broker_url:
+        detail = "`train all` evaluates its adapters in this process, so it needs local mode. Unset OPSGYM_BROKER_URL."
+        raise InvalidInput("local_only", detail)
+
+
 def assess(plan: Plan, stages: Mapping[str, str], request: Json) -> None:
     """Evaluate each stage's weights on the same scenarios, and set them side by side."""
     results = {}
@@ -81,13 +86,7 @@ def assess(plan: Plan, stages: Mapping[str, str], request: Json) -> None:
             if len(results) == len(stages):
                 first, *later = results
                 comparisons = {name: client.compare(results[first].id, results[name].id) for name in later}
-    overall = [each.summary.overall for each in results.values()]
-    rows = [
-        ["score", *(number(each.mean_score) for each in overall)],
-        ["invalid steps", *(number(each.invalid_steps / each.episodes) for each in overall)],
-        *([term, *(number(each.breakdown.get(term)) for each in overall)] for term in overall[0].breakdown),
-    ]
-    table([f"mean of {request['episodes']} {request['split']} scenarios"], list(results), rows)
+    scores.side_by_side(results)
     for name, comparison in comparisons.items():
         say(f"{first} (A) against {name} (B): {scores.verdict(comparison)}")
 

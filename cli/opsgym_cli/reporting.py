@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from opsgym.errors import InvalidInput
+from opsgym.paths import expanded
 
 
 def _output(help: str, *flags: str, **settings: Any) -> Any:
@@ -29,6 +30,6 @@ class Reporting:
         """A mistake is refused now, and not after a night's run."""
         if self.verbose + (self.log_format == "openenv") + self.as_json > 1 or (self.verbose and self.quiet):
             raise InvalidInput("invalid_flags", "Choose one of --verbose, --quiet, --json and --log-format openenv.")
-        self.output = path = self.output and self.output.expanduser()
+        self.output = path = self.output and expanded(self.output)
         if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
             raise InvalidInput("unwritable_file", f"--output: {path} cannot be written. Does its folder exist?")

@@ -1,5 +1,7 @@
 """Evaluations and comparisons as people read them."""
 
+from collections.abc import Mapping
+
 from opsgym.wire.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.wire.scores import Comparison, Difference, Scores
 from opsgym_cli import display
@@ -113,3 +115,14 @@ def verdict(result: Comparison) -> str:
         return f"No clear difference {basis}: B less A is somewhere from {signed_range(overall.interval)}."
     letter, side = ("A", result.a) if overall.verdict == "a_better" else ("B", result.b)
     return f"{letter} ({side.agent}) is better, by {number(abs(overall.difference))} {basis}."
+
+
+def side_by_side(named: Mapping[str, Evaluation]) -> None:
+    """A column for each of some evaluations of the same scenarios."""
+    first, overall = next(iter(named.values())), [each.summary.overall for each in named.values()]
+    rows = [
+        ["score", *(number(each.mean_score) for each in overall)],
+        ["invalid steps", *(number(each.invalid_steps / each.episodes) for each in overall)],
+        *([term, *(number(each.breakdown.get(term)) for each in overall)] for term in overall[0].breakdown),
+    ]
+    table([f"mean of {first.episodes} {first.split} scenarios"], list(named), rows)

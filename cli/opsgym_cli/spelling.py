@@ -16,5 +16,6 @@ def warn_of_slips() -> None:
 
     known = [*map(str.upper, Settings.model_fields), *_OF_CLIENTS]
     for name in given:
-        if name.upper() not in known and (meant := get_close_matches(name.upper(), known, 1, _ALIKE)):
+        shuffled = [each for each in known if sorted(each) == sorted(name.upper())]
+        if name.upper() not in known and (meant := shuffled or get_close_matches(name.upper(), known, 1, _ALIKE)):
             print(f"Warning: {_PREFIX}{name} is no setting. Did you mean {_PREFIX}{meant[0]}?", file=sys.stderr)

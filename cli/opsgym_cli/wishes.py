@@ -1,5 +1,6 @@
 """Turns what `opsgym eval` is given into a request. Flags outrank an evaluation file, which outranks variables."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,23 +26,31 @@ class Wish:
     named_by_variable: bool
 
 
-def read_wish(target: str, flags: Json, config: Path | None) -> Wish:
-    """`target` is environments or a file. `flags` has a value, or None, under names that a file could use."""
+def read_wish(target: str, flags: Json, config: Path | None, models: Collection[str] = ()) -> Wish:
+    """`target` is environments or a file. `flags` has a value, or None, under names that a file could use.
+
+    `models` are those that need no endpoint to be given, since they are configured or hosted.
+    """
     is_file = target not in registry.names() and ("." in target or "/" in target)
-    given = _from_file(Path(target)) if is_file else {"env": target}
-    given |= {_SYNONYMS.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
-    given = conventions.seed() | _with_lists(clean(given))
+    given = _with_lists(_from_file(Path(target)), "env", "tasks", "tags") if is_file else {}
+    flags = {_SYNONYMS.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
+    if "model" in flags and isinstance(given.get("agent"), str):
+        del given["agent"]  # a policy, or the name of the file's model
+    given |= _with_lists(flags if is_file else {"env": target} | flags, "env", "tasks")
+    given = conventions.seed() | clean(given)
     endpoint = {name: given.pop(name) for name in _ENDPOINT if name in given}
     sampling = {name: given.pop(name) for name in Sampling.model_fields if name in given}
     role = given.pop("role", None)
 
-    by_variable = (
-        "model" not in endpoint and (bool(endpoint) or "agent" not in given) and bool(conventions.model_name())
-    )
-    if by_variable:
+    agent = _agents(given.get("agent")) or endpoint.get("model") or conventions.model_name() or "baseline"
+    request = parse(NewEvaluation, given | {"agent": agent}, "evaluation")
+    # A known agent is itself. Any other name is what the given model is to be called.
+    is_known = bool(endpoint and given.get("agent")) and {*request.agents} <= {*models, *_policies(request)}
+    if is_known and "agent" in flags and "model" not in flags:
+        endpoint = {name: value for name, value in endpoint.items() if name in flags}
+    lacks_model = "model" not in endpoint and not is_known and (endpoint or not given.get("agent"))
+    if by_variable := bool(lacks_model and conventions.model_name()):
         endpoint["model"] = conventions.model_name()
-    given["agent"] = _agents(given.get("agent") or endpoint.get("model") or "baseline")
-    request = parse(NewEvaluation, given, "evaluation")
     sampling = (conventions.sampling() if endpoint else {}) | request.sampling.model_dump(exclude_none=True) | sampling
     request = request.replace(sampling=parse(Sampling, sampling, "evaluation"))
     return Wish(_with_rules(request, config, role), endpoint, by_variable)
@@ -60,23 +69,38 @@ def _from_file(path: Path) -> Json:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _with_lists(given: Json) -> Json:
+def _with_lists(given: Json, *names: str) -> Json:
     """People write a list as one value too, or with commas."""
-    for name in given.keys() & {"env", "tasks", "tags"}:
-        values = given[name] if isinstance(given[name], list) else [given[name]]
-        if all(isinstance(each, str) for each in values):
+    for name in given.keys() & names:
+        values = list(given[name]) if isinstance(given[name], list | tuple) else [given[name]]
+        if values and all(isinstance(each, str) for each in values):
             values = [word.strip() for each in values for word in each.split(",") if word.strip()]
+            if not values and name == "tasks":  # as from an unset shell variable. It would pass for every task
+                raise InvalidInput("invalid_evaluation", "The task's name is empty. Leave it out to play every task.")
         given[name] = values[0] if name == "env" and len(values) == 1 and isinstance(given[name], str) else values
     return given
+
+
+def role_and_name(flag: str) -> tuple[str, str]:
+    """Of `ROLE=NAME`, or of a name alone, which may be a folder such as `runs/lr=1e-4`."""
+    role, mark, name = flag.partition("=")
+    return (role, name) if mark and role.isidentifier() and not Path(flag).is_dir() else ("", flag)
+
+
+def _policies(request: NewEvaluation) -> set[str]:
+    envs = [request.env] if isinstance(request.env, str) else request.env
+    named = [env for env in registry.names() if env in envs or EVERY_ENV in envs]
+    return {name for env in named for name in registry.find(env).policies}
 
 
 def _agents(given: Any) -> Any:
     flags = [given] if isinstance(given, str) else given
     if not isinstance(flags, list):
         return given
-    if len(flags) == 1 and "=" not in str(flags[0]):
+    parts = [role_and_name(str(flag)) for flag in flags]
+    if len(flags) == 1 and not parts[0][0]:
         return flags[0]
-    by_role = {role: name for role, _, name in (str(flag).partition("=") for flag in flags) if role and name}
+    by_role = {role: name for role, name in parts if role and name}
     if len(by_role) < len(flags):
         raise InvalidInput("invalid_agents", "Give one --agent NAME, or --agent ROLE=NAME once for each role.")
     return by_role

@@ -6,6 +6,7 @@ DEFAULT_PROJECT = "default"  # that of callers with no key
 
 Split = Literal["train", "validation", "test"]
 Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
+Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]
 Format = Literal["jsonl", "csv", "sft", "dpo"]
 Actions = Literal["tools", "json"]

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from opsgym.errors import InvalidInput, Unavailable
+from opsgym.paths import expanded
 from opsgym.settings import Settings
 
 # Classes of SQLSTATE that the same rows would meet again: past a limit of Postgres's, or refused by a trigger.
@@ -30,7 +31,7 @@ def _url(settings: Settings) -> URL:
     if settings.database_url:
         url = make_url(settings.database_url)
         return url if url.get_backend_name() == "sqlite" else url.set(drivername="postgresql+psycopg")
-    folder = settings.data_dir.expanduser()
+    folder = expanded(settings.data_dir)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

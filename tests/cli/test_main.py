@@ -79,9 +79,16 @@ def test_a_dotenv_that_the_locale_cannot_hold_is_named(cli, tmp_path):
 
 
 def test_a_misspelt_setting_gets_a_warning_and_other_variables_get_none(cli, tmp_path):
-    (tmp_path / ".env").write_text("OPSGYM_ACESS=keys")
+    (tmp_path / ".env").write_text("OPSGYM_ACESS=keys\nOPSGYM_ULR=x")
     done = cli("keys", "list", OPSGYM_DATABSE_URL="x", OPSGYM_MY_API_KEY="x", OPSGYM_API_KEY="x", OPSGYM_MAX_TRIALS=5)
     assert [line for line in done.stderr.splitlines() if line.startswith("Warning")] == [
         "Warning: OPSGYM_ACESS is no setting. Did you mean OPSGYM_ACCESS?",
         "Warning: OPSGYM_DATABSE_URL is no setting. Did you mean OPSGYM_DATABASE_URL?",
+        "Warning: OPSGYM_ULR is no setting. Did you mean OPSGYM_URL?",
     ]
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_files_name(cli, tmp_path):
+    assert "~nobody-here/x" in cli("eval", "spatial", "--config", "~nobody-here/x", status=1).stderr
+    cli("eval", "spatial", "--episodes", "1", "--output", "~out.json")
+    assert (tmp_path / "~out.json").is_file()

@@ -1,11 +1,14 @@
 """What flags, an evaluation file, variables and a .env file add up to."""
 
+import json
 import os
 
 import pytest
 
 from opsgym import InvalidInput
+from opsgym.settings import ModelEndpoint, Settings
 from opsgym_cli import conventions, dotenv_file
+from opsgym_cli.models import settings_for
 from opsgym_cli.wishes import read_wish
 from tests.support.processes import environment
 
@@ -107,3 +110,48 @@ def test_a_bad_dotenv_line_is_named_without_its_value(tmp_path, line):
     with pytest.raises(InvalidInput, match="Line 3 must read HF_TOKEN=value") as refusal:
         dotenv_file.load(path)
     assert "secret" not in str(refusal.value)
+
+
+NIGHT = {"model": "m", "base_url": OWN, "actions": "json"}
+
+
+@pytest.mark.parametrize(
+    ("in_file", "flags", "agent", "endpoint"),
+    [
+        (NIGHT, {"agent": ["mine"]}, "mine", {}),
+        (NIGHT, {"agent": ["baseline"]}, "baseline", {}),
+        (NIGHT, {"agent": ["mine"], "max_concurrency": 1}, "mine", {"max_concurrency": 1}),
+        (NIGHT, {"agent": ["a-label"]}, "a-label", NIGHT),
+        (NIGHT | {"agent": "a-label"}, {"model": "n"}, "n", NIGHT | {"model": "n"}),
+        ({"agent": "baseline"}, {"model": "n=1"}, "n=1", {"model": "n=1"}),
+        ({"agent": "mine", "actions": "json"}, {}, "mine", {"actions": "json"}),
+        ({"agent": "a-label", "actions": "json"}, {}, "a-label", {"actions": "json", "model": "variable"}),
+    ],
+)
+def test_no_other_model_plays_under_a_known_agents_name(variables, tmp_path, in_file, flags, agent, endpoint):
+    variables["OPENAI_MODEL"] = "variable"
+    (file := tmp_path / "e.json").write_text(json.dumps({"env": "logistics"} | in_file))
+    wish = read_wish(str(file), flags, None, ["mine"])
+    assert (wish.request.agent, wish.endpoint) == (agent, endpoint)
+
+
+@pytest.mark.parametrize("naming", [{"agent": ["mine"]}, {"model": "mine"}])
+def test_a_flag_changes_one_field_of_a_configured_model(variables, naming):
+    variables.update({"OPENAI_MODEL": "variable", "OPENAI_BASE_URL": OPENAI})
+    mine = ModelEndpoint(base_url=OWN, model="served")
+    wish = read_wish("logistics", naming | {"max_concurrency": 1}, None, ["mine"])
+    assert settings_for(Settings(models={"mine": mine}), wish, None).models == {"mine": mine.replace(max_concurrency=1)}
+
+
+def test_a_folder_with_an_equals_sign_is_no_role(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lr=2").mkdir()
+    agents = [read_wish("supply", {"agent": [each]}, None).request.agent for each in ("a/lr=1", "lr=2", "center=lr=2")]
+    assert agents == ["a/lr=1", "lr=2", {"center": "lr=2"}]
+
+
+def test_a_tag_is_kept_as_a_filter_takes_it_and_an_empty_task_is_refused():
+    request = read_wish("logistics", {"tag": ["a,b"], "task": ["c, d"]}, None).request
+    assert (request.tags, request.tasks) == (["a,b"], ["c", "d"])
+    with pytest.raises(InvalidInput, match="name is empty"):
+        read_wish("logistics", {"task": [""]}, None)

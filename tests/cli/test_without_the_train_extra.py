@@ -17,3 +17,8 @@ def test_a_command_that_needs_the_extra_says_so_in_one_line(command, tmp_path):
     )
     [line] = done.stderr.splitlines()
     assert done.returncode == 1 and "pip install '.[train]'" in line and not (tmp_path / "run").exists()
+
+
+def test_training_that_could_not_be_evaluated_is_refused_before_it_starts(cli):
+    done = cli("train", "all", "spatial", "--output", "run", status=1, OPSGYM_BROKER_URL="redis://127.0.0.1:1/1")
+    assert "Unset OPSGYM_BROKER_URL" in done.stderr

@@ -54,6 +54,7 @@ def evaluate(
     url: Url = None,
 ) -> None:
     """Evaluate an agent and print its scores. By default: the model in OPENAI_MODEL or the like, else baseline."""
+    from opsgym.settings import Settings
     from opsgym_cli import models, wishes
     from opsgym_cli.connect import connect
     from opsgym_cli.outcome import await_outcome
@@ -61,10 +62,13 @@ def evaluate(
     own = {"target", "config", "idempotency_key", "url", "weights", *vars(reporting)}
     flags = {name: value for name, value in context.params.items() if name not in own}
     named = [each.rstrip("/") for each in weights or ()]  # a shell completes a folder's name with one
-    sources = {source: source for source in (each.split("=", 1)[-1] for each in named)}  # each is named as typed
-    wish = wishes.read_wish(target, flags | {"agent": [*(agent or ()), *named]}, config)
+    sources = {source: source for source in dict(map(wishes.role_and_name, named)).values()}  # named as typed
+    own_settings = Settings.load()
+    wish = wishes.read_wish(
+        target, flags | {"agent": [*(agent or ()), *named]}, config, {*own_settings.models, *sources}
+    )
     with (
-        models.hosting_weights(models.settings_for(wish, url), sources, url) as settings,
+        models.hosting_weights(models.settings_for(own_settings, wish, url), sources, url) as settings,
         connect(url, settings, evaluates=True) as client,
     ):
         evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from opsgym.choices import Status
 from opsgym_cli import options
 from opsgym_cli.groups import grouped
 from opsgym_cli.options import AsJson, CostCap, Cursor, PageSize, TokenCap, Url
@@ -18,7 +19,7 @@ Side = Annotated[str, typer.Argument(help="An evaluation's id, or an agent for i
 @app.command("list")
 def list_evaluations(
     agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
-    status: Annotated[str | None, typer.Option(help="queued, running, completed, failed or cancelled.")] = None,
+    status: Annotated[Status | None, typer.Option(help="Only this status.")] = None,
     limit: PageSize = 20,
     cursor: Cursor = None,
     as_json: AsJson = False,

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from opsgym.paths import expanded
 from opsgym_cli.options import ConfigFile, EnvName
 
 
@@ -18,5 +19,5 @@ def space(
     from opsgym_cli import configs
     from opsgym_cli.space.folder import contents, write
 
-    write(folder.expanduser(), contents(env, configs.read_config(config, env)))
+    write(expanded(folder), contents(env, configs.read_config(config, env)))
     print(f"Wrote {folder}. Send it with: openenv push {shlex.quote(str(folder))} --repo-id OWNER/NAME")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from opsgym.paths import expanded
 from opsgym_cli.groups import grouped
 from opsgym_cli.options import ConfigFile, EnvName, Role, Task, Url
 
@@ -68,7 +69,7 @@ def sft(output: Output, run: Run, stage: Sft, url: Url = None) -> None:
     from opsgym.training.plans import SftPlan
     from opsgym_cli import pipeline
 
-    pipeline.sft(pipeline.planned(SftPlan, **vars(run), **vars(stage)), output.expanduser(), url)
+    pipeline.sft(pipeline.planned(SftPlan, **vars(run), **vars(stage)), expanded(output), url)
 
 
 @app.command()
@@ -78,7 +79,7 @@ def grpo(output: Output, run: Run, stage: Grpo) -> None:
     from opsgym.training.plans import GrpoPlan
     from opsgym_cli import pipeline
 
-    pipeline.grpo(pipeline.planned(GrpoPlan, **vars(run), **vars(stage)), output.expanduser())
+    pipeline.grpo(pipeline.planned(GrpoPlan, **vars(run), **vars(stage)), expanded(output))
 
 
 @app.command("all")
@@ -95,7 +96,8 @@ def every_stage(
     from opsgym.training.plans import GrpoPlan, SftPlan
     from opsgym_cli import pipeline
 
-    warm, improved = output.expanduser() / "sft", output.expanduser() / "grpo"
+    pipeline.require_assessable()
+    warm, improved = expanded(output) / "sft", expanded(output) / "grpo"
     sft_plan = pipeline.planned(SftPlan, **vars(run), **vars(first))
     grpo_plan = pipeline.planned(GrpoPlan, **vars(replace(run, model=str(warm))), **vars(second))
     pipeline.sft(sft_plan, warm, None)

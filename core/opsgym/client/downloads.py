@@ -12,6 +12,7 @@ from typing import IO
 import httpx
 
 from opsgym.errors import InvalidInput, OpsgymError
+from opsgym.paths import expanded
 from opsgym.wire.history import END_MARK
 
 Destination = str | os.PathLike[str] | IO[bytes]
@@ -42,7 +43,7 @@ def _opened(to: Destination) -> Iterator[IO[bytes]]:
         yield to
         return
     try:
-        path = Path(to).expanduser()
+        path = expanded(to)
         with path.open("wb") if path.exists() and not path.is_file() else _replacing(path.resolve()) as file:
             yield file
     except OSError as error:

@@ -1,7 +1,6 @@
 """Loads a model or an adapter, from a folder or from the Hugging Face Hub."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from opsgym.errors import InvalidInput
+from opsgym.paths import expanded
 from opsgym.training import attention
 
 ADAPTER = "adapter_config.json"
@@ -37,7 +37,7 @@ def is_plain(model: Any) -> bool:
 def load(source: str) -> tuple[Any, Any]:
     """The model, under its adapter if `source` is one, and the tokenizer."""
     transformers.utils.logging.disable_progress_bar()
-    folder = Path(source).expanduser()
+    folder = expanded(source)
     # An adapter records where its base is, and must find it from any working directory.
     name = str(folder.resolve()) if folder.is_dir() else source
     try:

@@ -1,16 +1,16 @@
 """The documents of the REST API's evaluations."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from opsgym.choices import Status as Status
 from opsgym.types import Json, Seed, Split
 from opsgym.wire.episodes import Label, NewEpisode, Tags
 from opsgym.wire.scores import Summary
 from opsgym_services.records import Record
 
-Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 EVERY_ENV = "all"
 

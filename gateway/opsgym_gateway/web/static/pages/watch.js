@@ -11,7 +11,7 @@ import { guard } from "../parts/states.js";
 const DEFAULT_AGENT = "baseline";
 
 const optional = (text) => (text ? +text : undefined);
-const envsOf = (tasks) => new Set(tasks.map((each) => each.split("/")[0]));
+const envsIn = (tasks) => new Set(tasks.map((each) => each.split("/")[0]));
 
 export default async function watch() {
   const [{ items: envs }, { models }] = await Promise.all([api.get("v1/envs"), api.get("v1/server")]);
@@ -22,7 +22,7 @@ export default async function watch() {
     const tasks = all.getAll("task");
     if (!tasks.length) throw new api.Problem({ status: 422, detail: "Tick at least one task." });
     const { id } = await create("v1/evaluations", {
-      env: [...envsOf(tasks)],
+      env: [...envsIn(tasks)],
       tasks,
       agent: values.agent,
       split: values.split,
@@ -76,7 +76,7 @@ export default async function watch() {
     const values = new FormData(whole);
     const tasks = values.getAll("task");
     fill(size, `${count(tasks.length * values.get("episodes") * values.get("trials"), "episode")} in all`);
-    const ticked = envs.filter((env) => envsOf(tasks).has(env.name));
+    const ticked = envs.filter((env) => envsIn(tasks).has(env.name));
     for (const option of agents.options) {
       option.hidden = !models.includes(option.value) && ticked.some((env) => !env.policies.includes(option.value));
       option.disabled = option.hidden;
