@@ -24,6 +24,7 @@ def follow(
 ) -> Evaluation:
     """`show` gets each episode once, when it is stored. Progress goes to standard error."""
     console, seen, was_slowed = Console(stderr=True, quiet=quiet, markup=False, highlight=False), set[str](), False
+    told = 0  # of the errored trials. A log gets a line each time that they have doubled
     console.print(f"Evaluation {evaluation.id}: {evaluation.counts.queued + evaluation.counts.running:,} to play")
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
     has_bar = console.is_terminal and not quiet and show is None
@@ -32,8 +33,10 @@ def follow(
         while True:
             stored = evaluation.counts.completed + evaluation.counts.errored
             progress.update(bar, completed=stored, description=_note(evaluation))
-            if not has_bar and evaluation.slowed and not was_slowed:
+            is_news = evaluation.counts.errored > 2 * told or (evaluation.slowed and not was_slowed)
+            if is_news and not has_bar and evaluation.status in ACTIVE:
                 console.print(_note(evaluation), soft_wrap=True)
+                told = evaluation.counts.errored
             was_slowed = bool(evaluation.slowed)
             if show:
                 for each in _unseen(client, evaluation.id, stored, seen):

@@ -38,7 +38,6 @@ def play(client: Client, rules: AnyEnvironment, start: StartReply) -> None:
             display.reward(reply.reward, reply.info)
     end = client.end(start)
     display.grade(end.grade, end.ending)
-    terminal.say(f"To see it again: opsgym episodes show {start.id}")
 
 
 def _action(rules: AnyEnvironment, observation: Json) -> Json:

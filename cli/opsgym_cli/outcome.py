@@ -8,35 +8,38 @@ from pathlib import Path
 from opsgym.client import Client
 from opsgym.errors import OpsgymError
 from opsgym.wire.episodes import EpisodeRecord
-from opsgym.wire.evaluations import Caps, Evaluation
-from opsgym_cli import display, openenv_log, scores
+from opsgym.wire.evaluations import Evaluation
+from opsgym_cli import display, hints, openenv_log, scores
 from opsgym_cli.follow import episodes_of, follow
 from opsgym_cli.reporting import Reporting
 
 _GRACE_SECONDS = 15
 
 
-def await_outcome(client: Client, evaluation: Evaluation, flags: Reporting, *, runs_here: bool) -> Evaluation:
+def await_outcome(
+    client: Client, evaluation: Evaluation, flags: Reporting, url: str | None, *, only_watching: bool = False
+) -> Evaluation:
     """Raises unless the evaluation completes with every trial graded, and scores enough."""
-    resume = f"opsgym evaluations resume {evaluation.id}"
+    runs_here = not (url or only_watching)
     try:
         show = _in_full if flags.verbose else openenv_log.episode if flags.log_format == "openenv" else None
         result = follow(client, evaluation, quiet=flags.quiet, show=show)
     except KeyboardInterrupt:
         if runs_here and evaluation.models:
             _let_requests_finish(client, evaluation.id)
-        gone_on = f"It goes on. To stop it: opsgym evaluations cancel {evaluation.id}"
-        print(f"\nStopped. To go on: {resume}" if runs_here else f"\n{gone_on}", file=sys.stderr)
+        hint = f"Stopped. {hints.after_stop(evaluation, url)}" if runs_here else hints.after_leaving(evaluation, url)
+        print(f"\n{hint}", file=sys.stderr)
         raise
-    _report(client, result, flags)
+    _report(client, result, flags, url)
     if result.status != "completed":
         cause = f" {result.error.strip()}" if result.error else ""
-        resume += "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
-        raise OpsgymError("evaluation_stopped", f"The evaluation is {result.status}.{cause} To go on: {resume}")
+        raise OpsgymError(
+            "evaluation_stopped", f"The evaluation is {result.status}.{cause} {hints.after_stop(result, url)}"
+        )
     if result.counts.errored:
         cause = next((each.error for each in episodes_of(client, result.id) if each.ending == "errored"), "") or ""
-        detail = f"{result.counts.errored:,} trials errored and have no score. {cause} To try them again: {resume}"
-        raise OpsgymError("trials_errored", detail)
+        detail = f"{result.counts.errored:,} trials errored and have no score. {cause}"
+        raise OpsgymError("trials_errored", f"{detail} To try them again: {hints.resume(result, url)}")
     if (score := result.summary.overall.mean_score or 0) < (flags.fail_under or 0):
         raise OpsgymError("score_too_low", f"The mean score, {score:g}, is under {flags.fail_under:g}.")
     return result
@@ -52,13 +55,13 @@ def _let_requests_finish(client: Client, evaluation_id: str) -> None:
             time.sleep(0.2)
 
 
-def _report(client: Client, result: Evaluation, flags: Reporting) -> None:
+def _report(client: Client, result: Evaluation, flags: Reporting, url: str | None) -> None:
     if flags.as_json:
         print(result.model_dump_json())
     elif flags.log_format == "openenv":
         openenv_log.summary(result)
     elif not flags.quiet:
-        scores.evaluation(result)
+        scores.evaluation(result, url)
     if flags.output:
         try:
             _write(flags.output, client, result)

@@ -100,7 +100,7 @@ def _evaluated(client: Client, plan: Plan, request: Json, subject: str, url: str
     if evaluation.status != "completed" or evaluation.counts.errored:
         evaluation = client.resume(evaluation.id)
     say(f"{evaluation.label} plays {request['episodes']:,} {request['split']} scenarios: evaluation {evaluation.id}")
-    return await_outcome(client, evaluation, Reporting(quiet=True), runs_here=not url)
+    return await_outcome(client, evaluation, Reporting(quiet=True), url)
 
 
 @contextmanager

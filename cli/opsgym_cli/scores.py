@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from opsgym.wire.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.wire.scores import Comparison, Difference, Scores
-from opsgym_cli import display
+from opsgym_cli import display, hints
 from opsgym_cli.figures import number, percent, percent_range, score_range, signed, signed_range, whole
 from opsgym_cli.terminal import more, say, table
 
@@ -31,10 +31,12 @@ def _columns(scores: Scores, k: int) -> dict[str, str]:
     }
 
 
-def evaluation(result: Evaluation) -> None:
+def evaluation(result: Evaluation, url: str | None) -> None:
     overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
     options = display.options(result.plan[0].options) if one_env else ""
     say(f"{result.label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
+    if not overall.endings:
+        return
     rows = [*result.summary.tasks.items(), ("overall", overall)]
     table(
         ["task"],
@@ -46,12 +48,13 @@ def evaluation(result: Evaluation) -> None:
         table(["mean of"], [name for name, _ in rows], means)
     if result.models:
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
-    if overall.endings:
-        say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
+    say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
     if (result.spent.tokens or 0) > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
         cost = f", at a cost of {number(result.spent.cost, 4)}" if result.spent.cost else ""
         say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
-    say(f"Its episodes: opsgym episodes list --evaluation {result.id}")
+    if result.models and overall.invalid_steps >= round(overall.episodes * (overall.mean_steps or 0)) > 0:
+        say("Every step was invalid. If the model or its server has no tool calls, try --actions json.", "yellow")
+    say(f"Its episodes: {hints.command(f'episodes list --evaluation {result.id}', url)}")
 
 
 def _usage(name: str, scores: Scores) -> list[str]:

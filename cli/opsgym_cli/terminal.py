@@ -1,11 +1,14 @@
 """Prints text and tables. What users and models wrote is shown as plain text."""
 
 import re
+import shutil
+import sys
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from pydantic import BaseModel
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 
@@ -14,6 +17,7 @@ ResultT = TypeVar("ResultT", bound=BaseModel)
 # Escape sequences in a model's reply must not reach the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
+_GAP = 3  # between two columns. The edges take one less
 _console = Console(markup=False, emoji=False, highlight=False, width=1000)
 
 
@@ -26,11 +30,24 @@ def say(text: str = "", style: str | None = None) -> None:
 
 
 def table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> None:
-    """Printed at its full width, since a cut-off id or score is of no use."""
-    grid = Table(*left, *(Column(name, justify="right") for name in right), box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        grid.add_row(*map(plain, row))
-    _console.print(grid)
+    """Nothing is cut off. On too narrow a terminal it comes in several parts, which each repeat the first column."""
+    names, cells = [*left, *right], [list(map(plain, row)) for row in rows]
+    widths = [max(map(cell_len, column)) + _GAP for column in zip(names, *cells, strict=True)]
+    for places in _parts(widths, shutil.get_terminal_size().columns if sys.stdout.isatty() else _console.width):
+        columns = (Column(names[each], justify="left" if each < len(left) else "right") for each in places)
+        grid = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+        for row in cells:
+            grid.add_row(*(row[each] for each in places))
+        _console.print(grid)
+
+
+def _parts(widths: list[int], room: int) -> list[list[int]]:
+    parts = [[0]]
+    for place in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[each] for each in (*parts[-1], place)) > room + 1:
+            parts.append([0])
+        parts[-1].append(place)
+    return parts
 
 
 def answer(result: ResultT, show: Callable[[ResultT], None], as_json: bool) -> None:

@@ -11,6 +11,7 @@ OpsgymError
     └── Busy       429
 """
 
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import Self
@@ -55,6 +56,12 @@ class Unauthorized(Forbidden):
 
 class NotFound(OpsgymError):
     status = 404
+
+    @classmethod
+    def by_id(cls, code: str, kind: str, given: str) -> Self:
+        """The web app's lists show only the start of an id."""
+        hint = " Give all 32 characters of its id." if re.fullmatch("[0-9a-f]{6,31}", given) else ""
+        return cls(code, f"There is no {kind} {given[:80]!r}.{hint}")
 
 
 class Conflict(OpsgymError):

@@ -24,7 +24,7 @@ class Lookup:
         if (record := await self.find(episode_id)) and caller.sees(record):
             return record
         kind = f"{caller.env} episode" if caller.env else "episode"
-        raise NotFound("unknown_episode", f"There is no {kind} {episode_id[:80]!r}.")
+        raise NotFound.by_id("unknown_episode", kind, episode_id)
 
     async def snapshot(self, caller: Caller, episode_id: str) -> Snapshot | None:
         """None unless it is in Redis."""

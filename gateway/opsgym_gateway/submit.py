@@ -39,7 +39,11 @@ def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> No
             raise Conflict("version_mismatch", detail)
     for name, model in evaluation.models.items():
         if name not in context.settings.models or context.settings.models[name].model != model:
-            raise Conflict("model_changed", f"It was run with {model!r} as {name!r}, which this server no longer has.")
+            detail = (
+                f"It needs {model!r} under the name {name!r}, which this server's OPSGYM_MODELS lacks. If it was begun "
+                f"on the command line with no --url, go on there: opsgym evaluations resume {evaluation.id}"
+            )
+            raise Conflict("model_changed", detail)
     context.evaluations.resume(evaluation.id, caps)
 
 

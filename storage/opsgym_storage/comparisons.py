@@ -1,6 +1,7 @@
 """Two evaluations, paired on the scenarios that both have graded."""
 
 import heapq
+import json
 from collections import defaultdict
 from typing import Any
 
@@ -28,7 +29,12 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
     pairs = [(ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys()) if first.split == second.split]
     if not pairs:
         detail = f"Evaluations {first.id} and {second.id} have no graded scenario in common."
-        raise Conflict("nothing_shared", f"{detail} They need the same tasks, split and seeds.")
+        cause = (
+            "They need the same tasks, split and seeds."
+            if ours and theirs
+            else f"{'B' if ours else 'A'} has none graded."
+        )
+        raise Conflict("nothing_shared", f"{detail} {cause}")
     by_task = defaultdict(list)
     for pair in pairs:
         by_task[pair[0].env, pair[0].task].append(pair)
@@ -61,7 +67,7 @@ def _shared_tasks(plan: list[Part], other_plan: list[Part]) -> dict[tuple[str, s
 def _first_difference(place: str, a: Any, b: Any) -> str | None:
     if isinstance(a, dict) and isinstance(b, dict):
         return next(filter(None, (_first_difference(f"{place}.{key}", a.get(key), b.get(key)) for key in a | b)), None)
-    return None if a == b else f"{place} is {a} in A and {b} in B"
+    return None if a == b else f"{place} is {json.dumps(a)} in A and {json.dumps(b)} in B"
 
 
 def _scenarios(connection: Connection, evaluation_id: str) -> dict[tuple[str, str, int], Any]:

@@ -60,7 +60,7 @@ def _row(connection: Connection, project: str, name: str, or_agent: bool = False
         if row := connection.execute(_NEWEST_FIRST.filter_by(project=project, **{column: name}).limit(1)).first():
             return row
     kind = "evaluation with the id or agent" if or_agent else "evaluation"
-    raise NotFound("unknown_evaluation", f"There is no {kind} {name[:80]!r}.")
+    raise NotFound.by_id("unknown_evaluation", kind, name)
 
 
 def _brief(connection: Connection, row: Any) -> EvaluationBrief:

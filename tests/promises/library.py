@@ -18,6 +18,7 @@ _SPECIAL = {"__init__", "__call__", "__enter__", "__exit__", "__aenter__", "__ae
 _NOT_PUBLIC = {
     "Env": {"__init__"},
     "OpsgymError": {"__init__", "status", "unknown"},
+    "NotFound": {"by_id"},
     "Interface": {"tool_names"},
     "Environment": {"service_call"},
     "Seat": {"part", "put"},

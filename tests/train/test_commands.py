@@ -116,7 +116,7 @@ def test_a_failed_evaluation_of_weights_resumes_unless_they_have_changed(run, ti
         run("eval spatial --task object_location --weights model --episodes 3 --max-tokens 2")
     resume = str(stop.value).rpartition("opsgym ")[2]
     shutil.copy("model/model.safetensors", extra := Path("model/more.safetensors"))
-    with pytest.raises(opsgym.Conflict, match="no longer has"):
+    with pytest.raises(opsgym.Conflict, match="OPSGYM_MODELS lacks"):
         run(resume)
     extra.unlink()
     assert json.loads(run(f"{resume} --json").out)["counts"]["completed"] == 3

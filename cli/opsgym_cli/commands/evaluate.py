@@ -74,4 +74,4 @@ def evaluate(
         evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)
         if idempotency_key and not url and evaluation.status != "completed":
             evaluation = client.resume(evaluation.id)  # whichever process first took it may be gone
-        await_outcome(client, evaluation, reporting, runs_here=not url)
+        await_outcome(client, evaluation, reporting, url)

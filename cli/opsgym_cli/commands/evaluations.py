@@ -42,7 +42,7 @@ def show(evaluation_id: Id, as_json: AsJson = False, url: Url = None) -> None:
 
     with connect(url) as client:
         result = client.evaluation(evaluation_id)
-    terminal.answer(result, scores.evaluation, as_json)
+    terminal.answer(result, lambda each: scores.evaluation(each, url), as_json)
     if result.error and not as_json:
         terminal.say(result.error, "red")
 
@@ -55,7 +55,7 @@ def watch(evaluation_id: Id, reporting: Reporting, url: Url = None) -> None:
     from opsgym_cli.outcome import await_outcome
 
     with connect(url) as client:
-        await_outcome(client, client.evaluation(evaluation_id), reporting, runs_here=False)
+        await_outcome(client, client.evaluation(evaluation_id), reporting, url, only_watching=True)
 
 
 @app.command()
@@ -94,7 +94,7 @@ def resume(
         models.settings_to_resume(evaluation_id, changes, url) as settings,
         connect(url, settings, evaluates=True) as client,
     ):
-        await_outcome(client, client.resume(evaluation_id, **caps), reporting, runs_here=not url)
+        await_outcome(client, client.resume(evaluation_id, **caps), reporting, url)
 
 
 def compare(a: Side, b: Side, as_json: AsJson = False, url: Url = None) -> None:

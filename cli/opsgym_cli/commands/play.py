@@ -19,7 +19,7 @@ def play(
 ) -> None:
     """Play an episode yourself. It is graded and stored like any other."""
     from opsgym import registry
-    from opsgym_cli import configs, game
+    from opsgym_cli import configs, game, hints, terminal
     from opsgym_cli.connect import connect
 
     overrides, options = configs.read_config(config, env), {"role": role} if role else {}
@@ -27,3 +27,4 @@ def play(
     with connect(url) as client:
         start = client.start(env, task, seed=seed, split=split, config=overrides, options=options, agent="human")
         game.play(client, rules, start)
+    terminal.say(f"To see it again: {hints.command(f'episodes show {start.id}', url)}")

@@ -15,6 +15,7 @@ _OVERFLOW = re.compile(
 )
 _REPLY_BUDGET = re.compile(r"max_(completion_|new_)?tokens|in the completion")
 _LONGEST_RETRY_AFTER = 300
+NO_SUCH_ROUTE = "Check the model's name, and its base URL, which usually ends in /v1."
 
 
 class ContextOverflow(Exception):
@@ -42,7 +43,7 @@ def fault_in(response: httpx.Response, words: str, *, first_turn: bool) -> Excep
         return ContextOverflow(message)
     if "insufficient_quota" not in words and (response.is_success or status in (408, 409, 429) or status >= 500):
         return EndpointDown(message, min(max(0, _retry_after(response.headers)), _LONGEST_RETRY_AFTER), status == 429)
-    return SetupFault(message)
+    return SetupFault(f"{message} {NO_SUCH_ROUTE}" if status in (404, 405) else message)
 
 
 def _retry_after(headers: httpx.Headers) -> float:

@@ -1,0 +1,36 @@
+"""What to do next, with commands that work when they are pasted."""
+
+import re
+import shlex
+
+from opsgym.agents.faults import NO_SUCH_ROUTE
+from opsgym.wire.evaluations import Caps, Evaluation
+
+_CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
+
+
+def command(words: str, url: str | None) -> str:
+    """A key in the URL is left out, since this may go to a log."""
+    return f"opsgym {words} --url {shlex.quote(_CREDENTIALS.sub('', url))}" if url else f"opsgym {words}"
+
+
+def resume(evaluation: Evaluation, url: str | None) -> str:
+    cause = evaluation.error or ""
+    flags = "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
+    if "the model's prices" in cause and not url:
+        flags += " --input-price X --output-price X"
+    return command(f"evaluations resume {evaluation.id}{flags}", url)
+
+
+def after_stop(evaluation: Evaluation, url: str | None) -> str:
+    if NO_SUCH_ROUTE in (evaluation.error or "") and not url:  # a resume would ask the same endpoint again
+        return "Then start a new evaluation."
+    return f"To go on: {resume(evaluation, url)}"
+
+
+def after_leaving(evaluation: Evaluation, url: str | None) -> str:
+    """For one that another process plays."""
+    stop = f"To stop it: {command(f'evaluations cancel {evaluation.id}', url)}"
+    if url:
+        return f"It goes on. {stop}"
+    return f"It goes on, unless its process was killed. {stop}\nTo take it over: {resume(evaluation, url)}"
