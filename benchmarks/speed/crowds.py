@@ -102,8 +102,8 @@ async def overload(rounds: int, seconds: float) -> None:
                         return await request(*arguments)
                     except Refused as refusal:
                         waits.times.append(time.perf_counter() - started)
-                        refusals[refusal.status, refusal.retry_after] += 1
-                        await asyncio.sleep(1)
+                        refusals[refusal.status, refusal.retry_after > 0] += 1
+                        await asyncio.sleep(refusal.retry_after)
 
         async def usual() -> str:
             settle(stack)

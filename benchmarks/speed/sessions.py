@@ -15,7 +15,7 @@ from opsgym.types import Json
 
 
 class Refused(Exception):
-    def __init__(self, status: int | str, retry_after: bool = False) -> None:
+    def __init__(self, status: int | str, retry_after: int = 0) -> None:
         self.status, self.retry_after = status, retry_after
 
 
@@ -73,7 +73,7 @@ class Rest(asyncio.Protocol):
         return await self.post(f"/v1/episodes/{self.episode}/steps", {"action": action, "step": number})
 
     async def post(self, path: str, document: Json) -> Any:
-        self._body, self._retry_after, body = b"", False, to_json(document)
+        self._body, self._retry_after, body = b"", 0, to_json(document)
         self._reply: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         head = f"POST {path} HTTP/1.1\r\n{self._headers}\r\nContent-Length: {len(body)}\r\n\r\n"
         self._transport.write(head.encode() + body)
@@ -92,7 +92,8 @@ class Rest(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._retry_after |= name == b"retry-after"
+        if name == b"retry-after":
+            self._retry_after = int(value)
 
     def on_body(self, body: bytes) -> None:
         self._body += body

@@ -74,6 +74,7 @@ class Unavailable(OpsgymError):
 
 class Busy(Unavailable):
     status = 429
+    retry_after = 0  # in seconds, where an overloaded server has asked for a pause
 
 
 BY_STATUS = {

@@ -1,9 +1,15 @@
 import socket
+from collections import Counter
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from opsgym import Client
+from opsgym.settings import Settings
+from opsgym_gateway import shedding
 from tests.support.api import TRACK, Api, ok, problem
 from tests.support.processes import wait_for
 from tests.support.sockets import Socket
@@ -41,3 +47,24 @@ def test_a_socket_past_the_limit_is_told_so_and_the_open_one_plays_on(serve):
             return third.raw('{"type": "reset"}')["type"] == "observation"
 
     wait_for(is_let_in, "its place to be free")
+
+
+def test_a_crowd_is_asked_back_a_few_at_a_time_and_later_callers_at_once(monkeypatch):
+    now = 100.0
+    monkeypatch.setattr(shedding, "monotonic", lambda: now)
+    gate = shedding.Shedding(None, Settings())
+    waits = Counter(int(gate._refusal().headers["Retry-After"]) for _ in range(10_000))
+    assert [waits[seconds] for seconds in range(1, 16)] == pytest.approx([500] * 14 + [3000], abs=2)
+    now += 15
+    assert gate._refusal().headers["Retry-After"] == "1"
+
+
+@pytest.mark.parametrize(("asked", "least"), [("7", 7), ("900", 15), ("soon", 0)])
+def test_the_client_pauses_as_an_overloaded_server_asks(monkeypatch, asked, least):
+    refusal = httpx.Response(429, json={"code": "overloaded", "detail": ""}, headers={"Retry-After": asked})
+    replies, pauses = [refusal, httpx.Response(200, json={"items": [], "next_cursor": None})], []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
+    with Client("http://127.0.0.1:1") as client:
+        client._transport.http._transport = httpx.MockTransport(lambda request: replies.pop(0))
+        assert client.episodes().items == []
+    assert pauses == [pytest.approx(least, abs=0.05)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import httpx
 
 from opsgym.client.call import ReplyT
-from opsgym.errors import BY_STATUS, OpsgymError, Unavailable
+from opsgym.errors import BY_STATUS, Busy, OpsgymError, Unavailable
 
 
 def no_answer(place: str, error: httpx.RequestError) -> Unavailable:
@@ -23,4 +23,8 @@ def read_reply(place: str, response: httpx.Response, read: Callable[[bytes], Rep
     except (ValueError, KeyError, TypeError):
         fields = ("bad_reply", f"{place} answered {response.status_code}, and not as opsgym does.", None)
     status = 503 if response.status_code in (502, 504) else response.status_code
-    raise BY_STATUS.get(status, OpsgymError)(*fields)
+    error = BY_STATUS.get(status, OpsgymError)(*fields)
+    if isinstance(error, Busy) and error.code == "overloaded":
+        asked = response.headers.get("retry-after", "")
+        error.retry_after = int(asked) if asked.isdecimal() else 0
+    raise error

@@ -4,18 +4,26 @@ import os
 from typing import Any, Generic, TypeVar
 
 import httpx
-from tenacity import AsyncRetrying, Retrying, retry_if_exception_type, stop_before_delay, wait_random_exponential
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_before_delay,
+    wait_random_exponential,
+)
 
 from opsgym.client.call import Call, ReplyT
 from opsgym.client.downloads import receiving
 from opsgym.client.replies import no_answer, read_reply
-from opsgym.errors import InvalidInput, Unavailable
+from opsgym.errors import Busy, InvalidInput, Unavailable
 from opsgym.http import client_settings
 
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
 
 _TIMEOUT = 30
 _SLOW_TIMEOUT = 3600
+_BACKOFF = wait_random_exponential(0.05, max=2)
 
 
 def _key(given: str | None, address: httpx.URL) -> str:
@@ -63,9 +71,14 @@ class _Transport(Generic[HttpT]):
         return {
             "retry": retry_if_exception_type(Unavailable),
             "stop": stop_before_delay(self._patience),
-            "wait": wait_random_exponential(0.05, max=2),
+            "wait": self._wait,
             "reraise": True,
         }
+
+    def _wait(self, attempt: RetryCallState) -> float:
+        """As long as the server asks, if that leaves the patience for another try."""
+        error = attempt.outcome and attempt.outcome.exception()
+        return _BACKOFF(attempt) + (min(error.retry_after, self._patience / 2) if isinstance(error, Busy) else 0)
 
 
 class Transport(_Transport[httpx.Client]):
