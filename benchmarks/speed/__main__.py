@@ -16,7 +16,7 @@ MEASURES = {
 
 parser = argparse.ArgumentParser(description=speed.__doc__)
 parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(MEASURES)}; all if omitted")
-parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--rounds", type=int, default=5, help="runs of a measure; steady lasts two minutes for each")
 parser.add_argument("--seconds", type=float, default=6, help="of one run")
 arguments = parser.parse_args()
 if unknown := set(arguments.measures) - set(MEASURES):
