@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from opsgym.contract import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
     from opsgym.env import Env, make
     from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
-    from opsgym.types import Grade, Info, Json, Progress, Scenario
+    from opsgym.types import Cause, Grade, Info, Json, Progress, Scenario
     from opsgym_services.records import Record
 
     __version__: str
@@ -31,6 +31,7 @@ else:
 
 __all__ = [
     "AsyncClient",
+    "Cause",
     "Chance",
     "Client",
     "Config",

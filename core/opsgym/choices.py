@@ -4,7 +4,9 @@ from typing import Literal
 
 DEFAULT_PROJECT = "default"  # that of callers with no key
 
-Split = Literal["train", "validation", "test"]
+Split = Literal["train", "validation", "test", "private"]
+OPEN_SPLITS: tuple[Split, ...] = ("train", "validation", "test")  # anyone can generate these from the source
+HELD_OUT_SPLITS: tuple[Split, ...] = ("test", "private")
 Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"]
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]

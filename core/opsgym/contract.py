@@ -198,6 +198,13 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     def grade(self, state: StateT) -> Grade:
         """Grade any state. Steps left unplayed count as doing nothing."""
 
+    def final_return(self, state: StateT, grade: Grade) -> float | None:
+        """What the rewards of an episode that ends with this grade must sum to, or None to leave them as they are.
+
+        The ending adds the difference, as the reward term `settlement`. On one scenario it must rise with the score.
+        """
+        return None
+
     def seats(self) -> Mapping[str, Seat]:
         """By the name of its view, each party that the agent plays, if they may not see each other's views."""
         return {}

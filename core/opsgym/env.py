@@ -40,7 +40,13 @@ class _InProcess:
         return self._episode.progress
 
     def start(self, split: Split, seed: int) -> Json:
-        self._episode = Episode.start(self._rules, split, seed)
+        key = None
+        if split == "private":
+            from opsgym.private_split import SplitSecret  # the settings are slow to import, and nothing else needs them
+            from opsgym.settings import Settings
+
+            key = SplitSecret.load(Settings.load()).scenario_key(self._rules.name, self._rules.task, seed)
+        self._episode = Episode.start(self._rules, split, seed, key)
         return self._episode.observe()
 
     def step(self, action: Json | None) -> tuple[Json, Info]:
@@ -93,7 +99,7 @@ class Env:
         return grade
 
     def grade(self) -> Grade | None:
-        """`{score, success, breakdown}`, or None until the episode is over."""
+        """`{score, success, breakdown, causes}`, or None until the episode is over."""
         return copy.deepcopy(self._started.progress.grade)
 
     def state(self) -> Json:

@@ -8,17 +8,22 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import Cause, Conflict
-from opsgym.types import DIGITS, Ending, Grade, Info, Json, Progress, Scenario, Split
+from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
+from opsgym.types import DIGITS, Cause, Ending, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse
 from opsgym_services.tool import ToolCall
 
 logger = logging.getLogger(__name__)
 
+SETTLEMENT = "settlement"  # the reward term that an ending adds
+STEP_ENDINGS: tuple[Ending, ...] = ("completed", "step_limit", "loop")  # those that come with a step
+
 _START = Progress()
+_CAUSES = TypeAdapter(list[Cause])
+_ROUNDING = 1e-4
 
 
 def already_over(progress: Progress) -> Conflict:
@@ -28,7 +33,15 @@ def already_over(progress: Progress) -> Conflict:
 
 def errored(progress: Progress, error: str | None) -> Progress:
     """An ending that is no fault of the agent's, so its score is null and never 0."""
-    return progress.replace(ending="errored", grade=Grade(score=None, success=False, breakdown={}), error=error)
+    grade = Grade(score=None, success=False, breakdown={}, causes=[])
+    return progress.replace(ending="errored", grade=grade, error=error)
+
+
+def with_settlement(info: Info, progress: Progress) -> Info:
+    """The last step's info, whose reward terms still sum to its reward."""
+    if not progress.settlement:
+        return info
+    return {**info, "reward_breakdown": info["reward_breakdown"] | {SETTLEMENT: progress.settlement}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +51,10 @@ class Episode:
     progress: Progress
 
     @classmethod
-    def start(cls, env: AnyEnvironment, split: Split, seed: int) -> Self:
-        return cls(env, env.generate(Scenario(env.name, env.task, split, seed)), _START)
+    def start(cls, env: AnyEnvironment, split: Split, seed: int, key: str | None = None) -> Self:
+        if split == "private" and not key:
+            raise InvalidInput("no_split_secret", "The private split cannot be played here, since it needs a secret.")
+        return cls(env, env.generate(Scenario(env.name, env.task, split, seed, key)), _START)
 
     def observe(self) -> Json:
         return self.env.observe(self.state, self.progress).model_dump(mode="json")
@@ -54,7 +69,7 @@ class Episode:
         return parsed, self.env.service_call(self.state, parsed)
 
     def advance(self, action: BaseModel | None, result: Any) -> tuple["Episode", Info, Ending | None]:
-        """The second half: settle the call's result. If this gives an ending, `end` must follow."""
+        """The second half: settle the call's result. If this gives an ending, `end` and `with_settlement` follow."""
         step = self.progress.step_count + 1
         transition = self.env.settle(self.state, action, result, step)
         terms = {name: round(value, DIGITS) for name, value in transition.rewards.items() if value}
@@ -72,21 +87,48 @@ class Episode:
         """Both halves, with the tool run right here."""
         parsed, call = self.prepare(action)
         after, info, ending = self.advance(parsed, call.run() if call else None)
-        return after.end(ending) if ending else after, info
+        if ending:
+            after = after.end(ending)
+        return after, with_settlement(info, after.progress)
 
     def end(self, ending: Ending, error: str | None = None) -> "Episode":
         if ending == "errored":
             return Episode(self.env, self.state, errored(self.progress, error))
         try:
             grade = _checked(self.env.grade(self.state))
+            progress = _settled(self.progress, ending, self.env.final_return(self.state, grade))
         except Exception as fault:
             logger.exception("The %s grader failed", self.env.name)
-            return self.end("errored", f"{Cause.GRADER}: {fault!r}")
-        return Episode(self.env, self.state, self.progress.replace(ending=ending, grade=grade, error=error))
+            return self.end("errored", f"{ErrorPrefix.GRADER}: {fault!r}")
+        return Episode(self.env, self.state, progress.replace(ending=ending, grade=grade, error=error))
+
+
+def _settled(progress: Progress, ending: Ending, total: float | None) -> Progress:
+    if total is None:
+        return progress
+    if not math.isfinite(total):
+        raise ValueError(f"a final return of {total} is not a finite number")
+    total = round(total, DIGITS)
+    settlement = round(total - progress.total_reward, DIGITS)
+    last = round(progress.last_reward + settlement, DIGITS) if ending in STEP_ENDINGS else progress.last_reward
+    return progress.replace(total_reward=total, last_reward=last, settlement=settlement)
 
 
 def _checked(grade: Grade) -> Grade:
     if grade["score"] is None or not 0 <= (score := round(grade["score"], DIGITS)) <= 1:
         raise ValueError(f"a score of {grade['score']} is outside [0, 1]")
     breakdown = {name: round(value, DIGITS) for name, value in grade["breakdown"].items()}
-    return Grade(score=score, success=grade["success"], breakdown=breakdown)
+    causes = _checked_causes(grade.get("causes", []), 1 - score)
+    return Grade(score=score, success=grade["success"], breakdown=breakdown, causes=causes)
+
+
+def _checked_causes(causes: list[Cause], lost: float) -> list[Cause]:
+    """The costliest comes first, and takes up what rounding leaves over."""
+    causes = [each | {"lost": round(each["lost"], DIGITS)} for each in _CAUSES.validate_python(causes)]
+    causes = sorted((each for each in causes if each["lost"]), key=lambda each: -each["lost"])
+    if causes:
+        explained = math.fsum(each["lost"] for each in causes)
+        if causes[-1]["lost"] < 0 or not abs(lost - explained) <= _ROUNDING:
+            raise ValueError(f"its causes must each cost something, and {lost:g} in all, but they sum to {explained:g}")
+        causes[0]["lost"] = round(causes[0]["lost"] + lost - explained, DIGITS)
+    return causes

@@ -83,9 +83,11 @@ BY_STATUS = {
 }
 
 
-class Cause(StrEnum):
+class ErrorPrefix(StrEnum):
     """How opsgym's own `error` of an errored episode starts. The history files the episode under the name."""
 
     GRADER = "The grader failed"
+    ENVIRONMENT = "The environment failed"
+    SERVER = "The server stopped"
     WORKER = "Its worker failed or died"
     STOPPED = "Its evaluation stopped"

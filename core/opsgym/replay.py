@@ -56,7 +56,7 @@ def regrade(record: EpisodeRecord, overrides: Json) -> Progress:
 def _start(record: EpisodeRecord, overrides: Json | None = None) -> Episode:
     if record.seed is None:
         raise Conflict("episode_live", "This episode is still live, so its seed is hidden. End it first.")
-    return Episode.start(rules_of(record, overrides), record.split, record.seed)
+    return Episode.start(rules_of(record, overrides), record.split, record.seed, record.scenario_key)
 
 
 def _finished(episode: Episode, record: EpisodeRecord) -> Episode:

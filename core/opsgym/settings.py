@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from opsgym.errors import InvalidInput
+from opsgym.paths import expanded
 from opsgym.types import DEFAULT_PROJECT, Project
 from opsgym.validation import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_TEXT_LENGTH
 from opsgym_services.records import Record
@@ -79,6 +80,7 @@ class Settings(BaseSettings):
     gateway_url: HttpUrl | None = None
     service_token: SecretStr | None = None
     worker_token: SecretStr | None = None
+    split_secret: SecretStr | None = Field(None, min_length=16)
     access: Literal["auto", "keys", "open"] = "auto"
     project: Project = DEFAULT_PROJECT
     models: dict[str, ModelEndpoint] = {}
@@ -125,6 +127,15 @@ class Settings(BaseSettings):
         name, *inside = first["loc"] or ("",)
         where = " ".join((f"OPSGYM_{name}".upper(), *map(str, inside))) + ": " if name else ""
         raise InvalidInput("bad_setting", f"{where}{first['msg'].removeprefix('Value error, ')}.")
+
+    def data_folder(self) -> Path:
+        """Where local mode keeps its files. It is made if it is missing."""
+        folder = expanded(self.data_dir)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InvalidInput("bad_setting", f"OPSGYM_DATA_DIR: cannot use {folder}: {error.strerror}.") from None
+        return folder
 
     def require(self, name: str) -> str:
         """A setting that this role cannot start without."""

@@ -1,9 +1,9 @@
 """The few nouns that environments, agents and the server share."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -26,19 +26,35 @@ class Scenario:
     task: str
     split: Split
     seed: int
+    key: str | None = field(default=None, repr=False)
+    """Of a scenario in the private split. It is derived from the installation's secret."""
 
     def rng(self, *purpose: object) -> Random:
-        """A generator that depends on all four fields, so neighbouring seeds and splits share nothing."""
-        name = "/".join(map(str, (self.env, self.task, self.split, self.seed, *purpose)))
+        """A generator that depends on every field, so neighbouring seeds and splits share nothing."""
+        keyed = (self.key,) if self.key else ()
+        name = "/".join(map(str, (self.env, self.task, self.split, self.seed, *keyed, *purpose)))
         return Random(int.from_bytes(hashlib.sha256(name.encode()).digest()))
 
 
+class Cause(TypedDict):
+    """One reason why an episode did not score 1."""
+
+    code: str
+    """Stable, so that episodes can be grouped by it."""
+    step: int | None
+    """Where it happened, or null for something that was never done."""
+    message: str
+    lost: float
+    """How much of the score it cost."""
+
+
 class Grade(TypedDict):
-    """`score` is in [0, 1], and null only if the episode errored."""
+    """`score` is in [0, 1], and null only if the episode errored. If there are `causes`, they explain all it lacks."""
 
     score: float | None
     success: bool
     breakdown: dict[str, float]
+    causes: NotRequired[list[Cause]]
 
 
 class Info(TypedDict):
@@ -54,6 +70,7 @@ class Progress(Record):
     step_count: int = 0
     last_reward: float = 0.0
     total_reward: float = 0.0
+    settlement: float = Field(0.0, description="The part of `total_reward` that was added when the episode ended.")
     ending: Ending | None = None
     grade: Grade | None = None
     error: str | None = None

@@ -81,7 +81,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             sessions=Sessions(redis, settings.idle_seconds),
             lookup=lookup,
             play=play,
-            starts=Starts(live, copies, lookup, play, settings.max_live_episodes, serving.configs),
+            starts=Starts(live, copies, lookup, play, settings, serving.configs),
         )
     finally:
         refresher.cancel()

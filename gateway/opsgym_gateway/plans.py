@@ -29,7 +29,7 @@ def rules_for(request: NewEvaluation, defaults: Mapping[str, Json]) -> list[AnyE
     ]
 
 
-def plan_of(envs: list[AnyEnvironment]) -> list[Part]:
+def plan_of(envs: list[AnyEnvironment], secret_id: str | None) -> list[Part]:
     """The whole config is kept, so the evaluation's record says what its scores mean."""
     several = len({env.name for env in envs}) > 1
     return [
@@ -40,6 +40,7 @@ def plan_of(envs: list[AnyEnvironment]) -> list[Part]:
             version=env.version,
             config=env.config.model_dump(mode="json"),
             options=env.options.model_dump(mode="json"),
+            secret_id=secret_id,
         )
         for env in envs
     ]

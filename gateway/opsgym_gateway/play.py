@@ -4,7 +4,7 @@ from contextlib import suppress
 from time import perf_counter
 
 from opsgym.contract import AnyEnvironment
-from opsgym.episode import Episode, already_over
+from opsgym.episode import STEP_ENDINGS, Episode, already_over, with_settlement
 from opsgym.errors import Conflict, Forbidden, InvalidInput, TooLarge
 from opsgym.grader import Grader
 from opsgym.replay import rules_of
@@ -61,7 +61,14 @@ class Play:
             if snapshot := await self._live.commit(snapshot._replace(progress=ended.progress)):
                 break
         final = snapshot.progress if snapshot else await self._lookup.get(caller, episode_id)
-        return EndReply(id=episode_id, step=final.step_count, grade=final.grade, ending=final.ending)
+        return EndReply(
+            id=episode_id,
+            step=final.step_count,
+            reward=0 if final.ending in STEP_ENDINGS else final.settlement,
+            total_reward=final.total_reward,
+            grade=final.grade,
+            ending=final.ending,
+        )
 
     async def let_go(self, episode_id: str) -> None:
         """Its player has left, so it is soon abandoned unless someone steps it."""
@@ -98,6 +105,7 @@ class Play:
         after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
         if ending:
             after = await self._grader.end(after, ending)
+            info = with_settlement(info, after.progress)
         origin, played = snapshot.origin, Played.now(snapshot.origin.id, after, info)
         step = played.stored(request)
         if (size := snapshot.steps_size + len(step)) > self._largest:

@@ -8,9 +8,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from opsgym import registry, replay
+from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.episode import Episode
-from opsgym.errors import Conflict, InvalidInput
+from opsgym.errors import Conflict, Forbidden, InvalidInput
 from opsgym.overrides import merged
+from opsgym.private_split import SplitSecret
+from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeRecord, Forks, NewEpisode, NewForks, Origin, StartReply
 from opsgym.wire.evaluations import OpenTrial
@@ -23,29 +26,45 @@ from opsgym_storage.live import LiveEpisodes, Opening, Snapshot
 
 class Starts:
     def __init__(
-        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, play: Play, max_live: int, configs: Mapping[str, Json]
+        self,
+        live: LiveEpisodes,
+        copies: Copies,
+        lookup: Lookup,
+        play: Play,
+        settings: Settings,
+        configs: Mapping[str, Json],
     ) -> None:
         self._live = live
         self._copies = copies
         self._lookup = lookup
         self._play = play
-        self._max_live = max_live
+        self._settings = settings
+        self._max_live = settings.max_live_episodes
         self._configs = configs
 
     async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
         if request.env in self._configs:
             request = request.replace(config=merged(self._configs[request.env], request.config))
-        origin, episode = _begin(uuid.uuid4().hex, caller.project, request, label)
+        if caller.play_only and request.split in HELD_OUT_SPLITS:
+            detail = f"This key cannot start a {request.split} episode. It can play one that a full key starts for it."
+            raise Forbidden("play_only", detail)
+        origin, episode = _begin(self._settings, uuid.uuid4().hex, caller.project, request, label)
+        if caller.play_only:
+            origin = origin.replace(player=caller.key)
         opening = Opening(episode, episode.observe())
         [episode_id] = await self._create(caller, [origin], opening, key, NewEpisode.model_fields)
         return StartReply(id=episode_id, observation=opening.first_observation)
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
         """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
-        origin, episode = _begin(episode_id, request.project, request)
+        origin, episode = _begin(self._settings, episode_id, request.project, request)
         if request.version != origin.version:
             detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
             raise Conflict("version_mismatch", detail)
+        if request.secret_id != origin.secret_id:
+            raise Conflict(
+                "version_mismatch", "The evaluation began under another OPSGYM_SPLIT_SECRET than the gateway's."
+            )
         if await self._lookup.find(episode_id) is None:
             origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
             opening = Opening(episode, episode.observe(), lease=caller.lease)
@@ -73,7 +92,7 @@ class Starts:
         fields = {name: getattr(parent, name) for name in Origin.model_fields}
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
-        fields |= {"evaluation": None, "trial": None, "label": None}
+        fields |= {"evaluation": None, "trial": None, "label": None, "player": None}
         origins = [Origin(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
         opening = Opening(episode, parent.first_observation, parent.steps[:kept])
         # With no step named, a repeat may find the parent further on than the first request did.
@@ -99,8 +118,11 @@ class Starts:
         return created
 
 
-def _begin(episode_id: str, project: str, request: NewEpisode, label: str | None = None) -> tuple[Origin, Episode]:
+def _begin(
+    settings: Settings, episode_id: str, project: str, request: NewEpisode, label: str | None = None
+) -> tuple[Origin, Episode]:
     env = registry.find(request.env)(request.task, request.config, request.options)
+    secret = SplitSecret.load(settings) if request.split == "private" else None
     origin = Origin(
         id=episode_id,
         project=project,
@@ -114,6 +136,8 @@ def _begin(episode_id: str, project: str, request: NewEpisode, label: str | None
         agent=request.agent,
         tags=request.tags,
         label=label,
+        scenario_key=secret.scenario_key(env.name, env.task, request.seed) if secret else None,
+        secret_id=secret.id if secret else None,
         created_at=datetime.now(UTC),
     )
-    return origin, Episode.start(env, request.split, request.seed)
+    return origin, Episode.start(env, request.split, request.seed, origin.scenario_key)

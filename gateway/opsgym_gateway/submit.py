@@ -3,6 +3,7 @@
 from opsgym import registry
 from opsgym.contract import AnyEnvironment, Privileged
 from opsgym.errors import Conflict, InvalidInput
+from opsgym.private_split import SplitSecret
 from opsgym.validation import parse
 from opsgym.wire.episodes import NewEpisode
 from opsgym.wire.evaluations import Caps, NewEvaluation
@@ -27,7 +28,8 @@ def submit(context: Context, project: str, request: NewEvaluation, key: str | No
     last = {"env": envs[0].name, "seed": request.seed + request.episodes - 1, "agent": request.label}
     parse(NewEpisode, last, "request")
     models = {name: settings.models[name] for name in request.agents if name in settings.models}
-    return context.evaluations.add(project, request, plans.plan_of(envs), models, key and hashed_key("key", "", key))
+    plan = plans.plan_of(envs, SplitSecret.load(settings).id if request.split == "private" else None)
+    return context.evaluations.add(project, request, plan, models, key and hashed_key("key", "", key))
 
 
 def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> None:
@@ -37,6 +39,8 @@ def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> No
         if (version := registry.find(part.env).version) != part.version:
             detail = f"It was run on version {part.version} of {part.env}, which is now {version}. Start a new one."
             raise Conflict("version_mismatch", detail)
+        if part.secret_id and part.secret_id != SplitSecret.load(context.settings).id:
+            raise Conflict("version_mismatch", "It was run under another OPSGYM_SPLIT_SECRET. Start a new one.")
     for name, model in evaluation.models.items():
         if name not in context.settings.models or context.settings.models[name].model != model:
             detail = (

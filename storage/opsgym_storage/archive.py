@@ -25,7 +25,7 @@ class Archive:
     def add(self, rows: Iterable[Json]) -> None:
         """Store episodes, once each. A trial is done exactly when its episode is stored."""
         setup_of = cache(self._setup)
-        batch = [row | {"setup": row["evaluation"] and setup_of(row["evaluation"])} for row in rows]
+        batch = [row | {"setup": setup_of(row["evaluation"], row["player"])} for row in rows]
         if not self._database.is_sqlite:
             with suppress(IntegrityError):  # some were stored by an archiver that then died
                 self._write(bulk.copy, batch)
@@ -44,7 +44,10 @@ class Archive:
     def _insert_new(self, connection: Connection, table: Table, rows: list[Json]) -> None:
         connection.execute(self._database.insert_new(table), rows)
 
-    def _setup(self, evaluation_id: str) -> str | None:
+    def _setup(self, evaluation_id: str | None, player: str | None) -> str | None:
+        """A play-only key can give any `agent`, so each such key is a setup of its own."""
+        if evaluation_id is None:
+            return player and f"key:{player}"
         statement = select(*evaluations.c["request", "models"]).where(evaluations.c.id == evaluation_id)
         with self._database.begin() as connection:
             row = connection.execute(statement).first()

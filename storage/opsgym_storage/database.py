@@ -12,8 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from opsgym.errors import InvalidInput, Unavailable
-from opsgym.paths import expanded
+from opsgym.errors import Unavailable
 from opsgym.settings import Settings
 
 # Classes of SQLSTATE that the same rows would meet again: past a limit of Postgres's, or refused by a trigger.
@@ -31,12 +30,7 @@ def _url(settings: Settings) -> URL:
     if settings.database_url:
         url = make_url(settings.database_url)
         return url if url.get_backend_name() == "sqlite" else url.set(drivername="postgresql+psycopg")
-    folder = expanded(settings.data_dir)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InvalidInput("bad_setting", f"OPSGYM_DATA_DIR: cannot use {folder}: {error.strerror}.") from None
-    return URL.create("sqlite", database=str(folder / "history.sqlite"))
+    return URL.create("sqlite", database=str(settings.data_folder() / "history.sqlite"))
 
 
 def _unavailable(cause: str) -> Unavailable:

@@ -69,6 +69,8 @@ def parts(fields: Fields) -> Json:
     """The fields of its record, less the `totals`, and with `first_observation` and `steps` still encoded."""
     check_format(fields.get(b"format"))
     origin, head = Origin.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
+    if head.progress.grade:
+        head.progress.grade.setdefault("causes", [])  # format 1 has none
     steps = [lz4.block.decompress(fields[b"%d" % number]) for number in range(1, head.progress.step_count + 1)]
     return {
         **vars(origin),

@@ -12,7 +12,7 @@ from opsgym_storage import records, traits
 from opsgym_storage.database import encoded
 from opsgym_storage.tables import episodes
 
-_GRADE = ("score", "success", "breakdown")
+_GRADE = ("score", "success", "breakdown", "causes")
 _MOVES = TypeAdapter(list[records.Move])
 
 
@@ -24,14 +24,15 @@ def from_hash(fields: records.Fields) -> Json:
 
 
 def row_of(episode: Json, moves: records.Moves) -> Json:
-    """Every column but `setup`, which is its evaluation's."""
+    """Every column but `setup`, which the archive adds."""
     return {
         **episode,
+        "causes": [],
         **episode["grade"],
         **vars(episode["usage"]),
         "state": to_json(episode["state"]),  # now, since a batch of parsed states would not fit a processor's cache
         "steps_size": len(encoded(episode["steps"])),
-        "rules": traits.rules_digest(episode["version"], episode["config"], episode["options"]),
+        "rules": traits.rules_digest(episode["version"], episode["config"], episode["options"], episode["secret_id"]),
         "tools": traits.tools_used(episode, moves),
         "errors": traits.errors_met(episode, moves),
     }

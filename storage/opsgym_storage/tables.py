@@ -109,7 +109,7 @@ episodes = Table(
     Column("split", Text, nullable=False),
     Column("seed", BigInteger, nullable=False),
     Column("version", Integer, nullable=False),
-    Column("rules", Text, nullable=False),  # a digest of version, config and options
+    Column("rules", Text, nullable=False),  # a digest of version, config, options and secret_id
     Column("agent", Text),
     Column("setup", Text),  # a digest of its evaluation's models, prompt and sampling; it outlasts a resume
     Column("evaluation", Text),
@@ -142,6 +142,11 @@ episodes = Table(
     Column("first_observation", JSON, nullable=False),
     Column("steps", JSON, nullable=False),
     Column("state", JSON, nullable=False),
+    Column("causes", JSON, nullable=False, server_default="[]"),
+    Column("settlement", Double, nullable=False, server_default="0"),
+    Column("scenario_key", Text),
+    Column("secret_id", Text),
+    Column("player", Text),
     Index("episodes_by_time", "project", "ended_at", "id"),
     *(
         Index(f"episodes_by_{name}", "project", name, "ended_at", "id")

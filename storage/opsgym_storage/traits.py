@@ -11,7 +11,8 @@ from pydantic_core import to_json
 
 from opsgym import registry
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import Cause
+from opsgym.episode import SETTLEMENT
+from opsgym.errors import ErrorPrefix
 from opsgym.types import Json
 from opsgym.wire.episodes import Step
 from opsgym_storage.records import Move, Moves
@@ -24,14 +25,14 @@ ERRORED = "errored:"
 _BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")
 ERRORS = (
     *("invalid_action", "unparsable_turn", "cut_off_turn", *_BAD_ENDINGS),
-    *(ERRORED + cause for cause in ("endpoint", "worker", "stopped", "grader", "caller")),
+    *(ERRORED + cause for cause in ("endpoint", "worker", "stopped", "server", "environment", "grader", "caller")),
 )
 
 _SHAPES_REPLIES = ("model", "actions", "response_format", "temperature", "max_tokens")
 
 
-def rules_digest(version: int, config: Json, options: Json) -> str:
-    return _rules_digest(to_json([version, config, options]))
+def rules_digest(version: int, config: Json, options: Json, secret_id: str | None = None) -> str:
+    return _rules_digest(to_json([version, config, options, *filter(None, [secret_id])]))
 
 
 @lru_cache(256)
@@ -71,7 +72,7 @@ def errors_met(episode: Json, moves: Moves) -> list[str]:
     if episode["ending"] in _BAD_ENDINGS:
         errors.add(episode["ending"])
     elif episode["ending"] == "errored":
-        ours = (cause.name.lower() for cause in Cause if (episode["error"] or "").startswith(cause))
+        ours = (cause.name.lower() for cause in ErrorPrefix if (episode["error"] or "").startswith(cause))
         errors.add(ERRORED + next(ours, "endpoint" if episode["evaluation"] else "caller"))
     return sorted(errors)
 
@@ -85,5 +86,5 @@ def _errors_in(move: Move | Step) -> Iterator[str]:
     if is_read and not move.info["valid"]:
         yield "invalid_action"
     for name, value in move.info["reward_breakdown"].items():
-        if value < 0:
+        if value < 0 and name != SETTLEMENT:
             yield PENALTY + name

@@ -143,7 +143,7 @@ def test_a_bad_key_stops_an_evaluation_that_can_be_resumed_once_it_is_mended(api
 
 @pytest.mark.parametrize(
     ("column", "old", "new", "code"),
-    [("plan", '"version":1', '"version":0', "version_mismatch"), ("models", '"scripted"', '"other"', "model_changed")],
+    [("plan", '"version":2', '"version":0', "version_mismatch"), ("models", '"scripted"', '"other"', "model_changed")],
 )
 def test_a_resume_under_other_rules_or_another_model_is_refused(deployed, model, column, old, new, code):
     api = Api(deployed.url)

@@ -8,7 +8,7 @@ from opsgym.agents.model import ModelAgent
 from opsgym.agents.policy import PolicyAgent
 from opsgym.agents.team import Member, Team
 from opsgym.contract import AnyEnvironment
-from opsgym.errors import Cause, InvalidInput, Unavailable
+from opsgym.errors import ErrorPrefix, InvalidInput, Unavailable
 from opsgym.types import Scenario
 from opsgym.wire.episodes import EndEpisode, EpisodeRecord, NewStep, Step
 from opsgym.wire.evaluations import OpenTrial
@@ -30,7 +30,7 @@ class Player:
 
     def play(self, lease: Lease) -> None:
         trial = lease.trial
-        agent = self._agent(lease)
+        env = _rules(trial)
         opening = OpenTrial(
             **trial.part.model_dump(exclude={"name"}),
             **{name: getattr(trial, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
@@ -38,13 +38,14 @@ class Player:
             agent=trial.request.label,
         )
         record = self._gateway.open_trial(trial.episode_id, opening, trial.lease)
-        if not record.done and (ending := self._run(agent, lease, record)):
+        scenario = Scenario(env.name, env.task, record.split, trial.seed, record.scenario_key)
+        if not record.done and (ending := self._run(self._agent(env, scenario, lease), lease, record)):
             self._gateway.end(trial.episode_id, ending, trial.lease)
 
     def _run(self, agent: Agent, lease: Lease, record: EpisodeRecord) -> EndEpisode | None:
         """Step until the episode is over, or return the reason to end it."""
         if lease.trial.failures >= self._max_failures:
-            return EndEpisode(reason="errored", error=f"{Cause.WORKER} {lease.trial.failures} times.")
+            return EndEpisode(reason="errored", error=f"{ErrorPrefix.WORKER} {lease.trial.failures} times.")
         steps = record.steps
         while not (steps and steps[-1].done):
             lease.wait()
@@ -79,25 +80,27 @@ class Player:
             else:
                 return Step.model_validate(dict(move) | dict(reply))
 
-    def _agent(self, lease: Lease) -> Agent:
-        part, request = lease.trial.part, lease.trial.request
-        environment = registry.find(part.env)
-        if environment.version != part.version:
-            raise SetupFault(f"It has version {part.version} of {part.env}; the worker has {environment.version}.")
-        env = environment(part.task, part.config, part.options)
-        seats, names = env.seats(), request.agent
+    def _agent(self, env: AnyEnvironment, scenario: Scenario, lease: Lease) -> Agent:
+        seats, names = env.seats(), lease.trial.request.agent
         if isinstance(names, str):
             if names in env.policies or not seats:
-                return self._named(names, env, lease)
+                return self._named(names, env, scenario, lease)
             names = {seat.role: names for seat in seats.values()}
-        return Team(seats, {role: Member(name, self._named(name, env, lease)) for role, name in names.items()})
+        members = {role: Member(name, self._named(name, env, scenario, lease)) for role, name in names.items()}
+        return Team(seats, members)
 
-    def _named(self, name: str, env: AnyEnvironment, lease: Lease) -> PolicyAgent | ModelAgent:
-        trial = lease.trial
+    def _named(self, name: str, env: AnyEnvironment, scenario: Scenario, lease: Lease) -> PolicyAgent | ModelAgent:
         if name in env.policies:
-            scenario = Scenario(env.name, env.task, trial.request.split, trial.seed)
-            return PolicyAgent(env, env.policies[name], scenario, trial.trial)
+            return PolicyAgent(env, env.policies[name], scenario, lease.trial.trial)
         return self._models.agent(name, env, lease)
+
+
+def _rules(trial: Trial) -> AnyEnvironment:
+    part = trial.part
+    environment = registry.find(part.env)
+    if environment.version != part.version:
+        raise SetupFault(f"It has version {part.version} of {part.env}; the worker has {environment.version}.")
+    return environment(part.task, part.config, part.options)
 
 
 def _require_usage(trial: Trial, move: NewStep) -> None:

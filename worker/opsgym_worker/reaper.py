@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 
 from opsgym.episode import errored
-from opsgym.errors import Cause, OpsgymError, Unavailable
+from opsgym.errors import ErrorPrefix, OpsgymError, Unavailable
 from opsgym.grader import Grader
 from opsgym.types import Progress
 from opsgym_storage.evaluations import Evaluations
@@ -59,9 +59,9 @@ class Reaper:
 
     async def _final(self, snapshot: Snapshot) -> Progress:
         if snapshot.origin.evaluation:
-            return errored(snapshot.progress, f"{Cause.STOPPED} before this trial finished.")
+            return errored(snapshot.progress, f"{ErrorPrefix.STOPPED} before this trial finished.")
         try:
             episode = snapshot.restore()
         except (OpsgymError, ValueError) as error:
-            return errored(snapshot.progress, f"{Cause.GRADER} once it was abandoned: {error}")
+            return errored(snapshot.progress, f"{ErrorPrefix.GRADER} once it was abandoned: {error}")
         return (await self._grader.end(episode, "abandoned")).progress

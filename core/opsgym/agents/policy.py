@@ -29,7 +29,7 @@ class PolicyAgent:
         """A built-in policy that sends no action is a fault in its environment, so nothing stands for it."""
 
     def _private_copy(self, steps: list[Step]) -> Episode:
-        episode = Episode.start(self.env, self.scenario.split, self.scenario.seed)
+        episode = Episode.start(self.env, self.scenario.split, self.scenario.seed, self.scenario.key)
         for step in steps:
             episode, _ = episode.step(step.action)
         return episode

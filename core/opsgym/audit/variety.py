@@ -1,20 +1,20 @@
 """Scenarios seldom repeat, and none is in two splits."""
 
 import json
-from typing import Any, get_args
+from typing import Any
 
 from opsgym.audit.findings import Breach
 from opsgym.audit.play import Run
 from opsgym.audit.subject import Subject
-from opsgym.types import Scenario, Split
+from opsgym.choices import OPEN_SPLITS
+from opsgym.types import Scenario
 
 LEAST_DISTINCT = 0.95
-_SPLITS = get_args(Split)
 
 
 def check_variety(subject: Subject) -> str:
     first: dict[str, Scenario] = {}
-    for split in _SPLITS:
+    for split in OPEN_SPLITS:
         repeats = []
         for seed in range(subject.seeds):
             run = Run.start(subject.env, seed, split)
@@ -26,7 +26,7 @@ def check_variety(subject: Subject) -> str:
                 repeats.append(f"seeds {twin.seed} and {seed}")
         if (distinct := subject.seeds - len(repeats)) < LEAST_DISTINCT * subject.seeds:
             raise Breach(f"Only {distinct} of {subject.seeds} {split} scenarios are distinct: {repeats[0]} are alike.")
-    return f"{len(first):,} of {subject.seeds * len(_SPLITS):,} scenarios are distinct, and none is in two splits."
+    return f"{len(first):,} of {subject.seeds * len(OPEN_SPLITS):,} scenarios are distinct, and none is in two splits."
 
 
 def _unlabelled(value: Any, scenario: Scenario) -> Any:

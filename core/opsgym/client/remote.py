@@ -6,8 +6,9 @@ from functools import partial
 from typing import Self
 
 from opsgym.client import Client
+from opsgym.episode import SETTLEMENT
 from opsgym.errors import Conflict, Forbidden
-from opsgym.types import Info, Json, Progress, Split
+from opsgym.types import DIGITS, Info, Json, Progress, Split
 from opsgym.wire.episodes import StartReply, StepReply
 
 
@@ -32,13 +33,18 @@ class Remote:
             if conflict.code == "episode_over":  # perhaps abandoned, which only the server knows
                 self.end()
             raise
-        self.progress = self.progress.after(reply.reward).replace(ending=reply.ending, grade=reply.grade)
+        settlement = reply.info["reward_breakdown"].get(SETTLEMENT, 0.0) if reply.done else 0.0
+        after = self.progress.after(reply.reward)
+        self.progress = after.replace(ending=reply.ending, grade=reply.grade, settlement=settlement)
         return reply.observation, reply.info
 
     def end(self) -> None:
         assert self._last
         reply = self._client.end(self._last)
-        self.progress = self.progress.replace(ending=reply.ending, grade=reply.grade)
+        total = round(self.progress.total_reward + reply.reward, DIGITS)
+        self.progress = self.progress.replace(
+            ending=reply.ending, grade=reply.grade, total_reward=total, settlement=reply.reward
+        )
 
     def hidden_state(self) -> Json | None:
         """A server shows it only after the end, and never to a play-only key."""

@@ -129,6 +129,8 @@ class StepReply(BaseModel):
 class EndReply(BaseModel):
     id: str
     step: int
+    reward: float = Field(0, description="What the ending added to the return. 0 if a step ended the episode.")
+    total_reward: float | None = Field(None, description="The episode's return.")
     done: bool = True
     grade: Grade | None
     ending: Ending | None
@@ -164,6 +166,9 @@ class Origin(Record):
     label: str | None = Field(None, description="The `episode_id` that an OpenEnv caller gave it.")
     parent: str | None = Field(None, description="The episode that this one is a fork of.")
     parent_step: int | None = Field(None, description="How many of its first steps are the parent's.")
+    scenario_key: str | None = Field(None, description="Generates a private scenario. Null while live.")
+    secret_id: str | None = Field(None, description="In the private split, names the secret that it was played under.")
+    player: str | None = Field(None, description="The id of the play-only key that started it.")
     created_at: datetime
 
 

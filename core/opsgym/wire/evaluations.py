@@ -69,6 +69,7 @@ class Part(Record):
     version: int
     config: Json
     options: Json
+    secret_id: str | None = Field(None, description="In the private split, names the secret of its scenarios.")
 
 
 class Counts(BaseModel):
@@ -131,4 +132,5 @@ class OpenTrial(NewEpisode):
     evaluation: str
     trial: int
     version: int
+    secret_id: str | None = None
     previous: str | None = Field(description="An errored episode of this trial, whose steps are kept.")

@@ -1,9 +1,8 @@
 """OpenEnv's task API: each split as a numbered list of scenarios, which `reset(split=, index=)` picks from."""
 
-from typing import get_args
-
 from fastapi import APIRouter, Request
 
+from opsgym.choices import OPEN_SPLITS
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json, Split
 from opsgym_gateway.bodies import read
@@ -55,9 +54,9 @@ async def list_environment_names(request: Request, caller: AnyKey) -> list[str]:
 
 @router.get("/{name}/splits")
 async def list_splits(name: str, request: Request, caller: AnyKey) -> list[Json]:
-    """The three splits."""
+    """The splits that every installation shares. A reset also takes `private`."""
     _indexes(request, name)
-    return [{"name": split, "type": split} for split in get_args(Split)]
+    return [{"name": split, "type": split} for split in OPEN_SPLITS]
 
 
 @router.post("/{name}/num_tasks", openapi_extra=body_of(InSplit))

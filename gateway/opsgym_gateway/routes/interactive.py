@@ -66,7 +66,7 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
     if policy is None or isinstance(policy, Privileged):
         raise Conflict("no_baseline", f"{env.name} has no baseline that plays from the observation alone.")
     assert record.seed is not None
-    agent = PolicyAgent(env, policy, Scenario(env.name, env.task, record.split, record.seed))
+    agent = PolicyAgent(env, policy, Scenario(env.name, env.task, record.split, record.seed, record.scenario_key))
     move = await asyncio.to_thread(agent.move, record.first_observation, record.steps)
     return Move(action=move.action if move else None, step=record.step_count + 1)
 

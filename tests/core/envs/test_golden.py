@@ -6,7 +6,7 @@ import pytest
 
 from tests.core.envs.playing import BUILT_IN, played
 
-GOLDEN = json.loads(Path(__file__).with_name("golden.json").read_text())
+GOLDEN = {path.stem: json.loads(path.read_text()) for path in Path(__file__).with_name("golden").iterdir()}
 
 
 def digests(kind):
@@ -25,5 +25,5 @@ def digests(kind):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_rules_have_not_changed_without_the_version(name):
-    """If this fails, raise the environment's `version` and add the new digests to golden.json under it."""
+    """If this fails, raise the environment's `version` and put the new digests under it, in golden/."""
     assert digests(BUILT_IN[name]) == GOLDEN[name].get(str(BUILT_IN[name].version))

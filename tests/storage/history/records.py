@@ -27,6 +27,7 @@ def record(score=1.0, hours=0, steps=None, **fields):
     """It errored if it has no score, and succeeded if it has 0.9 or more."""
     steps = [each.model_copy(update={"step": number}) for number, each in enumerate(steps or [step()], 1)]
     grade = {"score": score, "success": (score or 0) >= 0.9, "breakdown": {} if score is None else {"part": score}}
+    grade["causes"] = fields.pop("causes", [])
     usual = {"id": uuid.uuid4().hex, "project": "p", "env": "logistics", "task": EASY, "split": "test", "seed": 0}
     usual |= {"version": 1, "config": {}, "options": {}, "agent": "a", "tags": [], "usage": {}, "grade": grade}
     usual |= {"created_at": NOON, "ended_at": NOON + timedelta(hours=hours), "first_observation": {}, "state": {}}

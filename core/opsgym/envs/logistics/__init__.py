@@ -7,7 +7,7 @@ from opsgym.envs.logistics.models import Action, Observation, Setup, State
 
 class Logistics(Setup):
     name = "logistics"
-    version = 1
+    version = 2
     description = "An e-commerce operations desk: track an order, put it right and tell the customer."
     tasks = scenarios.TASKS
     policies = policies.POLICIES

@@ -7,7 +7,7 @@ from opsgym.envs.office.models import Action, Observation, Setup, State
 
 class Office(Setup):
     name = "office"
-    version = 1
+    version = 2
     description = "Three desk jobs: triage an inbox, clean a table of customers and decide support tickets."
     tasks = scenarios.TASKS
     policies = policies.POLICIES

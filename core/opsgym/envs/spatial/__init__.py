@@ -7,7 +7,7 @@ from opsgym.envs.spatial.models import Action, Observation, Setup, State
 
 class Spatial(Setup):
     name = "spatial"
-    version = 1
+    version = 2
     description = "A warehouse floor plan in prose: directions, zones, distances and moves."
     tasks = scenarios.TASKS
     policies = policies.POLICIES

@@ -29,7 +29,7 @@ _TYPES: dict[Role, tuple[type[Action], type[BaseModel]]] = {
 
 class Supply(Setup):
     name = "supply"
-    version = 1
+    version = 2
     description = "A multi-agent supply network: a center buys, ships and brokers, and warehouses serve and trade."
     tasks = scenarios.TASKS
     policies = policies.POLICIES

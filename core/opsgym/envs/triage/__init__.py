@@ -7,7 +7,7 @@ from opsgym.envs.triage.models import Action, Observation, Setup, State
 
 class Triage(Setup):
     name = "triage"
-    version = 1
+    version = 2
     description = "A support desk: classify, route, escalate and answer tickets by a written policy."
     tasks = scenarios.TASKS
     policies = policies.POLICIES
