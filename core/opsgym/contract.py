@@ -221,6 +221,14 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT, OptionsT]):
         """For the audit: `state` with what is still hidden changed and all else kept, or None if nothing is hidden."""
         return None
 
+    def with_prose(self, action: Json, text: str) -> Json | None:
+        """For the audit: a copy of `action` with `text` in each of its prose fields, or None if the task has none.
+
+        An empty `text` gives the action with an empty note. An action that takes no prose is returned unchanged, and
+        so is one whose text is read in place of typed fields that it leaves out.
+        """
+        return None
+
 
 AnyEnvironment = Environment[Any, Any, Any, Any]
 
