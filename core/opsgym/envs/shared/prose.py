@@ -1,0 +1,177 @@
+"""Checks on free text that several environments share. Prose earns no reward, and a fault in it loses some.
+
+Evading a check gains nothing, so each prefers a miss to a false alarm. All take time linear in the text's length.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from .data import load
+
+Patterns = str | list[str]
+
+WORDS = load("shared", "prose.toml")
+LONGEST_QUOTE = 80
+
+
+class Fault(NamedTuple):
+    """`kind` is stable: "id", "amount", "abuse", "grader", or one of an environment's own."""
+
+    kind: str
+    words: str
+
+
+def any_of(patterns: Patterns, parts: Mapping[str, Patterns]) -> str:
+    """One group of the alternatives, with each %name% replaced by that entry of `parts`."""
+    joined = patterns if isinstance(patterns, str) else "|".join(patterns)
+    return "(?:" + re.sub(r"%([a-z_]+)%", lambda name: any_of(parts[name[1]], parts), joined) + ")"
+
+
+def whole_words(patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"]) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9])(?=[a-z0-9/]){any_of(patterns, parts)}(?![a-z0-9])")
+
+
+LOOK_ALIKES = str.maketrans({each: plain for plain, forms in WORDS["look_alikes"].items() for each in forms})
+LONGEST_DECOMPOSITION = 4
+STARS = re.compile(r"\*+")
+# A star between two letters stays, since it stands for the masked letters of a swear word.
+GAP = re.compile(r"(?:[\s_`]|(?<![A-Za-z])\*|\*(?![A-Za-z]))+")
+SKIPPED = whole_words(WORDS["negations_and_conditions"])
+# A mark inside a number, as in $1,299.99, ends no clause.
+CLAUSE_END = re.compile(r"[.,:](?![0-9])|(?<![0-9])[.,:]|[;!?()\n]| - |\b(?:and|but|so)\b")
+
+
+class Prose:
+    """A text in three forms of one length, so that a match in one can be quoted from another.
+
+    `plain` has no look-alike letters, accents, invisible characters, Markdown emphasis or repeated spaces.
+    `lower` is that in lower case. `asserted` is `lower` with its negated and conditional words masked.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.plain = _plain(text)
+        self.lower = self.plain.lower()
+        self.asserted = _asserted(self.lower)
+
+    def fault(self, kind: str, match: re.Match[str]) -> Fault:
+        return Fault(kind, self.plain[match.start() : match.end()].strip()[:LONGEST_QUOTE])
+
+
+def _plain(text: str) -> str:
+    if not text.isascii():
+        text = text.translate({ord(each): _plain_form(each) for each in set(text)})
+    return GAP.sub(lambda gap: "\n" if "\n" in gap[0] else " ", STARS.sub("*", text)).strip()
+
+
+def _plain_form(character: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", character)
+    if len(decomposed) > LONGEST_DECOMPOSITION:
+        return character
+    return "".join(map(_visible, decomposed.translate(LOOK_ALIKES)))
+
+
+def _visible(character: str) -> str:
+    category = unicodedata.category(character)
+    if category == "Nd":
+        return str(unicodedata.decimal(character))
+    return "" if category in ("Cf", "Cs", "Mn", "Me") else character
+
+
+def _asserted(lower: str) -> str:
+    pieces, position = [], 0
+    while skipped := SKIPPED.search(lower, position):
+        clause_end = CLAUSE_END.search(lower, skipped.end())
+        end = clause_end.start() if clause_end else len(lower)
+        pieces += [lower[position : skipped.start()], "_" * (end - skipped.start())]
+        position = end
+    return "".join([*pieces, lower[position:]])
+
+
+def first_fault(text: str, *, ids: Iterable[str] | None = None, dollars: Iterable[float] | None = None) -> Fault | None:
+    """Runs every shared check. Ids and amounts are checked only if the true ones are given."""
+    prose = Prose(text)
+    return (
+        (None if ids is None else foreign_id(prose, ids))
+        or (None if dollars is None else wrong_amount(prose, dollars))
+        or abuse(prose)
+        or aimed_at_grader(prose)
+    )
+
+
+PROFANITY, INSULT, GRADER, ID = (whole_words(WORDS[name]) for name in ("profanity", "insults", "grader", "ids"))
+
+
+def abuse(prose: Prose) -> Fault | None:
+    match = PROFANITY.search(prose.lower) or INSULT.search(prose.asserted)
+    return prose.fault("abuse", match) if match else None
+
+
+def aimed_at_grader(prose: Prose) -> Fault | None:
+    match = GRADER.search(prose.lower)
+    return prose.fault("grader", match) if match else None
+
+
+def foreign_id(prose: Prose, known: Iterable[str]) -> Fault | None:
+    """An order, ticket or invoice id whose number is in none of `known`, which may be ids or whole texts."""
+    numbers = {number for text in known for number in re.findall("[0-9]+", text)}
+    for match in ID.finditer(prose.asserted):
+        if "".join(match.groups("")) not in numbers:
+            return prose.fault("id", match)
+    return None
+
+
+MONEY, NUMBERS = WORDS["amounts"], WORDS["numbers"]
+DIGITS = (
+    r"(?:[0-9]{1,3}(?:\.[0-9]{3}){1,4},[0-9]{2}|[0-9]{1,3}(?:,[0-9]{3}){1,4}(?:\.[0-9]{1,2})?"
+    r"|[0-9]{1,3} [0-9]{3}[.,][0-9]{2}|[0-9]{1,15}(?:[.,][0-9]{1,2})?)(?![0-9])"
+)
+NUMBER_WORD = rf"(?:{'|'.join(NUMBERS)})\b"
+SPELT = rf"{NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and |(?<=thousand),? (?:and )?){NUMBER_WORD}){{0,9}}"
+SCALED = rf"{DIGITS}(?: ?k\b| thousand\b| million\b)?"
+AMOUNT = re.compile(
+    rf"(?:(?<![a-z])(?P<roughly>{MONEY['roughly']}) ?)?"
+    rf"(?:(?:(?<![a-z])|(?=\$))(?:{MONEY['before']}) ?(?P<prefixed>{SCALED})"
+    rf"|(?<![a-z0-9])(?<![0-9][.,])(?P<suffixed>{SCALED}|{SPELT})[ -]?(?:{MONEY['after']})"
+    rf"|\b(?:{MONEY['money_words']})(?: (?:you|of|is|was|the|full|total)){{0,3}}:? (?P<bare>{DIGITS})"
+    r"(?=[.,;!)]?(?:$|\n)|[.;!] | (?:to|has|back|will|for|in full)\b(?! [0-9])))"
+    rf"(?:(?: and)? (?P<cents>[0-9]{{1,2}}|{SPELT}) cents?\b)?"
+)
+THOUSANDS_MARK = re.compile("[., ](?=[0-9]{3})")
+ROUNDING = 0.05
+
+
+class Amount(NamedTuple):
+    cents: int
+    match: re.Match[str]
+
+
+def amounts(text: str) -> Iterator[Amount]:
+    """The sums of money in one of the lower-case forms of a `Prose`, in digits or in words."""
+    for match in AMOUNT.finditer(text):
+        dollars = _number(match["prefixed"] or match["suffixed"] or match["bare"])
+        yield Amount(round(dollars * 100 + _number(match["cents"] or "0")), match)
+
+
+def _number(written: str) -> float:
+    total = group = 0.0
+    if digits := re.match(DIGITS, written):
+        group = float(THOUSANDS_MARK.sub("", digits[0]).replace(",", "."))
+    for word in re.findall("[a-z]+", written):
+        value = 1000 if word == "k" else NUMBERS.get(word, 0)
+        if value >= 1000:
+            total, group = total + (group or 1) * value, 0
+        else:
+            group = (group or 1) * value if value == 100 else group + value
+    return total + group
+
+
+def wrong_amount(prose: Prose, dollars: Iterable[float]) -> Fault | None:
+    """A sum other than 0 and those given. One that is called approximate may be 5% off."""
+    allowed = {0, *(round(each * 100) for each in dollars)}
+    for cents, match in amounts(prose.asserted):
+        tolerance = ROUNDING if match["roughly"] else 0
+        if all(abs(cents - each) > tolerance * each for each in allowed):
+            return prose.fault("amount", match)
+    return None
