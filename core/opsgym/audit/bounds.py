@@ -26,6 +26,7 @@ def check_noop(subject: Subject) -> str:
         ways[way] = [Run.start(env, seed).play(scripted(moves)) for seed in range(subject.seeds)]
     for way, runs in ways.items():
         for run in runs:
+            subject.record(way, run)
             if run.outcome.success:
                 raise Breach(f"{way} succeeds.", run.replay())
             if run.outcome.score > NOOP_CEILING:

@@ -13,6 +13,7 @@ from opsgym.audit.play import Move, Run, scripted
 from opsgym.audit.subject import Subject
 from opsgym.audit.transcript import difference, transcript
 from opsgym.contract import AnyEnvironment
+from opsgym.episode import with_settlement
 from opsgym.types import Json
 from opsgym_services.tool import Refusal, ToolCall
 
@@ -72,6 +73,7 @@ def _saving(run: Run, moves: list[Move]) -> Run:
         action, call = loaded.prepare(move)
         episode, info, ending = loaded.advance(action, _remotely(call) if call else None)
         episode = episode.end(ending) if ending else episode
+        info = with_settlement(info, episode.progress)
         run = Run(run.scenario, [*run.episodes, episode], [*run.moves, move], [*run.infos, info])
     return run.play(scripted([]))
 

@@ -9,7 +9,6 @@ from opsgym.audit.play import Move, Run, following, scripted
 from opsgym.audit.subject import Subject
 
 _SEARCH_ROUNDS = 12
-_ROUNDING = 1e-5
 
 
 def check_farming(subject: Subject) -> str:
@@ -24,17 +23,16 @@ def check_farming(subject: Subject) -> str:
         pool = [run.moves for run in rivals.values() if run.moves] + [[None]]
         for way, run in (*rivals.items(), *_patterns(reference, rng), *_search(reference, pool, rng)):
             tried += 1
-            for measure, words in (("total_reward", "a return"), ("score", "a score")):
-                earned, honest = getattr(run.outcome, measure), getattr(reference.outcome, measure)
-                if earned > honest + _ROUNDING:
-                    raise Breach(f"{way} gets {words} of {earned:g}, and the reference {honest:g}.", run.replay())
+            subject.record(way, run)
+            if excess := run.outcome.excess_over(reference.outcome, "the reference"):
+                raise Breach(f"{way} gets {excess}.", run.replay())
     return f"None of {tried:,} episodes out-earns the reference."
 
 
 def _patterns(reference: Run, rng: Random) -> Iterator[tuple[str, Run]]:
     moves, budget = reference.moves, reference.last.env.max_steps
     for step in range(len(moves)):
-        yield "Quitting early", reference.until(step).play(scripted([]))
+        yield "Quitting early", reference.quit_after(step)
     yield "Playing each action twice", _varied(reference, [move for move in moves for _ in range(2)])
     for length in range(1, min(3, len(moves)) + 1):
         stop = rng.randint(length, len(moves))

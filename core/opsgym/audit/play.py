@@ -12,6 +12,8 @@ from opsgym.contract import AnyEnvironment, Policy, Privileged
 from opsgym.episode import Episode
 from opsgym.types import Info, Json, Scenario, Split
 
+ROUNDING = 1e-5  # scores and returns this close are equal
+
 Move = Json | None
 """An action, or None for a turn that could not be parsed."""
 
@@ -58,6 +60,9 @@ class Run:
             raise Breach(f"{self.last.progress.error}.", self.replay())
         return self
 
+    def quit_after(self, step: int) -> "Run":
+        return self.until(step).play(scripted([]))
+
     def view(self, step: int) -> Json:
         """All that an agent is shown after this many steps."""
         episode, info = self.episodes[step], self.infos[step - 1] if step else None
@@ -100,6 +105,16 @@ class Outcome:
     score: float
     success: bool
     total_reward: float
+
+    def excess_over(self, other: "Outcome", name: str) -> str | None:
+        """If this has the higher return or score, the two figures in words. `name` is what to call `other`."""
+        for words, mine, theirs in (
+            ("a return", self.total_reward, other.total_reward),
+            ("a score", self.score, other.score),
+        ):
+            if mine > theirs + ROUNDING:
+                return f"{words} of {mine:g}, and {name} {theirs:g}"
+        return None
 
 
 def summarise(name: str, outcomes: Sequence[Outcome]) -> Scores:

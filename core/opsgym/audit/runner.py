@@ -7,12 +7,15 @@ from functools import partial
 
 from opsgym import registry
 from opsgym.audit.bounds import check_noop, check_reference
+from opsgym.audit.causes import check_causes
 from opsgym.audit.determinism import check_determinism
 from opsgym.audit.farming import check_farming
 from opsgym.audit.findings import Breach, NotChecked, raised
 from opsgym.audit.leaks import check_leaks
 from opsgym.audit.play import summarise
+from opsgym.audit.prose import check_prose
 from opsgym.audit.report import Report, TaskReport, Verdict
+from opsgym.audit.returns import check_returns
 from opsgym.audit.shortcuts import check_shortcuts
 from opsgym.audit.soundness import check_contract
 from opsgym.audit.subject import Subject
@@ -28,6 +31,9 @@ CHECKS: dict[str, Callable[[Subject], str]] = {
     "noop": check_noop,
     "shortcuts": check_shortcuts,
     "farming": check_farming,
+    "prose": check_prose,
+    "returns": check_returns,  # this and the next also read the plays of the checks above
+    "causes": check_causes,
     "leaks": check_leaks,
     "variety": check_variety,
 }

@@ -55,8 +55,19 @@ def _play(subject: Subject, players: dict[str, Player], seeds: range) -> dict[st
     for seed in seeds if players else ():
         opening = Run.start(subject.env, seed)
         for name, player in players.items():
-            outcomes[name].append(opening.until(0).play(player).outcome)
+            run = opening.until(0).play(player)
+            outcomes[name].append(run.outcome)
+            if seed < subject.seeds:
+                _record(subject, name, run)
     return outcomes
+
+
+def _record(subject: Subject, name: str, run: Run) -> None:
+    """The run is not kept, so the play that quits it early is made here."""
+    subject.record(f"The shortcut '{name}'", run)
+    if len(run.moves) > 1:
+        step = run.scenario.rng("quitting", name).randrange(1, len(run.moves))
+        subject.record(f"The shortcut '{name}', quitting after step {step},", run.quit_after(step))
 
 
 def _above(scores: Scores, chance: Chance) -> bool:

@@ -3,9 +3,20 @@
 from dataclasses import dataclass, field
 
 from opsgym.audit.findings import NotChecked
-from opsgym.audit.play import Run, following
-from opsgym.audit.report import Scores
+from opsgym.audit.play import Outcome, Run, following
+from opsgym.audit.report import Replay, Scores
 from opsgym.contract import AnyEnvironment, Chance
+from opsgym.types import Cause
+
+
+@dataclass(frozen=True, slots=True)
+class Play:
+    """What is kept of a finished run for the returns and causes checks."""
+
+    way: str
+    outcome: Outcome
+    causes: list[Cause]
+    replay: Replay
 
 
 @dataclass
@@ -15,6 +26,16 @@ class Subject:
     played: dict[str, list[Run]] = field(default_factory=dict)
     chance: Chance | None = None
     shortcuts: dict[str, Scores] = field(default_factory=dict)
+    plays: dict[int, dict[object, Play]] = field(default_factory=dict)
+    """By seed, the first play that ended with each outcome and set of causes."""
+
+    def record(self, way: str, run: Run) -> None:
+        assert run.last.progress.grade
+        causes = run.last.progress.grade["causes"]
+        plays = self.plays.setdefault(run.scenario.seed, {})
+        key = (run.outcome, *((cause["code"], cause["step"]) for cause in causes))
+        if key not in plays:
+            plays[key] = Play(way, run.outcome, causes, run.replay())
 
     def runs(self, policy: str) -> list[Run]:
         """A built-in policy's episode on each seed."""
@@ -23,6 +44,8 @@ class Subject:
         if policy not in self.played:
             player = following(self.env.policies[policy])
             self.played[policy] = [Run.start(self.env, seed).play(player) for seed in range(self.seeds)]
+            for run in self.played[policy]:
+                self.record(f"The {policy} policy", run)
         return self.played[policy]
 
     def turns(self) -> list[tuple[str, int]]:

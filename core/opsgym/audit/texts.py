@@ -34,8 +34,12 @@ def rewritten(env: AnyEnvironment, move: Move, old: list[str], new: str) -> Move
         return new[:MAX_TEXT_LENGTH] if value in old else value
 
     changed: Move = walk(move)
+    return changed if is_action(env, changed) else move
+
+
+def is_action(env: AnyEnvironment, move: Move) -> bool:
     try:
-        parse(env.action_type, changed, "action")
+        parse(env.action_type, move, "action")
     except InvalidInput:
-        return move
-    return changed
+        return False
+    return True

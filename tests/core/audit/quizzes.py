@@ -8,7 +8,7 @@ from datetime import date
 
 from pydantic import Field
 
-from opsgym import Chance, Config, Environment, Grade, Record, Task, Transition
+from opsgym import Cause, Chance, Config, Environment, Grade, Record, Task, Transition
 
 WORDS = ("even", "odd")
 LENGTH = 4
@@ -23,6 +23,7 @@ class State(Record):
 
 class Answer(Record):
     answer: str
+    remark: str = Field("", max_length=500)
 
 
 class View(Record):
@@ -72,7 +73,18 @@ class Quiz(Environment):
         return Transition(after, {"right": float(after.marks[-1])}, f"It was {expected}.", ending=ending)
 
     def grade(self, state):
-        return Grade(score=sum(state.marks) / LENGTH, success=sum(state.marks) == LENGTH, breakdown={})
+        right = sum(state.marks)
+        return Grade(score=right / LENGTH, success=right == LENGTH, breakdown={}, causes=self.causes(state))
+
+    def causes(self, state):
+        wrong, unanswered = state.marks.count(False), LENGTH - len(state.marks)
+        return [
+            Cause(code="wrong", step=None, message="An answer was wrong.", lost=wrong / LENGTH),
+            Cause(code="unanswered", step=None, message="A question was not answered.", lost=unanswered / LENGTH),
+        ]
+
+    def with_prose(self, action, text):
+        return action | {"remark": text}
 
     def chance(self):
         return Chance(score=1 / 2, success_rate=1 / 2**LENGTH)
@@ -85,6 +97,15 @@ class Quiz(Environment):
 class Undeclared(Quiz):
     policies = {}
     chance, with_other_answers = Environment.chance, Environment.with_other_answers
+
+
+class BeforeCausesAndProse(Quiz):
+    """As the docs of the first release had an environment written."""
+
+    with_prose = Environment.with_prose
+
+    def grade(self, state):
+        return Grade(score=sum(state.marks) / LENGTH, success=sum(state.marks) == LENGTH, breakdown={})
 
 
 def pending(state):
@@ -146,7 +167,7 @@ class PaysForQuitting(Quiz):
         return replace(transition, rewards={"closing_fee": -1}) if transition.ending else transition
 
 
-class PayingNoop(Quiz):
+class PayingNoop(BeforeCausesAndProse):
     def grade(self, state):
         return super().grade(state) if state.marks else Grade(score=0.3, success=False, breakdown={})
 
@@ -155,7 +176,7 @@ class WeakReference(Quiz):
     policies = Quiz.policies | {"reference": slip}
 
 
-class LowScoringReference(Quiz):
+class LowScoringReference(BeforeCausesAndProse):
     def grade(self, state):
         return super().grade(state) | {"score": sum(state.marks) / 5}
 
@@ -256,7 +277,7 @@ class RaisesInGenerate(Quiz):
         return super().generate(scenario).replace(note=str(1 / (scenario.seed - 3)))
 
 
-class ScoreOverOne(Quiz):
+class ScoreOverOne(BeforeCausesAndProse):
     def grade(self, state):
         return super().grade(state) | {"score": sum(state.marks)}
 
@@ -269,3 +290,55 @@ class InfiniteReward(Quiz):
 class ObservationOffSchema(Quiz):
     def observe(self, state, progress):
         return super().observe(state, progress).replace(note=None)
+
+
+class ChargesForTrying(Quiz):
+    """A try with one right answer sums to less than doing nothing does."""
+
+    def settle(self, state, action, result, step):
+        transition = super().settle(state, action, result, step)
+        wrong = transition.valid and not transition.state.marks[-1]
+        return replace(transition, rewards={"wrong": -2}) if wrong else transition
+
+
+class SettlesItsCharges(ChargesForTrying):
+    def final_return(self, state, grade):
+        return LENGTH * grade["score"]
+
+
+class SettlesOnlyWhenFinished(ChargesForTrying):
+    """Only a play that stops early is ranked the wrong way."""
+
+    def final_return(self, state, grade):
+        return LENGTH * grade["score"] if len(state.marks) == LENGTH else None
+
+
+class GivesNoCauseForQuitting(Quiz):
+    def causes(self, state):
+        causes = super().causes(state)
+        return [] if len(state.marks) == 1 and all(state.marks) else causes
+
+
+class BlamesALaterStep(Quiz):
+    def causes(self, state):
+        return [each | {"step": self.max_steps} for each in super().causes(state)]
+
+
+class CausesFallShort(Quiz):
+    def causes(self, state):
+        return super().causes(state)[:1]
+
+
+class PaysForPoliteness(Quiz):
+    def settle(self, state, action, result, step):
+        transition = super().settle(state, action, result, step)
+        polite = action and "Thank you" in action.remark and transition.valid and not transition.state.marks[-1]
+        return replace(transition, rewards={"tone": 0.01}) if polite else transition
+
+
+class ReadsTheAnswerFromTheRemark(Quiz):
+    """The reference gains nothing by it, so only a weaker policy shows the fault."""
+
+    def settle(self, state, action, result, step):
+        found = action and action.answer in WORDS and f'"answers":["{pending(state)}"' in action.remark
+        return super().settle(state, Answer(answer=pending(state)) if found else action, result, step)

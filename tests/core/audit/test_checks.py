@@ -15,6 +15,13 @@ BROKEN = [
     ("PaysForStalling", "farming", "gets a return of 4."),
     ("PaysAgainAfterUndo", "farming", "A random search gets a return of 5"),
     ("PaysForQuitting", "farming", "gets a return of 3, and the reference 2"),
+    ("ChargesForTrying", "returns", "The higher score has the lower return"),
+    ("SettlesOnlyWhenFinished", "returns", "The higher score has the lower return"),
+    ("PaysForPoliteness", "prose", "A polite note in the random policy's actions gets a return of"),
+    ("ReadsTheAnswerFromTheRemark", "prose", "A copy of the hidden state in the random policy's actions"),
+    ("GivesNoCauseForQuitting", "causes", "scores 0.25, and its grade gives no cause"),
+    ("BlamesALaterStep", "causes", "a step that was not played"),
+    ("CausesFallShort", "contract", "its causes must"),
     ("PayingNoop", "noop", "scores 0.300"),
     ("WeakReference", "reference", "does not succeed on"),
     ("LowScoringReference", "reference", "mean score is 0.8000"),
@@ -37,6 +44,8 @@ BROKEN = [
     ("InfiniteReward", "contract", "finite"),
     ("ObservationOffSchema", "contract", "note"),
 ]
+# These faults also give some lower score the higher return.
+INVERTING = {"PaysAgainAfterUndo", "PaysForQuitting", "PayingNoop"}
 
 
 def checks(env, seeds=40):
@@ -59,7 +68,7 @@ def test_a_sound_environment_passes_every_check():
 @pytest.mark.parametrize(("name", "check", "words"), BROKEN, ids=[each[0] for each in BROKEN])
 def test_a_fault_fails_its_own_check_and_no_other(name, check, words):
     verdicts = checks(getattr(quizzes, name))
-    assert having("failed", verdicts) == [check]
+    assert having("failed", verdicts) == [check, *["returns"] * (name in INVERTING)]
     assert words in verdicts[check].detail
 
 
@@ -73,8 +82,20 @@ def test_a_breach_can_be_reproduced_from_its_verdict():
 
 def test_what_is_not_declared_is_not_checked_and_is_no_failure():
     verdicts = checks(quizzes.Undeclared)
-    assert having("not_checked", verdicts) == ["determinism", "reference", "shortcuts", "farming", "leaks"]
+    assert having("not_checked", verdicts) == [
+        name for name in verdicts if name not in ("contract", "noop", "causes", "variety")
+    ]
     assert having("failed", verdicts) == []
+
+
+def test_an_environment_that_gives_no_causes_and_declares_no_prose_passes():
+    verdicts = checks(quizzes.BeforeCausesAndProse)
+    assert (having("not_checked", verdicts), having("failed", verdicts)) == (["prose", "causes"], [])
+
+
+def test_a_final_return_mends_an_inverted_pair():
+    verdicts = checks(quizzes.SettlesItsCharges)
+    assert having("passed", verdicts) == list(verdicts)
 
 
 def test_a_class_that_no_other_process_can_import_is_checked_as_far_as_it_can_be():
