@@ -23,11 +23,18 @@ async def ask(
     """By name, each one's answer or the error that stands for it."""
     questions: dict[str, Awaitable[object]] = {
         "redis": _if_writable(context.redis, of_redis),
-        "database": asyncio.get_running_loop().run_in_executor(_threads, of_database, context.database),
+        "database": asyncio.get_running_loop().run_in_executor(_threads, _if_committing, context.database, of_database),
         **{name: service.send([]) for name, service in context.tools.services.items()},
     }
     answers = await asyncio.gather(*map(_in_time, questions, questions.values()))
     return dict(zip(questions, answers, strict=True))
+
+
+def _if_committing(database: Database, question: Callable[[Database], object]) -> object:
+    """A database that is read-only or full still answers reads."""
+    answer = question(database)
+    database.require_writable()
+    return answer
 
 
 async def _if_writable(redis: Connection, question: OfRedis | None) -> object:

@@ -9,6 +9,8 @@ from typing import Any
 
 import psycopg
 from psycopg.abc import RV, PQGen
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 Silence = psycopg.errors.ConnectionTimeout
 
@@ -26,6 +28,8 @@ _PATIENCE = {
 def connect(dialect: object, record: object, arguments: Any, parameters: dict[str, Any]) -> psycopg.Connection:
     """For SQLAlchemy's `do_connect` event."""
     parameters = {"application_name": "opsgym"} | _PATIENCE | parameters
+    if "," in parameters.get("host", ""):  # of several hosts, the first that answers may be a standby
+        parameters.setdefault("target_session_attrs", "read-write")
     connection = _Watched.connect(*arguments, **parameters)
     connection.address = arguments, parameters
     return connection
@@ -40,6 +44,17 @@ def set_up(patience: float, connection: psycopg.Connection, record: object) -> N
     # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
     connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
     connection.commit()
+
+
+def replace_if_read_only(connection: psycopg.Connection, record: ConnectionPoolEntry, proxy: object) -> None:
+    """For SQLAlchemy's `checkout` event. After a failover, only a new connection reaches the new primary.
+
+    A new connection is used even if it is read-only, so reads go on meanwhile.
+    """
+    reported = map(connection.info.parameter_status, ("default_transaction_read_only", "in_hot_standby"))
+    if record.info.get("used") and "on" in reported:
+        raise DisconnectionError("The connection is read-only.")
+    record.info["used"] = True
 
 
 class _Watched(psycopg.Connection):

@@ -18,7 +18,7 @@ async def get_health() -> dict[str, str]:
 
 @router.get("/ready")
 async def get_readiness(request: Request) -> dict[str, str]:
-    """Redis, the database and every service answer. If not, a 503 names each that does not."""
+    """Redis and the database take writes, and every service answers. If not, a 503 names each that does not."""
     found = await dependencies.ask(context_of(request), schema.require_current)
     if faults := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
         raise Unavailable("not_ready", " ".join(faults))
