@@ -1,5 +1,6 @@
 """The tree of commands."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -20,8 +21,9 @@ from opsgym_cli.commands import (
     space,
     train,
 )
+from opsgym_cli.repeated_flags import CheckedGroup
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=CheckedGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(asked: bool) -> None:
@@ -39,6 +41,9 @@ def _before_any(
         from opsgym_cli import dotenv_file
 
         dotenv_file.load(path)
+    # Celery lets these outrank its settings, so a worker would take its work from another project's broker.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     spelling.warn_of_slips()
 
 

@@ -1,11 +1,13 @@
 """The variables that other tools have taught people to set, read as the defaults of `opsgym eval`."""
 
 import os
+import sys
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
+from opsgym_cli.dotenv_file import in_file, in_shell
 
 
 class _Family(NamedTuple):
@@ -43,8 +45,19 @@ def sampling() -> Json:
     return _number("temperature", float, "LH360_TEMPERATURE")
 
 
-def model_name() -> str | None:
-    return next(filter(None, (_get(family.model) for family in _FAMILIES)), None)
+def model_name(*, from_dotenv: bool) -> str | None:
+    """A `.env` may have been written for another program, so its model is used only where the caller asks for it."""
+    named = (each.model for each in _FAMILIES if from_dotenv or in_shell(each.model))
+    return next(filter(None, map(_get, named)), None)
+
+
+def note_unused_model() -> None:
+    if name := next((each.model for each in _FAMILIES if _get(each.model)), None):
+        _note(f"{name} in .env does not choose the agent. To evaluate that model, name it with --model.")
+
+
+def _note(text: str) -> None:
+    print(f"Note: {text}", file=sys.stderr)
 
 
 def endpoint(given: Json) -> Json:
@@ -55,7 +68,8 @@ def endpoint(given: Json) -> Json:
     if not (url := next(filter(None, urls), None)):
         return given
     retries = _number("max_retries", int, "LH360_MAX_RETRIES")
-    return retries | key_for(str(url), given.get("model")) | given | {"base_url": url}
+    key = {} if "api_key_env" in given else key_for(str(url), given.get("model"))
+    return retries | key | given | {"base_url": url}
 
 
 def _namers(given: Json) -> list[str]:
@@ -64,10 +78,34 @@ def _namers(given: Json) -> list[str]:
 
 
 def key_for(url: str, model: str | None) -> Json:
-    """A key goes only to the host that issues it, or to the URL that its own family names."""
+    """A key goes only to the URL that is set together with it or, if there is none, to the host that issues it."""
     issuers = [family for family in _FAMILIES if family.home and _origin(url) == _origin(family.home)]
     namers = [family for family in _own_first(model) if _get(family.url).rstrip("/") == url.rstrip("/")]
-    return next(({"api_key_env": family.key} for family in issuers or namers if _get(family.key)), {})
+    candidates = [family for family in issuers or namers if _get(family.key)]
+    for family in candidates:
+        if _origin(url) in map(_origin, _own_urls(family) or [family.home]):
+            return {"api_key_env": family.key}
+    if candidates:
+        key = candidates[0].key
+        _note(f"{key} is not sent, since it was not set together with this URL. To send it, pass --api-key-env {key}.")
+    return {}
+
+
+def check_stored_key(name: str, url: str) -> None:
+    """An evaluation stores the name of its key's variable, which may since have been set for another provider."""
+    for family in _FAMILIES:
+        if family.key == name and (own := _own_urls(family)) and _origin(url) not in map(_origin, own):
+            detail = (
+                f"{name} is set for {family.url}, which is not the host that this evaluation uses. "
+                "Name the variable that holds its key with --api-key-env."
+            )
+            raise InvalidInput("key_for_another_host", detail)
+
+
+def _own_urls(family: _Family) -> list[str]:
+    """The URLs that are set in the same place as the family's key: both in the shell, or both in `.env`."""
+    places = [place for place in (in_shell, in_file) if place(family.key) == _get(family.key)]
+    return [url for place in places if (url := place(family.url))]
 
 
 def _own_first(model: str | None) -> list[_Family]:

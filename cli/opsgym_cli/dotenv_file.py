@@ -17,6 +17,21 @@ _OURS = re.compile(
 )
 _SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)(?=\w+[ \t]*=)", re.IGNORECASE | re.MULTILINE)
 _CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
+# Libraries read these, and would then send a key to a host that the file's owner chose for another program.
+_REDIRECTS = {"HTTP_PROXY", "ALL_PROXY", "HF_ENDPOINT"}
+
+_in_file: dict[str, str] = {}
+_added: set[str] = set()
+
+
+def in_file(name: str) -> str:
+    """The variable as `.env` sets it, even where the shell's value wins."""
+    return _in_file.get(name, "").strip()
+
+
+def in_shell(name: str) -> str:
+    """The variable as it was set before `.env` was read."""
+    return "" if name in _added else os.environ.get(name, "").strip()
 
 
 def load(path: Path) -> None:
@@ -36,8 +51,10 @@ def load(path: Path) -> None:
             raise InvalidInput(
                 "malformed_dotenv", f"{path}: Line {number} must read {ours[0]}=value, with any quotes closed."
             )
+    _in_file.update({name: value for name, value in found.items() if value and name.upper() not in _REDIRECTS})
+    _added.update(name for name in _in_file if not os.environ.get(name))
     try:
-        os.environ.update({name: value for name, value in found.items() if value and not os.environ.get(name)})
+        os.environ.update({name: _in_file[name] for name in _added})
     except UnicodeEncodeError:
         detail = f"{path}: It has characters that this locale lacks. Use a UTF-8 one, such as LC_ALL=C.UTF-8."
         raise InvalidInput("malformed_dotenv", detail) from None

@@ -5,13 +5,16 @@ import shlex
 
 from opsgym.agents.faults import NO_SUCH_ROUTE
 from opsgym.wire.evaluations import Caps, Evaluation
+from opsgym_cli.options import OpenEnvUrl
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
 
 
 def command(words: str, url: str | None) -> str:
     """A key in the URL is left out, since this may go to a log."""
-    return f"opsgym {words} --url {shlex.quote(_CREDENTIALS.sub('', url))}" if url else f"opsgym {words}"
+    if not url or isinstance(url, OpenEnvUrl):  # as --url, that server would be sent OPSGYM_API_KEY
+        return f"opsgym {words}"
+    return f"opsgym {words} --url {shlex.quote(_CREDENTIALS.sub('', url))}"
 
 
 def resume(evaluation: Evaluation, url: str | None) -> str:

@@ -65,7 +65,11 @@ def settings_to_resume(evaluation_id: str, changes: Json, url: str | None) -> Ab
     from opsgym_storage.evaluations import Evaluations
 
     def mended(stored: ModelEndpoint) -> ModelEndpoint:
-        fields = conventions.key_for(stored.base_url, stored.model) | stored.model_dump(exclude_none=True) | changes
+        fields = stored.model_dump(exclude_none=True) | changes
+        if "api_key_env" not in fields:
+            fields |= conventions.key_for(stored.base_url, stored.model)
+        elif "api_key_env" not in changes:
+            conventions.check_stored_key(fields["api_key_env"], stored.base_url)
         return parse(ModelEndpoint, fields, "model")
 
     stored = Evaluations(schema.open_database(settings)).endpoints(storable(evaluation_id))

@@ -1,9 +1,29 @@
 """The options that several commands share."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+
+class OpenEnvUrl(str):
+    """A server that one of OpenEnv's variables names. That may have been set for another program, so it gets no key."""
+
+    __slots__ = ()
+
+
+def _withhold_key(context: typer.Context, url: str | None) -> str | None:
+    source = context.get_parameter_source("url")
+    if not (url and source and source.name == "ENVIRONMENT") or os.environ.get("OPSGYM_URL"):
+        return url
+    if os.environ.pop("OPSGYM_API_KEY", None):
+        name = "ENV_BASE_URL" if os.environ.get("ENV_BASE_URL") else "OPENENV_BASE_URL"
+        note = f"Note: Using the server in {name}, without OPSGYM_API_KEY. That goes only to --url or OPSGYM_URL."
+        print(note, file=sys.stderr)
+    return OpenEnvUrl(url)
+
 
 EnvName = Annotated[str, typer.Argument(metavar="ENV", help="The environment, such as logistics.")]
 Task = Annotated[str | None, typer.Option(help="The environment's first task if omitted.")]
@@ -16,6 +36,7 @@ Url = Annotated[
     typer.Option(
         envvar=["OPSGYM_URL", "ENV_BASE_URL", "OPENENV_BASE_URL"],
         show_envvar=False,
+        callback=_withhold_key,
         help="Use this server, not local mode. Or set OPSGYM_URL.",
     ),
 ]

@@ -8,11 +8,12 @@ from typing import Any
 from opsgym import registry
 from opsgym.errors import InvalidInput
 from opsgym.overrides import merged
+from opsgym.paths import expanded
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.validation import clean, parse
 from opsgym.wire.evaluations import EVERY_ENV, NewEvaluation, Sampling
-from opsgym_cli import configs, conventions, files
+from opsgym_cli import configs, conventions, files, prompt_file
 
 _ENDPOINT = [name for name in ModelEndpoint.model_fields if name not in Sampling.model_fields]
 _KEYS = [*NewEvaluation.model_fields, *Sampling.model_fields, *_ENDPOINT, "role"]
@@ -34,6 +35,10 @@ def read_wish(target: str, flags: Json, config: Path | None, models: Collection[
     is_file = target not in registry.names() and ("." in target or "/" in target)
     given = _with_lists(_from_file(Path(target)), "env", "tasks", "tags") if is_file else {}
     flags = {_SYNONYMS.get(name, name): value for name, value in flags.items() if value not in (None, [], ())}
+    if "system_prompt" in flags:
+        flags["system_prompt"] = prompt_file.text_of(flags["system_prompt"], Path())
+    elif isinstance(given.get("system_prompt"), str):
+        given["system_prompt"] = prompt_file.text_of(given["system_prompt"], expanded(Path(target)).parent)
     if "model" in flags and isinstance(given.get("agent"), str):
         del given["agent"]  # a policy, or the name of the file's model
     given |= _with_lists(flags if is_file else {"env": target} | flags, "env", "tasks")
@@ -42,15 +47,17 @@ def read_wish(target: str, flags: Json, config: Path | None, models: Collection[
     sampling = {name: given.pop(name) for name in Sampling.model_fields if name in given}
     role = given.pop("role", None)
 
-    agent = _agents(given.get("agent")) or endpoint.get("model") or conventions.model_name() or "baseline"
-    request = parse(NewEvaluation, given | {"agent": agent}, "evaluation")
+    variable = conventions.model_name(from_dotenv="base_url" in endpoint)
+    if not (agent := _agents(given.get("agent")) or endpoint.get("model") or variable):
+        conventions.note_unused_model()
+    request = parse(NewEvaluation, given | {"agent": agent or "baseline"}, "evaluation")
     # A known agent is itself. Any other name is what the given model is to be called.
     is_known = bool(endpoint and given.get("agent")) and {*request.agents} <= {*models, *_policies(request)}
     if is_known and "agent" in flags and "model" not in flags:
         endpoint = {name: value for name, value in endpoint.items() if name in flags}
     lacks_model = "model" not in endpoint and not is_known and (endpoint or not given.get("agent"))
-    if by_variable := bool(lacks_model and conventions.model_name()):
-        endpoint["model"] = conventions.model_name()
+    if by_variable := bool(lacks_model and variable):
+        endpoint["model"] = variable
     sampling = (conventions.sampling() if endpoint else {}) | request.sampling.model_dump(exclude_none=True) | sampling
     request = request.replace(sampling=parse(Sampling, sampling, "evaluation"))
     return Wish(_with_rules(request, config, role), endpoint, by_variable)

@@ -87,7 +87,7 @@ def test_a_file_and_a_dotenv_as_windows_saves_them_run_an_evaluation(cli, tmp_pa
     (tmp_path / ".env").write_text(dotenv, "utf-16", newline="")
     file = "env: logistics\r\ntask: order_tracking\r\nepisodes: 5\r\nsystem_prompt: |\r\n  Soyez précis.\r\n"
     (tmp_path / "night.yaml").write_text(file, "utf-8-sig", newline="")
-    result = json.loads(cli("eval", "night.yaml", "--episodes", "1", "--json").stdout)
+    result = json.loads(cli("eval", "night.yaml", "--model", "tiny", "--episodes", "1", "--json").stdout)
     assert (result["agent"], result["seed"], result["counts"]["completed"]) == ("tiny", 7, 1)
     assert model.requests[0]["authorization"] == f"Bearer {KEY}"
     assert model.requests[0]["messages"][0]["content"].startswith("Soyez précis.\n\nYou run")

@@ -19,6 +19,8 @@ KEYS = {"OPENAI_API_KEY": "a", "HF_TOKEN": "b"}
 @pytest.fixture(autouse=True)
 def variables(monkeypatch):
     monkeypatch.setattr(os, "environ", environment({}))
+    monkeypatch.setattr(dotenv_file, "_in_file", {})
+    monkeypatch.setattr(dotenv_file, "_added", set())
     return os.environ
 
 

@@ -37,7 +37,9 @@ def evaluate(
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
     idempotency_key: Annotated[str | None, typer.Option(help="Given again, it gets the same evaluation.")] = None,
-    system_prompt: Annotated[str | None, _asking("It goes before the rules, or around {rules}.")] = None,
+    system_prompt: Annotated[
+        str | None, _asking("A text, or a file of it. It goes before the rules, or around {rules}.")
+    ] = None,
     temperature: Annotated[float | None, _asking("Sent only if given.")] = None,
     max_tokens: Annotated[int | None, _asking("For each turn. Sent only if given.")] = None,
     weights: Annotated[
@@ -53,7 +55,7 @@ def evaluate(
     output_price: options.OutputPrice = None,
     url: Url = None,
 ) -> None:
-    """Evaluate an agent and print its scores. By default: the model in OPENAI_MODEL or the like, else baseline."""
+    """Evaluate an agent and print its scores. By default: the shell's OPENAI_MODEL or the like, else baseline."""
     from opsgym.settings import Settings
     from opsgym_cli import models, wishes
     from opsgym_cli.connect import connect

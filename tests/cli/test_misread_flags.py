@@ -1,0 +1,85 @@
+"""What a flag is given is used as it was meant, or refused."""
+
+from pathlib import Path
+
+import pytest
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from opsgym import InvalidInput
+from opsgym_cli.app import app
+from opsgym_cli.wishes import read_wish
+
+PROMPT = "Soyez précis.\n\n{rules}"
+
+
+def commands(group, path=()):
+    for name, command in group.commands.items():
+        yield from commands(command, (*path, name)) if isinstance(command, TyperGroup) else [((*path, name), command)]
+
+
+def test_no_flag_of_any_command_keeps_only_the_last_of_two_values():
+    root, tried = typer.main.get_command(app), 0
+    for path, command in commands(root):
+        for option in command.params:
+            if not isinstance(option, TyperOption) or option.multiple or (option.is_flag and not option.secondary_opts):
+                continue
+            flag = option.opts[0]
+            twice = [flag, option.secondary_opts[0]] if option.is_flag else [flag, "1", f"{flag}=2"]
+            with pytest.raises(typer.BadParameter) as refusal:
+                root.resolve_command(typer.Context(root), [*path, *twice])
+            assert flag in refusal.value.format_message()
+            tried += 1
+    assert tried > 100
+
+
+def test_two_models_are_refused_before_either_runs_and_a_repeated_value_is_not(cli, model):
+    flags = ("eval", "logistics", "--task", "order_tracking", "--episodes", "1", "--base-url", model.url)
+    [line] = cli(*flags, "--model", "a", "--model", "b", status=2).stderr.splitlines()
+    assert "--model" in line and "`opsgym eval --help`" in line and model.requests == []
+    cli(*flags, "--model", "a", "--model=a", "--tag", "--model", "--tag", "b")
+    assert {each["model"] for each in model.requests} == {"a"}
+
+
+def prompt_of(given):
+    return read_wish("logistics", {"system_prompt": given}, None).request.system_prompt
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "prompts").mkdir()
+    return tmp_path
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize("name", ["prompt.txt", "prompts/v2", "the prompt that I like best"])
+def test_a_prompt_that_names_a_file_is_that_files_text(folder, name, encoding, newline):
+    Path(name).write_text(f"{PROMPT}\n", encoding, newline=newline)
+    assert prompt_of(name) == prompt_of(str(folder / name)) == PROMPT
+
+
+def test_an_evaluation_file_finds_its_prompt_beside_it(folder):
+    Path("prompts/night.yaml").write_text("env: logistics\nsystem_prompt: prompt.md")
+    Path("prompts/prompt.md").write_text(PROMPT, "utf-8")
+    assert read_wish("prompts/night.yaml", {}, None).request.system_prompt == PROMPT
+
+
+@pytest.mark.parametrize("name", ["promt.txt", "@p.j2", "my prompt.md", "./p", "~/no/p", "prompts/v3", "prompts", "-"])
+def test_a_prompt_that_names_no_readable_file_is_refused(folder, name):
+    with pytest.raises(InvalidInput, match=r"No such file|Is a directory"):
+        prompt_of(name)
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b" \r\n", "empty"), (b"PK\x03\x04\x00", "not a plain text")])
+def test_a_prompt_file_with_no_text_is_refused(folder, content, cause):
+    Path("prompt.txt").write_bytes(content)
+    with pytest.raises(InvalidInput, match=cause):
+        prompt_of("prompt.txt")
+
+
+@pytest.mark.parametrize(
+    "text", ["Think.", "/no_think", "yes/no", "Be brief. {rules}", "简洁。", "word " * 100, PROMPT]
+)
+def test_any_other_prompt_is_itself(folder, text):
+    assert prompt_of(text) == text
