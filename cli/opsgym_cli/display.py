@@ -36,7 +36,8 @@ def options(chosen: Json) -> str:
 def episodes(page: EpisodePage) -> None:
     def row(each: EpisodeSummary) -> list[str]:
         score = number(each.grade and each.grade["score"])
-        return [each.id, each.task, each.agent or "-", each.ending or "-", str(each.seed), str(each.step_count), score]
+        agent = (each.agent or "-") + (f" (key {each.player})" if each.player else "")
+        return [each.id, each.task, agent, each.ending or "-", str(each.seed), str(each.step_count), score]
 
     if page.items:
         table(["id", "task", "agent", "ending"], ["seed", "steps", "score"], map(row, page.items))
@@ -50,6 +51,8 @@ def episode(record: EpisodeRecord, *, with_turns: bool = True) -> None:
     say(f"Episode {record.id}", "bold")
     played = f"{record.env} {record.task}{options(record.options)}, {record.split} split, {seed}"
     say(f"{played}, played by {record.agent or 'an unnamed agent'}")
+    if record.player:
+        say(f"Started by the play-only key {record.player}")
     if record.parent:
         say(f"A fork of {record.parent}, from step {record.parent_step}")
     if with_turns and (opening := _opening(record)):

@@ -4,7 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
-from opsgym.wire.findings import Aggregate, Aggregates, Deletion, Entrant, FailureGroup, Failures, Leaderboard, Rules
+from opsgym.wire.findings import (
+    Aggregate,
+    Aggregates,
+    Board,
+    Deletion,
+    Entrant,
+    FailureGroup,
+    Failures,
+    Leaderboard,
+    Rules,
+)
 from opsgym_cli import display
 from opsgym_cli.figures import number, percent, percent_range, score_range, whole
 from opsgym_cli.filters import NO_MATCH
@@ -13,20 +23,24 @@ from opsgym_cli.terminal import say, table
 GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
 
 _PROMPT_SHOWN = 40
+_STANDING = ["score", "95% interval", "success", "finished", "errored"]
 
 
-def _title(env: str, digest: str, rules: dict[str, Rules]) -> str:
-    return f"{env} version {rules[digest].version}{display.options(rules[digest].options)}, rules {digest}"
+def _title(env: str, digest: str, split: str, rules: dict[str, Rules]) -> str:
+    meaning = rules[digest]
+    secret = f" of secret {meaning.secret_id}" if meaning.secret_id else ""
+    return f"{env} version {meaning.version}{display.options(meaning.options)}, rules {digest}, {split} split{secret}"
 
 
 def _sections(items: list[GroupT], rules: dict[str, Rules]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
-    """Prints a heading for each environment and rules, and gives its groups, each with the rest of its key."""
+    """Prints a heading for each environment, rules and split, and gives its groups, each with the rest of its key."""
     sections = defaultdict(list)
     for each in items:
         rest = {name: "-" if value is None else str(value) for name, value in each.group.items()}
-        sections[rest.pop("env"), rest.pop("rules")].append((rest, each))
-    for (env, digest), groups in sections.items():
-        say(_title(env, digest, rules), "bold")
+        section = rest.pop("env"), rest.pop("rules"), rest.pop("split"), rest.pop("fork") == "True"
+        sections[section].append((rest, each))
+    for (env, digest, split, is_fork), groups in sections.items():
+        say(_title(env, digest, split, rules) + (", forks" if is_fork else ""), "bold")
         yield groups
     if not items:
         say(NO_MATCH)
@@ -65,23 +79,31 @@ def failures(result: Failures) -> None:
 
 
 def leaderboard(result: Leaderboard) -> None:
-    def row(each: Entrant) -> list[str]:
-        gap = "" if each.rank == 1 else "clear" if each.clearly_behind else "not clear"
-        score = number(each.mean_score), score_range(each.score_interval)
-        return [str(each.rank), _name(each), gap, *score, percent(each.success_rate), f"{each.errored:,}"]
-
     for board in result.items:
-        say(f"{_title(board.env, board.rules, result.rules)}, {board.split} split", "bold")
-        if ranked := [each for each in board.entrants if each.rank]:
-            tasks = ", ".join(f"{count:,} of {task}" for task, count in board.tasks.items())
-            say(f"Ranked on the scenarios that all of these have played: {tasks}.")
-            table(["rank", "agent", "gap to first"], ["score", "95% interval", "success", "errored"], map(row, ranked))
-        for each in board.entrants[len(ranked) :]:
+        say(_title(board.env, board.rules, board.split, result.rules), "bold")
+        last = board.seed + max(board.tasks.values()) - 1
+        say(f"Ranked on seeds {board.seed} to {last} of {', '.join(board.tasks)}.")
+        table(["rank", "agent", "gap to first"], _STANDING, map(_standing, board.entrants))
+        unranked = [each for each in board.entrants if not each.rank]
+        for each in unranked:
             say(f"Not ranked: {_name(each)}. {each.note}")
-        if len(ranked) < len(board.entrants):
-            say("Evaluate them on the same tasks and seeds, or choose one task with --task.\n")
+        if unranked:
+            say("An unranked score is on that agent's own scenarios, so it cannot be compared with another.")
+            say(f"{_how_to_rank(board, unranked)}\n")
     if not result.items:
         say("No evaluation has a matching episode in this split. `opsgym eval` runs one.")
+
+
+def _standing(each: Entrant) -> list[str]:
+    gap = "" if each.rank in (1, None) else "clear" if each.clearly_behind else "not clear"
+    score = number(each.mean_score), score_range(each.score_interval), percent(each.success_rate)
+    return [str(each.rank or "-"), _name(each), gap, *score, f"{each.finished:,}", f"{each.errored:,}"]
+
+
+def _how_to_rank(board: Board, unranked: list[Entrant]) -> str:
+    if episodes := min((each.seeds_finished for each in unranked if each.seeds_finished), default=0):
+        return f"To rank on fewer seeds, add --episodes {episodes}."
+    return "Evaluate them on these tasks and seeds, or choose others with --task, --seed and --episodes."
 
 
 def _name(entrant: Entrant) -> str:

@@ -48,6 +48,10 @@ def evaluation(result: Evaluation, url: str | None) -> None:
         table(["mean of"], [name for name, _ in rows], means)
     if result.models:
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
+    if overall.errored and overall.score_floor is not None:
+        say(
+            f"The scores leave out errored trials. With those as 0, the overall score is {number(overall.score_floor)}."
+        )
     say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
     if (result.spent.tokens or 0) > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
         cost = f", at a cost of {number(result.spent.cost, 4)}" if result.spent.cost else ""
@@ -91,6 +95,8 @@ def comparison(result: Comparison) -> None:
     for letter, side in (("A", result.a), ("B", result.b)):
         unpaired = f", with {side.unpaired:,} scenarios that the other lacks" if side.unpaired else ""
         say(f"{letter}: {side.agent}, evaluation {side.evaluation}, {side.status}{unpaired}")
+        if side.ungraded:
+            say(f"{side.ungraded:,} of its trials have no grade. They count as 0, and widen the intervals.", "yellow")
     columns = ["scenarios", "A", "B", "B - A", "95% interval", "A ahead", "B ahead"]
     table(["task", "verdict"], columns, (row(*each) for each in (*result.tasks.items(), ("overall", result.overall))))
     if shown := result.flipped[:_FLIPS_SHOWN]:

@@ -1,23 +1,47 @@
-"""Two evaluations, paired on the scenarios that both have graded."""
+"""Two evaluations, paired on the scenarios that both have started. A trial with no grade never helps its side."""
 
 import heapq
 import json
 from collections import defaultdict
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, case, func
+from sqlalchemy import Connection, case, func, select
 
 from opsgym.errors import Conflict
-from opsgym.statistics import Sample
+from opsgym.statistics import Sample, spanning
 from opsgym.types import DIGITS
 from opsgym.wire.evaluations import Part
 from opsgym.wire.scores import Comparison, Difference, Flip, Side
 from opsgym_storage.database import Database
 from opsgym_storage.groups import Groups
 from opsgym_storage.reports import Reports
-from opsgym_storage.tables import episodes
+from opsgym_storage.selection import GRADED
+from opsgym_storage.tables import episodes, trials
 
-Pair = tuple[Any, Any]
+Scenario = tuple[str, str, int]  # env, task and seed
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """One evaluation's trials of one scenario. `won` and `lost` are the ids of a success and of a failure."""
+
+    graded: int = 0
+    ungraded: int = 0
+    total: float = 0
+    successes: int = 0
+    won: str | None = None
+    lost: str | None = None
+
+    def score(self, if_ungraded: float = 0) -> float:
+        return (self.total + self.ungraded * if_ungraded) / (self.graded + self.ungraded)
+
+    @property
+    def solved(self) -> bool:
+        return 2 * self.successes > self.graded
+
+
+Pair = tuple[Repeats, Repeats]
 
 
 def compare(database: Database, project: str, a: str, b: str, most_flips: int) -> Comparison:
@@ -25,31 +49,35 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
     (first, plan), (second, other_plan) = (Reports(database).plan(project, each, or_agent=True) for each in (a, b))
     names = _shared_tasks(plan, other_plan)
     with database.begin() as connection:
-        ours, theirs = (_scenarios(connection, each.id) for each in (first, second))
-    pairs = [(ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys()) if first.split == second.split]
-    if not pairs:
+        ours, theirs = _scenarios(connection, first.id, plan), _scenarios(connection, second.id, other_plan)
+    pairs = {key: (ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys())}
+    if first.split != second.split or not any(one.graded and other.graded for one, other in pairs.values()):
         detail = f"Evaluations {first.id} and {second.id} have no graded scenario in common."
-        cause = (
-            "They need the same tasks, split and seeds."
-            if ours and theirs
-            else f"{'B' if ours else 'A'} has none graded."
-        )
+        empty = [name for name, side in (("A", ours), ("B", theirs)) if not any(each.graded for each in side.values())]
+        cause = f"{empty[0]} has none graded." if empty else "They need the same tasks, split and seeds."
         raise Conflict("nothing_shared", f"{detail} {cause}")
     by_task = defaultdict(list)
-    for pair in pairs:
-        by_task[pair[0].env, pair[0].task].append(pair)
-    flips = [pair for pair in pairs if _solved(pair[0]) != _solved(pair[1])]
+    for key, pair in pairs.items():
+        by_task[key[:2]].append(pair)
+    flips = [key for key, pair in pairs.items() if _is_graded(pair) and pair[0].solved != pair[1].solved]
+    widest = heapq.nlargest(most_flips, flips, key=lambda key: abs(_gap(pairs[key])))
     sides = (
-        Side(evaluation=each.id, agent=each.label, status=each.status, unpaired=len(scenarios) - len(pairs))
+        Side(
+            evaluation=each.id,
+            agent=each.label,
+            status=each.status,
+            unpaired=sum(repeats.graded > 0 for key, repeats in scenarios.items() if key not in pairs),
+            ungraded=sum(scenarios[key].ungraded for key in pairs),
+        )
         for each, scenarios in ((first, ours), (second, theirs))
     )
     return Comparison(
         a=next(sides),
         b=next(sides),
-        overall=_difference(pairs),
+        overall=_difference(list(pairs.values())),
         tasks={name: _difference(by_task[task]) for task, name in names.items() if task in by_task},
         flips=len(flips),
-        flipped=[_flip(*pair) for pair in heapq.nlargest(most_flips, flips, key=lambda pair: abs(_gap(pair)))],
+        flipped=[_flip(key, *pairs[key]) for key in widest],
     )
 
 
@@ -57,7 +85,8 @@ def _shared_tasks(plan: list[Part], other_plan: list[Part]) -> dict[tuple[str, s
     others = {(part.env, part.task): part for part in other_plan}
     for part in plan:
         other = others.get((part.env, part.task), part)
-        for what in ("version", "options", "config"):
+        secret = ["secret_id"] if part.secret_id and other.secret_id else []  # else they differ in their split
+        for what in ("version", "options", "config", *secret):
             if found := _first_difference(what, getattr(part, what), getattr(other, what)):
                 detail = f"Scores under unlike rules cannot be compared. In {part.env}, {found}."
                 raise Conflict("unlike_rules", detail)
@@ -70,31 +99,40 @@ def _first_difference(place: str, a: Any, b: Any) -> str | None:
     return None if a == b else f"{place} is {json.dumps(a)} in A and {json.dumps(b)} in B"
 
 
-def _scenarios(connection: Connection, evaluation_id: str) -> dict[tuple[str, str, int], Any]:
+def _scenarios(connection: Connection, evaluation_id: str, plan: list[Part]) -> dict[Scenario, Repeats]:
+    """A trial has a row from when it is first leased, so this also counts those that were cut off or resumed."""
     success, episode = episodes.c.success, episodes.c.id
     examples = func.min(case((success, episode))).label("won"), func.min(case((~success, episode))).label("lost")
-    statement = Groups.of_evaluation(evaluation_id).scenarios().add_columns(*examples)
-    return {(row.env, row.task, row.seed): row for row in connection.execute(statement)}
+    statement = Groups.of_evaluation(evaluation_id).scenarios().add_columns(*examples).where(GRADED)
+    found = {
+        (row.env, row.task, row.seed): Repeats(row.tries, 0, row.score * row.tries, row.successes, row.won, row.lost)
+        for row in connection.execute(statement)
+    }
+    started = select(trials.c.part, trials.c.seed, func.count()).where(trials.c.evaluation == evaluation_id)
+    for part, seed, count in connection.execute(started.group_by(trials.c.part, trials.c.seed)):
+        repeats = found.get(key := (plan[part].env, plan[part].task, seed), Repeats())
+        if count > repeats.graded:
+            found[key] = replace(repeats, ungraded=count - repeats.graded)
+    return found
 
 
-def _solved(scenario: Any) -> bool:
-    return bool(2 * scenario.successes > scenario.tries)
+def _is_graded(pair: Pair) -> bool:
+    return not (pair[0].ungraded or pair[1].ungraded)
 
 
-def _gap(pair: Pair) -> float:
-    return float(round(pair[1].score - pair[0].score, DIGITS))
+def _gap(pair: Pair, if_ungraded_a: float = 0, if_ungraded_b: float = 0) -> float:
+    return round(pair[1].score(if_ungraded_b) - pair[0].score(if_ungraded_a), DIGITS)
 
 
 def _difference(pairs: list[Pair]) -> Difference:
-    gaps = [_gap(pair) for pair in pairs]
-    sample = Sample.of(gaps)
-    interval = sample.interval(least=-1)
-    assert interval
+    worst, best = (Sample.of(_gap(pair, *ungraded) for pair in pairs) for ungraded in ((1, 0), (0, 1)))
+    interval = spanning(worst, best, least=-1)
+    gaps = [_gap(pair) for pair in pairs if _is_graded(pair)]
     return Difference(
         scenarios=len(pairs),
-        mean_a=Sample.of(a.score for a, _ in pairs).mean,
-        mean_b=Sample.of(b.score for _, b in pairs).mean,
-        difference=sample.mean,
+        mean_a=Sample.of(a.score() for a, _ in pairs).mean,
+        mean_b=Sample.of(b.score() for _, b in pairs).mean,
+        difference=Sample.of(map(_gap, pairs)).mean,
         interval=interval,
         verdict="b_better" if interval.low > 0 else "a_better" if interval.high < 0 else "no_clear_difference",
         a_ahead=sum(gap < 0 for gap in gaps),
@@ -102,14 +140,15 @@ def _difference(pairs: list[Pair]) -> Difference:
     )
 
 
-def _flip(a: Any, b: Any) -> Flip:
+def _flip(scenario: Scenario, a: Repeats, b: Repeats) -> Flip:
+    env, task, seed = scenario
     return Flip(
-        env=a.env,
-        task=a.task,
-        seed=a.seed,
-        solved_by="a" if _solved(a) else "b",
-        score_a=round(a.score, DIGITS),
-        score_b=round(b.score, DIGITS),
-        episode_a=a.won if _solved(a) else a.lost,
-        episode_b=b.won if _solved(b) else b.lost,
+        env=env,
+        task=task,
+        seed=seed,
+        solved_by="a" if a.solved else "b",
+        score_a=round(a.score(), DIGITS),
+        score_b=round(b.score(), DIGITS),
+        episode_a=a.won if a.solved else a.lost,
+        episode_b=b.won if b.solved else b.lost,
     )

@@ -12,7 +12,7 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.findings import Rules
 from opsgym_storage.dialects import UtcDay, beside, elements
-from opsgym_storage.selection import GRADED, LISTS, Query, Selection
+from opsgym_storage.selection import GRADED, IS_FORK, LISTS, Query, Selection
 from opsgym_storage.tables import episodes
 
 Key = tuple[Any, ...]
@@ -21,6 +21,7 @@ _DERIVED: dict[str, ColumnElement[Any]] = {
     "score": case(*((episodes.c.score >= tenth / 10, tenth / 10) for tenth in range(10, -1, -1))),
     "success": case((GRADED, episodes.c.success)),
     "day": UtcDay(episodes.c.ended_at),
+    "fork": IS_FORK,
 }
 
 
@@ -36,9 +37,9 @@ class Groups:
 
     @classmethod
     def by(cls, selection: Selection, dimensions: Iterable[Dimension]) -> Self:
-        """Unlike rules are never pooled. An episode is in the group of each tag, tool or error that it has."""
+        """Unlike episodes are never pooled. An episode is in the group of each tag, tool or error that it has."""
         source, keys = selection.select(episodes.c.id), dict[str, ColumnElement[Any]]()
-        for name in dict.fromkeys(("env", "rules", *dimensions)):
+        for name in dict.fromkeys(("env", "rules", "split", "fork", *dimensions, "setup")):
             if name in LISTS:
                 each = elements(LISTS[name])
                 source, keys[name] = beside(source, each, keep_empty=True), each.c.value
@@ -53,13 +54,14 @@ class Groups:
         return statement.group_by(*(literal_column(str(place + 1)) for place in range(len(parts))))
 
     def scenarios(self) -> Query:
-        """A row for each scenario that has a graded episode."""
+        """A row for each scenario. `tries` counts its graded episodes, and `score` is their mean."""
         return self.select(
-            func.count().label("tries"),
+            func.count().label("stored"),
+            func.count(episodes.c.score).label("tries"),
             func.sum(cast(episodes.c.success, Integer)).label("successes"),
             func.avg(episodes.c.score).label("score"),
             within=episodes.c["env", "task", "split", "seed"],
-        ).where(GRADED)
+        )
 
     def fetch(self, connection: Connection, statement: Query) -> defaultdict[Key, list[Any]]:
         rows = defaultdict(list)

@@ -1,45 +1,133 @@
-"""A board for each environment and rules, from the episodes that workers ran in one split."""
+"""The boards of each environment and rules, from the episodes that workers ran in one split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, Integer, cast, func, select
 
+from opsgym import registry
 from opsgym.types import Json
+from opsgym.wire.evaluations import Part
 from opsgym.wire.findings import Board, Entrant, Leaderboard
-from opsgym.wire.history import LeaderboardQuery
+from opsgym.wire.history import BOARD_EPISODES, LeaderboardQuery
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import model_names
 from opsgym_storage.groups import Groups, Key
-from opsgym_storage.ranking import Competitor, Result, rank
+from opsgym_storage.ranking import Attempt, Competitor, Scenarios, rank, standard_boards
 from opsgym_storage.selection import Selection
-from opsgym_storage.tables import episodes, evaluations
+from opsgym_storage.tables import episodes, evaluations, trials
+from opsgym_storage.traits import rules_digest
 
 
 def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_entrants: int) -> Leaderboard:
-    groups = Groups.by(Selection(project, query), ("agent", "setup"))
-    groups = replace(groups, source=groups.source.where(episodes.c.evaluation.in_(select(evaluations.c.id))))
-    errored = (func.count() - func.count(episodes.c.score)).label("errored")
-    by_evaluation = groups.select(errored, within=[episodes.c.evaluation]).subquery()
-    described = select(by_evaluation, *evaluations.c["request", "models"]).order_by(evaluations.c.created_at)
-    players: defaultdict[Key, Competitor] = defaultdict(Competitor)
+    if query.seed is not None and query.episodes is None:
+        query = query.replace(episodes=1)
+    by_entrant = Groups.by(Selection(project, query.replace(seed=None)), ["agent"])
+    groups = replace(by_entrant, source=by_entrant.source.where(episodes.c.evaluation.in_(select(evaluations.c.id))))
     with database.begin() as connection:
         found, rules = groups.survey(connection, most_entrants)
-        runs = groups.fetch(connection, described.join(evaluations, evaluations.c.id == by_evaluation.c.evaluation))
-        for row in connection.execute(groups.scenarios().execution_options(yield_per=10_000)):
-            results = players[row[: len(groups.keys)]].results
-            results.setdefault(row.task, {})[row.seed] = Result(row.score, row.successes / row.tries)
+        runs = _runs(connection, groups)
+        errored = _errored(connection, by_entrant)
+        players = _players(connection, groups, runs, list(_replaced(connection, project, errored)))
+    errors = Counter((row[: len(groups.keys)], row.task) for row in errored.values())
 
     boards = []
     for (env, digest), members in groupby(filter(runs.get, found), key=lambda key: key[:2]):
         keys = list(members)
-        tasks, standings = rank([players[key] for key in keys])
-        entrants = [Entrant(**_about(runs[key]), **each) for key, each in zip(keys, standings, strict=True)]
-        entrants.sort(key=lambda each: (each.rank is None, each.rank))
-        boards.append(Board(env=env, rules=digest, split=query.split, tasks=tasks, entrants=entrants))
+        for board in _boards(env, digest, [(key, run) for key in keys for run in runs[key]], query):
+            entrants = [
+                Entrant(**_about(runs[key]), **standing, errored=sum(errors[key, task] for task in board.tasks))
+                for key, standing in zip(keys, rank([players[key] for key in keys], board), strict=True)
+            ]
+            entrants.sort(key=lambda each: (each.rank is None, each.rank, -each.finished))
+            scenarios: Json = {"tasks": dict.fromkeys(board.tasks, len(board.seeds)), "seed": board.seeds.start}
+            boards.append(Board(env=env, rules=digest, split=query.split, entrants=entrants, **scenarios))
     return Leaderboard(items=boards, rules=rules)
+
+
+def _runs(connection: Connection, groups: Groups) -> dict[Key, list[Any]]:
+    """Each entrant's evaluations, oldest first."""
+    played = groups.select(within=[episodes.c.evaluation]).subquery()
+    statement = select(played, *evaluations.c["request", "plan", "models", "created_at"])
+    statement = statement.join(evaluations, evaluations.c.id == played.c.evaluation)
+    return groups.fetch(connection, statement.order_by(*evaluations.c["created_at", "id"]))
+
+
+def _errored(connection: Connection, groups: Groups) -> dict[str, Any]:
+    """By id. A try that a resume replaced has left its evaluation, and is among these."""
+    columns = episodes.c["id", "parent", "task", "seed", "step_count", "created_at"]
+    statement = groups.select(within=columns).where(episodes.c.ending == "errored", episodes.c.setup.is_not(None))
+    return {row.id: row for row in connection.execute(statement)}
+
+
+def _replaced(connection: Connection, project: str, errored: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each errored try with steps that a resume has replaced, after the id of its evaluation."""
+    statement = select(trials.c.evaluation, trials.c.previous).join(evaluations)
+    for row in connection.execute(statement.where(evaluations.c.project == project, trials.c.previous.is_not(None))):
+        earlier = errored.get(row.previous)
+        while earlier and earlier.step_count:
+            yield row.evaluation, earlier
+            earlier = errored.get(earlier.parent)
+
+
+def _players(
+    connection: Connection, groups: Groups, runs: dict[Key, list[Any]], replaced: list[tuple[str, Any]]
+) -> dict[Key, Competitor]:
+    """The evaluation that played a scenario first decides it, so running it again can never give a better draw.
+
+    An episode that errored before its first step showed nothing about the scenario, so it does not count as played.
+    """
+    players: defaultdict[Key, Competitor] = defaultdict(Competitor)
+    described = {run.evaluation: run for each in runs.values() for run in each}
+    earliest: dict[tuple[Key, str, int], tuple[bool, datetime]] = {}
+
+    def offer(row: Any, attempt: Attempt, is_played: bool) -> None:
+        key, order = row[: len(groups.keys)], (not is_played, row.created_at)
+        held = players[key].attempts.get((row.task, row.seed))
+        if not held or order < earliest[key, row.task, row.seed]:
+            earliest[key, row.task, row.seed] = order
+        elif held.evaluation != attempt.evaluation:
+            return
+        players[key].attempts[row.task, row.seed] = attempt
+
+    # These come first, so that a retry takes the place in time of the try that it goes on from.
+    for evaluation, row in replaced:
+        offer(row, Attempt(evaluation, graded=0, finished=False, score=0, success=0), is_played=True)
+    statement = groups.select(
+        func.count().label("stored"),
+        func.count(episodes.c.score).label("graded"),
+        func.sum(episodes.c.step_count).label("steps"),
+        func.coalesce(func.sum(episodes.c.score), 0).label("total"),
+        func.sum(cast(episodes.c.success, Integer)).label("successes"),
+        func.min(episodes.c.created_at).label("created_at"),
+        within=episodes.c["evaluation", "task", "seed"],
+    )
+    for row in connection.execute(statement.execution_options(yield_per=10_000)):
+        if run := described.get(row.evaluation):
+            finished, means = row.graded >= run.request["trials"], (row.total / row.stored, row.successes / row.stored)
+            offer(row, Attempt(row.evaluation, row.graded, finished, *means), is_played=bool(row.graded or row.steps))
+    return players
+
+
+def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: LeaderboardQuery) -> list[Scenarios]:
+    """The standard boards that evaluations have planned to cover, oldest first. A later one can only add to them."""
+    installed = registry.find(env).tasks if env in registry.names() else ()
+    every_task, first = [query.task] if query.task else list(installed), query.seed or 0
+    smallest = [range(first, first + (query.episodes or BOARD_EPISODES))]
+    planned: defaultdict[Key, defaultdict[str, list[range]]] = defaultdict(lambda: defaultdict(list))
+    boards: list[Scenarios] = []
+    fallback: list[Scenarios] = []  # on which to list the entrants if every evaluation was too small
+    for key, run in sorted(runs, key=lambda each: (each[1].created_at, each[1].evaluation)):
+        for part in (Part(**each) for each in run.plan if each["env"] == env and query.task in (None, each["task"])):
+            if rules_digest(part.version, part.config, part.options, part.secret_id) == digest:
+                planned[key][part.task].append(range(seed := run.request["seed"], seed + run.request["episodes"]))
+        boards += standard_boards(planned[key], every_task, first, query.episodes)
+        fallback += standard_boards(dict.fromkeys(planned[key], smallest), every_task, first, query.episodes)
+    return list(dict.fromkeys(boards or fallback))
 
 
 def _about(runs: list[Any]) -> Json:
@@ -52,5 +140,4 @@ def _about(runs: list[Any]) -> Json:
         "system_prompt": first.request["system_prompt"] if first.models else None,
         "sampling": first.request["sampling"] if first.models else {},
         "evaluations": [each.evaluation for each in runs],
-        "errored": sum(each.errored for each in runs),
     }

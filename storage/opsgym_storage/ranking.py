@@ -1,93 +1,125 @@
-"""Ranks the entrants of one board on scenarios that all of them have played, so that none gains by an easier draw."""
+"""Ranks entrants on a fixed set of scenarios. An entrant's score there depends on its own episodes alone."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import ceil
+from itertools import count
 from typing import NamedTuple
 
 from opsgym.statistics import Sample
 from opsgym.types import Json
-
-Seeds = Mapping[str, Set[int]]  # by task
-
-_ENOUGH = 10
+from opsgym.wire.history import BOARD_EPISODES
 
 
-class Result(NamedTuple):
-    """The means over an entrant's repeats of one scenario."""
+@dataclass(frozen=True)
+class Scenarios:
+    """What a board ranks on: each of these tasks with each of these seeds."""
 
+    tasks: tuple[str, ...]
+    seeds: range
+
+    def __len__(self) -> int:
+        return len(self.tasks) * len(self.seeds)
+
+
+class Attempt(NamedTuple):
+    """One evaluation's repeats of one scenario. In the means, a repeat that errored counts as 0."""
+
+    evaluation: str
+    graded: int
+    finished: bool
     score: float
     success: float
 
 
 @dataclass(eq=False)
 class Competitor:
-    results: dict[str, dict[int, Result]] = field(default_factory=dict)  # by task and seed
+    attempts: dict[tuple[str, int], Attempt] = field(default_factory=dict)  # by task and seed
 
-    @property
-    def seeds(self) -> Seeds:
-        return {task: results.keys() for task, results in self.results.items()}
+    def finished(self, board: Scenarios) -> list[Attempt]:
+        """In the order of task and seed, so that two competitors' lists pair up."""
+        on_board = (key for key in self.attempts if key[0] in board.tasks and key[1] in board.seeds)
+        return [self.attempts[key] for key in sorted(on_board) if self.attempts[key].finished]
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.results.values()))
+    def seeds_finished(self, board: Scenarios) -> int:
+        """How many seeds in a row it has finished in every task, from the board's first."""
 
-    def on(self, seeds: Seeds) -> list[Result]:
-        return [self.results[task][seed] for task in sorted(seeds) for seed in sorted(seeds[task])]
+        def has_gap(seed: int) -> bool:
+            return not all((each := self.attempts.get((task, seed))) and each.finished for task in board.tasks)
+
+        return next(filter(has_gap, count(board.seeds.start))) - board.seeds.start
 
 
-def rank(players: list[Competitor]) -> tuple[dict[str, int], list[Json]]:
-    """The number of shared scenarios in each task, and for each player the fields of its standing."""
-    tasks = sorted({task for each in players for task in each.results})
-    ranked, shared = _field([each for each in players if tasks and len(each.results) == len(tasks)])
-    results = {each: each.on(shared if each in ranked else each.seeds) for each in players}
+def standard_boards(
+    planned: Mapping[str, Iterable[range]], every_task: Sequence[str], first: int, episodes: int | None
+) -> Iterator[Scenarios]:
+    """The largest standard boards within the seeds that one entrant's evaluations planned for each task.
+
+    A standard board has every task or one. It has `episodes` seeds from `first`, or else 20, 40, 80 and so on.
+    """
+    sizes = {task: _standard_size(_unbroken(seeds, first), episodes) for task, seeds in planned.items()}
+    if whole := min((sizes.get(task, 0) for task in every_task), default=0):
+        yield Scenarios(tuple(every_task), range(first, first + whole))
+    for task, size in sizes.items():
+        if size > whole or (size and task not in every_task):
+            yield Scenarios((task,), range(first, first + size))
+
+
+def _unbroken(planned: Iterable[range], first: int) -> int:
+    """How many seeds in a row these ranges cover, from `first`."""
+    stop = first
+    for seeds in sorted(planned, key=lambda each: each.start):
+        if seeds.start <= stop:
+            stop = max(stop, seeds.stop)
+    return stop - first
+
+
+def _standard_size(most: int, episodes: int | None) -> int:
+    if most < (episodes or BOARD_EPISODES):
+        return 0
+    return episodes or BOARD_EPISODES << ((most // BOARD_EPISODES).bit_length() - 1)
+
+
+def rank(players: list[Competitor], board: Scenarios) -> list[Json]:
+    """For each player, the fields of its row."""
+    results = {each: each.finished(board) for each in players}
+    ranked = [each for each in players if len(results[each]) == len(board)]
     means = {each: Sample.of(result.score for result in results[each]).mean or 0 for each in ranked}
     first = max(means, key=means.__getitem__, default=None)
 
     def standing(player: Competitor) -> Json:
-        if first is None or player not in ranked:
-            return {"rank": None, "clearly_behind": None, "note": _why_not(player, tasks, shared)}
+        if first is None or player not in means:
+            own = [each for (task, _), each in player.attempts.items() if task in board.tasks]
+            note = _why_unranked(player, board, len(results[player]))
+            return {"rank": None, "clearly_behind": None, "note": note} | _scores(own)
         pairs = zip(results[player], results[first], strict=True)
         gap = Sample.of(own.score - best.score for own, best in pairs).interval(least=-1)
         place = 1 + sum(mean > means[player] for mean in means.values())
-        return {"rank": place, "clearly_behind": gap and gap.high < 0, "note": None}
+        return {"rank": place, "clearly_behind": gap and gap.high < 0, "note": None} | _scores(results[player])
 
-    sizes = {task: len(shared.get(task, ())) for task in tasks}
-    return sizes, [standing(each) | _scores(results[each]) | {"scenarios": each.size} for each in players]
+    def counts(player: Competitor) -> Json:
+        graded = sum(each.graded > 0 for each in player.attempts.values())
+        return {"scenarios": graded, "finished": len(results[player]), "seeds_finished": player.seeds_finished(board)}
 
-
-def _field(contenders: list[Competitor]) -> tuple[list[Competitor], Seeds]:
-    """As many as can be found that share enough scenarios in each task, and those scenarios.
-
-    Enough is ten, or half of what the widest contender has, so a brief try cannot shrink the board to its own size.
-    """
-    contenders = sorted(contenders, key=lambda each: -each.size)
-    if not contenders:
-        return [], {}
-    enough = {task: min(_ENOUGH, ceil(len(seeds) / 2)) for task, seeds in contenders[0].seeds.items()}
-
-    def around(anchor: Competitor) -> tuple[list[Competitor], Seeds]:
-        members, shared = [], anchor.seeds
-        for each in contenders:
-            narrowed = {task: shared[task] & seeds for task, seeds in each.seeds.items()}
-            if all(len(narrowed[task]) >= least for task, least in enough.items()):
-                members.append(each)
-                shared = narrowed
-        return members, shared
-
-    return max(map(around, contenders), key=lambda found: (len(found[0]), sum(map(len, found[1].values()))))
+    return [standing(each) | counts(each) for each in players]
 
 
-def _why_not(player: Competitor, tasks: list[str], shared: Seeds) -> str:
-    if not player.results:
-        return "It has no graded episode."
-    if missing := [task for task in tasks if task not in player.results]:
-        return f"It has no grade in {', '.join(missing)}."
-    played = sum(len(seeds & player.seeds[task]) for task, seeds in shared.items())
-    return f"It has played only {played:,} of the board's {sum(map(len, shared.values())):,} scenarios."
+def _why_unranked(player: Competitor, board: Scenarios, finished: int) -> str:
+    note = f"It has finished {finished:,} of the board's {len(board):,} scenarios."
+    played = {task for task, _ in player.attempts}
+    if missing := [task for task in board.tasks if task not in played]:
+        note += f" It has not played {', '.join(missing)}."
+    unfinished = {
+        each.evaluation
+        for (task, seed), each in player.attempts.items()
+        if not each.finished and task in board.tasks and seed in board.seeds
+    }
+    if unfinished:
+        note += f" Evaluation {min(unfinished)} has trials that errored or have not ended. Resume it if it has stopped."
+    return note
 
 
-def _scores(results: list[Result]) -> Json:
+def _scores(results: list[Attempt]) -> Json:
+    results = results if any(each.graded for each in results) else []
     score, success = Sample.of(each.score for each in results), Sample.of(each.success for each in results)
     return {
         "mean_score": score.mean,

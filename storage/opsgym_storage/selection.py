@@ -14,6 +14,7 @@ Query = Select[*tuple[Any, ...]]
 
 LISTS = {"error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}  # as a rule, the rarest first
 GRADED = episodes.c.score.is_not(None)
+IS_FORK = episodes.c.parent.is_not(None) & episodes.c.setup.is_(None)  # a trial's retry has a parent and a setup
 
 _EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
 _BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}

@@ -6,14 +6,14 @@ from typing import Any
 
 from sqlalchemy import Connection, Double, case, cast, exists, func, select
 
-from opsgym.statistics import Sample, all_pass, any_pass
+from opsgym.statistics import Sample, all_pass, any_pass, spanning
 from opsgym.types import DIGITS
 from opsgym.wire.episodes import Usage
 from opsgym.wire.evaluations import Part
 from opsgym.wire.scores import Scores, Summary
 from opsgym_storage.dialects import beside, entries
 from opsgym_storage.groups import Groups, Key
-from opsgym_storage.selection import Query
+from opsgym_storage.selection import GRADED, Query
 from opsgym_storage.tables import episodes
 
 _EACH_K = range(1, 11)
@@ -60,10 +60,11 @@ def _endings(groups: Groups) -> Query:
 
 
 def _outcomes(groups: Groups) -> Query:
-    """Scenarios, grouped by how many of their tries succeeded."""
-    each = groups.scenarios().subquery().c
-    group = *list(each)[: len(groups.keys)], each.tries, each.successes
-    sums = func.sum(each.score).label("total"), func.sum(each.score * each.score).label("squares")
+    """Scenarios, grouped by how many of their episodes were stored, were graded and succeeded."""
+    each = groups.scenarios().where(GRADED | _RETRIED.is_not(True)).subquery().c
+    group = *list(each)[: len(groups.keys)], each.stored, each.tries, each.successes
+    score = func.coalesce(each.score, 0)
+    sums = func.sum(score).label("total"), func.sum(score * score).label("squares")
     return select(*group, func.count().label("scenarios"), *sums).group_by(*group)
 
 
@@ -84,8 +85,10 @@ def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: S
     for row in endings:
         counts[row.ending] += row.stored
     graded = [row for row in endings if row.ending != "errored"]
-    score = sum((Sample(row.scenarios, row.total, row.squares) for row in outcomes), Sample())
+    score = sum((Sample(row.scenarios, row.total, row.squares) for row in outcomes if row.tries), Sample())
     success = _rates(outcomes, all_pass, 1)
+    least, most = (sum((_scores_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
+    successes = (sum((_successes_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
     usage = Usage.total(
         Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}")})
         for row in endings
@@ -97,9 +100,10 @@ def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: S
         errored=counts["errored"],
         scenarios=score.count,
         mean_score=score.mean,
-        score_interval=score.interval(),
+        score_floor=least.mean if score.count else None,
+        score_interval=spanning(least, most) if score.count else None,
         success_rate=success.mean,
-        success_interval=success.interval(),
+        success_interval=spanning(*successes) if score.count else None,
         pass_all={k: _rates(outcomes, all_pass, k).mean for k in enough},
         pass_any={k: _rates(outcomes, any_pass, k).mean for k in enough},
         mean_steps=_ratio(graded, "steps", "stored"),
@@ -109,6 +113,19 @@ def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: S
         usage=usage,
         latency=_ratio([usage], "seconds", "requests") if usage.seconds is not None else None,
     )
+
+
+def _scores_if(errored: int, row: Any) -> Sample:
+    """The scores of some scenarios, if each of their errored episodes had scored `errored`."""
+    scale = row.tries / row.stored
+    shift = errored * (1 - scale)
+    squares = scale**2 * row.squares + 2 * scale * shift * row.total + row.scenarios * shift**2
+    return Sample(row.scenarios, scale * row.total + row.scenarios * shift, squares)
+
+
+def _successes_if(errored: int, row: Any) -> Sample:
+    rate = (row.successes + errored * (row.stored - row.tries)) / row.stored
+    return Sample(row.scenarios, row.scenarios * rate, row.scenarios * rate**2)
 
 
 def _rates(outcomes: list[Any], rate: Callable[[int, int, int], float], k: int) -> Sample:

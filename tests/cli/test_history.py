@@ -1,4 +1,5 @@
 import json
+import re
 
 from opsgym.wire.history import EpisodeFilter, PlayedFilter
 from opsgym_cli import filters
@@ -20,9 +21,12 @@ def test_the_history_commands_answer_in_words(cli, serve, tmp_path):
         return " ".join(cli(*command.split(), OPSGYM_URL=url).stdout.split())
 
     board = said("leaderboard")
-    assert "1 reference 1.000" in board and "2 random" in board and "Not ranked: baseline. It has no grade in" in board
-    assert "reference test 6 6 1.000" in said("episodes aggregates --by agent,split --min-score 1")
-    assert "agent random: 6 of 6 failed" in said("episodes failures --by agent")
+    assert "- reference 1.000" in board and "add --episodes 2" in board
+    board = said("leaderboard --episodes 2 --task stockout_crisis")
+    assert "1 reference 1.000" in board and "2 random" in board
+    assert "Not ranked: baseline" in said("leaderboard --episodes 2")
+    assert re.search(r"test split .* reference s\w+ 6 6 1.000", said("episodes aggregates --by agent --min-score 1"))
+    assert re.search(r"agent random, setup \w+: 6 of 6 failed", said("episodes failures --by agent"))
     assert json.loads(said("export --agent baseline --seed 1"))["agent"] == "baseline"
     said("export --output rows.csv --tool get_tracking --tool update_crm --agent reference")
     assert len((tmp_path / "rows.csv").read_text().splitlines()) == 7

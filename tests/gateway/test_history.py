@@ -54,7 +54,8 @@ def test_an_evaluation_is_ranked_until_it_is_deleted(api, client):
     ]
     for each in evaluations:
         api.finished(each)
-    assert [each.agent for each in client.leaderboard(tag=tag).items[0].entrants] == ["reference", "noop"]
+    [board] = client.leaderboard(tag=tag, episodes=2).items
+    assert [(each.rank, each.agent) for each in board.entrants] == [(1, "reference"), (2, "noop")]
     assert client.delete_episodes(evaluation=evaluations[1], confirm=True).evaluations == 1
     assert [each.agent for each in client.leaderboard(tag=tag).items[0].entrants] == ["noop"]
     problem(api.post(f"/v1/evaluations/{evaluations[1]}/resume"), 404, "unknown_evaluation")

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import defaultdict
 from contextlib import closing
 
 import pytest
@@ -35,7 +36,7 @@ def test_a_deployment_reads_all_as_it_was_and_goes_on_where_it_stopped(release, 
         url = stores.with_key(recorded["secrets"]["full"])
         api = stores.enter_context(Api(url))
 
-        assert_same(everything(stores, api, recorded["found"]["replies"]), recorded["found"])
+        assert_found(everything(stores, api, recorded["found"]["replies"]), recorded["found"], api)
         assert_keys_work(stores, recorded["secrets"])
         if "logistics" in playable:
             for each in recorded["repeats"]:
@@ -54,6 +55,25 @@ def test_a_deployment_reads_all_as_it_was_and_goes_on_where_it_stopped(release, 
         assert {(each["env"], each["status"]) for each in replays} == {
             (env, "same" if env in playable else "version_mismatch") for env in recorded["versions"]
         }
+
+
+def assert_found(now, recorded, api):
+    """0.1.0 pooled splits, setups and forks in its groups, and ranked on however few seeds its entrants shared."""
+    now["replies"]["/v1/leaderboard"] = ok(api.get("/v1/leaderboard?episodes=2"))
+    for path in ("/v1/aggregates", "/v1/failures"):
+        new, old = (defaultdict(list), defaultdict(list))
+        for found, groups in ((now, new), (recorded, old)):
+            for each in found["replies"][path].pop("items"):
+                groups[tuple(each["group"][name] for name in ("env", "rules", "task", "agent"))].append(each)
+        assert new.keys() == old.keys()
+        for key, [pooled] in old.items():
+            if len(new[key]) == 1:
+                assert_same(new[key][0], pooled)
+            assert (
+                sum(each.get("scores", each)["episodes"] for each in new[key])
+                == pooled.get("scores", pooled)["episodes"]
+            )
+    assert_same(now, recorded)
 
 
 def assert_keys_work(stores, secrets):

@@ -82,7 +82,13 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     tab.shows(f"test seed {flip['seed']}", f"They part ways at step {parting}")
     tab.steps(6)
 
-    tab.open("leaderboard?env=spatial")
+    tab.open("leaderboard")
+    tab.field("Environment").select_option("spatial")
+    tab.field("Task").select_option("multi_constraint_query")
+    tab.press("Rank")
+    expect(tab.main.get_by_role("table")).to_have_count(1)
+    tab.shows("It has finished 8 of the board's 20 scenarios.")
+    tab.follow("Rank on seeds 0 to 7")
     expect(tab.main.locator("tbody tr")).to_contain_text(["1reference", "2baseline"])
 
     tab.open(f"evaluations/{a}")

@@ -13,13 +13,20 @@ from opsgym_cli.options import AsJson, Url
 
 
 @grouped
-def leaderboard(filters: Played, as_json: AsJson = False, url: Url = None) -> None:
-    """Rank evaluated agents on the scenarios that they share, in the test split unless --split names another."""
+def leaderboard(
+    filters: Played,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Rank on this many seeds from --seed or 0, and not on 20, 40, 80...")
+    ] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Rank evaluated agents on fixed scenarios, in the test split unless --split names another."""
     from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
 
     with connect(url) as client:
-        result = client.leaderboard(**filters.given())
+        result = client.leaderboard(**filters.given(), episodes=episodes)
     terminal.answer(result, findings.leaderboard, as_json)
 
 

@@ -30,7 +30,7 @@ class HistoryCalls:
 
     @Sent
     def leaderboard(self, /, **filters: Any) -> Call[Leaderboard]:
-        """Evaluated agents, ranked on the scenarios that they share, in the test split unless `split` is given."""
+        """Evaluated agents, ranked on fixed scenarios. `split`, `task`, `seed` and `episodes` choose those."""
         path = with_query("/v1/leaderboard", LeaderboardQuery, filters)
         return Call(Leaderboard.model_validate_json, "GET", path, slow=True)
 

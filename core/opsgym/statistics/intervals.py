@@ -56,6 +56,13 @@ class Sample:
         return Interval(*(round(least + span * each, DIGITS) + 0.0 for each in bounds))
 
 
+def spanning(worst: Sample, best: Sample, least: float = 0) -> Interval:
+    """An interval that holds whatever some unknown values are, given the sample with them at their worst and best."""
+    low, high = worst.interval(least), best.interval(least)
+    assert low and high
+    return Interval(low.low, high.high)
+
+
 def _bound(count: int, total: float, squares: float, share: float) -> float:
     mean = total / count
     variance = (squares / count - mean**2) / (count + 1)

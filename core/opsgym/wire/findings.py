@@ -14,10 +14,11 @@ class Rules(BaseModel):
     version: int
     config: Json
     options: Json
+    secret_id: str | None = Field(None, description="In the private split, names the secret of its scenarios.")
 
 
 class Aggregate(BaseModel):
-    group: Json = Field(description="Its `env`, its `rules`, and its value for each of `by`.")
+    group: Json = Field(description="Its `env`, `rules`, `split`, `setup` and `fork`, and its value for each of `by`.")
     scores: Scores
 
 
@@ -54,7 +55,10 @@ class Failures(BaseModel):
 
 
 class Entrant(BaseModel):
-    """An agent under one setup. If it is ranked, its scores are on the board's scenarios, and else on its own."""
+    """An agent under one setup. It is ranked once it has finished all the board's scenarios, and scored on those.
+
+    Without a rank, its scores are on all that it has played of the board's tasks, with errored episodes as 0.
+    """
 
     rank: int | None
     note: str | None = Field(description="Why it is not ranked.")
@@ -65,7 +69,9 @@ class Entrant(BaseModel):
     sampling: Sampling
     evaluations: list[str]
     scenarios: int = Field(description="All that it has a grade for, be they the board's or not.")
-    errored: int
+    finished: int = Field(0, description="The board's scenarios for which it has a grade in every repeat.")
+    seeds_finished: int = Field(0, description="The most `episodes` for which a board of these tasks would rank it.")
+    errored: int = Field(description="Its errored episodes in the board's tasks, with those that a resume replaced.")
     mean_score: float | None
     score_interval: Interval | None
     success_rate: float | None
@@ -77,7 +83,8 @@ class Board(BaseModel):
     env: str
     rules: str
     split: Split
-    tasks: dict[str, int] = Field(description="For each task, how many scenarios all ranked entrants have played.")
+    tasks: dict[str, int] = Field(description="For each task, how many seeds it ranks on.")
+    seed: int = Field(0, description="The first of those seeds.")
     entrants: list[Entrant]
 
 

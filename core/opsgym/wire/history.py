@@ -13,6 +13,7 @@ from opsgym.wire.evaluations import Count
 from opsgym_services.records import Record
 
 END_MARK = b"\0"  # no stored text holds it
+BOARD_EPISODES = 20  # the seeds of the smallest standard leaderboard, which a default evaluation covers
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -81,13 +82,15 @@ class PageQuery(EpisodeFilter):
 
 
 class GroupQuery(EpisodeFilter):
-    by: Dimensions = Field(["task", "agent"], description="Groups are also always split by `env` and `rules`.")
+    by: Dimensions = Field(["task", "agent"], description="Groups are also split by env, rules, split, setup and fork.")
 
 
 class LeaderboardQuery(PlayedFilter):
-    """It takes no filter on how an episode went, which would rank agents by their better days."""
+    """Outcome filters are not allowed, because they would bias the ranking."""
 
     split: Split = "test"
+    seed: Seed | None = Field(None, description="The first seed to rank on, and without `episodes` the only one.")
+    episodes: Count | None = Field(None, description="How many seeds to rank on. Else 20, 40, 80 or a later double.")
 
 
 class ExportQuery(EpisodeFilter):
@@ -107,8 +110,10 @@ class DeleteQuery(EpisodeFilter):
 class StoredEpisode(EpisodeSummary):
     """An episode's summary, with what was worked out when it was stored."""
 
-    rules: str = Field(description="A digest of its version, config and options.")
-    setup: str | None = Field(description="If a worker ran it, a digest of its models, system prompt and sampling.")
+    rules: str = Field(description="A digest of its version, config, options and `secret_id`.")
+    setup: str | None = Field(
+        description="A digest of its evaluation's models, system prompt and sampling, or `key:ID` for a play-only key."
+    )
     tools: list[str]
     errors: list[str]
 

@@ -10,13 +10,14 @@ from opsgym.wire.episodes import Usage
 
 
 class Scores(BaseModel):
-    """Errored episodes are counted in `errored`, `endings`, `usage` and `latency`, and in nothing else."""
+    """An errored episode has no score, so it is in no mean. `score_floor` and the intervals allow for it."""
 
     episodes: int
     errored: int
     scenarios: int
     mean_score: float | None = Field(description="Each scenario weighs the same, however many repeats it has.")
-    score_interval: Interval | None = Field(description="95%, as are all intervals.")
+    score_floor: float | None = Field(None, description="The mean score if each errored episode counts as 0.")
+    score_interval: Interval | None = Field(description="95%, whatever the errored episodes would have scored.")
     success_rate: float | None
     success_interval: Interval | None
     pass_all: dict[int, float] = Field(description="pass^k by k: the chance that k tries at a scenario all succeed.")
@@ -35,15 +36,15 @@ class Summary(BaseModel):
 
 
 class Difference(BaseModel):
-    """Scores on the scenarios that both have graded."""
+    """Scores on the scenarios that both have started. In the means, a trial with no grade counts as 0."""
 
     scenarios: int
     mean_a: float
     mean_b: float
     difference: float = Field(description="B less A.")
-    interval: Interval
+    interval: Interval = Field(description="95%, whatever the trials with no grade would have scored.")
     verdict: Literal["a_better", "b_better", "no_clear_difference"]
-    a_ahead: int = Field(description="Scenarios on which A scored higher.")
+    a_ahead: int = Field(description="Scenarios on which A scored higher, of those with every trial graded.")
     b_ahead: int
 
 
@@ -64,7 +65,8 @@ class Side(BaseModel):
     evaluation: str
     agent: str
     status: str
-    unpaired: int = Field(description="Its graded scenarios that the other side lacks.")
+    unpaired: int = Field(description="Its graded scenarios that the other side has not started.")
+    ungraded: int = Field(0, description="Its trials of the paired scenarios that errored or have not ended.")
 
 
 class Comparison(BaseModel):

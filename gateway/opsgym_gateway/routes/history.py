@@ -69,7 +69,7 @@ def get_failures(request: Request, caller: FullKey) -> Response:
 
 @router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(LeaderboardQuery))
 def get_leaderboard(request: Request, caller: FullKey) -> Response:
-    """Evaluated agents, ranked on the scenarios that they share."""
+    """Evaluated agents, ranked on fixed scenarios."""
     return _answer(request, caller, LeaderboardQuery, leaderboard)
 
 

@@ -30,7 +30,12 @@ def record(score=1.0, hours=0, steps=None, **fields):
     grade["causes"] = fields.pop("causes", [])
     usual = {"id": uuid.uuid4().hex, "project": "p", "env": "logistics", "task": EASY, "split": "test", "seed": 0}
     usual |= {"version": 1, "config": {}, "options": {}, "agent": "a", "tags": [], "usage": {}, "grade": grade}
-    usual |= {"created_at": NOON, "ended_at": NOON + timedelta(hours=hours), "first_observation": {}, "state": {}}
+    usual |= {
+        "created_at": datetime.now(UTC),
+        "ended_at": NOON + timedelta(hours=hours),
+        "first_observation": {},
+        "state": {},
+    }
     usual |= {"ending": "errored" if score is None else "completed", "steps": steps, "step_count": len(steps)}
     return EpisodeRecord(**usual | fields, invalid_steps=sum(not each.info["valid"] for each in steps))
 
@@ -46,24 +51,23 @@ class Store:
     def ids(self, **query):
         return [each.id for each in self.history.page("p", PageQuery(**query, limit=10_000)).items]
 
-    def submit(self, agent="a", tasks=(EASY,), model=None, config=None, **settings):
-        plan = [
-            Part(name=task, env="logistics", task=task, version=1, config=config or {}, options={}) for task in tasks
-        ]
+    def submit(self, agent="a", tasks=(EASY,), model=None, config=None, secret_id=None, **settings):
+        rules = {"env": "logistics", "version": 1, "config": config or {}, "options": {}, "secret_id": secret_id}
+        plan = [Part(name=task, task=task, **rules) for task in tasks]
         models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model)} if model else {}
         return self.evaluations.add("p", NewEvaluation(env="logistics", agent=agent, **settings), plan, models)
 
-    def work(self, score=lambda trial: 1.0, **fields):
-        """Play every waiting trial."""
+    def work(self, score=lambda trial: 1.0, most=1000, **fields):
+        """Play the waiting trials."""
         played = [
             record(
                 score(trial),
                 **{name: getattr(trial, name) for name in ("evaluation", "seed", "trial")},
-                **trial.part.model_dump(include={"task", "config"}),
+                **trial.part.model_dump(include={"task", "config", "secret_id"}),
                 **{"id": trial.episode_id, "agent": trial.request.label, "split": trial.request.split} | fields,
                 parent=trial.previous,
             )
-            for trial in TrialQueue(self.database, "", 60).lease(1000)
+            for trial in TrialQueue(self.database, "", 60).lease(most)
         ]
         ids = self.add(*played)
         self.evaluations.complete_finished()

@@ -1,3 +1,4 @@
+from collections import Counter
 from typing import get_args
 
 import pytest
@@ -17,18 +18,50 @@ def groups(store, **query):
 
 
 def test_a_mean_weighs_each_scenario_once_and_leaves_out_errors_and_unlike_rules(store):
-    store.add(record(1), record(1), record(0.4), record(0.2, seed=1), record(0, split="train"), record(None, seed=2))
+    store.add(record(1), record(1), record(0.4), record(0.2, seed=1), record(0, seed=3), record(None, seed=2))
     store.add(record(0.1, version=2), record(0.3, config={"max_steps": 3}), record(0, project="q"))
     result = aggregate(store.database, "p", GroupQuery(by=[]), 100)
     by_mean = {each.scores.mean_score: each for each in result.items}
     assert by_mean.keys() == {0.333333, 0.1, 0.3}
     scores = by_mean[0.333333].scores
     assert (scores.episodes, scores.errored, scores.scenarios, scores.success_rate) == (5, 1, 3, 0.222222)
-    assert scores.score_interval == Sample.of([0.8, 0.2, 0]).interval()
+    low, high = (Sample.of([0.8, 0.2, 0, errored]).interval() for errored in (0, 1))
+    assert (scores.score_floor, scores.score_interval) == (0.25, (low.low, high.high))
     assert result.rules[by_mean[0.3].group["rules"]].config == {"max_steps": 3}
 
     with pytest.raises(InvalidInput, match="more than 2 groups"):
         aggregate(store.database, "p", GroupQuery(), 2)
+
+
+def test_splits_setups_secrets_forks_and_play_only_keys_are_never_pooled(store):
+    store.evaluate(score=lambda trial: 0.1, episodes=1, model="m")
+    store.evaluate(score=lambda trial: 0.2, episodes=1, model="m", split="train")
+    store.evaluate(score=lambda trial: 0.3, episodes=1, model="m", system_prompt="Hurry.")
+    store.evaluate(score=lambda trial: 0.4, episodes=1, model="m", split="private", secret_id="k1")
+    store.evaluate(score=lambda trial: 0.5, episodes=1, model="m", split="private", secret_id="k2")
+    [parent] = store.add(record(0.6))
+    store.add(*(record(0.7, parent=parent, parent_step=0) for _ in range(4)))
+    store.add(record(0.8, player="one"), record(0.9, player="two"))
+    wanted = [tenth / 10 for tenth in range(1, 10)]
+    for by in ([], ["agent"], ["task", "agent"], ["day"]):
+        result = aggregate(store.database, "p", GroupQuery(by=by), 100)
+        assert sorted(each.scores.mean_score for each in result.items) == wanted
+        assert len(failures(store.database, "p", GroupQuery(by=by), 100).items) == len(wanted)
+    group = {each.scores.mean_score: each.group for each in result.items}
+    assert (group[0.6]["fork"], group[0.7]["fork"], group[0.8]["setup"]) == (False, True, "key:one")
+    assert result.rules[group[0.5]["rules"]].secret_id == "k2"
+
+
+def test_errors_on_hard_scenarios_raise_neither_the_floor_nor_the_intervals(store):
+    def summary(failure):
+        scores = [1, 1, 1, failure, 0.5, failure]
+        evaluation = store.evaluate(score=lambda trial: scores[(trial.seed + trial.trial) % 6], episodes=12, trials=2)
+        return Reports(store.database).get("p", evaluation).summary.overall
+
+    worst, erring, best = summary(0), summary(None), summary(1)
+    assert erring.score_floor == worst.score_floor == worst.mean_score
+    assert erring.score_interval == pytest.approx((worst.score_interval.low, best.score_interval.high))
+    assert erring.success_interval == pytest.approx((worst.success_interval.low, best.success_interval.high))
 
 
 def test_episodes_group_by_every_dimension(store):
@@ -54,7 +87,7 @@ def test_episodes_group_by_every_dimension(store):
     }
     for by in get_args(Dimension):
         found = [(each.group[by], each.scores.episodes + each.scores.errored) for each in groups(store, by=by)]
-        assert found == list(wanted[by].items())
+        assert Counter(value for value, count in found for _ in range(count)) == wanted[by]
         failed = failures(store.database, "p", GroupQuery(by=by, tool="get_tracking"), 100).items
         assert [(each.group[by], each.episodes + each.errored) for each in failed] == found
     pairs = groups(store, by=["tag", "tool"], tag="x", error="invalid_action")
@@ -77,8 +110,8 @@ def test_the_usage_of_a_retried_try_counts_once(store):
         store.evaluations.resume(evaluation, Caps())
         assert groups(store)[0].scores.usage.prompt_tokens == tokens
     store.add(record(parent=last, usage={"prompt_tokens": 5}))
-    scores = groups(store)[0].scores
-    assert (scores.usage.prompt_tokens, scores.errored) == (75, 2)
+    trial, fork = (each.scores for each in groups(store))
+    assert (trial.usage.prompt_tokens, trial.errored, trial.score_floor, fork.usage.prompt_tokens) == (70, 2, 1, 5)
     assert store.sql("SELECT sum(prompt_tokens) FROM analysis_episodes WHERE NOT retried") == [(75,)]
 
 

@@ -28,7 +28,7 @@ export default async function compare({ query }) {
     return field(name.toUpperCase(), select(name, [["", "Choose"], ...older, ...named], chosen, { required: true }));
   };
   return [
-    heading("Compare", "Paired on the scenarios that both have graded, with 95% intervals."),
+    heading("Compare", "Paired on the scenarios that both have started, with 95% intervals."),
     card(
       null,
       form("inline", (sides) => go("compare", sides), side("a", a), side("b", b), submit("Compare")),
@@ -38,10 +38,11 @@ export default async function compare({ query }) {
 }
 
 function comparison({ a, b, overall, tasks, flips, flipped }) {
-  const who = ({ agent, evaluation, unpaired, status }) => [
+  const who = ({ agent, evaluation, unpaired, ungraded, status }) => [
     link(agent, to(`evaluations/${evaluation}`)),
     status !== "completed" && `, ${status}`,
     unpaired > 0 && `, ${number(unpaired)} unpaired`,
+    ungraded > 0 && `, ${count(ungraded, "trial")} with no grade, counted as 0`,
   ];
   const verdict = ({ verdict }) => badge(VERDICTS[verdict], verdict === "no_clear_difference" ? "plain" : "live");
   const byTask = [

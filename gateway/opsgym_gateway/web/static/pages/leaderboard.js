@@ -1,28 +1,55 @@
-// Evaluated agents, ranked on the scenarios that they share.
+// Evaluated agents, ranked on fixed scenarios.
 
-import { to } from "../lib/address.js";
+import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, number, percent, short, sum, words } from "../lib/format.js";
+import { number, percent, short, sum, words } from "../lib/format.js";
 import { estimate } from "../parts/charts.js";
-import { SPLITS } from "../parts/controls.js";
+import { field, form, integer, SPLITS, select, submit } from "../parts/controls.js";
 import { badge, card, data, fold, heading, link, table, tabs } from "../parts/layout.js";
 import { sections } from "../parts/progress.js";
 import { empty } from "../parts/states.js";
 
 export default async function leaderboard({ query }) {
-  const { items, rules } = await api.get("v1/leaderboard", query);
+  const [{ items, rules }, envs] = await Promise.all([api.get("v1/leaderboard", query), api.get("v1/envs")]);
   const split = query.get("split") || "test";
-  const splits = SPLITS.map((each) => [each, to("leaderboard", { ...Object.fromEntries(query), split: each })]);
+  const asked = Object.fromEntries(query);
+  const splits = SPLITS.map((each) => [each, to("leaderboard", { ...asked, split: each })]);
   return [
-    heading("Leaderboard", "Only evaluations count. Agents are ranked on the scenarios that all of them have played."),
+    heading(
+      "Leaderboard",
+      "Only evaluations count. An agent is ranked once it has finished all of a board's scenarios.",
+    ),
     h(".heading", sections("Leaderboard"), tabs("Split", split, ...splits)),
-    items.map((each) => board(each, rules[each.rules])),
+    card(null, chooser(envs.items, asked)),
+    items.map((each) => board(each, rules[each.rules], asked)),
     !items.length && empty(`No agent has been evaluated on the ${split} split.`, ["Run an evaluation", to("watch")]),
   ];
 }
 
-function board({ env, rules, split, tasks, entrants }, meaning) {
+function chooser(envs, asked) {
+  const tasks = envs.filter(({ name }) => !asked.env || name === asked.env).flatMap((env) => Object.keys(env.tasks));
+  const choice = (name, label, names) => field(label, select(name, [["", "All"], ...new Set(names)], asked[name]));
+  const whole = form(
+    "inline",
+    (values) => go("leaderboard", { ...asked, ...values }),
+    choice(
+      "env",
+      "Environment",
+      envs.map((env) => env.name),
+    ),
+    choice("task", "Task", tasks),
+    field("Seeds", integer("episodes", asked.episodes ?? "", 1, { required: false })),
+    submit("Rank"),
+  );
+  // A task belongs to one environment, so it is cleared when that changes.
+  whole.elements.env.addEventListener("change", () => {
+    whole.elements.task.value = "";
+  });
+  return whole;
+}
+
+function board({ env, rules, split, tasks, seed, entrants }, meaning, asked) {
   const who = ({ agent, setup, note, clearly_behind, errored, evaluations }) => [
     h(
       ".row",
@@ -39,15 +66,23 @@ function board({ env, rules, split, tasks, entrants }, meaning) {
   const columns = [
     ["#", (each) => number(each.rank), "tick"],
     ["Agent", who],
-    ["Score", (each) => estimate(each.mean_score, each.score_interval)],
+    [
+      "Score",
+      (each) => [estimate(each.mean_score, each.score_interval), !each.rank && h("small", "on its own scenarios")],
+    ],
     ["Success", (each) => estimate(each.success_rate, each.success_interval, { format: percent }), "minor"],
-    ["Played", (each) => number(each.scenarios), "figure minor"],
+    ["Finished", (each) => `${number(each.finished)} of ${number(sum(Object.values(tasks)))}`, "figure minor"],
   ];
-  const shared = `${count(sum(Object.values(tasks)), "shared scenario")} in ${Object.keys(tasks).map(words).join(", ")}`;
+  const last = seed + Math.max(...Object.values(tasks)) - 1;
+  const scenarios = `seeds ${seed} to ${last} of ${Object.keys(tasks).map(words).join(", ")}`;
+  const fewer = entrants.filter((each) => !each.rank && each.seeds_finished).map((each) => each.seeds_finished);
+  const episodes = Math.min(...fewer);
   return card(
     env,
-    Object.keys(tasks).length > 0 && h("p.muted", shared),
-    table(`Leaderboard of ${env} under rules ${rules}`, columns, entrants),
+    h("p.muted", `Ranked on ${scenarios}.`),
+    table(`Leaderboard of ${env} under rules ${rules}, on ${scenarios}`, columns, entrants),
+    fewer.length > 0 &&
+      h("p", link(`Rank on seeds ${seed} to ${seed + episodes - 1}`, to("leaderboard", { ...asked, episodes }))),
     fold(rules, `Rules ${rules}`, () => data(meaning)),
   );
 }

@@ -32,6 +32,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
   return [
     stats(
       ["Mean score", score(overall.mean_score), range(overall.score_interval)],
+      ["With errors as 0", overall.errored > 0 && score(overall.score_floor), count(overall.errored, "errored trial")],
       ["Success", percent(overall.success_rate), range(overall.success_interval, percent)],
       [
         `pass^${trials}`,
