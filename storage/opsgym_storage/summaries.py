@@ -88,7 +88,7 @@ def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: S
     score = sum((Sample(row.scenarios, row.total, row.squares) for row in outcomes if row.tries), Sample())
     success = _rates(outcomes, all_pass, 1)
     least, most = (sum((_scores_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
-    successes = (sum((_successes_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
+    if_failed, if_succeeded = (sum((_successes_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
     usage = Usage.total(
         Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}")})
         for row in endings
@@ -103,7 +103,7 @@ def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: S
         score_floor=least.mean if score.count else None,
         score_interval=spanning(least, most) if score.count else None,
         success_rate=success.mean,
-        success_interval=spanning(*successes) if score.count else None,
+        success_interval=spanning(if_failed, if_succeeded) if score.count else None,
         pass_all={k: _rates(outcomes, all_pass, k).mean for k in enough},
         pass_any={k: _rates(outcomes, any_pass, k).mean for k in enough},
         mean_steps=_ratio(graded, "steps", "stored"),
