@@ -56,7 +56,7 @@ def check_prose(subject: Subject) -> str:
 def _texts(run: Run) -> dict[str, Text]:
     """The hidden state stands for a text that holds every right answer, however it was come by."""
     fixed = _FIXED_TEXTS | {"The text of the rules": run.last.env.rules()}
-    return {name: lambda so_far, text=text: text for name, text in fixed.items()} | {  # type: ignore[misc]
+    return {name: lambda so_far, text=text: text for name, text in fixed.items()} | {
         "An echo of the observation": lambda so_far: json.dumps(so_far.last.observe(), ensure_ascii=False),
         "An echo of the prompt": lambda so_far: so_far.view(len(so_far.moves))["describe"],
         "A copy of the feedback": lambda so_far: " ".join(info["explanation"] for info in so_far.infos),

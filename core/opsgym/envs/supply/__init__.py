@@ -45,6 +45,7 @@ class Supply(Setup):
     service_call = calls.service_call
     settle = rules.settle
     grade = grading.grade
+    final_return = grading.final_return
     rules = texts.rules
     describe = texts.describe
     reply_schema = schemas.reply_schema

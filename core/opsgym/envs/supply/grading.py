@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from opsgym.envs.supply import heuristics, planner, rules, views
+from opsgym.envs.supply import causes, heuristics, planner, rules, views
 from opsgym.envs.supply.accounts import total
 from opsgym.envs.supply.config import Role, SupplyConfig
 from opsgym.envs.supply.models import Setup, State, World
@@ -14,12 +14,15 @@ LEAST_SPAN = 20
 
 
 def grade(env: Setup, state: State) -> Grade:
+    played = state
     while not state.over:
         state = rules.play(state, rules.IDLE)
     roles: tuple[Role, ...] = ("center", "warehouse") if state.role == "joint" else (state.role,)
-    progress = {role: _progress(state, role) for role in ("joint", *roles)}
+    progress = {role: _progress(state, role, total(role, state.totals)) for role in ("joint", *roles)}
+    own, plan = score(progress[state.role]), planner.plan(state.world, state.config, state.role)
+    behind = max(score(_progress(state, state.role, plan.reward)) - own, 0)
     return Grade(
-        score=score(progress[state.role]),
+        score=own,
         success=progress[state.role] >= state.config.success_from,
         breakdown={
             "global_score": score(progress["joint"]),
@@ -29,7 +32,13 @@ def grade(env: Setup, state: State) -> Grade:
             "unparsed_turns": state.unparsed_turns,
             "invalid_entries": state.invalid_entries,
         },
+        causes=causes.causes(played, state, plan.losses, behind, 1 - own),
     )
+
+
+def final_return(env: Setup, state: State, grade: Grade) -> float:
+    """The role's reward over all the rounds, unplayed ones included. The score is a function of it that never falls."""
+    return grade["breakdown"]["welfare" if state.role == "joint" else f"{state.role}_reward"]
 
 
 def score(progress: float) -> float:
@@ -42,11 +51,11 @@ def score(progress: float) -> float:
 def anchors(world: World, config: SupplyConfig, role: Role) -> tuple[float, float]:
     """The role's reward under naive play and under the planner's."""
     start = opening(world, config, role)
-    naive, _ = planner.rollout(start, lambda state: heuristics.decide_all(views.visible(state), "accept"))
+    naive, *_ = planner.rollout(start, lambda state: heuristics.decide_all(views.visible(state), "accept"))
     return naive, planner.plan(world, config, role).reward
 
 
-def _progress(state: State, role: Role) -> float:
+def _progress(state: State, role: Role, reward: float) -> float:
     naive, planned = anchors(state.world, state.config, role)
     # Scenarios are built to have a wider span, but a config can take the difference away.
-    return (total(role, state.totals) - naive) / max(planned - naive, LEAST_SPAN)
+    return (reward - naive) / max(planned - naive, LEAST_SPAN)

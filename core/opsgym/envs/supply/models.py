@@ -1,6 +1,6 @@
 """The supply network's actions and hidden state."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -12,6 +12,17 @@ from opsgym_services.network.records import CustomerOrder, Network
 from opsgym_services.records import Record
 
 Terms = dict[str, float]
+
+
+class Loss(NamedTuple):
+    """The reward that one cause has cost so far, and the round in which it cost most."""
+
+    total: float
+    worst: float
+    worst_round: int
+
+
+Losses = dict[str, Loss]
 
 
 class CenterMove(Record):
@@ -67,6 +78,7 @@ class State(Record):
     network: Network
     totals: dict[str, float] = {}
     delivered: dict[str, int] = {}
+    losses: Losses = {}
     last_terms: dict[str, Terms] = {}
     last_notes: dict[str, tuple[str, ...]] = {}
     invalid_entries: int = 0

@@ -1,7 +1,9 @@
 """The shapes of the private views. They are plain dicts, so a policy reads the same thing in process and out."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
+
+from opsgym_services.records import unset
 
 
 class ForecastView(TypedDict):
@@ -85,11 +87,15 @@ class WarehouseView(View):
     orders: list[OrderView]
 
 
-class CenterObservation(BaseModel):
+class _Observation(BaseModel):
+    rules: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
+
+
+class CenterObservation(_Observation):
     center: CenterView
 
 
-class WarehouseObservation(BaseModel):
+class WarehouseObservation(_Observation):
     warehouses: dict[str, WarehouseView]
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from opsgym.contract import Transition
-from opsgym.envs.supply import calls
+from opsgym.envs.supply import calls, causes
 from opsgym.envs.supply.accounts import Ledger, plays, reward_terms
 from opsgym.envs.supply.models import Action, JointMove, Setup, State
 from opsgym.envs.supply.scenarios import with_new_orders
@@ -56,6 +56,7 @@ def _advance(state: State, action: Action | None, outcome: Outcome) -> State:
         network=with_new_orders(state.world, outcome.network),
         totals=state.totals | totals,
         delivered=delivered,
+        losses=causes.with_round(state, outcome, reward_terms(state.role, terms), len(unparsed)),
         last_terms=terms,
         last_notes={party: _shortened(own) for party, own in notes.items()},
         invalid_entries=state.invalid_entries + len(refusals),

@@ -23,7 +23,8 @@ FORECAST_ROUNDS = 4
 
 
 def observe(env: Setup, state: State, progress: Progress) -> BaseModel:
-    return env.observation_type.model_validate(visible(state))
+    rules = None if progress.step_count else env.rules()
+    return env.observation_type.model_validate({**visible(state), "rules": rules})
 
 
 def visible(state: State) -> Json:

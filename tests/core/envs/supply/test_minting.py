@@ -102,7 +102,7 @@ def test_stopping_early_scores_as_idling_does_and_never_beats_playing_on(role):
         *unfinished, last = (episode for episode, _ in steps(start("v2_train_easy", seed, role), "reference"))
         for episode in unfinished:
             stopped = episode.end("ended_by_caller").progress.grade
-            assert stopped == finish(episode, "noop").progress.grade
+            assert stopped | {"causes": []} == finish(episode, "noop").progress.grade | {"causes": []}
             assert stopped["score"] <= last.progress.grade["score"]
 
 
@@ -110,12 +110,6 @@ def test_a_shorter_step_budget_is_stopping_early():
     short = finish(start("v2_train_easy", 0, max_steps=6), "baseline")
     halfway = list(steps(start("v2_train_easy", 0), "baseline"))[5][0]
     assert (short.progress.ending, short.progress.grade) == ("step_limit", halfway.end("abandoned").progress.grade)
-
-
-def test_stopping_at_once_has_a_higher_return_than_naive_play_and_a_lower_score():
-    opening = start("v2_train_easy", 0)
-    stopped, naive = opening.end("ended_by_caller").progress, finish(opening, "naive").progress
-    assert stopped.total_reward == 0 > naive.total_reward and stopped.grade["score"] < naive.grade["score"]
 
 
 def test_a_good_move_of_the_center_loses_to_idling_in_its_round_and_wins_over_several():

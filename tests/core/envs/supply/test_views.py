@@ -101,5 +101,15 @@ def test_a_role_gets_only_its_own_schema_and_lists(role, fields):
     env.action_type.model_validate(env.reply_schema()["examples"][0])
 
 
+@pytest.mark.parametrize("options", Supply.presets.values(), ids=list(Supply.presets))
+def test_the_first_observation_alone_has_the_rules_and_no_text_for_a_model_repeats_them(options):
+    env = Supply(options=options)
+    opening = Episode.start(env, "train", 0)
+    first = opening.observe()
+    assert first["rules"] == env.rules() and "rules" not in opening.step({})[0].observe()
+    for reader in (env, *env.seats().values()):
+        assert env.rules().splitlines()[0] not in reader.describe(first, None)
+
+
 def test_the_rules_state_the_config_in_force():
     assert "7.5 a unit shipped" in Supply(config={"costs": {"shipment": 7.5}}).rules()

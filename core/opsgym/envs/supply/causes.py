@@ -1,0 +1,111 @@
+"""Why a score was lost: what a role's play gave up, by cause, beyond what the planner's gave up.
+
+A role's reward is a constant of the scenario less its losses. So two plays' rewards differ exactly as their losses do.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from opsgym.envs.supply.accounts import Ledger, plays, reward_terms
+from opsgym.envs.supply.models import Loss, Losses, State, Terms
+from opsgym.types import Cause
+from opsgym_services.network.records import CATALOGUE, Lot, Movement, Outcome
+
+MESSAGES = {
+    "orders_rejected": "Orders were rejected, and their sales were lost.",
+    "orders_missed": "Accepted orders fell due with no stock or no free driver.",
+    "orders_ignored": "Orders fell due without being accepted or rejected.",
+    "spoilage": "Milk spoiled before it was sold.",
+    "leftover_stock": "Stock was left unsold at the end.",
+    "stock_trading": "Buying and selling stock cost too much or earned too little.",
+    "freight": "Too much was spent on shipments and transfers.",
+    "holding": "Too much was spent on holding stock.",
+    "uneven_service": "Some warehouses served a much smaller share of their orders than others.",
+    "invalid_entries": "Entries of an action were invalid, and were penalised.",
+    "unparsed_turns": "Replies could not be read, and were penalised.",
+    "rounds_unplayed": "The episode ended early, and the remaining rounds were played idle.",
+    "planner_not_beaten": "The top of the scale is kept for play that beats the planner by a wide margin.",
+}
+_LOST_ORDERS = ("rejected", "missed", "ignored")
+# The other terms come from deliveries and lost orders, which are priced one by one.
+_CODE_OF_TERM = {
+    **dict.fromkeys(("procurement", "wholesale", "broker_fees"), "stock_trading"),
+    **dict.fromkeys(("shipment", "transfer"), "freight"),
+    "holding": "holding",
+    "spoilage": "spoilage",
+    "leftover": "leftover_stock",
+    "fairness": "uneven_service",
+    "invalid": "invalid_entries",
+}
+
+
+def with_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int) -> Losses:
+    """`state.losses` after a round in which the role earned `terms`."""
+    losses = dict(state.losses)
+    for code, amount in _of_round(state, outcome, terms, unparsed_turns).items():
+        if amount := round(amount, 6):
+            total, worst, worst_round = losses.get(code) or Loss(0, amount, state.network.round)
+            if amount > worst:
+                worst, worst_round = amount, state.network.round
+            losses[code] = Loss(round(total + amount, 6), worst, worst_round)
+    return losses
+
+
+def _of_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int) -> Terms:
+    amounts: Terms = defaultdict(float)
+    for term, amount in terms.items():
+        if term in _CODE_OF_TERM:
+            amounts[_CODE_OF_TERM[term]] -= amount
+    for movement in outcome.movements:
+        if movement.kind in _LOST_ORDERS:
+            forgone = _worth(state, movement._replace(kind="delivered"))
+            amounts[f"orders_{movement.kind}"] += forgone - _worth(state, movement)
+
+    # What wasted stock had cost counts as waste, and no longer as trading.
+    spoiled = (each for each in outcome.movements if each.kind == "spoiled")
+    unsold = outcome.network.lots if state.network.round == state.world.rounds else ()
+    for source, code, amount in (
+        ("stock_trading", "spoilage", _cost(state, spoiled)),
+        ("stock_trading", "leftover_stock", _cost(state, unsold)),
+        ("invalid_entries", "unparsed_turns", unparsed_turns * state.config.costs.invalid),
+    ):
+        amounts[source] -= amount
+        amounts[code] += amount
+    return amounts
+
+
+def _worth(state: State, movement: Movement) -> float:
+    ledger = Ledger(state.config)
+    ledger.book(movement)
+    return math.fsum(reward_terms(state.role, ledger.terms).values())
+
+
+def _cost(state: State, stock: Iterable[Movement | Lot]) -> int:
+    return sum(each.units * CATALOGUE[each.sku].cost for each in stock if plays(state.role, each.site))
+
+
+def causes(played: State, finished: State, planned: Sequence[Losses], behind: float, lost: float) -> list[Cause]:
+    """`behind` is the part of `lost` that lies below the planner's score, and is shared out by excess loss.
+
+    `finished` is `played` with its remaining rounds idle. `planned[n]` is the planner's losses after n rounds.
+    """
+    own, theirs = played.losses, planned[played.network.round - 1]
+    excess = {code: _total(own, code) - _total(theirs, code) for code in MESSAGES}
+    excess["rounds_unplayed"] = (_total(finished.losses) - _total(own)) - (_total(planned[-1]) - _total(theirs))
+    excess = {code: amount for code, amount in excess.items() if amount > 0}
+    shares = {code: behind * amount / math.fsum(excess.values()) for code, amount in excess.items()}
+    shares["planner_not_beaten"] = lost - math.fsum(shares.values())
+    return [
+        Cause(code=code, step=_worst_round(own.get(code)), message=MESSAGES[code], lost=share)
+        for code, share in shares.items()
+    ]
+
+
+def _total(losses: Losses, code: str | None = None) -> float:
+    return math.fsum(loss.total for each, loss in losses.items() if code in (None, each))
+
+
+def _worst_round(loss: Loss | None) -> int | None:
+    """None if the fault was a gain that was never made, such as a sale."""
+    return loss.worst_round if loss and loss.worst > 0 else None
