@@ -10,6 +10,7 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.episodes import StartReply, StepReply
 from opsgym_cli import display, entries, terminal, typed
+from opsgym_cli.figures import number, signed
 
 
 class _Quit(Exception):
@@ -37,6 +38,8 @@ def play(client: Client, rules: AnyEnvironment, start: StartReply) -> None:
             terminal.say(reply.info["explanation"] if seats else rules.describe(reply.observation, reply.info))
             display.reward(reply.reward, reply.info)
     end = client.end(start)
+    settlement = f", with a settlement of {signed(end.reward, 2)} for ending early" if end.reward else ""
+    terminal.say(f"Return {number(end.total_reward, 2)}{settlement}.")
     display.grade(end.grade, end.ending)
 
 

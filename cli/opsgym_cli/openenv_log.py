@@ -2,6 +2,7 @@
 
 import json
 
+from opsgym.episode import STEP_ENDINGS
 from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.evaluations import Evaluation
@@ -10,13 +11,22 @@ from opsgym_cli.terminal import say
 
 def episode(record: EpisodeRecord) -> None:
     _line(f"[START] task={record.task} env={record.env} model={record.agent}")
-    for step in record.steps:
+    rewards = _rewards(record)
+    for step, reward in zip(record.steps, rewards, strict=False):
         error = "null" if step.info["valid"] else (step.turn and step.turn.error) or step.info["explanation"]
-        outcome = f"reward={step.reward:.2f} done={json.dumps(step.done)} error={error}"
+        outcome = f"reward={reward:.2f} done={json.dumps(step.done)} error={error}"
         _line(f"[STEP] step={step.step} action={_action(step.action)} {outcome}")
     score, success = (record.grade["score"], record.grade["success"]) if record.grade else (None, False)
-    rewards = ",".join(f"{step.reward:.2f}" for step in record.steps)
-    _line(f"[END] success={json.dumps(success)} steps={record.step_count} score={_score(score)} rewards={rewards}")
+    listed = ",".join(f"{reward:.2f}" for reward in rewards)
+    _line(f"[END] success={json.dumps(success)} steps={record.step_count} score={_score(score)} rewards={listed}")
+
+
+def _rewards(record: EpisodeRecord) -> list[float]:
+    """The format has no line for an ending with no step, so its settlement joins the last reward, or stands alone."""
+    rewards = [step.reward for step in record.steps]
+    if record.settlement and record.ending not in STEP_ENDINGS:
+        return [*rewards[:-1], sum(rewards[-1:]) + record.settlement]
+    return rewards
 
 
 def summary(result: Evaluation) -> None:

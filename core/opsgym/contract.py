@@ -90,7 +90,12 @@ class Interface(ABC):
         """Everything that the grade depends on, written for the agent."""
 
     def describe(self, observation: Json, info: Info | None) -> str:
-        """What a model or a person reads: the opening if there is no `info`, else the answer to a step."""
+        """What a model or a person reads: the opening if there is no `info`, else the answer to a step.
+
+        The reader has been given the rules, so an observation's copy of them is left out.
+        """
+        if "rules" in observation and observation["rules"] in (None, self.rules()):
+            observation = {key: value for key, value in observation.items() if key != "rules"}
         view = json.dumps(observation, ensure_ascii=False)
         return f"{info['explanation']}\n{view}" if info else view
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from opsgym import Chance, Config, Environment, Grade, Policy, Progress, Record, Scenario, Task, Transition
+from opsgym import Cause, Chance, Config, Environment, Grade, Policy, Progress, Record, Scenario, Task, Transition
 
 CAPS = {"meal": 60, "taxi": 90, "hotel": 220}
 DECISIONS = ("approve", "reject", "refer")
@@ -29,6 +29,7 @@ class Action(Record):
 class Observation(Record):
     claim: Claim | None
     claims_left: int
+    rules: str | None  # in the first observation only, for a client that sees nothing else
 
 
 def decide(claim: Claim) -> str:
@@ -52,7 +53,7 @@ def deciding(rule: Callable[[Claim, Random], str]) -> Policy:
 
 class Expenses(Environment[Config, State, Action]):
     name = "expenses"
-    version = 1
+    version = 2
     description = "An accounts desk: approve, reject or refer each expense claim."
     tasks = {"claims": Task("Decide five claims.", "easy", max_steps=5)}
     policies = {
@@ -81,7 +82,8 @@ class Expenses(Environment[Config, State, Action]):
 
     def observe(self, state: State, progress: Progress) -> Observation:
         waiting = state.claims[len(state.marks) :]
-        return Observation(claim=waiting[0] if waiting else None, claims_left=len(waiting))
+        rules = None if progress.step_count else self.rules()
+        return Observation(claim=waiting[0] if waiting else None, claims_left=len(waiting), rules=rules)
 
     def settle(self, state: State, action: Action | None, result: None, step: int) -> Transition[State]:
         decision = action.decision.strip(" .!").lower() if action else None
@@ -89,15 +91,27 @@ class Expenses(Environment[Config, State, Action]):
         after = state.replace(marks=(*state.marks, decision == expected))
         return Transition(
             after,
-            rewards={"decision": float(decision == expected)},
+            rewards={"decision": 1.0 if decision == expected else -0.5},
             explanation=f"The policy called for: {expected}.",
             valid=decision in DECISIONS,
             ending="completed" if len(after.marks) == len(after.claims) else None,
         )
 
     def grade(self, state: State) -> Grade:
-        score = sum(state.marks) / len(state.claims)
-        return Grade(score=score, success=score == 1, breakdown={"decisions": score})
+        count = len(state.claims)
+        score = sum(state.marks) / count
+        causes = [
+            Cause(code="wrong_decision", step=step, message="A claim was decided against the policy.", lost=1 / count)
+            for step, right in enumerate(state.marks, start=1)
+            if not right
+        ]
+        left = 1 - len(state.marks) / count
+        causes.append(Cause(code="undecided", step=None, message="Claims were left undecided.", lost=left))
+        return Grade(score=score, success=score == 1, breakdown={"decisions": score}, causes=causes)
+
+    def final_return(self, state: State, grade: Grade) -> float:
+        """Wrong decisions cost reward, so without this a weak try would sum to less than doing nothing."""
+        return sum(state.marks)
 
     # The rest is for the audit.
 

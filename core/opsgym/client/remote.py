@@ -8,7 +8,7 @@ from typing import Self
 from opsgym.client import Client
 from opsgym.episode import SETTLEMENT
 from opsgym.errors import Conflict, Forbidden
-from opsgym.types import DIGITS, Info, Json, Progress, Split
+from opsgym.types import Info, Json, Progress, Split
 from opsgym.wire.episodes import StartReply, StepReply
 
 
@@ -41,9 +41,9 @@ class Remote:
     def end(self) -> None:
         assert self._last
         reply = self._client.end(self._last)
-        total = round(self.progress.total_reward + reply.reward, DIGITS)
+        total = self.progress.total_reward if reply.total_reward is None else reply.total_reward
         self.progress = self.progress.replace(
-            ending=reply.ending, grade=reply.grade, total_reward=total, settlement=reply.reward
+            step_count=reply.step, ending=reply.ending, grade=reply.grade, total_reward=total, settlement=reply.reward
         )
 
     def hidden_state(self) -> Json | None:

@@ -68,7 +68,7 @@ class Practice:
         return Decision(scenario, states[played], view, prompt)
 
     def outcome(self, decision: Decision, reply: str | None) -> Outcome:
-        """The rewards of the reply's step and of the roll-out after it. None is a reply that was cut off."""
+        """The rewards of the reply's step and the roll-out, with any settlement. None is a reply that was cut off."""
         seat = self._env.seats()[decision.view] if decision.view else None
         try:
             own = reading.action_in_text(seat or self._env, reply)
@@ -78,9 +78,10 @@ class Practice:
         episode, info = decision.episode.step(action)
         invalid = own is None or not info["valid"]
         for _ in range(0 if invalid and not seat else self._horizon):
-            if episode.progress.done or (action := self._guided(decision.scenario, episode)) is None:
+            if episode.progress.done:
                 break
-            episode = episode.step(action)[0]
+            action = self._guided(decision.scenario, episode)
+            episode = episode.end("ended_by_caller") if action is None else episode.step(action)[0]
         reward = episode.progress.total_reward - decision.episode.progress.total_reward
         return Outcome(reward, unparsed=own is None, invalid=invalid)
 

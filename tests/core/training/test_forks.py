@@ -5,6 +5,7 @@ import pytest
 from opsgym import registry
 from opsgym.envs.tickets import URGENCIES
 from opsgym.training.forks import Practice
+from tests.core.audit.quizzes import WORDS, SettlesItsCharges
 
 
 def supply(role, horizon):
@@ -63,3 +64,13 @@ def test_every_environment_can_be_practised_with_every_policy(name):
         practice = Practice(env, guide, 2)
         decision = practice.decision(1)
         assert decision.prompt[-1]["role"] == "user" and practice.outcome(decision, "Hello.").unparsed
+
+
+@pytest.mark.parametrize(("guide", "settings"), [("noop", {}), ("reference", {"max_steps": 1})])
+def test_a_fork_that_ends_earns_its_settlement_with_or_without_a_last_step(guide, settings):
+    class Quitting(SettlesItsCharges):
+        policies = SettlesItsCharges.policies | {"noop": lambda observation, rng: None}
+
+    practice = Practice(Quitting(config=settings), guide, 1)
+    rewards = [practice.outcome(practice.decision(0), json.dumps({"answer": each})).reward for each in WORDS]
+    assert sorted(rewards) == [0, 1]  # the wrong answer's own step earns -2

@@ -23,8 +23,8 @@ export async function play(record, action) {
 }
 
 export async function end(record) {
-  const { grade, ending } = await api.post(`v1/episodes/${record.id}/end`);
-  Object.assign(record, { grade, ending });
+  const { grade, ending, total_reward } = await api.post(`v1/episodes/${record.id}/end`);
+  Object.assign(record, { grade, ending, total_reward });
 }
 
 /** For when something else has stepped or ended it. */

@@ -8,3 +8,9 @@ export function returns(steps) {
   for (const { reward } of steps) totals.push(totals.at(-1) + reward);
   return totals;
 }
+
+/** The same for a whole episode. The last includes the settlement of an ending that came with no step. */
+export function settledReturns({ steps, grade, total_reward }) {
+  const totals = returns(steps);
+  return grade && !steps.at(-1)?.done ? [...totals.slice(0, -1), total_reward] : totals;
+}

@@ -4,7 +4,7 @@ import { go, note, reload, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
 import { cost, count, number, signed, taskTitle, tokens } from "../lib/format.js";
-import { returns } from "../lib/record.js";
+import { settledReturns } from "../lib/record.js";
 import { curves } from "../parts/charts.js";
 import { button } from "../parts/controls.js";
 import { COLUMNS } from "../parts/episodes.js";
@@ -32,7 +32,7 @@ export default async function episode({ id, query, signal }) {
   const why = h("small", "This step ended the episode. Go back one to fork.");
 
   function draw() {
-    const values = returns(record.steps);
+    const values = settledReturns(record);
     Object.assign(slider, { max: record.steps.length, value: at });
     fill(place, at ? `Step ${at} of ${record.steps.length}` : "The start");
     fork.disabled = Boolean(record.steps[at - 1]?.done);

@@ -5,7 +5,7 @@ import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
 import { signed, taskTitle } from "../lib/format.js";
 import * as live from "../lib/live.js";
-import { returns } from "../lib/record.js";
+import { settledReturns } from "../lib/record.js";
 import { curves } from "../parts/charts.js";
 import { button } from "../parts/controls.js";
 import { card, fold, heading, muted } from "../parts/layout.js";
@@ -47,7 +47,7 @@ export default async function play({ id }) {
 
   function draw() {
     const { steps, grade, env, task, split, seed, options } = record;
-    const values = returns(steps);
+    const values = settledReturns(record);
     const helps = server.local && detail.policies.includes("baseline");
     const help = helps && button("Play the baseline's move", baseline, { "data-repeats": true });
     redraw(actions, !grade && [help, button("End and grade", end)]);

@@ -4,7 +4,7 @@ import { to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { agent, taskTitle } from "../lib/format.js";
-import { returns } from "../lib/record.js";
+import { settledReturns } from "../lib/record.js";
 import { curves } from "../parts/charts.js";
 import { card, heading, link } from "../parts/layout.js";
 import { gradeOf, origin, verdict } from "../parts/outcome.js";
@@ -55,7 +55,7 @@ export default async function sideBySide({ query }) {
       "Return",
       curves(
         "Return",
-        both.map(({ steps }, index) => ({ name: name(index), values: returns(steps) })),
+        both.map((record, index) => ({ name: name(index), values: settledReturns(record) })),
       ),
     ),
     rows.map(row),
