@@ -20,8 +20,8 @@ def show(report: Report) -> None:
     table(["task"], columns, rows)
 
     checks = list(next(iter(report.tasks.values())).checks)
-    verdicts = ([name, *(each.status for each in task.checks.values())] for name, task in report.tasks.items())
-    table(["task", *checks], [], verdicts)
+    verdicts = ([check, *(task.checks[check].status for task in report.tasks.values())] for check in checks)
+    table(["check", *report.tasks], [], verdicts)
     for name, task in report.tasks.items():
         if task.best_shortcut:
             say(f"{name}: the best shortcut is {task.best_shortcut.name}", "dim")
