@@ -65,7 +65,9 @@ def _collect(plan: SftPlan, data: Path, url: str | None) -> None:
         else:
             request = {"agent": plan.teacher, "episodes": plan.episodes, "split": "train"}
             filters = {"evaluation": _evaluated(client, plan, request, str(data.resolve()), url).id}
-        client.export(data, format="sft", actions="json", min_score=plan.min_score, **filters)
+        # A built-in teacher is meant to be imitated, even where its play falls short of a success.
+        imitated = plan.min_score is None and not plan.tag and plan.teacher in env.policies
+        client.export(data, format="sft", actions="json", min_score=0 if imitated else plan.min_score, **filters)
 
 
 def require_assessable() -> None:

@@ -14,17 +14,17 @@ COLUMNS = (
     *("id", "env", "task", "split", "seed", "version", "rules", "agent", "setup", "evaluation", "trial", "label"),
     *("parent", "parent_step", "ending", "score", "success", "step_count", "invalid_steps", "total_reward"),
     *("prompt_tokens", "completion_tokens", "cost", "requests", "seconds", "created_at", "ended_at"),
-    *("error", "tags", "tools", "errors", "breakdown", "options"),
+    *("error", "tags", "tools", "errors", "breakdown", "options", "causes", "settlement"),
 )
 
 # Where Excel's list separator is a semicolon, it starts a cell at each one, and at each line, whatever the quotes.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]{0,99}[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=\s)""")
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits
+# Without the byte order mark, Excel reads UTF-8 as the machine's own code page.
+HEADER = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"
 
 
 def lines(rows: Iterable[Any]) -> Iterator[bytes]:
-    """Without the byte order mark, Excel reads UTF-8 as the machine's own code page."""
-    yield codecs.BOM_UTF8 + _line(COLUMNS)
     for row in rows:
         yield _line((row._asdict() | ({"success": None} if row.score is None else {})).values())
 

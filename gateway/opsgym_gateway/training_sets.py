@@ -1,6 +1,5 @@
 """Stored episodes as the rows that TRL's SFT and DPO trainers read."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,7 +9,9 @@ from opsgym.types import Json
 from opsgym.wire.episodes import EpisodeRecord
 
 _SCENARIO = ("env", "task", "split", "seed", "rules")
-PAIRING = (*_SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step")
+PAIRING = (*_SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step", "setup")
+
+Scored = tuple[float, str]  # an episode's score and id
 
 
 def _transcript(record: EpisodeRecord, native_tools: bool) -> Transcript:
@@ -30,23 +31,35 @@ def demonstrations(record: EpisodeRecord, native_tools: bool) -> Iterator[Json]:
                 yield {"messages": messages, **script.tools(view), **source}
 
 
-def pairs(rows: Iterable[Any]) -> Iterator[tuple[str, str]]:
-    """The ids of the best and the worst episode from each starting point: a scenario, or a step that was forked."""
-    groups: dict[tuple[Any, ...], list[tuple[float, str]]] = defaultdict(list)
-    graded = {}
-    for row in rows:
-        if row.score is not None and row.step_count > (row.parent_step or 0):
-            graded[row.id] = (row.score, row.id)
-            start = (*(getattr(row, name) for name in _SCENARIO), row.parent, row.parent_step)
-            groups[start].append(graded[row.id])
-    for (*_, parent, _), members in groups.items():
-        rivals = [*members, graded[parent]] if parent in graded else members
-        if (best := max(rivals))[0] > (worst := min(rivals))[0]:
-            yield best[1], worst[1]
+class Rivals:
+    """The best and the worst episode from each starting point: a scenario, or a step that was forked."""
+
+    def __init__(self) -> None:
+        self._extremes: dict[tuple[Any, ...], tuple[Scored, Scored]] = {}
+        self._scores: dict[str, float] = {}  # any episode may turn out to be a fork's parent
+
+    def add(self, rows: Iterable[Any]) -> None:
+        for row in rows:
+            parent, step = (None, 0) if row.setup else (row.parent, row.parent_step or 0)  # a retry is no fork
+            if row.score is not None and row.step_count > step:
+                self._scores[row.id] = row.score
+                start = (parent, step, "/".join(str(getattr(row, name)) for name in _SCENARIO))
+                members = [(row.score, row.id), *self._extremes.get(start, ())]
+                self._extremes[start] = max(members), min(members)
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        """The ids of the better and the worse episode, wherever their scores differ."""
+        for (parent, *_), members in self._extremes.items():
+            rivals = [*members, (self._scores[parent], parent)] if parent in self._scores else members
+            if (best := max(rivals))[0] > (worst := min(rivals))[0]:
+                yield best[1], worst[1]
 
 
 def preferences(ids: tuple[str, str], get: Callable[[str], EpisodeRecord | None], native_tools: bool) -> Iterator[Json]:
-    """The two sides from the first step at which they differ. There is none if one merely stopped sooner."""
+    """Each side is the agent's one turn at the first step where they differ, since DPO's loss covers all of a side.
+
+    There is no row if one episode merely stopped sooner, or if the better one's turn is not worth learning.
+    """
     better, worse = map(get, ids)
     if not (better and worse):
         return
@@ -56,9 +69,17 @@ def preferences(ids: tuple[str, str], get: Callable[[str], EpisodeRecord | None]
         return
     chosen, rejected = (_transcript(each, native_tools) for each in (better, worse))
     seats, source = chosen.env.seats(), {"chosen_episode": better.id, "rejected_episode": worse.id}
-    views: list[str | None] = [*seats] or [None]
+    step = better.steps[played]
+    views: list[str | None] = [view for view, seat in seats.items() if part_of(seat, step.action) is not None]
+    if not seats and step.info["valid"]:
+        views = [None]
     for view in views:
-        prompt = chosen.prompt(played, view)
-        sides = [[each.reply(played, view)] if view else each.chat()[len(prompt) :] for each in (chosen, rejected)]
-        if sides[0] != sides[1]:
-            yield {"prompt": prompt, "chosen": sides[0], "rejected": sides[1], **chosen.tools(view), **source}
+        good, bad = (each.reply(played, view) for each in (chosen, rejected))
+        if good != bad:
+            yield {
+                "prompt": chosen.prompt(played, view),
+                "chosen": [good],
+                "rejected": [bad],
+                **chosen.tools(view),
+                **source,
+            }

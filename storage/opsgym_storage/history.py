@@ -1,6 +1,7 @@
 """Reads finished episodes from SQL."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
@@ -11,13 +12,11 @@ from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym_storage.cursors import cursor_at, moment, place_of
 from opsgym_storage.database import Database
-from opsgym_storage.portions import portions
 from opsgym_storage.rows import columns_of, fields_of
 from opsgym_storage.selection import Query, Selection
 from opsgym_storage.tables import episodes, marks
 
 _WHOLE = select(*columns_of(EpisodeRecord))
-_WHOLE_AT_ONCE = 50
 _SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
     "newest": ("ended_at", True),
     "oldest": ("ended_at", False),
@@ -42,13 +41,15 @@ class History:
             row = connection.execute(_WHOLE.where(episodes.c.id == episode_id)).first()
         return EpisodeRecord(**fields_of(row)) if row else None
 
-    def whole(self, listed: Iterable[Any]) -> Iterator[EpisodeRecord]:
-        """The episodes of rows that have `id` and `steps_size`, in their order, less any deleted meanwhile."""
-        for portion in portions(listed, _WHOLE_AT_ONCE):
-            ids = [each.id for each in portion]
-            with self._database.begin() as connection:
-                rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
-            yield from (EpisodeRecord(**fields_of(rows.pop(each))) for each in ids if each in rows)
+    def whole(self, ids: Sequence[str]) -> Iterator[EpisodeRecord]:
+        """These episodes in this order, less any that have been deleted. All are read at once."""
+        with self._database.begin() as connection:
+            rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
+        yield from (EpisodeRecord(**fields_of(rows.pop(each))) for each in ids if each in rows)
+
+    def has_any(self, statement: Query) -> bool:
+        with self._database.begin() as connection:
+            return bool(connection.scalar(select(statement.exists())))
 
     def page(self, project: str, query: PageQuery) -> EpisodePage:
         selection = Selection(project, query)
@@ -56,11 +57,13 @@ class History:
         rows, cursor = self._page(selection, statement, query.sort, query.cursor, query.limit)
         return EpisodePage(items=[StoredEpisode(**fields_of(row)) for row in rows], next_cursor=cursor)
 
-    def batches(self, selection: Selection, statement: Query, sort: Sort, size: int) -> Iterator[Sequence[Any]]:
-        """All the rows of one of `selection`'s statements. No transaction stays open between two batches."""
+    def batches(
+        self, selection: Selection, statement: Query, sort: Sort, size: int, limit: int | None = None
+    ) -> Iterator[Sequence[Any]]:
+        """The rows of one of `selection`'s statements, up to `limit`. No transaction stays open between two batches."""
         cursor = None
-        while True:
-            rows, cursor = self._page(selection, statement, sort, cursor, size)
+        for done in range(0, limit, size) if limit else count(0, size):
+            rows, cursor = self._page(selection, statement, sort, cursor, min(size, limit - done) if limit else size)
             yield rows
             if cursor is None:
                 return

@@ -1,7 +1,10 @@
 import io
 import json
+import re
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import pytest
@@ -10,7 +13,8 @@ import opsgym
 from opsgym.settings import Settings
 from opsgym_gateway.spreadsheet import _cell
 from opsgym_storage.database import Database
-from tests.storage.history.records import Store, record
+from tests.storage.history.records import Store, record, step
+from tests.support.api import Api
 
 
 @pytest.mark.parametrize(
@@ -43,6 +47,41 @@ def test_a_fault_midway_is_an_error_and_leaves_the_old_file(serve, tmp_path):
     assert [json.loads(line)["id"] for line in kept.read_text().splitlines()] == ids
     with pytest.raises(httpx.RemoteProtocolError):
         httpx.get(f"{url}/v1/export", trust_env=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [
+        *((name, None) for name in ("x.parquet", "x.XLSX", "x.json", "x.tsv", "x.jsonl.gz")),
+        *(("x.csv", format) for format in ("jsonl", "sft")),
+        ("x.jsonl", "csv"),
+    ],
+)
+def test_a_file_named_for_another_format_is_refused_and_not_written(local, tmp_path, name, format):
+    with opsgym.Client(local.url) as client, pytest.raises(opsgym.InvalidInput, match="Name"):
+        client.export(tmp_path / name, format=format)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_whose_name_says_no_format_takes_any(local, tmp_path):
+    with opsgym.Client(local.url) as client:
+        for name in ("rows", "rows.2026-03-01", "rows.txt"):
+            client.export(tmp_path / name, format="csv", agent="nobody")
+            assert (tmp_path / name).read_text("utf-8-sig").startswith("id,env,")
+
+
+def test_many_exports_of_a_large_episode_need_little_more_memory_than_one(serve, tmp_path):
+    server, store = serve(), Store(Database(Settings(data_dir=tmp_path)))
+    store.add(record(project="default", steps=[step(observation={"pad": "x" * 10**6})] * 20))
+
+    def peak_after(exports):
+        with ExitStack() as stack, Api(server.url) as api:
+            replies = [stack.enter_context(api.stream("GET", "/v1/export")) for _ in range(exports)]
+            assert all(sum(map(len, each.iter_bytes())) > 20 * 10**6 for each in replies)
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.child.pid}/status").read_text())[1]) * 1024
+
+    one = peak_after(1)
+    assert peak_after(8) - one < 100 * 10**6
 
 
 def test_a_cut_that_a_proxy_passes_on_as_a_clean_end_is_still_an_error():

@@ -8,7 +8,7 @@ import opsgym
 from opsgym.envs.supply.policies import POLICIES
 from opsgym.settings import Settings
 from opsgym_storage.database import Database
-from tests.storage.history.records import Store, record
+from tests.storage.history.records import Store
 from tests.support.api import REROUTING, TELL, TRACK, Api
 from tests.support.model import completion, in_turn
 from tests.support.processes import wait_for
@@ -42,12 +42,12 @@ def said(messages):
     return [json.loads(each["content"]) for each in messages if each["role"] == "assistant"]
 
 
-def test_the_test_split_and_errored_episodes_stay_out_unless_asked_for(client, tag):
+def test_held_out_splits_and_errored_episodes_stay_out_unless_asked_for(client, tag):
     def episode(split, **ending):
         return play(client, client.start("logistics", split=split, tags=[tag]), [TRACK], **ending)
 
     def exported(**filters):
-        return {row["episode"] for row in rows(client, "sft", tag=tag, **filters)}
+        return {row["episode"] for row in rows(client, "sft", tag=tag, **{"min_score": 0} | filters)}
 
     held_out = episode("test")
     with pytest.raises(opsgym.InvalidInput, match="--split train"):
@@ -55,26 +55,52 @@ def test_the_test_split_and_errored_episodes_stay_out_unless_asked_for(client, t
     train, validation, errored = episode("train"), episode("validation"), episode("train", reason="errored")
     assert exported() == {train, validation}
     assert exported(split="test") == {held_out}
-    assert exported(with_errored=True) == {train, validation, errored}
+    assert exported(with_errored=True, min_score=None) == {errored}
 
 
-def test_a_pair_is_the_best_and_worst_of_one_scenario_from_where_they_part(client, tag):
-    def episode(actions, **fields):
-        return play(client, client.start("logistics", "shipment_rerouting", tags=[tag], **fields), actions)
+def test_sft_holds_only_clean_successes_unless_a_filter_asks_for_others(client, tag):
+    def episode(actions):
+        return play(client, client.start("logistics", "shipment_rerouting", seed=0, tags=[tag]), actions)
+
+    def exported(**filters):
+        return {row["episode"] for row in rows(client, "sft", tag=tag, **filters)}
+
+    failed, babbled = episode(REROUTING[:2]), episode([None, None])
+    with pytest.raises(opsgym.InvalidInput, match="--min-score"):
+        exported()
+    clean, stumbled = episode(REROUTING), episode([None, *REROUTING])
+    assert exported() == exported(ending="completed") == {clean}
+    assert exported(success=True) == {clean, stumbled}
+    assert exported(success=False) == {failed, babbled}
+    assert exported(min_score=0) == {clean, stumbled, failed, babbled}
+
+
+def test_a_pair_never_prefers_an_invalid_turn(client, tag):
+    for actions in ([None, *REROUTING], REROUTING[:1]):
+        play(client, client.start("logistics", "shipment_rerouting", seed=0, tags=[tag]), actions)
+    with pytest.raises(opsgym.InvalidInput, match="valid turn"):
+        rows(client, "dpo", tag=tag)
+
+
+def test_a_pair_is_the_turns_at_which_the_best_and_worst_of_one_scenario_part(client, tag):
+    def episode(actions, seed=0, **fields):
+        return play(client, client.start("logistics", "shipment_rerouting", seed=seed, tags=[tag], **fields), actions)
 
     best, worst = episode(REROUTING), episode([REROUTING[0], TRACK])
     episode(REROUTING[:4])
     episode([TRACK], seed=1), episode([TRACK], config={"max_steps": 7})
     [pair] = rows(client, "dpo", tag=tag, actions="json")
     assert (pair["chosen_episode"], pair["rejected_episode"]) == (best, worst)
-    assert [said(pair[part]) for part in ("prompt", "chosen", "rejected")] == [REROUTING[:1], REROUTING[1:], [TRACK]]
+    assert [said(pair[part]) for part in ("prompt", "chosen", "rejected")] == [REROUTING[:1], REROUTING[1:2], [TRACK]]
+    for each in (pair, *rows(client, "dpo", tag=tag)):
+        assert [message["role"] for message in (*each["chosen"], *each["rejected"])] == ["assistant", "assistant"]
     assert pair["prompt"][-1]["role"] == "user" and "tools" not in pair
     with pytest.raises(opsgym.InvalidInput, match="different scores"):
         rows(client, "dpo", tag=tag, seed=1)
 
 
 def test_each_fork_point_gives_a_pair_in_which_the_parent_competes(client, tag):
-    parent = play(client, client.start("logistics", "shipment_rerouting", tags=[tag]), REROUTING)
+    parent = play(client, client.start("logistics", "shipment_rerouting", seed=0, tags=[tag]), REROUTING)
     forks = {play(client, client.fork(parent, step=step)[0], [TELL]): step for step in (1, 3)}
     pairs = rows(client, "dpo", tag=tag, actions="json")
     assert {each["rejected_episode"]: len(said(each["prompt"])) for each in pairs} == forks
@@ -83,7 +109,7 @@ def test_each_fork_point_gives_a_pair_in_which_the_parent_competes(client, tag):
 
 def test_with_seats_a_pair_is_one_private_view_whose_replies_differ(client, tag):
     def episode(replace):
-        position = client.start("supply", "v2_train_easy", options={"role": "warehouse"}, tags=[tag])
+        position = client.start("supply", "v2_train_easy", seed=0, options={"role": "warehouse"}, tags=[tag])
         while not position.done:
             action = POLICIES["baseline"](position.observation, None)
             if position.step == 2:
@@ -105,8 +131,8 @@ def test_a_models_export_is_what_it_was_sent_and_what_it_said(local, model):
     with Api(local.url) as api, opsgym.Client(local.url) as client:
         evaluation = api.submit("with-json", tasks=["order_tracking"], episodes=1, split="train")
         api.finished(evaluation)
-        [row] = rows(client, "sft", evaluation=evaluation, actions="json")
-        [as_calls] = rows(client, "sft", evaluation=evaluation)
+        [row] = rows(client, "sft", evaluation=evaluation, actions="json", min_score=0)
+        [as_calls] = rows(client, "sft", evaluation=evaluation, min_score=0)
     assert row["messages"][:-1] == model.requests[-1]["messages"] and row["messages"][4]["content"] == wordy
     call = {"type": "function", "function": {"name": "get_tracking", "arguments": TRACK["parameters"]}}
     assert as_calls["messages"][4] == {"role": "assistant", "content": "", "tool_calls": [call]}
@@ -118,13 +144,25 @@ def test_a_seats_rows_are_its_requests_but_for_the_unreadable(local, model):
     with Api(local.url) as api, opsgym.Client(local.url) as client:
         evaluation = api.submit("with-json", env="supply", tasks=["v2_train_easy"], episodes=1, split="train")
         api.finished(evaluation)
-        found = rows(client, "sft", evaluation=evaluation, actions="json")
+        found = rows(client, "sft", evaluation=evaluation, actions="json", min_score=0)
     assert [row["messages"][:-1] for row in found] == [request["messages"] for request in model.requests[1:]]
 
 
-def test_episodes_of_other_rules_are_passed_over(serve, tmp_path):
+def test_older_private_and_play_only_episodes_stay_out_and_an_empty_export_says_why(serve, tmp_path):
     url, store = serve().url, Store(Database(Settings(data_dir=tmp_path)))
-    store.add(*(record(project="default", split="train", **old) for old in ({"version": 0}, {"env": "gone"})))
     with opsgym.Client(url) as client:
-        current = play(client, client.start("logistics"), [TRACK])
-        assert [row["episode"] for row in rows(client, "sft")] == [current]
+        good = client.episode(play(client, client.start("logistics", seed=0, agent="a"), [TRACK, TELL]))
+        unfit = {
+            "version": ({"version": 1}, "another version"),
+            "gone": ({"env": "gone"}, "another version"),
+            "private": ({"split": "private", "secret_id": "k"}, "private"),
+            "key": ({"player": "k"}, "key:ID"),
+        }
+        for name, (change, reason) in unfit.items():
+            store.add(good.replace(id=name, tags=[name], **change))
+            for format in ("sft", "dpo"):
+                with pytest.raises(opsgym.InvalidInput, match=reason):
+                    rows(client, format, tag=name)
+            assert [row["id"] for row in rows(client, "jsonl", tag=name)] == [name]
+        for filters, wanted in (({}, good.id), ({"split": "private"}, "private"), ({"setup": "key:k"}, "key")):
+            assert [row["episode"] for row in rows(client, "sft", agent="a", **filters)] == [wanted]

@@ -28,7 +28,8 @@ def loaded(client, folder, format, actions):
     return rows
 
 
-def assert_is_episode(messages, record):
+def assert_is_episode(messages, record, steps=None):
+    record = record.model_copy(update={"steps": record.steps[:steps]})
     assert ENV.rules() in messages[0]["content"]
     seen = [ENV.describe(record.first_observation, None), *(ENV.describe(s.observation, s.info) for s in record.steps)]
     assert [each["content"] for each in messages[1::2]] == seen[:-1]
@@ -44,7 +45,7 @@ def one_step(trainer, config, model, rows, folder):
 @pytest.mark.parametrize("actions", ["tools", "json"])
 def test_the_sft_export_loads_equals_the_episodes_and_trains(client, tiny, tmp_path, actions):
     rows = loaded(client, tmp_path, "sft", actions)
-    assert sorted(rows["episode"]) == sorted(each.id for each in client.episodes(tag="lessons").items)
+    assert sorted(rows["episode"]) == sorted(each.id for each in client.episodes(tag="lessons", success=True).items)
     for row in rows:
         assert_is_episode(row["messages"], client.episode(row["episode"]))
         assert [each["function"] for each in row.get("tools", ())] == (ENV.tools() if actions == "tools" else [])
@@ -58,6 +59,7 @@ def test_the_dpo_export_loads_equals_the_episodes_and_trains(client, tiny, tmp_p
     for row in rows:
         chosen, rejected = client.episode(row["chosen_episode"]), client.episode(row["rejected_episode"])
         assert chosen.seed == rejected.seed and chosen.grade["score"] > rejected.grade["score"]
-        assert_is_episode(row["prompt"] + row["chosen"], chosen)
-        assert_is_episode(row["prompt"] + row["rejected"], rejected)
+        for side, record in (("chosen", chosen), ("rejected", rejected)):
+            assert [each["role"] for each in row[side]] == ["assistant"]
+            assert_is_episode(row["prompt"] + row[side], record, len(row["prompt"]) // 2)
     assert one_step(DPOTrainer, DPOConfig, tiny, rows, tmp_path) == pytest.approx(math.log(2), abs=0.01)

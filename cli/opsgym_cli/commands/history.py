@@ -33,7 +33,9 @@ def leaderboard(
 @grouped
 def export(
     filters: Filters,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, and not to standard output.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write to this .jsonl or .csv file, and not to standard output.")
+    ] = None,
     format: Annotated[
         Format | None,
         typer.Option(help="Whole episodes, a row each, or a training set. jsonl unless --output ends in .csv."),
@@ -44,7 +46,10 @@ def export(
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
     url: Url = None,
 ) -> None:
-    """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers."""
+    """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers.
+
+    sft holds only successes with no invalid step, unless --success, --failure or a score filter asks for others.
+    """
     from opsgym_cli.connect import connect
 
     settings = {"format": format, "actions": actions, "with_errored": with_errored, "sort": sort, "limit": limit}

@@ -40,9 +40,12 @@ class Transcript:
         """It ends on the agent's last turn, since nobody reads the answer to that."""
         return self.prompt(len(self.steps))[:-1]
 
-    def reply(self, played: int, view: str) -> Json:
-        """A seat's answer to `prompt(played, view)`."""
-        seat, step = self.env.seats()[view], self.steps[played]
+    def reply(self, played: int, view: str | None = None) -> Json:
+        """The agent's or a seat's answer to `prompt(played, view)`."""
+        step = self.steps[played]
+        if view is None:
+            return self._said(self.env, step.action, step.turn)
+        seat = self.env.seats()[view]
         turn = step.turn.views.get(view) if step.turn and step.turn.views else None
         return self._said(seat, part_of(seat, step.action), turn)
 

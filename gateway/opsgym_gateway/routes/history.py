@@ -19,6 +19,7 @@ from opsgym.wire.history import (
 from opsgym_gateway.bodies import reply
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
+from opsgym_gateway.export_budget import BUDGET, ExportResponse
 from opsgym_gateway.exports import LAYOUTS, export
 from opsgym_gateway.guards import FullKey
 from opsgym_gateway.names import check_names
@@ -82,9 +83,11 @@ def get_leaderboard(request: Request, caller: FullKey) -> Response:
 def export_episodes(request: Request, caller: FullKey) -> Response:
     """A stream of episodes as JSONL or CSV, or of a training set. A fault midway breaks the connection."""
     query = read_query(request, ExportQuery)
-    chunks = export(context_of(request).history, caller.project, query)
-    headers = {"Content-Disposition": f'attachment; filename="episodes.{query.format}"'}
-    return StreamingResponse(chunks, headers=headers, media_type=LAYOUTS[query.format].media_type)
+    headers = {
+        "Content-Type": LAYOUTS[query.format].media_type,
+        "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
+    }
+    return ExportResponse(BUDGET, caller.project, export(context_of(request).history, caller.project, query), headers)
 
 
 def _answer(
