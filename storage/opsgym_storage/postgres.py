@@ -43,6 +43,10 @@ def set_up(patience: float, connection: psycopg.Connection, record: object) -> N
     connection.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3")
     # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
     connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
+    # Redis lets go of an episode once its commit returns, so the commit must be on disk. Stricter settings stay.
+    connection.execute(
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+    )
     connection.commit()
 
 

@@ -119,3 +119,11 @@ def test_a_local_history_that_cannot_grow_is_not_ready(serve, tmp_path):
     resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, usual)
     ok(api.get("/ready"))
     api.wait_stored(finish(api))
+
+
+@pytest.mark.parametrize(("configured", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_a_commit_returns_only_once_it_is_on_disk(stack, database, configured, used):
+    stack.sql(f"ALTER DATABASE {database.engine.url.database} SET synchronous_commit = {configured}")
+    database.engine.dispose()
+    with database.begin() as connection:
+        assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == used

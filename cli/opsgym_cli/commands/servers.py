@@ -1,6 +1,8 @@
 """The commands that run a server: all of it at once, or one role of a deployment."""
 
+import logging
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +17,13 @@ if TYPE_CHECKING:
     from opsgym_gateway.context import Serving
 
 RootEnv = Annotated[str | None, typer.Option(help="Also serve this environment's OpenEnv routes at the root.")]
-Open = Annotated[bool, typer.Option("--open", help="Let in callers with no key, on any address.")]
+Open = Annotated[
+    bool,
+    typer.Option(
+        "--open",
+        help="Let callers with no key play and read, on any address. They cannot delete, cancel or use models.",
+    ),
+]
 MetricsPort = Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /health and /metrics on this port.")]
 
 NEEDS = {
@@ -47,10 +55,12 @@ def _serving(env: str | None, config: Path | None) -> "Serving":
     return Serving(root_env=env, configs=configs.read_configs(config, env))
 
 
-def _started(text: str) -> None:
+def _started(text: str, warnings: Iterable[str] = ()) -> None:
     from opsgym_cli import garbage, logs
 
     garbage.tend()
+    for warning in warnings:
+        logging.getLogger(__name__).warning(warning)
     logs.announce(text)
 
 
@@ -61,9 +71,11 @@ def serve(
     from opsgym_cli import listening, local, preflight
 
     settings, serving = _settings("serve", is_open=is_open), _serving(env, config)
-    preflight.check(settings, "redis_url", "broker_url")
+    warnings = preflight.check(settings, "redis_url", "broker_url")
     with suppress(KeyboardInterrupt), local.stack(settings, listening.bind(host, port), serving, lasting=True) as url:
-        _started(f"opsgym is serving {url}: open it in a browser. The API reference is at /docs. Ctrl-C stops it.")
+        _started(
+            f"opsgym is serving {url}: open it in a browser. The API reference is at /docs. Ctrl-C stops it.", warnings
+        )
         while True:
             time.sleep(3600)
 
@@ -87,11 +99,11 @@ def gateway(
     from opsgym_storage.evaluations import SHARED
 
     settings = _settings("gateway", is_open=is_open)
-    preflight.check(settings, "redis_url")
+    warnings = preflight.check(settings, "redis_url")
     serving, listener = _serving(env, config), listening.bind(host, port)
     database = schema.open_database(settings, must_answer=False)
     app = create_app(exposure.settled(settings, database, listener), database, SHARED, serving)
-    _started(f"The gateway is serving {listening.url_of(listener)}")
+    _started(f"The gateway is serving {listening.url_of(listener)}", warnings)
     listening.serve(app, listener, settings)
 
 
@@ -121,11 +133,11 @@ def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
     from opsgym_worker.worker import run
 
     settings = _settings("worker")
-    preflight.check(settings, "redis_url", "broker_url")
+    warnings = preflight.check(settings, "redis_url", "broker_url")
     database = schema.open_database(settings, must_answer=False)
     with ExitStack() as parts:
         if port is not None:
             hurried = settings.model_copy(update={"drain_seconds": 0})  # it has no episodes to wait for
             parts.enter_context(listening.serving(create_app(), listening.bind(host, port), hurried))
-        _started(f"The worker is running, {settings.worker_concurrency} trials at a time")
+        _started(f"The worker is running, {settings.worker_concurrency} trials at a time", warnings)
         run(settings, database)
