@@ -36,7 +36,7 @@ def stack(
     app = create_app(exposure.settled(settings, database, listener), database, owner, serving)
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
-        chores, redis = parts.enter_context(housekeeping(settings, database))
+        chores, redis = parts.enter_context(housekeeping(settings, database, owner, lasting=lasting))
         parts.enter_context(listening.serving(app, listener, settings))
         if evaluates and owner != SHARED:
             from opsgym_worker import worker  # only an evaluation needs Celery loaded

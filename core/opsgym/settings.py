@@ -95,6 +95,7 @@ class Settings(BaseSettings):
     max_sockets: PositiveInt = 15_000
     max_trials: PositiveInt = 1_000_000
     max_page_size: int = Field(1000, ge=100)
+    request_seconds: PositiveFloat = 15
     idle_seconds: PositiveFloat = 3600
 
     log_format: Literal["text", "json"] = "text"

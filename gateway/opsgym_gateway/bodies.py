@@ -1,5 +1,6 @@
 """Reads JSON requests within the limits, whatever their content type says, and writes JSON replies."""
 
+import asyncio
 import json
 import math
 import re
@@ -9,7 +10,7 @@ from typing import Any
 from fastapi import Request, Response
 from pydantic_core import from_json, to_json
 
-from opsgym.errors import InvalidInput, TooLarge
+from opsgym.errors import InvalidInput, TooLarge, Unavailable
 from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym.validation import ModelT, check_size, clean, parse, too_deep, too_vast
@@ -20,13 +21,23 @@ _UNBOUNDED_TEXT = "turn"
 _MAY_NEED_CLEANING = re.compile(rb"\\u0000|\d[eE][+\d]|\d{30}")  # a NUL, or what may be a vast number
 
 
+class TooSlow(Unavailable):
+    status = 408
+
+
 async def read(request: Request, model: type[ModelT]) -> ModelT:
     return parse(model, await read_json(request), "request")
 
 
 async def read_json(request: Request) -> Any:
     settings = context_of(request).settings
-    return decode(await _body(request, settings.max_body_bytes), settings)
+    try:
+        async with asyncio.timeout(settings.request_seconds):
+            body = await _body(request, settings.max_body_bytes)
+    except TimeoutError:
+        detail = f"The request's body did not arrive within {settings.request_seconds:g} s (request_seconds)."
+        raise TooSlow("body_too_slow", detail) from None
+    return decode(body, settings)
 
 
 def decode(body: bytes | bytearray, settings: Settings) -> Any:

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
 
-from opsgym.grader import Grader
 from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym_gateway.access import Access
 from opsgym_gateway.audits import Audits
+from opsgym_gateway.computing import Computing
 from opsgym_gateway.copies import Copies
+from opsgym_gateway.heartbeat import Heartbeat
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.play import Play
+from opsgym_gateway.rollbacks import Rollbacks
 from opsgym_gateway.starts import Starts
 from opsgym_gateway.tools import Tools
-from opsgym_storage.connection import Connection
+from opsgym_storage.archive import Archive
+from opsgym_storage.connection import Connection, location
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.history import History
@@ -59,12 +62,21 @@ class Context:
 
 @asynccontextmanager
 async def open_context(settings: Settings, database: Database, owner: str, serving: Serving) -> AsyncIterator[Context]:
-    redis, tools, history = Connection(settings.redis_url), Tools(settings), History(database)
-    live, grader, keyring = LiveEpisodes(redis), Grader(settings.grader_processes), Keyring(Keys(database), redis)
-    copies, lookup, audits = Copies(), Lookup(live, history), Audits(serving.configs)
-    play = Play(live, copies, lookup, tools, grader, settings)
+    redis, tools, history = Connection(location(settings, database)), Tools(settings), History(database)
+    live, computing, keyring = LiveEpisodes(redis), Computing(settings.grader_processes), Keyring(Keys(database), redis)
+    copies, lookup, audits = (
+        Copies(),
+        Lookup(live, history, Rollbacks(live, Archive(database))),
+        Audits(serving.configs),
+    )
+    play = Play(live, copies, lookup, tools, computing, settings)
     await keyring.refresh()
-    refresher = asyncio.create_task(keyring.keep_fresh())
+    tasks = [asyncio.create_task(keyring.keep_fresh())]
+    if not serving.operator_key:  # a command's own gateway is out of every agent's reach, so its time is downtime
+        heartbeat = Heartbeat(live, tools, settings.idle_seconds)
+        if settings.redis_url is None:  # however quick the restart, the last server's clients were cut off
+            await heartbeat.beat(after_outage=True)
+        tasks.append(asyncio.create_task(heartbeat.keep_beating()))
     try:
         yield Context(
             settings=settings,
@@ -78,14 +90,15 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             evaluations=Evaluations(database, owner),
             reports=Reports(database),
             throttle=Throttle(redis, settings.lease_seconds),
-            sessions=Sessions(redis, settings.idle_seconds),
+            sessions=Sessions(redis, settings.idle_seconds, live.memory),
             lookup=lookup,
             play=play,
-            starts=Starts(live, copies, lookup, play, settings, serving.configs),
+            starts=Starts(live, copies, lookup, play, computing, settings, serving.configs),
         )
     finally:
-        refresher.cancel()
-        grader.close()
+        for task in tasks:
+            task.cancel()
+        computing.close()
         audits.close()
         tools.close()
         await redis.close()

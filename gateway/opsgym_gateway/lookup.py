@@ -5,12 +5,14 @@ import asyncio
 from opsgym.errors import NotFound
 from opsgym.wire.episodes import EpisodeRecord
 from opsgym_gateway.caller import Caller
+from opsgym_gateway.rollbacks import Rollbacks
 from opsgym_storage.history import History
 from opsgym_storage.live import LiveEpisodes, Snapshot
 
 
 class Lookup:
-    def __init__(self, live: LiveEpisodes, history: History) -> None:
+    def __init__(self, live: LiveEpisodes, history: History, rollbacks: Rollbacks) -> None:
+        self._rollbacks = rollbacks
         self._live = live
         self._history = history
 
@@ -18,7 +20,9 @@ class Lookup:
         """Redis first: an episode leaves it only once SQL has it, so this order has no gap."""
         if not episode_id.isalnum():
             return None
-        return await self._live.record(episode_id) or await asyncio.to_thread(self._history.get, episode_id)
+        if (record := await self._live.record(episode_id)) and not await self._rollbacks.is_stored(record):
+            return record
+        return await asyncio.to_thread(self._history.get, episode_id)
 
     async def get(self, caller: Caller, episode_id: str) -> EpisodeRecord:
         if (record := await self.find(episode_id)) and caller.sees(record):
@@ -29,4 +33,12 @@ class Lookup:
     async def snapshot(self, caller: Caller, episode_id: str) -> Snapshot | None:
         """None unless it is in Redis."""
         snapshot = await self._live.load(episode_id)
-        return snapshot if snapshot and caller.sees(snapshot.origin) else None
+        return await self.checked(snapshot) if snapshot and caller.sees(snapshot.origin) else None
+
+    async def checked(self, snapshot: Snapshot) -> Snapshot | None:
+        """None if it is only what a rollback of Redis has left of a stored episode."""
+        if snapshot.checked_at == (connected_at := self._live.connected_at):
+            return snapshot
+        if (is_stored := await self._rollbacks.is_stored(snapshot.origin)) is None:
+            return snapshot
+        return None if is_stored else snapshot._replace(checked_at=connected_at)

@@ -1,36 +1,41 @@
 """Steps and ends episodes. Any gateway can serve any request, because only Redis decides."""
 
+import logging
 from contextlib import suppress
+from dataclasses import replace
 from time import perf_counter
 
 from opsgym.contract import AnyEnvironment
-from opsgym.episode import STEP_ENDINGS, Episode, already_over, with_settlement
-from opsgym.errors import Conflict, Forbidden, InvalidInput, TooLarge
-from opsgym.grader import Grader
+from opsgym.episode import STEP_ENDINGS, Episode, already_over, errored, with_settlement
+from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, TooLarge, Unavailable
 from opsgym.replay import rules_of
 from opsgym.settings import Settings
-from opsgym.types import Progress
-from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep
+from opsgym.types import Json, Progress
+from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, Origin
 from opsgym_gateway import metrics
 from opsgym_gateway.caller import Caller
+from opsgym_gateway.computing import Computing
 from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.played import Played
 from opsgym_gateway.tools import Tools
 from opsgym_storage.live import LiveEpisodes, Snapshot
 
+logger = logging.getLogger(__name__)
+
+_LONGEST_ERROR = 1000
 _GRACE = 1 / 60  # of the idle time, so a minute by default
 
 
 class Play:
     def __init__(
-        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, tools: Tools, grader: Grader, settings: Settings
+        self, live: LiveEpisodes, copies: Copies, lookup: Lookup, tools: Tools, computing: Computing, settings: Settings
     ) -> None:
         self._live = live
         self._copies = copies
         self._lookup = lookup
         self._tools = tools
-        self._grader = grader
+        self._computing = computing
         self._idle_seconds = settings.idle_seconds
         self._largest = settings.max_episode_bytes
 
@@ -57,7 +62,9 @@ class Play:
         self._copies.drop(episode_id)
         while (snapshot := await self._lookup.snapshot(caller, episode_id)) and not snapshot.progress.done:
             _check_lease(snapshot, caller.lease)
-            ended = await self._grader.end(snapshot.restore(), request.reason, request.error)
+            ended = await self._computing.end(
+                snapshot.origin.project, snapshot.restore(), request.reason, request.error
+            )
             if snapshot := await self._live.commit(snapshot._replace(progress=ended.progress)):
                 break
         final = snapshot.progress if snapshot else await self._lookup.get(caller, episode_id)
@@ -77,6 +84,10 @@ class Play:
     async def keep(self, episode_id: str) -> None:
         """A player has come back to it, so it has the whole idle time again."""
         await self._live.set_idle(episode_id, 0)
+
+    async def cut_off(self, episode_id: str) -> None:
+        """The server has dropped its player, so it gets no score unless someone steps it."""
+        await self._live.set_idle(episode_id, 0, is_cut_off=True)
 
     async def take_over(self, worker: Caller, episode_id: str) -> None:
         while (snapshot := await self._lookup.snapshot(worker, episode_id)) and not snapshot.progress.done:
@@ -101,23 +112,51 @@ class Play:
         number = episode.progress.step_count + 1
         if request.step not in (None, number):
             raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
-        action, call = episode.prepare(request.action)
-        after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
-        if ending:
-            after = await self._grader.end(after, ending)
-            info = with_settlement(info, after.progress)
-        origin, played = snapshot.origin, Played.now(snapshot.origin.id, after, info)
+        origin = snapshot.origin
+        try:
+            after, played = await self._play(origin, episode, request.action)
+        except (InvalidInput, Conflict, Unavailable):
+            raise
+        except Exception as fault:
+            logger.exception("The %s environment failed in step %d of episode %s", origin.env, number, origin.id)
+            after, played = _failed(origin, episode, fault)
         step = played.stored(request)
         if (size := snapshot.steps_size + len(step)) > self._largest:
             detail = f"This step would take the episode past {self._largest:,} bytes (max_episode_bytes). End it."
             raise TooLarge("episode_too_large", detail)
-        changed = Snapshot(origin, after.progress, after.state, snapshot.lease, snapshot.token, size)
+        changed = Snapshot(
+            origin, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
+        )
         committed = await self._live.commit(changed, step)
+        if committed and committed.checked_at != self._live.connected_at:
+            committed = await self._unless_rolled_back(committed)
         if committed is None:
             return None
         self._copies.keep(committed, after)
         metrics.stepped(origin.env, started)
         return played
+
+    async def _play(self, origin: Origin, episode: Episode, move: Json | None) -> tuple[Episode, Played]:
+        action, call = episode.prepare(move)
+        after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
+        if ending:
+            after = await self._computing.end(origin.project, after, ending)
+            info = with_settlement(info, after.progress)
+        return after, Played.now(origin.id, after, info)
+
+    async def _unless_rolled_back(self, committed: Snapshot) -> Snapshot | None:
+        """Redis has reconnected since the episode was read. If SQL has the episode, this step may have ended it."""
+        if checked := await self._lookup.checked(committed):
+            return checked
+        stored = await self._lookup.find(committed.origin.id)
+        is_same = stored and all(getattr(stored, name) == value for name, value in committed.progress)
+        return committed if is_same else None
+
+
+def _failed(origin: Origin, episode: Episode, fault: Exception) -> tuple[Episode, Played]:
+    """A step that ends the episode with no score. It keeps the action and its turn, which may have been paid for."""
+    progress = errored(episode.progress.after(0), f"{ErrorPrefix.ENVIRONMENT}: {fault!r}"[:_LONGEST_ERROR])
+    return replace(episode, progress=progress), Played.failed(origin.id, episode, progress)
 
 
 def _check_lease(snapshot: Snapshot, lease: int | None) -> None:

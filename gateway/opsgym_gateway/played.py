@@ -6,7 +6,8 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
 from opsgym.episode import Episode
-from opsgym.types import Ending, Grade, Info, Json
+from opsgym.errors import ErrorPrefix
+from opsgym.types import Ending, Grade, Info, Json, Progress
 from opsgym.wire.episodes import EpisodeRecord, NewStep, Step, StepReply
 
 _check = TypeAdapter(Info).validate_python
@@ -32,6 +33,13 @@ class Played(NamedTuple):
         return cls(episode_id, at.step_count, observation, at.last_reward, at.done, told, at.grade, at.ending)
 
     @classmethod
+    def failed(cls, episode_id: str, before: Episode, at: Progress) -> Self:
+        """The agent is not shown the exception, whose text may hold hidden state."""
+        explanation = f"{ErrorPrefix.ENVIRONMENT}, so the episode ends with no score. The server's log has the cause."
+        told = to_json(Info(explanation=explanation, reward_breakdown={}, tool_result=None, valid=True))
+        return cls(episode_id, at.step_count, to_json(before.observe()), 0, True, told, at.grade, at.ending)
+
+    @classmethod
     def earlier(cls, record: EpisodeRecord, step: Step) -> Self:
         grade, ending = (record.grade, record.ending) if step.done else (None, None)
         observation, info = to_json(step.observation), to_json(step.info)
@@ -40,7 +48,9 @@ class Played(NamedTuple):
     def stored(self, request: NewStep) -> bytes:
         """As a `Step`."""
         facts = {"step": self.step, "action": request.action, "reward": self.reward, "done": self.done}
-        return self._encoded(facts | {"turn": request.turn, "usage": request.usage})
+        return self._encoded(
+            facts | {"turn": request.turn, "usage": request.usage} | ({"by": request.by} if request.by else {})
+        )
 
     def sent(self) -> bytes:
         """As a `StepReply`."""

@@ -38,6 +38,8 @@ def from_error(error: OpsgymError) -> Response:
 def headers_for(error: OpsgymError) -> dict[str, str]:
     if isinstance(error, Unauthorized):
         return {"WWW-Authenticate": 'Bearer realm="opsgym"'}
+    if error.status == HTTPStatus.REQUEST_TIMEOUT:
+        return {"Connection": "close"}
     return {"Retry-After": "1"} if isinstance(error, Unavailable) else {}
 
 

@@ -1,29 +1,54 @@
 """Refuses what a gateway has no room for, before any work is done on it, so that waits and memory stay bounded."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from time import monotonic
 
+from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from opsgym.errors import Busy
+from opsgym.errors import Busy, OpsgymError
 from opsgym.settings import Settings
 from opsgym_gateway import problems
+from opsgym_gateway.access import Access
 from opsgym_gateway.openenv import socket
 
 _ALWAYS_ANSWERED = frozenset(("/health", "/ready", "/metrics"))
 _RETURNS_A_SECOND = 500
 _LONGEST_WAIT = 15
+_NO_KEY, _WORKERS = "(no key)", "(workers)"  # no project has such a name
+
+
+class Places:
+    """One caller may take them all. Once they are taken, a caller that has less than an equal share still gets in."""
+
+    def __init__(self) -> None:
+        self._taken = Counter[str]()
+        self._total = 0
+
+    def take(self, holder: str, limit: int) -> bool:
+        held = self._taken[holder]
+        if self._total >= limit and held * (len(self._taken) + (not held)) >= limit:
+            return False
+        self._taken[holder] = held + 1
+        self._total += 1
+        return True
+
+    def give_back(self, holder: str) -> None:
+        self._total -= 1
+        self._taken[holder] -= 1
+        if not self._taken[holder]:
+            del self._taken[holder]
 
 
 class Shedding:
-    """Each method has its own count, so queries that wait on a slow database cannot crowd out play."""
+    """Each method has its own places, so queries that wait on a slow database cannot crowd out play."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._limits = {"http": settings.max_requests, "websocket": settings.max_sockets}
-        self._in_hand = Counter[str | None]()
+        self._places = defaultdict[str | None, Places](Places)
         detail = f"This gateway has {settings.max_requests:,} requests in hand (max_requests). Try again."
         self._refusals = [problems.from_error(Busy("overloaded", detail)) for _ in range(_LONGEST_WAIT)]
         for seconds, refusal in enumerate(self._refusals, 1):
@@ -36,12 +61,13 @@ class Shedding:
         limit, method = self._limits.get(scope["type"]), scope.get("method")
         if limit is None or (method and scope["path"] in _ALWAYS_ANSWERED):
             await self._app(scope, receive, send)
-        elif self._in_hand[method] < limit:
-            self._in_hand[method] += 1
+            return
+        places, holder = self._places[method], _holder(scope)
+        if places.take(holder, limit):
             try:
                 await self._app(scope, receive, send)
             finally:
-                self._in_hand[method] -= 1
+                places.give_back(holder)
         elif method:
             await self._refusal()(scope, receive, send)
         else:
@@ -53,3 +79,17 @@ class Shedding:
         wait = min(max(self._next_return - now, 0), _LONGEST_WAIT - 1)
         self._next_return = now + wait + 1 / _RETURNS_A_SECOND
         return self._refusals[int(wait)]
+
+
+def _holder(scope: Scope) -> str:
+    """The caller's project. All callers without a valid key count as one, and so do the workers."""
+    access: Access = scope["state"]["context"].access
+    headers = Headers(scope=scope)
+    try:
+        if "opsgym-lease" in headers:
+            access.admit_worker(headers)
+            return _WORKERS
+        caller = access.identify(headers)
+    except OpsgymError:
+        return _NO_KEY
+    return caller.project if caller.key else _NO_KEY

@@ -1,27 +1,31 @@
 """The three ways to a new episode: from a seed, as a trial, and as a fork."""
 
-import asyncio
+import logging
 import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from opsgym import registry, replay
+from opsgym import registry
 from opsgym.choices import HELD_OUT_SPLITS
+from opsgym.contract import AnyEnvironment
 from opsgym.episode import Episode
-from opsgym.errors import Conflict, Forbidden, InvalidInput
+from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, OpsgymError
 from opsgym.overrides import merged
 from opsgym.private_split import SplitSecret
 from opsgym.settings import Settings
-from opsgym.types import Json
+from opsgym.types import Json, Split
 from opsgym.wire.episodes import EpisodeRecord, Forks, NewEpisode, NewForks, Origin, StartReply
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_gateway.caller import Caller
+from opsgym_gateway.computing import Computing
 from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.play import Play
 from opsgym_storage.live import LiveEpisodes, Opening, Snapshot
+
+logger = logging.getLogger(__name__)
 
 
 class Starts:
@@ -31,6 +35,7 @@ class Starts:
         copies: Copies,
         lookup: Lookup,
         play: Play,
+        computing: Computing,
         settings: Settings,
         configs: Mapping[str, Json],
     ) -> None:
@@ -38,6 +43,7 @@ class Starts:
         self._copies = copies
         self._lookup = lookup
         self._play = play
+        self._computing = computing
         self._settings = settings
         self._max_live = settings.max_live_episodes
         self._configs = configs
@@ -48,16 +54,18 @@ class Starts:
         if caller.play_only and request.split in HELD_OUT_SPLITS:
             detail = f"This key cannot start a {request.split} episode. It can play one that a full key starts for it."
             raise Forbidden("play_only", detail)
-        origin, episode = _begin(self._settings, uuid.uuid4().hex, caller.project, request, label)
+        env = registry.find(request.env)(request.task, request.config, request.options)
+        seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
+        origin, opening = _begin(self._settings, uuid.uuid4().hex, caller.project, env, request, seed, label)
         if caller.play_only:
             origin = origin.replace(player=caller.key)
-        opening = Opening(episode, episode.observe())
         [episode_id] = await self._create(caller, [origin], opening, key, NewEpisode.model_fields)
         return StartReply(id=episode_id, observation=opening.first_observation)
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
         """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
-        origin, episode = _begin(self._settings, episode_id, request.project, request)
+        env = registry.find(request.env)(request.task, request.config, request.options)
+        origin, opening = _begin(self._settings, episode_id, request.project, env, request, request.seed or 0)
         if request.version != origin.version:
             detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
             raise Conflict("version_mismatch", detail)
@@ -67,12 +75,13 @@ class Starts:
             )
         if await self._lookup.find(episode_id) is None:
             origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
-            opening = Opening(episode, episode.observe(), lease=caller.lease)
+            opening = replace(opening, lease=caller.lease)
             # The turns of an errored try have been paid for, so this one goes on after them.
             if request.previous and (previous := await self._lookup.find(request.previous)):
                 steps = [step for step in previous.steps if not step.done]
                 with suppress(Conflict):
-                    episode = await asyncio.to_thread(replay.rebuild, previous, len(steps))
+                    async with self._computing.turn_of(request.project):
+                        episode = await self._computing.rebuild(previous, len(steps))
                     opening = replace(opening, episode=episode, steps=steps)
                     origin = origin.replace(parent=previous.id, parent_step=len(steps))
             if isinstance(new := await self._live.create([origin], opening, limit=self._max_live, key=None), Snapshot):
@@ -82,13 +91,24 @@ class Starts:
         return await self._lookup.get(caller, episode_id)
 
     async def fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
+        # Reading and copying a long parent cost as much as replaying it, so all of it waits for the project's turn.
+        async with self._computing.turn_of(caller.project):
+            return await self._fork(caller, parent_id, request, key)
+
+    async def _next_seed(self, caller: Caller, env: AnyEnvironment, split: Split, key: str | None) -> int:
+        """A repeat of a request has the seed that the first one got."""
+        if key and (earlier := await self._live.created_under(caller.project, f"{caller.key} {key}")):
+            return (await self._lookup.get(caller, earlier[0])).seed or 0
+        return await self._live.next_seed(caller.project, f"{caller.scope} {env.name} {env.task} {split}")
+
+    async def _fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
         parent = await self._lookup.get(caller, parent_id)
         kept = parent.step_count if request.step is None else request.step
         if kept > parent.step_count:
             raise InvalidInput("unknown_step", f"The episode has {parent.step_count} steps, so it has no step {kept}.")
         if kept and parent.steps[kept - 1].done:
             raise Conflict("episode_over", f"Step {kept} ended the episode. Fork from a `step` of 0 to {kept - 1}.")
-        episode = await asyncio.to_thread(replay.rebuild, parent, kept)
+        episode = await self._computing.rebuild(parent, kept)
         fields = {name: getattr(parent, name) for name in Origin.model_fields}
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
@@ -119,9 +139,14 @@ class Starts:
 
 
 def _begin(
-    settings: Settings, episode_id: str, project: str, request: NewEpisode, label: str | None = None
-) -> tuple[Origin, Episode]:
-    env = registry.find(request.env)(request.task, request.config, request.options)
+    settings: Settings,
+    episode_id: str,
+    project: str,
+    env: AnyEnvironment,
+    request: NewEpisode,
+    seed: int,
+    label: str | None = None,
+) -> tuple[Origin, Opening]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
     origin = Origin(
         id=episode_id,
@@ -129,15 +154,25 @@ def _begin(
         env=env.name,
         task=env.task,
         split=request.split,
-        seed=request.seed,
+        seed=seed,
         version=env.version,
         config=env.config.model_dump(mode="json"),
         options=env.options.model_dump(mode="json"),
         agent=request.agent,
         tags=request.tags,
         label=label,
-        scenario_key=secret.scenario_key(env.name, env.task, request.seed) if secret else None,
+        scenario_key=secret.scenario_key(env.name, env.task, seed) if secret else None,
         secret_id=secret.id if secret else None,
         created_at=datetime.now(UTC),
     )
-    return origin, Episode.start(env, request.split, request.seed, origin.scenario_key)
+    try:
+        episode = Episode.start(env, request.split, seed, origin.scenario_key)
+        return origin, Opening(episode, episode.observe())
+    except OpsgymError:
+        raise
+    except Exception:
+        logger.exception(
+            "The %s environment failed to start %s with %s seed %d", env.name, env.task, request.split, seed
+        )
+        detail = f"{ErrorPrefix.ENVIRONMENT} to start this {env.name} scenario. The server's log has the cause."
+        raise OpsgymError("environment_failed", detail) from None

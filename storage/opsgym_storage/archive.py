@@ -22,6 +22,10 @@ class Archive:
         with self._database.begin() as connection:
             return str(connection.execute(select(identity.c.id)).scalar_one())
 
+    def holds(self, episode_ids: list[str]) -> set[str]:
+        with self._database.begin() as connection:
+            return set(connection.scalars(select(episodes.c.id).where(episodes.c.id.in_(episode_ids))))
+
     def add(self, rows: Iterable[Json]) -> None:
         """Store episodes, once each. A trial is done exactly when its episode is stored."""
         setup_of = cache(self._setup)

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from opsgym.errors import Unavailable
+from opsgym_storage import memory
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import IS_ACTIVE, IS_UNFINISHED
-from opsgym_storage.live import LIVE, OUTBOX
-from opsgym_storage.outbox import SET_ASIDE
+from opsgym_storage.live import LIVE, OUTBOX, SET_ASIDE
 from opsgym_storage.tables import evaluations, trials
 
 
@@ -36,15 +35,7 @@ async def episodes_in(redis: Connection) -> Episodes:
         redis.now(),
     )
     added = int(oldest[0][0].partition(b"-")[0]) / 1000 if oldest else now  # an entry's id begins with its time
-    return Episodes(live, in_outbox, max(0, now - added), set_aside, await _memory(redis))
-
-
-async def _memory(redis: Connection) -> dict[str, int]:
-    try:
-        report = await redis.run("INFO", "memory")
-    except Unavailable:  # fakeredis has no such command, and an ACL may withhold it
-        return {}
-    return {name: report.get(name, 0) for name in ("used_memory", "maxmemory")}
+    return Episodes(live, in_outbox, max(0, now - added), set_aside, await memory.report(redis))
 
 
 def trials_in(database: Database) -> Trials:
@@ -58,3 +49,12 @@ def trials_in(database: Database) -> Trials:
     with database.begin() as connection:
         counts = {row[0]: row[1] for row in connection.execute(unfinished)}
         return Trials(int(connection.scalar(unstarted) or 0) + counts.get("queued", 0), counts.get("running", 0))
+
+
+def trials_left_by(database: Database, owner: str) -> list[str]:
+    """The episode ids of the unfinished trials of `owner`'s evaluations that have stopped."""
+    stopped = select(evaluations.c.id).where(evaluations.c.owner == owner, ~IS_ACTIVE)
+    with database.begin() as connection:
+        return list(
+            connection.scalars(select(trials.c.episode_id).where(trials.c.evaluation.in_(stopped), IS_UNFINISHED))
+        )

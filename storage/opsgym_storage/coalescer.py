@@ -28,6 +28,11 @@ class Coalescer(Generic[ItemT, ResultT]):
             self._sender = asyncio.create_task(self._drain())
         return future
 
+    async def idle(self) -> None:
+        """Wait until all that was submitted has been sent."""
+        if self._sender:
+            await self._sender
+
     async def _drain(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]

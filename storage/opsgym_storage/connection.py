@@ -1,19 +1,27 @@
-"""One event loop's connection to Redis, on which concurrent commands share a pipeline."""
+"""One event loop's connection to Redis, on which concurrent commands share a round trip."""
 
 import asyncio
 import hashlib
-from functools import cache
+import time
 from importlib.resources import files
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import hiredis
 from redis.asyncio import Redis
+from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
 
 from opsgym.errors import Unavailable
+from opsgym.settings import Settings
+from opsgym_storage.archive import Archive
 from opsgym_storage.coalescer import Coalescer
+from opsgym_storage.database import Database
+
+if TYPE_CHECKING:
+    from opsgym_storage.local_redis import LocalRedis
 
 Command = tuple[Any, ...]
 
@@ -21,44 +29,36 @@ _TIMEOUT_SECONDS = 5
 # Redis syncs its file after each read of this size. Sent as a transaction, a larger batch is synced only once.
 _REDIS_READ = 16 << 10
 _MULTI, _EXEC = (hiredis.pack_command((name,)) for name in ("MULTI", "EXEC"))
-_SCRIPTS = {
-    name: (files(__package__) / "scripts" / f"{name}.lua").read_bytes()
-    for name in ("create", "commit", "admit", "settle")
-}
+_SOURCES = {each.name.removesuffix(".lua"): each.read_bytes() for each in (files(__package__) / "scripts").iterdir()}
+_SCRIPTS = {name: _SOURCES["shared"] + source for name, source in _SOURCES.items() if name != "shared"}
 _DIGESTS = {name: hashlib.sha1(source).hexdigest() for name, source in _SCRIPTS.items()}
 
 
-@cache
-def _private_server() -> Any:
-    from fakeredis import FakeServer
-
-    return FakeServer()
-
-
-def _connect(url: str | None) -> Redis:
-    if url is None:
-        from fakeredis import FakeAsyncRedis
-
-        return FakeAsyncRedis(server=_private_server(), protocol=2)
-    # No retries: a commit sent twice would look like someone else's, and its step would be played again.
-    return Redis.from_url(
-        url,
-        protocol=2,
-        retry=Retry(NoBackoff(), 0),
-        socket_timeout=None,
-        socket_connect_timeout=_TIMEOUT_SECONDS,
-    )
+def location(settings: Settings, database: Database) -> str | Path:
+    """Where live episodes are kept: at the URL of a Redis, or else in a file that belongs to this history."""
+    return settings.redis_url or settings.data_folder() / f"live-{Archive(database).identity()[:12]}.sqlite"
 
 
 class Connection:
-    """With no URL, it reaches a fakeredis that the whole process shares."""
+    def __init__(self, where: str | Path) -> None:
+        self._server: _Server | LocalRedis
+        if isinstance(where, Path):
+            from opsgym_storage import local_redis  # a deployment need not load Lua
 
-    def __init__(self, url: str | None) -> None:
-        self._redis = _connect(url)
+            self._server = local_redis.LocalRedis(where, {_DIGESTS[name]: each for name, each in _SCRIPTS.items()})
+        else:
+            self._server = _Server(where)
+        self._parsers = Redis(protocol=2).response_callbacks
         self._commands = Coalescer(self._send)
 
+    @property
+    def connected_at(self) -> float:
+        """When it last connected, in Unix time. What Redis holds from before then may be an older copy."""
+        return self._server.connected_at
+
     async def close(self) -> None:
-        await self._redis.aclose()
+        await self._commands.idle()
+        await self._server.close()
 
     async def run(self, *command: Any) -> Any:
         try:
@@ -76,14 +76,44 @@ class Connection:
         return float(seconds + microseconds / 1e6)
 
     async def _send(self, commands: list[Command]) -> list[Any]:
-        results = await self._pipeline(commands)
+        parsers = (self._parsers.get(command[0]) for command in commands)
+        return [
+            parse(reply) if parse and not isinstance(reply, Exception) else reply
+            for parse, reply in zip(parsers, await self._server.send(commands), strict=True)
+        ]
+
+
+class _Server:
+    """A Redis server. A command that it refuses has the error as its reply."""
+
+    def __init__(self, url: str) -> None:
+        self.connected_at = 0.0
+        # No retries: a commit sent twice would look like someone else's, and its step would be played again.
+        self._redis = Redis.from_url(
+            url,
+            protocol=2,
+            retry=Retry(NoBackoff(), 0),
+            socket_timeout=None,
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            redis_connect_func=self._on_connect,
+        )
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+    async def send(self, commands: list[Command]) -> list[Any]:
+        replies = await self._pipeline(commands)
         # A Redis that has restarted has forgotten the scripts. Those calls did not run, so they go again.
-        if unrun := [index for index, result in enumerate(results) if isinstance(result, NoScriptError)]:
+        if unrun := [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
             loads: list[Command] = [("SCRIPT", "LOAD", source) for source in _SCRIPTS.values()]
             again = await self._pipeline(loads + [commands[index] for index in unrun])
-            for index, result in zip(unrun, again[len(loads) :], strict=True):
-                results[index] = result
-        return results
+            for index, reply in zip(unrun, again[len(loads) :], strict=True):
+                replies[index] = reply
+        return replies
+
+    async def _on_connect(self, connection: AbstractConnection) -> None:
+        await connection.on_connect()
+        self.connected_at = time.time()
 
     async def _pipeline(self, commands: list[Command]) -> list[Any]:
         """redis-py's own pipeline encodes each argument in Python, and sets a timer for each reply."""
@@ -93,11 +123,7 @@ class Connection:
             replies = replies or await self._exchange(request, len(commands))
         if any(isinstance(each, ReadOnlyError) for each in replies):
             await self._redis.connection_pool.disconnect()  # after a failover, the name leads to the new primary
-        parsers = (self._redis.response_callbacks.get(command[0]) for command in commands)
-        return [
-            parse(reply) if parse and not isinstance(reply, Exception) else reply
-            for parse, reply in zip(parsers, replies, strict=True)
-        ]
+        return replies
 
     async def _transaction(self, request: bytes, count: int) -> list[Any] | None:
         """None if nothing ran, as when a full Redis refuses to queue even what it would run."""

@@ -1,8 +1,9 @@
 """Episodes in Redis, from their creation until the archiver has stored them.
 
 An episode is one hash: `token` (random for each commit), `origin`, `first` (its first observation),
-`head` (its progress and state) and a field for each step number. All but the token are JSON, and the steps, which
-are most of the size, are compressed with LZ4.
+`head` (its progress and state) and a field for each step number. These are JSON, and the steps, which
+are most of the size, are compressed with LZ4. The scripts add `format`, `project`, `bytes` (what it is charged against
+its project's share of memory) and `outages` (how many there had been when it was last written).
 """
 
 import asyncio
@@ -22,11 +23,13 @@ from opsgym.errors import Busy, TooLarge
 from opsgym.replay import rules_of
 from opsgym.types import Json, Progress
 from opsgym.wire.episodes import EpisodeRecord, Origin, Step
-from opsgym_storage import records
+from opsgym_storage import memory, records
 from opsgym_storage.connection import Connection
 
-LIVE = "opsgym:live"  # ids of unfinished episodes, scored by when each was last written
+LIVE = "opsgym:live"  # ids of unfinished episodes, scored by the uptime at which each was last written
 OUTBOX = "opsgym:outbox"
+SET_ASIDE = "opsgym:set_aside"
+_CLOCK = "opsgym:clock"
 _IDEMPOTENCY_SECONDS = 3600
 _LARGEST_COPY = 64 << 20
 
@@ -55,6 +58,7 @@ class Snapshot(NamedTuple):
     token: str
     steps_size: int  # as JSON
     size: int = 0  # of its head, once that is written
+    checked_at: float = 0  # the `connected_at` under which it was known not to come from a rollback
 
     def restore(self) -> Episode:
         env = rules_of(self.origin)
@@ -74,6 +78,19 @@ class Opening:
 class LiveEpisodes:
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
+        self.memory = memory.Memory(redis)
+
+    @property
+    def connected_at(self) -> float:
+        return self._redis.connected_at
+
+    async def next_seed(self, project: str, sequence: str) -> int:
+        """0 at first, and then the next."""
+        return int(await self._redis.run("HINCRBY", f"opsgym:seeds:{project}", sequence, 1)) - 1
+
+    async def created_under(self, project: str, key: str) -> list[str]:
+        """The ids that an idempotency key stands for."""
+        return str((await self._redis.run("GET", hashed_key("idempotency", project, key)) or b"").decode()).split()
 
     async def create(
         self, origins: list[Origin], opening: Opening, *, limit: int, key: str | None
@@ -85,7 +102,8 @@ class LiveEpisodes:
         head = _head(snapshot)
         shared = {"token": token, "first": to_json(opening.first_observation), "head": head}
         shared |= {str(number): lz4.block.compress(step) for number, step in enumerate(steps, 1)}
-        if len(origins) > 1 and len(origins) * sum(map(len, shared.values())) > _LARGEST_COPY:
+        named, size = [(each.id, to_json(each)) for each in origins], sum(map(len, shared.values()))
+        if len(origins) > 1 and len(origins) * size > _LARGEST_COPY:
             raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
         found = await self._redis.script(
             "create",
@@ -93,16 +111,24 @@ class LiveEpisodes:
                 LIVE,
                 project_key(project),
                 hashed_key("idempotency", project, key or ""),
+                *(_CLOCK, memory.USE),
                 *(episode_key(each.id) for each in origins),
             ],
-            *(limit, _IDEMPOTENCY_SECONDS if key else 0),
-            *chain.from_iterable((each.id, to_json(each)) for each in origins),
+            *(project, limit, _IDEMPOTENCY_SECONDS if key else 0),
+            size + len(named[0][1]) + memory.EPISODE_OVERHEAD,
+            memory.EXPIRING_KEY * (bool(key) + bool(origins[0].label)),
+            self.memory.room,
+            *chain.from_iterable(named),
             *chain.from_iterable(shared.items()),
         )
-        if found is None:
+        if found == -1:
+            raise memory.over_share()
+        if found == 0:
             detail = f"A project may have {limit:,} live episodes (max_live_episodes). End some, or wait."
             raise Busy("too_many_episodes", detail)
-        return snapshot._replace(size=len(head)) if found == 1 else str(found.decode()).split()
+        if found == 1:
+            return snapshot._replace(size=len(head), checked_at=self.connected_at)
+        return str(found.decode()).split()
 
     async def load(self, episode_id: str) -> Snapshot | None:
         fields = ("format", "token", "origin", "head")
@@ -116,19 +142,26 @@ class LiveEpisodes:
 
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
-        episode_id, token, head = changed.origin.id, secrets.token_hex(8), _head(changed)
+        episode_id, project, token, head = (
+            changed.origin.id,
+            changed.origin.project,
+            secrets.token_hex(8),
+            _head(changed),
+        )
         written = await self._redis.script(
             "commit",
-            [episode_key(episode_id), LIVE, project_key(changed.origin.project), OUTBOX],
-            *(episode_id, changed.token, token, head),
+            [episode_key(episode_id), LIVE, project_key(project), OUTBOX, _CLOCK, memory.USE],
+            *(episode_id, project, changed.token, token, head),
             *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
-            changed.steps_size,
+            *(changed.steps_size, self.memory.room),
         )
-        if not written:
-            return None
-        return Snapshot(
-            changed.origin, changed.progress, changed.state, changed.lease, token, changed.steps_size, len(head)
-        )
+        if written == -1:
+            raise memory.over_share()
+        return changed._replace(token=token, size=len(head)) if written else None
+
+    async def remove(self, episode_ids: list[str]) -> None:
+        """Remove episodes that SQL holds."""
+        await self._redis.script("remove", [LIVE, SET_ASIDE, memory.USE, *map(episode_key, episode_ids)], *episode_ids)
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
         fields = await self._redis.run("HGETALL", episode_key(episode_id))
@@ -139,16 +172,24 @@ class LiveEpisodes:
         found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
         return list(filter(None, found))
 
-    async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
-        """Unfinished episodes that have not been written for this long, by Redis's clock."""
-        found = await self._redis.run(
-            "ZRANGEBYSCORE", LIVE, "-inf", await self._redis.now() - seconds, "LIMIT", skip, count
-        )
-        return [each.decode() for each in found]
+    async def heartbeat(self, hold: float, shortest_outage: float) -> None:
+        """Run the idle clock for `hold` seconds more. If it had stood still for `shortest_outage`, count an outage."""
+        await self._redis.script("heartbeat", [_CLOCK, LIVE, OUTBOX, SET_ASIDE, memory.USE], hold, shortest_outage)
 
-    async def set_idle(self, episode_id: str, seconds: float) -> None:
+    async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
+        """Unfinished episodes that have not been written for this much uptime."""
+        return [each.decode() for each in await self._redis.script("idle", [LIVE, _CLOCK], seconds, skip, count)]
+
+    async def set_idle(self, episode_id: str, seconds: float, *, is_cut_off: bool = False) -> None:
         """Count an episode as idle for this long already, until its next step."""
-        await self._redis.run("ZADD", LIVE, "XX", await self._redis.now() - seconds, episode_id)
+        await self._redis.script("touch", [episode_key(episode_id), LIVE, _CLOCK], episode_id, seconds, int(is_cut_off))
+
+    async def was_cut_off(self, episode_id: str) -> bool:
+        """Whether the server has been down, or has closed its player's socket, since it was last written."""
+        then, now = await asyncio.gather(
+            *(self._redis.run("HGET", each, "outages") for each in (episode_key(episode_id), _CLOCK))
+        )
+        return int(then or 0) < int(now or 0)
 
 
 def _head(snapshot: Snapshot) -> bytes:

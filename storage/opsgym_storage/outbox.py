@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from opsgym.errors import Conflict, Unavailable
 from opsgym_storage.connection import Connection
-from opsgym_storage.live import OUTBOX, episode_key
+from opsgym_storage.live import OUTBOX, SET_ASIDE
 from opsgym_storage.portions import PORTION_BYTES
 
-SET_ASIDE = "opsgym:set_aside"
 _HISTORY = "opsgym:history"
+_FAULT = "opsgym:archive_fault"
+_FAULT_SECONDS = 10  # longer than an archiver takes to try again
 
 # All archivers read under one consumer name: age alone says that an entry's reader has died.
 _READER = ("archivers", "archiver")
@@ -60,10 +61,16 @@ class Outbox:
         ]
 
     async def release(self, entries: list[Entry]) -> None:
-        """Let go of episodes that SQL now holds."""
-        ids = [each.episode_id for each in entries]
-        await asyncio.gather(self._redis.run("DEL", *map(episode_key, ids)), self._redis.run("SREM", SET_ASIDE, *ids))
-        await self._remove(entries)
+        """Drop the entries of episodes that SQL now holds."""
+        await asyncio.gather(self._redis.run("DEL", _FAULT), self._remove(entries))
+
+    async def report_fault(self, fault: str) -> None:
+        await self._redis.run("SET", _FAULT, fault, "EX", _FAULT_SECONDS)
+
+    async def fault(self) -> str | None:
+        """Why the last try to store episodes failed, if it did."""
+        found = await self._redis.run("GET", _FAULT)
+        return found.decode() if found else None
 
     async def aside(self) -> set[str]:
         return {each.decode() for each in await self._redis.run("SMEMBERS", SET_ASIDE)}

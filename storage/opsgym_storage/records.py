@@ -35,6 +35,7 @@ class Move(BaseModel):
 
     action: Json | None
     info: _Verdict
+    by: str | None = None
     turn: Turn | None = None
     usage: Usage | None = None
 
@@ -52,8 +53,8 @@ def is_outage(error: Exception) -> bool:
 
 
 def check_format(marked: bytes | None) -> None:
-    """A hash with no `format` field has the first, which is the only one so far."""
-    if marked is not None:
+    """A hash with no `format` field has the first, which lacks only fields that have defaults."""
+    if marked and marked != b"2":
         detail = f"This episode is kept in format {marked.decode()}, from a newer opsgym. Upgrade."
         raise NewerFormat("newer_episode", detail)
 
@@ -62,7 +63,7 @@ def whole(fields: Fields) -> EpisodeRecord:
     episode = parts(fields)
     steps = _STEPS.validate_json(episode["steps"])
     episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
-    return EpisodeRecord(**episode, **totals(episode, steps))
+    return EpisodeRecord(**episode | totals(episode, steps))
 
 
 def parts(fields: Fields) -> Json:
@@ -87,6 +88,15 @@ def totals(episode: Json, moves: Moves) -> Json:
     own = moves if episode["evaluation"] else moves[episode["parent_step"] :]
     paid = [move.usage for move in own if move.usage or (move.turn and not move.turn.continued)]
     return {
+        "agent": _with_helpers(episode["agent"], moves),
         "usage": Usage.total(paid) if paid else _NO_USAGE,
         "invalid_steps": sum(not move.info["valid"] for move in moves),
     }
+
+
+def _with_helpers(agent: str | None, moves: Moves) -> str | None:
+    """An episode in which others chose steps does not count as its agent's: it is that of `human+baseline`, say."""
+    for helper in sorted({move.by for move in moves if move.by}):
+        if not (agent or "").endswith(f"+{helper}"):  # a fork has its parent's name
+            agent = f"{agent or ''}+{helper}"
+    return agent

@@ -102,7 +102,7 @@ def test_an_episode_reads_the_same_on_its_way_from_redis_to_sql(api):
     record = api.episode(episode)
     assert (record["tags"], tokens(record["usage"])) == (["a", "b"], (35, 10))
     assert record["steps"][-1]["info"]["reward_breakdown"]["completion"] == 2
-    assert (record["version"], record["config"]["rewards"]["progress"]) == (1, 0.3)
+    assert (record["version"], record["config"]["rewards"]["progress"]) == (2, 0.3)
 
 
 def test_an_unparsed_turn_is_an_invalid_step(api):

@@ -9,13 +9,13 @@ from opsgym_storage.connection import Connection
 from opsgym_storage.throttle import Throttle
 
 
-@pytest.fixture(params=["fakeredis", "redis"])
-def scenario(request):
+@pytest.fixture(params=["local", "redis"])
+def scenario(request, tmp_path):
     """Runs a test's steps with two workers' throttles on one endpoint."""
     url = (
         request.getfixturevalue("deployed").variables("worker")["OPSGYM_REDIS_URL"]
         if request.param == "redis"
-        else None
+        else tmp_path / "live.sqlite"
     )
 
     def run(steps, hold_seconds=600, **limits):

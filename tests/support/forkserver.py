@@ -16,7 +16,7 @@ from importlib.metadata import entry_points
 _PRELOADED = """
     opsgym_cli.main opsgym_cli.app opsgym_cli.local opsgym_cli.connect opsgym_worker.worker opsgym_services.app
     opsgym.audit rich.console rich.progress rich.table yaml
-    alembic.command celery.apps.worker celery.worker.consumer celery.app.amqp fakeredis httpcore lupa
+    alembic.command celery.apps.worker celery.worker.consumer celery.app.amqp httpcore lupa.lua51
     kombu.transport.memory kombu.transport.redis psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
     uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto anyio._backends._asyncio
 """

@@ -14,7 +14,6 @@ from opsgym import registry
 from opsgym.agents.conversation import opening
 from opsgym.episode import Episode
 from opsgym_cli.app import app
-from opsgym_storage.connection import _private_server
 from tests.support.processes import environment
 
 torch.set_num_threads(1)
@@ -59,7 +58,6 @@ def run(tmp_path, monkeypatch, capsys):
     """Runs a command in this process, which has already paid for loading torch, and gives what it printed."""
     monkeypatch.setattr("os.environ", environment({"OPSGYM_DATA_DIR": tmp_path / "data", "COLUMNS": 200}))
     monkeypatch.chdir(tmp_path)
-    _private_server.cache_clear()  # it belongs to the last test's history
 
     def command(line):
         capsys.readouterr()

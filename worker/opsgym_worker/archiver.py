@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
+from opsgym.errors import Unavailable
 from opsgym_storage import rows
 from opsgym_storage.archive import Archive
-from opsgym_storage.live import LiveEpisodes
-from opsgym_storage.outbox import SET_ASIDE, Entry, Outbox
+from opsgym_storage.live import SET_ASIDE, LiveEpisodes
+from opsgym_storage.outbox import Entry, Outbox
 from opsgym_storage.portions import portions
 from opsgym_storage.records import is_outage
 
@@ -48,6 +50,8 @@ class Archiver:
             await asyncio.to_thread(self._archive.add, map(rows.from_hash, hashes))
         except Exception as error:
             if is_outage(error):
+                with suppress(Unavailable):
+                    await self._outbox.report_fault(str(error))
                 raise
             if len(entries) > 1:  # one bad row must not sink its batch
                 for entry in entries:
@@ -58,4 +62,5 @@ class Archiver:
                 )
                 await self._outbox.set_aside(entries[0])
         else:
+            await self._live.remove([each.episode_id for each in entries])
             await self._outbox.release(entries)

@@ -34,6 +34,11 @@ class Reaper:
             ended = await asyncio.gather(*map(self._end, due))
             spared += len(ids) - sum(ended)
 
+    async def end_trials(self, episode_ids: list[str]) -> None:
+        """End these trials now, unless their evaluation is running."""
+        snapshots = await asyncio.gather(*map(self._load, episode_ids))
+        await asyncio.gather(*(self._end(each) for each in snapshots if each and not each.progress.done))
+
     async def _load(self, episode_id: str) -> Snapshot | None:
         """The longest idle come first, so one that cannot be read would otherwise stop every pass."""
         try:
@@ -60,6 +65,8 @@ class Reaper:
     async def _final(self, snapshot: Snapshot) -> Progress:
         if snapshot.origin.evaluation:
             return errored(snapshot.progress, f"{ErrorPrefix.STOPPED} before this trial finished.")
+        if await self._live.was_cut_off(snapshot.origin.id):
+            return errored(snapshot.progress, f"{ErrorPrefix.SERVER} during this episode, and nobody went on with it.")
         try:
             episode = snapshot.restore()
         except (OpsgymError, ValueError) as error:

@@ -40,14 +40,14 @@ class Calls:
         env: str,
         task: str | None = None,
         *,
-        seed: int = 0,
+        seed: int | None = None,
         split: Split = "train",
         config: Json | None = None,
         options: Json | None = None,
         agent: str | None = None,
         tags: Sequence[str] = (),
     ) -> Call[wire.StartReply]:
-        """Start an episode."""
+        """Start an episode. With no seed: 0 at first, then the next one."""
         fields = {"env": env, "task": task, "seed": seed, "split": split, "config": config, "options": options}
         body = _body(wire.NewEpisode, **fields, agent=agent, tags=tags)
         return Call(wire.StartReply.model_validate_json, "POST", "/v1/episodes", body, _once())

@@ -68,7 +68,9 @@ class ViewTurn(Turn):
 class NewEpisode(Record):
     env: str
     task: str | None = Field(None, description="The environment's first task if omitted.")
-    seed: Seed = 0
+    seed: Seed | None = Field(
+        None, description="If omitted, 0 at first and then the next, for each key, task and split."
+    )
     split: Split = "train"
     options: Json = {}
     config: Json = {}
@@ -81,6 +83,7 @@ class NewStep(Record):
     step: int | None = Field(None, ge=1, description="The number this action will have. It makes a retry safe.")
     turn: Annotated[Turn | None, BeforeValidator(_from_text, json_schema_input_type=Turn | str | None)] = None
     usage: Usage | None = None
+    by: Literal["baseline"] | None = Field(None, description="Set if the baseline chose this action for the agent.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -145,6 +148,7 @@ class Step(BaseModel):
     info: Info
     turn: Turn | None = None
     usage: Usage | None = None
+    by: str | None = None
 
 
 class Origin(Record):

@@ -14,7 +14,6 @@ from opsgym.types import Json
 class Entrance:
     env: str
     path: str = ""  # one of its presets, or none
-    latest: str | None = None  # the episode of the last HTTP reset that came with no key
 
     @property
     def options(self) -> Json:

@@ -19,6 +19,7 @@ from opsgym_gateway.openenv.resets import Reset, read_reset
 router = APIRouter(tags=["play"])
 
 _HEADER = "X-Episode-Id"
+_WHERE = f"in the body, the query or the {_HEADER} header"
 _BESIDE_ACTION = ("id", "episode_id", "step", "timeout_s", "request_id")  # the last two are OpenEnv's, and unused
 _NAMING = ("id", "episode_id", "resume")  # empty, these are a mistake, and not the same as absent
 _NAMED = {"parameters": [parameter("id", "query", f"The episode's. The {_HEADER} header or the cookie will also do.")]}
@@ -42,12 +43,12 @@ async def reset(request: Request, caller: AnyKey) -> Response:
         result = await guest.resume(await guest.record(wish.resume))
     else:
         key = request.headers.get("idempotency-key")
-        result = await guest.start(wish.request(guest.entrance, 0), wish.episode_id, key)
+        result = await guest.start(wish.request(guest.entrance, None), wish.episode_id, key)
     episode_id = result["metadata"]["id"]
     if wish.episode_id:
         await guest.context.sessions.add_label(guest.caller.scope, wish.episode_id, caller.project, episode_id)
     if caller.local:
-        guest.entrance.latest = episode_id
+        await guest.context.sessions.add_unnamed(_cookie(guest), caller.project, episode_id)
     response = reply({"id": episode_id, "episode_id": result["metadata"]["episode_id"], **result})
     response.headers[_HEADER] = episode_id
     response.set_cookie(_cookie(guest), episode_id, httponly=True, samesite="strict")
@@ -61,8 +62,7 @@ async def step(request: Request, caller: AnyKey) -> Response:
     action, beside = _unwrapped(guest, await read_json(request))
     given = _with_query(request, beside)
     if (episode_id := await _episode(request, guest, given)) is None:
-        detail = f"Which episode? POST /reset, then send its `id` in the body, the query or the {_HEADER} header."
-        raise Conflict("no_episode", detail)
+        raise Conflict("no_episode", f"Which episode? POST /reset, then send its `id` {_WHERE}.")
     played = await guest.step(episode_id, action, given.get("step"))
     return reply(b'{"id":%b,%b' % (to_json(episode_id), shapes.stepped(played)[1:]))
 
@@ -113,10 +113,21 @@ async def _episode(request: Request, guest: Guest, given: Json) -> str | None:
     if ids:
         return ids.pop()
     if label is None or label == cookie:
-        return cookie or (guest.entrance.latest if guest.caller.local else None)
+        return cookie or await _unnamed(guest)
     bearers = await guest.context.sessions.labelled(guest.caller.scope, str(label))
     if cookie in bearers:
         return cookie
     if len(bearers) > 1:
         raise Conflict("ambiguous_label", "Several episodes bear that episode_id. Send the `id` that /reset gave.")
     return bearers[0] if bearers else str(label)
+
+
+async def _unnamed(guest: Guest) -> str | None:
+    """A lone client of a server without keys need not name its episode."""
+    if not guest.caller.local:
+        return None
+    meant = await guest.context.sessions.unnamed(_cookie(guest), guest.caller.project)
+    if len(meant) > 1:
+        detail = f"Several episodes are live here. Send the `id` that /reset gave {_WHERE}, or keep its cookie."
+        raise Conflict("ambiguous_episode", detail)
+    return meant[0] if meant else None

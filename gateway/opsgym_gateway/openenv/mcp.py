@@ -92,10 +92,10 @@ async def _answer(guest: Guest, call: JsonRpcRequest, host_session: str | None) 
     params, sessions = call.params or {}, guest.context.sessions
     if call.method == "initialize":
         response = _success(call.id, hosts.greeting(guest.entrance, params))
-        response.headers[_SESSION] = await sessions.open(guest.caller.scope)
+        response.headers[_SESSION] = await sessions.open(guest.caller.scope, guest.caller.project)
         return response
     if call.method == "openenv/session/create":
-        return _success(call.id, {"session_id": await sessions.open(guest.caller.scope)})
+        return _success(call.id, {"session_id": await sessions.open(guest.caller.scope, guest.caller.project)})
 
     session = host_session or params.get("session_id")
     sitting = await Sitting.of_session(guest, str(session)) if session else Sitting(guest, Place())

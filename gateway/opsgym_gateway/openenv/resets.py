@@ -32,7 +32,7 @@ class Reset(Record):
     agent: Label | None = None
     tags: list[Label] = Field([], max_length=32)
 
-    def request(self, entrance: Entrance, next_seed: int) -> NewEpisode:
+    def request(self, entrance: Entrance, next_seed: int | None) -> NewEpisode:
         task, seed = self.task, next_seed if self.seed is None else self.seed
         if self.index is not None:
             task, seed = (task, self.index) if task else scenario_at(entrance, self.index)

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import Any, Self
 
+from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.errors import Busy, Conflict, NotFound, OpsgymError
 from opsgym.types import Json
-from opsgym.wire.episodes import EndEpisode, EndReply
+from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.resets import read_reset
 from opsgym_gateway.played import Played
@@ -39,7 +40,7 @@ class Sitting:
             record = await guest.record(reset.resume)
             result = await guest.resume(record)
             if reset.resume != self.place.episode:
-                await self._move(Place(episode=reset.resume, next_seed=(record.seed or 0) + 1))
+                await self._move(Place(episode=reset.resume, next_seed=self._after(record)))
             return result
         request = reset.request(guest.entrance, self.place.next_seed)
         try:
@@ -48,7 +49,7 @@ class Sitting:
             await self._end_own()
             result = await guest.start(request, reset.episode_id)
         await self._end_own()
-        await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=request.seed + 1))
+        await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=(request.seed or 0) + 1))
         return result
 
     async def step(self, action: Any, number: Any = None) -> Played:
@@ -65,6 +66,15 @@ class Sitting:
             await self.guest.context.play.let_go(self.episode)
         if self._session:
             await self.guest.context.sessions.close(self.guest.caller.scope, self._session)
+
+    async def cut_off(self) -> None:
+        """The server is closing its socket, and a stock client cannot go on after that."""
+        if self.place.episode:
+            await self.guest.context.play.cut_off(self.place.episode)
+
+    def _after(self, resumed: EpisodeRecord) -> int:
+        """The next scenario would give away the seed of a held-out episode."""
+        return self.place.next_seed if resumed.split in HELD_OUT_SPLITS else (resumed.seed or 0) + 1
 
     async def _end_own(self) -> None:
         if self.place.started_here:

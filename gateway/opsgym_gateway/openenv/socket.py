@@ -61,7 +61,13 @@ async def _converse(socket: WebSocket, entrance: Entrance, watch: draining.Watch
     context, session = context_of(socket), socket.query_params.get("session_id")
     own: Sitting | None = None
     while True:
-        text, done = await _receive(socket), None
+        try:
+            text, done = await _receive(socket), None
+        except WebSocketDisconnect as closed:
+            if own and closed.code == draining.SERVICE_RESTART:
+                with suppress(Unavailable):
+                    await own.cut_off()
+            raise
         try:
             caller = await context.access.admit(socket.headers)
             if own is None or own.guest.caller.key != caller.key:  # a server's first key may be learnt a moment late
@@ -107,7 +113,7 @@ async def _await_first_request(socket: WebSocket) -> None:
 async def _receive(socket: WebSocket) -> bytes:
     message = await socket.receive()
     if message["type"] == "websocket.disconnect":
-        raise WebSocketDisconnect
+        raise WebSocketDisconnect(message["code"])
     return bytes(message.get("bytes") or (message.get("text") or "").encode())
 
 

@@ -1,0 +1,38 @@
+"""Shares out the costly work of grading and replaying between projects, and keeps it off the event loop."""
+
+import asyncio
+from collections import defaultdict
+
+from opsgym import replay
+from opsgym.episode import Episode
+from opsgym.grader import Grader
+from opsgym.types import Ending
+from opsgym.wire.episodes import EpisodeRecord
+
+_SHORT_REPLAY = 10  # steps. A thread is quicker for these, but a long replay there would hold the interpreter's lock
+
+
+class Computing:
+    """A project can use all but one of the processes at a time, so that another never waits behind its work."""
+
+    def __init__(self, processes: int) -> None:
+        self._grader = Grader(processes + 1)
+        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(processes))
+
+    def close(self) -> None:
+        self._grader.close()
+
+    def turn_of(self, project: str) -> asyncio.Semaphore:
+        return self._turns[project]
+
+    async def end(self, project: str, episode: Episode, ending: Ending, error: str | None = None) -> Episode:
+        if not episode.env.slow_grade:
+            return episode.end(ending, error)
+        async with self.turn_of(project):
+            return await self._grader.end(episode, ending, error)
+
+    async def rebuild(self, record: EpisodeRecord, steps: int) -> Episode:
+        """The caller holds its project's turn."""
+        if steps <= _SHORT_REPLAY:
+            return await asyncio.to_thread(replay.rebuild, record, steps)
+        return await self._grader.run(replay.rebuild, record, steps)
