@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.support.api import TRACK, Api, ok
+from tests.support.api import TELL, TRACK, Api, ok
 from tests.support.model import Stall
 from tests.support.processes import wait_for
 
@@ -23,17 +23,18 @@ def test_serve_and_eval_share_a_history_and_keep_to_their_own_evaluations(serve,
     assert len(api.episodes(agent="tiny", success=True)) == 12
 
 
-@pytest.mark.parametrize("stop_with", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_stopping_the_server_stores_even_unfinished_episodes(serve, stop_with):
+@pytest.mark.parametrize("stop_with", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_what_was_answered_survives_any_stop(serve, cli, stop_with):
     server = serve()
     api = Api(server.url)
     unfinished, finished = api.start(), api.start()
     ok(api.step(unfinished, TRACK))
     ok(api.post(f"/v1/episodes/{finished}/end"))
-    assert server.stop(stop_with) == 0
+    assert server.stop(stop_with) == (-stop_with if stop_with == signal.SIGKILL else 0)
 
-    stored = {each["id"]: (each["ending"], each["step_count"]) for each in Api(serve().url).episodes()}
-    assert stored == {unfinished: ("abandoned", 1), finished: ("ended_by_caller", 0)}
+    listed = json.loads(cli("episodes", "list", "--json", OPSGYM_IDLE_SECONDS=0.01).stdout)["items"]
+    assert [(each["id"], each["ending"]) for each in listed] == [(finished, "ended_by_caller")]
+    assert ok(Api(serve().url).step(unfinished, TELL, 2))["grade"]["score"] == 0.95
 
 
 @pytest.mark.parametrize("stop_with", [signal.SIGTERM, signal.SIGKILL])

@@ -42,7 +42,7 @@ def lossy(local):
 
 def test_a_request_whose_reply_is_lost_takes_effect_once(local, lossy):
     with opsgym.Client(lossy) as client:
-        tracked = client.step(client.start("logistics", agent="lossy"), TRACK)
+        tracked = client.step(client.start("logistics", seed=0, agent="lossy"), TRACK)
         forks = client.fork(tracked, count=2)
         told = client.step(forks[0], TELL)
         assert (told.step, told.reward, told.grade["score"]) == (2, 1.85, 0.95)
@@ -76,7 +76,7 @@ def test_the_async_client_plays_many_episodes_at_once(lossy):
 
 def test_a_stale_reply_cannot_play_a_second_action(api):
     with opsgym.Client(str(api.base_url)) as client:
-        start = client.start("logistics")
+        start = client.start("logistics", seed=0)
         client.step(start, TRACK)
         with pytest.raises(opsgym.Conflict, match="another action"):
             client.step(start, TELL)

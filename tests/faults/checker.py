@@ -8,7 +8,7 @@ import psycopg
 from psycopg.rows import namedtuple_row
 
 from opsgym import replay
-from opsgym.errors import Conflict
+from opsgym.errors import Conflict, ErrorPrefix
 from opsgym.wire.episodes import EpisodeRecord, Usage
 from tests.faults.ledger import digest, outcome
 from tests.faults.repertoire import actions_of
@@ -33,7 +33,7 @@ def check(ledger, rows):
     copies, untold, trials = Counter(), Counter(), defaultdict(list)
     for row in rows:
         copies[row["id"]] += 1
-        row["grade"] = {name: row[name] for name in ("score", "success", "breakdown")}
+        row["grade"] = {name: row[name] for name in ("score", "success", "breakdown", "causes")}
         found = [*_is_whole(row)]
         if row["evaluation"]:
             trials[row["evaluation"]].append((row["task"], row["seed"], row["trial"]))
@@ -52,11 +52,17 @@ def check(ledger, rows):
     return findings
 
 
+def _was_cut_off(row):
+    """Its client walked away, and a fault came before the reaper did."""
+    return row["ending"] == "errored" and row["error"].startswith(ErrorPrefix.SERVER)
+
+
 def _is_whole(row):
     if [step["step"] for step in row["steps"]] != list(range(1, row["step_count"] + 1)):
         yield "partial step", f"it counts {row['step_count']} steps, and those are not the ones that it holds"
     elif row["score"] is None:
-        yield "no grade", row["error"]
+        if not _was_cut_off(row):
+            yield "no grade", row["error"]
     else:
         fields = {name: row[name] for name in EpisodeRecord.model_fields if name in row}
         try:
@@ -80,7 +86,7 @@ def _is_as_told(told, row):
     ):
         yield "other episode", "a start, fork or resume showed something else"
     if any(each != (row["ending"], row["grade"]) for each in told.endings) or (
-        not told.endings and row["ending"] != "abandoned"
+        not told.endings and row["ending"] != "abandoned" and not _was_cut_off(row)
     ):
         yield "other ending", f"it is stored as {row['ending']} with {row['grade']}, and told as {told.endings}"
 

@@ -1,11 +1,15 @@
 """Liveness and readiness."""
 
+import secrets
+
 from fastapi import APIRouter, Request
 
 from opsgym.errors import Unavailable
 from opsgym_gateway import dependencies
 from opsgym_gateway.context import context_of
 from opsgym_storage import schema
+from opsgym_storage.connection import Connection
+from opsgym_storage.outbox import Outbox
 
 router = APIRouter(tags=["operations"])
 
@@ -19,7 +23,14 @@ async def get_health() -> dict[str, str]:
 @router.get("/ready")
 async def get_readiness(request: Request) -> dict[str, str]:
     """Redis and the database take writes, and every service answers. If not, a 503 names each that does not."""
-    found = await dependencies.ask(context_of(request), schema.require_current)
+    found = await dependencies.ask(context_of(request), schema.require_current, _require_room)
     if faults := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
         raise Unavailable("not_ready", " ".join(faults))
     return {"status": "ready"}
+
+
+async def _require_room(redis: Connection) -> None:
+    """A full Redis refuses this write. A full database may take a small one, but not the archiver's."""
+    await redis.run("SET", "opsgym:ready", secrets.token_hex(8), "EX", 1)
+    if fault := await Outbox(redis).fault():
+        raise Unavailable("not_ready", f"Finished episodes cannot be stored. {fault}")

@@ -35,22 +35,39 @@ def test_a_task_goes_by_three_names_in_the_body_or_the_query(api, name, place):
     ],
 )
 def test_the_episode_travels_by_id_header_or_cookie(api, carry):
-    mine, later = (ok(bare(api, "POST", "/reset"))["id"] for _ in range(2))
+    mine, later = (ok(bare(api, "POST", "/reset?seed=0"))["id"] for _ in range(2))
     assert ok(bare(api, "POST", "/step", **carry(mine)))["reward"] == 0.5
     assert [ok(bare(api, "GET", f"/state?id={each}"))["actions"] for each in (mine, later)] == [[TRACK], []]
 
 
-def test_a_bare_step_goes_to_the_latest_reset_only_without_keys(local, deployed):
-    for server in (local, deployed):
-        ok(bare(Api(server.url), "POST", "/reset"))
-    assert ok(bare(Api(local.url), "POST", "/step", json=TRACK))["reward"] == 0.5
+def test_a_step_that_names_no_episode_is_played_only_when_one_could_be_meant(serve):
+    server = serve()
+    api = Api(server.url)
+    for _ in range(2):  # a lone client, one episode after another
+        ok(bare(api, "POST", "/reset?seed=0"))
+        assert [ok(bare(api, "POST", "/step", json=each))["done"] for each in (TRACK, TELL)] == [False, True]
+        assert ok(bare(api, "GET", "/state"))["done"]
+
+    first, second = (ok(bare(api, "POST", "/reset?seed=0"))["id"] for _ in range(2))
+    problem(bare(api, "POST", "/step", json=TRACK), 409, "ambiguous_episode")
+    problem(bare(api, "GET", "/state"), 409, "ambiguous_episode")
+    assert [api.episode(each)["step_count"] for each in (first, second)] == [0, 0]
+
+    ok(api.post(f"/v1/episodes/{second}/end"))
+    server.kill()
+    server.ensure_running()
+    assert ok(bare(api, "POST", "/step", json=TRACK))["id"] == first
+
+
+def test_with_keys_a_step_must_name_its_episode(deployed):
+    ok(bare(Api(deployed.url), "POST", "/reset"))
     problem(bare(Api(deployed.url), "POST", "/step", json=TRACK), 409, "no_episode")
 
 
 def test_two_callers_with_one_label_never_meet(api):
     label = {"episode_id": f"ep-{api.base_url.port}"}
     other = Api(api.base_url)
-    assert ok(api.post(f"{AT}/reset", json=label))["episode_id"] == label["episode_id"]
+    assert ok(api.post(f"{AT}/reset?seed=0", json=label))["episode_id"] == label["episode_id"]
     assert ok(bare(api, "POST", "/step", json=TRACK | label))["reward"] == 0.5
     ok(other.post(f"{AT}/reset", json=label))
 
@@ -62,7 +79,7 @@ def test_two_callers_with_one_label_never_meet(api):
 
 def test_a_finished_episode_gives_up_its_label(api):
     for _ in range(2):
-        ok(bare(api, "POST", "/reset", json={"episode_id": "again"}))
+        ok(bare(api, "POST", "/reset?seed=0", json={"episode_id": "again"}))
         for action in (TRACK, TELL):
             ok(bare(api, "POST", "/step?episode_id=again", json=action))
         assert ok(bare(api, "GET", "/state?episode_id=again"))["grade"]["score"] == 0.95
@@ -112,7 +129,7 @@ def test_an_episode_answers_only_under_its_own_environment(api):
 @pytest.mark.parametrize("env", registry.names())
 def test_what_is_sent_and_seen_fits_the_schemas(api, env):
     schemas, solo = ok(api.get(f"/envs/{env}/schema")), Solo(env)
-    results = [ok(api.post(f"/envs/{env}/reset"))]
+    results = [ok(api.post(f"/envs/{env}/reset?seed=0"))]
     for action in solo.actions:
         jsonschema.validate(action, schemas["action"])
         results.append(ok(api.post(f"/envs/{env}/step", json={"action": action | {"metadata": {}}})))
