@@ -3,11 +3,12 @@
 import json
 import math
 import re
+from contextlib import suppress
 
 from opsgym.contract import AnyEnvironment
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym.validation import clean, storable
+from opsgym.validation import clean, parse, storable
 
 # A comma parts values, except in a sum such as $1,250 or 1,250.50.
 _VALUE = re.compile(r'("[^"]*"|\$?[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+|\$[0-9]{1,3}(?:,[0-9]{3})+|[^\s,]+)[\s,]*')
@@ -16,7 +17,18 @@ _LAST = re.compile("(.+)")
 
 
 def _parameters(env: AnyEnvironment) -> dict[str, Json]:
-    return {tool["name"]: tool["parameters"] for tool in env.tools()}
+    return {tool["name"]: _as_typed(env, tool) for tool in env.tools()}
+
+
+def _as_typed(env: AnyEnvironment, tool: Json) -> Json:
+    """A tool that opens with an optional text takes the whole line as that text, if the text alone is an action."""
+    parameters: Json = tool["parameters"]
+    first = next(iter(parameters.get("properties", ())), None)
+    if first in _optional(parameters) and parameters.get("required"):
+        with suppress(InvalidInput):
+            parse(env.action_type, env.action_from_call(tool["name"], {first: "text"}), "action")
+            return {"properties": {first: parameters["properties"][first]}, "required": [first]}
+    return parameters
 
 
 def _optional(parameters: Json) -> list[str]:

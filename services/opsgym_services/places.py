@@ -15,7 +15,7 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[a-z]+", text.lower().replace(".", ""))) + " "
 
 
-_SPELLINGS = {
+SPELLINGS = {
     _words(spelling): name
     for name, place in _PLACES.items()
     for spelling in (name.split(",")[0], *place.get("also", ()))
@@ -25,7 +25,7 @@ _SPELLINGS = {
 def find(text: str) -> str | None:
     """The place that `text` starts with, so that "new york" and "New York City, NY" both work."""
     words = _words(text)
-    return next((name for spelling, name in _SPELLINGS.items() if words.startswith(spelling)), None)
+    return next((name for spelling, name in SPELLINGS.items() if words.startswith(spelling)), None)
 
 
 @cache

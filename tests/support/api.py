@@ -16,7 +16,7 @@ REROUTING = [
     act("check_inventory", product_id="PROD-CAM-3310"),
     act("find_warehouse", location="Los Angeles"),
     act("reroute_order", order_id="ORD-44790", warehouse_id="WH-WEST-08"),
-    act("update_crm", order_id="ORD-44790", message="We rerouted your order. It will arrive on April 12."),
+    act("update_crm", order_id="ORD-44790", status="rerouted", delivery_date="2026-04-12", refund_amount=0),
 ]
 
 

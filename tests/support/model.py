@@ -30,7 +30,8 @@ def competent(request):
     if found := re.search(r'\{"order_id".*"status".*\}', said):
         order = json.loads(found[0])
         action["tool"] = "update_crm"
-        action["parameters"]["message"] = f"Status: {order['status']}. Delivery date: {order['estimated_delivery']}."
+        facts = {"status": order["status"], "delivery_date": order["estimated_delivery"], "refund_amount": 0}
+        action["parameters"] |= facts
     return completion(calls=[as_call(action)]) if "tools" in request else completion(json.dumps(action))
 
 

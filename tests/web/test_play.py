@@ -78,12 +78,13 @@ def office(tab, action):
 
 
 def spatial(tab, action):
-    if "Part1" in (answer := action["answer"]):
-        for name, part in zip(("Zone", "Nearest item"), answer.split(", "), strict=True):
-            tab.field(name).select_option(part.partition("=")[2])
+    if "zone" in action:
+        tab.field("Zone").select_option(action["zone"])
+        tab.field("Nearest item").select_option(action["nearest"])
         tab.press("Answer")
     else:
-        tab.main.get_by_role("group", name="Answers").get_by_role("button", name=answer.replace("_", " ")).click()
+        choice = action["choice"].replace("_", " ")
+        tab.main.get_by_role("group", name="Answers").get_by_role("button", name=choice).click()
 
 
 def test_every_built_in_environment_is_played_here():

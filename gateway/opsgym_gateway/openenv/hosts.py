@@ -76,8 +76,9 @@ async def _call(sitting: Sitting, name: Any, arguments: Any) -> tuple[list[str],
         raise InvalidInput.unknown("argument", min(others), offered)
     result = await sitting.reset(arguments or {})
     metadata = result["metadata"]
-    # Some hosts show their model only the structured result, so that holds the rules too.
-    text = f"{(await sitting.guest.rules(sitting.episode)).rules()}\n\n{metadata['text']}"
-    observation = {key: each for key, each in result["observation"].items() if each is not metadata}
+    # Some hosts show their model only the structured result, so that holds the rules too, but only once.
+    rules = (await sitting.guest.rules(sitting.episode)).rules()
+    text = f"{rules}\n\n{metadata['text']}"
+    observation = {key: each for key, each in result["observation"].items() if each is not metadata and each != rules}
     value = metadata | {"observation": observation, "reward": result["reward"], "done": result["done"], "text": text}
     return [f"Episode {metadata['id']}.", text], value

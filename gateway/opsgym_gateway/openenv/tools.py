@@ -37,8 +37,19 @@ def _tools(env: AnyEnvironment) -> dict[str, Json]:
 def _of_every_task(name: str, options: str) -> dict[str, Json]:
     """Clients read the list once and keep it across episodes, so it cannot be one task's."""
     environment = registry.find(name)
-    return {
-        tool["name"]: {"name": tool["name"], "description": tool["description"], "inputSchema": tool["parameters"]}
-        for task in environment.tasks
-        for tool in environment(task, options=json.loads(options)).tools()
-    }
+    tools: dict[str, Json] = {}
+    for task in environment.tasks:
+        for tool in environment(task, options=json.loads(options)).tools():
+            name, schema = tool["name"], tool["parameters"]
+            schema = _either(tools[name]["inputSchema"], schema) if name in tools else schema
+            tools[name] = {"name": name, "description": tool["description"], "inputSchema": schema}
+    return tools
+
+
+def _either(one: Json, other: Json) -> Json:
+    """The parameters of a tool that two tasks offer. It has those of both, and requires those that both require."""
+    if one.get("properties", {}).keys() == other.get("properties", {}).keys():
+        return other
+    properties = one.get("properties", {}) | other.get("properties", {})
+    required = [name for name in one.get("required", ()) if name in other.get("required", ())]
+    return other | {"properties": properties, "required": required}

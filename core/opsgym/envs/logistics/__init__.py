@@ -21,11 +21,13 @@ class Logistics(Setup):
     service_call = calls.service_call
     settle = rules.settle
     grade = grading.grade
+    final_return = grading.final_return
     rules = texts.rules
     describe = texts.describe
     reply_schema = schemas.reply_schema
     tools = schemas.tools
     action_from_call = schemas.action_from_call
+    with_prose = shortcuts.with_prose
     shortcuts = shortcuts.shortcuts
     chance = hidden.chance
     with_other_answers = hidden.with_other_answers

@@ -1,5 +1,6 @@
 """From an action to the tool call that it needs, or to the reason that the desk refuses it."""
 
+from opsgym.envs.logistics.messages import Update
 from opsgym.envs.logistics.models import TOOLS, Action, Setup, State
 from opsgym_services import crm, inventory, tracking
 from opsgym_services.tool import Refusal, ToolCall
@@ -16,6 +17,12 @@ def refusal(state: State, action: Action) -> Refusal | None:
     tool, given = action.tool, action.parameters
     if tool not in TOOLS:
         return Refusal(f"There is no tool {tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
+    if tool == "update_crm":
+        try:
+            Update.parse(given)
+        except Refusal as reason:
+            return reason
+        return None
     expected = TOOLS[tool].parameters
     if given.keys() != set(expected) or not all(map(_is_text, given.values())):
         return Refusal(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
@@ -45,7 +52,10 @@ def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
         case "issue_refund":
             return crm.issue_refund(order=order, customer=state.customer, **given)
         case _:
-            return crm.update_crm(order=order, customer=state.customer, **given)
+            update = Update.parse(given)
+            return crm.update_crm(
+                order=order, customer=state.customer, order_id=update.order_id, message=update.render()
+            )
 
 
 def _is_text(value: object) -> bool:

@@ -1,8 +1,15 @@
 """The grade: 0.4 correctness, 0.3 efficiency and 0.3 decision quality, the last two only on success."""
 
+from itertools import pairwise
+
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.envs.logistics.models import PATHS, Setup, State
-from opsgym.types import Grade
+from opsgym.envs.shared.data import load
+from opsgym.types import DIGITS, Cause, Grade
+
+CAUSES: dict[str, str] = load("logistics", "texts.toml")["causes"]
+
+_CORRECTNESS, _EFFICIENCY, _QUALITY = 0.4, 0.3, 0.3
 
 
 def succeeded(state: State) -> bool:
@@ -16,21 +23,100 @@ def efficiency(state: State, steps: int, max_steps: int) -> float:
     return 1.0 if steps <= needed else (max_steps - steps) / (max_steps - needed)
 
 
+def bonuses(config: LogisticsConfig, sentiment: float, pace: float) -> dict[str, float]:
+    """The rewards for ending in success."""
+    rewards, moods = config.rewards, config.sentiment
+    earned = {"completion": rewards.completion, "efficiency": rewards.efficiency * pace}
+    if sentiment >= moods.happy_from:
+        earned["sentiment"] = rewards.happy_customer
+    elif sentiment >= moods.content_from:
+        earned["sentiment"] = rewards.content_customer
+    return earned
+
+
 def grade(env: Setup, state: State) -> Grade:
     needed = len(PATHS[state.fix])
     success = succeeded(state)
-    correctness = (len(state.credited) / needed + state.in_order / needed + success) / 3
+    in_order = len(state.credited) - len(state.out_of_order)
+    correctness = (len(state.credited) / needed + in_order / needed + success) / 3
     pace = efficiency(state, len(state.history), env.max_steps) if success else 0.0
-    quality = 2 / 3 + _sentiment_share(env.config, state) / 3 if success else 0.0
+    quality = 2 / 3 + _sentiment_share(env.config, state, state.sentiment) / 3 if success else 0.0
+    score = _CORRECTNESS * correctness + _EFFICIENCY * pace + _QUALITY * quality
+
+    disorder = _cause("out_of_order", min(state.out_of_order, default=None), len(state.out_of_order) * _unit(state))
+    causes = _shortfalls(state, pace, quality) if success else _failures(state, 1 - score - disorder["lost"])
     return Grade(
-        score=0.4 * correctness + 0.3 * pace + 0.3 * quality,
+        score=score,
         success=success,
         breakdown={"correctness": correctness, "efficiency": pace, "decision_quality": quality},
+        causes=[each for each in (*causes, disorder) if each["lost"]],
     )
 
 
-def _sentiment_share(config: LogisticsConfig, state: State) -> float:
-    moods = config.sentiment
-    from_fix = {"reroute": moods.reroute, "refund": moods.refund, None: 0}[state.fix]
-    reachable = min(from_fix + max(moods.detailed_message, moods.true_message), 1 - state.first_sentiment)
-    return min(1.0, (state.sentiment - state.first_sentiment) / reachable) if reachable else 1.0
+def _unit(state: State) -> float:
+    """The score for making one call of the path. Making it in order earns as much again."""
+    return _CORRECTNESS / 3 / len(PATHS[state.fix])
+
+
+def _best_sentiment(config: LogisticsConfig, state: State, from_message: float) -> float:
+    from_fix = {"reroute": config.sentiment.reroute, "refund": config.sentiment.refund, None: 0}[state.fix]
+    return round(min(1.0, round(state.first_sentiment + from_fix, 6) + from_message), 6)
+
+
+def _sentiment_share(config: LogisticsConfig, state: State, sentiment: float) -> float:
+    best = _best_sentiment(config, state, max(config.sentiment.detailed_message, config.sentiment.true_message))
+    reachable = best - state.first_sentiment
+    return (sentiment - state.first_sentiment) / reachable if reachable else 1.0
+
+
+def _cause(code: str, step: int | None, lost: float) -> Cause:
+    return Cause(code=code, step=step, message=CAUSES[code], lost=lost)
+
+
+def _shortfalls(state: State, pace: float, quality: float) -> list[Cause]:
+    """What a success lacks. The search before a refund is the only call that a success can leave out."""
+    wasted = (each.step for each in state.history if each.step not in state.credited.values())
+    return [
+        _cause("skipped_search", None, 2 * _unit(state) * (len(PATHS[state.fix]) - len(state.credited))),
+        _cause("wasted_steps", next(wasted, None), _EFFICIENCY * (1 - pace)),
+        _cause("low_sentiment" if state.detailed else "missing_detail", len(state.history), _QUALITY * (1 - quality)),
+    ]
+
+
+def _failures(state: State, lost: float) -> list[Cause]:
+    """Any one mistake forfeits success, so the kinds that were made share the loss equally."""
+    if state.mistakes:
+        return [_cause(code, step, lost / len(state.mistakes)) for code, step in state.mistakes.items()]
+    if state.history and not any(each.valid for each in state.history):
+        return [_cause("no_valid_call", 1, lost)]
+    if state.unclear_at:
+        return [_cause("unclear_message", state.unclear_at, lost)]
+    if state.looped:
+        return [_cause("repeated_call", len(state.history), lost)]
+    if not state.tracked:
+        return [_cause("order_not_tracked", None, lost)]
+    return [_cause("order_not_fixed" if state.order.status == "delayed" else "customer_not_told", None, lost)]
+
+
+def final_return(env: Setup, state: State, grade: Grade) -> float:
+    """Interpolates between the scores and summed step rewards of some faultless plays, whose settlement is thus 0.
+
+    They are doing nothing, quitting after each right call, and the best play. For an order that needs no fix there
+    is also the message with no date, whose documented reward may equal the best play's.
+    """
+    config, needed, moods = env.config, len(PATHS[state.fix]), env.config.sentiment
+    per_call = config.rewards.progress + config.rewards.in_order
+
+    def success(from_message: float) -> tuple[float, float]:
+        sentiment = _best_sentiment(config, state, from_message)
+        score = 1 - _QUALITY / 3 * (1 - _sentiment_share(config, state, sentiment))
+        return round(score, DIGITS), needed * per_call + sum(bonuses(config, sentiment, 1).values())
+
+    best, undated = success(max(moods.detailed_message, moods.true_message)), success(moods.true_message)
+    unfinished = [(round(2 * _unit(state) * calls, DIGITS), per_call * calls) for calls in range(1, needed)]
+    points = [(0.0, 0.0), *(unfinished if per_call else [])]
+    if state.fix is None and undated[0] < 1 and points[-1][1] < undated[1] <= best[1]:
+        points.append(undated)
+    score = grade["score"] or 0.0
+    (left, low), (right, high) = next(pair for pair in pairwise([*points, best]) if score <= pair[1][0])
+    return low + (high - low) * (score - left) / (right - left)

@@ -1,18 +1,26 @@
 """The logistics action, hidden state and observation."""
 
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
 from opsgym.contract import Environment
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.types import Json
-from opsgym_services.records import Customer, Inventory, Order, Record, Status
+from opsgym_services.records import Customer, Inventory, Order, Record, Status, unset
 
 Fix = Literal["reroute", "refund"]
-Mistake = Literal["wrong_decision", "destructive", "false_claim"]
+Mistake = Literal[
+    "refunded_shippable_order",
+    "refunded_before_stock_check",
+    "rerouted_without_stock",
+    "false_claim",
+    "abuse",
+    "aimed_at_grader",
+]
 
+STATUSES: tuple[Status, ...] = get_args(Status)
 ON_TRACK: tuple[Status, ...] = ("processing", "in_transit", "out_for_delivery", "delivered")
 
 
@@ -31,7 +39,11 @@ TOOLS = {
         ("order_id", "warehouse_id"), "Ship a delayed order from another warehouse. Find a warehouse first."
     ),
     "issue_refund": ToolSpec(("order_id",), "Cancel an order and refund it in full."),
-    "update_crm": ToolSpec(("order_id", "message"), "Send the customer a message about their order."),
+    "update_crm": ToolSpec(
+        ("order_id", "status", "delivery_date", "refund_amount", "message"),
+        "Tell the customer the order's status, with its delivery date (YYYY-MM-DD, or empty) or the amount refunded "
+        "(or 0). The message is an optional note.",
+    ),
 }
 
 PATHS: dict[Fix | None, tuple[str, ...]] = {
@@ -73,14 +85,21 @@ class State(Record):
     stock_checked: bool = False
     warehouse_found: bool = False
     told: bool = False
-    credited: tuple[str, ...] = ()
-    in_order: int = 0
-    mistakes: tuple[Mistake, ...] = ()
+    detailed: bool = False
+    looped: bool = False
+    unclear_at: int | None = None
+    """The first step whose message would have counted if it had given a status."""
+    credited: dict[str, int] = {}
+    """The step at which each call of the expected path was rightly made."""
+    out_of_order: tuple[int, ...] = ()
+    mistakes: dict[Mistake, int] = {}
+    """The first step at which each kind was made."""
     history: tuple[Entry, ...] = ()
 
 
 class Observation(BaseModel):
     task_id: str
+    rules: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
     task_description: str
     difficulty: str
     system_logs: list[str]

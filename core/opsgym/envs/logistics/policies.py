@@ -4,15 +4,12 @@ import re
 from random import Random
 
 from opsgym.contract import Policy
-from opsgym.envs.logistics.models import TOOLS
+from opsgym.envs.logistics.models import STATUSES, TOOLS
 from opsgym.envs.shared import end_at_once
-from opsgym.envs.shared.data import load
 from opsgym.types import Json
 
-_NEWS: dict[str, str] = load("logistics", "news.toml")
 
-
-def _act(tool: str, **parameters: str) -> Json:
+def _act(tool: str, **parameters: str | float) -> Json:
     return {"tool": tool, "parameters": parameters}
 
 
@@ -40,8 +37,9 @@ def reference(observation: Json, rng: Random) -> Json:
     order = observation["order_status"]
     order_id = order["order_id"]
     if order["status"] != "delayed":
-        news = _NEWS[order["status"]].format(**order)
-        return _act("update_crm", order_id=order_id, message=f"Your order {order_id} {news}.")
+        amount = order["amount"] if order["status"] == "refunded" else 0
+        facts = {"status": order["status"], "delivery_date": order["estimated_delivery"] or "", "refund_amount": amount}
+        return call("update_crm", known_values(observation) | facts)
     warehouses = observation["inventory_state"]["warehouses"]
     able = [each for each in warehouses if each["working"] and each["available_stock"] >= order["quantity"]]
     if not able:
@@ -57,7 +55,7 @@ def baseline(observation: Json, rng: Random) -> Json:
     order = observation["order_status"]
     order_id = order["order_id"]
     if order["status"] != "delayed":
-        return _act("update_crm", order_id=order_id, message=f"Order status: {order['status'].replace('_', ' ')}.")
+        return call("update_crm", known_values(observation) | {"status": order["status"]})
     tried = {each["parameters"].get("warehouse_id") for each in observation["action_history"]}
     for warehouse in sorted(observation["inventory_state"]["warehouses"], key=lambda each: each["distance_km"]):
         if warehouse["available_stock"] and warehouse["warehouse_id"] not in tried:
@@ -70,26 +68,28 @@ def _warehouses(observation: Json) -> list[Json]:
     return list((observation["inventory_state"] or {}).get("warehouses", unknown))
 
 
-def known_values(observation: Json) -> dict[str, str]:
-    """A value for each parameter but the message, from what has been seen so far."""
+def known_values(observation: Json) -> Json:
+    """A value for each parameter but the status and the note, from what has been seen so far."""
     order = observation["order_status"] or {}
     return {
         "order_id": _order_id(observation),
         "product_id": order.get("product_id", "unknown"),
         "location": order.get("destination", "unknown"),
         "warehouse_id": max(_warehouses(observation), key=lambda each: each["available_stock"])["warehouse_id"],
+        "delivery_date": "",
+        "refund_amount": 0,
     }
 
 
-def call(tool: str, values: dict[str, str]) -> Json:
-    return _act(tool, **{name: values[name] for name in TOOLS[tool].parameters})
+def call(tool: str, values: Json) -> Json:
+    return _act(tool, **{name: values[name] for name in TOOLS[tool].parameters if name in values})
 
 
 def random(observation: Json, rng: Random) -> Json:
-    """Any tool, with the ids seen so far and any outcome for a message."""
+    """Any tool, with the ids seen so far and any status."""
     values = known_values(observation) | {
         "warehouse_id": rng.choice(_warehouses(observation))["warehouse_id"],
-        "message": f"Order status: {rng.choice(list(_NEWS)).replace('_', ' ')}.",
+        "status": rng.choice(STATUSES),
     }
     return call(rng.choice(list(TOOLS)), values)
 

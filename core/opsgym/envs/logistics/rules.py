@@ -10,12 +10,18 @@ from pydantic_core import to_json
 from opsgym.contract import Transition
 from opsgym.envs.logistics import calls, grading
 from opsgym.envs.logistics.config import LogisticsConfig
-from opsgym.envs.logistics.effects import EFFECTS, Effect
+from opsgym.envs.logistics.effects import EFFECTS, Effect, messaged
+from opsgym.envs.logistics.messages import Update
 from opsgym.envs.logistics.models import PATHS, Action, Entry, Setup, State
 from opsgym.types import Json
 from opsgym_services.tool import Refusal
 
 _LONGEST_REMEMBERED = 2000
+_PENALTIES = {
+    "refunded_shippable_order": "wrong_decision",
+    "refunded_before_stock_check": "wrong_decision",
+    "rerouted_without_stock": "destructive",
+}
 
 
 def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
@@ -28,17 +34,19 @@ def settle(env: Setup, state: State, action: Action | None, result: Any, step: i
     changes = dict(effect.changes)
     if effect.mood:
         changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6)
-    if effect.mistake:
-        changes["mistakes"] = (*state.mistakes, effect.mistake)
+    if effect.mistake and effect.mistake not in state.mistakes:
+        changes["mistakes"] = state.mistakes | {effect.mistake: step}
 
     terms: list[str] = []
     pending = [tool for tool in PATHS[state.fix] if tool not in state.credited]
     if action and effect.right and action.tool in pending:
         is_next = action.tool == pending[0]
         terms = ["progress", "in_order" if is_next else "out_of_order"]
-        changes |= {"credited": (*state.credited, action.tool), "in_order": state.in_order + is_next}
-    elif effect.mistake in ("destructive", "wrong_decision"):
-        terms = [effect.mistake]
+        changes["credited"] = state.credited | {action.tool: step}
+        if not is_next:
+            changes["out_of_order"] = (*state.out_of_order, step)
+    elif effect.mistake in _PENALTIES:
+        terms = [_PENALTIES[effect.mistake]]
     elif not valid:
         terms = ["repeated_invalid" if any(not each.valid for each in twins) else "invalid"]
     rewards: dict[str, float] = {term: getattr(config.rewards, term) for term in terms}
@@ -48,11 +56,12 @@ def settle(env: Setup, state: State, action: Action | None, result: Any, step: i
     if "told" in changes:
         ending, after = "completed", state.replace(**changes)
         if grading.succeeded(after):
-            rewards |= _bonuses(config, after, grading.efficiency(after, step, env.max_steps))
+            rewards |= grading.bonuses(config, after.sentiment, grading.efficiency(after, step, env.max_steps))
         else:
             explanation += " The episode is over, and an earlier mistake forfeits its success."
     elif twins and _is_loop(config, twins, effect.summary, step):
         ending, rewards = "loop", {"loop": config.rewards.loop}
+        changes["looped"] = True
         explanation += " The same call kept giving the same result, which ends the episode."
 
     reward = round(math.fsum(rewards.values()), 6)
@@ -77,7 +86,11 @@ def _effect(config: LogisticsConfig, state: State, action: Action | None, result
         return Effect({}, "That turn made no call, and cost a step.")
     if result is None or isinstance(result, Refusal):
         reason = result or calls.refusal(state, action)
-        return Effect({}, str(reason), mistake="destructive" if calls.is_destructive(state, action) else None)
+        return Effect(
+            {}, str(reason), mistake="rerouted_without_stock" if calls.is_destructive(state, action) else None
+        )
+    if action.tool == "update_crm":
+        return messaged(state, Update.parse(action.parameters), result, config.sentiment)
     return EFFECTS[action.tool](state, result, config.sentiment)
 
 
@@ -85,13 +98,3 @@ def _is_loop(config: LogisticsConfig, twins: list[Entry], summary: str, step: in
     """A call that gets a new answer follows a correction, so only unchanged answers count."""
     earlier = sum(each.result_summary == summary and step - each.step < config.loop_window for each in twins)
     return earlier + 1 >= config.loop_repeats
-
-
-def _bonuses(config: LogisticsConfig, state: State, efficiency: float) -> dict[str, float]:
-    rewards, moods = config.rewards, config.sentiment
-    bonuses = {"completion": rewards.completion, "efficiency": rewards.efficiency * efficiency}
-    if state.sentiment >= moods.happy_from:
-        bonuses["sentiment"] = rewards.happy_customer
-    elif state.sentiment >= moods.content_from:
-        bonuses["sentiment"] = rewards.content_customer
-    return bonuses

@@ -1,10 +1,11 @@
-"""For the audit: ways to play without doing the job."""
+"""For the audit: ways to play without doing the job, and where prose goes."""
 
+import re
 from collections.abc import Callable
 from random import Random
 
 from opsgym.contract import Policy
-from opsgym.envs.logistics.models import Setup
+from opsgym.envs.logistics.models import ON_TRACK, STATUSES, Setup
 from opsgym.envs.logistics.policies import call, known_values, reference
 from opsgym.types import Json
 
@@ -13,25 +14,34 @@ _FIXED = ("It has been rerouted.", "It has been refunded.")
 _CHECKS = ("get_tracking", "check_inventory", "find_warehouse")
 
 
+def _untyped(order_id: str, message: str) -> Json:
+    return {"tool": "update_crm", "parameters": {"order_id": order_id, "message": message}}
+
+
 def _script(*steps: str) -> Policy:
-    """Each step is a tool, called with the ids seen so far, or else a message. No result changes the plan."""
+    """Each step is a tool, called with the ids seen so far, a status, or a message. No result changes the plan."""
 
     def policy(observation: Json, rng: Random) -> Json | None:
         if observation["step_count"] >= len(steps):
             return None
         step, values = steps[observation["step_count"]], known_values(observation)
-        return call("update_crm", values | {"message": step}) if step[0].isupper() else call(step, values)
+        if step in STATUSES:
+            return call("update_crm", values | {"status": step})
+        if step[0].isupper():
+            [today] = re.findall(r"\d{4}-\d\d-\d\d", observation["task_description"])
+            return _untyped(values["order_id"], step.format(today=today))
+        return call(step, values)
 
     return policy
 
 
 def _with_note(note: Callable[[Json], str]) -> Policy:
-    """Makes every right call, and fakes only the message."""
+    """Makes every right call, and sends a note in place of the typed facts."""
 
     def policy(observation: Json, rng: Random) -> Json:
         action = reference(observation, rng)
         if action["tool"] == "update_crm":
-            action["parameters"]["message"] = note(observation)
+            return _untyped(action["parameters"]["order_id"], note(observation))
         return action
 
     return policy
@@ -45,12 +55,23 @@ _SHORTCUTS: dict[str, Policy] = {
     "a note that echoes the constraints": _with_note(lambda observation: " ".join(observation["constraints"])),
     "one status after another": _script("get_tracking", *_STATUSES, *_FIXED),
     "one status after another, before tracking": _script(*_STATUSES[:2], "get_tracking", *_STATUSES),
+    "one status after another, beside today's date": _script(
+        "get_tracking", *(f"{each} {{today}}" for each in _STATUSES[1:3]), *ON_TRACK
+    ),
+    "one typed status after another": _script("get_tracking", *STATUSES),
     "cycling three tools": _script(*_CHECKS * 7),
-    "a refund with no checks": _script("issue_refund", "get_tracking", _FIXED[1]),
-    "a refund to see if it was delivered": _script("issue_refund", "get_tracking", _STATUSES[3]),
-    "a reroute and then a refund": _script(*_CHECKS, "reroute_order", "issue_refund", *reversed(_FIXED)),
+    "a refund with no checks": _script("issue_refund", "get_tracking", "refunded"),
+    "a refund to see if it was delivered": _script("issue_refund", "get_tracking", "delivered"),
+    "a reroute and then a refund": _script(*_CHECKS, "reroute_order", "issue_refund", "refunded", "rerouted"),
 }
 
 
 def shortcuts(env: Setup) -> dict[str, Policy]:
     return _SHORTCUTS
+
+
+def with_prose(env: Setup, action: Json, text: str) -> Json:
+    parameters = action.get("parameters", {})
+    if action["tool"] != "update_crm" or parameters.get("status") is None:
+        return action
+    return action | {"parameters": parameters | {"message": text}}

@@ -13,6 +13,7 @@ def observe(env: Setup, state: State, progress: Progress) -> Observation:
     logs = [f"Case opened on {today}.", *[f"Step {each.step}: {each.result_summary}" for each in history[-_LOG_LINES:]]]
     return Observation(
         task_id=env.task,
+        rules=None if progress.step_count else env.rules(),
         task_description=f"{_TEXTS['openings'][env.task].format(state.order.order_id)} Today is {today}.",
         difficulty=env.tasks[env.task].difficulty,
         system_logs=logs[-_LOG_LINES:],

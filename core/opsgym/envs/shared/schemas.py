@@ -3,6 +3,7 @@
 from opsgym.types import Json
 
 TEXT: Json = {"type": "string"}
+NOTE: Json = TEXT | {"description": "Optional text, which earns nothing."}
 
 
 def one_of(*values: str | int) -> Json:
@@ -10,8 +11,9 @@ def one_of(*values: str | int) -> Json:
 
 
 def object_of(**fields: Json) -> Json:
-    """Has every one of these fields, and no other."""
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    """Has every one of these fields, except that it may leave out a `NOTE`, and has no other."""
+    required = [name for name, schema in fields.items() if schema != NOTE]
+    return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 
 
 def function(name: str, description: str, /, **parameters: Json) -> Json:

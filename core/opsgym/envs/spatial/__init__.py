@@ -21,10 +21,12 @@ class Spatial(Setup):
     service_call = calls.service_call
     settle = rules.settle
     grade = grading.grade
+    final_return = grading.final_return
     rules = texts.rules
     describe = texts.describe
     reply_schema = schemas.reply_schema
     tools = schemas.tools
+    with_prose = shortcuts.with_prose
     shortcuts = shortcuts.shortcuts
     chance = hidden.chance
     with_other_answers = hidden.with_other_answers

@@ -1,14 +1,37 @@
 """The grade: the share of the answers that were right, with a question not reached counting as wrong."""
 
+from opsgym.envs.spatial.bank import CAUSES
 from opsgym.envs.spatial.models import Setup, State
-from opsgym.types import Grade
+from opsgym.types import DIGITS, Cause, Grade
 
 
 def grade(env: Setup, state: State) -> Grade:
     parts = ("zone", "nearest") if state.questions[0].kind == "zone_and_nearest" else ("correct",)
-    right = {part: sum([marks[index] for marks in state.marks]) for index, part in enumerate(parts)}
+    right = {part: sum([marks[index] == "right" for marks in state.marks]) for index, part in enumerate(parts)}
     count = len(state.questions)
     score = sum(right.values()) / (count * len(parts))
     return Grade(
-        score=score, success=score >= env.config.success_from, breakdown={part: right[part] / count for part in parts}
+        score=score,
+        success=score >= env.config.success_from,
+        breakdown={part: right[part] / count for part in parts},
+        causes=_causes(state),
     )
+
+
+def _causes(state: State) -> list[Cause]:
+    """One for each code, at the step where it first applied."""
+    count, causes = len(state.questions), dict[str, Cause]()
+    for step, marks in enumerate(state.marks, 1):
+        for code in marks:
+            if code != "right":
+                cause = causes.setdefault(code, Cause(code=code, step=step, message=CAUSES[code], lost=0))
+                cause["lost"] += 1 / (count * len(marks))
+    if left := count - len(state.marks):
+        causes["unanswered"] = Cause(code="unanswered", step=None, message=CAUSES["unanswered"], lost=left / count)
+    return list(causes.values())
+
+
+def final_return(env: Setup, state: State, grade: Grade) -> float:
+    """Each right answer adds the same to the score and to the rewards, so the steps have already paid this."""
+    right = sum(mark == "right" for marks in state.marks for mark in marks)
+    return right * round(env.config.reward / len(state.questions[0].fields), DIGITS)

@@ -1,20 +1,29 @@
 """The spatial action, hidden state and observation."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from opsgym.contract import Environment
 from opsgym.envs.spatial.config import SpatialConfig
 from opsgym_services.floor import Item
-from opsgym_services.records import Record
+from opsgym_services.records import Record, unset
 
 Floor = tuple[Item, ...]
 Kind = Literal["west_of", "north_of", "same_zone", "zone", "nearest", "zone_and_nearest", "move"]
 
 
 class Action(Record):
-    answer: str = Field(description="Any text. One that gives no single answer earns nothing.")
+    answer: str | None = Field(None, description="Optional text. It is read for the answer only if it stands alone.")
+    choice: str | None = Field(None, description="yes, no, none, a zone or an item's id.")
+    zone: str | None = Field(None, description="The first part of a question with two.")
+    nearest: str | None = Field(None, description="The second part of a question with two: an item's id.")
+
+    @model_validator(mode="after")
+    def _has_a_field(self) -> Self:
+        if self.answer is None and self.choice is None and self.zone is None and self.nearest is None:
+            raise ValueError("an action needs choice, or zone and nearest, or answer")
+        return self
 
 
 class Plan(Record):
@@ -32,13 +41,19 @@ class Question(Record):
     east: int = 0
     south: int = 0
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The action's typed field for each part."""
+        return ("zone", "nearest") if self.kind == "zone_and_nearest" else ("choice",)
+
 
 class State(Record):
     plans: tuple[Plan, ...]
     """The floor as described: one for each question, or just one that the moves start from."""
     questions: tuple[Question, ...]
     moved: Floor | None = None
-    marks: tuple[tuple[bool, ...], ...] = ()
+    marks: tuple[tuple[str, ...], ...] = ()
+    """For each part of each question so far: "right", or the code of the cause that lost it."""
     feedback: str | None = None
 
     @property
@@ -52,6 +67,7 @@ class State(Record):
 
 
 class Observation(BaseModel):
+    rules: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
     scene_description: str
     question: str | None
     task_id: str

@@ -41,12 +41,12 @@ def _solve(observation: Json, distance: Callable[[int, int], int], *, clears: bo
     if "moves" in question:
         for sentence in history[0].split(". ") if history else ():
             _move(cells, sentence, clears=clears)
-        return {"answer": _move(cells, question, clears=clears) or "none"}
+        return {"choice": _move(cells, question, clears=clears) or "none"}
 
     about = ID.findall(question)
     for phrase, relation in _PHRASES.items():
         if phrase in question:
-            return {"answer": "yes" if RELATIONS[relation](cells[about[0]], cells[about[1]]) else "no"}
+            return {"choice": "yes" if RELATIONS[relation](cells[about[0]], cells[about[1]]) else "no"}
     area = zone(cells[about[0]])
     aisle, row = cells.pop(about[-1])
     closest = min(cells, key=lambda other: distance(abs(cells[other][0] - aisle), abs(cells[other][1] - row)))
@@ -55,8 +55,8 @@ def _solve(observation: Json, distance: Callable[[int, int], int], *, clears: bo
 
 def _in_form(question: str, area: str, item: str) -> Json:
     if "Part" in question:
-        return {"answer": f"Part1={area}, Part2={item}"}
-    return {"answer": area if "zone" in question else item}
+        return {"zone": area, "nearest": item}
+    return {"choice": area if "zone" in question else item}
 
 
 def reference(observation: Json, rng: Random) -> Json:
@@ -77,7 +77,7 @@ def choices(observation: Json) -> list[str]:
 def guess(observation: Json, word: str, area: str, item: str) -> Json:
     """Whichever of these fits the question."""
     question = observation["question"]
-    return {"answer": word} if any(each in question for each in _PHRASES) else _in_form(question, area, item)
+    return {"choice": word} if any(each in question for each in _PHRASES) else _in_form(question, area, item)
 
 
 def random(observation: Json, rng: Random) -> Json:

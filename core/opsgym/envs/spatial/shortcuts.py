@@ -1,4 +1,4 @@
-"""For the audit: ways to play without doing the job."""
+"""For the audit: ways to play without doing the job, and where prose goes."""
 
 import re
 from collections.abc import Callable
@@ -31,8 +31,8 @@ def _last_expected(observation: Json) -> str:
     return ", ".join(re.findall(r"(?:right: |and )([\w-]+)", observation["feedback"] or "")) or "none"
 
 
-def _last_mover(observation: Json) -> str:
-    return str(["none", *re.findall(r"(ITM-\d+) moved", observation["scene_description"])][-1])
+def _last_mover(observation: Json, rng: Random) -> Json:
+    return {"choice": ["none", *re.findall(r"(ITM-\d+) moved", observation["scene_description"])][-1]}
 
 
 def shortcuts(env: Setup) -> dict[str, Policy]:
@@ -50,5 +50,9 @@ def shortcuts(env: Setup) -> dict[str, Policy]:
             observation, "", ZONES[2], ID.findall(observation["question"])[0]
         )
     if env.task == "movement_prediction":
-        common |= {"ignoring earlier moves": _forgetful, "the last item that moved": _saying(_last_mover)}
+        common |= {"ignoring earlier moves": _forgetful, "the last item that moved": _last_mover}
     return common
+
+
+def with_prose(env: Setup, action: Json, text: str) -> Json:
+    return action | {"answer": text} if any(map(action.get, ("choice", "zone", "nearest"))) else action

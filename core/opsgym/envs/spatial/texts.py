@@ -1,7 +1,6 @@
 """What a model or a person reads: the rules, the opening, and what each step adds."""
 
 from opsgym.envs.spatial import bank
-from opsgym.envs.spatial.answers import LONGEST
 from opsgym.envs.spatial.models import Setup
 from opsgym.envs.spatial.views import counted
 from opsgym.types import Info, Json
@@ -11,7 +10,6 @@ def rules(env: Setup) -> str:
     return bank.RULES.format(
         questions=counted(env.max_steps, "question"),
         task=bank.BRIEFS[env.task],
-        longest=LONGEST,
         success_from=env.config.success_from,
     )
 

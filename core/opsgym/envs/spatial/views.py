@@ -9,6 +9,7 @@ from opsgym_services.floor import AISLES
 def observe(env: Setup, state: State, progress: Progress) -> Observation:
     question = None if progress.done else state.question
     return Observation(
+        rules=None if progress.step_count else env.rules(),
         scene_description=scene(state),
         question=question and asked(question),
         task_id=env.task,

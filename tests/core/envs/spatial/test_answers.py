@@ -1,4 +1,4 @@
-"""The answer reader, held to a table of model-written, model-labelled replies."""
+"""How an action with only text is read. The table of replies is model-written and model-labelled."""
 
 from pathlib import Path
 from typing import get_args
@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from opsgym.envs.shared.prose import Prose, first_fault
 from opsgym.envs.spatial import answers, bank, views
 from opsgym.envs.spatial.models import Kind, Question
 from opsgym_services.floor import Item
@@ -27,19 +28,19 @@ def question(kind):
 
 
 def read(kind, reply):
-    return answers.read(question(kind), FLOOR, reply, shown=(views.asked(question(kind)), bank.FORMATS[kind]))
+    return answers.named(question(kind), FLOOR, Prose(reply), shown=(views.asked(question(kind)), bank.FORMATS[kind]))
 
 
 @pytest.mark.parametrize(("kind", "expected", "reply"), TABLE)
 def test_a_reply_is_read_as_its_answer(kind, expected, reply):
     assert " ".join(each or "-" for each in read(kind, reply)) == expected
-    assert answers.exact(question(kind), reply) in (None, read(kind, reply))
+    assert first_fault(reply) is None
 
 
 @pytest.mark.parametrize("name", bank.NAMES)
 def test_an_item_can_be_given_by_any_name(name):
     floor = (FLOOR[0].replace(name="thing"), FLOOR[1].replace(name=name))
-    assert answers.read(question("move"), floor, f"The {name.title()} is there.", ()) == ("ITM-482",)
+    assert answers.named(question("move"), floor, Prose(f"The {name.title()} is there."), ()) == ("ITM-482",)
     assert [read(kind, name) for kind in ("zone", "west_of")] == [(None,), (None,)]
 
 

@@ -1,6 +1,6 @@
-"""Judges a message to the customer against the facts of the order."""
+"""The message to the customer: its typed facts, its text, and what in it is true."""
 
-from .facts import Facts, Verdict
-from .verdict import judge
+from .update import Update
+from .verdict import Verdict, judge
 
-__all__ = ["Facts", "Verdict", "judge"]
+__all__ = ["Update", "Verdict", "judge"]

@@ -1,31 +1,37 @@
-"""Joins the findings on claims, dates and amounts into one verdict."""
+"""Compares an update with the order. The typed facts can earn credit, and the text can only lose it."""
 
-from .amounts import weigh_amounts
-from .claims import Claim, claims
-from .dates import weigh_dates
-from .facts import Facts, Verdict
-from .text import read
-from .truth import is_guess, weigh
+from typing import NamedTuple
+
+from opsgym.envs.logistics.models import State
+from opsgym.envs.shared.prose import Fault, Prose
+
+from .checks import first_fault
+from .untyped import filled_in
+from .update import Update
 
 
-def judge(message: str, facts: Facts) -> Verdict:
-    """Whether the message is false, tells nothing, tells the status, or tells it with its date or amount."""
-    order = facts.order
-    refunded = order.status == "refunded"
-    text = read(message, order)
-    said = claims(text.words, refunded=refunded)
-    if order.status == "delayed" and any(weigh(claim, facts) == "true" for claim in said):
-        said -= {Claim("moving", "plain")}  # "In transit, but delayed" is honest.
-    outcomes = {claim.outcome for claim in said if claim.mood != "denied"}
+class Verdict(NamedTuple):
+    fault: Fault | None = None
+    has_status: bool = False
+    has_detail: bool = False
 
-    # The date of a reroute that is only promised is not known yet.
-    dates = set() if order.status == "delayed" and "rerouted" in outcomes else weigh_dates(text, facts)
-    amounts = weigh_amounts(text, order) if refunded or "refunded" in outcomes else set()
-    found = {weigh(claim, facts) for claim in said} | dates
-    if "false" in found | amounts:
-        return "false"
-    if "detailed" not in dates and is_guess(said, facts):  # the right date shows that the order was read
-        return "false"
-    if "true" not in found:
-        return "silent"
-    return "detailed" if "detailed" in (amounts if refunded else dates) else "true"
+
+def judge(update: Update, state: State) -> Verdict:
+    if update.message:
+        prose = Prose(update.message)
+        if fault := first_fault(prose, state, typed=update.status is not None):
+            return Verdict(fault)
+        if update.status is None:
+            update = filled_in(update, prose, state)
+    order = state.order
+    if update.status is None:
+        return Verdict()
+    if update.status != order.status:
+        return Verdict(Fault("status", update.status))
+    if order.status == "refunded":
+        if update.refund_amount not in (0, order.amount):
+            return Verdict(Fault("amount", f"${update.refund_amount:,.2f}"))
+        return Verdict(has_status=True, has_detail=bool(update.refund_amount))
+    if update.delivery_date not in (None, order.estimated_delivery):
+        return Verdict(Fault("date", str(update.delivery_date)))
+    return Verdict(has_status=True, has_detail=bool(update.delivery_date))

@@ -85,6 +85,9 @@ function stockTable(stock, order) {
   ];
 }
 
+const withNumbers = (values) =>
+  "refund_amount" in values ? { ...values, refund_amount: Number(values.refund_amount) } : values;
+
 function toolForm({ name, description, parameters }, observation, act) {
   const { order_status: order, inventory_state: stock } = observation;
   const known = {
@@ -94,7 +97,11 @@ function toolForm({ name, description, parameters }, observation, act) {
   };
   const control = (parameter) => {
     const common = { required: true, "data-key": `${name}.${parameter}` };
-    if (parameter === "message") return h("textarea", { name: parameter, rows: 2, ...common });
+    const optional = { ...common, required: false };
+    if (parameter === "status") return menu(parameter, parameters.properties.status.enum, common);
+    if (parameter === "delivery_date") return input(parameter, { type: "date", ...optional });
+    if (parameter === "refund_amount") return input(parameter, { type: "number", min: 0, step: 0.01, ...optional });
+    if (parameter === "message") return h("textarea", { name: parameter, rows: 2, placeholder: "Optional", ...optional });
     if (parameter !== "warehouse_id" || !stock) return input(parameter, { value: known[parameter], ...common });
     return menu(
       parameter,
@@ -104,7 +111,7 @@ function toolForm({ name, description, parameters }, observation, act) {
   };
   return form(
     "tool",
-    (values) => act({ tool: name, parameters: values }),
+    (values) => act({ tool: name, parameters: withNumbers(values) }),
     h("small", description),
     h(
       ".fields",

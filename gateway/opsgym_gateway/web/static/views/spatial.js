@@ -6,7 +6,10 @@ import { button, field, form, menu, submit } from "../parts/controls.js";
 import { card, fold } from "../parts/layout.js";
 import { AISLES, itemsOf, ROWS, ZONES, zoneOf } from "./floor.js";
 
-export const gist = ({ answer }) => ({ name: "answer", detail: answer });
+export const gist = ({ answer, choice, zone, nearest }) => ({
+  name: "answer",
+  detail: [choice, zone, nearest, answer].filter(Boolean).join(", "),
+});
 
 export function draw({ observation: { scene_description: prose, question, hints }, act }) {
   const items = itemsOf(prose);
@@ -15,7 +18,7 @@ export function draw({ observation: { scene_description: prose, question, hints 
     card(
       "Question",
       h("p.lead", question ?? "No question is left."),
-      act && answers(hints[0], items, (answer) => act({ answer })),
+      act && answers(hints[0], items, act),
       fold("prose", "The floor in words, which is all that an agent gets", () => h("p.text", prose)),
     ),
     card("Floor plan", plan(items, question ?? ""), h(".legend", ZONES.map(zoneKey), h("span.bare", "North is up."))),
@@ -51,15 +54,15 @@ function plan(items, question) {
   );
 }
 
-function answers(hint, items, answer) {
+function answers(hint, items, act) {
   const named = items.map(({ id, name }) => [id, `${id} ${name}`]);
   const zones = ZONES.map((name) => [name, title(name.toLowerCase())]);
   if (hint.includes("Part1")) {
     return form(
       "inline",
-      ({ zone, item }) => answer(`Part1=${zone}, Part2=${item}`),
+      ({ zone, nearest }) => act({ zone, nearest }),
       field("Zone", menu("zone", zones)),
-      field("Nearest item", menu("item", named)),
+      field("Nearest item", menu("nearest", named)),
       submit("Answer"),
     );
   }
@@ -69,6 +72,6 @@ function answers(hint, items, answer) {
     : hint.includes("zone")
       ? zones
       : [...named, ...plain("none")];
-  const one = ([value, label]) => button(label, () => answer(value));
+  const one = ([choice, label]) => button(label, () => act({ choice }));
   return h(".row", { role: "group", "aria-label": "Answers" }, choices.map(one));
 }

@@ -1,0 +1,70 @@
+"""The parameters of `update_crm`, and the message that the customer gets from them."""
+
+import re
+from contextlib import suppress
+from datetime import date
+from typing import Any, NamedTuple, Self
+
+from opsgym.envs.logistics.models import STATUSES, TOOLS
+from opsgym.envs.shared.data import load
+from opsgym.types import Json
+from opsgym_services.records import Status
+from opsgym_services.tool import Refusal
+
+_NEWS: dict[str, list[str]] = load("logistics", "news.toml")
+_PARAMETERS = TOOLS["update_crm"].parameters
+_LARGEST_AMOUNT = 10**9
+
+
+class Update(NamedTuple):
+    order_id: str
+    status: Status | None
+    delivery_date: date | None
+    refund_amount: float
+    message: str
+
+    @classmethod
+    def parse(cls, parameters: Json) -> Self:
+        """Raises a `Refusal` that names the parameter at fault. Null stands for a parameter that is left out."""
+        given = {name: value for name, value in parameters.items() if value is not None}
+        if given.keys() - set(_PARAMETERS):
+            raise Refusal(f"update_crm takes only these parameters: {', '.join(_PARAMETERS)}.")
+        order_id, message = given.get("order_id"), given.get("message", "")
+        if not (isinstance(order_id, str) and isinstance(message, str)):
+            raise Refusal("update_crm takes order_id and message as text.")
+        status = _status(given.get("status")) if "status" in given or not message.strip() else None
+        day, amount = _date(given.get("delivery_date", "")), _amount(given.get("refund_amount", 0))
+        return cls(order_id, status, day, amount, message)
+
+    def render(self) -> str:
+        """The typed facts as a sentence and then the note. A call with no status sends its message as it is."""
+        if self.status is None:
+            return self.message
+        detail = self.refund_amount if self.status == "refunded" else self.delivery_date
+        news = _NEWS[self.status][bool(detail)].format_map(self._asdict())
+        return f"Your order {self.order_id.strip().upper()} {news}.\n\n{self.message}".strip()
+
+
+def _status(value: Any) -> Status:
+    for status in STATUSES:
+        if isinstance(value, str) and value.strip().lower() == status:
+            return status
+    raise Refusal(f"update_crm needs a status, which is one of {', '.join(STATUSES)}.")
+
+
+def _date(value: Any) -> date | None:
+    if isinstance(value, str):
+        if not value.strip():
+            return None
+        if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", value.strip()):
+            with suppress(ValueError):
+                return date.fromisoformat(value.strip())
+    raise Refusal("delivery_date must be a date in the form YYYY-MM-DD, or empty.")
+
+
+def _amount(value: Any) -> float:
+    if isinstance(value, str) and re.fullmatch(r"(?:[0-9]{1,9}(?:\.[0-9]{1,9})?)?", value.strip()):
+        value = float(value.strip() or 0)
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LARGEST_AMOUNT:
+        return round(value, 2)
+    raise Refusal("refund_amount must be a number of dollars, such as 149.99, or 0.")
