@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from opsgym.envs.spatial import Spatial
 from opsgym.errors import InvalidInput
 from opsgym_cli import typed
 
@@ -43,3 +44,8 @@ def test_a_line_that_stops_short_is_not_played(line):
 
 def test_the_usage_marks_the_note_as_optional():
     assert "reply TICKET STEP FIGURE HOURS [NOTE]" in typed.usage(DESK)
+
+
+@pytest.mark.parametrize("task", Spatial.tasks)
+def test_a_tool_that_opens_with_optional_text_takes_the_whole_line_as_that(task):
+    assert typed.action(Spatial(task), "answer the oil drum") == {"answer": "the oil drum"}

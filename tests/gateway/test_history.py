@@ -77,7 +77,7 @@ def test_an_export_holds_whole_episodes_or_harmless_rows(api, client, played, tm
     assert text.startswith("\ufeffid,") and text.endswith("\r\n")
     rows = list(csv.DictReader(io.StringIO(text[1:], newline="")))
     assert [(row["id"], row["success"]) for row in rows] == [(errored, ""), (lost, "FALSE"), (won, "TRUE")]
-    assert (rows[1]["agent"], rows[1]["total_reward"]) == (f"'{FORMULA}", "-0.1")
+    assert (rows[1]["agent"], rows[1]["total_reward"]) == (f"'{FORMULA}", "0.0")
     assert json.loads(rows[2]["tools"]) == ["get_tracking", "update_crm"]
 
     async def awaited(file):

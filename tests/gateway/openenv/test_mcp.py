@@ -20,6 +20,16 @@ def test_a_host_reads_the_rules_each_reward_and_the_end(host):
     assert host.call(**TELL)["isError"]
 
 
+def test_the_structured_result_of_a_start_has_the_rules_once(host):
+    assert str(host.call("start_episode")["structuredContent"]).count("You run the operations desk") == 1
+
+
+def test_a_tool_that_tasks_share_is_listed_with_the_parameters_of_each(api):
+    listed = ok(api.post("/envs/spatial/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))
+    [schema] = (each["inputSchema"] for each in listed["result"]["tools"] if each["name"] == "answer")
+    assert (schema["properties"].keys(), schema["required"]) == ({"answer", "choice", "zone", "nearest"}, [])
+
+
 def test_a_hosts_model_cannot_set_its_own_rewards(host):
     assert host.call("start_episode", {"config": {"rewards": {"completion": 100}}})["isError"]
 

@@ -101,7 +101,8 @@ function toolForm({ name, description, parameters }, observation, act) {
     if (parameter === "status") return menu(parameter, parameters.properties.status.enum, common);
     if (parameter === "delivery_date") return input(parameter, { type: "date", ...optional });
     if (parameter === "refund_amount") return input(parameter, { type: "number", min: 0, step: 0.01, ...optional });
-    if (parameter === "message") return h("textarea", { name: parameter, rows: 2, placeholder: "Optional", ...optional });
+    if (parameter === "message")
+      return h("textarea", { name: parameter, rows: 2, placeholder: "Optional", ...optional });
     if (parameter !== "warehouse_id" || !stock) return input(parameter, { value: known[parameter], ...common });
     return menu(
       parameter,
