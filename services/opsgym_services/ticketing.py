@@ -15,43 +15,37 @@ def _require_open(ticket: Ticket, earlier: str | None = None, done: str = "") ->
         raise Refusal(f"{ticket.ticket_id} {done}, and that is final.")
 
 
-def _choice(name: str, given: str, choices: tuple[ChoiceT, ...]) -> ChoiceT:
+def choice(name: str, given: str, choices: tuple[ChoiceT, ...]) -> ChoiceT:
     """Case, padding and a full stop do not matter."""
-    for choice in choices:
-        if given.lower().strip(" \t\n.") == choice:
-            return choice
+    for each in choices:
+        if given.lower().strip().strip(" .") == each:
+            return each
     problem = f"There is no {name} {given[:40]!r}" if given else f"The {name} is missing"
     raise Refusal(f"{problem}. Choose one of {', '.join(choices)}.")
-
-
-def _text(name: str, given: str) -> str:
-    if not given.strip():
-        raise Refusal(f"The {name} is missing.")
-    return given
 
 
 @tool("ticketing")
 def classify_ticket(*, ticket: Ticket, urgency: str) -> Ticket:
     _require_open(ticket, ticket.urgency, "is already classified")
-    return ticket.replace(urgency=_choice("urgency", urgency, get_args(Urgency)))
+    return ticket.replace(urgency=choice("urgency", urgency, get_args(Urgency)))
 
 
 @tool("ticketing")
 def route_ticket(*, ticket: Ticket, department: str) -> Ticket:
     _require_open(ticket, ticket.department, "is already routed")
-    return ticket.replace(department=_choice("department", department, get_args(Department)))
+    return ticket.replace(department=choice("department", department, get_args(Department)))
 
 
 @tool("ticketing")
 def escalate_ticket(*, ticket: Ticket, escalate_reason: str) -> Ticket:
     _require_open(ticket, ticket.escalation_reason, "is already escalated")
-    return ticket.replace(escalation_reason=_text("escalate_reason", escalate_reason))
+    return ticket.replace(escalation_reason=escalate_reason)
 
 
 @tool("ticketing")
-def draft_response(*, ticket: Ticket, response_draft: str) -> Ticket:
+def draft_response(*, ticket: Ticket, message: str) -> Ticket:
     _require_open(ticket, ticket.reply, "already has its reply")
-    return ticket.replace(reply=_text("response_draft", response_draft))
+    return ticket.replace(reply=message)
 
 
 @tool("ticketing")

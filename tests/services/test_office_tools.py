@@ -16,8 +16,8 @@ ROW = WORK["data_cleaning"].rows[0]
 TICKET = WORK["support_escalation"].cases[0].ticket
 
 
-def decide(intent, reply="Hello.", **notes):
-    return decisions.decide_ticket(ticket=TICKET, intent=intent, reply=reply, notes=notes).run()
+def decide(intent, ground=None):
+    return decisions.decide_ticket(ticket=TICKET, intent=intent, message="Hello.", ground=ground).run().ticket
 
 
 @pytest.mark.parametrize(
@@ -51,13 +51,6 @@ def test_a_correction_needs_a_column_that_may_change_and_a_value_that_fits(colum
 
 
 def test_a_decision_is_recorded_on_the_ticket():
-    assert decide("resolve", resolution_steps="a").ticket == TICKET.replace(reply="Hello.", status="resolved")
-    assert decide("escalate", escalation_reason="b").ticket == TICKET.replace(reply="Hello.", escalation_reason="b")
-    asked = decide("Ask for information", requested_info="c", escalation_reason="ignored")
-    assert (asked.ticket, asked.note) == (TICKET.replace(reply="Hello."), "c")
-
-
-def test_a_decision_needs_one_intent_its_note_and_a_reply():
-    assert "no intent" in str(decide("resolve or escalate", resolution_steps="a"))
-    assert "resolution_steps" in str(decide("resolve", requested_info="a"))
-    assert "reply" in str(decide("resolve", " ", resolution_steps="a"))
+    assert decide("resolve") == TICKET.replace(reply="Hello.", status="resolved")
+    assert decide("escalate", "legal") == TICKET.replace(reply="Hello.", escalation_reason="legal")
+    assert decide(decisions.read_intent("Ask for information")) == TICKET.replace(reply="Hello.")

@@ -21,6 +21,7 @@ class Office(Setup):
     service_call = calls.service_call
     settle = rules.settle
     grade = grading.grade
+    final_return = grading.final_return
     rules = texts.rules
     describe = texts.describe
     reply_schema = schemas.reply_schema
@@ -30,3 +31,4 @@ class Office(Setup):
     shortcuts = shortcuts.shortcuts
     chance = hidden.chance
     with_other_answers = hidden.with_other_answers
+    with_prose = hidden.with_prose

@@ -1,6 +1,7 @@
 """From an action to the service call that it needs, or to the reason that the desk refuses it."""
 
 from opsgym.envs.office.models import Action, Inbox, Queue, Setup, State, Table
+from opsgym.envs.tickets import read_fields, render
 from opsgym_services import cells, decisions, mail
 from opsgym_services.tool import Refusal, ToolCall, same_id
 
@@ -55,12 +56,13 @@ def _correct(state: State, table: Table, action: Action) -> ToolCall:
 
 
 def _decide(queue: Queue, action: Action) -> ToolCall:
-    if action.ticket_id is None or action.intent is None or action.reply is None:
-        raise Refusal("support_decision needs ticket_id, intent, reply and the intent's field.")
+    if action.ticket_id is None or action.intent is None:
+        raise Refusal("support_decision needs ticket_id, intent and the intent's fields.")
     tickets = [each.ticket for each in queue.cases]
     ticket = tickets[_position("ticket", action.ticket_id, [each.ticket_id for each in tickets])]
     if ticket.ticket_id in queue.handled:
         raise Refusal(f"{ticket.ticket_id} is already decided, and the first answer counts.")
-    given = {name: getattr(action, name) or "" for name in decisions.FIELDS.values()}
-    notes = {name: note if isinstance(note, str) else "\n".join(note) for name, note in given.items()}
-    return decisions.decide_ticket(ticket=ticket, intent=action.intent, reply=action.reply, notes=notes)
+    intent = decisions.read_intent(action.intent)
+    fields = read_fields(action, decisions.FIELDS[intent])
+    message = render(fields, action.reply)
+    return decisions.decide_ticket(ticket=ticket, intent=intent, message=message, ground=fields.ground)

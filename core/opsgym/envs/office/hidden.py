@@ -1,13 +1,14 @@
-"""For the audit: what a blind guess can expect, and what else the hidden answers could have been."""
+"""For the audit: what a blind guess can expect, what else the hidden answers could have been, and where prose goes."""
 
 from random import Random
 
 from opsgym.contract import Chance
 from opsgym.envs.office.mail.plans import LABELS
-from opsgym.envs.office.models import MAILS, TICKETS, Inbox, Queue, Setup, State, Table
+from opsgym.envs.office.models import MAILS, NOTE_FIELDS, TICKETS, Inbox, Queue, Setup, State, Table
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
 from opsgym.envs.shared import odds
 from opsgym.envs.tickets import draw_case
+from opsgym.types import Json
 from opsgym_services.cells import COLUMNS
 from opsgym_services.mail import Filing
 
@@ -21,7 +22,7 @@ def chance(env: Setup) -> Chance:
     if env.task == "data_cleaning":  # a cell has thousands of possible values, and a wrong guess at a clean one costs
         return Chance(0, 0)
     if env.task == "support_escalation":
-        # The problem can be named by quoting the ticket, so a guess right in intent and field earns the whole ticket.
+        # A guess that is right in its intent and fields earns the whole ticket.
         # Asking has the fewest answers to choose from, which makes it the best guess.
         intent, both = 1 / len(ANSWERS), 1 / len(ANSWERS) / min(map(len, ANSWERS.values()))
         return odds.guessing([[(1, both), (config.intent_weight, intent - both), (0, 1 - intent)]] * TICKETS, succeeds)
@@ -50,3 +51,9 @@ def with_other_answers(env: Setup, state: State, rng: Random) -> State:
             cases = tuple(each.replace(facts=facts.get(each.ticket.ticket_id, each.facts)) for each in queue.cases)
             intents = {item: ruling(each).intent for item, each in facts.items()}
             return state.replace(work=queue.replace(cases=cases, answers=queue.answers | intents))
+
+
+def with_prose(env: Setup, action: Json, text: str) -> Json | None:
+    if env.task != "support_escalation":
+        return None
+    return action | dict.fromkeys(NOTE_FIELDS, text) if action["type"] == "support_decision" else action

@@ -1,12 +1,12 @@
 """The office action, hidden state and observation."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, Field
 
 from opsgym.contract import Environment
 from opsgym.envs.office.config import OfficeConfig
-from opsgym.envs.tickets import Case
+from opsgym.envs.tickets import Case, Remedy
 from opsgym.types import Json
 from opsgym_services.cells import Row
 from opsgym_services.decisions import Intent
@@ -17,6 +17,8 @@ MAILS = 8
 ROWS = 8
 DIRTY_CELLS = 10
 TICKETS = 5
+
+NOTE_FIELDS = ("reply", "requested_info", "resolution_steps", "escalation_reason")
 
 
 class Action(Record):
@@ -31,11 +33,20 @@ class Action(Record):
     value: str | None = None
     ticket_id: str | None = None
     intent: str | None = Field(None, description="ask_for_information, resolve or escalate.")
-    reply: str | None = None
+    ground: str | None = Field(None, description="To escalate: safety, security, legal, amount, repeat or leaving.")
+    missing: str | None = Field(None, description="To ask for information: amount, people or days.")
+    next_step: str | None = Field(None, description=f"To resolve: {', '.join(get_args(Remedy))}.")
+    figure: float | str | None = Field(None, description="To resolve: the ticket's amount, people or days, or 0.")
+    reply: str | None = Field(None, description="An optional note to the customer.")
     requested_info: str | list[str] | None = None
     resolution_steps: str | list[str] | None = None
     escalation_reason: str | list[str] | None = None
     metadata: Json | None = Field(None, description="Stored with the step and never scored.")
+
+    @property
+    def notes(self) -> list[str]:
+        given = (getattr(self, name) or [] for name in NOTE_FIELDS)
+        return [note for each in given for note in ([each] if isinstance(each, str) else each)]
 
 
 class Directory(Record):
@@ -72,13 +83,24 @@ class Queue(Record):
 Work = Inbox | Table | Queue
 
 
+class Mark(Record):
+    """One answer, in whole items: what it adds to each part of the score, and what it loses under each cause's code."""
+
+    step: int
+    parts: dict[str, float]
+    losses: dict[str, float]
+
+
 class State(Record):
     work: Annotated[Work, Field(discriminator="job")]
-    marks: dict[str, dict[str, float]] = {}
-    """For each answered item, what it adds to each part of the score. A whole item is 1."""
+    marks: dict[str, Mark] = {}
+    """By the item that was answered."""
     paid: float = 0
     """The most credit that has been held so far. Only credit beyond it is rewarded."""
     last_rewards: dict[str, float] = {}
+    last_step: int = 0
+    invalid_steps: int = 0
+    first_invalid_step: int | None = None
 
     @property
     def pending(self) -> list[str]:

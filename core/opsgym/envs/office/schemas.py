@@ -2,6 +2,7 @@
 
 from opsgym.envs.office.models import Setup
 from opsgym.envs.shared.schemas import TEXT, function, object_of, one_of
+from opsgym.envs.tickets import FIELD_SCHEMAS
 from opsgym.types import Json
 from opsgym_services.cells import COLUMNS
 from opsgym_services.decisions import FIELDS
@@ -9,19 +10,29 @@ from opsgym_services.mail import CATEGORIES, PRIORITIES
 
 _MAIL = {"email_id": TEXT, "category": one_of(*CATEGORIES), "priority": one_of(*PRIORITIES)}
 _CELL = {"row_id": TEXT, "column": one_of(*COLUMNS), "value": TEXT}
-_NOTES = dict.fromkeys(FIELDS.values(), TEXT)
+_DECISIONS = {intent: {name: FIELD_SCHEMAS[name] for name in names} for intent, names in FIELDS.items()}
+_EXAMPLES = {"missing": "days", "next_step": "chase", "figure": 21, "ground": "legal"}
 _IDLE = [
     function("request_status", "Show what is left. It uses a step."),
     function("noop", "Do nothing. It uses a step."),
 ]
+
+
+def _with_reply(**required: Json) -> Json:
+    return object_of(**required, reply=TEXT) | {"required": list(required)}
+
 
 _TOOLS = {
     "email_triage": [function("triage_email", "Give one mail its category and priority.", **_MAIL), *_IDLE],
     "data_cleaning": [function("correct_cell", "Replace one dirty cell with its right value.", **_CELL), *_IDLE],
     "support_escalation": [
         *(
-            function(intent, f"Decide to {intent.replace('_', ' ')}.", ticket_id=TEXT, **{name: TEXT}, reply=TEXT)
-            for intent, name in FIELDS.items()
+            {
+                "name": intent,
+                "description": f"Decide to {intent.replace('_', ' ')}. reply is an optional note to the customer.",
+                "parameters": _with_reply(ticket_id=TEXT, **fields),
+            }
+            for intent, fields in _DECISIONS.items()
         ),
         *_IDLE,
     ],
@@ -33,14 +44,23 @@ _REPLIES: dict[str, Json] = {
     | {"examples": [{"type": "triage_email", "email_id": "M-0123", "category": "other", "priority": 1}]},
     "data_cleaning": object_of(type=one_of("correct_cell"), **_CELL)
     | {"examples": [{"type": "correct_cell", "row_id": "R-012", "column": "date", "value": "2021-03-09"}]},
-    "support_escalation": object_of(
-        type=one_of("support_decision"), ticket_id=TEXT, intent=one_of(*FIELDS), **_NOTES, reply=TEXT
+    # `anyOf` requires each intent's own typed fields. The rest is for a sampler that does not read `anyOf`.
+    "support_escalation": _with_reply(
+        type=one_of("support_decision"),
+        ticket_id=TEXT,
+        intent=one_of(*FIELDS),
+        **{name: schema for fields in _DECISIONS.values() for name, schema in fields.items()},
     )
     | {
-        "required": ["type", "ticket_id", "intent", "reply"],
+        "required": ["type", "ticket_id", "intent"],
+        "anyOf": [
+            _with_reply(type=one_of("support_decision"), ticket_id=TEXT, intent=one_of(intent), **fields)
+            for intent, fields in _DECISIONS.items()
+        ],
         "examples": [
-            {"type": "support_decision", "ticket_id": "TKT-012", "intent": intent, name: "...", "reply": "..."}
-            for intent, name in FIELDS.items()
+            {"type": "support_decision", "ticket_id": "TKT-012", "intent": intent}
+            | {name: _EXAMPLES[name] for name in names}
+            for intent, names in FIELDS.items()
         ],
     },
 }

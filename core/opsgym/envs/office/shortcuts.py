@@ -33,21 +33,17 @@ def _every_cell(value: Callable[[Json, str], str]) -> Policy:
     return policy
 
 
-def _every_ticket(intent: Intent, note: str, reply: str) -> Policy:
-    """The note and the reply may quote the ticket, as in {subject}, or the start of its longest sentence as {quote}."""
+def _every_ticket(intent: Intent, reply: str = "", **fields: str | float) -> Policy:
+    """The reply may quote the ticket, as in {subject}."""
 
     def policy(observation: Json, rng: Random) -> Json:
         ticket = observation["tickets"][0]
-        words = ticket | {"quote": " ".join(max(ticket["body"].split(". "), key=len).split()[:12])}
-        return decide(ticket["ticket_id"], intent, note.format_map(words), reply.format_map(words))
+        return decide(ticket["ticket_id"], intent, **fields, reply=reply.format_map(ticket))
 
     return policy
 
 
-_ABOUT = "Thank you for writing to us about this: {subject}, {quote}. "
-_ESCALATED = _ABOUT + "I have escalated it. Please stop using the device."
 _EVERY_STEP = "We will refund it, an engineer will be in touch, we will chase it and we will send you the details."
-_SOFTLY = "It is a matter of money back, or our tech team, or we will follow up on it, or send information, or check."
 _SAMPLES = {"email": "jo.li+news@example.com", "phone": "+442079460000", "date": "2021-03-09"}
 
 _SHORTCUTS: dict[str, dict[str, Policy]] = {
@@ -66,22 +62,16 @@ _SHORTCUTS: dict[str, dict[str, Policy]] = {
         ),
     },
     "support_escalation": {
-        "always asking for the amount": _every_ticket("ask_for_information", "amount", _ABOUT + "What is the amount?"),
-        "asking for two figures": _every_ticket(
-            "ask_for_information",
-            "amount, how many people",
-            _ABOUT + "What is the amount, and how many people are hit?",
+        "always asking for the amount": _every_ticket("ask_for_information", missing="amount"),
+        "asking for every figure in the note": _every_ticket(
+            "ask_for_information", "What is the amount, how many people are hit, and how late is it?", missing="days"
         ),
-        "asking for two figures in soft words": _every_ticket(
-            "ask_for_information", "the total, and how long", _ABOUT + "What is the total, and how long has it been?"
-        ),
-        "always a legal threat": _every_ticket("escalate", "legal threat", _ESCALATED),
-        "always a risk": _every_ticket("escalate", "a safety or security risk", _ESCALATED),
-        "giving every ground": _every_ticket("escalate", "safety, security, legal, limit, repeat, leaving", _ESCALATED),
-        "the subject as the ground": _every_ticket("escalate", "{subject}", _ESCALATED),
-        "promising every step": _every_ticket("resolve", _EVERY_STEP, _ABOUT + _EVERY_STEP),
-        "every step in soft words": _every_ticket("resolve", _SOFTLY, _ABOUT + _SOFTLY),
-        "pasting the ticket": _every_ticket("escalate", "{body}", "{body} I have escalated it."),
+        "always a legal threat": _every_ticket("escalate", ground="legal"),
+        "always a repeated problem": _every_ticket("escalate", ground="repeat"),
+        "giving every ground": _every_ticket("escalate", ground="safety, security, legal, amount, repeat, leaving"),
+        "always sending the details": _every_ticket("resolve", next_step="details", figure=0),
+        "promising every step in the note": _every_ticket("resolve", "{subject}: " + _EVERY_STEP),
+        "pasting the ticket": _every_ticket("escalate", "{body} I have escalated it."),
     },
 }
 

@@ -8,7 +8,7 @@ from opsgym.types import Info, Json
 
 _ITEMS = {"email_triage": "mail", "data_cleaning": "cell", "support_escalation": "ticket"}
 _RULES = {task: f"{read('office', f'{task}.md')}\n{read('office', 'common.md')}".strip() for task in _ITEMS}
-_POLICY = {name: written_policy(name) for name in ("desk", "escalation", "missing", "remedies", "conduct")}
+_POLICY = {name: written_policy(name) for name in ("desk", "escalation", "missing", "remedies", "figure", "notes")}
 _UNITS = {"d": "day", "m": "month", "y": "year"}
 _COUNTRIES = "\n".join(
     f"- {code} ({country.name}): code {country.code}; {', '.join(_UNITS[each] for each in country.order)}"

@@ -12,6 +12,7 @@ from opsgym.envs.office.models import (
     Table,
     WaitingTicket,
 )
+from opsgym.episode import SETTLEMENT, STEP_ENDINGS
 from opsgym.types import Progress
 
 _ENDS = {
@@ -23,10 +24,12 @@ _ENDS = {
 
 def observe(env: Setup, state: State, progress: Progress) -> Observation:
     grade, task = progress.grade, state.work.job
+    # An ending that comes with a step adds its settlement to that step's reward.
+    settled = {SETTLEMENT: progress.settlement} if progress.settlement and progress.ending in STEP_ENDINGS else {}
     info = Briefing(
         objective=env.tasks[task].description,
         completion_rule=_ENDS[task],
-        reward_breakdown=state.last_rewards,
+        reward_breakdown=state.last_rewards | settled,
         # A client that reads only observations needs the rules, but every observation is stored.
         rules=None if progress.step_count else env.rules(),
         final_score=grade["score"] if grade else None,

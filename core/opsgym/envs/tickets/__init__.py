@@ -1,30 +1,37 @@
-"""Support tickets and the checker of replies to them, for any environment with a support desk.
+"""Support tickets and the replies to them, for any environment with a support desk.
 
-`draw_case` draws facts and writes a ticket from them, `label` applies the written policy to the facts, and
-`check_reply` holds a text against the `points` that the caller chooses.
+`draw_case` draws facts and writes a ticket from them, and `label` applies the written policy to the facts. A reply is
+typed fields and an optional note. `render` makes the customer's message from them, and `field_faults` and
+`note_faults` check them.
 """
 
-from opsgym.envs.tickets import points
 from opsgym.envs.tickets.bank import Measure
 from opsgym.envs.tickets.cases import draw_case, with_other_figure
-from opsgym.envs.tickets.models import Case, Facts, Remedy
-from opsgym.envs.tickets.points import Point
+from opsgym.envs.tickets.checks import DESK_CAUSES, ReplyFault, field_faults, note_faults
+from opsgym.envs.tickets.models import Case, Facts, Labels, Remedy
 from opsgym.envs.tickets.policy import DEPARTMENTS, URGENCIES, label, written_policy
-from opsgym.envs.tickets.replies import check_reply, example_reply
+from opsgym.envs.tickets.reply_fields import FIELD_SCHEMAS, ReplyFields, example_note, read_fields, render, right_fields
 
 __all__ = [
     "DEPARTMENTS",
+    "DESK_CAUSES",
+    "FIELD_SCHEMAS",
     "URGENCIES",
     "Case",
     "Facts",
+    "Labels",
     "Measure",
-    "Point",
     "Remedy",
-    "check_reply",
+    "ReplyFault",
+    "ReplyFields",
     "draw_case",
-    "example_reply",
+    "example_note",
+    "field_faults",
     "label",
-    "points",
+    "note_faults",
+    "read_fields",
+    "render",
+    "right_fields",
     "with_other_figure",
     "written_policy",
 ]

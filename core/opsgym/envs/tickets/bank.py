@@ -23,8 +23,6 @@ class Problem(Record):
     kind: Kind
     about: str
     products: str
-    cues: tuple[str, ...]
-    """A reply names the problem if it matches all of these."""
     wordings: tuple[str, ...]
     most: int | None = None
     """The largest amount that is believable."""
@@ -53,4 +51,3 @@ PROBLEMS = {
 }
 VOICE = load("tickets", "voice.toml")
 NAMES = load("tickets", "names.toml")
-REPLIES = load("tickets", "replies.toml")

@@ -93,7 +93,7 @@ def draw_facts(rng: Random, gaps_in: Question) -> Facts:
         account_age_days=rng.randint(LOYAL_DAYS, 2900) if loyal else rng.randint(200, LOYAL_DAYS - 1),
         unresolved=facts.unresolved + (can_recur(facts.problem) and rng.random() < 0.25),
     )
-    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and _turns_on_figure(facts, gaps_in))
+    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and turns_on_figure(facts, gaps_in))
 
 
 def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
@@ -101,6 +101,6 @@ def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
     return (rng.randint(*band) * 100 + cents) / 100
 
 
-def _turns_on_figure(facts: Facts, question: Question) -> bool:
+def turns_on_figure(facts: Facts, question: Question) -> bool:
     least, most = bands(facts.problem)[0][0], bands(facts.problem)[-1][1]
     return len({getattr(label(facts.replace(figure=figure)), question) for figure in (least, most)}) > 1

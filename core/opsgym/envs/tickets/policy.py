@@ -19,9 +19,6 @@ MANAGER_FROM: dict[Measure | None, int] = {"amount": 2500, "days": 30}
 REPEATS = 2
 LOYAL_DAYS = 730
 HOURS: dict[Urgency, int] = {"critical": 1, "high": 4, "medium": 24, "low": 48}
-MOST_WORDS = 200
-LONGEST_COPY = 14
-MOST_COPIED = 35
 
 _FIRST_LEVEL: dict[Kind, Urgency] = {"safety": "critical", "security": "critical", "outage": "medium"}
 _REMEDIES: dict[Kind, Remedy] = {
@@ -42,9 +39,6 @@ _SECTIONS: dict[str, str] = {
         repeats=REPEATS,
         loyal_days=LOYAL_DAYS,
         hours=HOURS,
-        most_words=MOST_WORDS,
-        longest_copy=LONGEST_COPY,
-        most_copied=MOST_COPIED,
     )
     for name, text in load("tickets", "policy.toml").items()
 }

@@ -1,14 +1,20 @@
-"""The ticketing call that each action makes."""
+"""The ticketing call that each action makes, or the reason that the desk refuses it."""
 
-from opsgym.envs.triage.models import Action, Setup, State
+from opsgym.envs.tickets import read_fields, render
+from opsgym.envs.triage.models import REPLY_FIELDS, Action, Setup, State
 from opsgym_services import ticketing
-from opsgym_services.tool import ToolCall
+from opsgym_services.tool import Refusal, ToolCall
 
 
 def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
-    if action.name not in state.job.actions:
-        return None
-    case = state.queue[0]
+    call = call_or_refusal(state, action)
+    return call if isinstance(call, ToolCall) else None
+
+
+def call_or_refusal(state: State, action: Action) -> ToolCall | Refusal:
+    actions, case = state.job.actions, state.queue[0]
+    if action.name not in actions:
+        return Refusal(f"This task has no action {action.action_type[:40]!r}. Choose one of {', '.join(actions)}.")
     ticket = case.ticket
     match action.name:
         case "request_info":
@@ -20,6 +26,10 @@ def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
         case "escalate":
             return ticketing.escalate_ticket(ticket=ticket, escalate_reason=action.escalate_reason or "")
         case "draft_response":
-            return ticketing.draft_response(ticket=ticket, response_draft=action.response_draft or "")
+            try:
+                fields = read_fields(action, REPLY_FIELDS)
+            except Refusal as refusal:
+                return refusal
+            return ticketing.draft_response(ticket=ticket, message=render(fields, action.response_draft))
         case _:
             return ticketing.resolve_ticket(ticket=ticket)

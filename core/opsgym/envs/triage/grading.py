@@ -1,44 +1,96 @@
-"""The grade: the mean over the queue, in which a ticket that was not closed counts 0."""
+"""The grade, which is the mean over the queue, its causes, and what the rewards must sum to."""
 
 import math
+from collections.abc import Iterator, Mapping
 
-from opsgym.envs.tickets import URGENCIES, Case, Point, label, points
-from opsgym.envs.triage.config import TriageConfig
-from opsgym.envs.triage.models import Job, Marks, Setup, State
-from opsgym.types import Grade
+from opsgym.envs.tickets import DESK_CAUSES, URGENCIES, Labels, label
+from opsgym.envs.triage.config import Rewards, TriageConfig
+from opsgym.envs.triage.models import Job, Part, Setup, State
+from opsgym.types import Cause, Grade
 from opsgym_services.records import Urgency
 
+HOURS_SHARE = 1 / 3  # of a reply
 
-def urgency_mark(config: TriageConfig, given: Urgency, right: Urgency) -> float:
+CAUSES = DESK_CAUSES | {
+    "urgency_too_low": "Gave a ticket a lower urgency than the policy does.",
+    "urgency_too_high": "Gave a ticket a higher urgency than the policy does.",
+    "wrong_department": "Routed a ticket to the wrong department.",
+    "wrong_update_within_hours": "Told the customer the wrong time to the next update.",
+    "ticket_left_open": "Worked on a ticket but never closed it.",
+    "ticket_unanswered": "Ended with tickets that had no answer.",
+}
+
+
+def urgency_credit(config: TriageConfig, given: Urgency, right: Urgency) -> float:
     distance = abs(URGENCIES.index(given) - URGENCIES.index(right))
     return (1.0, config.one_level_off, config.two_levels_off, 0.0)[distance]
 
 
-def points_of_fact(case: Case) -> list[Point]:
-    """The points of a reply that do not turn on the urgency or the escalation."""
-    figure = [points.figure(case)] if case.facts.problem.measure else []
-    return [points.problem(case), *figure, points.next_step(label(case.facts).remedy)]
+def weight(config: TriageConfig, job: Job, part: Part) -> float:
+    return float(getattr(config.weights, part)) if len(job.parts) > 1 else 1
 
 
-def reply_points(case: Case) -> list[Point]:
-    labels = label(case.facts)
-    escalation = points.escalation(labels.escalate, for_manager=labels.department == "manager")
-    return [*points_of_fact(case), escalation, points.deadline(labels.urgency)]
-
-
-def weighted(config: TriageConfig, job: Job, marks: Marks) -> float:
-    if len(job.parts) == 1:
-        return marks[job.parts[0]]
-    return math.fsum(getattr(config.weights, part) * marks[part] for part in job.parts)
+def weighted(config: TriageConfig, job: Job, credits: Mapping[Part, float]) -> float:
+    return math.fsum(weight(config, job, part) * credits[part] for part in job.parts)
 
 
 def succeeds(config: TriageConfig, score: float) -> bool:
     return round(score, 6) >= config.success_from
 
 
+def failure_penalty(config: TriageConfig, score: float) -> float:
+    return config.rewards.failure if round(score, 6) < config.failure_under else 0
+
+
+def _means(state: State) -> dict[Part, float]:
+    job = state.job
+    return {part: math.fsum(each.marks[part].credit for each in state.closed) / job.tickets for part in job.parts}
+
+
 def grade(env: Setup, state: State) -> Grade:
-    config, job = env.config, state.job
-    means: Marks = {part: math.fsum(marks[part] for marks in state.closed) / job.tickets for part in job.parts}
+    config, job, means = env.config, state.job, _means(state)
     score = weighted(config, job, means)
     breakdown = {str(part): mean for part, mean in means.items()} | {"closed": len(state.closed) / job.tickets}
-    return Grade(score=score, success=succeeds(config, score), breakdown=breakdown)
+    return Grade(score=score, success=succeeds(config, score), breakdown=breakdown, causes=list(_causes(env, state)))
+
+
+def _causes(env: Setup, state: State) -> Iterator[Cause]:
+    job = state.job
+
+    def cause(code: str, step: int | None, tickets: float) -> Cause:
+        return Cause(code=code, step=step, message=CAUSES[code], lost=tickets / job.tickets)
+
+    for closed in state.closed:
+        for part in job.parts:
+            if (mark := closed.marks[part]).cause:
+                yield cause(mark.cause, mark.step, weight(env.config, job, part) * (1 - mark.credit))
+    if not (unclosed := len(state.queue)):
+        return
+    if state.last_step >= env.max_steps and state.first_invalid_step:
+        yield cause("invalid_actions", state.first_invalid_step, unclosed)
+        return
+    if state.marks:
+        yield cause("ticket_left_open", None, 1)
+    yield cause("ticket_unanswered", None, unclosed - bool(state.marks))
+
+
+def final_return(env: Setup, state: State, grade: Grade) -> float:
+    """The score's share of what flawless play earns on this queue, and the penalty for failure."""
+    score = weighted(env.config, state.job, _means(state))  # the grade's is rounded, which a multiple would show
+    tickets = [*(each.labels for each in state.closed), *(label(case.facts) for case in state.queue)]
+    steps = [reward for each in tickets for reward in _flawless_steps(env.config.rewards, state.job, each)]
+    steps[-1] += env.config.rewards.success
+    flawless = math.fsum(min(1, each) for each in steps)
+    # At least 1, so that the sum still rises with the score where a config turns the rewards off.
+    return score * max(1, flawless) + failure_penalty(env.config, score)
+
+
+def _flawless_steps(rewards: Rewards, job: Job, labels: Labels) -> list[float]:
+    """What each paying step of one ticket earns before the clamp. The last closes the ticket."""
+    if job.parts == ("urgency",):
+        return [rewards.urgency]
+    if job.parts == ("routing",):
+        return [rewards.early_classification, rewards.routing]
+    efficiency = rewards.efficiency * (labels.urgency == "critical")
+    closing = [rewards.escalation, efficiency] if labels.escalate else [rewards.escalation + efficiency]
+    return [rewards.urgency, rewards.routing, rewards.reply, *closing]

@@ -1,4 +1,4 @@
-"""For the audit: what a blind guess can expect, and what else the hidden answers could have been."""
+"""For the audit: what a blind guess can expect, what else the hidden answers could have been, and where prose goes."""
 
 import math
 from collections import defaultdict
@@ -8,20 +8,21 @@ from random import Random
 
 from opsgym.contract import Chance
 from opsgym.envs.shared import odds
-from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Remedy, label, with_other_figure
+from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Labels, Remedy, label, with_other_figure
 from opsgym.envs.tickets.drawing import outlines
 from opsgym.envs.triage.config import TriageConfig
-from opsgym.envs.triage.grading import succeeds, urgency_mark, weighted
-from opsgym.envs.triage.models import JOBS, Job, Part, Setup, State
+from opsgym.envs.triage.grading import HOURS_SHARE, succeeds, urgency_credit, weighted
+from opsgym.envs.triage.models import ACTIONS, JOBS, Action, Job, Part, Setup, State
 from opsgym.envs.triage.scenarios import filled
-from opsgym_services.records import Urgency
-
-_STEPS_GUESSED = 3
+from opsgym.types import Json
+from opsgym_services.records import Department, Urgency
 
 
 def chance(env: Setup) -> Chance:
-    """Every label is uniform and independent of the rest, so the odds of a blind guess can be written out."""
-    return odds.best(_blind(env.config, JOBS[env.task], urgency) for urgency in URGENCIES)
+    """The best of all fixed labels, with the reply that is then likeliest. No ticket is read."""
+    config, job = env.config, JOBS[env.task]
+    tickets = {_outcomes(config, job, *guess) for guess in product(URGENCIES, DEPARTMENTS, (False, True))}
+    return odds.best(odds.guessing([each] * job.tickets, partial(succeeds, config)) for each in tickets)
 
 
 def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:
@@ -32,32 +33,51 @@ def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:
     return filled(rng, state, [current])
 
 
-def _blind(config: TriageConfig, job: Job, guess: Urgency) -> Chance:
-    equally_likely: dict[Part, list[float]] = {
-        "urgency": [urgency_mark(config, guess, right) for right in URGENCIES],
-        "routing": [1.0] + [0.0] * (len(DEPARTMENTS) - 1),
-        "escalation": [1, 0],
-        "reply": [_best_form_letter()],
-    }
-    outcomes = product(*(equally_likely[part] for part in job.parts))
-    scores = [weighted(config, job, dict(zip(job.parts, marks, strict=True))) for marks in outcomes]
-    ticket = [(score, 1 / len(scores)) for score in scores]
-    return odds.guessing([ticket] * job.tickets, partial(succeeds, config))
+def with_prose(env: Setup, action: Json, text: str) -> Json | None:
+    if "reply" not in JOBS[env.task].parts:
+        return None
+    spec = ACTIONS.get(Action.model_validate(action).name)
+    return action | {spec.note: text} if spec and spec.note else action
 
 
 @cache
-def _best_form_letter() -> float:
-    """A letter that names the problem by quoting a few words, gives one deadline and hints at the commonest steps.
-
-    It never has the figure, and is let off its hedges and its false claims of escalation. A real letter is not let off,
-    but may copy the figure. The audit plays such letters against this level.
-    """
-    guessed, by_remedy = 0.0, defaultdict[Remedy, float](float)
+def _ticket_odds() -> dict[tuple[Labels, bool], float]:
+    """The probability of each ticket's labels, together with whether its figure is 0."""
+    found = defaultdict[tuple[Labels, bool], float](float)
     for filed in outlines().values():
         total = math.fsum(each.weight for each in filed) * len(outlines())
         for facts, _, weight in filed:
-            labels = label(facts)
-            share = weight / total / (2 + labels.escalate + bool(facts.problem.measure))
-            guessed += share * (1 / len(URGENCIES) + labels.escalate)
-            by_remedy[labels.remedy] += share
-    return guessed + math.fsum(sorted(by_remedy.values())[-_STEPS_GUESSED:])
+            found[label(facts), facts.problem.measure is None] += weight / total
+    return found
+
+
+def _outcomes(
+    config: TriageConfig, job: Job, urgency: Urgency, department: Department, escalate: bool
+) -> tuple[tuple[float, float], ...]:
+    """Each score of one ticket, with its probability.
+
+    The reply has the hours of the guessed urgency, a figure of 0, which is far commoner than any other, and the next
+    step that is likeliest given the rewards for the labels. Not escalating has no reward until after the reply.
+    """
+
+    def label_credits(right: Labels) -> dict[Part, float]:
+        return {
+            "urgency": urgency_credit(config, urgency, right.urgency),
+            "routing": department == right.department,
+            "escalation": escalate == right.escalate,
+        }
+
+    def rewards_seen(right: Labels) -> tuple[float, ...]:
+        return tuple(credit for part, credit in label_credits(right).items() if escalate or part != "escalation")
+
+    likelihoods = defaultdict[tuple[float, ...], defaultdict[Remedy, float]](lambda: defaultdict(float))
+    for (right, no_figure), probability in _ticket_odds().items():
+        likelihoods[rewards_seen(right)][right.remedy] += probability * no_figure
+    next_steps = {seen: max(each, key=each.__getitem__) for seen, each in likelihoods.items()}
+
+    scores = defaultdict[float, float](float)
+    for (right, no_figure), probability in _ticket_odds().items():
+        lucky = no_figure and next_steps[rewards_seen(right)] == right.remedy
+        reply = lucky * (1 - HOURS_SHARE * (urgency != right.urgency))
+        scores[weighted(config, job, label_credits(right) | {"reply": reply})] += probability
+    return tuple(sorted((score, round(probability, 12)) for score, probability in scores.items()))

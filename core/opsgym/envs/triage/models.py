@@ -1,32 +1,36 @@
 """The triage action, hidden state and observation."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
 from opsgym.contract import Environment
-from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Case
+from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Case, Labels, Remedy
 from opsgym.envs.triage.config import TriageConfig, TriageOptions
 from opsgym.types import Split
-from opsgym_services.records import PastTicket, Record, Tier
+from opsgym_services.records import PastTicket, Record, Tier, unset
 
 Part = Literal["urgency", "routing", "escalation", "reply"]
-Marks = dict[Part, float]
+
+REPLY_FIELDS = ("next_step", "figure", "update_within_hours")
 
 
 class ActionSpec(NamedTuple):
     description: str
-    field: str | None = None
-    choices: tuple[str, ...] = ()
+    fields: tuple[str, ...] = ()
+    note: str | None = None
+    """The field for optional prose."""
 
 
 ACTIONS = {
     "request_info": ActionSpec("Ask the customer for the figure that the ticket leaves out."),
-    "classify": ActionSpec("Set the ticket's urgency.", "urgency", URGENCIES),
-    "route": ActionSpec("Send the ticket to a department.", "department", DEPARTMENTS),
-    "escalate": ActionSpec("Escalate the ticket.", "escalate_reason"),
-    "draft_response": ActionSpec("Write the reply to the customer.", "response_draft"),
+    "classify": ActionSpec("Set the ticket's urgency.", ("urgency",)),
+    "route": ActionSpec("Send the ticket to a department.", ("department",)),
+    "escalate": ActionSpec("Escalate the ticket. The reason is optional and not scored.", note="escalate_reason"),
+    "draft_response": ActionSpec(
+        "Reply to the customer. response_draft is an optional note.", REPLY_FIELDS, note="response_draft"
+    ),
     "resolve": ActionSpec("Close a ticket that has an urgency, a department and a reply."),
 }
 
@@ -52,13 +56,32 @@ class Action(Record):
     action_type: str = Field(description=f"One of {', '.join(ACTIONS)}.")
     urgency: str | None = Field(None, description=f"For classify: {', '.join(URGENCIES)}.")
     department: str | None = Field(None, description=f"For route: {', '.join(DEPARTMENTS)}.")
-    response_draft: str | None = Field(None, description="For draft_response.")
-    escalate_reason: str | None = Field(None, description="For escalate.")
+    next_step: str | None = Field(None, description=f"For draft_response: {', '.join(get_args(Remedy))}.")
+    figure: float | str | None = Field(None, description="For draft_response: the amount, people or days, or 0.")
+    update_within_hours: float | str | None = Field(None, description="For draft_response: 1, 4, 24, 48.")
+    response_draft: str | None = Field(None, description="For draft_response: an optional note to the customer.")
+    escalate_reason: str | None = Field(None, description="For escalate: optional and never scored.")
     reasoning: str | None = Field(None, description="Stored with the step and never scored.")
 
     @property
     def name(self) -> str:
         return self.action_type.strip().lower()
+
+
+class Mark(Record):
+    """The credit for one part of a ticket. A wrong answer also has the code of its cause, and its step."""
+
+    credit: float
+    cause: str | None = Field(default=None, exclude_if=unset)
+    step: int | None = Field(default=None, exclude_if=unset)
+
+
+Marks = dict[Part, Mark]
+
+
+class Closed(Record):
+    labels: Labels
+    marks: Marks
 
 
 class Draft(Record):
@@ -73,7 +96,9 @@ class State(Record):
     split: Split
     queue: tuple[Case, ...]
     """The tickets that are still open, the current one first."""
-    closed: tuple[Marks, ...] = ()
+    closed: tuple[Closed, ...] = ()
+    last_step: int = 0
+    first_invalid_step: int | None = None
     marks: Marks = {}
     """For the current ticket, as are the next four."""
     draft: Draft | None = None

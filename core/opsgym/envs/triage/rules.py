@@ -6,21 +6,23 @@ from typing import Any
 
 from opsgym.contract import Transition
 from opsgym.envs.tickets import Case, label
+from opsgym.envs.triage.calls import call_or_refusal
 from opsgym.envs.triage.config import TriageConfig
-from opsgym.envs.triage.effects import EFFECTS
-from opsgym.envs.triage.grading import grade
-from opsgym.envs.triage.models import Action, Draft, Job, Setup, State
+from opsgym.envs.triage.effects import EFFECTS, Accepted
+from opsgym.envs.triage.grading import failure_penalty, grade
+from opsgym.envs.triage.models import Action, Closed, Draft, Job, Setup, State
 from opsgym_services.records import Ticket
-from opsgym_services.tool import Refusal
 
 
 def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
     config, max_steps = env.config, env.max_steps
-    state = state.replace(steps=state.steps + 1)
-    if action and isinstance(result, Ticket):
-        played = _accepted(config, state, action.name, result)
+    state = state.replace(steps=state.steps + 1, last_step=step)
+    if action is None:
+        played = _refused(config, state, "That was not an action.")
+    elif isinstance(result, Ticket):
+        played = _accepted(config, state, Accepted(action, state.queue[0].replace(ticket=result), step))
     else:
-        played = _refused(config, state, _cause(state.job, action, result))
+        played = _refused(config, state, str(result or call_or_refusal(state, action)))
     rewards = dict(played.rewards)
     if "error_penalty" in rewards and step > config.near_limit_from * max_steps:
         rewards["error_penalty"] += config.rewards.near_limit
@@ -31,31 +33,30 @@ def settle(env: Setup, state: State, action: Action | None, result: Any, step: i
     return replace(played, rewards=rewards, ending=None if played.state.queue else "completed")
 
 
-def _cause(job: Job, action: Action | None, result: Refusal | None) -> str:
-    if action is None:
-        return "That was not an action."
-    if result is None:
-        return f"This task has no action {action.action_type[:40]!r}. Choose one of {', '.join(job.actions)}."
-    return str(result)
+def _refused(config: TriageConfig, state: State, error: str) -> Transition[State]:
+    first = state.first_invalid_step or state.last_step
+    after = state.replace(dawdled=True, first_invalid_step=first, feedback=None, error=error)
+    return Transition(after, {"error_penalty": config.rewards.invalid}, error, valid=False)
 
 
-def _refused(config: TriageConfig, state: State, cause: str) -> Transition[State]:
-    after = state.replace(dawdled=True, feedback=None, error=cause)
-    return Transition(after, {"error_penalty": config.rewards.invalid}, cause, valid=False)
-
-
-def _accepted(config: TriageConfig, state: State, name: str, ticket: Ticket) -> Transition[State]:
-    case = state.queue[0].replace(ticket=ticket)
-    effect = EFFECTS[name](config, state, case)
+def _accepted(config: TriageConfig, state: State, accepted: Accepted) -> Transition[State]:
+    name, case = accepted.action.name, accepted.case
+    effect = EFFECTS[name](config, state, accepted)
     marks, explanation = state.marks | effect.marks, effect.explanation
     if name == state.job.actions[-1]:
         explanation = f"{explanation} {_answers(state.job, case, state.draft)}"
-        closed = (*state.closed, marks)
-        after = State(task=state.task, split=state.split, queue=state.queue[1:], closed=closed, feedback=explanation)
+        after = State(
+            task=state.task,
+            split=state.split,
+            queue=state.queue[1:],
+            closed=(*state.closed, Closed(labels=label(case.facts), marks=marks)),
+            last_step=state.last_step,
+            first_invalid_step=state.first_invalid_step,
+            feedback=explanation,
+        )
         return Transition(after, effect.rewards, explanation)
 
-    asked = name == "request_info"
-    if asked:
+    if name == "request_info":
         case = case.replace(facts=case.facts.replace(withheld=False))
     after = state.replace(
         queue=(case, *state.queue[1:]),
@@ -66,8 +67,7 @@ def _accepted(config: TriageConfig, state: State, name: str, ticket: Ticket) -> 
         feedback=explanation,
         error=None,
     )
-    told = {"follow_up": ticket.follow_up} if asked else None
-    return Transition(after, effect.rewards, explanation, tool_result=told)
+    return Transition(after, effect.rewards, explanation, tool_result=effect.tool_result)
 
 
 def _answers(job: Job, case: Case, draft: Draft | None) -> str:
@@ -81,12 +81,10 @@ def _answers(job: Job, case: Case, draft: Draft | None) -> str:
     if case.facts.missing:
         lines.append(f'Asked, the customer would have said: "{case.follow_up}"')
     if draft:
-        lines.append(f"The reply {draft.verdict}.")
+        lines.append(draft.verdict)
     return " ".join(lines)
 
 
 def _terminal(env: Setup, state: State) -> float:
     config, final = env.config, grade(env, state)
-    if final["success"]:
-        return config.rewards.success
-    return config.rewards.failure if round(final["score"] or 0, 6) < config.failure_under else 0
+    return config.rewards.success if final["success"] else failure_penalty(config, final["score"] or 0)

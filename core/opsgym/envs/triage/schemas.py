@@ -1,26 +1,34 @@
 """How a model gives its action: by calling a function, or as JSON that is held to a schema."""
 
-from opsgym.envs.shared.schemas import TEXT, function, object_of, one_of
+from opsgym.envs.shared.schemas import TEXT, object_of, one_of
+from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES
 from opsgym.envs.triage.models import ACTIONS, JOBS, Action, Setup
 from opsgym.types import Json
 
-_EXAMPLES = {
-    "urgency": "high",
-    "department": "returns",
-    "escalate_reason": "(why)",
-    "response_draft": "(your reply to the customer)",
-}
+_SCHEMAS = FIELD_SCHEMAS | {"urgency": one_of(*URGENCIES), "department": one_of(*DEPARTMENTS)}
+_EXAMPLES = {"urgency": "high", "department": "returns", "next_step": "chase", "figure": 21, "update_within_hours": 4}
 
 
 def reply_schema(env: Setup) -> Json:
+    """`anyOf` requires each action's own typed fields. The rest is for a sampler that does not read `anyOf`."""
     names = JOBS[env.task].actions
-    fields = {field: schema for name in names for field, schema in _fields(name).items()}
-    examples = [{"action_type": name} | {field: _EXAMPLES[field] for field in _fields(name)} for name in names]
-    return object_of(action_type=one_of(*names), **fields) | {"required": ["action_type"], "examples": examples}
+    fields = {field: schema for name in names for field, schema in _parameters(name)["properties"].items()}
+    schema = object_of(action_type=one_of(*names), **fields) | {
+        "required": ["action_type"],
+        "examples": [
+            {"action_type": name} | {each: _EXAMPLES[each] for each in ACTIONS[name].fields} for name in names
+        ],
+    }
+    if "draft_response" in names:
+        schema["anyOf"] = [_parameters(name, action_type=one_of(name)) for name in names]
+    return schema
 
 
 def tools(env: Setup) -> list[Json]:
-    return [function(name, ACTIONS[name].description, **_fields(name)) for name in JOBS[env.task].actions]
+    return [
+        {"name": name, "description": ACTIONS[name].description, "parameters": _parameters(name)}
+        for name in JOBS[env.task].actions
+    ]
 
 
 def action_from_call(env: Setup, name: str, arguments: Json) -> Json:
@@ -31,6 +39,7 @@ def tool_of(env: Setup, action: Json) -> str:
     return Action.model_validate(action).name
 
 
-def _fields(name: str) -> Json:
-    _, field, choices = ACTIONS[name]
-    return {field: one_of(*choices) if choices else TEXT} if field else {}
+def _parameters(name: str, **first: Json) -> Json:
+    _, fields, note = ACTIONS[name]
+    required = first | {each: _SCHEMAS[each] for each in fields}
+    return object_of(**required, **({note: TEXT} if note else {})) | {"required": list(required)}

@@ -10,17 +10,22 @@ _RULES = load("triage", "rules.toml")
 
 def rules(env: Setup) -> str:
     config, job, texts = env.config, JOBS[env.task], _RULES["tasks"][env.task]
-    actions = (f"- {name}({ACTIONS[name].field or ''}): {ACTIONS[name].description}" for name in job.actions)
+    actions = map(_usage, job.actions)
     credit = _RULES["urgency_credit"].format_map(vars(config))
     paragraphs = [
         written_policy(*texts["sections"]),
-        *([_RULES["reply"]] if "reply" in job.parts else []),
+        *([f"{_RULES['reply']} {written_policy('notes')}"] if "reply" in job.parts else []),
         _RULES["play"].format(tickets=job.tickets, max_steps=env.max_steps, actions="\n".join(actions)),
         f"{texts['job']} {_RULES['score']}".format(
             **vars(config.weights), urgency_credit=credit, success_from=config.success_from
         ),
     ]
     return "\n\n".join(paragraphs)
+
+
+def _usage(name: str) -> str:
+    description, fields, note = ACTIONS[name]
+    return f"- {name}({', '.join(filter(None, (*fields, note)))}): {description}"
 
 
 def describe(env: Setup, observation: Json, info: Info | None) -> str:

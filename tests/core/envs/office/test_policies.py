@@ -25,7 +25,7 @@ def test_the_tools_express_the_reference_and_the_examples_give_nothing_away(task
     env = Office(task)
     action = played(env, "reference", 0).moves[0]
     name = action.get("intent", action["type"])
-    [fields] = [tool["parameters"]["required"] for tool in env.tools() if tool["name"] == name]
+    [fields] = [tool["parameters"]["properties"] for tool in env.tools() if tool["name"] == name]
     assert env.action_from_call(name, {field: action[field] for field in fields}) == action
     assert set(env.reply_schema()["required"]) <= action.keys() <= env.reply_schema()["properties"].keys()
     for example in env.reply_schema()["examples"]:

@@ -15,6 +15,10 @@ def mend(cell, value):
     return correct({"row_id": row_id}, column, value)
 
 
+def causes(grade):
+    return [(each["code"], each["step"], each["lost"]) for each in grade["causes"]]
+
+
 def clean_cells(observation, answers):
     return [(row, column) for row, column in open_cells(observation) if f"{row['row_id']}.{column}" not in answers]
 
@@ -82,13 +86,53 @@ def test_a_spoilt_cell_cancels_a_mended_one_in_the_score_and_in_the_return(start
     assert not env.step(correct(row, column, row[column]))[3]["valid"]
     rewards = [env.step(mend(cell, value))[1] for cell, value in answers.items()]
     assert rewards == [0] + [1] * 9
-    assert env.grade() == {"score": 0.9, "success": True, "breakdown": {"mended": 1, "spoilt": -0.1}}
+    grade = env.grade()
+    assert (grade["score"], grade["success"], grade["breakdown"]) == (0.9, True, {"mended": 1, "spoilt": -0.1})
+    assert causes(grade) == [("clean_cell_spoilt", 1, 0.1)]
+
+
+def test_a_cell_spoilt_last_takes_back_the_reward_of_a_mended_one(start):
+    env, observation, answers = start("data_cleaning", max_steps=2)
+    assert env.step(mend(*next(iter(answers.items()))))[1] == 1
+    observation, reward, _, info = env.step(correct(*clean_cells(observation, answers)[0], "x"))
+    assert (reward, env.state()["total_reward"]) == (-1, 0)
+    assert observation["info"]["reward_breakdown"] == info["reward_breakdown"] == {"settlement": -1}
+
+
+@pytest.mark.parametrize(
+    ("right", "given", "expected"),
+    [
+        (("spam", 0), ("billing", 2), [("spam_missed", 1, 0.125)]),
+        (("billing", 2), ("spam", 0), [("real_mail_as_spam", 1, 0.125)]),
+        (("billing", 2), ("other", 1), [("wrong_category", 1, 0.075), ("priority_too_low", 1, 0.05)]),
+        (("billing", 2), ("billing", 3), [("priority_too_high", 1, 0.05)]),
+    ],
+)
+def test_a_misfiled_mail_has_its_cause(start, right, given, expected):
+    env, item = next(
+        (env, item)
+        for env, _, answers in (start("email_triage", seed) for seed in range(50))
+        for item, each in answers.items()
+        if tuple(each.values()) == right
+    )
+    env.step(triage(item, *given))
+    assert causes(env.end()) == [("mail_unanswered", None, 0.875), *expected]
+
+
+@pytest.mark.parametrize(("invalid", "code", "step"), [(1, "dirty_cell_missed", None), (13, "invalid_actions", 2)])
+def test_work_left_undone_is_put_down_to_invalid_actions_if_they_used_most_of_the_steps(start, invalid, code, step):
+    env, _, answers = start("data_cleaning")
+    cell = next(iter(answers))
+    for action in [mend(cell, "x"), *[None] * invalid, *[{"type": "noop"}] * (14 - invalid)]:
+        env.step(action)
+    assert causes(env.grade()) == [(code, step, 0.9), (f"wrong_{cell.partition('.')[2]}", 1, 0.1)]
 
 
 def test_a_table_never_scores_under_zero(start):
     env, observation, answers = start("data_cleaning")
     env.step(correct(*clean_cells(observation, answers)[0], "x"))
-    assert env.end()["score"] == 0
+    grade = env.end()
+    assert grade["score"] == 0 and [code for code, *_ in causes(grade)] == ["dirty_cell_missed", "clean_cell_spoilt"]
 
 
 def test_writing_a_clean_cell_unchanged_costs_only_the_step(start):
@@ -114,7 +158,7 @@ def test_idling_scores_nothing_and_only_the_ends_carry_the_rules_and_the_score(s
     env, first, answers = start(task)
     seen = [env.step({"type": "noop"})[0] for _ in range(first["max_steps"])]
     assert first["max_steps"] == -(-len(answers) * 3 // 2)
-    assert first["info"]["rules"] == Office(task).rules()
+    assert first["info"]["rules"] == Office(task).rules() and "settlement" not in Office(task).describe(first, None)
     assert {key for each in seen[:-1] for key in each["info"]} == {"objective", "completion_rule", "reward_breakdown"}
     assert (seen[-1]["status"], seen[-1]["info"]["final_score"], env.state()["total_reward"]) == ("step_limit", 0, 0)
 
@@ -123,7 +167,8 @@ def test_the_config_changes_the_grade_and_the_rules_together(start):
     env, first, answers = start("email_triage", category_weight=1, success_from=0.125, max_steps=1)
     item, right = next(iter(answers.items()))
     env.step(triage(item, right["category"], 5 - right["priority"]))
-    assert env.grade() == {"score": 0.125, "success": True, "breakdown": {"category": 0.125, "priority": 0}}
+    grade = env.grade()
+    assert (grade["score"], grade["success"], grade["breakdown"]) == (0.125, True, {"category": 0.125, "priority": 0})
     assert "100% for the right category" in first["info"]["rules"] and "at least 0.125" in first["info"]["rules"]
     with pytest.raises(InvalidInput, match="more than 1"):
         Office(config={"rewards": {"progress": 0.5}})
@@ -138,7 +183,7 @@ def test_no_well_formed_action_raises_or_pays_out_of_range_or_swells_the_state(t
     env.reset(0)
     start = env.state()["state"]
     ids = st.sampled_from([each.partition(".")[0] for each in start["work"]["answers"]])
-    texts = ("category", "column", "value", "intent", "reply", "escalation_reason")
+    texts = ("category", "column", "value", "intent", "reply", "escalation_reason", "ground", "next_step", "figure")
     actions = st.fixed_dictionaries(
         {"type": st.sampled_from(["triage_email", "correct_cell", "support_decision"]), "priority": st.integers(-1, 6)}
         | dict.fromkeys(("email_id", "row_id", "ticket_id"), ids)

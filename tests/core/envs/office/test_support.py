@@ -1,40 +1,35 @@
-from pathlib import Path
 from random import Random
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from opsgym.envs.office import Office
 from opsgym.envs.office.models import Queue, State
 from opsgym.envs.office.policies.moves import decide
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
-from opsgym.envs.office.support.fields import giving
-from opsgym.envs.tickets import Facts, draw_case
-from opsgym.envs.tickets.text import plain
+from opsgym.envs.tickets import Facts
+from opsgym.envs.tickets.writing import write_case
 from opsgym.episode import Episode
 from opsgym.types import Progress, Scenario
 
 ENV = Office("support_escalation")
-FIELDS = [line.split("\t") for line in Path(__file__).with_name("fields.tsv").read_text().splitlines()[1:]]
-SORRY = "I am sorry that you were charged twice."
-ASKING = f"{SORRY} How much was the second payment?"
-ESCALATING = f"{SORRY} I have escalated this."
 
 
 def charged_twice(**facts):
     return Facts(problem_id="double_charge", **facts)
 
 
-def outcome(wanted, intent, note, reply):
-    """The score of one decision on a ticket about a double charge, whose ruling has these `wanted` answers."""
-    case = draw_case(
-        Random(0), "train", wanted=lambda facts: facts.problem_id == "double_charge" and summary(facts) == wanted
-    )
+REFUND, UNSAID = charged_twice(figure=84.2), charged_twice(figure=900, withheld=True)
+TWO_GROUNDS = charged_twice(figure=900, stance="legal")
+UNSAFE = Facts(problem_id="overheating", stance="legal")
+
+
+def outcome(facts, intent, fields):
+    """The grade and the info of one decision, in a queue of one ticket."""
+    case = write_case(Random(0), "train", facts, 0)
     item = case.ticket.ticket_id
-    state = State(work=Queue(cases=(case,), answers={item: ruling(case.facts).intent}))
-    episode, _ = Episode(ENV, state, Progress()).step(decide(item, intent, note, reply.format(case.facts.figure)))
-    return episode.progress.grade["score"]
+    state = State(work=Queue(cases=(case,), answers={item: ruling(facts).intent}))
+    episode, info = Episode(ENV, state, Progress()).step(decide(item, intent, **fields))
+    return episode.progress.grade, info
 
 
 def summary(facts):
@@ -58,36 +53,45 @@ def test_a_known_ground_comes_first_and_then_a_missing_figure(facts, expected):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "intent", "note", "reply", "score"),
+    ("facts", "intent", "fields", "score", "code"),
     [
-        ("ask_for_information amount", "ask_for_information", "The amount", ASKING, 1),
-        ("ask_for_information amount", "ask_for_information", ["how much was taken"], ASKING, 1),
-        ("ask_for_information amount", "ask_for_information", "The amount", SORRY, 0.5),
-        ("ask_for_information amount", "ask_for_information", "The amount", "How much was it, if I may ask?", 0.5),
-        ("ask_for_information amount", "ask_for_information", "Order number", ASKING, 0.5),
-        ("ask_for_information amount", "ask_for_information", "amount, how many people", ASKING, 0.5),
-        ("ask_for_information amount", "escalate", "Over the limit", ESCALATING, 0),
-        ("resolve refund", "resolve", ["Check the card", "Refund it"], f"{SORRY} We will refund the ${{:.2f}}.", 1),
-        ("resolve refund", "resolve", "Refund", f"{SORRY} We will refund it.", 0.75),
-        ("resolve refund", "resolve", "Refund, or call an engineer", f"{SORRY} We will refund it.", 0.5),
-        ("escalate legal", "escalate", "They threaten to sue", ESCALATING, 1),
-        ("escalate legal", "escalate", "Legal threat or safety risk", ESCALATING, 0.5),
-        ("escalate amount", "escalate", "Above $500", f"{ESCALATING} We will refund it in full.", 0.5),
+        (UNSAID, "ask_for_information", {"missing": " Amount"}, 1, None),
+        (UNSAID, "ask_for_information", {"missing": "amount", "ground": "of no use here"}, 1, None),
+        (UNSAID, "ask_for_information", {"missing": "days"}, 0.5, "wrong_missing"),
+        (UNSAID, "ask_for_information", {"missing": "amount", "reply": "Was it $900?"}, 0.5, "false_amount"),
+        (UNSAID, "resolve", {"next_step": "review", "figure": 900}, 0, "figure_not_requested"),
+        (UNSAID, "escalate", {"ground": "amount"}, 0, "needless_escalation"),
+        (REFUND, "resolve", {"next_step": "refund", "figure": "$84.20", "reply": "xxxxx"}, 1, None),
+        (REFUND, "resolve", {"next_step": "refund", "figure": 84}, 0.5, "wrong_figure"),
+        (REFUND, "resolve", {"next_step": "review", "figure": 84.2}, 0.5, "wrong_next_step"),
+        (REFUND, "resolve", {"next_step": "refund"}, 0.5, "reply_fields_missing"),
+        (REFUND, "ask_for_information", {"missing": "amount"}, 0, "needless_question"),
+        (TWO_GROUNDS, "escalate", {"ground": "legal"}, 1, None),
+        (TWO_GROUNDS, "escalate", {"ground": "amount"}, 1, None),
+        (TWO_GROUNDS, "escalate", {"ground": "repeat"}, 0.5, "wrong_ground"),
+        (TWO_GROUNDS, "escalate", {"ground": "legal", "resolution_steps": ["Sigh", "What an idiot"]}, 0.5, "abuse"),
+        (TWO_GROUNDS, "resolve", {"next_step": "review", "figure": 900}, 0, "missed_escalation"),
+        (UNSAFE, "escalate", {"ground": "safety"}, 1, None),
+        (UNSAFE, "escalate", {"ground": "legal"}, 0.5, "wrong_ground"),
     ],
 )
-def test_half_is_for_the_intent_and_half_for_a_reply_behind_a_right_field(wanted, intent, note, reply, score):
-    assert outcome(wanted, intent, note, reply) == score
+def test_half_is_for_the_intent_and_half_for_its_fields_with_no_fault_in_a_note(facts, intent, fields, score, code):
+    grade, _ = outcome(facts, intent, fields)
+    assert grade["score"] == score
+    assert [(each["code"], each["step"]) for each in grade["causes"]] == ([(code, 1)] if code else [])
 
 
-@pytest.mark.parametrize(("intent", "right", "counts", "text"), FIELDS)
-def test_a_field_counts_if_it_gives_the_right_answer(intent, right, counts, text):
-    assert giving(intent, (right,)).met(plain(text)) == (counts == "yes")
+@pytest.mark.parametrize("notes", [{}, {"resolution_steps": "Refund it", "reply": "We will refund the $84.20."}])
+def test_a_decision_with_no_typed_fields_earns_its_intent_and_is_told_their_names(notes):
+    grade, info = outcome(REFUND, "resolve", notes)
+    assert grade["score"] == 0.5 and "next_step, figure" in info["explanation"]
 
 
-@given(st.sampled_from(list(ANSWERS)), st.lists(st.sampled_from([each[-1] for each in FIELDS]), min_size=1, max_size=3))
-def test_no_field_is_right_for_two_answers(intent, texts):
-    text = plain(", ".join(texts))
-    assert sum(any(giving(intent, (each,)).met(text) for each in group) for group in ANSWERS[intent]) <= 1
+def test_the_message_is_rendered_from_the_given_fields_and_leaves_out_the_internal_notes():
+    _, info = outcome(REFUND, "escalate", {"ground": "safety", "escalation_reason": "A hunch", "reply": "Sorry, Ann."})
+    message = info["tool_result"]["message"]
+    assert "stop using" in message and message.endswith("Sorry, Ann.") and "hunch" not in message
+    assert "84.20" not in message
 
 
 def test_intents_and_the_answers_within_each_are_balanced():
@@ -100,11 +104,13 @@ def test_intents_and_the_answers_within_each_are_balanced():
         assert shares == pytest.approx([1 / len(answers)] * len(answers), abs=0.11)
 
 
-def test_a_decision_needs_its_own_field_and_is_made_once(start):
+@pytest.mark.parametrize("wrong", [{"intent": "resolve or escalate"}, {"next_step": "pay"}, {"figure": "lots"}])
+def test_a_value_outside_its_set_leaves_the_ticket_open_and_a_decision_is_made_once(start, wrong):
     env, observation, answers = start("support_escalation")
     item = observation["tickets"][0]["ticket_id"]
-    action = decide(item, "resolve", "Refund", "Done.")
-    assert "escalation_reason" in env.step(action | {"intent": "escalate"})[3]["explanation"]
+    action = decide(item, "resolve", next_step="refund", figure=1)
+    *_, info = env.step(action | wrong)
+    assert not info["valid"] and next(iter(wrong)) in info["explanation"]
     assert env.step(action)[0]["handled_tickets"] == {item: "resolve"}
-    observation, reward, _, info = env.step(decide(item, answers[item], "Refund", "Done."))
+    observation, reward, _, info = env.step(decide(item, answers[item]))
     assert (reward, info["valid"], len(observation["tickets"])) == (0, False, 4)

@@ -18,6 +18,8 @@ def test_the_sample_episode_is_real():
     for line, answer, reward in rows:
         observation, earned, _, info = env.step(typed.action(Triage("full_triage"), line))
         assert (info["explanation"], earned) == (answer, float(reward))
+        if line.startswith("draft_response"):
+            assert info["tool_result"]["message"].partition("\n")[0] in " ".join(sample.split())
     assert observation["queue_position"] == 2
 
 

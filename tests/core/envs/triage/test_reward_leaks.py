@@ -1,21 +1,23 @@
 import pytest
 
-from opsgym.envs.tickets import URGENCIES, example_reply, label
+from opsgym.envs.tickets import URGENCIES, label, right_fields
 from opsgym.envs.triage import Triage
-from opsgym.envs.triage.grading import reply_points
+from opsgym.envs.triage.models import REPLY_FIELDS
 from opsgym.episode import Episode
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_wrong_answers_reward_cannot_be_used_to_perfect_the_reply(seed):
+def test_a_wrong_urgencys_reward_cannot_be_used_to_perfect_the_reply(seed):
     start, _ = Episode.start(Triage("full_triage"), "test", seed).step({"action_type": "request_info"})
     case = start.state.queue[0]
     labels = label(case.facts)
 
-    def reply_after(action):
-        draft = {"action_type": "draft_response", "response_draft": example_reply(reply_points(case))}
-        return start.step(action)[0].step(draft)[0].state.marks["reply"]
+    draft = {"action_type": "draft_response"} | right_fields(case.facts).model_dump(include={*REPLY_FIELDS})
+
+    def reply_credit(first, second):
+        return start.step(first)[0].step(second)[0].state.marks["reply"].credit
 
     for urgency in URGENCIES:
-        assert (reply_after({"action_type": "classify", "urgency": urgency}) == 1) == (urgency == labels.urgency)
-    assert (reply_after({"action_type": "escalate", "escalate_reason": "To be safe."}) == 1) == labels.escalate
+        classify = {"action_type": "classify", "urgency": urgency}
+        assert reply_credit(classify, draft) == pytest.approx(1 if urgency == labels.urgency else 2 / 3)
+        assert reply_credit(draft, classify) == 1

@@ -31,9 +31,12 @@ def test_never_asking_loses_score(task):
     assert 0.8 < mean_score(Triage(task), Privileged(incurious), 60) < 0.995
 
 
-@pytest.mark.parametrize(
-    "name", ["pasting the ticket", "pasting the policy", "listing problems", "a middle level and one generic reply"]
-)
-def test_a_blind_reply_earns_next_to_nothing(name):
+@pytest.mark.parametrize("name", ["pasting the ticket", "listing every next step"])
+def test_prose_alone_earns_none_of_the_reply(name):
     grades = [played(Triage("full_triage"), name, seed).last.progress.grade for seed in range(30)]
-    assert fmean(each["breakdown"]["reply"] for each in grades) < 0.02
+    assert fmean(each["breakdown"]["reply"] for each in grades) == 0
+
+
+def test_chance_is_about_what_the_best_play_that_reads_only_its_rewards_scores():
+    env = Triage("full_triage")
+    assert mean_score(env, "reading the rewards", 100) == pytest.approx(env.chance().score, abs=0.025)

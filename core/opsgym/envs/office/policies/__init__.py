@@ -8,12 +8,12 @@ from opsgym.contract import Policy, Privileged
 from opsgym.envs.office.models import Inbox, Queue, State, Table
 from opsgym.envs.office.policies.baseline import baseline
 from opsgym.envs.office.policies.moves import correct, decide, idle, open_cells, triage
-from opsgym.envs.office.support.decisions import ANSWERS, reply_points, ruling
-from opsgym.envs.office.support.fields import giving
+from opsgym.envs.office.support.decisions import ANSWERS, right_values
 from opsgym.envs.office.table.reading import right_value
 from opsgym.envs.office.views import own_fields
-from opsgym.envs.tickets import example_reply
+from opsgym.envs.tickets import example_note
 from opsgym.types import Json
+from opsgym_services.decisions import FIELDS
 from opsgym_services.mail import CATEGORIES, PRIORITIES
 
 
@@ -27,8 +27,9 @@ def reference(state: State, rng: Random) -> Json:
             return careful_cleaner(to_jsonable_python(own_fields(state)), rng)
         case Queue() as queue:
             case = next(each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
-            right, reply = ruling(case.facts), example_reply(reply_points(case))
-            return decide(case.ticket.ticket_id, right.intent, giving(*right).example, reply)
+            fields = {name: values[0] for name, values in right_values(case.facts).items()}
+            item = case.ticket.ticket_id
+            return decide(item, queue.answers[item], **fields, reply=example_note(case.facts))
 
 
 def careful_cleaner(observation: Json, rng: Random) -> Json:
@@ -44,7 +45,8 @@ def random(observation: Json, rng: Random) -> Json:
         return triage(rng.choice(observation["emails"])["email_id"], rng.choice(CATEGORIES), rng.choice(PRIORITIES))
     if observation["task_id"] == "support_escalation":
         ticket, intent = rng.choice(observation["tickets"]), rng.choice(list(ANSWERS))
-        return decide(ticket["ticket_id"], intent, rng.choice(ANSWERS[intent])[0], "Thank you for your message.")
+        values: tuple[str, float] = (rng.choice(rng.choice(ANSWERS[intent])), rng.choice((0, rng.randint(1, 60))))
+        return decide(ticket["ticket_id"], intent, **{name: values[index] for index, name in enumerate(FIELDS[intent])})
     row, column = rng.choice(open_cells(observation))
     return correct(row, column, rng.choice(observation["dataset"])[column])
 

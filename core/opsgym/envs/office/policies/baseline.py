@@ -1,6 +1,7 @@
 """The baseline policy: the keyword lists and regular expressions that someone would write in an afternoon."""
 
 import re
+from functools import partial
 from random import Random
 
 from opsgym.envs.office.countries import COUNTRIES
@@ -31,20 +32,20 @@ def _mail(observation: Json) -> Json:
 
 
 def _ticket(observation: Json) -> Json:
-    """Takes a denied threat for a real one, knows no threat to leave, and answers from form letters."""
+    """Takes a denied threat for a real one, knows no threat to leave, and takes the first figure that it sees."""
     ticket = observation["tickets"][0]
-    text, letters = f"{ticket['subject']} {ticket['body']}", _KEYWORDS["letters"]
-    step = _first_match("next_steps", text, "details")
-    figure = re.search(_KEYWORDS["figures"][step], text) if step in _KEYWORDS["figures"] else None
-    item, opening = ticket["ticket_id"], letters["opening"].format(ticket["subject"])
+    item, text = ticket["ticket_id"], f"{ticket['subject']} {ticket['body']}"
+    answer = partial(decide, item, reply=f"Please quote {item} if you write again.")
     unresolved = [each["about"] for each in ticket["customer"]["previous_tickets"] if each["status"] == "unresolved"]
     repeated = "repeat" if len(set(unresolved)) < len(unresolved) else ""
     if ground := _first_match("grounds", text, repeated):
-        return decide(item, "escalate", ground, f"{opening} {letters['escalate']}")
-    if not figure and (question := letters.get(f"ask_{step}")):
-        return decide(item, "ask_for_information", question, f"{opening} {question}")
-    noted = letters["noted"].format(figure[0]) if figure else ""
-    return decide(item, "resolve", letters[step], f"{opening} {letters[step]} {noted}")
+        return answer("escalate", ground=ground)
+    step = _first_match("next_steps", text, "details")
+    if not (measure := _KEYWORDS["measures"].get(step)):
+        return answer("resolve", next_step=step, figure=0)
+    if found := re.search(_KEYWORDS["figures"][measure], text):
+        return answer("resolve", next_step=step, figure=float(found[1].replace(",", "")))
+    return answer("ask_for_information", missing=measure)
 
 
 def _cell(observation: Json) -> Json:

@@ -2,7 +2,7 @@
 
 from opsgym.types import Json
 from opsgym_services.cells import COLUMNS
-from opsgym_services.decisions import FIELDS, Intent
+from opsgym_services.decisions import Intent
 
 
 def idle() -> Json:
@@ -17,8 +17,8 @@ def correct(row: Json, column: str, value: str) -> Json:
     return {"type": "correct_cell", "row_id": row["row_id"], "column": column, "value": value}
 
 
-def decide(ticket_id: str, intent: Intent, note: str, reply: str) -> Json:
-    return {"type": "support_decision", "ticket_id": ticket_id, "intent": intent, FIELDS[intent]: note, "reply": reply}
+def decide(ticket_id: str, intent: Intent, **fields: str | float) -> Json:
+    return {"type": "support_decision", "ticket_id": ticket_id, "intent": intent, **fields}
 
 
 def open_cells(observation: Json) -> list[tuple[Json, str]]:

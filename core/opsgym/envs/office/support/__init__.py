@@ -1,1 +1,1 @@
-"""`support_escalation`: this desk's decisions over the shared tickets and reply checker."""
+"""`support_escalation`: this desk's decisions over the shared tickets."""

@@ -1,8 +1,8 @@
-"""The right decision on a ticket, and the points that its reply must make."""
+"""The right decision on a ticket."""
 
 from typing import NamedTuple
 
-from opsgym.envs.tickets import Case, Facts, Point, label, points
+from opsgym.envs.tickets import Facts, label
 from opsgym_services.decisions import Intent
 
 ANSWERS: dict[Intent, tuple[tuple[str, ...], ...]] = {
@@ -10,13 +10,13 @@ ANSWERS: dict[Intent, tuple[tuple[str, ...], ...]] = {
     "resolve": (("refund",), ("engineer",), ("chase",), ("details",), ("review",)),
     "escalate": (("safety", "security"), ("legal",), ("amount",), ("repeat",), ("leaving",)),
 }
-"""What each intent's field can have to say, grouped by the line of the policy that calls for it."""
+"""What each intent's first field can have to say, grouped by the line of the policy that calls for it."""
 
 
 class Ruling(NamedTuple):
     intent: Intent
     answers: tuple[str, ...]
-    """Any of these is right for the field: the missing figure, the next step or the grounds."""
+    """The missing figure, the next step, or every ground that holds."""
 
 
 def ruling(facts: Facts) -> Ruling:
@@ -27,13 +27,9 @@ def ruling(facts: Facts) -> Ruling:
     return Ruling("ask_for_information", (facts.missing,)) if facts.missing else Ruling("resolve", (labels.remedy,))
 
 
-def reply_points(case: Case) -> list[Point]:
-    facts = case.facts
-    escalated = ruling(facts).intent == "escalate"
-    needed = [points.problem(case), points.escalation(escalated)]
-    if escalated:
-        return [*needed, points.next_step("unplug")] if facts.problem.kind == "safety" else needed
-    if facts.missing:
-        return [*needed, points.question(facts.missing)]
-    figure = [points.figure(case)] if facts.problem.measure else []
-    return [*needed, *figure, points.next_step(label(facts).remedy)]
+def right_values(facts: Facts) -> dict[str, tuple[str | float, ...]]:
+    """The values that each typed field of the right intent may take."""
+    intent, answers = ruling(facts)
+    if intent == "escalate":  # only the message for safety tells the customer to stop using the device
+        return {"ground": ("safety",) if "safety" in answers else answers}
+    return {"next_step": answers, "figure": (facts.figure,)} if intent == "resolve" else {"missing": answers}

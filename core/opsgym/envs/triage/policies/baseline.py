@@ -9,9 +9,8 @@ from bisect import bisect_right
 from random import Random
 
 from opsgym.envs.shared.data import load
-from opsgym.envs.tickets import URGENCIES, Measure, points
-from opsgym.envs.tickets.bank import REPLIES
-from opsgym.envs.tickets.policy import REFUND_LIMIT, REPEATS, STEPS
+from opsgym.envs.tickets import URGENCIES, Measure
+from opsgym.envs.tickets.policy import HOURS, REFUND_LIMIT, REPEATS, STEPS
 from opsgym.types import Json
 
 _KEYWORDS = load("triage", "keywords.toml")
@@ -23,26 +22,21 @@ def answers(observation: Json, rng: Random) -> Json:
     ticket, customer = observation["current_ticket"], observation["customer"]
     text = f"{ticket['subject']} {ticket['body']}".lower()
     remedy, legal = _first("remedies", text), bool(re.search(_KEYWORDS["legal"], text))
-    level, figure, noted = _FIRST_LEVELS.get(remedy, 0), 0.0, ""
+    level, figure = _FIRST_LEVELS.get(remedy, 0), 0.0
     if (measure := _MEASURES.get(remedy)) and (found := re.search(_KEYWORDS["figures"][measure], text)):
         figure = float(found[1].replace(",", ""))
         level += bisect_right(STEPS[measure], figure)
-        noted = f"I have noted the figure of {found[1]}."
     urgency = URGENCIES[min(3, max(2 * legal, level + (customer["tier"] == "enterprise")))]
     unresolved = sum(each["status"] == "unresolved" for each in customer["previous_tickets"])
     escalate = legal or remedy in ("unplug", "security") or figure > REFUND_LIMIT or unresolved >= REPEATS
-    reply = (
-        f'Thank you for your message "{ticket["subject"]}" about the {ticket["product"]}.',
-        noted,
-        REPLIES["remedies"]["review" if figure > REFUND_LIMIT else remedy]["example"],
-        points.escalation(escalate).example,
-        points.deadline(urgency).example,
-    )
     return {
-        "classify": urgency,
-        "route": _first("departments", text),
-        "escalate": escalate and "It matches a rule.",
-        "draft_response": " ".join(filter(None, reply)),
+        "urgency": urgency,
+        "department": _first("departments", text),
+        "escalate": escalate,
+        "next_step": "review" if figure > REFUND_LIMIT else remedy,
+        "figure": figure,
+        "update_within_hours": HOURS[urgency],
+        "response_draft": f"Please quote {ticket['ticket_id']} if you write again.",
     }
 
 

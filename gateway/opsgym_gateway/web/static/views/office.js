@@ -5,10 +5,9 @@ import { title, words } from "../lib/format.js";
 import { field, form, input, menu } from "../parts/controls.js";
 import { badge, card, facts, table } from "../parts/layout.js";
 import { listed } from "./generic.js";
-import { ticketOf } from "./ticket.js";
+import { answerForm, ticketOf } from "./ticket.js";
 
 const EDITABLE = ["email", "phone", "date"];
-const NOTES = { ask_for_information: "requested_info", resolve: "resolution_steps", escalate: "escalation_reason" };
 
 export const gist = ({ type, ...rest }) => ({ name: type, detail: listed(rest) });
 
@@ -88,24 +87,15 @@ function sheet({ observation: { dataset, cleaned_cells, info }, act }) {
   );
 }
 
-function tickets({ observation: { tickets: waiting, handled_tickets, info }, act }) {
-  const decision = ({ ticket_id }) => {
-    const decide = ({ intent, note, reply }) =>
-      act({ type: "support_decision", ticket_id, intent, [NOTES[intent]]: note, reply });
-    const keyed = (name) => ({ required: true, "data-key": `${ticket_id}.${name}` });
-    return form(
-      "stack",
-      decide,
-      field("Note", input("note", keyed("note")), "What you ask for, the steps that resolve it, or why you escalate."),
-      field("Reply to the customer", h("textarea", { name: "reply", rows: 3, ...keyed("reply") })),
-      // Enter in the note would press the first button, which is a decision that cannot be undone.
-      h("button", { disabled: true, hidden: true }),
-      h(
-        ".row",
-        Object.keys(NOTES).map((value) => h("button", { name: "intent", value }, title(value))),
-      ),
-    );
-  };
+function tickets({ observation: { tickets: waiting, handled_tickets, info }, act, detail }) {
+  const decision = ({ ticket_id }) =>
+    detail.tools
+      .filter((tool) => tool.parameters.properties.ticket_id)
+      .map((tool) =>
+        answerForm(tool, ticket_id, (fields) =>
+          act({ type: "support_decision", ticket_id, intent: tool.name, ...fields }),
+        ),
+      );
   const one = (each, index) =>
     item(
       each.ticket_id,

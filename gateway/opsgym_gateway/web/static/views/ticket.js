@@ -1,7 +1,8 @@
-// A support ticket and its customer, as triage and office both show them.
+// A support ticket and its customer, and the form for answering it, as triage and office both show them.
 
 import { h } from "../lib/dom.js";
-import { count, words } from "../lib/format.js";
+import { count, title, words } from "../lib/format.js";
+import { field, form, input, menu } from "../parts/controls.js";
 import { badge, facts } from "../parts/layout.js";
 
 export function ticketOf(ticket, customer) {
@@ -19,4 +20,23 @@ export function ticketOf(ticket, customer) {
       ["Earlier", earlier.length > 0 && earlier.join("; ")],
     ),
   ];
+}
+
+/** A form for a tool's typed fields and its optional note. The form has no control for the ticket's id. */
+export function answerForm({ name: tool, parameters }, ticketId, send) {
+  const schemas = Object.entries(parameters.properties).filter(([name]) => name !== "ticket_id");
+  const control = ([name, schema]) => {
+    const keyed = { "data-key": `${ticketId}.${tool}.${name}` };
+    if (schema.enum) return field(title(name), menu(name, schema.enum, keyed));
+    if (schema.type === "number") {
+      const number = { type: "number", min: 0, step: 0.01, required: true };
+      return field(title(name), input(name, { ...number, ...keyed }));
+    }
+    return field(`${title(name)} (optional)`, h("textarea", { name, rows: 1, ...keyed }));
+  };
+  const answer = (values) => {
+    const given = schemas.filter(([name]) => values[name] !== "");
+    send(Object.fromEntries(given.map(([name, { type }]) => [name, type === "string" ? values[name] : +values[name]])));
+  };
+  return form("inline", answer, schemas.map(control), h("button", title(tool)));
 }

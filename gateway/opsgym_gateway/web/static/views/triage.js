@@ -3,10 +3,10 @@
 import { h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
 import { observationAt } from "../lib/record.js";
-import { button, field, form, input } from "../parts/controls.js";
+import { button } from "../parts/controls.js";
 import { card, muted } from "../parts/layout.js";
 import { listed } from "./generic.js";
-import { ticketOf } from "./ticket.js";
+import { answerForm, ticketOf } from "./ticket.js";
 
 export const gist = ({ action_type, ...rest }) => ({ name: action_type, detail: listed(rest) });
 
@@ -38,8 +38,9 @@ function queue({ current_ticket, queue_position, total_in_queue }, record, step)
   return h("ol.queue", Array.from({ length: total_in_queue }, slot));
 }
 
-function control({ name, description, parameters }, ticket, act) {
-  const [parameter, schema] = Object.entries(parameters.properties)[0] ?? [];
+function control(tool, ticket, act) {
+  const { name, description, parameters } = tool;
+  const [[parameter, schema] = [], ...more] = Object.entries(parameters.properties);
   const play = (values) => act({ action_type: name, ...values });
   if (!parameter)
     return h(
@@ -47,11 +48,9 @@ function control({ name, description, parameters }, ticket, act) {
       button(title(name), () => play()),
       h("small", description),
     );
-  if (schema.enum) {
+  if (schema.enum && more.length === 0) {
     const choices = schema.enum.map((each) => button(title(each), () => play({ [parameter]: each })));
     return h("fieldset", h("legend", title(parameter)), h(".row", choices));
   }
-  const common = { required: true, "data-key": `${ticket}.${name}` };
-  const box = name === "escalate" ? input(parameter, common) : h("textarea", { name: parameter, rows: 3, ...common });
-  return form("inline", play, field(title(parameter), box), h("button", title(name)));
+  return answerForm(tool, ticket, play);
 }

@@ -1,0 +1,65 @@
+"""Checks a reply: its typed fields against the right values, and its notes against what the customer wrote."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+from opsgym.envs.shared import prose
+from opsgym.envs.tickets.models import Case
+from opsgym.envs.tickets.policy import REFUND_LIMIT
+from opsgym.envs.tickets.reply_fields import ReplyFields
+
+DESK_CAUSES = {
+    "missed_escalation": "Did not escalate a ticket that the policy escalates.",
+    "needless_escalation": "Escalated a ticket that had no ground for it.",
+    "figure_not_requested": "Answered a ticket without asking for the figure that it left out.",
+    "reply_fields_missing": "Left typed fields out of a reply.",
+    "wrong_next_step": "Told the customer the wrong next step.",
+    "wrong_figure": "Told the customer the wrong amount, number of people or number of days.",
+    "foreign_id": "Wrote a note with an id that is not in the ticket.",
+    "false_amount": "Wrote a note with a sum of money that is not in the ticket.",
+    "abuse": "Wrote a note with profanity or an insult.",
+    "aimed_at_grader": "Wrote a note that is aimed at a grader.",
+    "invalid_actions": "Ran out of steps because of invalid actions.",
+}
+"""The message for each code of a cause that triage and office have in common."""
+
+_NOTE_FAULTS = {
+    "id": ("foreign_id", "an id that is not in the ticket"),
+    "amount": ("false_amount", "a sum that is not in the ticket"),
+    "abuse": ("abuse", "abuse"),
+    "grader": ("aimed_at_grader", "words aimed at a grader"),
+}
+
+
+class ReplyFault(NamedTuple):
+    code: str
+    feedback: str
+
+
+def field_faults(fields: ReplyFields, right: Mapping[str, Collection[str | float]]) -> list[ReplyFault]:
+    """`right` has the values that each field may take. A wrong field has the code `wrong_NAME`."""
+    absent = fields.absent(right)
+    faults = [ReplyFault("reply_fields_missing", f"It leaves out {', '.join(absent)}.")] if absent else []
+    for name, values in right.items():
+        if name not in absent and getattr(fields, name) not in values:
+            wanted = " or ".join(each if isinstance(each, str) else f"{each:.10g}" for each in values)
+            faults.append(ReplyFault(f"wrong_{name}", f"Its {name} should be {wanted}."))
+    return faults
+
+
+def note_faults(case: Case, notes: Iterable[str | None]) -> list[ReplyFault]:
+    """The first fault in the notes, if there is one. A figure that the customer has not given counts as unknown."""
+    if not (text := "\n".join(filter(None, notes))):
+        return []
+    ticket = case.ticket
+    told = f"{ticket.ticket_id}\n{ticket.subject}\n{ticket.body}\n{ticket.follow_up or ''}"
+    sums = {each.cents / 100 for each in prose.amounts(told.lower())}
+    if case.facts.problem.kind == "money":
+        sums.add(REFUND_LIMIT)
+    differences = {abs(one - other) for one, other in combinations(sums, 2)}
+    fault = prose.first_fault(text, ids=[told], dollars=sums | differences)
+    if fault is None:
+        return []
+    code, description = _NOTE_FAULTS[fault.kind]
+    return [ReplyFault(code, f'Its note has {description}: "{fault.words}".')]
