@@ -106,8 +106,8 @@ constraints:
 
 # Adds each secret that the file lacks, and keeps what it has.
 .env:
-	@umask 077 && touch $@ && for name in POSTGRES_PASSWORD REDIS_PASSWORD OPSGYM_SERVICE_TOKEN OPSGYM_WORKER_TOKEN; do \
-		grep -q "^$$name=." $@ && continue; \
+	@umask 077 && touch $@ && for name in POSTGRES_PASSWORD REDIS_PASSWORD OPSGYM_SERVICE_TOKEN OPSGYM_WORKER_TOKEN OPSGYM_SPLIT_SECRET; do \
+		LC_ALL=C grep -Eq "^[^#A-Z]*$$name *= *[^[:space:]]" $@ && continue; \
 		[ -z "$$(tail -c1 $@)" ] || echo >> $@; \
 		echo "$$name=$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" >> $@; done
 

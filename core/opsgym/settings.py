@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     service_token: SecretStr | None = None
     worker_token: SecretStr | None = None
     split_secret: SecretStr | None = Field(None, min_length=16)
+    owner_key: SecretStr | None = Field(None, min_length=16)
     access: Literal["auto", "keys", "open"] = "auto"
     project: Project = DEFAULT_PROJECT
     models: dict[str, ModelEndpoint] = {}

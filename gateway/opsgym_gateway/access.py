@@ -20,6 +20,7 @@ class Access:
         self._settings = settings
         self._keyring = keyring
         self._operator_key = operator_key
+        self._owner_key = settings.owner_key.get_secret_value().strip() if settings.owner_key else ""
 
     async def admit(self, headers: Headers) -> Caller:
         """Identify the caller, and count the request against its key's rate limit."""
@@ -32,14 +33,17 @@ class Access:
         secret = _secret_in(headers.get("authorization", ""))
         if self._operator_key and _same(secret, self._operator_key):
             return Caller(self._settings.project)
+        if self._owner_key and _same(secret, self._owner_key):
+            return Caller(DEFAULT_PROJECT, "owner")
         if secret and (key := self._keyring.find(secret)):
             return Caller(key.project, key.id, key.play_only, key.rate_limit)
         mode = self._settings.access
         # Where no key exists, a client's habitual dummy is harmless. Elsewhere a bad key must not pass for none.
-        if (mode == "open" and not secret) or (mode != "keys" and self._keyring.is_empty()):
-            if mode == "auto":
-                _check_host(headers.get("host", "localhost"))
-            return Caller(DEFAULT_PROJECT, local=mode == "auto")
+        if mode == "open" and (not secret or self._keyring.is_empty()):
+            return Caller(DEFAULT_PROJECT, visitor=True)
+        if mode == "auto" and not self._owner_key and self._keyring.is_empty():
+            _check_host(headers.get("host", "localhost"))
+            return Caller(DEFAULT_PROJECT, local=True)
         if secret:
             raise Unauthorized("invalid_key", "That API key is unknown or revoked.")
         detail = "This server needs an API key, as a Bearer token or a Basic password. `opsgym keys create` makes one."

@@ -13,10 +13,18 @@ async def any_key(request: Request) -> Caller:
     return await context_of(request).access.admit(request.headers)
 
 
-async def _full_key(request: Request) -> Caller:
+async def _full_key_or_visitor(request: Request) -> Caller:
     caller = await any_key(request)
     if caller.play_only:
         raise Forbidden("play_only", "This key can only start, step and end episodes.")
+    return caller
+
+
+async def _full_key(request: Request) -> Caller:
+    """On an open server, a caller with no key may only read, unless the route takes `FullKeyOrVisitor`."""
+    caller = await _full_key_or_visitor(request)
+    if request.method != "GET":
+        caller.require_key("This request")
     return caller
 
 
@@ -30,5 +38,6 @@ async def any_key_or_worker(request: Request) -> Caller:
 
 AnyKey = Annotated[Caller, Depends(any_key)]
 FullKey = Annotated[Caller, Depends(_full_key)]
+FullKeyOrVisitor = Annotated[Caller, Depends(_full_key_or_visitor)]
 Worker = Annotated[Caller, Depends(_worker)]
 AnyKeyOrWorker = Annotated[Caller, Depends(any_key_or_worker)]

@@ -54,11 +54,12 @@ class Starts:
         if caller.play_only and request.split in HELD_OUT_SPLITS:
             detail = f"This key cannot start a {request.split} episode. It can play one that a full key starts for it."
             raise Forbidden("play_only", detail)
+        caller.require_split(request.split)
         env = registry.find(request.env)(request.task, request.config, request.options)
         seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
         origin, opening = _begin(self._settings, uuid.uuid4().hex, caller.project, env, request, seed, label)
-        if caller.play_only:
-            origin = origin.replace(player=caller.key)
+        if caller.player:
+            origin = origin.replace(player=caller.player)
         [episode_id] = await self._create(caller, [origin], opening, key, NewEpisode.model_fields)
         return StartReply(id=episode_id, observation=opening.first_observation)
 

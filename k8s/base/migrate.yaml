@@ -15,6 +15,10 @@ spec:
         - name: opsgym
           args: [migrate]
           envFrom: [{secretRef: {name: opsgym}}]
+          # Only gateways need these, so the Secret's values are blanked here.
+          env:
+            - {name: OPSGYM_SPLIT_SECRET, value: ""}
+            - {name: OPSGYM_OWNER_KEY, value: ""}
           resources:
             requests: {cpu: 100m, memory: 192Mi}
             limits: {memory: 384Mi}

@@ -17,6 +17,10 @@ spec:
             - secretRef: {name: opsgym}
             # Model keys go here, so that the worker alone holds them.
             - secretRef: {name: opsgym-model-keys, optional: true}
+          # Only gateways need these, so the Secret's values are blanked here.
+          env:
+            - {name: OPSGYM_SPLIT_SECRET, value: ""}
+            - {name: OPSGYM_OWNER_KEY, value: ""}
           startupProbe:
             httpGet: {path: /health, port: http}
             periodSeconds: 2

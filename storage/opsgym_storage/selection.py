@@ -21,6 +21,12 @@ _BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator
 _NARROW = {"evaluation", "parent", "seed"}
 
 
+class WithoutPrivateSplit(str):
+    """A project's name, for a reader who may not see the episodes of its private split."""
+
+    __slots__ = ()
+
+
 class Selection:
     """A project's episodes that pass a filter. `ended_at` and `id` are those of the index that finds them."""
 
@@ -50,6 +56,8 @@ class Selection:
 
     def _conditions(self, names: list[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
         yield episodes.c.project == self.project
+        if isinstance(self.project, WithoutPrivateSplit):
+            yield episodes.c.split != "private"
         for field, value in self._wanted.items():
             if field in _EQUAL:
                 yield episodes.c[field] == value

@@ -21,3 +21,6 @@ def space(
 
     write(expanded(folder), contents(env, configs.read_config(config, env)))
     print(f"Wrote {folder}. Send it with: openenv push {shlex.quote(str(folder))} --repo-id OWNER/NAME")
+    print(
+        "Visitors can play and read. To delete or cancel, give the Space a secret OPSGYM_OWNER_KEY, and use that key."
+    )

@@ -15,7 +15,7 @@ from opsgym.wire.episodes import (
 )
 from opsgym_gateway.bodies import read, reply
 from opsgym_gateway.context import context_of
-from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey
+from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey, FullKeyOrVisitor
 from opsgym_gateway.openapi import IDEMPOTENT, body_of
 
 router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
@@ -34,7 +34,7 @@ async def start_episode(request: Request, caller: AnyKey) -> Response:
     response_model=Forks,
     openapi_extra=body_of(NewForks, required=False) | IDEMPOTENT,
 )
-async def fork_episode(id: str, request: Request, caller: FullKey) -> Response:
+async def fork_episode(id: str, request: Request, caller: FullKeyOrVisitor) -> Response:
     """Start live episodes from any step of a live or stored one, which stays as it is."""
     key = request.headers.get("idempotency-key")
     return reply(await context_of(request).starts.fork(caller, id, await read(request, NewForks), key), 201)

@@ -13,7 +13,7 @@ from opsgym_gateway import submit
 from opsgym_gateway.bodies import read, reply
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import Context, context_of
-from opsgym_gateway.guards import FullKey, Worker
+from opsgym_gateway.guards import FullKey, FullKeyOrVisitor, Worker
 from opsgym_gateway.openapi import IDEMPOTENT, body_of, query_of
 from opsgym_gateway.queries import read_query
 from opsgym_services.records import Record
@@ -30,9 +30,12 @@ class Sides(Record):
 @router.post(
     "/v1/evaluations", status_code=202, response_model=Evaluation, openapi_extra=body_of(NewEvaluation) | IDEMPOTENT
 )
-async def submit_evaluation(request: Request, caller: FullKey) -> Response:
+async def submit_evaluation(request: Request, caller: FullKeyOrVisitor) -> Response:
     """Queue `tasks` x `episodes` x `trials` episodes for an agent. The same `Idempotency-Key` gets the same one."""
     context, body, key = context_of(request), await read(request, NewEvaluation), request.headers.get("idempotency-key")
+    caller.require_split(body.split)
+    if context.settings.models.keys() & body.agents:
+        caller.require_key("Evaluating a model")
     return reply(
         await _current(context, caller, await asyncio.to_thread(submit.submit, context, caller.project, body, key)), 202
     )
@@ -76,7 +79,10 @@ async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Respo
 def compare_evaluations(request: Request, caller: FullKey) -> Response:
     """How B differs from A on their shared scenarios. Each is an evaluation's id, or an agent for its newest."""
     context, sides = context_of(request), read_query(request, Sides)
-    return reply(compare(context.database, caller.project, sides.a, sides.b, context.settings.max_page_size))
+    comparison = compare(context.database, caller.project, sides.a, sides.b, context.settings.max_page_size)
+    for side in (comparison.a, comparison.b) if caller.visitor else ():
+        caller.require_split(context.reports.plan(caller.project, side.evaluation)[0].split)
+    return reply(comparison)
 
 
 @router.put("/internal/trials/{id}", include_in_schema=False)
@@ -86,6 +92,7 @@ async def open_trial(id: str, request: Request, caller: Worker) -> Response:
 
 async def _current(context: Context, caller: Caller, evaluation_id: str) -> Evaluation:
     evaluation = await asyncio.to_thread(context.reports.get, caller.project, evaluation_id)
+    caller.require_split(evaluation.split)  # its causes quote its scenarios
     with suppress(Unavailable):  # the scores can be read while Redis is down
         for model in evaluation.models if evaluation.status in ACTIVE else ():
             if slowdown := await context.throttle.slowdown(model):

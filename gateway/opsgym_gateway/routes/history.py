@@ -17,7 +17,6 @@ from opsgym.wire.history import (
     PlayedFilter,
 )
 from opsgym_gateway.bodies import reply
-from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
 from opsgym_gateway.export_budget import BUDGET, ExportResponse
 from opsgym_gateway.exports import LAYOUTS, export
@@ -39,7 +38,7 @@ router = APIRouter(prefix="/v1", tags=["history"])
 def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first unless `sort` says otherwise."""
     history, query = context_of(request).history, read_query(request, PageQuery)
-    page = history.page(caller.project, query)
+    page = history.page(caller.history, query)
     if not page.items:
         check_names(history, caller.project, query)
     return reply(page)
@@ -59,19 +58,19 @@ def delete_episodes(request: Request, caller: FullKey) -> Response:
 @router.get("/aggregates", response_model=Aggregates, openapi_extra=query_of(GroupQuery))
 def get_aggregates(request: Request, caller: FullKey) -> Response:
     """Scores, usage and endings for each group of episodes."""
-    return _answer(request, caller, GroupQuery, aggregate)
+    return _answer(request, caller.history, GroupQuery, aggregate)
 
 
 @router.get("/failures", response_model=Failures, openapi_extra=query_of(GroupQuery))
 def get_failures(request: Request, caller: FullKey) -> Response:
     """For each group of episodes, the errors that it met and the terms of the grade that its failures lost."""
-    return _answer(request, caller, GroupQuery, failures)
+    return _answer(request, caller.history, GroupQuery, failures)
 
 
 @router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(LeaderboardQuery))
 def get_leaderboard(request: Request, caller: FullKey) -> Response:
     """Evaluated agents, ranked on fixed scenarios."""
-    return _answer(request, caller, LeaderboardQuery, leaderboard)
+    return _answer(request, caller.project, LeaderboardQuery, leaderboard)  # it shows no scenario
 
 
 @router.get(
@@ -87,14 +86,14 @@ def export_episodes(request: Request, caller: FullKey) -> Response:
         "Content-Type": LAYOUTS[query.format].media_type,
         "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
     }
-    return ExportResponse(BUDGET, caller.project, export(context_of(request).history, caller.project, query), headers)
+    return ExportResponse(BUDGET, caller.project, export(context_of(request).history, caller.history, query), headers)
 
 
 def _answer(
-    request: Request, caller: Caller, model: type[QueryT], ask: Callable[[Database, str, QueryT, int], Any]
+    request: Request, project: str, model: type[QueryT], ask: Callable[[Database, str, QueryT, int], Any]
 ) -> Response:
     context, query = context_of(request), read_query(request, model)
-    answer = ask(context.database, caller.project, query, context.settings.max_page_size)
+    answer = ask(context.database, project, query, context.settings.max_page_size)
     if not answer.items:
-        check_names(context.history, caller.project, query)
+        check_names(context.history, project, query)
     return reply(answer)

@@ -47,7 +47,7 @@ class Running(BaseModel):
 async def get_server(request: Request, caller: FullKey) -> Server:
     """What this server offers beside its environments."""
     settings = context_of(request).settings
-    return Server(models=list(settings.models), local=_is_local(settings))
+    return Server(models=[] if caller.visitor else list(settings.models), local=_is_local(settings))
 
 
 @router.get("/episodes/{id}/baseline", tags=["episodes"])

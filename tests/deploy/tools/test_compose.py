@@ -39,7 +39,7 @@ def test_no_secret_has_a_default(clone):
     for missing in secrets:
         (clone / ".env").write_text("\n".join(each for each in secrets if each != missing))
         assert "run make .env" in run(TOOLS / "docker-compose", "config", cwd=clone, status=1).stderr
-    assert len({each.partition("=")[2] for each in secrets}) == 4
+    assert len({each.partition("=")[2] for each in secrets}) == 5
 
 
 def test_only_the_proxy_is_published_and_it_reaches_only_the_gateway(clone):
@@ -83,3 +83,8 @@ def test_the_health_check_tells_a_live_process_from_a_missing_one(clone, deploye
     for name, port in [*((each, deployed[each].command[-1]) for each in ("gateway", "crm", "worker")), ("crm", None)]:
         script = found[name]["healthcheck"]["test"][-1].replace("8000", str(port or free_port()))
         run(sys.executable, "-c", script, status=0 if port else 1)
+
+
+def test_only_gateways_get_the_split_secret(clone):
+    found = services(clone)
+    assert [name for name in found if "OPSGYM_SPLIT_SECRET" in found[name].get("environment", ())] == ["gateway"]

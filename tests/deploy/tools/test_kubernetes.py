@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import shutil
 from urllib.parse import urlsplit
 
@@ -137,3 +138,24 @@ def test_the_documented_overlay_changes_every_image_and_keeps_the_settings(tmp_p
     settings = tree.command(tree.pods["worker"])[1]
     assert (settings["OPSGYM_WORKER_CONCURRENCY"], settings["OPSGYM_ACCESS"]) == ("32", "keys")
     assert "opsgym.example.com" not in tree.text
+
+
+def test_only_gateways_get_the_split_secret(tree):
+    assert [pod.name for pod in tree.ours if understood(*tree.command(pod))[1].split_secret] == ["gateway"]
+
+
+def test_the_documented_command_adds_the_split_secret_once_and_keeps_the_others(kubectl):
+    def secret():
+        return json.loads(kubectl("--namespace", "opsgym", "get", "secret", "opsgym", "--output", "json").stdout)[
+            "data"
+        ]
+
+    kubectl("create", "namespace", "opsgym")
+    kubectl("--namespace", "opsgym", "create", "secret", "generic", "opsgym", "--from-literal", "OPSGYM_WORKER_TOKEN=a")
+    [script] = re.findall(r"^existing=.*?^END$", PAGES["kubernetes.md"], re.M | re.S)
+    script = script.replace("kubectl", shlex.join(map(str, kubectl("version").args[:-1])))
+    before = secret()
+    run("sh", "-c", script)
+    after = secret()
+    run("sh", "-c", script, status=1)
+    assert secret() == after and len(after.pop("OPSGYM_SPLIT_SECRET")) == 64 and after == before
