@@ -70,6 +70,9 @@ class Reader:
         if line == "keys revoke ID":
             words = (*words[:-1], json.loads(self._cli("keys", "list", "--json").stdout)["items"][0]["id"])
         less = " ".join(flags for pattern, flags in _SHORTENED.items() if re.match(pattern, line))
+        for flag in set(less.split()) & {each for each in words if each.startswith("--")}:  # none may be given twice
+            place = words.index(flag)
+            words = (*words[:place], *words[place + 2 :])
         return self._cli(*words, *less.split(), input=typed, **self._settings).stdout
 
     def _python(self, block):
