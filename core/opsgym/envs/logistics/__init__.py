@@ -27,7 +27,7 @@ class Logistics(Setup):
     reply_schema = schemas.reply_schema
     tools = schemas.tools
     action_from_call = schemas.action_from_call
-    with_prose = shortcuts.with_prose
+    with_prose = hidden.with_prose
     shortcuts = shortcuts.shortcuts
     chance = hidden.chance
     with_other_answers = hidden.with_other_answers

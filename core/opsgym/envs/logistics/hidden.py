@@ -6,7 +6,7 @@ from statistics import fmean
 from opsgym.contract import Chance
 from opsgym.envs.logistics import scenarios
 from opsgym.envs.logistics.models import ON_TRACK, PATHS, Fix, Setup, State
-from opsgym.types import Scenario
+from opsgym.types import Json, Scenario
 
 
 def chance(env: Setup) -> Chance:
@@ -41,3 +41,10 @@ def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:
 def _stakes_success(tool: str | None) -> bool:
     """Acting before the checks forfeits success in some worlds, so the reply tells which world this is not."""
     return tool in ("reroute_order", "issue_refund", "update_crm")
+
+
+def with_prose(env: Setup, action: Json, text: str) -> Json:
+    parameters = action.get("parameters", {})
+    if action["tool"] != "update_crm" or parameters.get("status") is None:
+        return action
+    return action | {"parameters": parameters | {"message": text}}

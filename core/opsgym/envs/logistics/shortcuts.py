@@ -68,10 +68,3 @@ _SHORTCUTS: dict[str, Policy] = {
 
 def shortcuts(env: Setup) -> dict[str, Policy]:
     return _SHORTCUTS
-
-
-def with_prose(env: Setup, action: Json, text: str) -> Json:
-    parameters = action.get("parameters", {})
-    if action["tool"] != "update_crm" or parameters.get("status") is None:
-        return action
-    return action | {"parameters": parameters | {"message": text}}

@@ -26,7 +26,7 @@ class Spatial(Setup):
     describe = texts.describe
     reply_schema = schemas.reply_schema
     tools = schemas.tools
-    with_prose = shortcuts.with_prose
+    with_prose = hidden.with_prose
     shortcuts = shortcuts.shortcuts
     chance = hidden.chance
     with_other_answers = hidden.with_other_answers

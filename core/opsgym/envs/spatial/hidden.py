@@ -8,6 +8,7 @@ from opsgym.envs.shared import odds
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Setup, State
 from opsgym.envs.spatial.scenarios import KINDS, draw
+from opsgym.types import Json
 
 
 def chance(env: Setup) -> Chance:
@@ -30,3 +31,7 @@ def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:
         plans=(*state.plans[: now + 1], *other.plans[now + 1 :]),
         questions=(*state.questions[:now], asked, *other.questions[now + 1 :]),
     )
+
+
+def with_prose(env: Setup, action: Json, text: str) -> Json:
+    return action | {"answer": text} if any(map(action.get, ("choice", "zone", "nearest"))) else action

@@ -52,7 +52,3 @@ def shortcuts(env: Setup) -> dict[str, Policy]:
     if env.task == "movement_prediction":
         common |= {"ignoring earlier moves": _forgetful, "the last item that moved": _last_mover}
     return common
-
-
-def with_prose(env: Setup, action: Json, text: str) -> Json:
-    return action | {"answer": text} if any(map(action.get, ("choice", "zone", "nearest"))) else action
