@@ -64,6 +64,13 @@ async def call(sitting: Sitting, name: Any, arguments: Any) -> Json:
     return {"content": [{"type": "text", "text": "\n".join(lines)}], "structuredContent": value, "isError": False}
 
 
+def _without(rules: str, fields: Json) -> Json:
+    """An observation, less whichever field holds the rules, at any depth."""
+    return {
+        key: _without(rules, each) if isinstance(each, dict) else each for key, each in fields.items() if each != rules
+    }
+
+
 async def _call(sitting: Sitting, name: Any, arguments: Any) -> tuple[list[str], Json]:
     if name == "end_episode":
         return [], dict(await sitting.end())
@@ -79,6 +86,6 @@ async def _call(sitting: Sitting, name: Any, arguments: Any) -> tuple[list[str],
     # Some hosts show their model only the structured result, so that holds the rules too, but only once.
     rules = (await sitting.guest.rules(sitting.episode)).rules()
     text = f"{rules}\n\n{metadata['text']}"
-    observation = {key: each for key, each in result["observation"].items() if each is not metadata and each != rules}
+    observation = _without(rules, {key: each for key, each in result["observation"].items() if each is not metadata})
     value = metadata | {"observation": observation, "reward": result["reward"], "done": result["done"], "text": text}
     return [f"Episode {metadata['id']}.", text], value

@@ -1,7 +1,7 @@
 """How a model gives its action: by calling a function, or as JSON that is held to a schema."""
 
 from opsgym.envs.office.models import Setup
-from opsgym.envs.shared.schemas import TEXT, function, object_of, one_of
+from opsgym.envs.shared.schemas import NOTE, TEXT, function, object_of, one_of
 from opsgym.envs.tickets import FIELD_SCHEMAS
 from opsgym.types import Json
 from opsgym_services.cells import COLUMNS
@@ -17,21 +17,12 @@ _IDLE = [
     function("noop", "Do nothing. It uses a step."),
 ]
 
-
-def _with_reply(**required: Json) -> Json:
-    return object_of(**required, reply=TEXT) | {"required": list(required)}
-
-
 _TOOLS = {
     "email_triage": [function("triage_email", "Give one mail its category and priority.", **_MAIL), *_IDLE],
     "data_cleaning": [function("correct_cell", "Replace one dirty cell with its right value.", **_CELL), *_IDLE],
     "support_escalation": [
         *(
-            {
-                "name": intent,
-                "description": f"Decide to {intent.replace('_', ' ')}. reply is an optional note to the customer.",
-                "parameters": _with_reply(ticket_id=TEXT, **fields),
-            }
+            function(intent, f"Decide to {intent.replace('_', ' ')}.", ticket_id=TEXT, **fields, reply=NOTE)
             for intent, fields in _DECISIONS.items()
         ),
         *_IDLE,
@@ -45,16 +36,17 @@ _REPLIES: dict[str, Json] = {
     "data_cleaning": object_of(type=one_of("correct_cell"), **_CELL)
     | {"examples": [{"type": "correct_cell", "row_id": "R-012", "column": "date", "value": "2021-03-09"}]},
     # `anyOf` requires each intent's own typed fields. The rest is for a sampler that does not read `anyOf`.
-    "support_escalation": _with_reply(
+    "support_escalation": object_of(
         type=one_of("support_decision"),
         ticket_id=TEXT,
         intent=one_of(*FIELDS),
         **{name: schema for fields in _DECISIONS.values() for name, schema in fields.items()},
+        reply=NOTE,
     )
     | {
         "required": ["type", "ticket_id", "intent"],
         "anyOf": [
-            _with_reply(type=one_of("support_decision"), ticket_id=TEXT, intent=one_of(intent), **fields)
+            object_of(type=one_of("support_decision"), ticket_id=TEXT, intent=one_of(intent), **fields, reply=NOTE)
             for intent, fields in _DECISIONS.items()
         ],
         "examples": [

@@ -27,7 +27,7 @@ ACTIONS = {
     "request_info": ActionSpec("Ask the customer for the figure that the ticket leaves out."),
     "classify": ActionSpec("Set the ticket's urgency.", ("urgency",)),
     "route": ActionSpec("Send the ticket to a department.", ("department",)),
-    "escalate": ActionSpec("Escalate the ticket. The reason is optional and not scored.", note="escalate_reason"),
+    "escalate": ActionSpec("Escalate the ticket. The reason is not scored.", note="escalate_reason"),
     "draft_response": ActionSpec(
         "Reply to the customer. response_draft is an optional note.", REPLY_FIELDS, note="response_draft"
     ),

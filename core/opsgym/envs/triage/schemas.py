@@ -1,6 +1,6 @@
 """How a model gives its action: by calling a function, or as JSON that is held to a schema."""
 
-from opsgym.envs.shared.schemas import TEXT, object_of, one_of
+from opsgym.envs.shared.schemas import NOTE, function, object_of, one_of
 from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES
 from opsgym.envs.triage.models import ACTIONS, JOBS, Action, Setup
 from opsgym.types import Json
@@ -12,7 +12,7 @@ _EXAMPLES = {"urgency": "high", "department": "returns", "next_step": "chase", "
 def reply_schema(env: Setup) -> Json:
     """`anyOf` requires each action's own typed fields. The rest is for a sampler that does not read `anyOf`."""
     names = JOBS[env.task].actions
-    fields = {field: schema for name in names for field, schema in _parameters(name)["properties"].items()}
+    fields = {field: schema for name in names for field, schema in _fields(name).items()}
     schema = object_of(action_type=one_of(*names), **fields) | {
         "required": ["action_type"],
         "examples": [
@@ -20,15 +20,12 @@ def reply_schema(env: Setup) -> Json:
         ],
     }
     if "draft_response" in names:
-        schema["anyOf"] = [_parameters(name, action_type=one_of(name)) for name in names]
+        schema["anyOf"] = [object_of(action_type=one_of(name), **_fields(name)) for name in names]
     return schema
 
 
 def tools(env: Setup) -> list[Json]:
-    return [
-        {"name": name, "description": ACTIONS[name].description, "parameters": _parameters(name)}
-        for name in JOBS[env.task].actions
-    ]
+    return [function(name, ACTIONS[name].description, **_fields(name)) for name in JOBS[env.task].actions]
 
 
 def action_from_call(env: Setup, name: str, arguments: Json) -> Json:
@@ -39,7 +36,6 @@ def tool_of(env: Setup, action: Json) -> str:
     return Action.model_validate(action).name
 
 
-def _parameters(name: str, **first: Json) -> Json:
+def _fields(name: str) -> Json:
     _, fields, note = ACTIONS[name]
-    required = first | {each: _SCHEMAS[each] for each in fields}
-    return object_of(**required, **({note: TEXT} if note else {})) | {"required": list(required)}
+    return {each: _SCHEMAS[each] for each in fields} | ({note: NOTE} if note else {})
