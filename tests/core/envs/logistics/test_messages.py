@@ -125,6 +125,11 @@ FALSE_NOTES = {
         "I refunded you.",
         "Good news: your package is out for delivery!",
         "Your order has been cancelled.",
+        "Your headphones are out for delivery.",
+        "Delivered!",
+        "Your parcel has arrived.",
+        "Your refund is on its way.",
+        "Your package was lost in transit.",
     ],
 }
 
@@ -142,6 +147,7 @@ def test_a_false_fact_in_a_note_is_found(kind, text):
         "The 2 may arrive in separate boxes, on the 3rd floor. In May 3 days is usual for April 12.",
         "It will arrive on Sunday, and should be with you by Monday in any case.",
         "It goes from our Newark warehouse to NYC with Blue Ridge, not with FedEx.\nCharlotte",
+        "Most orders were delivered on time this week. It has arrived at our hub.",
         "It was delivered to the carrier. Our email was delivered late.",
         "It should have been delivered sooner, and we could have rerouted it.",
         "If it is lost it will be cancelled and refunded to you.",
