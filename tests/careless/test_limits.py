@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from opsgym import registry
 from tests.careless.inputs import solo
 from tests.careless.scene import Scene
 from tests.support.api import TRACK, act, ok, problem
@@ -163,7 +164,8 @@ def test_forks_are_bounded_by_their_size_and_by_the_room_in_the_project(capped):
 
 @pytest.mark.parametrize(("env", "task", "field"), FREE_TEXT)
 def test_text_that_is_hard_on_patterns_is_played_at_the_limit(capped, env, task, field):
-    actions = solo(env, task).actions
+    rules = registry.find(env)(task)
+    actions = [rules.with_prose(each, "A note.") or each for each in solo(env, task).actions]
     at = next(at for at, each in enumerate(actions) if with_text(each, field, "") != each)
     with capped.watched():
         for unit in HOSTILE:
