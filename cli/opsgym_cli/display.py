@@ -70,6 +70,8 @@ def _opening(record: EpisodeRecord) -> str | None:
     """What the player was first told, unless a stored prompt says so, or these rules are not installed."""
     if record.steps and (turn := record.steps[0].turn) and (turn.prompt or turn.views):
         return None
+    if not record.first_observation:  # the environment failed to start it
+        return None
     if record.env not in registry.names() or registry.find(record.env).version != record.version:
         return None
     env = registry.find(record.env)(record.task, record.config, record.options)

@@ -10,6 +10,10 @@ from contextlib import suppress
 _INTERRUPTED = 130
 
 
+class Stopped(Exception):
+    """A Ctrl-C, with a hint that is printed last, after the command has cleaned up."""
+
+
 def main() -> None:
     gc.set_threshold(20_000)  # at the default of 700, collecting slows both start-up and a busy server
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8" and not sys.stdout.isatty():
@@ -50,6 +54,9 @@ def _run() -> object:
     except OpsgymError as error:
         _complain(str(error))
         return 1
+    except Stopped as hint:
+        print(f"\n{hint}", file=sys.stderr)
+        return _INTERRUPTED
     except SystemExit as stop:
         return stop.code
 

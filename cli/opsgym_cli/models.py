@@ -92,8 +92,8 @@ def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
 def _check_reachable(endpoint: ModelEndpoint) -> None:
     """A mistyped address would otherwise cost every trial its full round of retries. Any answer will do."""
     try:
-        with httpx.Client(**client_settings(endpoint.base_url)) as http:
-            http.get(endpoint.url_of("models"))
+        with httpx.Client(**client_settings(endpoint.base_url)) as http, http.stream("GET", endpoint.url_of("models")):
+            pass  # the body is not read, since it can be of any size
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         place = httpx.URL(endpoint.base_url).netloc.decode()
         raise Unavailable("no_model", f"Nothing answers at {place}, the model's endpoint: {error}") from None

@@ -1,8 +1,6 @@
 """Watches an evaluation, and reports how it ended in the form that the flags ask for."""
 
-import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from opsgym.client import Client
@@ -11,6 +9,7 @@ from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.evaluations import Evaluation
 from opsgym_cli import display, hints, openenv_log, scores
 from opsgym_cli.follow import episodes_of, follow
+from opsgym_cli.main import Stopped
 from opsgym_cli.reporting import Reporting
 
 _GRACE_SECONDS = 15
@@ -24,12 +23,11 @@ def await_outcome(
     try:
         show = _in_full if flags.verbose else openenv_log.episode if flags.log_format == "openenv" else None
         result = follow(client, evaluation, quiet=flags.quiet, show=show)
+        if runs_here:
+            result = _after_requests_in_flight(client, result)
     except KeyboardInterrupt:
-        if runs_here and evaluation.models:
-            _let_requests_finish(client, evaluation.id)
         hint = f"Stopped. {hints.after_stop(evaluation, url)}" if runs_here else hints.after_leaving(evaluation, url)
-        print(f"\n{hint}", file=sys.stderr)
-        raise
+        raise Stopped(hint) from None
     _report(client, result, flags, url)
     if result.status != "completed":
         cause = f" {result.error.strip()}" if result.error else ""
@@ -45,14 +43,13 @@ def await_outcome(
     return result
 
 
-def _let_requests_finish(client: Client, evaluation_id: str) -> None:
-    """They are paid for, so their turns should be stored and counted."""
-    with suppress(KeyboardInterrupt, OpsgymError):
-        deadline = time.monotonic() + _GRACE_SECONDS
-        client.cancel(evaluation_id)
-        print(f"\nWaiting up to {_GRACE_SECONDS} s for requests in flight. Ctrl-C again drops them.", file=sys.stderr)
-        while client.evaluation(evaluation_id).counts.running and time.monotonic() < deadline:
-            time.sleep(0.2)
+def _after_requests_in_flight(client: Client, evaluation: Evaluation) -> Evaluation:
+    """An evaluation that a cap or a fault has stopped may have some. The report should count what they cost."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while evaluation.counts.running and time.monotonic() < deadline:
+        time.sleep(0.2)
+        evaluation = client.evaluation(evaluation.id)
+    return evaluation
 
 
 def _report(client: Client, result: Evaluation, flags: Reporting, url: str | None) -> None:

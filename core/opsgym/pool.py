@@ -1,6 +1,7 @@
 """HTTP for a worker's many threads, on aiohttp. With 64 of them, httpx takes ten times the CPU for each request."""
 
 import atexit
+import math
 from collections.abc import Mapping
 from functools import cache
 from urllib.request import getproxies, proxy_bypass
@@ -14,10 +15,16 @@ from opsgym.http import is_loopback
 _KEEP_ALIVE_SECONDS = 4  # many model servers close a connection after five
 
 
+class ReplyTooLarge(Exception):
+    """The connection was dropped before the rest of the reply was read."""
+
+
 class Pool:
     """For requests to `url`'s host. `timeout` covers a whole request, since a stuck endpoint may send blank lines."""
 
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, max_bytes: float = math.inf) -> None:
+        """`max_bytes` limits a reply's size after decompression."""
+        self._max_bytes = max_bytes
         address, proxies = httpx.URL(url), getproxies()
         is_direct = is_loopback(address.host) or proxy_bypass(address.host)
         self._proxy = None if is_direct else proxies.get(address.scheme) or proxies.get("all")
@@ -43,7 +50,12 @@ class Pool:
         )
         async with sending as response:
             fields = [each for each in response.raw_headers if each[0].lower() != b"content-encoding"]  # already undone
-            return httpx.Response(response.status, headers=fields, content=await response.read())
+            chunks, size = [], 0
+            async for chunk in response.content.iter_any():  # aiohttp decompresses only as much as is read
+                if (size := size + len(chunk)) > self._max_bytes:
+                    raise ReplyTooLarge
+                chunks.append(chunk)
+            return httpx.Response(response.status, headers=fields, content=b"".join(chunks))
 
 
 async def _session(seconds: float, *, secure: bool) -> aiohttp.ClientSession:

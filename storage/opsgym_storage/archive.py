@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
-from sqlalchemy import Connection, Table, select, update
+from sqlalchemy import Connection, Table, select
 from sqlalchemy.exc import IntegrityError
 
 from opsgym.types import Json
-from opsgym_storage import bulk, traits
+from opsgym_storage import bulk, traits, trials
 from opsgym_storage.database import Database
 from opsgym_storage.selection import marks_of
-from opsgym_storage.tables import episodes, evaluations, identity, marks, trials
+from opsgym_storage.tables import episodes, evaluations, identity, marks
 
 
 class Archive:
@@ -42,8 +42,7 @@ class Archive:
             for table, rows in ((episodes, batch), (marks, indexed)):
                 if rows:
                     write(connection, table, rows)
-            if of_trials := sorted(row["id"] for row in batch if row["evaluation"]):
-                connection.execute(update(trials).where(trials.c.episode_id.in_(of_trials)).values(status="done"))
+            trials.finish(connection, batch)
 
     def _insert_new(self, connection: Connection, table: Table, rows: list[Json]) -> None:
         connection.execute(self._database.insert_new(table), rows)

@@ -1,12 +1,13 @@
 """Evaluations in SQL: submitting, stopping and resuming them."""
 
+import time
 import uuid
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select, update
 
 from opsgym.errors import Conflict, NotFound
 from opsgym.settings import ModelEndpoint
@@ -24,11 +25,7 @@ _SET_ASIDE = (
     "the cause. Mend that, then resume it."
 )
 _BATCH = 1000
-
-
-class Spending(NamedTuple):
-    tokens: int = 0
-    cost: float = 0
+_TAKEOVER_SECONDS = 3  # a process that is alive renews its leases every second
 
 
 def model_names(row: Any) -> dict[str, str]:
@@ -83,8 +80,16 @@ class Evaluations:
             if not _retry_errored(connection, evaluation_id) and row.status == "completed":
                 return
             # Such a trial is played again only if its episode is gone from Redis.
-            aside = update(trials).where(trials.c.evaluation == evaluation_id, _IS_SET_ASIDE)
-            connection.execute(aside.values(status="queued", failures=0, deadline=0))
+            its_trials = update(trials).where(trials.c.evaluation == evaluation_id)
+            waiting = its_trials.where(_IS_SET_ASIDE | (trials.c.status == "queued"))
+            connection.execute(waiting.values(status="queued", failures=0, deadline=0))
+            if row.owner not in (SHARED, self._owner):
+                # Its process may have been killed. If not, that process renews the leases and hands the trials back.
+                soon = time.time() + _TAKEOVER_SECONDS
+                held = its_trials.where(trials.c.status == "running")
+                connection.execute(
+                    held.values(failures=0, deadline=case((trials.c.deadline > soon, soon), else_=trials.c.deadline))
+                )
             with_the_workers = row.status in ACTIVE and row.owner == SHARED
             connection.execute(
                 this.values(
@@ -95,16 +100,6 @@ class Evaluations:
                     ended_at=None,
                 )
             )
-
-    def spend(self, evaluation_id: str, more: Spending) -> Spending:
-        """Add to what it has spent, and return the total."""
-        tokens, cost = evaluations.c.tokens, evaluations.c.cost
-        statement = (
-            update(evaluations).filter_by(id=evaluation_id).values(tokens=tokens + more.tokens, cost=cost + more.cost)
-        )
-        with self._database.begin() as connection:
-            row = connection.execute(statement.returning(tokens, cost)).first()
-        return Spending(*row) if row else more
 
     def is_active(self, evaluation_id: str) -> bool:
         with self._database.begin() as connection:
@@ -130,12 +125,14 @@ class Evaluations:
     def complete_finished(self) -> None:
         unfinished = exists().where(trials.c.evaluation == evaluations.c.id, IS_UNFINISHED)
         finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
+        due = select(evaluations.c.id).where(IS_ACTIVE, finished).order_by(evaluations.c.id)
         with self._database.begin() as connection:
             # Locked first, so that the check below also sees the trials of a resume that held the row until now.
-            if ids := connection.scalars(select(evaluations.c.id).where(IS_ACTIVE, finished).with_for_update()).all():
-                has_gaps = exists().where(trials.c.evaluation == evaluations.c.id, _IS_SET_ASIDE)
-                _close(connection, "failed", evaluations.c.id.in_(ids) & finished & has_gaps, _SET_ASIDE)
-                _close(connection, "completed", evaluations.c.id.in_(ids) & finished & ~has_gaps)
+            if ids := connection.scalars(due.with_for_update()).all():
+                for evaluation_id in ids:
+                    error = _failure(connection, evaluation_id)
+                    which = (evaluations.c.id == evaluation_id) & finished
+                    _close(connection, "failed" if error else "completed", which, error)
 
     def _close(self, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
         with self._database.begin() as connection:
@@ -145,6 +142,17 @@ class Evaluations:
 def _close(connection: Connection, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
     statement = update(evaluations).where(IS_ACTIVE, which)
     connection.execute(statement.values(status=status, error=error, ended_at=datetime.now(UTC)))
+
+
+def _failure(connection: Connection, evaluation_id: str) -> str | None:
+    """Why an evaluation with no trial left to run has failed. None if it has not."""
+    if connection.scalar(select(exists().where(trials.c.evaluation == evaluation_id, _IS_SET_ASIDE))):
+        return _SET_ASIDE
+    is_its = episodes.c.evaluation == evaluation_id
+    if connection.scalar(select(exists().where(is_its, episodes.c.score.is_not(None)))):
+        return None
+    errors = select(episodes.c.error).where(is_its).group_by(episodes.c.error)
+    return f"No trial was graded. {connection.scalar(errors.order_by(func.count().desc()).limit(1)) or ''}".strip()
 
 
 def _retry_errored(connection: Connection, evaluation_id: str) -> bool:

@@ -83,7 +83,7 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
 
 
 def _spent(connection: Connection, row: Any) -> Spent:
-    """A worker saves its count a moment late, or never if it is killed, so the stored episodes may show more."""
+    """The stored episodes may show more: they are read after the row, and release 0.1.0 could lose a count."""
     tokens, cost = row.tokens, row.cost
     if row.models:
         *counts, paid = connection.execute(_PAID.where(episodes.c.evaluation == row.id)).one()

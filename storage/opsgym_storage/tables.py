@@ -94,6 +94,9 @@ trials = Table(
     Column("lease", Integer, nullable=False),  # rises with each holder, and fences off the earlier ones
     Column("failures", Integer, nullable=False),
     Column("deadline", Double, nullable=False),  # Unix time: the lease's end, or when a queued trial may run
+    Column("tokens", BigInteger, nullable=False, server_default="0"),
+    Column("cost", Double, nullable=False, server_default="0"),
+    Column("replies", JSON),  # the model replies that are paid for and are not part of a step yet
     UniqueConstraint("evaluation", "part", "seed", "trial", name="one_row_for_each_trial"),
     Index("trials_by_status", "status", "evaluation"),
 )

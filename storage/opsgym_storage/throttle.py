@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from opsgym.settings import ModelEndpoint
 from opsgym.wire.evaluations import Slowdown
@@ -14,8 +14,18 @@ Outcome = Literal["answered", "throttled", "failed"]
 _MEMORY_SECONDS = 60  # after this long with no 429, the endpoint has its full concurrency again
 
 
-def _keys(model: str) -> list[str]:
-    return [f"opsgym:slots:{model}", f"opsgym:pace:{model}"]
+def _keys(model: str, project: str = "") -> list[str]:
+    """All slots, the pace, the project's slots, the projects that use the endpoint, and those that wait for it."""
+    names = (f"slots:{model}", f"pace:{model}", f"project_slots:{project}:{model}", f"users:{model}", f"queue:{model}")
+    return [f"opsgym:{name}" for name in names]
+
+
+class Slot(NamedTuple):
+    """One request's place at a model's endpoint."""
+
+    model: str
+    project: str
+    request: str
 
 
 class Throttle:
@@ -25,26 +35,29 @@ class Throttle:
         self._redis = redis
         self._hold = hold_seconds * 1000
 
-    async def admit(self, model: str, config: ModelEndpoint, request: str) -> float:
-        """0 if the request may go, or else the seconds to wait, which are infinite while every slot is taken."""
+    async def admit(self, slot: Slot, config: ModelEndpoint) -> float:
+        """0 if the request may go, or else the seconds to wait, which are infinite while it waits for others."""
         gap = 60_000 / config.requests_per_minute if config.requests_per_minute else 0
-        wait = await self._redis.script(
-            "admit", _keys(model), request, config.max_concurrency or 2**31, gap, self._hold
-        )
+        limits = config.max_concurrency or 2**31, gap, self._hold
+        wait = await self._redis.script("admit", _keys(slot.model, slot.project), slot.request, slot.project, *limits)
         return math.inf if wait < 0 else float(wait) / 1000
 
-    async def settle(self, model: str, request: str, outcome: Outcome, retry_after: float, in_flight: int = 0) -> None:
+    async def settle(self, slot: Slot, outcome: Outcome, retry_after: float, in_flight: int = 0) -> None:
         """`in_flight` counts the caller's own requests, which hold no slots while an endpoint is not paced."""
-        await self._redis.script(
-            "settle", _keys(model), request, outcome, retry_after * 1000, _MEMORY_SECONDS * 1000, in_flight
-        )
+        arguments = slot.request, slot.project, outcome, retry_after * 1000, _MEMORY_SECONDS * 1000, in_flight
+        await self._redis.script("settle", _keys(slot.model, slot.project), *arguments)
 
-    async def renew(self, held: Collection[tuple[str, str]]) -> None:
-        """Keep the slots of these (model, request) pairs."""
+    async def renew(self, held: Collection[Slot], hung: Collection[Slot] = ()) -> None:
+        """Keep these slots. From now on the `hung` ones count only against their own projects."""
         until = await self._redis.now() * 1000 + self._hold
-        await asyncio.gather(
-            *(self._redis.run("ZADD", _keys(model)[0], "XX", until, request) for model, request in held)
-        )
+        commands: list[tuple[str | float, ...]] = []
+        for slot in held:
+            shared, _, own, *_ = _keys(slot.model, slot.project)
+            commands.append(("ZADD", own, "XX", until, slot.request))
+            commands.append(
+                ("ZREM", shared, slot.request) if slot in hung else ("ZADD", shared, "XX", until, slot.request)
+            )
+        await asyncio.gather(*(self._redis.run(*command) for command in commands))
 
     async def slowdown(self, model: str) -> Slowdown | None:
         pace = await self._redis.run("HMGET", _keys(model)[1], "next", "window", "slowed_until")

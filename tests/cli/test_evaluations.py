@@ -1,10 +1,11 @@
 import json
 import re
 import signal
+import time
 
 import pytest
 
-from tests.support.model import KEY, Stall, completion
+from tests.support.model import KEY, Stall, competent, completion
 from tests.support.processes import OPSGYM, Process, wait_for
 
 TRACKING = ("eval", "logistics", "--task", "order_tracking")
@@ -35,6 +36,27 @@ def test_ctrl_c_keeps_the_turn_in_flight_unless_repeated_and_a_resume_needs_only
     assert (result["counts"]["completed"], result["summary"]["overall"]["mean_score"]) == (3, 1)
     assert [len(each["messages"]) for each in model.requests] == messages
     assert {(each["model"], each["temperature"]) for each in model.requests} == {("tiny", 0.5)}
+
+
+def test_an_evaluation_with_nothing_graded_exits_with_the_cause_and_the_way_to_resume(cli, model):
+    model.script = lambda request: (500, {"error": "out of memory"})
+    done = cli(*TRACKING, "--episodes", "1", "--agent", "with-json", "--json", status=1, OPSGYM_MODELS=model.setting())
+    assert json.loads(done.stdout)["status"] == "failed" and "out of memory" in done.stderr.splitlines()[-1]
+    model.reset()
+    cli(*done.stderr.split("To go on: opsgym ")[1].split())
+
+
+def test_the_report_of_a_capped_evaluation_counts_the_requests_that_were_in_flight(cli, model):
+    def slow_at_first(request):
+        if request["messages"] == model.requests[0]["messages"]:
+            wait_for(lambda: len(model.requests) > 2, "the other trial to reach the cap")
+            time.sleep(0.5)
+        return competent(request)
+
+    model.script = slow_at_first
+    flags = ("--episodes", "3", "--model", "tiny", "--base-url", model.url, "--max-concurrency", "2")
+    result = json.loads(cli(*TRACKING, *flags, "--token-cap", "220", "--json", status=1).stdout)
+    assert (result["spent"]["tokens"], len(model.requests)) == (330, 3)
 
 
 def test_a_missing_key_and_missing_prices_can_be_mended_on_resume(cli, model):

@@ -1,18 +1,20 @@
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 
 from opsgym import Unavailable
-from opsgym.wire.evaluations import NewEvaluation, Part
+from opsgym.wire.evaluations import Caps, NewEvaluation, Part
 from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.trials import TrialQueue
+from opsgym_storage.spending import Spending
+from opsgym_storage.trials import Capacity, Checkpoint, TrialQueue
 
 
-def submit(database, owner="", **size):
+def submit(database, owner="", project="p", **size):
     plan = [Part(name=task, env="e", task=task, version=1, config={}, options={}) for task in "ab"]
-    return Evaluations(database, owner).add("p", NewEvaluation(env="e", agent="x", **size), plan, {})
+    return Evaluations(database, owner).add(project, NewEvaluation(env="e", agent="x", **size), plan, {})
 
 
 def test_racing_workers_lease_each_trial_exactly_once(database):
@@ -78,9 +80,73 @@ def test_evaluations_take_turns_and_keep_to_their_owner(database):
     assert sorted(queue.lease(1)[0].evaluation for _ in range(6)) == sorted([huge] * 4 + [small] * 2)
 
 
-def test_a_stopped_evaluation_hands_out_and_renews_nothing(database):
-    evaluation = submit(database)
+def fill(queue, held, concurrency=8):
+    """Lease all that one worker has room for. `held` counts its trials by project."""
+    taken = []
+    while leased := queue.lease(concurrency, Capacity(concurrency, held)):
+        held.update(each.project for each in leased)
+        taken += leased
+    return taken
+
+
+def test_a_project_with_many_evaluations_gets_no_more_turns_than_one_with_few(database):
+    for project in ["hog"] * 30 + ["other"]:
+        submit(database, project=project)
     queue = TrialQueue(database, "", 60)
-    [held] = queue.lease(1)
+    leased = [queue.lease(1)[0] for _ in range(10)]
+    assert Counter(each.project for each in leased) == {"hog": 5, "other": 5}
+    assert len({each.evaluation for each in leased}) == 6
+
+
+def test_each_project_gets_its_share_of_a_worker_whatever_the_others_hold(database):
+    queue, held = TrialQueue(database, "", 60), Counter()
+    for project, share in (("a", 8), ("b", 8), ("c", 6), ("d", 4)):
+        submit(database, project=project)
+        assert queue.waiting(Capacity(8, held)) == share
+        assert Counter(each.project for each in fill(queue, held)) == {project: share}
+
+
+def test_a_project_may_use_what_the_others_leave_of_a_worker(database):
+    queue = TrialQueue(database, "", 60)
+    for project in "abcdefg":
+        submit(database, project=project, episodes=1)
+    assert len(fill(queue, Counter(), concurrency=100)) == 14  # another worker plays these
+    submit(database, project="busy")
+    assert len(fill(queue, Counter())) == 8
+
+
+def test_a_projects_evaluations_share_one_batch(database):
+    first, second = submit(database), submit(database)
+    leased = fill(TrialQueue(database, "", 60), Counter())
+    assert Counter(each.evaluation for each in leased) == {first: 4, second: 4}
+
+
+def test_a_stopped_evaluation_hands_out_nothing_and_its_held_trial_is_told_to_stop_but_keeps_its_lease(database):
+    evaluation = submit(database)
+    [held], queue = TrialQueue(database, "", -1).lease(1), TrialQueue(database, "", 60)
     Evaluations(database).fail(evaluation, "no credit")
     assert (queue.lease(1), queue.renew([held]), queue.waiting()) == ([], set(), 0)
+
+    queue.requeue_expired()
+    Evaluations(database).resume(evaluation, Caps())
+    assert queue.renew([held]) == {(held.episode_id, 1)}
+
+
+def test_only_failures_with_no_step_between_them_add_up(database):
+    evaluation, queue = submit(database, episodes=1), TrialQueue(database, "", -1)
+    for _ in range(7):
+        stuck, moving = sorted(queue.lease(2), key=lambda each: each.episode_id)
+        queue.save(evaluation, [Checkpoint(stuck, Spending()), Checkpoint(moving, Spending(), has_stepped=True)])
+        queue.requeue_expired()
+    assert (stuck.failures, moving.failures) == (6, 1)
+
+
+def test_saved_replies_go_to_the_next_holder_and_a_stale_one_cannot_replace_them(database):
+    evaluation, queue = submit(database, episodes=1), TrialQueue(database, "", -1)
+    [stale] = queue.lease(1)
+    queue.requeue_expired()
+    [fresh] = queue.lease(1)
+    queue.save(evaluation, [Checkpoint(fresh, Spending(5, 1), {"step": 2})])
+    assert queue.save(evaluation, [Checkpoint(stale, Spending(3, 1), {"step": 1})]) == (5, 1)
+    queue.release(fresh)
+    assert [(each.replies, each.tokens) for each in queue.lease(1)] == [({"step": 2}, 5)]

@@ -4,15 +4,16 @@ import json
 
 import pytest
 
-from tests.support.api import TELL, TRACK, act, tokens
+from opsgym.agents.endpoint import MAX_REPLY_BYTES
+from tests.support.api import TELL, TRACK, act, ok, tokens
 from tests.support.model import KEY, as_call, call, completion, in_turn
 from tests.support.processes import wait_for
 
 
-def play(api, agent="with-tools"):
+def play(api, agent="with-tools", status="completed"):
     """Evaluate on the worked example's scenario."""
     evaluation = api.finished(api.submit(agent, tasks=["order_tracking"], episodes=1, split="train"))
-    assert evaluation["status"] == "completed", evaluation["error"]
+    assert evaluation["status"] == status, evaluation["error"]
     [episode] = api.episodes(evaluation=evaluation["id"])
     return api.episode(episode["id"]) | {"summary": evaluation["summary"]["overall"]}
 
@@ -116,10 +117,35 @@ def test_a_passing_fault_is_retried_at_no_cost(api, model, fault):
 
 def test_a_lasting_fault_gives_no_score_and_no_place_in_the_mean(api, model):
     model.script = lambda request: (503, {"error": "overloaded"})
-    episode = play(api)
+    episode = play(api, status="failed")
     assert (episode["ending"], episode["grade"]["score"], len(model.requests)) == ("errored", None, 3)
     assert "overloaded" in episode["error"]
     assert [episode["summary"][name] for name in ("episodes", "errored", "mean_score")] == [0, 1, None]
+
+
+def test_an_evaluation_with_nothing_graded_has_failed_with_the_cause_and_can_be_resumed(api, model):
+    model.script = lambda request: (500, {"error": "out of memory"})
+    evaluation = api.finished(api.submit("with-tools", tasks=["order_tracking"], episodes=3))
+    assert (evaluation["status"], evaluation["counts"]["errored"]) == ("failed", 3)
+    assert "out of memory" in evaluation["error"]
+
+    model.reset()
+    ok(api.post(f"/v1/evaluations/{evaluation['id']}/resume"))
+    evaluation = api.finished(evaluation["id"])
+    assert (evaluation["status"], evaluation["error"], evaluation["counts"]["completed"]) == ("completed", None, 3)
+
+
+def test_a_reply_past_the_size_limit_errors_the_trial_and_is_not_asked_for_again(api, model):
+    model.script = lambda request: completion("x" * MAX_REPLY_BYTES)
+    assert f"{MAX_REPLY_BYTES:,} bytes" in play(api, status="failed")["error"]
+    assert len(model.requests) == 1
+
+
+def test_a_reply_past_the_size_limit_stops_an_evaluation_that_has_a_cap(api, model):
+    model.script = lambda request: completion("x" * MAX_REPLY_BYTES)
+    evaluation = api.finished(api.submit("three-at-once", episodes=50, token_cap=10**9))
+    wait_for(lambda: not api.finished(evaluation["id"])["counts"]["running"], "its trials to stop")
+    assert (evaluation["status"], evaluation["counts"]["errored"]) == ("failed", 0) and len(model.requests) <= 8
 
 
 def test_context_overflow_is_not_retried_and_its_score_counts(api, model):

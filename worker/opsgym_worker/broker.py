@@ -15,6 +15,7 @@ from opsgym.settings import Settings
 _QUEUE = "opsgym.trials"
 _TASK = "opsgym.run_trials"
 _MOST_MESSAGES = 64
+_THREADS_FOR_EACH, _SPARE_THREADS = 16, 64  # The queue limits the trials. A thread is made only when one needs it.
 
 
 def _verified(url: str) -> str:
@@ -32,7 +33,7 @@ class Broker:
             task_default_queue=_QUEUE,
             task_ignore_result=True,
             worker_pool="threads",
-            worker_concurrency=settings.worker_concurrency,
+            worker_concurrency=_THREADS_FOR_EACH * settings.worker_concurrency + _SPARE_THREADS,
             worker_prefetch_multiplier=1,
             worker_enable_remote_control=False,
             worker_hijack_root_logger=False,
@@ -61,11 +62,9 @@ class Broker:
             for _ in range(min(waiting, _MOST_MESSAGES) - depth):
                 self._app.send_task(_TASK, connection=connection, retry=False)
 
-    def consume(self) -> None:
-        """Be a Celery worker until a signal stops it."""
-        self._app.Worker(quiet=True, without_mingle=True, without_gossip=True, without_heartbeat=True).start()
-
-    def consume_in_background(self) -> None:
-        """Be a Celery worker for as long as this process lives."""
+    def consume(self) -> threading.Thread:
+        """Be a Celery worker on a thread, for as long as this process lives."""
         worker = self._app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
-        threading.Thread(target=worker.start, name="celery", daemon=True).start()
+        thread = threading.Thread(target=worker.start, name="celery", daemon=True)
+        thread.start()
+        return thread

@@ -1,7 +1,10 @@
 """The gateway as a worker calls it, with the lease of the trial that each request is for."""
 
+from collections.abc import Callable
+
 import httpx
 
+from opsgym.client.call import ReplyT
 from opsgym.client.replies import no_answer, read_reply
 from opsgym.pool import Pool
 from opsgym.settings import Settings
@@ -31,10 +34,19 @@ class Gateway:
     def end(self, episode_id: str, request: EndEpisode, lease: int) -> EndReply:
         return self._send(EndReply, "POST", f"/v1/episodes/{episode_id}/end", request, lease)
 
+    def require_ready(self) -> None:
+        """Raises `Unavailable` unless the gateway says that it can keep work."""
+        self._request(bytes, "GET", "/ready", None, {})
+
     def _send(self, reply: type[ModelT], method: str, path: str, body: Record, lease: int) -> ModelT:
         headers = self._credential | {"Opsgym-Lease": str(lease), "X-Request-Id": REQUEST_ID.get()}
+        return self._request(reply.model_validate_json, method, path, body.model_dump_json(), headers)
+
+    def _request(
+        self, read: Callable[[bytes], ReplyT], method: str, path: str, body: str | None, headers: dict[str, str]
+    ) -> ReplyT:
         try:
-            response = self._pool.request(method, self._url + path, body.model_dump_json(), headers)
+            response = self._pool.request(method, self._url + path, body, headers)
         except httpx.RequestError as error:
             raise no_answer("the gateway", error) from None
-        return read_reply("The gateway", response, reply.model_validate_json)
+        return read_reply("The gateway", response, read)

@@ -1,31 +1,42 @@
 """The leases that this process holds."""
 
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from opsgym_storage.trials import Trial, TrialQueue
+from opsgym_storage.trials import Capacity, Trial, TrialQueue
+
+_HUNG_SECONDS = 2  # a trial that was told to stop this long ago, and has not, is waiting on a slow request
 
 
 class Interrupted(Exception):
-    """The lease is gone, the evaluation has stopped, or this worker is stopping."""
+    """The lease is gone, the evaluation has stopped, another one needs the place, or this worker is stopping."""
 
 
 class Lease:
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
-        self.lost = threading.Event()
+        self.renewed_at = time.monotonic()
+        self.stopped_at: float | None = None
+        self._stopped = threading.Event()
+
+    def stop(self) -> None:
+        """Have the trial stop before its next request. A request in flight is finished and stored first."""
+        self.stopped_at = self.stopped_at or time.monotonic()
+        self._stopped.set()
 
     def wait(self, seconds: float = 0) -> None:
         """Sleep, unless or until the trial must stop."""
-        if self.lost.wait(seconds):
+        if self._stopped.wait(seconds):
             raise Interrupted
 
 
 class Leases:
-    def __init__(self, queue: TrialQueue) -> None:
+    def __init__(self, queue: TrialQueue, concurrency: int) -> None:
         self._queue = queue
+        self._concurrency = concurrency
         self._held: set[Lease] = set()
         self._stopping = False
         self._spare: list[Lease] = []  # one for each thread that waited while another was leasing
@@ -48,7 +59,7 @@ class Leases:
         with self._leasing:
             try:
                 if not (self._spare or self._stopping):
-                    self._spare = [Lease(trial) for trial in self._queue.lease(len(self._wanted))]
+                    self._spare = list(map(Lease, self._queue.lease(len(self._wanted), self.capacity())))
                     self._held.update(self._spare)
                     if self._stopping:
                         self.stop()
@@ -56,33 +67,37 @@ class Leases:
             finally:
                 self._wanted.pop()
 
+    def held(self) -> set[Lease]:
+        return self._held.copy()
+
+    def capacity(self) -> Capacity:
+        """A stopped trial that still waits on a request gives up its place. A project may have `concurrency` such."""
+        held, long_ago = self.held(), time.monotonic() - _HUNG_SECONDS
+        counts = Counter(lease.trial.project for lease in held)
+        hung = Counter(lease.trial.project for lease in held if lease.stopped_at and lease.stopped_at < long_ago)
+        places = {project: count - min(hung[project], self._concurrency) for project, count in counts.items()}
+        return Capacity(self._concurrency, places)
+
     def renew(self) -> None:
-        if held := self._held.copy():
-            standing = self._queue.renew([lease.trial for lease in held])
+        if held := self.held():
+            now, going_on = time.monotonic(), self._queue.renew([lease.trial for lease in held])
             for lease in held:
-                if (lease.trial.episode_id, lease.trial.lease) not in standing:
-                    lease.lost.set()
+                lease.renewed_at = now
+                if (lease.trial.episode_id, lease.trial.lease) not in going_on:
+                    lease.stop()
 
-    def evaluations(self) -> list[str]:
-        """That of each trial in hand."""
-        return [lease.trial.evaluation for lease in self._held.copy()]
-
-    def make_room(self, capacity: int) -> None:
-        """If every thread is taken and an evaluation gets none, have a trial of the greediest one step aside."""
-        held = self._held.copy()
-        if len(held) < capacity or any(lease.lost.is_set() for lease in held):
-            return
-        [(greediest, count)] = Counter(lease.trial.evaluation for lease in held).most_common(1)
-        if count > 1 and self._queue.is_any_starved():
-            next(lease for lease in held if lease.trial.evaluation == greediest).lost.set()
+    def make_room(self) -> None:
+        """In each project, stop one trial of an evaluation that has at least two more than one that is waiting."""
+        held, places = self.held(), self.capacity().held
+        for project, fewest in self._queue.starved().items() if held else ():
+            playing = [lease for lease in held if lease.trial.project == project and not lease.stopped_at]
+            if playing and len(playing) == places.get(project):  # otherwise a place is about to be free
+                [(greediest, count)] = Counter(lease.trial.evaluation for lease in playing).most_common(1)
+                if count > fewest + 1:
+                    next(lease for lease in playing if lease.trial.evaluation == greediest).stop()
 
     def stop(self) -> None:
-        """Take no more trials, and have each stop before its next step."""
+        """Take no more trials, and have each stop before its next request."""
         self._stopping = True
-        for lease in self._held.copy():
-            lease.lost.set()
-
-    def hand_back(self) -> None:
-        """Release the trials that are still waiting on a model, for a process that will not wait for them."""
-        for lease in self._held.copy():
-            self._queue.release(lease.trial)
+        for lease in self.held():
+            lease.stop()

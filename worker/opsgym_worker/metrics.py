@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault
+from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply, SetupFault
 from opsgym.wire.episodes import Turn, Usage
 
 _OUTCOMES = ("ok", "throttled", "down", "context_overflow", "refused")
@@ -28,7 +28,7 @@ class ModelMetrics:
     def count(self, ask: Callable[[], tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
         try:
             turn, usage = ask()
-        except (EndpointDown, ContextOverflow, SetupFault) as fault:
+        except (EndpointDown, ContextOverflow, OversizeReply, SetupFault) as fault:
             self._requests[_outcome(fault)].inc()
             raise
         self._requests["ok"].inc()
@@ -42,4 +42,6 @@ class ModelMetrics:
 def _outcome(fault: Exception) -> str:
     if isinstance(fault, EndpointDown):
         return "throttled" if fault.throttled else "down"
+    if isinstance(fault, OversizeReply):
+        return "down"
     return "context_overflow" if isinstance(fault, ContextOverflow) else "refused"

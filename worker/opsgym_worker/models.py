@@ -5,19 +5,19 @@ import logging
 import time
 from collections.abc import Callable
 
-from opsgym.agents.endpoint import Endpoint
-from opsgym.agents.faults import EndpointDown, SetupFault
-from opsgym.agents.model import ModelAgent
-from opsgym.contract import AnyEnvironment
-from opsgym.settings import Settings
+from opsgym.agents.endpoint import Answer, Endpoint
+from opsgym.agents.faults import EndpointDown, OversizeReply, SetupFault
+from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
-from opsgym.wire.episodes import Turn, Usage
+from opsgym.wire.episodes import Usage
 from opsgym_storage.throttle import Throttle
+from opsgym_storage.trials import Trial
 from opsgym_worker.chores import Chores
 from opsgym_worker.leases import Lease
-from opsgym_worker.meter import Meter
+from opsgym_worker.meter import Account, Meter
 from opsgym_worker.metrics import ModelMetrics
 from opsgym_worker.pacer import Pacer
+from opsgym_worker.readiness import Readiness
 
 logger = logging.getLogger(__name__)
 
@@ -25,39 +25,49 @@ _QUIET_SECONDS = 60
 
 
 class Models:
-    def __init__(self, settings: Settings, meter: Meter, throttle: Throttle, chores: Chores) -> None:
+    def __init__(
+        self, settings: Settings, meter: Meter, readiness: Readiness, throttle: Throttle, chores: Chores
+    ) -> None:
         self._meter = meter
+        self._readiness = readiness
         self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
         self._pacers = {name: Pacer(name, config, throttle, chores) for name, config in settings.models.items()}
         self._metrics = {name: ModelMetrics(name) for name in settings.models}
         self._quiet_until: dict[str, float] = {}
 
-    def agent(self, name: str, env: AnyEnvironment, lease: Lease) -> ModelAgent:
-        trial, endpoint = lease.trial, self._endpoints.get(name)
-        if endpoint is None:
+    def config(self, name: str, trial: Trial) -> ModelEndpoint:
+        if (endpoint := self._endpoints.get(name)) is None:
             raise SetupFault(f"The worker's OPSGYM_MODELS has no model {name!r}.")
         if (now := endpoint.config.model) != (was := trial.models.get(name)):
             raise SetupFault(f"It began with {was!r} as {name!r}, and the worker now has {now!r} under that name.")
+        return endpoint.config
+
+    def complete(self, name: str, lease: Lease, account: Account, request: Json) -> Answer:
+        """One reply for a trial: one that it has paid for already, or else a new one."""
+        trial = lease.trial
 
         def check() -> None:
+            self._readiness.wait(lease)
             lease.wait()
             self._meter.check(trial)
 
-        def guard(ask: Callable[[], tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
+        def guard(ask: Callable[[], Answer]) -> Answer:
             try:
-                with self._pacers[name].slot(check):
-                    turn, usage = self._metrics[name].count(ask)
+                with self._pacers[name].slot(trial.project, check):
+                    answer = self._metrics[name].count(ask)
+                    account.add(answer)
             except EndpointDown as fault:
                 if not fault.throttled:  # the evaluation itself tells of that
                     self._warn(name, fault)
                 raise
-            self._meter.add(trial, usage)
-            return turn, usage
+            except OversizeReply as fault:
+                if trial.request.token_cap or trial.request.cost_cap:
+                    raise SetupFault(f"{fault} Its usage is unknown, so a cap cannot be held.") from None
+                raise
+            return answer
 
-        def complete(request: Json) -> tuple[Turn, Usage]:
-            return endpoint.complete(request | trial.request.sampling.model_dump(exclude_none=True), lease.wait, guard)
-
-        return ModelAgent(env, endpoint.config, complete, trial.request.system_prompt)
+        sampling = trial.request.sampling.model_dump(exclude_none=True)
+        return account.reuse() or self._endpoints[name].complete(request | sampling, lease.wait, guard)
 
     def _warn(self, name: str, fault: EndpointDown) -> None:
         """Retries can take minutes, in which an evaluation would otherwise just seem slow."""
@@ -67,3 +77,11 @@ class Models:
 
     async def renew_slots(self) -> None:
         await asyncio.gather(*(pacer.renew() for pacer in self._pacers.values()))
+
+
+def require_usage(trial: Trial, usage: Usage | None) -> None:
+    """A cap that cannot be counted against would let an evaluation spend without bound."""
+    if usage and trial.request.token_cap and None in (usage.prompt_tokens, usage.completion_tokens):
+        raise SetupFault("The model's endpoint reported no usage, so token_cap cannot be held.")
+    if usage and trial.request.cost_cap and usage.cost is None:
+        raise SetupFault("A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices.")

@@ -1,33 +1,34 @@
 """Takes trials from SQL one after another, and decides what becomes of one that does not finish."""
 
 import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 from opsgym.agents.faults import SetupFault
 from opsgym.errors import Conflict, Forbidden, Unavailable
-from opsgym.settings import Settings
 from opsgym_services.request_id import REQUEST_ID
-from opsgym_storage.database import Database
 from opsgym_storage.evaluations import Evaluations
 from opsgym_storage.trials import TrialQueue
-from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Interrupted, Lease, Leases
-from opsgym_worker.meter import CapReached
+from opsgym_worker.meter import CapReached, Meter
 from opsgym_worker.metrics import TRIALS
-from opsgym_worker.models import Models
-from opsgym_worker.player import Player
 
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
 
 
+@dataclass(frozen=True)
 class Runner:
-    def __init__(self, settings: Settings, database: Database, owner: str, models: Models) -> None:
-        self.queue = TrialQueue(database, owner, settings.lease_seconds)
-        self.leases = Leases(self.queue)
-        self._evaluations = Evaluations(database, owner)
-        self._max_failures = settings.max_trial_failures
-        self._player = Player(Gateway(settings), models, self._max_failures)
+    queue: TrialQueue
+    leases: Leases
+    evaluations: Evaluations
+    meter: Meter
+    play: Callable[[Lease], None]
+    max_failures: int
 
     def work(self) -> None:
         """Run trials until none is waiting."""
@@ -47,16 +48,16 @@ class Runner:
     def _attempt(self, lease: Lease) -> None:
         trial = lease.trial
         try:
-            self._player.play(lease)
+            self.play(lease)
         except Interrupted:
-            self.queue.release(trial)
+            self._release(lease)
         except CapReached as cap:
-            self._evaluations.cancel(trial.evaluation, str(cap))
-            self.queue.release(trial)
+            self._release(lease, first=partial(self.evaluations.cancel, trial.evaluation, str(cap)))
         except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
             logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
-            lease.lost.wait(_RETRY_SECONDS)  # or this thread would race through every waiting trial
-            self.queue.release(trial)
+            with suppress(Interrupted):
+                lease.wait(_RETRY_SECONDS)  # or this thread would race through every waiting trial
+            self._release(lease)
         except Exception as fault:
             code = fault.code if isinstance(fault, Conflict) else None
             if code == "stale_lease":
@@ -65,10 +66,20 @@ class Runner:
             if (
                 isinstance(fault, SetupFault | Forbidden)
                 or code == "version_mismatch"
-                or trial.failures >= self._max_failures
+                or trial.failures >= self.max_failures
             ):
-                self._evaluations.fail(trial.evaluation, str(fault))
-                self.queue.release(trial)
+                self._release(lease, first=partial(self.evaluations.fail, trial.evaluation, str(fault)))
             else:
                 logger.exception("Trial %s failed and will be tried again", trial.episode_id)
-                self.queue.release(trial, delay=_RETRY_SECONDS, failed=True)
+                self._release(lease, failed=True)
+
+    def _release(self, lease: Lease, *, first: Callable[[], None] | None = None, failed: bool = False) -> None:
+        """Waits out an outage of the database, since only this process may have the trial's last replies."""
+        while True:
+            with suppress(Unavailable):
+                self.meter.save()
+                if first:
+                    first()
+                self.queue.release(lease.trial, delay=_RETRY_SECONDS if failed else 0, failed=failed)
+                return
+            time.sleep(_RETRY_SECONDS)

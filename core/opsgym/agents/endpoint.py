@@ -11,8 +11,8 @@ from pydantic_core import to_json
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from opsgym.agents.completion import read_completion
-from opsgym.agents.faults import EndpointDown, SetupFault, fault_in
-from opsgym.pool import Pool
+from opsgym.agents.faults import EndpointDown, OversizeReply, SetupFault, fault_in
+from opsgym.pool import Pool, ReplyTooLarge
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.wire.episodes import Turn, Usage
@@ -20,6 +20,7 @@ from opsgym.wire.episodes import Turn, Usage
 Answer = tuple[Turn, Usage]
 Guard = Callable[[Callable[[], Answer]], Answer]
 
+MAX_REPLY_BYTES = 8 << 20
 _BACKOFF = wait_random_exponential(0.5, max=30)
 
 
@@ -36,7 +37,7 @@ class Endpoint:
     def __init__(self, config: ModelEndpoint) -> None:
         self.config = config
         self._url = config.url_of("chat/completions")
-        self._http = Pool(self._url, config.timeout_seconds)
+        self._http = Pool(self._url, config.timeout_seconds, MAX_REPLY_BYTES)
 
     def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:
         """`sleep` waits between attempts, and `guard` runs each. Either may raise to give up."""
@@ -57,6 +58,9 @@ class Endpoint:
             response = self._http.request(
                 "POST", self._url, to_json(body), {"Authorization": f"Bearer {key}"} if key else {}
             )
+        except ReplyTooLarge:
+            detail = f"The model endpoint's reply was larger than {MAX_REPLY_BYTES:,} bytes, so it was dropped."
+            raise OversizeReply(detail) from None
         except httpx.RequestError as error:
             raise EndpointDown(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
         text = response.text

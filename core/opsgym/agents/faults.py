@@ -26,6 +26,10 @@ class SetupFault(Exception):
     """A bad key, model or parameter. No trial can succeed, so the evaluation stops."""
 
 
+class OversizeReply(Exception):
+    """The endpoint's fault, but the reply may have been billed: it is not retried, and the episode gets no score."""
+
+
 class EndpointDown(Exception):
     """The infrastructure's fault: it is retried, and then the episode gets no score."""
 

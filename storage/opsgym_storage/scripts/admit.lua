@@ -1,17 +1,38 @@
--- Let one request go to a model's endpoint, or say how many milliseconds to wait. -1 means until a request returns.
-local slots, pace = KEYS[1], KEYS[2]
-local request, most, gap, hold = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+-- Let one request go to a model's endpoint, or say how many milliseconds to wait. -1 means that it waits for others.
+-- The projects that use the endpoint have equal shares of its slots, and those within their shares take turns.
+local slots, pace, own_slots, users, queue = unpack(KEYS)
+local request, project, most, gap, hold = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local USER_MS, QUEUE_MS = 2000, 600  -- a request that waits asks again at least every 250 ms
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
+local function text(value) return string.format('%f', value) end
+
+for _, key in ipairs({slots, own_slots}) do redis.call('ZREMRANGEBYSCORE', key, '-inf', now) end  -- of dead workers
+redis.call('ZREMRANGEBYSCORE', users, '-inf', now - USER_MS)
+redis.call('ZADD', users, text(now), project)
+
 local state = redis.call('HMGET', pace, 'next', 'window', 'slowed_until')
-local wait = (tonumber(state[1]) or 0) - now
-if wait > 0 then return math.ceil(wait) end
-
-redis.call('ZREMRANGEBYSCORE', slots, '-inf', now)  -- those of workers that have died
 if (tonumber(state[3]) or 0) > now then most = math.min(most, math.floor(tonumber(state[2]))) end
-if redis.call('ZCARD', slots) >= most then return -1 end
+local wait = math.ceil((tonumber(state[1]) or 0) - now)
+local refusal = wait > 0 and wait or -1
+if redis.call('ZCARD', own_slots) >= math.ceil(most / redis.call('ZCARD', users)) then
+  redis.call('ZREM', queue, project)
+  return refusal
+end
 
-redis.call('ZADD', slots, string.format('%f', now + hold), request)
-if gap > 0 then redis.call('HSET', pace, 'next', string.format('%f', now + gap)) end
+local first
+repeat  -- drop the projects that have stopped asking
+  first = redis.call('ZRANGEBYSCORE', queue, '-inf', '+inf', 'LIMIT', 0, 1)[1]
+  local has_left = first and (tonumber(redis.call('ZSCORE', users, first)) or 0) < now - QUEUE_MS
+  if has_left then redis.call('ZREM', queue, first) end
+until not has_left
+if wait > 0 or redis.call('ZCARD', slots) >= most or (first and first ~= project) then
+  if not redis.call('ZSCORE', queue, project) then redis.call('ZADD', queue, text(now), project) end
+  return refusal
+end
+
+redis.call('ZREM', queue, project)
+for _, key in ipairs({slots, own_slots}) do redis.call('ZADD', key, text(now + hold), request) end
+if gap > 0 then redis.call('HSET', pace, 'next', text(now + gap)) end
 return 0

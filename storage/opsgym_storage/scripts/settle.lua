@@ -1,7 +1,7 @@
 -- A request has returned. A 429 halves the concurrency, once a second at most, and each answer wins a little back.
-local slots, pace = KEYS[1], KEYS[2]
-local request, outcome, pause, memory = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
-local in_flight = math.max(tonumber(ARGV[5]), redis.call('ZCARD', slots))
+local slots, pace, own_slots, users = unpack(KEYS)
+local request, project, outcome, pause, memory = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local in_flight = math.max(tonumber(ARGV[6]), redis.call('ZCARD', slots))
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
@@ -20,3 +20,5 @@ elseif outcome == 'answered' and window and in_flight + 1 >= window then
   set('window', window + 1 / window)
 end
 redis.call('ZREM', slots, request)
+redis.call('ZREM', own_slots, request)
+redis.call('ZADD', users, string.format('%f', now), project)  -- so that it keeps its share until its next request

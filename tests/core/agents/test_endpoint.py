@@ -1,12 +1,14 @@
+import gzip
 import threading
+import tracemalloc
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
 
-from opsgym.agents.endpoint import Endpoint
-from opsgym.agents.faults import ContextOverflow, EndpointDown, SetupFault, fault_in
+from opsgym.agents.endpoint import MAX_REPLY_BYTES, Endpoint
+from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply, SetupFault, fault_in
 from opsgym.settings import ModelEndpoint
 from tests.support.model import completion, in_turn
 
@@ -67,3 +69,29 @@ def test_a_reply_that_only_drips_times_out():
             Endpoint(ModelEndpoint(base_url=url, model="m", timeout_seconds=0.3, max_retries=0)).complete(
                 REQUEST, print
             )
+
+
+@pytest.mark.parametrize(("status", "encoding"), [(200, "identity"), (200, "gzip"), (500, "identity")])
+def test_a_huge_reply_is_dropped_early_and_not_retried(status, encoding):
+    megabyte = b"x" * 2**20
+    pieces = [gzip.compress(megabyte * 100, 1)] if encoding == "gzip" else [megabyte] * 100
+
+    class Flood(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status)
+            self.send_header("Content-Encoding", encoding)
+            self.end_headers()
+            with suppress(ConnectionError):
+                self.wfile.writelines(pieces)
+
+    with HTTPServer(("127.0.0.1", 0), Flood) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        endpoint = Endpoint(ModelEndpoint(base_url=f"http://127.0.0.1:{server.server_port}", model="m"))
+        tracemalloc.start()
+        try:
+            with pytest.raises(OversizeReply):
+                endpoint.complete(REQUEST, pytest.fail)
+            assert tracemalloc.get_traced_memory()[1] < 2 * MAX_REPLY_BYTES
+        finally:
+            tracemalloc.stop()
