@@ -15,7 +15,7 @@ class Place(Record):
 
     episode: str | None = None
     started_here: bool = False
-    next_seed: int = 0
+    next_seed: int | None = None  # set once the client has chosen a seed. Until then the server counts
 
 
 class Sessions:

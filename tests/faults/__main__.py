@@ -1,4 +1,4 @@
-"""The long fault run, on a deployment of its own. It exits with 1 if anything was lost or doubled."""
+"""The long fault run, on a deployment and a local server. It exits with 1 if anything was lost or doubled."""
 
 import argparse
 import shutil
@@ -12,6 +12,7 @@ from random import Random
 from tests.faults import checker, faults, run
 from tests.faults.repertoire import repertoire
 from tests.support.deployment import Deployment
+from tests.support.local import LocalServer
 from tests.support.processes import forking
 
 # How many seeds of each task are played. Grading `supply` is slow, and takes a process of its own.
@@ -24,11 +25,33 @@ def long_run(stack, options):
     size = {"steps": options.steps, "pairs": 16}
     ledger = run.play_through(stack, stack.key, groups, say=partial(print, flush=True), **size, **manner)
     findings = [checker.Finding("left in Redis", each) for each in run.settle(stack, stack.key, ledger)]
+    run.ask_again_after_a_rollback(stack, stack.key, ledger)
     findings += checker.check(ledger, checker.stored_episodes(stack, ledger))
+    return report("Deployed", began, options, ledger, findings)
 
+
+def long_local_run(folder, options):
+    """A fifth of the deployed run, since one process does all the work."""
+    began, rng = time.monotonic(), Random(options.seed)
+    kinds = ("kill", "kill", "pause", "restart", "fill the disk of")
+    groups = [[faults.Fault(kind, "server", rng.choice((0, 1, 3)))] for kind in kinds * max(1, options.faults // 25)]
+    rng.shuffle(groups)
+    manner = {"seed": options.seed, "pieces": repertoire(SEEDS), "mischief": 0.05, "think": 0}
+    server = LocalServer(folder).start().wait_ready()
+    try:
+        size = {"steps": options.steps // 5, "pairs": 8}
+        ledger = run.play_through_locally(server, groups, say=partial(print, flush=True), **size, **manner)
+        run.settle_locally(server, ledger)
+    finally:
+        server.stop()
+    return report("Local", began, options, ledger, checker.check(ledger, checker.locally_stored_episodes(folder)))
+
+
+def report(mode, began, options, ledger, findings):
     trials = sum(each["counts"]["total"] for each in ledger.evaluations.values())
     totals = ledger.counts | Counter(episodes=len(ledger.episodes), trials=trials)
-    print(f"Seed {options.seed}, {time.monotonic() - began:.0f} s:", ", ".join(f"{n:,} {k}" for k, n in totals.items()))
+    heading = f"{mode}, seed {options.seed}, {time.monotonic() - began:.0f} s:"
+    print(heading, ", ".join(f"{count:,} {name}" for name, count in totals.items()))
     for finding in findings[:50]:
         print(f"{finding.kind}: {finding.detail}")
     print(dict(Counter(each.kind for each in findings)) or "Nothing was lost or doubled.")
@@ -44,7 +67,7 @@ def main():
     stack = Deployment({}, {"OPSGYM_LEASE_SECONDS": 6, "OPSGYM_DRAIN_SECONDS": 3})
     try:
         stack.up()
-        passed = long_run(stack, options)
+        passed = long_run(stack, options) & long_local_run(stack.folder, options)
     finally:
         if not passed:
             kept = tempfile.mkdtemp(prefix="opsgym-faults-")

@@ -1,6 +1,9 @@
-"""Holds what the clients were told against what Postgres has, and replays every stored episode."""
+"""Holds what the clients were told against what the history has, and replays every stored episode."""
 
+import json
+import sqlite3
 from collections import Counter, defaultdict
+from contextlib import closing
 from itertools import product
 from typing import NamedTuple
 
@@ -26,6 +29,14 @@ def stored_episodes(stack, ledger):
     with psycopg.connect(url, row_factory=namedtuple_row) as connection, connection.cursor("episodes") as cursor:
         for row in cursor.execute(query, (f"{ledger.run} %", f"%{ledger.run}%")):
             yield row._asdict()
+
+
+def locally_stored_episodes(folder):
+    documents = ("breakdown", "causes", "tags", "config", "options", "first_observation", "steps", "state")
+    with closing(sqlite3.connect(folder / "history.sqlite")) as history:
+        history.row_factory = sqlite3.Row
+        for row in history.execute("SELECT * FROM episodes WHERE agent IS NOT NULL"):
+            yield dict(row) | {name: json.loads(row[name]) for name in documents}
 
 
 def check(ledger, rows):

@@ -1,7 +1,9 @@
-"""What is done to a deployment's processes, and undone."""
+"""What is done to a server's processes, and undone."""
 
 import os
+import shutil
 import signal
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +21,7 @@ CLEAN_EXITS = (0, -signal.SIGTERM)  # uvicorn raises the signal again once it ha
 
 
 class Fault(NamedTuple):
-    kind: str  # kill, pause, restart or fill
+    kind: str  # one of KINDS
     part: str
     seconds: float = 0  # the least that it lasts
 
@@ -30,6 +32,7 @@ class Fault(NamedTuple):
 def plan(rng, count):
     """Rounds of every kind of fault on every part. One group in four has two faults at once."""
     every = [(kind, part) for kind in ("kill", "pause", "restart") for part in PARTS] + [("fill", "redis")] * 2
+    every += [("fail over", "postgres"), ("fill the disk of", "postgres"), ("fill the disk of", "redis")]
     groups = []
     while sum(map(len, groups)) < count:
         for kind, part in rng.sample(every, len(every)):
@@ -51,7 +54,7 @@ def _signal(pids, number):
 def _freeze(stack, process):
     """Stop a process and give its ids. Postgres is a process for each connection and more, which it lists itself."""
     pids = [process.child.pid]
-    if process is not stack["postgres"]:
+    if process is not stack.processes.get("postgres"):
         _signal(pids, signal.SIGSTOP)
         return pids
     with psycopg.connect(stack.variables("migrate")["OPSGYM_DATABASE_URL"], autocommit=True) as connection:
@@ -67,7 +70,7 @@ def _revive(stack, process):
             return process.ensure_running()
         except AssertionError:
             # Postgres will not start until the last process of its former life has gone.
-            if process is not stack["postgres"]:
+            if process is not stack.processes.get("postgres"):
                 raise
 
     wait_for(is_back, "Postgres to start", pause=0.2)
@@ -133,7 +136,64 @@ def fill(stack, process):
             client.delete("ballast")
 
 
-KINDS = {"kill": kill, "pause": pause, "restart": restart, "fill": fill}
+@contextmanager
+def fill_disk(stack, process):
+    """No file of the process can be written. Redis and Postgres exit on that, and a local server goes on."""
+
+    def limit(size):
+        user = {"user": process.popen["user"]} if "user" in process.popen else {}
+        for pid in pids:
+            subprocess.run(["prlimit", f"--pid={pid}", f"--fsize={size}:"], capture_output=True, check=False, **user)
+
+    pids = _freeze(stack, process)
+    limit(1)
+    _signal(pids, signal.SIGCONT)
+    try:
+        yield
+    finally:
+        limit("unlimited")
+        if process is not stack.processes.get("server"):  # it may be on its way out, or have a child that is limited
+            with suppress(subprocess.TimeoutExpired):
+                process.stop(signal.SIGQUIT)
+        _revive(stack, process)
+
+
+@contextmanager
+def fail_over(stack, process):
+    """Every session ends, and those that replace it are read-only for their whole lives, as on a demoted primary."""
+    url = stack.variables("migrate")["OPSGYM_DATABASE_URL"]
+    others = (
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'opsgym' AND pid <> pg_backend_pid()"
+    )
+    with psycopg.connect(url, dbname="postgres", autocommit=True) as operator:
+        operator.execute("ALTER DATABASE opsgym SET default_transaction_read_only = on")
+        operator.execute(others)
+        try:
+            yield
+        finally:
+            operator.execute("ALTER DATABASE opsgym RESET default_transaction_read_only")
+
+
+KINDS = {
+    "kill": kill,
+    "pause": pause,
+    "restart": restart,
+    "fill": fill,
+    "fill the disk of": fill_disk,
+    "fail over": fail_over,
+}
+
+
+def copy_redis(stack):
+    with pause(stack, stack["redis"]):
+        shutil.copytree(stack.folder / "appendonlydir", stack.folder / "redis-copy")
+
+
+def roll_redis_back(stack):
+    """Restart Redis from the files that `copy_redis` copied."""
+    with kill(stack, stack["redis"]):
+        shutil.rmtree(stack.folder / "appendonlydir")
+        (stack.folder / "redis-copy").rename(stack.folder / "appendonlydir")
 
 
 def inflict(stack, processes, group, ledger):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import aiohttp
 
@@ -41,7 +42,20 @@ def play(urls, key, crowd, meanwhile, *, seed, **manner):
     return ledger
 
 
-def play_through(stack, key, groups, *, steps, pairs, say=print, **manner):
+def play_through(stack, key, groups, **manner):
+    """Play on a deployment with two gateways, and copy Redis's files while the clients are still at it."""
+    with another(stack, "gateway") as second:
+        processes = {name: second if name == "second gateway" else stack[name] for name in faults.PARTS}
+        urls = [stack.bare_url, second.url]
+        return _play_through(stack, processes, urls, key, groups, lambda: faults.copy_redis(stack), **manner)
+
+
+def play_through_locally(server, groups, **manner):
+    stack = SimpleNamespace(processes={"server": server})
+    return _play_through(stack, stack.processes, [server.url], "none", groups, lambda: None, **manner)
+
+
+def _play_through(stack, processes, urls, key, groups, at_last, *, steps, pairs, say=print, **manner):
     """Spread the groups of faults over `steps` steps, played by `pairs` clients of each protocol."""
 
     def strike(ledger):
@@ -54,11 +68,9 @@ def play_through(stack, key, groups, *, steps, pairs, say=print, **manner):
                 say(f"At step {ledger.counts['steps']:,}: {' and '.join(map(str, group))}")
                 faults.inflict(stack, processes, group, ledger)
                 ledger.counts["faults"] += len(group)
+        at_last()
 
-    with another(stack, "gateway") as second:
-        processes = {name: second if name == "second gateway" else stack[name] for name in faults.PARTS}
-        crowd = [Evaluator, *[RestClient, SocketClient] * pairs]
-        return play([stack.bare_url, second.url], key, crowd, strike, **manner)
+    return play(urls, key, [Evaluator, *[RestClient, SocketClient] * pairs], strike, **manner)
 
 
 def flush(stack, key, *, end):
@@ -83,3 +95,36 @@ def settle(stack, key, ledger):
         with suppress(AssertionError):
             wait_for(lambda: not held(), "Redis to let go", pause=0.2)
     return held()
+
+
+def settle_locally(server, ledger):
+    """Restart with so short an idle time that every episode is ended and stored."""
+    server.stop()
+    server.env["OPSGYM_IDLE_SECONDS"] = 0.2
+    with Api(server.ensure_running().url) as api:
+        api.wait_stored(api.start())
+        with suppress(AssertionError):
+            wait_for(lambda: ledger.episodes.keys() <= {each["id"] for each in api.episodes()}, "the reaper", pause=0.2)
+
+
+def ask_again_after_a_rollback(stack, key, ledger):
+    """Every episode is stored by now. Bring back those that were live in the copy, and read, step and end each."""
+    stack["worker"].stop()  # or its archiver and reaper would remove them before anyone asks
+    faults.roll_redis_back(stack)
+    with stack.redis() as client:
+        revived = ledger.episodes.keys() & {each.decode() for each in client.zrange("opsgym:live", 0, -1)}
+    with Api(stack.bare_url.replace("://", f"://:{key}@")) as api:
+        wait_for(lambda: api.get("/ready").is_success, "the gateway to reconnect")
+        for place, episode in enumerate(sorted(revived)):
+            told = ledger.episodes[episode]
+            if place % 3 == 0:
+                reply = api.episode(episode)
+            elif place % 3 == 1 or not told.steps:
+                reply = ok(api.post(f"/v1/episodes/{episode}/end"))
+            else:
+                if (stepped := api.step(episode, told.steps[-1][1])).status_code != 409:
+                    ledger.surprises.append(f"The stored episode {episode} took another step: {stepped.text[:200]}")
+                continue
+            told.endings.append((reply["ending"], reply["grade"]))
+    ledger.counts["revived episodes"] = len(revived)
+    stack.restore()

@@ -10,14 +10,27 @@ GROUPS = [
     [Fault("pause", "gateway")],
     [Fault("kill", "redis"), Fault("restart", "crm")],
     [Fault("pause", "postgres")],
+    [Fault("fail over", "postgres", 1)],
+    [Fault("fill the disk of", "postgres", 1), Fault("fill the disk of", "redis")],
 ]
 
 
 def test_nothing_is_lost_or_doubled_while_things_die(stack, key, pieces):
     ledger = run.play_through(stack, key, GROUPS, steps=500, pairs=4, seed=0, pieces=pieces, mischief=0.1, think=0.06)
     assert run.settle(stack, key, ledger) == set()
+    run.ask_again_after_a_rollback(stack, key, ledger)
     assert checker.check(ledger, checker.stored_episodes(stack, ledger)) == []
-    assert ledger.evaluations and all(ledger.counts[each] for each in ("retries", "races", "resumes", "forks"))
+    assert ledger.evaluations
+    assert all(ledger.counts[each] for each in ("retries", "races", "resumes", "forks", "revived episodes"))
+
+
+def test_nothing_is_lost_or_doubled_while_a_local_server_dies(serve, tmp_path, pieces):
+    server, groups = serve(), [[Fault(kind, "server")] for kind in ("kill", "fill the disk of", "restart", "kill")]
+    manner = {"steps": 300, "pairs": 3, "seed": 0, "pieces": pieces, "mischief": 0.1, "think": 0.02}
+    ledger = run.play_through_locally(server, groups, **manner)
+    run.settle_locally(server, ledger)
+    assert checker.check(ledger, checker.locally_stored_episodes(tmp_path)) == []
+    assert ledger.evaluations and all(ledger.counts[each] for each in ("retries", "races", "resumes"))
 
 
 def test_a_seed_fixes_a_plan_that_has_every_fault_on_every_part():
@@ -26,7 +39,7 @@ def test_a_seed_fixes_a_plan_that_has_every_fault_on_every_part():
         assert groups == faults.plan(Random(seed), 50)
         assert all(len({fault.part for fault in group}) == len(group) for group in groups)
         planned = [fault[:2] for group in groups for fault in group]
-        assert len(planned) >= 50 and len(set(planned)) == 3 * len(faults.PARTS) + 1
+        assert len(planned) >= 50 and len(set(planned)) == 3 * len(faults.PARTS) + 4
 
 
 def test_redis_is_shipped_so_that_it_answers_no_write_that_it_could_lose(stack):

@@ -141,3 +141,15 @@ def test_past_the_limit_on_live_episodes_new_ones_wait_for_a_place(serve):
     assert refused.headers["retry-after"] == "1"
     ok(api.post(f"/v1/episodes/{first}/end"))
     api.start()
+
+
+def test_an_episode_with_a_move_of_the_baselines_is_not_its_players(api):
+    episode = api.start(agent="someone")
+    ok(api.step(episode, TRACK, by="baseline"))
+    [fork] = ok(api.post(f"/v1/episodes/{episode}/forks"))["items"]
+    for each in (episode, fork["id"]):
+        ok(api.post(f"/v1/episodes/{each}/end"))
+        api.wait_stored(each)
+        record = api.episode(each)
+        assert (record["agent"], record["steps"][0]["by"]) == ("someone+baseline", "baseline")
+    assert api.episodes(agent="someone") == []

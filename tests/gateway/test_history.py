@@ -24,7 +24,7 @@ def client(api):
 def played(client):
     """A tag, and under it a success, a failure and an errored episode."""
     tag = uuid.uuid4().hex
-    won, lost, errored = (client.start("logistics", agent=FORMULA, tags=[tag, "b"]) for _ in range(3))
+    won, lost, errored = (client.start("logistics", seed=0, agent=FORMULA, tags=[tag, "b"]) for _ in range(3))
     client.step(client.step(won, TRACK), TELL)
     client.end(client.step(lost, None))
     client.end(errored, reason="errored")

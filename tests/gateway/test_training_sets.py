@@ -44,7 +44,7 @@ def said(messages):
 
 def test_held_out_splits_and_errored_episodes_stay_out_unless_asked_for(client, tag):
     def episode(split, **ending):
-        return play(client, client.start("logistics", split=split, tags=[tag]), [TRACK], **ending)
+        return play(client, client.start("logistics", seed=0, split=split, tags=[tag]), [TRACK], **ending)
 
     def exported(**filters):
         return {row["episode"] for row in rows(client, "sft", tag=tag, **{"min_score": 0} | filters)}

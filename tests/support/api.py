@@ -41,7 +41,7 @@ class Api(httpx.Client):
         super().__init__(base_url=url, timeout=60, **PLAIN)
 
     def start(self, task="order_tracking", **fields):
-        return ok(self.post("/v1/episodes", json={"env": "logistics", "task": task, **fields}))["id"]
+        return ok(self.post("/v1/episodes", json={"env": "logistics", "task": task, "seed": 0, **fields}))["id"]
 
     def step(self, episode, action, step=None, **fields):
         return self.post(f"/v1/episodes/{episode}/steps", json={"action": action, "step": step, **fields})

@@ -29,7 +29,8 @@ class Socket:
         return reply["data"]
 
     def reset(self, **keys):
-        return self.send("reset", keys)
+        """On seed 0, unless the keys choose a scenario. `seed=None` leaves it to the server."""
+        return self.send("reset", keys if keys.keys() & {"resume", "index"} else {"seed": 0} | keys)
 
     def step(self, action, **fields):
         return self.send("step", action, **fields)

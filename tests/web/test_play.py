@@ -150,7 +150,10 @@ def test_a_supply_episode_is_played_by_its_forms_and_then_by_the_baselines_butto
         tab.press("Play the baseline's move")
         tab.steps(number)
     tab.shows("Network at the end", f"welfare over time: {round(episodes[-1].progress.total_reward, 2):g}")
-    assert api.episode(episode)["grade"] == episodes[-1].progress.grade
+    record = api.episode(episode)
+    assert record["grade"] == episodes[-1].progress.grade
+    assert [step["by"] for step in record["steps"]] == [None] * 2 + ["baseline"] * (len(steps) - 2)
+    assert record["agent"] == "human+baseline"
 
 
 @pytest.mark.parametrize(("role", "parties"), [("center", 1), ("warehouse", 3)])

@@ -68,7 +68,9 @@ class ViewTurn(Turn):
 class NewEpisode(Record):
     env: str
     task: str | None = Field(None, description="The environment's first task if omitted.")
-    seed: Seed | None = Field(0, description="If omitted, 0 at first and then the next, for each key, task and split.")
+    seed: Seed | None = Field(
+        None, description="If omitted, 0 at first and then the next, for each key, task and split."
+    )
     split: Split = "train"
     options: Json = {}
     config: Json = {}

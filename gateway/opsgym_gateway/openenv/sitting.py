@@ -49,7 +49,8 @@ class Sitting:
             await self._end_own()
             result = await guest.start(request, reset.episode_id)
         await self._end_own()
-        await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=(request.seed or 0) + 1))
+        next_seed = None if request.seed is None else request.seed + 1
+        await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=next_seed))
         return result
 
     async def step(self, action: Any, number: Any = None) -> Played:
@@ -72,7 +73,7 @@ class Sitting:
         if self.place.episode:
             await self.guest.context.play.cut_off(self.place.episode)
 
-    def _after(self, resumed: EpisodeRecord) -> int:
+    def _after(self, resumed: EpisodeRecord) -> int | None:
         """The next scenario would give away the seed of a held-out episode."""
         return self.place.next_seed if resumed.split in HELD_OUT_SPLITS else (resumed.seed or 0) + 1
 

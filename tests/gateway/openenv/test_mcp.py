@@ -13,7 +13,7 @@ def host(api):
 
 def test_a_host_reads_the_rules_each_reward_and_the_end(host):
     assert "Call start_episode" in host.call(**TRACK)["content"][0]["text"]
-    opening = host.call("start_episode")["content"][0]["text"]
+    opening = host.call("start_episode", {"seed": 0})["content"][0]["text"]
     assert "You run the operations desk" in opening and "ORD-88421" in opening
     assert "Reward: +0.5." in host.call(**TRACK)["content"][0]["text"]
     assert host.call(**TELL)["content"][0]["text"].endswith("The episode is over (completed). Score: 0.95, success.")
@@ -35,7 +35,7 @@ def test_a_hosts_model_cannot_set_its_own_rewards(host):
 
 
 def test_a_host_can_give_up(api, host):
-    episode = host.call("start_episode", {"task": "stockout_crisis"})["structuredContent"]["id"]
+    episode = host.call("start_episode", {"task": "stockout_crisis", "seed": 0})["structuredContent"]["id"]
     assert "Score: 0.0, no success" in host.call("end_episode")["content"][0]["text"]
     assert api.episode(episode)["ending"] == "ended_by_caller"
 
@@ -77,5 +77,5 @@ def test_an_openenv_agent_is_not_offered_a_way_to_restart(api):
     ],
 )
 def test_a_bad_request_gets_its_json_rpc_code(host, body, code):
-    host.call("start_episode")
+    host.call("start_episode", {"seed": 0})
     assert ok(host.post(MCP, content=body))["error"]["code"] == code

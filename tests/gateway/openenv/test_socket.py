@@ -77,7 +77,7 @@ def test_a_numbered_tool_call_applies_once(socket):
 
 def test_seeds_count_on_from_a_resumed_episode(api, socket):
     socket.reset(resume=api.start(seed=5))
-    episode = socket.reset()["metadata"]["id"]
+    episode = socket.reset(seed=None)["metadata"]["id"]
     socket.reset()
     assert api.episode(episode)["seed"] == 6
 

@@ -14,11 +14,12 @@ export async function start(request) {
 
 export const open = async (id) => records.get(id) ?? api.episode(id);
 
-export async function play(record, action) {
+/** `by` names who chose the action, if the person did not. */
+export async function play(record, action, by) {
   // The number makes it safe to send again after a lost reply.
-  const body = { action, step: record.steps.length + 1 };
+  const body = { action, step: record.steps.length + 1, by };
   const { grade, ending, id, ...step } = await api.post(`v1/episodes/${record.id}/steps`, body);
-  record.steps.push({ ...step, action });
+  record.steps.push({ ...step, action, by });
   Object.assign(record, { grade, ending });
 }
 

@@ -42,7 +42,7 @@ export default async function play({ id }) {
   const baseline = move(async () => {
     const { action, step } = await api.get(`v1/episodes/${id}/baseline`);
     if (step !== record.steps.length + 1) await live.catchUp(record);
-    await (action ? live.play(record, action) : live.end(record));
+    await (action ? live.play(record, action, "baseline") : live.end(record));
   });
 
   function draw() {
