@@ -52,7 +52,7 @@ def test_results_under_two_secrets_stay_apart_and_open_without_either(serve, cli
         server.stop()
 
     api = Api(serve().url)
-    assert [each["episodes"] for each in ok(api.get("/v1/aggregates"))["items"]] == [2, 2]
+    assert [each["scores"]["episodes"] for each in ok(api.get("/v1/aggregates"))["items"]] == [2, 2]
     assert len(ok(api.get("/v1/leaderboard?split=private"))["items"]) == 2
     problem(api.get("/v1/compare", params=dict(zip("ab", evaluations, strict=True))), 409, "unlike_rules")
     problem(api.post(f"/v1/evaluations/{evaluations[0]}/resume"), 409, "version_mismatch")
@@ -107,4 +107,7 @@ def test_a_play_only_keys_episodes_do_not_count_as_those_of_the_agent_that_it_na
         ok(api.post(f"/v1/episodes/{episode}/end"))
         owner.wait_stored(episode)
     rows = ok(owner.get("/v1/aggregates?agent=contested"))["items"]
-    assert sorted((each["episodes"], each["mean_score"] > 0) for each in rows) == [(1, True), (2, False)]
+    assert sorted((each["scores"]["episodes"], each["scores"]["mean_score"] > 0) for each in rows) == [
+        (1, True),
+        (2, False),
+    ]
