@@ -36,6 +36,7 @@ PAGES = {
     "time": {"after": "2026-01-02", "before": "2026-01-03"},
     "tool": {"tool": "issue_refund"},
     "error": {"error": "invalid_action"},
+    "cause": {"cause": "refunded_shippable_order"},
     "score": {"min_score": 0.2, "max_score": 0.6},
     "score, sorted": {"min_score": 0.2, "max_score": 0.6, "sort": "best"},
     "agent and error": {"agent": "agent1", "error": "invalid_action"},
@@ -82,7 +83,8 @@ def fill(stack: Deployment, start: int, stop: int) -> None:
     values = ", ".join(COPY.get(column.name, f"t.{column.name}") for column in episodes.c)
     stack.sql(f"INSERT INTO episodes ({', '.join(episodes.c.keys())}) SELECT {values} {COPIES}", start, stop)
     for kind, column in LISTS.items():
-        names = f"json_array_elements_text({COPY.get(column.name, f't.{column.name}')}) AS name"
+        each = "json_object_keys" if kind == "cause" else "json_array_elements_text"
+        names = f"{each}({COPY.get(column.name, f't.{column.name}')}) AS name"
         mark = f"project, '{kind}', name, {COPY['ended_at']}, {COPY['id']}"
         stack.sql(f"INSERT INTO marks SELECT {mark} {COPIES}, {names}", start, stop)
     own = {"id": "'e' || n", "key": "'e' || n", "total": str(BLOCK), "started": str(BLOCK)}

@@ -21,6 +21,9 @@ def grade(result: Grade | None, ending: str | None) -> None:
         parts = "".join(f", {name} {number(value, 2)}" for name, value in result["breakdown"].items())
         verdict = "success" if result["success"] else "no success"
         say(f"Ending: {ending}. Score {number(result['score'])}, {verdict}{parts}.", "bold")
+        for cause in result.get("causes", ()):
+            place = f" at step {cause['step']}" if cause["step"] else ""
+            say(f"Lost {number(cause['lost'])}{place}: {cause['message']} ({cause['code']})", "yellow")
 
 
 def _tokens(usage: Usage) -> None:
@@ -59,7 +62,8 @@ def episode(record: EpisodeRecord, *, with_turns: bool = True) -> None:
         say(f"\n{opening}")
     for step in record.steps:
         _step(step, step.turn if step.turn and with_turns else Turn(error=step.turn and step.turn.error))
-    say(f"\nReturn {number(record.total_reward, 2)}.")
+    settlement = f", including a settlement of {signed(record.settlement, 2)} at the end" if record.settlement else ""
+    say(f"\nReturn {number(record.total_reward, 2)}{settlement}.")
     grade(record.grade, record.ending)
     _tokens(record.usage)
     if record.error:

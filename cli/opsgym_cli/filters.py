@@ -51,3 +51,6 @@ class Filters(Played):
     error: Annotated[
         list[str] | None, _filter("That met this error, as `opsgym episodes failures` names it. Can be repeated.")
     ] = None
+    cause: Annotated[
+        list[str] | None, _filter("That lost score to this cause, as `opsgym episodes failures` names it.")
+    ] = None

@@ -18,6 +18,7 @@ from opsgym.wire.findings import (
 from opsgym_cli import display
 from opsgym_cli.figures import number, percent, percent_range, score_range, whole
 from opsgym_cli.filters import NO_MATCH
+from opsgym_cli.scores import causes
 from opsgym_cli.terminal import say, table
 
 GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
@@ -70,12 +71,15 @@ def failures(result: Failures) -> None:
             endings = ", ".join(f"{count:,} {ending}" for ending, count in each.endings.items())
             errored = f", and {each.errored:,} more errored" if each.errored else ""
             say(f"{name}: {each.failed:,} of {each.episodes:,} failed{endings and f' ({endings})'}{errored}.")
+            causes(each.causes)
             if each.errors:
                 rows = ([met.error, met.example, f"{met.episodes:,}", f"{met.failed:,}"] for met in each.errors)
                 table(["error", "example"], ["met by", "of which failed"], rows)
             if each.failed and each.breakdown:
                 rows = ([term, number(mean.failed), number(mean.succeeded)] for term, mean in each.breakdown.items())
                 table(["mean of"], ["in failures", "in successes"], rows)
+    if example := next((cause.example for each in result.items for cause in each.causes), None):
+        say(f"`opsgym episodes show {example}` opens an example, and `opsgym episodes list --cause CODE` lists more.")
 
 
 def leaderboard(result: Leaderboard) -> None:

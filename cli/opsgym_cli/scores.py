@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from opsgym.wire.evaluations import Evaluation, EvaluationBrief, EvaluationPage
-from opsgym.wire.scores import Comparison, Difference, Scores
+from opsgym.wire.scores import CauseChange, CauseCount, Comparison, Difference, Scores
 from opsgym_cli import display, hints
 from opsgym_cli.figures import number, percent, percent_range, score_range, signed, signed_range, whole
 from opsgym_cli.terminal import more, say, table
 
 _FLIPS_SHOWN = 20
+_CAUSES_SHOWN = 8
 _VERDICTS = {"a_better": "A is better", "b_better": "B is better", "no_clear_difference": "no clear difference"}
 
 
@@ -31,6 +32,29 @@ def _columns(scores: Scores, k: int) -> dict[str, str]:
     }
 
 
+def causes(counts: list[CauseCount], most: int | None = None) -> None:
+    """The costliest `most`, and one line for the rest, so that all of the lost score is shown."""
+    if not counts:
+        return
+    say(f"Why {number(sum(each.lost for each in counts))} of the score was lost:")
+    several = len({each.env for each in counts}) > 1
+    for each in counts[:most]:
+        cost = f"{_episodes(each.episodes)}, {number(each.lost)} of the score"
+        say(f"  {_cause_name(each, several)}: {cost}. {each.message}")
+        say(f"    For example {each.example}" + (f", step {each.step}" if each.step else ""), "dim")
+    if rest := counts[len(counts[:most]) :]:
+        say(f"  {len(rest)} more: {number(sum(each.lost for each in rest))} of the score.")
+    say()
+
+
+def _cause_name(cause: CauseCount | CauseChange, with_env: bool) -> str:
+    return f"{cause.env}/{cause.code}" if with_env else cause.code
+
+
+def _episodes(count: int) -> str:
+    return f"{count:,} episode{'' if count == 1 else 's'}"
+
+
 def evaluation(result: Evaluation, url: str | None) -> None:
     overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
     options = display.options(result.plan[0].options) if one_env else ""
@@ -48,6 +72,9 @@ def evaluation(result: Evaluation, url: str | None) -> None:
         table(["mean of"], [name for name, _ in rows], means)
     if result.models:
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
+    causes(overall.causes, _CAUSES_SHOWN)
+    if len(overall.causes) > _CAUSES_SHOWN:
+        say(f"Every cause: {hints.command(f'episodes failures --evaluation {result.id}', url)}")
     if overall.errored and overall.score_floor is not None:
         say(
             f"The scores leave out errored trials. With those as 0, the overall score is {number(overall.score_floor)}."
@@ -99,6 +126,7 @@ def comparison(result: Comparison) -> None:
             say(f"{side.ungraded:,} of its trials have no grade. They count as 0, and widen the intervals.", "yellow")
     columns = ["scenarios", "A", "B", "B - A", "95% interval", "A ahead", "B ahead"]
     table(["task", "verdict"], columns, (row(*each) for each in (*result.tasks.items(), ("overall", result.overall))))
+    _changes(result.causes)
     if shown := result.flipped[:_FLIPS_SHOWN]:
         say(f"Scenarios that flipped: {result.flips:,}." + (" The widest gaps:" if result.flips > len(shown) else ""))
         rows = (
@@ -115,6 +143,24 @@ def comparison(result: Comparison) -> None:
         )
         table(["task", "solved by", "A's episode", "B's episode"], ["seed", "A", "B"], rows)
     say(verdict(result), "bold")
+
+
+def _changes(changes: list[CauseChange]) -> None:
+    def row(each: CauseChange) -> list[str]:
+        costlier = each.b if each.b and each.change >= 0 else each.a or each.b
+        costs = (f"{number(side.lost)} in {side.episodes:,}" if side else "-" for side in (each.a, each.b))
+        return [
+            _cause_name(each, several),
+            each.message,
+            costlier.example if costlier else "",
+            *costs,
+            signed(each.change),
+        ]
+
+    if changes:
+        several = len({each.env for each in changes}) > 1
+        say("The score that each cause cost, and in how many episodes. An example is from the side that lost more.")
+        table(["cause", "meaning", "example"], ["A lost", "B lost", "B - A"], map(row, changes))
 
 
 def verdict(result: Comparison) -> str:

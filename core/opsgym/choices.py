@@ -28,4 +28,5 @@ Dimension = Literal[
     "day",
     "tool",
     "error",
+    "cause",
 ]

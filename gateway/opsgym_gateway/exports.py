@@ -124,7 +124,7 @@ def _fit_to_train_on(query: ExportQuery) -> dict[str, ColumnElement[bool]]:
     if (query.agent or query.tag) and not query.setup:
         reason = "A play-only key can give any agent or tag, so its episodes need --setup key:ID."
         conditions[reason] = episodes.c.player.is_(None)
-    if query.format == "sft" and query.given().isdisjoint({"success", "min_score", "max_score"}):
+    if query.format == "sft" and query.given().isdisjoint({"success", "min_score", "max_score", "cause"}):
         reason = "Only successes with no invalid step are included, unless --min-score or --success asks for others."
         conditions[reason] = (episodes.c.success & (episodes.c.invalid_steps == 0)) | ~GRADED
     return conditions

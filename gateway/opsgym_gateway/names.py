@@ -3,6 +3,7 @@
 from opsgym import registry
 from opsgym.errors import InvalidInput
 from opsgym.wire.history import EpisodeFilter, PlayedFilter
+from opsgym.wire.scores import UNEXPLAINED
 from opsgym_storage.history import History
 from opsgym_storage.traits import ERRORS
 
@@ -19,6 +20,8 @@ def check_names(history: History, project: str, query: PlayedFilter) -> None:
     if isinstance(query, EpisodeFilter) and query.error:
         # No environment lists its reward terms, so a penalty is known once an episode has met it.
         _require("error", query.error, [*ERRORS, *history.names(project, "error")])
+    if isinstance(query, EpisodeFilter) and query.cause:
+        _require("cause", query.cause, [*history.names(project, "cause"), UNEXPLAINED])
 
 
 def _require(kind: str, given: list[str], known: list[str]) -> None:

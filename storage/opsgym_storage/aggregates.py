@@ -4,9 +4,11 @@ from typing import Any
 
 from sqlalchemy import case, func
 
-from opsgym.types import Json
+from opsgym.types import DIGITS, Json
 from opsgym.wire.findings import Aggregate, Aggregates, ErrorCount, FailureGroup, Failures, TermMeans
 from opsgym.wire.history import GroupQuery
+from opsgym.wire.scores import CauseCount
+from opsgym_storage.causes import CauseSums
 from opsgym_storage.database import Database
 from opsgym_storage.dialects import beside, elements
 from opsgym_storage.groups import Groups
@@ -34,7 +36,8 @@ def failures(database: Database, project: str, query: GroupQuery, most_groups: i
         rows = [
             groups.fetch(connection, each) for each in (endings, _errors(groups), terms(groups, episodes.c.success))
         ]
-    items = [_failure_group(group, *(each[key] for each in rows)) for key, group in found.items()]
+        causes = CauseSums(connection, groups)
+    items = [_failure_group(group, causes.counts([key]), *(each[key] for each in rows)) for key, group in found.items()]
     return Failures(items=items, rules=rules)
 
 
@@ -49,7 +52,9 @@ def _errors(groups: Groups) -> Query:
     return beside(statement, error)
 
 
-def _failure_group(group: Json, endings: list[Any], errors: list[Any], term_sums: list[Any]) -> FailureGroup:
+def _failure_group(
+    group: Json, causes: list[CauseCount], endings: list[Any], errors: list[Any], term_sums: list[Any]
+) -> FailureGroup:
     graded = [row for row in endings if row.ending != "errored"]
     failed = {row.ending: row.stored for row in graded if not row.success}
     lost, won = (term_means([row for row in term_sums if row.success == success]) for success in (False, True))
@@ -59,6 +64,8 @@ def _failure_group(group: Json, endings: list[Any], errors: list[Any], term_sums
         episodes=sum(row.stored for row in graded),
         failed=sum(failed.values()),
         errored=sum(row.stored for row in endings if row.ending == "errored"),
+        lost=round(sum(each.lost for each in causes), DIGITS),
+        causes=causes,
         endings=dict(sorted(failed.items())),
         errors=[ErrorCount(**row._asdict()) for row in errors],
         breakdown={name: TermMeans(failed=lost.get(name), succeeded=won.get(name)) for name in sorted(lost | won)},

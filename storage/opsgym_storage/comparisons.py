@@ -3,8 +3,9 @@
 import heapq
 import json
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, case, func, select
 
@@ -12,7 +13,8 @@ from opsgym.errors import Conflict
 from opsgym.statistics import Sample, spanning
 from opsgym.types import DIGITS
 from opsgym.wire.evaluations import Part
-from opsgym.wire.scores import Comparison, Difference, Flip, Side
+from opsgym.wire.scores import CauseChange, CauseCount, Comparison, Difference, Flip, Side
+from opsgym_storage.causes import by_scenario, causes_of, tally
 from opsgym_storage.database import Database
 from opsgym_storage.groups import Groups
 from opsgym_storage.reports import Reports
@@ -56,6 +58,8 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
         empty = [name for name, side in (("A", ours), ("B", theirs)) if not any(each.graded for each in side.values())]
         cause = f"{empty[0]} has none graded." if empty else "They need the same tasks, split and seeds."
         raise Conflict("nothing_shared", f"{detail} {cause}")
+    with database.begin() as connection:
+        causes = [_causes(connection, each.id, side, pairs) for each, side in ((first, ours), (second, theirs))]
     by_task = defaultdict(list)
     for key, pair in pairs.items():
         by_task[key[:2]].append(pair)
@@ -68,6 +72,7 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
             status=each.status,
             unpaired=sum(repeats.graded > 0 for key, repeats in scenarios.items() if key not in pairs),
             ungraded=sum(scenarios[key].ungraded for key in pairs),
+            lost_ungraded=Sample.of(scenarios[key].score(1) - scenarios[key].score() for key in pairs).mean,
         )
         for each, scenarios in ((first, ours), (second, theirs))
     )
@@ -76,6 +81,7 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
         b=next(sides),
         overall=_difference(list(pairs.values())),
         tasks={name: _difference(by_task[task]) for task, name in names.items() if task in by_task},
+        causes=_changes(*causes),
         flips=len(flips),
         flipped=[_flip(key, *pairs[key]) for key in widest],
     )
@@ -114,6 +120,36 @@ def _scenarios(connection: Connection, evaluation_id: str, plan: list[Part]) -> 
         if count > repeats.graded:
             found[key] = replace(repeats, ungraded=count - repeats.graded)
     return found
+
+
+class _Loss(NamedTuple):
+    key_env: str
+    code: str
+    episodes: int
+    lost: float
+    example: str
+
+
+def _causes(
+    connection: Connection, evaluation_id: str, scenarios: dict[Scenario, Repeats], paired: Collection[Scenario]
+) -> list[CauseCount]:
+    losses, examples = [], dict[tuple[str, str], str]()
+    for row in connection.execute(by_scenario(Groups.of_evaluation(evaluation_id))):
+        if row.code and (key := (row.env, row.task, row.seed)) in paired:
+            lost = row.lost / (scenarios[key].graded + scenarios[key].ungraded)
+            losses.append(_Loss(row.env, row.code, row.episodes, lost, row.example))
+            examples[row.env, row.code] = min(row.example, examples.get((row.env, row.code), row.example))
+    return tally(losses, len(paired), causes_of(connection, set(examples.values())))
+
+
+def _changes(ours: list[CauseCount], theirs: list[CauseCount]) -> list[CauseChange]:
+    a, b = ({(each.env, each.code): each for each in side} for side in (ours, theirs))
+    changes = []
+    for key, each in (b | a).items():
+        change = round((b[key].lost if key in b else 0) - (a[key].lost if key in a else 0), DIGITS)
+        about = each.model_dump(include={"env", "code", "message"})
+        changes.append(CauseChange(**about, a=a.get(key), b=b.get(key), change=change))
+    return sorted(changes, key=lambda each: (-abs(each.change), each.env, each.code))
 
 
 def _is_graded(pair: Pair) -> bool:

@@ -11,8 +11,8 @@ from opsgym.choices import Dimension
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.wire.findings import Rules
-from opsgym_storage.dialects import UtcDay, beside, elements
-from opsgym_storage.selection import GRADED, IS_FORK, LISTS, Query, Selection
+from opsgym_storage.dialects import UtcDay, beside
+from opsgym_storage.selection import GRADED, IS_FORK, LISTS, Query, Selection, names_of
 from opsgym_storage.tables import episodes
 
 Key = tuple[Any, ...]
@@ -37,12 +37,12 @@ class Groups:
 
     @classmethod
     def by(cls, selection: Selection, dimensions: Iterable[Dimension]) -> Self:
-        """Unlike episodes are never pooled. An episode is in the group of each tag, tool or error that it has."""
+        """Unlike episodes stay apart. An episode is in the group of each tag, tool, error or cause that it has."""
         source, keys = selection.select(episodes.c.id), dict[str, ColumnElement[Any]]()
         for name in dict.fromkeys(("env", "rules", "split", "fork", *dimensions, "setup")):
             if name in LISTS:
-                each = elements(LISTS[name])
-                source, keys[name] = beside(source, each, keep_empty=True), each.c.value
+                each, keys[name] = names_of(name)
+                source = beside(source, each, keep_empty=True)
             else:
                 keys[name] = _DERIVED[name] if name in _DERIVED else episodes.c[name]
         return cls(source, keys)

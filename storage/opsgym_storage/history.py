@@ -69,7 +69,7 @@ class History:
                 return
 
     def names(self, project: str, kind: str) -> Iterator[str]:
-        """Every tag, tool or error that the project's episodes have, at one index look-up each."""
+        """Every tag, tool, error or cause that the project's episodes have, at one index look-up each."""
         name: str | None = ""
         first = select(func.min(marks.c.name)).where(marks.c.project == project, marks.c.kind == kind)
         while True:

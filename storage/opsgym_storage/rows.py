@@ -35,6 +35,7 @@ def row_of(episode: Json, moves: records.Moves) -> Json:
         "rules": traits.rules_digest(episode["version"], episode["config"], episode["options"], episode["secret_id"]),
         "tools": traits.tools_used(episode, moves),
         "errors": traits.errors_met(episode, moves),
+        "losses": traits.losses(episode["grade"].get("causes", [])),
     }
 
 

@@ -4,21 +4,24 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, exists, func, select
+from sqlalchemy import ColumnElement, FromClause, Select, TableValuedAlias, Text, case, cast, exists, func, select
 
 from opsgym.wire.history import EpisodeFilter, PlayedFilter
-from opsgym_storage.dialects import elements
+from opsgym.wire.scores import UNEXPLAINED
+from opsgym_storage.dialects import elements, entries
 from opsgym_storage.tables import episodes, marks
 
 Query = Select[*tuple[Any, ...]]
 
-LISTS = {"error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}  # as a rule, the rarest first
+# As a rule, the rarest first.
+LISTS = {"cause": episodes.c.losses, "error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}
 GRADED = episodes.c.score.is_not(None)
 IS_FORK = episodes.c.parent.is_not(None) & episodes.c.setup.is_(None)  # a trial's retry has a parent and a setup
 
 _EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
 _BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}
 _NARROW = {"evaluation", "parent", "seed"}
+_UNMARKED = ("cause", UNEXPLAINED)  # it stands for a lack of causes, so `marks` has no rows for it
 
 
 class WithoutPrivateSplit(str):
@@ -34,7 +37,8 @@ class Selection:
         self.project = project
         self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
         self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]
-        self._by_mark = bool(self._names) and _NARROW.isdisjoint(self._wanted)
+        self._names.sort(key=_UNMARKED.__eq__)
+        self._by_mark = bool(self._names) and self._names[0] != _UNMARKED and _NARROW.isdisjoint(self._wanted)
         self.ended_at, self.id = (marks.c.ended_at, marks.c.episode) if self._by_mark else episodes.c["ended_at", "id"]
 
     def select(self, *columns: Any) -> Query:
@@ -66,7 +70,22 @@ class Selection:
         if "success" in self._wanted:
             yield GRADED
         for kind, name in names:
-            yield exists().where(elements(LISTS[kind]).c.value == name)
+            each, stored = _stored_names(kind)
+            has_it = exists().select_from(each).where(stored == name)
+            no_causes = (episodes.c.score < 1) & (cast(episodes.c.losses, Text) == "{}")
+            yield no_causes | has_it if (kind, name) == _UNMARKED else has_it
+
+
+def _stored_names(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:
+    column = source.c[LISTS[kind].name]
+    each = entries(column) if kind == "cause" else elements(column)
+    return each, each.c.key if kind == "cause" else each.c.value
+
+
+def names_of(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:
+    """An episode's tags, tools, errors or causes as rows for an outer join, and the column that names each."""
+    each, name = _stored_names(kind, source)
+    return each, func.coalesce(name, case((source.c.score < 1, UNEXPLAINED))) if kind == "cause" else name
 
 
 def marks_of(row: Any) -> list[dict[str, Any]]:

@@ -10,7 +10,8 @@ from opsgym.statistics import Sample, all_pass, any_pass, spanning
 from opsgym.types import DIGITS
 from opsgym.wire.episodes import Usage
 from opsgym.wire.evaluations import Part
-from opsgym.wire.scores import Scores, Summary
+from opsgym.wire.scores import CauseCount, Scores, Summary
+from opsgym_storage.causes import CauseSums
 from opsgym_storage.dialects import beside, entries
 from opsgym_storage.groups import Groups, Key
 from opsgym_storage.selection import GRADED, Query
@@ -27,12 +28,13 @@ _RETRIED = case((episodes.c.evaluation.is_(None) & episodes.c.setup.is_not(None)
 class Sums:
     def __init__(self, connection: Connection, groups: Groups) -> None:
         self._rows = [groups.fetch(connection, each(groups)) for each in (_endings, _outcomes, terms)]
+        self._causes = CauseSums(connection, groups)
 
     def scores(self, keys: Sequence[Key], ks: Sequence[int] = _EACH_K) -> Scores:
         """Of these groups together, which must have no scenario in common."""
         endings, outcomes, term_sums = ([row for key in keys for row in rows[key]] for rows in self._rows)
         alike = len({key[0] for key in keys}) == 1  # a term of one environment means something else in another
-        return _scores(endings, outcomes, term_sums if alike else [], ks)
+        return _scores(endings, outcomes, term_sums if alike else [], self._causes.counts(keys), ks)
 
 
 def summarise(connection: Connection, evaluation_id: str, plan: list[Part], trials: int) -> Summary:
@@ -80,7 +82,9 @@ def term_means(rows: list[Any]) -> dict[str, float]:
     return {name: _ratio([row for row in rows if row.name == name], "total", "grades") for name in names}
 
 
-def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: Sequence[int]) -> Scores:
+def _scores(
+    endings: list[Any], outcomes: list[Any], term_sums: list[Any], causes: list[CauseCount], ks: Sequence[int]
+) -> Scores:
     counts: Counter[Any] = Counter()
     for row in endings:
         counts[row.ending] += row.stored
@@ -109,6 +113,7 @@ def _scores(endings: list[Any], outcomes: list[Any], term_sums: list[Any], ks: S
         mean_steps=_ratio(graded, "steps", "stored"),
         invalid_steps=sum(row.invalid for row in graded),
         breakdown=term_means(term_sums),
+        causes=causes,
         endings=dict(sorted(counts.items())),
         usage=usage,
         latency=_ratio([usage], "seconds", "requests") if usage.seconds is not None else None,

@@ -150,6 +150,7 @@ episodes = Table(
     Column("scenario_key", Text),
     Column("secret_id", Text),
     Column("player", Text),
+    Column("losses", JSON, nullable=False, server_default="{}"),  # the score that its causes cost, by their code
     Index("episodes_by_time", "project", "ended_at", "id"),
     *(
         Index(f"episodes_by_{name}", "project", name, "ended_at", "id")
@@ -161,12 +162,12 @@ episodes = Table(
     _index_where_set("parent"),
 )
 
-# An index of the episodes' tags, tools and errors in order of time, which neither database can build on a list.
+# An index of the episodes' tags, tools, errors and causes in order of time, which neither database can build on a list.
 marks = Table(
     "marks",
     metadata,
     Column("project", Text, primary_key=True),
-    Column("kind", Text, primary_key=True),  # tag, tool or error
+    Column("kind", Text, primary_key=True),  # tag, tool, error or cause
     Column("name", Text, primary_key=True),
     Column("ended_at", UtcTime, primary_key=True),
     Column("episode", Text, primary_key=True),

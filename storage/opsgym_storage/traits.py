@@ -13,7 +13,7 @@ from opsgym import registry
 from opsgym.contract import AnyEnvironment
 from opsgym.episode import SETTLEMENT
 from opsgym.errors import ErrorPrefix
-from opsgym.types import Json
+from opsgym.types import Cause, Json
 from opsgym.wire.episodes import Step
 from opsgym_storage.records import Move, Moves
 
@@ -75,6 +75,14 @@ def errors_met(episode: Json, moves: Moves) -> list[str]:
         ours = (cause.name.lower() for cause in ErrorPrefix if (episode["error"] or "").startswith(cause))
         errors.add(ERRORED + next(ours, "endpoint" if episode["evaluation"] else "caller"))
     return sorted(errors)
+
+
+def losses(causes: list[Cause]) -> dict[str, float]:
+    """By code, since one grade may give a code several times."""
+    lost: dict[str, float] = {}
+    for cause in causes:
+        lost[cause["code"]] = lost.get(cause["code"], 0) + cause["lost"]
+    return lost
 
 
 def _errors_in(move: Move | Step) -> Iterator[str]:

@@ -11,6 +11,26 @@ def test_the_command_line_has_every_filter():
     assert list(vars(filters.Filters())) == list(EpisodeFilter.model_fields)
 
 
+def test_reports_and_episodes_name_the_causes_of_lost_score(cli, local):
+    def said(*command, **more):
+        return " ".join(cli(*command, OPSGYM_URL=local.url, **more).stdout.split())
+
+    with Api(local.url) as api:
+        a, b = (api.submit(each, env="supply", tasks=["v2_train_easy"], episodes=1) for each in ("noop", "naive"))
+        cause = api.finished(a)["summary"]["overall"]["causes"][0]
+        api.finished(b)
+    line = f"{cause['code']}: 1 episode, {cause['lost']:.3f} of the score. {cause['message']}"
+    for report in (said("evaluations", "show", a), said("episodes", "failures", "--evaluation", a)):
+        assert line in report and cause["example"] in report
+    assert f"{cause['code']} {cause['message']}" in said("compare", a, b)
+    assert cause["example"] in said("episodes", "list", "--evaluation", a, "--cause", cause["code"])
+    assert f"{cause['message']} ({cause['code']})" in said("episodes", "show", cause["example"])
+
+    played = said("play", "supply", "--task", "v2_train_easy", input="quit\n")
+    shown = said("episodes", "show", re.search(r"episodes show (\w+)", played)[1])
+    assert all("settlement of" in each and "Lost " in each for each in (played, shown))
+
+
 def test_the_history_commands_answer_in_words(cli, serve, tmp_path):
     api = Api(url := serve().url)
     three = ["order_tracking", "shipment_rerouting", "stockout_crisis"]

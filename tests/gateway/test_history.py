@@ -61,6 +61,26 @@ def test_an_evaluation_is_ranked_until_it_is_deleted(api, client):
     problem(api.post(f"/v1/evaluations/{evaluations[1]}/resume"), 404, "unknown_evaluation")
 
 
+def test_a_cause_leads_from_an_evaluations_report_to_its_episodes(api, client, tmp_path):
+    evaluation = api.submit("noop", env="supply", tasks=["v2_train_easy"], episodes=2)
+    overall = api.finished(evaluation)["summary"]["overall"]
+    [group] = client.failures(evaluation=evaluation).items
+    assert [each.model_dump() for each in group.causes] == overall["causes"]
+    assert group.lost == pytest.approx(1 - overall["mean_score"], abs=1e-5)
+    cause = group.causes[0]
+    listed = client.episodes(cause=cause.code, evaluation=evaluation).items
+    assert (
+        cause.code != "unexplained" and len(listed) == cause.episodes and cause.example in [each.id for each in listed]
+    )
+
+    client.export(tmp_path / "rows.csv", cause=cause.code, evaluation=evaluation)
+    rows = list(csv.DictReader((tmp_path / "rows.csv").read_text("utf-8-sig").splitlines()))
+    assert [(json.loads(row["causes"]), float(row["settlement"])) for row in rows] == [
+        (each.grade["causes"], each.settlement) for each in listed
+    ]
+    assert cause.code in problem(api.get("/v1/episodes?cause=misspelt"), 422, "unknown_cause")["choices"]
+
+
 def test_an_export_holds_whole_episodes_or_harmless_rows(api, client, played, tmp_path):
     tag, (won, lost, errored) = played
     client.export(tmp_path / "all.jsonl", tag=tag)

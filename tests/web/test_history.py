@@ -50,6 +50,24 @@ def test_filters_live_in_the_address_and_hold_for_pages_and_exports(tab, api):
     tab.shows("These are not of one scenario")
 
 
+def test_a_cause_leads_from_a_report_or_a_comparison_to_its_episodes(tab, api):
+    a, b = (api.submit(each, env="supply", tasks=["v2_train_easy"], episodes=2) for each in ("noop", "naive"))
+    cause = api.finished(a)["summary"]["overall"]["causes"][0]
+    api.finished(b)
+    tab.open(f"compare?a={a}&b={b}")
+    expect(tab.main.get_by_role("table", name="Lost score by cause")).to_contain_text(cause["message"])
+    tab.open(f"evaluations/{a}")
+    tab.main.get_by_role("row", name=cause["code"]).get_by_role("link", name="episode").click()
+    tab.shows(f"cause: {cause['code']}")
+    assert cause["example"] in listed(tab, cause["episodes"])
+    tab.open(f"episodes/{cause['example']}")
+    expect(tab.main.get_by_role("table", name="Causes of the lost score")).to_contain_text(cause["message"])
+
+    ok(api.post(f"/v1/episodes/{(quitter := api.start('v2_train_easy', env='supply'))}/end"))
+    tab.open(f"episodes/{quitter}")
+    tab.shows("Settlement")
+
+
 def test_a_stored_episode_is_stepped_through_forked_and_taken_over(tab, api, stored):
     tab.open("history?agent=someone")
     tab.follow("shipment rerouting")

@@ -72,7 +72,7 @@ def aggregates(filters: Filters, by: By = None, as_json: AsJson = False, url: Ur
 @app.command()
 @grouped
 def failures(filters: Filters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
-    """Show where each group of episodes fails: the errors that it met, and the parts of the grade that it lost."""
+    """Show why each group of episodes lost score: each cause, what it cost, and an episode to look at."""
     from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
 

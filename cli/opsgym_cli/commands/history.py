@@ -48,7 +48,7 @@ def export(
 ) -> None:
     """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers.
 
-    sft holds only successes with no invalid step, unless --success, --failure or a score filter asks for others.
+    sft holds only successes with no invalid step, unless --success, --failure, --cause or a score filter is given.
     """
     from opsgym_cli.connect import connect
 

@@ -30,7 +30,7 @@ class HistoryCalls:
 
     @Sent
     def failures(self, /, **filters: Any) -> Call[Failures]:
-        """Where each group of episodes fails. It takes what `aggregates` takes."""
+        """Why each group of episodes lost score. It takes what `aggregates` takes."""
         return Call(Failures.model_validate_json, "GET", with_query("/v1/failures", GroupQuery, filters), slow=True)
 
     @Sent

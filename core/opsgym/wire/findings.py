@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from opsgym.statistics import Interval
 from opsgym.types import Ending, Json, Split
 from opsgym.wire.evaluations import Sampling
-from opsgym.wire.scores import Scores
+from opsgym.wire.scores import CauseCount, Scores
 
 
 class Rules(BaseModel):
@@ -44,6 +44,8 @@ class FailureGroup(BaseModel):
     episodes: int = Field(description="Graded episodes.")
     failed: int
     errored: int
+    lost: float = Field(0, description="1 less the group's mean score.")
+    causes: list[CauseCount] = Field([], description="The costliest first. They account for all of `lost`.")
     endings: dict[Ending, int] = Field(description="Of the failed episodes.")
     errors: list[ErrorCount] = Field(description="First those that the most failed episodes met.")
     breakdown: dict[str, TermMeans] = Field(description="Each term of the grade, in failures and in successes.")

@@ -70,6 +70,7 @@ class EpisodeFilter(PlayedFilter):
     ending: Ending | None = None
     tool: Names = []
     error: Names = []
+    cause: Names = Field([], description="The code of one of its grade's causes, or `unexplained`.")
 
     def given(self) -> set[str]:
         return {name for name in EpisodeFilter.model_fields if getattr(self, name) not in (None, [])}

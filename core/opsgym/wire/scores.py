@@ -8,6 +8,20 @@ from opsgym.statistics import Interval
 from opsgym.types import Ending
 from opsgym.wire.episodes import Usage
 
+UNEXPLAINED = "unexplained"  # the code for the lost score of grades that give no causes
+
+
+class CauseCount(BaseModel):
+    """One cause in a group of episodes."""
+
+    env: str
+    code: str = Field(description=f"`{UNEXPLAINED}` stands for the grades that give no causes.")
+    message: str = Field(description="As the example's grade gives it.")
+    episodes: int = Field(description="How many have this cause.")
+    lost: float = Field(description="How much of the group's mean score it cost.")
+    example: str = Field(description="The id of one of those episodes.")
+    step: int | None = Field(description="Where it happened in the example.")
+
 
 class Scores(BaseModel):
     """An errored episode has no score, so it is in no mean. `score_floor` and the intervals allow for it."""
@@ -25,6 +39,7 @@ class Scores(BaseModel):
     mean_steps: float | None
     invalid_steps: int
     breakdown: dict[str, float] = Field(description="The mean of each term, over the grades that have it.")
+    causes: list[CauseCount] = Field([], description="The costliest first. They cost 1 less `mean_score` in all.")
     endings: dict[Ending, int]
     usage: Usage
     latency: float | None = Field(description="The mean seconds for an answered request to a model.")
@@ -67,6 +82,18 @@ class Side(BaseModel):
     status: str
     unpaired: int = Field(description="Its graded scenarios that the other side has not started.")
     ungraded: int = Field(0, description="Its trials of the paired scenarios that errored or have not ended.")
+    lost_ungraded: float = Field(0, description="What those cost its mean. Its causes account for the rest.")
+
+
+class CauseChange(BaseModel):
+    """One cause on the paired scenarios. A side that never met it is null."""
+
+    env: str
+    code: str
+    message: str
+    a: CauseCount | None
+    b: CauseCount | None
+    change: float = Field(description="The score that it cost B, less what it cost A.")
 
 
 class Comparison(BaseModel):
@@ -74,5 +101,6 @@ class Comparison(BaseModel):
     b: Side
     overall: Difference
     tasks: dict[str, Difference]
+    causes: list[CauseChange] = Field([], description="The largest changes first.")
     flips: int
     flipped: list[Flip] = Field(description="The widest gaps first, up to `max_page_size` of the `flips`.")

@@ -63,7 +63,7 @@ def get_aggregates(request: Request, caller: FullKey) -> Response:
 
 @router.get("/failures", response_model=Failures, openapi_extra=query_of(GroupQuery))
 def get_failures(request: Request, caller: FullKey) -> Response:
-    """For each group of episodes, the errors that it met and the terms of the grade that its failures lost."""
+    """For each group of episodes, the causes of its lost score, the errors that it met and the terms of its grades."""
     return _answer(request, caller.history, GroupQuery, failures)
 
 

@@ -40,6 +40,16 @@ def record(score=1.0, hours=0, steps=None, **fields):
     return EpisodeRecord(**usual | fields, invalid_steps=sum(not each.info["valid"] for each in steps))
 
 
+def drawn_causes(rng, score):
+    """Up to three that explain the score, perhaps with one code twice."""
+    weights = [] if score in (None, 1) else [rng.randint(1, 5) for _ in range(rng.randint(0, 3))]
+    codes = [rng.choice(["late", "rude", "wrong"]) for _ in weights]
+    return [
+        {"code": code, "step": 1, "message": f"It was {code}.", "lost": (1 - score) * weight / sum(weights)}
+        for code, weight in zip(codes, weights, strict=True)
+    ]
+
+
 class Store:
     def __init__(self, database):
         self.database, self.history, self.evaluations = database, History(database), Evaluations(database)
@@ -57,11 +67,12 @@ class Store:
         models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model)} if model else {}
         return self.evaluations.add("p", NewEvaluation(env="logistics", agent=agent, **settings), plan, models)
 
-    def work(self, score=lambda trial: 1.0, most=1000, **fields):
+    def work(self, score=lambda trial: 1.0, most=1000, causes=lambda score: [], **fields):
         """Play the waiting trials."""
         played = [
             record(
-                score(trial),
+                scored := score(trial),
+                causes=causes(scored),
                 **{name: getattr(trial, name) for name in ("evaluation", "seed", "trial")},
                 **trial.part.model_dump(include={"task", "config", "secret_id"}),
                 **{"id": trial.episode_id, "agent": trial.request.label, "split": trial.request.split} | fields,

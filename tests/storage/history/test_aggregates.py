@@ -84,6 +84,7 @@ def test_episodes_group_by_every_dimension(store):
         "day": {"2026-03-01": 2, "2026-03-02": 1},
         "tool": {"get_tracking": 3, "update_crm": 1},
         "error": {"errored:endpoint": 1, "invalid_action": 1, None: 1},
+        "cause": {"unexplained": 1, None: 2},
     }
     for by in get_args(Dimension):
         found = [(each.group[by], each.scores.episodes + each.scores.errored) for each in groups(store, by=by)]

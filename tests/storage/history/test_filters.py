@@ -7,7 +7,7 @@ from opsgym.errors import InvalidInput
 from opsgym.validation import parse
 from opsgym.wire.history import PageQuery
 from opsgym_storage.cursors import cursor_at
-from tests.storage.history.records import EASY, HARD, NOON, record, step
+from tests.storage.history.records import EASY, HARD, NOON, drawn_causes, record, step
 
 # Each filter's values, and what it means, written again without SQL.
 FILTERS = {
@@ -26,6 +26,7 @@ FILTERS = {
     "before": (["2026-03-01T15:00"], lambda each, value: each.ended_at < NOON + timedelta(hours=3)),
     "tool": (["update_crm"], lambda each, value: any(one.action["tool"] == value for one in each.steps)),
     "error": (["invalid_action"], lambda each, value: each.invalid_steps > 0),
+    "cause": ([["late"], ["late", "rude"], ["unexplained"]], lambda each, value: set(value) <= codes_of(each)),
 }
 SORTS = {
     ("oldest", "newest"): lambda each: each.ended_at,
@@ -34,12 +35,19 @@ SORTS = {
 }
 
 
+def codes_of(episode):
+    lost_something = episode.grade["score"] not in (None, 1)
+    return {each["code"] for each in episode.grade["causes"]} or ({"unexplained"} if lost_something else set())
+
+
 def drawn(rng):
     steps = [step(rng.choice(["get_tracking", "update_crm"]), rng.random() < 0.7) for _ in range(rng.randint(1, 3))]
     fields = {name: rng.choice(FILTERS[name][0]) for name in ("task", "split", "seed", "agent")}
     fields |= {"evaluation": rng.choice(["e", None]), "parent": rng.choice(["f", None]), "project": rng.choice("ppq")}
     tags = rng.sample(["x", "ü%", "z"], rng.randint(0, 3))
-    return record(rng.choice([None, 0, 0.5, 0.7, 1]), rng.randrange(5), steps, tags=tags, **fields)
+    score = rng.choice([None, 0, 0.5, 0.7, 1])
+    fields["causes"] = drawn_causes(rng, score)
+    return record(score, rng.randrange(5), steps, tags=tags, **fields)
 
 
 def walk(store, cursor=None, **query):

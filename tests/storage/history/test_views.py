@@ -22,8 +22,23 @@ def test_the_views_read_the_same_on_both_databases(store):
     assert rows == [(evaluation, "test", "completed", 3, 2, 1, "Hurry.")]
 
 
+def test_the_causes_view_accounts_for_all_the_lost_score(store):
+    causes = [{"code": "late", "step": None, "message": "So.", "lost": 0.5}]
+    causes.append({"code": "rude", "step": 2, "message": "Oh.", "lost": 0.25})
+    store.add(
+        record(0.25, id="a", causes=causes, settlement=-1.5), record(0.5, id="b", parent="a"), record(), record(None)
+    )
+    assert store.sql("SELECT episode, fork, code, step, message, lost FROM analysis_causes ORDER BY code") == [
+        ("a", False, "late", None, "So.", 0.5),
+        ("a", False, "rude", 2, "Oh.", 0.25),
+        ("b", True, "unexplained", None, None, 0.5),
+    ]
+    [(stored, settlement)] = store.sql("SELECT CAST(causes AS text), settlement FROM analysis_episodes WHERE id = 'a'")
+    assert (json.loads(stored), settlement) == (causes, -1.5)
+
+
 def test_the_documented_examples_run(store):
-    store.evaluate(episodes=1)
+    store.evaluate(score=lambda trial: 0.5, episodes=1)
     store.add(record(steps=[step(valid=False)]))
     examples = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
     assert examples and all(map(store.sql, examples))

@@ -37,7 +37,7 @@ export default async function compare({ query }) {
   ];
 }
 
-function comparison({ a, b, overall, tasks, flips, flipped }) {
+function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
   const who = ({ agent, evaluation, unpaired, ungraded, status }) => [
     link(agent, to(`evaluations/${evaluation}`)),
     status !== "completed" && `, ${status}`,
@@ -65,6 +65,17 @@ function comparison({ a, b, overall, tasks, flips, flipped }) {
       "figure",
     ],
   ];
+  const lost = (cause) =>
+    cause && [
+      link(score(cause.lost), to(`episodes/${cause.example}`, { step: cause.step })),
+      h("small", count(cause.episodes, "episode")),
+    ];
+  const byCause = [
+    ["Cause", ({ message, env, code }) => [message, h("small", `${env}, ${code}`)]],
+    ["A lost", (each) => lost(each.a), "figure"],
+    ["B lost", (each) => lost(each.b), "figure"],
+    ["B less A", ({ change }) => signed(change), "figure minor"],
+  ];
   return [
     stats(
       ["A", score(overall.mean_a), who(a)],
@@ -73,6 +84,7 @@ function comparison({ a, b, overall, tasks, flips, flipped }) {
       ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
     ),
     card("By task", table("Differences by task", byTask, Object.entries(tasks))),
+    causes.length > 0 && card("By cause", table("Lost score by cause", byCause, causes)),
     card(
       `${count(flips, "scenario")} flipped`,
       flips ? table("Flipped scenarios", byScenario, flipped) : muted("Both solved the same scenarios."),

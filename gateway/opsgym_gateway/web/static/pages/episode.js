@@ -92,9 +92,10 @@ export default async function episode({ id, query, signal }) {
   ];
 }
 
-function totals({ step_count, invalid_steps, total_reward, usage }) {
+function totals({ step_count, invalid_steps, total_reward, settlement, usage }) {
   return facts(
     ["Return", `${signed(total_reward)} in ${count(step_count, "step")}, ${number(invalid_steps)} invalid`],
+    ["Settlement", settlement !== 0 && `${signed(settlement)} of the return, added at the end`],
     ["Tokens", tokens(usage)],
     ["Cost", usage.cost !== null && cost(usage.cost)],
   );

@@ -47,6 +47,7 @@ export function filters(envs, query) {
     text("max_score", share, "Score to"),
     text("tool"),
     text("error"),
+    text("cause"),
     text("evaluation"),
     text("after", { placeholder: "12h or 2026-03-01" }),
     text("before", { placeholder: "30d" }),

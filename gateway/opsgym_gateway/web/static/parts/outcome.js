@@ -4,7 +4,7 @@ import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { agent, score, short, words } from "../lib/format.js";
 import { terms } from "./charts.js";
-import { badge, link, muted, tags } from "./layout.js";
+import { badge, link, muted, table, tags } from "./layout.js";
 
 export function verdict({ grade, ending }) {
   if (!grade) return badge("live", "live");
@@ -19,16 +19,27 @@ export function gradeOf(record) {
     h(".row", h("strong.large", score(grade.score)), verdict(record), muted(`Ending: ${words(ending)}`)),
     error && h("p.notice.bad.text", error),
     terms(grade.breakdown),
+    grade.causes?.length > 0 && causesOf(record),
   );
+}
+
+function causesOf({ id, grade }) {
+  const columns = [
+    ["Cause", ({ message, code }) => [message, h("small", code)]],
+    ["Step", ({ step }) => step !== null && link(`step ${step}`, to(`episodes/${id}`, { step })), "figure"],
+    ["Lost", ({ lost }) => score(lost), "figure"],
+  ];
+  return table(`Causes of the lost score in episode ${short(id)}`, columns, grade.causes);
 }
 
 /** Who played what, and where it came from. */
 export function origin(record) {
-  const { split, seed, evaluation, parent, parent_step, options } = record;
+  const { split, seed, evaluation, parent, parent_step, options, player } = record;
   return [
     h("strong", agent(record.agent)),
     h("span", seed === null ? split : `${split} seed ${seed}`),
     Object.entries(options).map(([name, value]) => value !== false && h("span", `${words(name)}: ${value}`)),
+    player && h("span", `play-only key ${player}`),
     evaluation && link(`evaluation ${short(evaluation)}`, to(`evaluations/${evaluation}`)),
     parent && link(`forked at step ${parent_step}`, to(`episodes/${parent}`, { step: parent_step })),
     tags(record.tags),

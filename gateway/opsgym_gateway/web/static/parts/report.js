@@ -2,7 +2,7 @@
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
-import { cost, count, number, percent, range, score, sum, tokens, words } from "../lib/format.js";
+import { cost, count, number, percent, range, score, short, sum, tokens, words } from "../lib/format.js";
 import { bars, estimate, histogram, terms } from "./charts.js";
 import { card, link, stats, table } from "./layout.js";
 
@@ -44,6 +44,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
       ["Cost", cost(spent.cost), overall.latency !== null && `${number(overall.latency)} s a request`],
     ),
     card("Scores by task, with 95% intervals", table("Scores by task", columns, plan.filter(scored))),
+    overall.causes.length > 0 && card("Why score was lost", causes(overall.causes, episodes)),
     h(
       ".columns",
       card("Spread of scores", histogram(bins(spread, episodes))),
@@ -51,6 +52,20 @@ export function report({ id, plan, summary, spent, trials }, spread) {
       Object.keys(overall.breakdown).length > 0 && card("Terms of the grade", terms(overall.breakdown)),
     ),
   ];
+}
+
+function causes(counts, episodes) {
+  const columns = [
+    ["Cause", ({ message, env, code }) => [message, h("small", `${env}, ${code}`)]],
+    [
+      "Episodes",
+      (each) => link(count(each.episodes, "episode"), episodes({ env: each.env, cause: each.code })),
+      "figure",
+    ],
+    ["Score lost", ({ lost }) => score(lost), "figure"],
+    ["Example", ({ example, step }) => link(short(example), to(`episodes/${example}`, { step })), "figure minor"],
+  ];
+  return table("Causes of the lost score", columns, counts);
 }
 
 function bins(spread, episodes) {
