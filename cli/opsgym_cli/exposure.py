@@ -16,7 +16,7 @@ def settled(settings: Settings, database: Database, listener: socket.socket) -> 
     if settings.access != "auto" or is_loopback(host):
         return settings
     with suppress(Unavailable):  # it lets no stranger in either way
-        if not (settings.owner_key or Keys(database).all()):
+        if not (settings.owner_key or Keys(database).read().keys):
             detail = (
                 f"With no keys, anyone who can reach {host} could use this server. "
                 "Make one with `opsgym keys create`, or pass --open."

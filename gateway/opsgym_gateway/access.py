@@ -12,6 +12,8 @@ from opsgym.types import DEFAULT_PROJECT
 from opsgym_gateway.caller import Caller
 from opsgym_storage.keyring import Keyring
 
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
 
 class Access:
     """`operator_key` belongs to the command that runs this gateway for its own use."""
@@ -42,7 +44,7 @@ class Access:
         if mode == "open" and (not secret or self._keyring.is_empty()):
             return Caller(DEFAULT_PROJECT, visitor=True)
         if mode == "auto" and not self._owner_key and self._keyring.is_empty():
-            _check_host(headers.get("host", "localhost"))
+            _check_local(headers)
             return Caller(DEFAULT_PROJECT, local=True)
         if secret:
             raise Unauthorized("invalid_key", "That API key is unknown or revoked.")
@@ -75,9 +77,10 @@ def _same(given: str, secret: str) -> bool:
     return compare_digest(given.encode(), secret.encode())
 
 
-def _check_host(host: str) -> None:
-    """A web page can point its own domain at 127.0.0.1, and is then of the same origin as this server."""
+def _check_local(headers: Headers) -> None:
+    """A proxy on this machine can pass on anyone's requests, and a web page can point its own domain at 127.0.0.1."""
+    host = headers.get("host", "localhost")
     name = host.partition("]")[0].lstrip("[") if host.startswith("[") else host.partition(":")[0]
-    if not is_loopback(name):
-        detail = "A server without keys answers only to localhost. Make a key, or start it with --open."
+    if not is_loopback(name) or any(each in headers for each in _PROXY_HEADERS):
+        detail = "A server without keys answers only to localhost, with no proxy. Make a key, or start it with --open."
         raise Forbidden("foreign_host", detail)

@@ -63,7 +63,8 @@ class Context:
 @asynccontextmanager
 async def open_context(settings: Settings, database: Database, owner: str, serving: Serving) -> AsyncIterator[Context]:
     redis, tools, history = Connection(location(settings, database)), Tools(settings), History(database)
-    live, computing, keyring = LiveEpisodes(redis), Computing(settings.grader_processes), Keyring(Keys(database), redis)
+    live, computing = LiveEpisodes(redis), Computing(settings.grader_processes)
+    keyring = Keyring(Keys(database), redis, confirms=not serving.operator_key)
     copies, lookup, audits = (
         Copies(),
         Lookup(live, history, Rollbacks(live, Archive(database))),

@@ -54,6 +54,7 @@ keys = Table(
     Column("rate_limit", Integer),
     Column("created_at", UtcTime, nullable=False),
     Column("revoked_at", UtcTime),
+    Column("stamp", Text),  # keys.py says how it shows a restore
 )
 
 evaluations = Table(

@@ -32,6 +32,8 @@ def test_with_no_keys_a_server_stays_on_loopback(cli):
 def test_a_keyless_server_answers_no_other_host_name(local):
     api = Api(local.url)
     problem(api.get("/v1/episodes", headers={"Host": "rebound.example"}), 403, "foreign_host")
+    for header in ("Forwarded", "X-Forwarded-For", "X-Real-IP"):  # a proxy may rewrite Host
+        problem(api.get("/v1/episodes", headers={header: "192.0.2.1"}), 403, "foreign_host")
     for host in ("localhost:8000", "[::1]:8000", "127.0.0.1"):
         ok(api.get("/v1/episodes", headers={"Host": host}))
 

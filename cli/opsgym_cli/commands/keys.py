@@ -1,29 +1,18 @@
-"""`opsgym keys`. It works on the database itself, so no key can make another."""
+"""`opsgym keys`. It works on the stores themselves, so no key can make another."""
 
 import json
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from opsgym.choices import DEFAULT_PROJECT
 from opsgym_cli.options import AsJson
 
-if TYPE_CHECKING:
-    from opsgym_storage.keys import Keys
-
 app = typer.Typer(
-    help="Create, list and revoke API keys, in OPSGYM_DATABASE_URL or the local history.", no_args_is_help=True
+    help="Create, list, revoke and confirm API keys, in OPSGYM_DATABASE_URL or the local history.", no_args_is_help=True
 )
-
-
-def _keys() -> "Keys":
-    from opsgym.settings import Settings
-    from opsgym_storage import schema
-    from opsgym_storage.keys import Keys
-
-    return Keys(schema.open_database(Settings.load()))
 
 
 def _let_gateways_notice() -> None:
@@ -42,10 +31,11 @@ def create(
 ) -> None:
     """Make a key and print it, this once. From then on the server needs keys."""
     from opsgym.validation import clean, parse
+    from opsgym_cli.key_stores import KeyStores
     from opsgym_storage.keys import NewKey
 
     fields = {"name": name, "project": project, "play_only": play_only, "rate_limit": rate_limit}
-    key, secret = _keys().create(parse(NewKey, clean(fields), "key"))
+    key, secret = KeyStores().create(parse(NewKey, clean(fields), "key"))
     if as_json:
         print(json.dumps(key.model_dump(mode="json", exclude={"digest"}) | {"key": secret}), flush=True)
     else:
@@ -58,8 +48,9 @@ def create(
 def list_keys(as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
     from opsgym_cli import terminal
+    from opsgym_cli.key_stores import KeyStores
 
-    keys = _keys().all()
+    keys = KeyStores().all()
     if as_json:
         print(json.dumps({"items": [key.model_dump(mode="json", exclude={"digest"}) for key in keys]}))
     elif not keys:
@@ -70,13 +61,15 @@ def list_keys(as_json: AsJson = False) -> None:
                 key.id,
                 key.name,
                 key.project,
-                "revoked" if key.revoked_at else "play-only" if key.play_only else "full",
+                "revoked" if key.revoked_at else "waiting" if key.waiting else "play-only" if key.play_only else "full",
                 f"{key.created_at:%Y-%m-%d}",
                 str(key.rate_limit or "-"),
             ]
             for key in keys
         )
         terminal.table(["id", "name", "project", "access", "created"], ["rate limit"], rows)
+        if any(key.waiting for key in keys):
+            terminal.say("A waiting key was restored, and may have been revoked since. Revoke it, or confirm it.")
 
 
 @app.command()
@@ -85,7 +78,23 @@ def revoke(
 ) -> None:
     """Stop a key from working, on open sockets too."""
     from opsgym.validation import clean
+    from opsgym_cli.key_stores import KeyStores
 
-    revoked = _keys().revoke(clean(key.strip()))
+    revoked = KeyStores().revoke(clean(key.strip()))
     _let_gateways_notice()
     print(revoked.model_dump_json(exclude={"digest"}) if as_json else f"Key {revoked.id} is revoked.")
+
+
+@app.command()
+def confirm(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="The ids of keys that are waiting.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every key that is waiting.")] = False,
+) -> None:
+    """Let keys work again that wait after a restore. First revoke those that were revoked after the backup."""
+    from opsgym_cli.key_stores import KeyStores
+
+    if bool(ids) == every:
+        raise typer.BadParameter("give the ids of the keys, or --all")
+    confirmed = KeyStores().confirm([each.strip() for each in ids or ()])
+    _let_gateways_notice()
+    print(f"Confirmed: {', '.join(confirmed)}." if confirmed else "No key is waiting.")
