@@ -51,12 +51,16 @@ def logistics(tab, action):
     button.click()
 
 
+def answer_ticket(button, names, action):
+    for name in names:
+        put(button.locator("..").locator(f"[name={name}]"), action[name])
+    button.click()
+
+
 def triage(tab, action):
     if choice := action.get("urgency") or action.get("department"):
         return tab.press(label(choice))
-    for name in action.keys() & {"escalate_reason", "response_draft"}:
-        tab.field(label(name)).fill(action[name])
-    return tab.press(label(action["action_type"]))
+    return answer_ticket(tab.button(label(action["action_type"])), action.keys() - {"action_type"}, action)
 
 
 def office(tab, action):
@@ -70,11 +74,8 @@ def office(tab, action):
         tab.main.get_by_label(cell, exact=True).fill(action["value"])
         tab.press(f"Save {cell}")
     else:
-        [note] = (action[name] for name in action.keys() & {"requested_info", "resolution_steps", "escalation_reason"})
-        tab.field("Note", item).fill(note)
-        tab.field("Note", item).press("Enter")  # which must decide nothing
-        tab.field("Reply", item).fill(action["reply"])
-        tab.press(label(action["intent"]))
+        button = item.get_by_role("button", name=label(action["intent"]))
+        answer_ticket(button, action.keys() - {"type", "ticket_id", "intent"}, action)
 
 
 def spatial(tab, action):
