@@ -1,11 +1,11 @@
 """The boards of each environment and rules, from the episodes that workers ran in one split."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Integer, cast, func, select
 
@@ -15,12 +15,22 @@ from opsgym.wire.evaluations import Part
 from opsgym.wire.findings import Board, Entrant, Leaderboard
 from opsgym.wire.history import BOARD_EPISODES, LeaderboardQuery
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import model_names
+from opsgym_storage.evaluations import IS_UNFINISHED, model_names
 from opsgym_storage.groups import Groups, Key
 from opsgym_storage.ranking import Attempt, Competitor, Scenarios, rank, standard_boards
 from opsgym_storage.selection import Selection
 from opsgym_storage.tables import episodes, evaluations, trials
-from opsgym_storage.traits import rules_digest
+from opsgym_storage.traits import rules_digest, setup_digest
+
+
+class _Start(NamedTuple):
+    """An entrant began to play a scenario, though its evaluation has no stored episode that shows it."""
+
+    key: Key
+    evaluation: str
+    task: str
+    seed: int
+    created_at: datetime
 
 
 def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_entrants: int) -> Leaderboard:
@@ -32,7 +42,10 @@ def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_
         found, rules = groups.survey(connection, most_entrants)
         runs = _runs(connection, groups)
         errored = _errored(connection, by_entrant)
-        players = _players(connection, groups, runs, list(_replaced(connection, project, errored)))
+        described = {run.evaluation: run for each in runs.values() for run in each}
+        among = described if query.evaluation or query.tag or query.after or query.before else None
+        starts = [*_replaced(connection, project, groups, errored), *_unstored(connection, project, groups, among)]
+        players = _players(connection, groups, described, starts)
     errors = Counter((row[: len(groups.keys)], row.task) for row in errored.values())
 
     boards = []
@@ -64,30 +77,52 @@ def _errored(connection: Connection, groups: Groups) -> dict[str, Any]:
     return {row.id: row for row in connection.execute(statement)}
 
 
-def _replaced(connection: Connection, project: str, errored: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each errored try with steps that a resume has replaced, after the id of its evaluation."""
+def _replaced(connection: Connection, project: str, groups: Groups, errored: dict[str, Any]) -> Iterator[_Start]:
+    """The errored tries with steps that a resume has taken out of their evaluation."""
     statement = select(trials.c.evaluation, trials.c.previous).join(evaluations)
     for row in connection.execute(statement.where(evaluations.c.project == project, trials.c.previous.is_not(None))):
         earlier = errored.get(row.previous)
-        while earlier and earlier.step_count:
-            yield row.evaluation, earlier
+        while earlier:
+            if earlier.step_count:
+                yield _Start(
+                    earlier[: len(groups.keys)], row.evaluation, earlier.task, earlier.seed, earlier.created_at
+                )
             earlier = errored.get(earlier.parent)
 
 
+def _unstored(connection: Connection, project: str, groups: Groups, among: Collection[str] | None) -> Iterator[_Start]:
+    """The trials that a model has replied in and whose episodes are not stored, such as those cut off by a cancel."""
+    columns = (
+        *trials.c["evaluation", "part", "seed"],
+        *evaluations.c["agent", "request", "plan", "models", "created_at"],
+    )
+    statement = select(*columns).join_from(trials, evaluations).where(evaluations.c.project == project)
+    for row in connection.execute(statement.where(IS_UNFINISHED, trials.c.tokens > 0)):
+        if among is None or row.evaluation in among:
+            part = Part(**row.plan[row.part])
+            entrant = {"env": part.env, "rules": _digest(part), "split": row.request["split"], "fork": False}
+            entrant |= {"agent": row.agent, "setup": setup_digest(row.request, row.models)}
+            yield _Start(
+                tuple(entrant[name] for name in groups.keys), row.evaluation, part.task, row.seed, row.created_at
+            )
+
+
+def _digest(part: Part) -> str:
+    return rules_digest(part.version, part.config, part.options, part.secret_id)
+
+
 def _players(
-    connection: Connection, groups: Groups, runs: dict[Key, list[Any]], replaced: list[tuple[str, Any]]
+    connection: Connection, groups: Groups, described: dict[str, Any], starts: list[_Start]
 ) -> dict[Key, Competitor]:
     """The evaluation that played a scenario first decides it, so running it again can never give a better draw.
 
     An episode that errored before its first step showed nothing about the scenario, so it does not count as played.
     """
     players: defaultdict[Key, Competitor] = defaultdict(Competitor)
-    described = {run.evaluation: run for each in runs.values() for run in each}
     earliest: dict[tuple[Key, str, int], tuple[bool, datetime]] = {}
 
-    def offer(row: Any, attempt: Attempt, is_played: bool) -> None:
-        key, order = row[: len(groups.keys)], (not is_played, row.created_at)
-        held = players[key].attempts.get((row.task, row.seed))
+    def offer(key: Key, row: Any, attempt: Attempt, is_played: bool) -> None:
+        held, order = players[key].attempts.get((row.task, row.seed)), (not is_played, row.created_at)
         if not held or order < earliest[key, row.task, row.seed]:
             earliest[key, row.task, row.seed] = order
         elif held.evaluation != attempt.evaluation:
@@ -95,8 +130,8 @@ def _players(
         players[key].attempts[row.task, row.seed] = attempt
 
     # These come first, so that a retry takes the place in time of the try that it goes on from.
-    for evaluation, row in replaced:
-        offer(row, Attempt(evaluation, graded=0, finished=False, score=0, success=0), is_played=True)
+    for each in starts:
+        offer(each.key, each, Attempt(each.evaluation, graded=0, finished=False, score=0, success=0), is_played=True)
     statement = groups.select(
         func.count().label("stored"),
         func.count(episodes.c.score).label("graded"),
@@ -109,7 +144,8 @@ def _players(
     for row in connection.execute(statement.execution_options(yield_per=10_000)):
         if run := described.get(row.evaluation):
             finished, means = row.graded >= run.request["trials"], (row.total / row.stored, row.successes / row.stored)
-            offer(row, Attempt(row.evaluation, row.graded, finished, *means), is_played=bool(row.graded or row.steps))
+            attempt = Attempt(row.evaluation, row.graded, finished, *means)
+            offer(row[: len(groups.keys)], row, attempt, is_played=bool(row.graded or row.steps))
     return players
 
 
@@ -123,7 +159,7 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: Leaderboa
     fallback: list[Scenarios] = []  # on which to list the entrants if every evaluation was too small
     for key, run in sorted(runs, key=lambda each: (each[1].created_at, each[1].evaluation)):
         for part in (Part(**each) for each in run.plan if each["env"] == env and query.task in (None, each["task"])):
-            if rules_digest(part.version, part.config, part.options, part.secret_id) == digest:
+            if _digest(part) == digest:
                 planned[key][part.task].append(range(seed := run.request["seed"], seed + run.request["episodes"]))
         boards += standard_boards(planned[key], every_task, first, query.episodes)
         fallback += standard_boards(dict.fromkeys(planned[key], smallest), every_task, first, query.episodes)

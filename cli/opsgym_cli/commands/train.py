@@ -44,7 +44,9 @@ class Sft:
     teacher: Annotated[str, _sft("The policy or configured model that plays the episodes to learn from.")] = "reference"
     episodes: Annotated[int, _sft("How many training scenarios it plays.")] = 200
     tag: Annotated[str | None, _sft("Play none, and learn from the stored training episodes with this tag.")] = None
-    min_score: Annotated[float | None, _sft("Learn only from episodes with at least this score.")] = None
+    min_score: Annotated[float | None, _sft("Learn from the episodes with at least this score, successes or not.")] = (
+        None
+    )
     epochs: Annotated[float, _sft("Passes over the chats.")] = 1
     batch_size: Annotated[int, _sft("Chats in an update.")] = 4
     sft_rate: Annotated[float, _sft("The peak learning rate.")] = 2e-4

@@ -7,6 +7,8 @@ from opsgym.wire.evaluations import Caps
 from opsgym.wire.history import LeaderboardQuery
 from opsgym_storage.leaderboards import leaderboard
 from opsgym_storage.ranking import Attempt, Competitor, Scenarios, rank
+from opsgym_storage.spending import Spending
+from opsgym_storage.trials import Checkpoint, TrialQueue
 from tests.storage.history.records import EASY, HARD, record
 
 EVERY_TASK = tuple(registry.find("logistics").tasks)
@@ -112,6 +114,17 @@ def test_a_try_that_errored_midway_must_be_resumed_and_its_errors_are_shown(stor
         store.work(lambda trial, score=score: score)
     [entrant] = boards(store)[0].entrants
     assert (entrant.rank, entrant.mean_score, entrant.errored) == (1, 0.9, 4)
+
+
+def test_cancelling_a_trial_that_goes_badly_gives_no_second_draw(store):
+    first, queue = store.submit(model="m", episodes=1), TrialQueue(store.database, "", 60)
+    [trial] = queue.lease(1)
+    queue.save(first, [Checkpoint(trial, Spending(tokens=100))])
+    store.evaluations.cancel(first)
+    second = store.evaluate(model="m")
+    [entrant] = boards(store)[0].entrants
+    assert (entrant.rank, entrant.finished) == (None, 19) and first in entrant.note
+    assert rows(boards(store, evaluation=second)[0]) == [(1, "a", 1)]
 
 
 def test_an_endpoint_that_never_answered_can_be_evaluated_afresh(store):
