@@ -1,14 +1,15 @@
 """Plays a recorded episode again, to fork it, to check it, or to grade it under another config."""
 
+from dataclasses import replace
 from itertools import islice
 
 from opsgym import registry
 from opsgym.contract import AnyEnvironment
-from opsgym.episode import Episode
-from opsgym.errors import Conflict, InvalidInput
+from opsgym.episode import Episode, errored
+from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
 from opsgym.overrides import merged
-from opsgym.types import Json, Progress
-from opsgym.wire.episodes import EpisodeRecord, Origin
+from opsgym.types import Info, Json, Progress
+from opsgym.wire.episodes import EpisodeRecord, Origin, Step
 
 
 def rules_of(origin: Origin, overrides: Json | None = None) -> AnyEnvironment:
@@ -25,10 +26,9 @@ def rebuild(record: EpisodeRecord, steps: int) -> Episode:
     episode = _start(record)
     _compare("The start", {"observation": record.first_observation}, {"observation": episode.observe()})
     for step in islice(record.steps, steps):
-        try:
-            episode, info = episode.step(step.action)
-        except InvalidInput as refusal:
-            raise Conflict("drift", f"Step {step.step} is now refused. {refusal}") from None
+        if step.done and (record.error or "").startswith(ErrorPrefix.ENVIRONMENT):  # it raised, and changed nothing
+            return replace(episode, progress=errored(episode.progress.after(0), record.error))
+        episode, info = _step(episode, step)
         progress = episode.progress
         now = {"reward": progress.last_reward, "done": progress.done, "info": info, "observation": episode.observe()}
         _compare(f"Step {step.step}", dict(step), now)
@@ -49,7 +49,7 @@ def regrade(record: EpisodeRecord, overrides: Json) -> Progress:
         raise InvalidInput("invalid_config", "That config changes the scenario, so the stored actions do not apply.")
     for step in record.steps:
         if not episode.progress.done:
-            episode, _ = episode.step(step.action)
+            episode, _ = _step(episode, step)
     return _finished(episode, record).progress
 
 
@@ -57,6 +57,15 @@ def _start(record: EpisodeRecord, overrides: Json | None = None) -> Episode:
     if record.seed is None:
         raise Conflict("episode_live", "This episode is still live, so its seed is hidden. End it first.")
     return Episode.start(rules_of(record, overrides), record.split, record.seed, record.scenario_key)
+
+
+def _step(episode: Episode, step: Step) -> tuple[Episode, Info]:
+    try:
+        return episode.step(step.action)
+    except InvalidInput as refusal:
+        raise Conflict("drift", f"Step {step.step} is now refused. {refusal}") from None
+    except Exception as fault:
+        raise Conflict("drift", f"The environment raises {type(fault).__name__} in step {step.step}.") from fault
 
 
 def _finished(episode: Episode, record: EpisodeRecord) -> Episode:
