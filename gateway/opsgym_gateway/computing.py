@@ -9,7 +9,7 @@ from opsgym.grader import Grader
 from opsgym.types import Ending
 from opsgym.wire.episodes import EpisodeRecord
 
-_SHORT_REPLAY = 10  # steps. A thread is quicker for these, but a long replay there would hold the interpreter's lock
+_SHORT_REPLAY = 10  # steps. Sending so few to another process would cost more than playing them
 
 
 class Computing:
@@ -34,5 +34,5 @@ class Computing:
     async def rebuild(self, record: EpisodeRecord, steps: int) -> Episode:
         """The caller holds its project's turn."""
         if steps <= _SHORT_REPLAY:
-            return await asyncio.to_thread(replay.rebuild, record, steps)
+            return replay.rebuild(record, steps)
         return await self._grader.run(replay.rebuild, record, steps)

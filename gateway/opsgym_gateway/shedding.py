@@ -12,12 +12,13 @@ from opsgym.errors import Busy, OpsgymError
 from opsgym.settings import Settings
 from opsgym_gateway import problems
 from opsgym_gateway.access import Access
+from opsgym_gateway.loop_time import LoopTime
 from opsgym_gateway.openenv import socket
 
 _ALWAYS_ANSWERED = frozenset(("/health", "/ready", "/metrics"))
 _RETURNS_A_SECOND = 500
 _LONGEST_WAIT = 15
-_NO_KEY, _WORKERS = "(no key)", "(workers)"  # no project has such a name
+_STRANGERS, _VISITORS = "(strangers)", "(visitors)"  # no project has such a name
 
 
 class Places:
@@ -54,6 +55,7 @@ class Shedding:
         for seconds, refusal in enumerate(self._refusals, 1):
             refusal.headers["Retry-After"] = str(seconds)
         self._next_return = 0.0
+        self._loop_time = LoopTime()
         detail = f"This gateway has {settings.max_sockets:,} open sockets (max_sockets). Try again."
         self._no_socket = Busy("overloaded", detail)
 
@@ -65,7 +67,8 @@ class Shedding:
         places, holder = self._places[method], _holder(scope)
         if places.take(holder, limit):
             try:
-                await self._app(scope, receive, send)
+                request = self._app(scope, receive, send)
+                await (request if holder == _STRANGERS else self._loop_time.run(holder, request))
             finally:
                 places.give_back(holder)
         elif method:
@@ -82,14 +85,14 @@ class Shedding:
 
 
 def _holder(scope: Scope) -> str:
-    """The caller's project. All callers without a valid key count as one, and so do the workers."""
+    """The project that a request is for. The callers that will be turned away count as one, and so do visitors."""
     access: Access = scope["state"]["context"].access
     headers = Headers(scope=scope)
     try:
         if "opsgym-lease" in headers:
             access.admit_worker(headers)
-            return _WORKERS
+            return headers.get("opsgym-project", "")
         caller = access.identify(headers)
     except OpsgymError:
-        return _NO_KEY
-    return caller.project if caller.key else _NO_KEY
+        return _STRANGERS
+    return _VISITORS if caller.visitor else caller.project
