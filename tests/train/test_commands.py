@@ -49,7 +49,8 @@ def test_the_notebook_teaches_a_model_to_answer_and_grpo_then_moves_it(run, tiny
     }
     for line in lines:
         more = next((flags for command, flags in sizes.items() if line.startswith(command)), "")
-        printed = run(f"{line.replace('{MODEL}', tiny)} {more}").out
+        rest = re.sub("|".join(rf"{flag} \S+" for flag in more.split()[::2]), "", line)  # a flag is taken only once
+        printed = run(f"{rest.replace('{MODEL}', tiny)} {more}").out
     assert "B: run/grpo" in printed
     loss = curve("run/sft", "loss")
     assert loss[-1] < loss[0] / 5
