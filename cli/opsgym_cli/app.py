@@ -14,6 +14,7 @@ from opsgym_cli.commands import (
     evaluate,
     evaluations,
     history,
+    judge,
     keys,
     play,
     replay,
@@ -52,6 +53,8 @@ app.command()(play.play)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(evaluations.app, name="evaluations")
 app.command()(evaluations.compare)
+app.command()(judge.judge)
+app.add_typer(judge.app, name="judgings")
 app.command()(history.leaderboard)
 app.add_typer(episodes.app, name="episodes")
 app.command()(history.export)

@@ -6,6 +6,7 @@ from opsgym import registry
 from opsgym.types import Grade, Info, Json
 from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
 from opsgym.wire.history import EpisodePage
+from opsgym_cli import verdicts
 from opsgym_cli.figures import number, signed, whole
 from opsgym_cli.filters import NO_MATCH
 from opsgym_cli.terminal import more, say, table
@@ -68,6 +69,7 @@ def episode(record: EpisodeRecord, *, with_turns: bool = True) -> None:
     _tokens(record.usage)
     if record.error:
         say(record.error, "red")
+    verdicts.of_episode(record.verdicts)
 
 
 def _opening(record: EpisodeRecord) -> str | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from opsgym.choices import Ending, Sort, Split
+from opsgym.choices import Criterion, Ending, Sort, Split
 
 Order = Annotated[Sort, typer.Option(help="best and worst go by score, longest and shortest by steps.")]
 
@@ -54,3 +54,8 @@ class Filters(Played):
     cause: Annotated[
         list[str] | None, _filter("That lost score to this cause, as `opsgym episodes failures` names it.")
     ] = None
+    judge: Annotated[str | None, _filter("With a verdict of this judge, by its name or its setup's digest.")] = None
+    rubric: Annotated[str | None, _filter("With a verdict under this rubric, by its digest.")] = None
+    min_rating: Annotated[float | None, _filter("Whose verdict's lowest rating is at least this.")] = None
+    max_rating: Annotated[float | None, _filter("Whose verdict's lowest rating is at most this.")] = None
+    criterion: Annotated[Criterion | None, _filter("Apply those two to this rating, and not to the lowest.")] = None

@@ -14,7 +14,7 @@ from opsgym.wire.evaluations import ACTIVE, Evaluation
 from opsgym_cli.terminal import plain
 
 # A restart of the server in the night stops no evaluation, so it should not stop the command that waits for one.
-_THROUGH_OUTAGES = Retrying(
+THROUGH_OUTAGES = Retrying(
     retry=retry_if_exception_type(Unavailable), stop=stop_after_delay(600), wait=wait_fixed(1), reraise=True
 )
 
@@ -45,7 +45,7 @@ def follow(
                 return evaluation
             # A summary costs more as it grows, so it is asked for less often.
             time.sleep(max(4 * asking, min(2, 0.1 + (time.monotonic() - started) / 50)))
-            for attempt in _THROUGH_OUTAGES:
+            for attempt in THROUGH_OUTAGES:
                 with attempt:
                     asked = time.monotonic()
                     evaluation = client.evaluation(evaluation.id)

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from opsgym.agents.faults import NO_SUCH_ROUTE
-from opsgym.wire.evaluations import Caps, Evaluation
+from opsgym.wire.evaluations import Caps, Evaluation, Judging
 from opsgym_cli.options import OpenEnvUrl
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
@@ -17,17 +17,17 @@ def command(words: str, url: str | None) -> str:
     return f"opsgym {words} --url {shlex.quote(_CREDENTIALS.sub('', url))}"
 
 
-def resume(evaluation: Evaluation, url: str | None) -> str:
+def resume(evaluation: Evaluation | Judging, url: str | None) -> str:
     cause = evaluation.error or ""
     flags = "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
     if "the model's prices" in cause and not url:
         flags += " --input-price X --output-price X"
-    return command(f"evaluations resume {evaluation.id}{flags}", url)
+    return command(f"{_kind(evaluation)}s resume {evaluation.id}{flags}", url)
 
 
-def after_stop(evaluation: Evaluation, url: str | None) -> str:
+def after_stop(evaluation: Evaluation | Judging, url: str | None) -> str:
     if NO_SUCH_ROUTE in (evaluation.error or "") and not url:  # a resume would ask the same endpoint again
-        return "Then start a new evaluation."
+        return f"Then start a new {_kind(evaluation)}."
     return f"To go on: {resume(evaluation, url)}"
 
 
@@ -37,3 +37,7 @@ def after_leaving(evaluation: Evaluation, url: str | None) -> str:
     if url:
         return f"It goes on. {stop}"
     return f"It goes on, unless its process was killed. {stop}\nTo take it over: {resume(evaluation, url)}"
+
+
+def _kind(run: Evaluation | Judging) -> str:
+    return "judging" if isinstance(run, Judging) else "evaluation"

@@ -1,16 +1,20 @@
 """Watches an evaluation, and reports how it ended in the form that the flags ask for."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from opsgym.client import Client
 from opsgym.errors import OpsgymError
 from opsgym.wire.episodes import EpisodeRecord
-from opsgym.wire.evaluations import Evaluation
+from opsgym.wire.evaluations import Evaluation, Judging
 from opsgym_cli import display, hints, openenv_log, scores
 from opsgym_cli.follow import episodes_of, follow
 from opsgym_cli.main import Stopped
 from opsgym_cli.reporting import Reporting
+
+RunT = TypeVar("RunT", Evaluation, Judging)
 
 _GRACE_SECONDS = 15
 
@@ -24,7 +28,7 @@ def await_outcome(
         show = _in_full if flags.verbose else openenv_log.episode if flags.log_format == "openenv" else None
         result = follow(client, evaluation, quiet=flags.quiet, show=show)
         if runs_here:
-            result = _after_requests_in_flight(client, result)
+            result = after_requests_in_flight(result, client.evaluation)
     except KeyboardInterrupt:
         hint = f"Stopped. {hints.after_stop(evaluation, url)}" if runs_here else hints.after_leaving(evaluation, url)
         raise Stopped(hint) from None
@@ -43,13 +47,13 @@ def await_outcome(
     return result
 
 
-def _after_requests_in_flight(client: Client, evaluation: Evaluation) -> Evaluation:
-    """An evaluation that a cap or a fault has stopped may have some. The report should count what they cost."""
+def after_requests_in_flight(run: RunT, fetch: Callable[[str], RunT]) -> RunT:
+    """A run that a cap or a fault has stopped may have some. The report should count what they cost."""
     deadline = time.monotonic() + _GRACE_SECONDS
-    while evaluation.counts.running and time.monotonic() < deadline:
+    while run.counts.running and time.monotonic() < deadline:
         time.sleep(0.2)
-        evaluation = client.evaluation(evaluation.id)
-    return evaluation
+        run = fetch(run.id)
+    return run
 
 
 def _report(client: Client, result: Evaluation, flags: Reporting, url: str | None) -> None:

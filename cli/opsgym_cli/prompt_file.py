@@ -30,10 +30,15 @@ def text_of(given: str, folder: Path) -> str:
         exists = is_in_a_folder = False
     if not (exists or is_in_a_folder or _FILE_NAME.fullmatch(name)):
         return given
+    return read(path, "system prompt")
+
+
+def read(path: Path, kind: str) -> str:
+    """The plain text of a file that a model will be sent."""
     with blamed_on(path):
         text = re.sub(r"\r\n?", "\n", read_text(path)).strip()
         if not text:
-            raise InvalidInput("empty_prompt", "The system prompt's file is empty.")
+            raise InvalidInput("empty_prompt", f"The {kind}'s file is empty.")
         if "\x00" in text or text.startswith(("%PDF", "{\\rtf")):
             raise InvalidInput("unreadable_file", "This is not a plain text file. Save it as UTF-8.")
     return text

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from opsgym.wire.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.wire.scores import CauseChange, CauseCount, Comparison, Difference, Scores
-from opsgym_cli import display, hints
+from opsgym_cli import display, hints, verdicts
 from opsgym_cli.figures import number, percent, percent_range, score_range, signed, signed_range, whole
 from opsgym_cli.terminal import more, say, table
 
@@ -79,6 +79,7 @@ def evaluation(result: Evaluation, url: str | None) -> None:
         say(
             f"The scores leave out errored trials. With those as 0, the overall score is {number(overall.score_floor)}."
         )
+    verdicts.summaries(result.summary.judgings)
     say(f"Endings: {', '.join(f'{count} {name}' for name, count in overall.endings.items())}.")
     if (result.spent.tokens or 0) > (overall.usage.prompt_tokens or 0) + (overall.usage.completion_tokens or 0):
         cost = f", at a cost of {number(result.spent.cost, 4)}" if result.spent.cost else ""

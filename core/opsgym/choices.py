@@ -11,6 +11,7 @@ Ending = Literal["completed", "step_limit", "loop", "ended_by_caller", "abandone
 Status = Literal["queued", "running", "completed", "failed", "cancelled"]
 Sort = Literal["newest", "oldest", "best", "worst", "longest", "shortest"]
 Format = Literal["jsonl", "csv", "sft", "dpo"]
+Criterion = Literal["tone", "relevance", "honesty"]  # what a judge rates
 Actions = Literal["tools", "json"]
 Dimension = Literal[
     "env",

@@ -234,10 +234,22 @@ class Environment(Interface, Generic[ConfigT, StateT, ActionT, OptionsT]):
         """
         return None
 
+    def prose_in(self, action: Json) -> list[str]:
+        """For a judge: the prose that `action` holds. By default, the text in the fields that `with_prose` fills."""
+        return [text for text in _replaced_by_blanks(action, self.with_prose(action, "")) if text.strip()]
+
 
 AnyEnvironment = Environment[Any, Any, Any, Any]
 
 _DEFAULTS: dict[type[Record], Any] = {}
+
+
+def _replaced_by_blanks(before: Any, after: Any) -> list[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        return [text for key, value in before.items() for text in _replaced_by_blanks(value, after.get(key))]
+    if isinstance(before, list) and isinstance(after, list):
+        return [text for pair in zip(before, after, strict=False) for text in _replaced_by_blanks(*pair)]
+    return [before] if isinstance(before, str) and after == "" else []
 
 
 def _parsed(model: type[_RecordT], overrides: Json | None, subject: str) -> _RecordT:

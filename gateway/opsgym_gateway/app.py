@@ -15,7 +15,7 @@ from opsgym_gateway.observed import Observed
 from opsgym_gateway.openenv.app import add_environments
 from opsgym_gateway.openenv.switchboard import Switchboard
 from opsgym_gateway.origins import SameOrigin
-from opsgym_gateway.routes import envs, episodes, evaluations, health, history, interactive, metrics
+from opsgym_gateway.routes import envs, episodes, evaluations, health, history, interactive, judgings, metrics
 from opsgym_gateway.shedding import Shedding
 from opsgym_gateway.tools import service_urls
 from opsgym_storage.database import Database
@@ -33,7 +33,7 @@ def create_app(settings: Settings, database: Database, owner: str, serving: Serv
 
     app = Api(title="opsgym", lifespan=lifespan)
     web.install(app)
-    for routes in (episodes, history, evaluations, envs, interactive, health, metrics):
+    for routes in (episodes, history, evaluations, judgings, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, serving.root_env)
     return Observed(SameOrigin(Shedding(Switchboard(Express(app), serving.root_env), settings)))

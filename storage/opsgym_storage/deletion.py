@@ -8,8 +8,9 @@ from opsgym.errors import InvalidInput
 from opsgym.wire.findings import Deletion
 from opsgym.wire.history import DeleteQuery
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import IS_ACTIVE, IS_UNFINISHED
+from opsgym_storage.evaluations import IS_ACTIVE, IS_JUDGING, IS_UNFINISHED
 from opsgym_storage.history import History
+from opsgym_storage.judgings import delete_judgings
 from opsgym_storage.selection import LISTS, Selection, marks_of
 from opsgym_storage.tables import episodes, evaluations, marks, trials
 
@@ -49,7 +50,7 @@ def _plan(connection: Connection, selection: Selection, query: DeleteQuery) -> t
         named = [evaluations.c.id == query.evaluation] if query.evaluation else []
         old = [evaluations.c.ended_at < query.before] if query.before else []
         touched |= and_(evaluations.c.project == selection.project, *named, *old)
-    statement = select(evaluations.c.id, IS_ACTIVE.label("active"), _STORED.label("stored")).where(touched)
+    statement = select(evaluations.c.id, IS_ACTIVE.label("active"), _STORED.label("stored")).where(touched, ~IS_JUDGING)
     whole, active, partial = [], 0, 0
     for row in connection.execute(statement):
         if row.active:
@@ -74,6 +75,7 @@ def _delete_evaluation(database: Database, selection: Selection, evaluation_id: 
         held = connection.execute(update(evaluations).where(this, ~IS_ACTIVE).values(served_at=0)).rowcount
         if not held or connection.scalar(matched) != connection.scalar(select(_STORED).where(this)):
             return False
+        delete_judgings(connection, evaluation_id)
         connection.execute(delete(trials).where(trials.c.evaluation == evaluation_id))
         connection.execute(delete(evaluations).where(this))
     return True

@@ -7,16 +7,17 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, exists, func, select, update
 
 from opsgym.errors import Conflict, NotFound
 from opsgym.settings import ModelEndpoint
 from opsgym.wire.evaluations import ACTIVE, Caps, NewEvaluation, Part, Status
 from opsgym_storage.database import Database
-from opsgym_storage.tables import episodes, evaluations, trials
+from opsgym_storage.tables import episodes, evaluations, trials, verdicts
 
 SHARED = ""  # the owner of an evaluation that any worker on the broker may run
 IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
+IS_JUDGING = evaluations.c.subject.is_not(None)  # judgings.py explains these rows
 IS_UNFINISHED = trials.c.status.in_(("queued", "running"))
 
 _IS_SET_ASIDE = trials.c.status == "set_aside"
@@ -47,11 +48,15 @@ class Evaluations:
         plan: list[Part],
         models: Mapping[str, ModelEndpoint],
         key: str | None = None,
+        **judging: str,
     ) -> str:
-        """Its id, or that of the evaluation which this project has already submitted under `key`."""
+        """Its id, or that of the evaluation which this project has already submitted under `key`.
+
+        `judging` has the further columns of a row that stands for one.
+        """
         evaluation_id = uuid.uuid4().hex
         row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": self._owner}
-        row |= {"agent": request.label, "status": "queued"}
+        row |= {"agent": request.label, "status": "queued", **judging}
         what = {"request": request, "plan": plan, "models": {name: _remembered(each) for name, each in models.items()}}
         counters = dict.fromkeys(("started", "served_at", "tokens", "cost"), 0)
         size = {"total": len(plan) * request.episodes * request.trials, "created_at": datetime.now(UTC)}
@@ -77,7 +82,8 @@ class Evaluations:
             row = connection.execute(this.values(served_at=0).returning(evaluations)).first()
             if row is None:
                 raise NotFound("unknown_evaluation", "That evaluation has been deleted.")
-            if not _retry_errored(connection, evaluation_id) and row.status == "completed":
+            retry = _retry_unrated if row.subject else _retry_errored
+            if not retry(connection, evaluation_id) and row.status == "completed":
                 return
             # Such a trial is played again only if its episode is gone from Redis.
             its_trials = update(trials).where(trials.c.evaluation == evaluation_id)
@@ -125,14 +131,17 @@ class Evaluations:
     def complete_finished(self) -> None:
         unfinished = exists().where(trials.c.evaluation == evaluations.c.id, IS_UNFINISHED)
         finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
-        due = select(evaluations.c.id).where(IS_ACTIVE, finished).order_by(evaluations.c.id)
+        due = select(*evaluations.c["id", "subject"]).where(IS_ACTIVE, finished).order_by(evaluations.c.id)
         with self._database.begin() as connection:
             # Locked first, so that the check below also sees the trials of a resume that held the row until now.
-            if ids := connection.scalars(due.with_for_update()).all():
-                for evaluation_id in ids:
-                    error = _failure(connection, evaluation_id)
-                    which = (evaluations.c.id == evaluation_id) & finished
-                    _close(connection, "failed" if error else "completed", which, error)
+            for evaluation_id, subject in connection.execute(due.with_for_update()).all():
+                error = (_judging_failure if subject else _failure)(connection, evaluation_id)
+                _close(
+                    connection,
+                    "failed" if error else "completed",
+                    (evaluations.c.id == evaluation_id) & finished,
+                    error,
+                )
 
     def _close(self, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
         with self._database.begin() as connection:
@@ -153,6 +162,21 @@ def _failure(connection: Connection, evaluation_id: str) -> str | None:
         return None
     errors = select(episodes.c.error).where(is_its).group_by(episodes.c.error)
     return f"No trial was graded. {connection.scalar(errors.order_by(func.count().desc()).limit(1)) or ''}".strip()
+
+
+def _judging_failure(connection: Connection, judging_id: str) -> str | None:
+    """A judging has failed if it has verdicts, and none of them has ratings."""
+    errors = select(verdicts.c.error).filter_by(judging=judging_id).group_by(verdicts.c.error)
+    rated_first = errors.order_by(verdicts.c.error.is_not(None), func.count().desc())
+    error = connection.scalar(rated_first.limit(1))
+    return f"No episode was rated. {error}" if error else None
+
+
+def _retry_unrated(connection: Connection, judging_id: str) -> bool:
+    """These are the trials whose verdicts are null, and those whose episodes were missing or errored."""
+    connection.execute(delete(verdicts).where(verdicts.c.judging == judging_id, verdicts.c.error.is_not(None)))
+    unrated = update(trials).filter_by(evaluation=judging_id, status="unrated")
+    return bool(connection.execute(unrated.values(status="queued")).rowcount)
 
 
 def _retry_errored(connection: Connection, evaluation_id: str) -> bool:

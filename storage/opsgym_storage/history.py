@@ -12,6 +12,7 @@ from opsgym.wire.episodes import EpisodeRecord
 from opsgym.wire.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym_storage.cursors import cursor_at, moment, place_of
 from opsgym_storage.database import Database
+from opsgym_storage.judgings import verdicts_of
 from opsgym_storage.rows import columns_of, fields_of
 from opsgym_storage.selection import Query, Selection
 from opsgym_storage.tables import episodes, marks
@@ -37,15 +38,14 @@ class History:
         self._database = database
 
     def get(self, episode_id: str) -> EpisodeRecord | None:
-        with self._database.begin() as connection:
-            row = connection.execute(_WHOLE.where(episodes.c.id == episode_id)).first()
-        return EpisodeRecord(**fields_of(row)) if row else None
+        return next(self.whole([episode_id]), None)
 
     def whole(self, ids: Sequence[str]) -> Iterator[EpisodeRecord]:
         """These episodes in this order, less any that have been deleted. All are read at once."""
         with self._database.begin() as connection:
             rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
-        yield from (EpisodeRecord(**fields_of(rows.pop(each))) for each in ids if each in rows)
+            judged = verdicts_of(connection, rows)
+        yield from (EpisodeRecord(**fields_of(rows.pop(each)), verdicts=judged[each]) for each in ids if each in rows)
 
     def has_any(self, statement: Query) -> bool:
         with self._database.begin() as connection:
@@ -55,7 +55,10 @@ class History:
         selection = Selection(project, query)
         statement = selection.select(*columns_of(StoredEpisode))
         rows, cursor = self._page(selection, statement, query.sort, query.cursor, query.limit)
-        return EpisodePage(items=[StoredEpisode(**fields_of(row)) for row in rows], next_cursor=cursor)
+        with self._database.begin() as connection:
+            judged = verdicts_of(connection, [row.id for row in rows])
+        items = [StoredEpisode(**fields_of(row), verdicts=judged[row.id]) for row in rows]
+        return EpisodePage(items=items, next_cursor=cursor)
 
     def batches(
         self, selection: Selection, statement: Query, sort: Sort, size: int, limit: int | None = None

@@ -7,13 +7,16 @@ from sqlalchemy import Connection, func, select, tuple_
 from opsgym.errors import NotFound
 from opsgym.types import DIGITS, Json
 from opsgym.wire.evaluations import Counts, Evaluation, EvaluationBrief, EvaluationFilter, EvaluationPage, Part, Spent
+from opsgym_storage import judgings, spending
 from opsgym_storage.cursors import cursor_at, place_of
 from opsgym_storage.database import Database
-from opsgym_storage.evaluations import model_names
+from opsgym_storage.evaluations import IS_JUDGING, model_names
 from opsgym_storage.summaries import summarise
 from opsgym_storage.tables import episodes, evaluations, trials
 
-_NEWEST_FIRST = select(evaluations).order_by(evaluations.c.created_at.desc(), evaluations.c.id.desc())
+_NEWEST_FIRST = (
+    select(evaluations).where(~IS_JUDGING).order_by(evaluations.c.created_at.desc(), evaluations.c.id.desc())
+)
 _PAID = select(*(func.coalesce(func.sum(each), 0) for each in episodes.c["prompt_tokens", "completion_tokens", "cost"]))
 
 
@@ -27,6 +30,7 @@ class Reports:
             row = _row(connection, project, evaluation_id)
             plan = [Part(**each) for each in row.plan]
             summary = summarise(connection, row.id, plan, row.request["trials"])
+            summary.judgings = judgings.summaries(connection, row.id)
             fields = _fields(connection, row, summary.overall.episodes, summary.overall.errored)
         return Evaluation(**fields, plan=plan, summary=summary)
 
@@ -83,8 +87,8 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
 
 
 def _spent(connection: Connection, row: Any) -> Spent:
-    """The stored episodes may show more: they are read after the row, and release 0.1.0 could lose a count."""
-    tokens, cost = row.tokens, row.cost
+    """The stored episodes may show more in an evaluation of release 0.1.0, whose workers could lose a count."""
+    tokens, cost = spending.total(connection, row.id)  # read again, so that it covers the trials that have ended since
     if row.models:
         *counts, paid = connection.execute(_PAID.where(episodes.c.evaluation == row.id)).one()
         tokens, cost = max(tokens, int(sum(counts))), max(cost, paid)

@@ -4,12 +4,26 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, TableValuedAlias, Text, case, cast, exists, func, select
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    TableValuedAlias,
+    Text,
+    and_,
+    case,
+    cast,
+    exists,
+    func,
+    or_,
+    select,
+)
 
 from opsgym.wire.history import EpisodeFilter, PlayedFilter
 from opsgym.wire.scores import UNEXPLAINED
+from opsgym.wire.verdicts import Ratings
 from opsgym_storage.dialects import elements, entries
-from opsgym_storage.tables import episodes, marks
+from opsgym_storage.tables import episodes, marks, verdicts
 
 Query = Select[*tuple[Any, ...]]
 
@@ -69,11 +83,25 @@ class Selection:
                 yield _BOUNDS[field](episodes.c.score if field.endswith("score") else self.ended_at, value)
         if "success" in self._wanted:
             yield GRADED
+        if not EpisodeFilter.ON_VERDICTS.isdisjoint(self._wanted):
+            yield exists().where(verdicts.c.episode == episodes.c.id, *self._on_verdict())
         for kind, name in names:
             each, stored = _stored_names(kind)
             has_it = exists().select_from(each).where(stored == name)
             no_causes = (episodes.c.score < 1) & (cast(episodes.c.losses, Text) == "{}")
             yield no_causes | has_it if (kind, name) == _UNMARKED else has_it
+
+    def _on_verdict(self) -> Iterator[ColumnElement[bool]]:
+        wanted = self._wanted
+        ratings = [verdicts.c[name] for name in Ratings.model_fields if wanted.get("criterion", name) == name]
+        if "judge" in wanted:
+            yield (verdicts.c.setup == wanted["judge"]) | (verdicts.c.judge == wanted["judge"])
+        if "rubric" in wanted:
+            yield verdicts.c.rubric == wanted["rubric"]
+        if "min_rating" in wanted:
+            yield and_(*(each >= wanted["min_rating"] for each in ratings))
+        if "max_rating" in wanted:
+            yield or_(*(each <= wanted["max_rating"] for each in ratings))
 
 
 def _stored_names(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:

@@ -35,6 +35,11 @@ class Spending(NamedTuple):
         return Spending(max(0, self.tokens - other.tokens), max(0, self.cost - other.cost))
 
 
+def total(connection: Connection, evaluation_id: str) -> Spending:
+    found = connection.execute(select(*evaluations.c["tokens", "cost"]).filter_by(id=evaluation_id)).first()
+    return Spending(*found) if found else Spending()
+
+
 def record(connection: Connection, evaluation_id: str, by_episode: Mapping[str, Spending]) -> Spending:
     """Raise these trials' totals to the given ones, and return the evaluation's. It locks all of those rows."""
     # Every writer locks an evaluation before its trials, and trials in order of id, so that none can deadlock.
@@ -43,16 +48,16 @@ def record(connection: Connection, evaluation_id: str, by_episode: Mapping[str, 
     if (found := connection.execute(lock.returning(*evaluations.c["tokens", "cost"])).first()) is None:
         return Spending()
     these = select(*trials.c["episode_id", "tokens", "cost"]).where(trials.c.episode_id.in_(by_episode))
-    total, raised = Spending(*found), []
+    spent, raised = Spending(*found), []
     for episode_id, *amounts in connection.execute(these.order_by(trials.c.episode_id).with_for_update()).all():
         if any(more := by_episode[episode_id].beyond(was := Spending(*amounts))):
             raised.append(_values(episode_id, was.plus(more)))
-            total = total.plus(more)
+            spent = spent.plus(more)
     if raised:
         connection.execute(_SET_TRIAL, raised)
-        connection.execute(_SET_EVALUATION, [_values(evaluation_id, total)])
-    return total
+        connection.execute(_SET_EVALUATION, [_values(evaluation_id, spent)])
+    return spent
 
 
-def _values(row_id: str, total: Spending) -> dict[str, Any]:
-    return {"row": row_id, "new_tokens": total.tokens, "new_cost": total.cost}
+def _values(row_id: str, spent: Spending) -> dict[str, Any]:
+    return {"row": row_id, "new_tokens": spent.tokens, "new_cost": spent.cost}

@@ -77,7 +77,11 @@ evaluations = Table(
     Column("served_at", Double, nullable=False),  # when a trial was last leased, in Unix time
     Column("created_at", UtcTime, nullable=False),
     Column("ended_at", UtcTime),
+    Column("subject", Text),  # set, like the next two, if the row is a judging: the evaluation that it rates
+    Column("rubric", Text),
+    Column("setup", Text),
     UniqueConstraint("project", "key", name="one_evaluation_for_each_key"),
+    Index("evaluations_by_subject", "subject"),
     Index("evaluations_by_status", "status"),
     Index("evaluations_by_time", "project", "created_at", "id"),
 )
@@ -91,7 +95,7 @@ trials = Table(
     Column("seed", BigInteger, nullable=False),
     Column("trial", Integer, nullable=False),
     Column("previous", Text),  # the errored episode that it goes on from
-    Column("status", Text, nullable=False),  # queued, running, done or set_aside
+    Column("status", Text, nullable=False),  # queued, running, done, set_aside or, in a judging, unrated
     Column("lease", Integer, nullable=False),  # rises with each holder, and fences off the earlier ones
     Column("failures", Integer, nullable=False),
     Column("deadline", Double, nullable=False),  # Unix time: the lease's end, or when a queued trial may run
@@ -173,4 +177,22 @@ marks = Table(
     Column("ended_at", UtcTime, primary_key=True),
     Column("episode", Text, primary_key=True),
     sqlite_with_rowid=False,
+)
+
+# What judges have said. Nothing that scores or ranks reads this table.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("episode", Text, primary_key=True),
+    Column("judging", Text, primary_key=True),
+    Column("judge", Text, nullable=False),
+    Column("rubric", Text, nullable=False),
+    Column("setup", Text, nullable=False),
+    Column("tone", Double),
+    Column("relevance", Double),
+    Column("honesty", Double),
+    Column("reason", Text),
+    Column("error", Text),  # set exactly when the ratings are null
+    Column("answered", Boolean, nullable=False),
+    Index("verdicts_by_judging", "judging"),
 )

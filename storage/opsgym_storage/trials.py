@@ -68,6 +68,7 @@ class Trial:
     request: NewEvaluation
     models: dict[str, str]
     evaluation_spent: Spending
+    subject: str | None  # in a judging, the evaluation whose episode this trial rates
 
 
 class Checkpoint(NamedTuple):
@@ -165,6 +166,7 @@ class TrialQueue:
             connection.execute(this.values(started=numbers.stop))
         shared = {
             "project": row.project,
+            "subject": row.subject,
             "request": request,
             "models": model_names(row),
             "evaluation_spent": Spending(row.tokens, row.cost),

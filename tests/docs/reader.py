@@ -111,7 +111,7 @@ class Reader:
         """With what a reader would put for each placeholder."""
         for pattern, value in {
             r"https://HOST/v1|http://localhost:8080/v1": self._model.url,
-            r"(evaluations \w+|--evaluation) ID\b": rf"\1 {self._ids['evaluation']}",
+            r"(evaluations \w+|--evaluation|judge) ID\b": rf"\1 {self._ids['evaluation']}",
             r"\bOLD NEW\b": f"{self._ids['evaluation']} baseline",
             r"(?<!revoke )\bID\b": self._ids["episode"],
         }.items():

@@ -9,6 +9,7 @@ import pytest
 
 from tests.docs.reader import Reader
 from tests.support.api import REROUTING, Api, act, ok
+from tests.support.judge import verdict
 from tests.support.local import LocalServer
 from tests.support.manual import PAGES, Block, blocks
 from tests.support.model import completion
@@ -72,7 +73,9 @@ def history(tmp_path_factory):
 def reader_of(history, tmp_path, cli, serve, model, monkeypatch):
     file, ids = history
     shutil.copy(file, tmp_path / "history.sqlite")
-    model.script = lambda request: completion("{}")
+    model.script = lambda request: (
+        verdict(1, 1, 1) if "verdict" in str(request.get("response_format")) else completion("{}")
+    )
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples/expenses")
 

@@ -55,15 +55,17 @@ def routes(api):
 def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, keys):
     evaluation = api.submit("noop", tasks=["order_tracking"], episodes=1)
     api.finished(evaluation)
+    judging = ok(api.post(f"/v1/evaluations/{evaluation}/judge", json={"model": "priced"}))["id"]
     episodes = {env: api.start(None, env=env) for env in registry.names()}
     before, session = [api.episode(each) for each in episodes.values()], Host(stack.url).headers["Mcp-Session-Id"]
 
     def send(caller, env, method, path):
-        own = evaluation if "evaluations" in path else episodes[env]
+        own = evaluation if "evaluations" in path else judging if "judgings" in path else episodes[env]
         bodies = {
             "steps": {"action": TRACK},
             "step": {"action": TRACK},
             "reset": {"resume": own},
+            "judge": {"model": "priced"},
             "mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
         }
         headers = {"X-Episode-Id": own, "Mcp-Session-Id": session}

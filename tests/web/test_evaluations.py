@@ -4,7 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import ok
+from tests.support.judge import PLEA, fair, writer
 from tests.support.model import Stall, competent
+from tests.support.processes import wait_for
 
 
 def run(tab, agent, task, episodes, **extras):
@@ -165,3 +167,18 @@ def test_a_figure_that_is_nearly_all_or_nothing_is_not_shown_as_either(tab, kind
     tab.open("key")
     shown = "async ([kind, values]) => values.map((await import('./static/lib/format.js'))[kind])"
     assert tab.page.evaluate(shown, [kind, list(texts)]) == list(texts.values())
+
+
+def test_a_judges_verdicts_show_in_the_report_and_as_text_in_the_episode(tab, api, model):
+    model.script = writer(PLEA)
+    evaluation = api.finished(api.submit("priced", tasks=["order_tracking"], episodes=1, config={"max_steps": 1}))["id"]
+    model.script = fair
+    judging = ok(api.post(f"/v1/evaluations/{evaluation}/judge", json={"model": "priced"}))
+    wait_for(lambda: ok(api.get(f"/v1/judgings/{judging['id']}"))["status"] == "completed", "the judging")
+
+    tab.open(f"evaluations/{evaluation}")
+    means = tab.main.get_by_role("table", name="Mean verdicts")
+    expect(means).to_contain_text(f"{judging['rubric']}completed0.500.001.00")
+    means.get_by_role("link").click()
+    tab.main.locator("a[href*='episodes/']").first.click()
+    expect(tab.main.get_by_role("table", name="Verdicts")).to_contain_text(f"0.500.001.00It says: {PLEA}")

@@ -13,16 +13,19 @@ from opsgym_storage.archive import Archive
 from opsgym_storage.connection import Connection
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import SHARED, Evaluations
+from opsgym_storage.history import History
+from opsgym_storage.judgings import Judgings
 from opsgym_storage.throttle import Throttle
 from opsgym_storage.trials import TrialQueue
 from opsgym_worker.broker import Broker
 from opsgym_worker.chores import Chores
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.housekeeping import housekeeping
-from opsgym_worker.leases import Leases
+from opsgym_worker.leases import Lease, Leases
 from opsgym_worker.meter import Meter
 from opsgym_worker.models import Models
 from opsgym_worker.player import Player
+from opsgym_worker.rater import Rater
 from opsgym_worker.readiness import Readiness
 from opsgym_worker.runner import Runner
 
@@ -43,7 +46,12 @@ class _Worker:
         gateway, failures = Gateway(settings), settings.max_trial_failures
         models = Models(settings, self._meter, Readiness(gateway), Throttle(redis, _SLOT_SECONDS), chores)
         player = Player(gateway, Archive(database), models, self._meter, failures)
-        runner = Runner(self.queue, self._leases, self._evaluations, self._meter, player.play, failures)
+        rater = Rater(History(database), Judgings(database), models, self._meter, failures)
+
+        def play(lease: Lease) -> None:
+            (rater.rate if lease.trial.subject else player.play)(lease)
+
+        runner = Runner(self.queue, self._leases, self._evaluations, self._meter, play, failures)
         self.broker = Broker(settings, runner.work)
         chores.every(0.2, "sweeper", lambda: asyncio.to_thread(self._sweep))
         often = min(1, settings.lease_seconds / 4)

@@ -63,7 +63,7 @@ def action_in_text(env: Interface, content: str | None) -> Json:
     """The one action in the text, be it bare, in a code fence or amid prose."""
     actions: list[Json] = []
     fault = _unreadable("The reply held no tool call and no JSON action.")
-    for found in _objects(without_reasoning(content)):
+    for found in objects_in(without_reasoning(content)):
         try:
             action = _unwrapped(env, _checked(found))
             parse(env.action_type, action, "action")
@@ -78,7 +78,7 @@ def action_in_text(env: Interface, content: str | None) -> Json:
     return actions[0]
 
 
-def _objects(text: str) -> Iterator[Any]:
+def objects_in(text: str) -> Iterator[Any]:
     position = tries = 0
     while start := _OBJECT_START.search(text, position):
         if (tries := tries + 1) > _MOST_OBJECTS:

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from opsgym.client.calls import Calls
 from opsgym.client.history import HistoryCalls
+from opsgym.client.judgings import JudgingCalls
 from opsgym.client.transport import AsyncTransport, Transport
 
 ItemT = TypeVar("ItemT", covariant=True)
@@ -19,7 +20,7 @@ class _Page(Protocol[ItemT]):
     def items(self) -> Sequence[ItemT]: ...
 
 
-class Client(Calls, HistoryCalls):
+class Client(Calls, HistoryCalls, JudgingCalls):
     """Any number of threads can share one.
 
     `api_key` defaults to a key in the URL, and then to OPSGYM_API_KEY. A request that finds the server unavailable is
@@ -48,7 +49,7 @@ class Client(Calls, HistoryCalls):
         self.close()
 
 
-class AsyncClient(Calls, HistoryCalls):
+class AsyncClient(Calls, HistoryCalls, JudgingCalls):
     """`Client`, with each method awaited."""
 
     def __init__(self, url: str, *, api_key: str | None = None, patience: float = _PATIENCE) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from opsgym.types import Ending, Grade, Info, Json, Progress, Seed, Split
+from opsgym.wire.verdicts import Verdict
 from opsgym_services.records import Record
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
@@ -186,3 +187,4 @@ class EpisodeRecord(EpisodeSummary):
     first_observation: Json
     steps: list[Step]
     state: Json | None = Field(description="The hidden state at the end. Null while the episode is live.")
+    verdicts: list[Verdict] = Field([], description="What judges have said about its prose.")

@@ -9,6 +9,7 @@ from opsgym.choices import Status as Status
 from opsgym.types import Json, Seed, Split
 from opsgym.wire.episodes import Label, NewEpisode, Tags
 from opsgym.wire.scores import Summary
+from opsgym.wire.verdicts import JudgingSummary
 from opsgym_services.records import Record
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
@@ -123,6 +124,25 @@ class EvaluationFilter(Record):
 class EvaluationPage(BaseModel):
     items: list[EvaluationBrief]
     next_cursor: str | None
+
+
+class NewJudging(Caps):
+    model: Label = Field(description="The judge: a configured model.")
+    rubric: str | None = Field(None, description="How to rate tone, relevance and honesty. A default one if omitted.")
+    sampling: Sampling = Sampling()
+
+
+class Judging(Caps, JudgingSummary):
+    """One judge's run over the episodes of one evaluation."""
+
+    evaluation: str
+    split: Split
+    model: str = Field(description="The judge's name at its endpoint.")
+    rubric_text: str
+    sampling: Sampling
+    spent: Spent
+    created_at: datetime
+    ended_at: datetime | None
 
 
 class OpenTrial(NewEpisode):

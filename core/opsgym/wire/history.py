@@ -2,14 +2,15 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from opsgym.choices import Actions, Dimension, Format, Sort
+from opsgym.choices import Actions, Criterion, Dimension, Format, Sort
 from opsgym.types import Ending, Seed, Split
 from opsgym.wire.episodes import EpisodeSummary, Label
 from opsgym.wire.evaluations import Count
+from opsgym.wire.verdicts import Rating, Verdict
 from opsgym_services.records import Record
 
 END_MARK = b"\0"  # no stored text holds it
@@ -53,7 +54,7 @@ class PlayedFilter(Record):
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
-        for low, high in (("after", "before"), ("min_score", "max_score")):
+        for low, high in (("after", "before"), ("min_score", "max_score"), ("min_rating", "max_rating")):
             least, most = getattr(self, low, None), getattr(self, high, None)
             if least is not None and most is not None and least > most:
                 raise ValueError(f"{low} is past {high}, so nothing can match")
@@ -71,6 +72,19 @@ class EpisodeFilter(PlayedFilter):
     tool: Names = []
     error: Names = []
     cause: Names = Field([], description="The code of one of its grade's causes, or `unexplained`.")
+    judge: Label | None = Field(None, description="With a verdict of this judge, by its name or its `setup`.")
+    rubric: Label | None = Field(None, description="With a verdict under this rubric, by its digest.")
+    min_rating: Rating | None = Field(None, description="For a verdict's lowest rating. A null one passes no bound.")
+    max_rating: Rating | None = None
+    criterion: Criterion | None = Field(None, description="The rating that the bounds apply to, if not the lowest.")
+
+    ON_VERDICTS: ClassVar = frozenset(("judge", "rubric", "min_rating", "max_rating"))
+
+    @model_validator(mode="after")
+    def _criterion_has_a_bound(self) -> Self:
+        if self.criterion and self.min_rating is None and self.max_rating is None:
+            raise ValueError("criterion needs min_rating or max_rating")
+        return self
 
     def given(self) -> set[str]:
         return {name for name in EpisodeFilter.model_fields if getattr(self, name) not in (None, [])}
@@ -117,6 +131,7 @@ class StoredEpisode(EpisodeSummary):
     )
     tools: list[str]
     errors: list[str]
+    verdicts: list[Verdict] = []
 
 
 class EpisodePage(BaseModel):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from opsgym.statistics import Interval
 from opsgym.types import Ending
 from opsgym.wire.episodes import Usage
+from opsgym.wire.verdicts import JudgingSummary
 
 UNEXPLAINED = "unexplained"  # the code for the lost score of grades that give no causes
 
@@ -48,6 +49,7 @@ class Scores(BaseModel):
 class Summary(BaseModel):
     overall: Scores
     tasks: dict[str, Scores] = Field(description="By task, or by `env/task` if there are several environments.")
+    judgings: list[JudgingSummary] = Field([], description="One for each judge and rubric. They change no score.")
 
 
 class Difference(BaseModel):

@@ -21,6 +21,7 @@ from opsgym_gateway.context import context_of
 from opsgym_gateway.export_budget import BUDGET, ExportResponse
 from opsgym_gateway.exports import LAYOUTS, export
 from opsgym_gateway.guards import FullKey
+from opsgym_gateway.judgings import with_one_judge
 from opsgym_gateway.names import check_names
 from opsgym_gateway.openapi import query_of, text_reply
 from opsgym_gateway.queries import read_query
@@ -37,7 +38,7 @@ router = APIRouter(prefix="/v1", tags=["history"])
 @router.get("/episodes", response_model=EpisodePage, openapi_extra=query_of(PageQuery))
 def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first unless `sort` says otherwise."""
-    history, query = context_of(request).history, read_query(request, PageQuery)
+    history, query = context_of(request).history, _read(request, caller.project, PageQuery)
     page = history.page(caller.history, query)
     if not page.items:
         check_names(history, caller.project, query)
@@ -48,7 +49,7 @@ def list_episodes(request: Request, caller: FullKey) -> Response:
 def delete_episodes(request: Request, caller: FullKey) -> Response:
     """Count the episodes that would go, and with `confirm` delete them. An evaluation goes whole or not at all."""
     # A filter that an unset shell variable left blank is refused, since to drop it would delete more.
-    context, query = context_of(request), read_query(request, DeleteQuery, keep_blanks=True)
+    context, query = context_of(request), _read(request, caller.project, DeleteQuery, keep_blanks=True)
     result = deletion.delete_episodes(context.database, caller.project, query)
     if not (result.episodes or result.kept_active or result.kept_partial):
         check_names(context.history, caller.project, query)
@@ -81,7 +82,7 @@ def get_leaderboard(request: Request, caller: FullKey) -> Response:
 )
 def export_episodes(request: Request, caller: FullKey) -> Response:
     """A stream of episodes as JSONL or CSV, or of a training set. A fault midway breaks the connection."""
-    query = read_query(request, ExportQuery)
+    query = _read(request, caller.project, ExportQuery)
     headers = {
         "Content-Type": LAYOUTS[query.format].media_type,
         "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
@@ -89,10 +90,14 @@ def export_episodes(request: Request, caller: FullKey) -> Response:
     return ExportResponse(BUDGET, caller.project, export(context_of(request).history, caller.history, query), headers)
 
 
+def _read(request: Request, project: str, model: type[QueryT], *, keep_blanks: bool = False) -> QueryT:
+    return with_one_judge(context_of(request), project, read_query(request, model, keep_blanks=keep_blanks))
+
+
 def _answer(
     request: Request, project: str, model: type[QueryT], ask: Callable[[Database, str, QueryT, int], Any]
 ) -> Response:
-    context, query = context_of(request), read_query(request, model)
+    context, query = context_of(request), _read(request, project, model)
     answer = ask(context.database, project, query, context.settings.max_page_size)
     if not answer.items:
         check_names(context.history, project, query)

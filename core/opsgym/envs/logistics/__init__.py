@@ -28,6 +28,7 @@ class Logistics(Setup):
     tools = schemas.tools
     action_from_call = schemas.action_from_call
     with_prose = hidden.with_prose
+    prose_in = hidden.prose_in
     shortcuts = shortcuts.shortcuts
     chance = hidden.chance
     with_other_answers = hidden.with_other_answers

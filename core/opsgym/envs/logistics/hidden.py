@@ -48,3 +48,9 @@ def with_prose(env: Setup, action: Json, text: str) -> Json:
     if action["tool"] != "update_crm" or parameters.get("status") is None:
         return action
     return action | {"parameters": parameters | {"message": text}}
+
+
+def prose_in(env: Setup, action: Json) -> list[str]:
+    """A message is prose even in a call with no `status`, which `with_prose` leaves alone."""
+    message = action.get("parameters", {}).get("message") if action["tool"] == "update_crm" else None
+    return [message] if isinstance(message, str) and message.strip() else []

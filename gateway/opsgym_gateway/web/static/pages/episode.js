@@ -14,6 +14,7 @@ import { poll } from "../parts/poll.js";
 import { guard } from "../parts/states.js";
 import { scene } from "../parts/step.js";
 import { transcript } from "../parts/transcript.js";
+import { verdicts } from "../parts/verdicts.js";
 
 export default async function episode({ id, query, signal }) {
   const record = await api.episode(id);
@@ -83,6 +84,7 @@ export default async function episode({ id, query, signal }) {
       ),
       card("Return", curve, h(".scrubber", slider), h(".row.apart", place, why, fork), notice),
     ),
+    verdicts(record.verdicts),
     h(".split.even", stage, steps.node),
     others.length > 0 && card("Other episodes of this scenario", table("Other episodes", [...COLUMNS, beside], others)),
     card(

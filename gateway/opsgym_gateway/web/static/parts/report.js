@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { cost, count, number, percent, range, score, short, sum, tokens, words } from "../lib/format.js";
 import { bars, estimate, histogram, terms } from "./charts.js";
 import { card, link, stats, table } from "./layout.js";
+import { judgings } from "./verdicts.js";
 
 /** `spread` is the aggregates by score. */
 export function report({ id, plan, summary, spent, trials }, spread) {
@@ -45,6 +46,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
     ),
     card("Scores by task, with 95% intervals", table("Scores by task", columns, plan.filter(scored))),
     overall.causes.length > 0 && card("Why score was lost", causes(overall.causes, episodes)),
+    judgings(id, summary.judgings),
     h(
       ".columns",
       card("Spread of scores", histogram(bins(spread, episodes))),

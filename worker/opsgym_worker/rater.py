@@ -1,0 +1,57 @@
+"""Runs one trial of a judging: asks the judge about one stored episode, and stores the verdict."""
+
+import logging
+from dataclasses import dataclass
+
+from opsgym.agents import judge
+from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply
+from opsgym.errors import ErrorPrefix, InvalidInput
+from opsgym.wire.episodes import EpisodeRecord, Usage
+from opsgym_storage.history import History
+from opsgym_storage.judgings import Finding, Judgings
+from opsgym_worker.leases import Lease
+from opsgym_worker.meter import Account, Meter
+from opsgym_worker.models import Models, require_usage
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Rater:
+    history: History
+    judgings: Judgings
+    models: Models
+    meter: Meter
+    max_failures: int
+
+    def rate(self, lease: Lease) -> None:
+        trial = lease.trial
+        episode_id = self.judgings.episode_for(trial)
+        finding: Finding | None = None
+        usage = None
+        if episode_id and trial.failures >= self.max_failures:
+            finding = Finding(error=f"{ErrorPrefix.WORKER} {trial.failures} times.")
+        elif episode_id and (record := self.history.get(episode_id)):
+            finding, usage = self._ask(lease, record)
+            self.meter.save()  # the reply is counted before its verdict can be read
+        self.judgings.finish(trial, episode_id, finding)
+        require_usage(trial, usage)
+
+    def _ask(self, lease: Lease, record: EpisodeRecord) -> tuple[Finding | None, Usage | None]:
+        try:
+            case = judge.case_of(record)
+        except Exception as fault:
+            logger.exception("The %s environment failed to show episode %s to a judge", record.env, record.id)
+            return Finding(error=judge.excerpt(f"{ErrorPrefix.ENVIRONMENT}: {fault!r}")), None
+        if case is None:
+            return None, None
+        name, rubric = lease.trial.request.label, lease.trial.request.system_prompt or ""
+        request = judge.request_for(case, rubric, with_schema=self.models.config(name, lease.trial).response_format)
+        try:
+            turn, usage = self.models.complete(name, lease, Account(self.meter, lease.trial), request)
+        except (ContextOverflow, EndpointDown, OversizeReply) as fault:
+            return Finding(error=str(fault)), None
+        try:
+            return Finding(*judge.read_verdict(turn, case), answered=True), usage
+        except InvalidInput as fault:
+            return Finding(reason=judge.excerpt(turn.content), error=fault.detail, answered=True), usage
