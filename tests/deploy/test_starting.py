@@ -68,7 +68,7 @@ def test_a_gateway_starts_through_outages_and_names_each_even_one_that_hangs(sta
     assert "Redis is unavailable" in detail and "The crm service gave no answer" in detail and "tracking" not in detail
 
 
-def test_a_redis_that_is_demoted_later_shows_as_down_but_a_full_one_does_not(deployed, another):
+def test_a_redis_that_is_demoted_or_full_later_is_not_ready(deployed, another):
     redis, api = deployed.redis(), Api(deployed.monitored(another("gateway").url))
     redis.replicaof("127.0.0.1", free_port())
     try:
@@ -79,6 +79,6 @@ def test_a_redis_that_is_demoted_later_shows_as_down_but_a_full_one_does_not(dep
     room = redis.config_get("maxmemory")["maxmemory"]
     redis.config_set("maxmemory", 1)
     try:
-        assert api.get("/ready").status_code == 200
+        assert "maxmemory" in problem(api.get("/ready"), 503, "not_ready")["detail"]
     finally:
         redis.config_set("maxmemory", room)

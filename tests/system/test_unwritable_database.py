@@ -55,7 +55,7 @@ def test_gateways_and_workers_write_again_once_postgres_can(api, stack):
         problem(api.post("/v1/evaluations", json={"env": "logistics", "agent": "noop"}), 503, "database_unavailable")
         ok(api.get("/v1/episodes"))
         wait_for(lambda: stack.redis().xpending("opsgym:outbox", "archivers")["pending"], "the archiver to try")
-    ok(api.get("/ready"))
+    wait_for(lambda: api.get("/ready").is_success, "the gateway to be ready")
     assert api.finished(api.submit("noop", tasks=["order_tracking"], episodes=1))["status"] == "completed"
     wait_for(lambda: stack.sql("SELECT 1 FROM episodes WHERE id = %s", episode), "the archiver")
 
