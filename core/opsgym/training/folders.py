@@ -17,11 +17,11 @@ _PLAN = "plan.json"
 
 @contextmanager
 def claimed(folder: Path, plan: Plan, weights: str) -> Iterator[None]:
-    """The folder is this run's, since a checkpoint must never go on under other settings or from other `weights`.
+    """The folder is this run's, since a checkpoint must never go on under other settings, rules or `weights`.
 
     A run that fails before its first checkpoint gives it up, so that the mistake can be mended.
     """
-    _claim(folder, plan.model_dump(mode="json") | {"weights": weights})
+    _claim(folder, plan.model_dump(mode="json") | {"weights": weights, "version": plan.rules().version})
     try:
         yield
     finally:
