@@ -1,6 +1,7 @@
 """However a local process stops, no reply that it received is bought again, and the costs agree."""
 
 import json
+import resource
 import signal
 import threading
 from collections import Counter
@@ -132,3 +133,20 @@ def test_the_seats_that_have_answered_in_an_unfinished_round_are_not_asked_again
     turns = sum(len(step["turn"]["views"]) for step in api.episode(episodes[0]["id"])["steps"])
     assert turns > 4 and len(model.requests) == turns + (stop == "kill")
     assert_costs_agree(result, episodes, turns)
+
+
+def test_a_full_disk_stops_the_requests_until_there_is_room(serve, model, script):
+    server = serve(OPSGYM_MODELS=model.setting())
+    evaluation, api = submit(server), Api(server.url)
+    script.wait_until_held()
+    # The log is a file too, so it says nothing meanwhile.
+    room = resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    script.release.set()
+    wait_for(lambda: api.get("/ready").status_code == 503, "the server to notice")
+    refusals = iter(range(20))
+    wait_for(lambda: api.get("/ready").status_code == 503 and next(refusals) == 19, "the trials to try again")
+    assert script.asked.total() == TRIALS * 4
+
+    resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, room)
+    assert_costs_agree(api.finished(evaluation), api.episodes(evaluation=evaluation), TRIALS * TURNS)
+    assert set(script.asked.values()) == {TRIALS}
