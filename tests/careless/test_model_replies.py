@@ -56,4 +56,5 @@ def test_whatever_a_model_says_its_episodes_are_graded(scene, model, env):
         episodes = scene.api.episodes(evaluation=evaluation["id"])
         assert (evaluation["error"], {each["error"] for each in episodes}) == (None, {None})
         scene.started |= {each["id"] for each in episodes}
-        scene.api.get("/v1/export", params={"format": "sft", "evaluation": evaluation["id"]}).raise_for_status()
+        query = {"format": "sft", "evaluation": evaluation["id"], "min_score": 0}
+        scene.api.get("/v1/export", params=query).raise_for_status()

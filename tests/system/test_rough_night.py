@@ -30,6 +30,7 @@ def fallible(request):
 def without_timing(summary):
     for scores in (summary["overall"], *summary["tasks"].values()):
         del scores["latency"], scores["usage"]["seconds"]
+        scores["causes"] = [(each["code"], each["episodes"], each["lost"]) for each in scores["causes"]]
     return summary
 
 
