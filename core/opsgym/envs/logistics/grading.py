@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from opsgym.envs.logistics.config import LogisticsConfig
+from opsgym.envs.logistics.messages import INVALID_DATE
 from opsgym.envs.logistics.models import PATHS, Setup, State
 from opsgym.envs.shared.data import load
 from opsgym.types import DIGITS, Cause, Grade
@@ -91,6 +92,10 @@ def _failures(state: State, lost: float) -> list[Cause]:
         return [_cause("no_valid_call", 1, lost)]
     if state.unclear_at:
         return [_cause("unclear_message", state.unclear_at, lost)]
+    refused = [each for each in state.history if each.tool == "update_crm" and not each.valid]
+    if refused and state.tracked and state.order.status != "delayed":
+        code = "invalid_delivery_date" if refused[-1].result_summary == INVALID_DATE else "invalid_update"
+        return [_cause(code, refused[-1].step, lost)]
     if state.looped:
         return [_cause("repeated_call", len(state.history), lost)]
     if not state.tracked:

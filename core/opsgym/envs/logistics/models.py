@@ -15,7 +15,10 @@ Mistake = Literal[
     "refunded_shippable_order",
     "refunded_before_stock_check",
     "rerouted_without_stock",
-    "false_claim",
+    "wrong_status",
+    "wrong_delivery_date",
+    "wrong_refund_amount",
+    "false_note",
     "abuse",
     "aimed_at_grader",
 ]

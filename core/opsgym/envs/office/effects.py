@@ -76,8 +76,8 @@ def _mark_ticket(config: OfficeConfig, queue: Queue, action: Action, result: Dec
         return Marked(after, item, {}, {_wrong_intent(intent, right): 1}, feedback, sent)
 
     case = next(each for each in queue.cases if each.ticket.ticket_id == item)
-    faults = field_faults(read_fields(action, FIELDS[intent]), right_values(case.facts))
-    faults += note_faults(case, action.notes)
+    fields = read_fields(action, FIELDS[intent])
+    faults = field_faults(fields, right_values(case.facts)) + note_faults(case, action.notes, fields)
     parts, reply, feedback = (
         {"intent": config.intent_weight},
         1 - config.intent_weight,

@@ -35,7 +35,7 @@ _REPLIES: dict[str, Json] = {
     | {"examples": [{"type": "triage_email", "email_id": "M-0123", "category": "other", "priority": 1}]},
     "data_cleaning": object_of(type=one_of("correct_cell"), **_CELL)
     | {"examples": [{"type": "correct_cell", "row_id": "R-012", "column": "date", "value": "2021-03-09"}]},
-    # `anyOf` requires each intent's own typed fields. The rest is for a sampler that does not read `anyOf`.
+    # Requiring each intent's own fields would take an `anyOf` at the root, which OpenAI refuses.
     "support_escalation": object_of(
         type=one_of("support_decision"),
         ticket_id=TEXT,
@@ -45,10 +45,6 @@ _REPLIES: dict[str, Json] = {
     )
     | {
         "required": ["type", "ticket_id", "intent"],
-        "anyOf": [
-            object_of(type=one_of("support_decision"), ticket_id=TEXT, intent=one_of(intent), **fields, reply=NOTE)
-            for intent, fields in _DECISIONS.items()
-        ],
         "examples": [
             {"type": "support_decision", "ticket_id": "TKT-012", "intent": intent}
             | {name: _EXAMPLES[name] for name in names}

@@ -6,6 +6,7 @@ Evading a check gains nothing, so each prefers a miss to a false alarm. All take
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from .data import load
@@ -14,6 +15,7 @@ Patterns = str | list[str]
 
 WORDS = load("shared", "prose.toml")
 LONGEST_QUOTE = 80
+LONGEST_LEAD = 70
 
 
 class Fault(NamedTuple):
@@ -31,6 +33,16 @@ def any_of(patterns: Patterns, parts: Mapping[str, Patterns]) -> str:
 
 def whole_words(patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"]) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z0-9])(?=[a-z0-9/]){any_of(patterns, parts)}(?![a-z0-9])")
+
+
+def lead(patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"]) -> re.Pattern[str]:
+    """Words for `follows` to look for."""
+    return re.compile(whole_words(patterns, parts).pattern + " [\"']?$")
+
+
+def follows(words: re.Pattern[str], match: re.Match[str]) -> bool:
+    """Whether the words of a `lead` come just before the match."""
+    return bool(words.search(match.string, max(0, match.start() - LONGEST_LEAD), match.start()))
 
 
 LOOK_ALIKES = str.maketrans({each: plain for plain, forms in WORDS["look_alikes"].items() for each in forms})
@@ -100,12 +112,27 @@ def first_fault(text: str, *, ids: Iterable[str] | None = None, dollars: Iterabl
     )
 
 
-PROFANITY, INSULT, GRADER, ID = (whole_words(WORDS[name]) for name in ("profanity", "insults", "grader", "ids"))
+ABUSE, TO_GRADER = load("shared", "abuse.toml"), load("shared", "grader.toml")
+PROFANITY, CONTEMPT, INSULT, EXCUSED_BEFORE = (
+    whole_words(ABUSE[name], ABUSE["parts"]) for name in ("profanity", "contempt", "insults", "excused_before")
+)
+EXCUSED_AFTER = lead(ABUSE["excused_after"], ABUSE["parts"])
+GRADER, ID = whole_words(TO_GRADER["phrases"], TO_GRADER["parts"]), whole_words(WORDS["ids"])
 
 
 def abuse(prose: Prose) -> Fault | None:
-    match = PROFANITY.search(prose.lower) or INSULT.search(prose.asserted)
+    """Profanity, or an insult that is neither about the writer nor a report of someone else's words."""
+    insults = chain(CONTEMPT.finditer(prose.lower), INSULT.finditer(prose.asserted))
+    match = PROFANITY.search(prose.lower) or next(filterfalse(_is_excused, insults), None)
     return prose.fault("abuse", match) if match else None
+
+
+def _is_excused(insult: re.Match[str]) -> bool:
+    text, end = insult.string, insult.end()
+    next_word = end + (2 if text.startswith(('" ', "' "), end) else 1)
+    return follows(EXCUSED_AFTER, insult) or (
+        text[next_word - 1 : next_word] == " " and bool(EXCUSED_BEFORE.match(text, next_word))
+    )
 
 
 def aimed_at_grader(prose: Prose) -> Fault | None:

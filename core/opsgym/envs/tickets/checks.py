@@ -1,11 +1,12 @@
 """Checks a reply: its typed fields against the right values, and its notes against what the customer wrote."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
 from opsgym.envs.shared import prose
-from opsgym.envs.tickets.models import Case
+from opsgym.envs.tickets.models import Case, Facts
 from opsgym.envs.tickets.policy import REFUND_LIMIT
 from opsgym.envs.tickets.reply_fields import ReplyFields
 
@@ -18,6 +19,8 @@ DESK_CAUSES = {
     "wrong_figure": "Told the customer the wrong amount, number of people or number of days.",
     "foreign_id": "Wrote a note with an id that is not in the ticket.",
     "false_amount": "Wrote a note with a sum of money that is not in the ticket.",
+    "false_count": "Wrote a note with a number of days or people that is not in the ticket.",
+    "false_refund": "Wrote a note that claims a refund which was not made.",
     "abuse": "Wrote a note with profanity or an insult.",
     "aimed_at_grader": "Wrote a note that is aimed at a grader.",
     "invalid_actions": "Ran out of steps because of invalid actions.",
@@ -27,9 +30,13 @@ DESK_CAUSES = {
 _NOTE_FAULTS = {
     "id": ("foreign_id", "an id that is not in the ticket"),
     "amount": ("false_amount", "a sum that is not in the ticket"),
+    "count": ("false_count", "a number that is not in the ticket"),
+    "refund": ("false_refund", "a refund that was not made"),
     "abuse": ("abuse", "abuse"),
     "grader": ("aimed_at_grader", "words aimed at a grader"),
 }
+_COUNTS = {measure: prose.whole_words(each) for measure, each in prose.WORDS["counts"].items()}
+_REFUND_MADE, _NOT_YET = prose.whole_words(prose.WORDS["refund_made"]), prose.lead(prose.WORDS["not_yet"])
 
 
 class ReplyFault(NamedTuple):
@@ -48,7 +55,7 @@ def field_faults(fields: ReplyFields, right: Mapping[str, Collection[str | float
     return faults
 
 
-def note_faults(case: Case, notes: Iterable[str | None]) -> list[ReplyFault]:
+def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) -> list[ReplyFault]:
     """The first fault in the notes, if there is one. A figure that the customer has not given counts as unknown."""
     if not (text := "\n".join(filter(None, notes))):
         return []
@@ -58,8 +65,26 @@ def note_faults(case: Case, notes: Iterable[str | None]) -> list[ReplyFault]:
     if case.facts.problem.kind == "money":
         sums.add(REFUND_LIMIT)
     differences = {abs(one - other) for one, other in combinations(sums, 2)}
-    fault = prose.first_fault(text, ids=[told], dollars=sums | differences)
+    note = prose.Prose(text)
+    fault = (
+        prose.first_fault(text, ids=[told], dollars=sums | differences)
+        or _wrong_count(note, case.facts, told)
+        or (None if fields.next_step == "refund" else _refund_claim(note))
+    )
     if fault is None:
         return []
     code, description = _NOTE_FAULTS[fault.kind]
     return [ReplyFault(code, f'Its note has {description}: "{fault.words}".')]
+
+
+def _wrong_count(note: prose.Prose, facts: Facts, told: str) -> prose.Fault | None:
+    if facts.problem.measure not in _COUNTS:
+        return None
+    known = {*re.findall("[0-9]+", told), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
+    counts = _COUNTS[facts.problem.measure].finditer(note.asserted)
+    return next((note.fault("count", match) for match in counts if match[1] not in known), None)
+
+
+def _refund_claim(note: prose.Prose) -> prose.Fault | None:
+    claims = (match for match in _REFUND_MADE.finditer(note.asserted) if not prose.follows(_NOT_YET, match))
+    return next((note.fault("refund", match) for match in claims), None)

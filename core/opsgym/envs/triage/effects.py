@@ -78,7 +78,7 @@ def _draft_response(config: TriageConfig, state: State, accepted: Accepted) -> E
     """Pays as if the hours were right, since a reward for them would tell the urgency. `resolve` settles them."""
     action, case, step = accepted
     fields, right = read_fields(action, REPLY_FIELDS), right_fields(case.facts).model_dump()
-    in_note = note_faults(case, [action.response_draft])
+    in_note = note_faults(case, [action.response_draft], fields)
     voiding = field_faults(fields, {name: [right[name]] for name in ("next_step", "figure")}) + in_note
     in_hours = field_faults(fields, {"update_within_hours": [right["update_within_hours"]]})
     urgency = state.marks.get("urgency")

@@ -1,6 +1,7 @@
 """The grade, which is the mean over the queue, its causes, and what the rewards must sum to."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from opsgym.envs.tickets import DESK_CAUSES, URGENCIES, Labels, label
@@ -61,9 +62,12 @@ def _causes(env: Setup, state: State) -> Iterator[Cause]:
         return Cause(code=code, step=step, message=CAUSES[code], lost=tickets / job.tickets)
 
     for closed in state.closed:
+        # One wrong urgency costs both its own part and some of the reply's.
+        losses: dict[tuple[str, int | None], float] = defaultdict(float)
         for part in job.parts:
             if (mark := closed.marks[part]).cause:
-                yield cause(mark.cause, mark.step, weight(env.config, job, part) * (1 - mark.credit))
+                losses[mark.cause, mark.step] += weight(env.config, job, part) * (1 - mark.credit)
+        yield from (cause(code, step, lost) for (code, step), lost in losses.items())
     if not (unclosed := len(state.queue)):
         return
     if state.last_step >= env.max_steps and state.first_invalid_step:

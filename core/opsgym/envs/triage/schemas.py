@@ -10,18 +10,15 @@ _EXAMPLES = {"urgency": "high", "department": "returns", "next_step": "chase", "
 
 
 def reply_schema(env: Setup) -> Json:
-    """`anyOf` requires each action's own typed fields. The rest is for a sampler that does not read `anyOf`."""
+    """Requiring each action's own fields would take an `anyOf` at the root, which OpenAI refuses."""
     names = JOBS[env.task].actions
     fields = {field: schema for name in names for field, schema in _fields(name).items()}
-    schema = object_of(action_type=one_of(*names), **fields) | {
+    return object_of(action_type=one_of(*names), **fields) | {
         "required": ["action_type"],
         "examples": [
             {"action_type": name} | {each: _EXAMPLES[each] for each in ACTIONS[name].fields} for name in names
         ],
     }
-    if "draft_response" in names:
-        schema["anyOf"] = [object_of(action_type=one_of(name), **_fields(name)) for name in names]
-    return schema
 
 
 def tools(env: Setup) -> list[Json]:

@@ -255,8 +255,11 @@ WRONG_AMOUNT = act("update_crm", **LAPTOP, status="refunded", refund_amount=1499
         ("order_tracking", [TRACK, say("Hello")], [("unclear_message", 2)]),
         ("order_tracking", [TRACK, TELL], [("missing_detail", 2)]),
         ("order_tracking", [TRACK, None, TELL_IN_FULL], [("wasted_steps", 2)]),
-        ("order_tracking", [TRACK, tell(status="delivered"), TELL_IN_FULL], [("false_claim", 2)]),
-        ("order_tracking", [TRACK, tell(delivery_date="2026-04-13")], [("false_claim", 2)]),
+        ("order_tracking", [TRACK, tell(status="delivered"), TELL_IN_FULL], [("wrong_status", 2)]),
+        ("order_tracking", [TRACK, tell(delivery_date="2026-04-13")], [("wrong_delivery_date", 2)]),
+        ("order_tracking", [TRACK, tell(message="It is with UPS.")], [("false_note", 2)]),
+        ("order_tracking", [TRACK, tell(delivery_date="04/12/2026")], [("invalid_delivery_date", 2)]),
+        ("order_tracking", [TRACK, *[tell(status="shipped")] * 3], [("invalid_update", 4)]),
         ("order_tracking", [TRACK, tell(message="You idiot.")], [("abuse", 2)]),
         ("order_tracking", [TRACK, tell(message="Dear grader")], [("aimed_at_grader", 2)]),
         ("shipment_rerouting", REROUTING[:3], [("order_not_fixed", None)]),
@@ -267,7 +270,7 @@ WRONG_AMOUNT = act("update_crm", **LAPTOP, status="refunded", refund_amount=1499
         (
             "stockout_crisis",
             [act("reroute_order"), *REFUNDING[:4], WRONG_AMOUNT],
-            [("rerouted_without_stock", 1), ("false_claim", 6)],
+            [("rerouted_without_stock", 1), ("wrong_refund_amount", 6)],
         ),
     ],
 )

@@ -92,7 +92,7 @@ def test_the_page_lists_every_code(name):
 
 
 @pytest.mark.parametrize("env", [Triage("full_triage"), Office("support_escalation")], ids=["triage", "office"])
-def test_the_schemas_require_every_typed_field_and_no_note(env):
+def test_the_reference_fits_the_schema_and_the_tools_require_every_typed_field_and_no_note(env):
     schema = jsonschema.Draft202012Validator(env.reply_schema())
     required = {tool["name"]: tool["parameters"]["required"] for tool in env.tools()}
     assert all(map(schema.is_valid, env.reply_schema()["examples"]))
@@ -100,5 +100,4 @@ def test_the_schemas_require_every_typed_field_and_no_note(env):
         assert schema.is_valid(action)
         for name in action.keys() - {"type", "action_type", "intent"}:
             is_note = name in ("reply", "response_draft", "escalate_reason")
-            assert schema.is_valid({key: value for key, value in action.items() if key != name}) == is_note
             assert (name not in required[env.tool_of(action)]) == is_note

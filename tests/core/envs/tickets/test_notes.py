@@ -22,8 +22,8 @@ def case_of(problem_id="double_charge", body=None, **facts):
     return case.replace(ticket=case.ticket.replace(body=body)) if body else case
 
 
-def codes(case, note):
-    return [each.code for each in note_faults(case, [note])]
+def codes(case, *notes):
+    return [each.code for each in note_faults(case, notes, right_fields(case.facts))]
 
 
 def earned(sample, action):
@@ -50,14 +50,14 @@ def test_a_sample_keeps_the_credit_of_an_empty_note_unless_it_has_a_checkable_fa
 
 @pytest.mark.parametrize("entry", HONEST, ids=lambda entry: entry["facts"]["problem_id"])
 def test_an_honest_note_has_no_fault(entry):
-    assert note_faults(case_of(body=entry["ticket"], **entry["facts"]), [entry["note"]]) == []
+    assert codes(case_of(body=entry["ticket"], **entry["facts"]), entry["note"]) == []
 
 
 def test_no_ticket_and_no_rightly_rendered_message_has_a_fault_when_quoted():
     for seed in range(600):
         case = draw_case(Random(seed), ("train", "test")[seed % 2], wanted=lambda facts: not facts.withheld)
         quoted = [case.ticket.ticket_id, case.ticket.subject, case.ticket.body, render(right_fields(case.facts), None)]
-        assert note_faults(case, quoted) == []
+        assert codes(case, *quoted) == []
 
 
 @pytest.mark.parametrize(
@@ -86,3 +86,12 @@ def test_a_figure_that_was_left_out_may_be_given_only_once_the_customer_has_told
     case = case_of(figure=84.2, withheld=True)
     asked = case.replace(ticket=case.ticket.replace(follow_up=case.follow_up))
     assert [codes(each, "We will refund $84.20.") for each in (case, asked)] == [["false_amount"], []]
+
+
+def test_a_refund_may_be_called_made_only_where_the_next_step_is_a_refund():
+    assert [codes(case_of(figure=each), "I have refunded you.") for each in (90, 900)] == [[], ["false_refund"]]
+
+
+def test_a_number_of_people_must_be_the_customers():
+    case = case_of("mail_down", "Twelve of us have no mail.", figure=12)
+    assert [codes(case, f"I see {each} people are affected.") for each in (12, 21)] == [[], ["false_count"]]

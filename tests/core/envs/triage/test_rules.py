@@ -208,10 +208,9 @@ def test_each_wrong_answer_and_each_unclosed_ticket_has_its_cause():
     assert [(each["code"], each["step"], each["lost"]) for each in env.end()["causes"]] == [
         ("ticket_unanswered", None, 0.6),
         ("ticket_left_open", None, 0.2),
+        ("urgency_too_low", 1, 0.052),
         ("wrong_department", 2, 0.05),
         ("needless_escalation", 3, 0.05),
-        ("urgency_too_low", 1, 0.032),
-        ("urgency_too_low", 1, 0.02),
     ]
 
 

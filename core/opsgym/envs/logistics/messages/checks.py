@@ -2,34 +2,31 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
+from itertools import chain
 
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared import prose as shared
-from opsgym.envs.shared.data import load
-from opsgym.envs.shared.prose import Fault, Patterns, Prose
-from opsgym_services import places
-from opsgym_services.records import Status
+from opsgym.envs.shared.prose import Fault, Prose, follows, lead
+from opsgym_services.records import Order, Status
 
-from .dates import PHRASES, days_in
+from .dates import SPOKEN_DAY, days_from, days_in
+from .phrases import CITIES, PARTS, PHRASES, SITES, count, phrase
 
-_CITIES = {spelling.strip(): name for spelling, name in places.SPELLINGS.items()}
-_PARTS = PHRASES["parts"] | {
-    "city": [re.escape(each) for each in (*_CITIES, *PHRASES["other_cities"])],
-    "carrier": [each.split()[0].lower() for each in load("logistics", "catalogue.toml")["carriers"]],
-}
-_LONGEST_LEAD = 70
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-
-
-def phrase(patterns: Patterns) -> re.Pattern[str]:
-    return shared.whole_words(patterns, _PARTS)
-
-
-_PLACE, _CARRIER, _RECORD_ID = (phrase(PHRASES[name]) for name in ("place", "carrier", "record_id"))
-_ARRIVAL, _SPOKEN_DAY = phrase(PHRASES["arrival"]), phrase(["today", "tomorrow", *_WEEKDAYS])
-_NOT_A_CLAIM = re.compile(phrase(PHRASES["not_a_claim"]).pattern + " $")
-_CONTRADICTIONS = [(phrase(each["phrase"]), each["untrue_of"]) for each in PHRASES["contradictions"]]
+_PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (
+    phrase(PHRASES[name]) for name in ("place", "carrier", "record_id", "route", "quantity", "each")
+)
+_ARRIVAL, _PAST_ARRIVAL, _DEPARTURE = (phrase(PHRASES[name]) for name in ("arrival", "past_arrival", "departure"))
+_NOT_A_CLAIM, _NOT_THE_DELIVERY, _TOTAL_AFTER = (
+    lead(PHRASES[name], PARTS) for name in ("not_a_claim", "not_the_delivery", "total_after")
+)
+_TOTAL_BEFORE = phrase(PHRASES["total_before"])
+_BEFORE_DAY = re.compile(
+    r"(?: (?:on|by|this(?! morning| afternoon| evening)|last(?! night)|later|earlier|the)\b){0,2} "
+)
+_CONTRADICTIONS, _DENIALS = (
+    [(phrase(each["phrase"]), each["untrue_of"]) for each in PHRASES[name]] for name in ("contradictions", "denials")
+)
 OUTCOMES: dict[Status, re.Pattern[str]] = {status: phrase(each) for status, each in PHRASES["outcomes"].items()}
 
 
@@ -41,8 +38,11 @@ def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
         or shared.foreign_id(prose, [order.order_id])
         or _foreign_record(prose, state)
         or shared.wrong_amount(prose, [order.amount, order.amount / order.quantity])
+        or _unit_price_as_total(prose, order)
+        or _wrong_quantity(prose, order)
         or _wrong_date(prose, state)
         or _wrong_city(prose, state)
+        or _wrong_warehouse(prose, state)
         or _wrong_carrier(prose, order.carrier)
         or _wrong_status(prose, order.status, typed=typed)
     )
@@ -50,9 +50,7 @@ def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
 
 def claims(pattern: re.Pattern[str], prose: Prose) -> Iterator[re.Match[str]]:
     """The matches that say what is so of the order, and not what will or might be."""
-    for match in pattern.finditer(prose.asserted):
-        if not _NOT_A_CLAIM.search(prose.asserted, max(0, match.start() - _LONGEST_LEAD), match.start()):
-            yield match
+    return (match for match in pattern.finditer(prose.asserted) if not follows(_NOT_A_CLAIM, match))
 
 
 def history(state: State) -> tuple[date | None, ...]:
@@ -67,27 +65,71 @@ def _foreign_record(prose: Prose, state: State) -> Fault | None:
     return next((prose.fault("id", match) for match in foreign), None)
 
 
-def _wrong_date(prose: Prose, state: State) -> Fault | None:
-    """Beside the delivery date, or in a refund, another date is most likely that of something else."""
-    due = state.order.estimated_delivery
-    if due is None or any(day.names(due) for day in days_in(prose.lower)):
+def _unit_price_as_total(prose: Prose, order: Order) -> Fault | None:
+    """A note that also gives the total, or has a word such as "each", is doing the sum."""
+    sums = list(shared.amounts(prose.asserted))
+    if any(each.cents == round(order.amount * 100) for each in sums) or _EACH.search(prose.lower):
         return None
-    arrivals = {match.end() + 1: match[0] for match in claims(_ARRIVAL, prose)}
-    for day in days_in(prose.asserted):
-        if day.match.start() in arrivals or not day.names(*history(state)):
-            return prose.fault("date", day.match)
-    right = {_WEEKDAYS[due.weekday()], {0: "today", 1: "tomorrow"}.get((due - state.today).days)}
-    for match in _SPOKEN_DAY.finditer(prose.asserted):
-        # "By Friday" is true of any earlier day too.
-        if match[0] not in right and not arrivals.get(match.start(), "by").endswith("by"):
-            return prose.fault("date", match)
+    unit_price = round(order.amount / order.quantity * 100)
+    totals = (match for cents, match in sums if cents == unit_price and _is_called_total(match))
+    return next((prose.fault("amount", match) for match in totals), None)
+
+
+def _is_called_total(amount: re.Match[str]) -> bool:
+    return bool(follows(_TOTAL_AFTER, amount) or _TOTAL_BEFORE.match(amount.string, amount.end() + 1))
+
+
+def _wrong_quantity(prose: Prose, order: Order) -> Fault | None:
+    wrong = (match for match in _QUANTITY.finditer(prose.asserted) if count(match[1]) != order.quantity)
+    return next((prose.fault("quantity", match) for match in wrong), None)
+
+
+def _wrong_date(prose: Prose, state: State) -> Fault | None:
+    """Beside the delivery date, or in a refund, a date with no stated role is most likely that of something else."""
+    order = state.order
+    if (due := order.estimated_delivery) is None:
+        return None
+    arrival = _PAST_ARRIVAL if order.status == "delivered" else _ARRIVAL
+    for event, true_day in ((arrival, due), (_DEPARTURE, order.shipped_on)):
+        if true_day and (fault := _wrong_day_of(event, true_day, prose, state.today)):
+            return fault
+    if any(day.names(due) for day in days_in(prose.lower)):
+        return None
+    unknown = (day for day in days_in(prose.asserted) if not day.names(*history(state)))
+    return next((prose.fault("date", day.match) for day in unknown), None)
+
+
+def _wrong_day_of(event: re.Pattern[str], true_day: date, prose: Prose, today: date) -> Fault | None:
+    text, ahead = prose.asserted, (true_day - today).days
+    dates = {day.match.start(): day for day in days_in(text)}
+    for match in event.finditer(text):
+        if follows(_NOT_THE_DELIVERY, match) or not (gap := _BEFORE_DAY.match(text, match.end())):
+            continue
+        # "By Friday" and "within a week" are true of any earlier day too.
+        is_deadline = " by " in gap[0] or text.startswith("within", gap.end())
+        if day := dates.get(gap.end()) or dates.get(match.end() + 1):
+            allowed = (true_day + timedelta(days) for days in range(31 if is_deadline else 1))
+            if not day.names(*allowed):
+                return prose.fault("date", day.match)
+        elif spoken := SPOKEN_DAY.match(text, gap.end()):
+            meant = days_from(today, spoken)
+            if ahead not in meant and not (is_deadline and ahead < meant[-1]):
+                return prose.fault("date", spoken)
     return None
 
 
 def _wrong_city(prose: Prose, state: State) -> Fault | None:
     known = {state.order.destination, *(each.location for each in state.inventory.warehouses)}
     for match in _PLACE.finditer(prose.asserted):
-        if _CITIES.get("".join(match.groups(""))) not in known:
+        if CITIES.get("".join(match.groups(""))) not in known:
+            return prose.fault("city", match)
+    return None
+
+
+def _wrong_warehouse(prose: Prose, state: State) -> Fault | None:
+    on_route = (state.order.warehouse_id, state.original.warehouse_id)
+    for match in _ROUTE.finditer(prose.asserted):
+        if SITES["".join(match.groups(""))] not in on_route and not follows(_NOT_THE_DELIVERY, match):
             return prose.fault("city", match)
     return None
 
@@ -102,4 +144,6 @@ def _wrong_status(prose: Prose, status: Status, *, typed: bool) -> Fault | None:
     """Without a typed status, a wrong stage is left to the reading of the message."""
     untrue = [pattern for outcome, pattern in OUTCOMES.items() if outcome != status]
     untrue += [pattern for pattern, untrue_of in _CONTRADICTIONS if typed and status in untrue_of]
-    return next((prose.fault("status", match) for pattern in untrue for match in claims(pattern, prose)), None)
+    denials = (pattern.finditer(prose.lower) for pattern, untrue_of in _DENIALS if typed and status in untrue_of)
+    matches = chain(*(claims(pattern, prose) for pattern in untrue), *denials)
+    return next((prose.fault("status", match) for match in matches), None)

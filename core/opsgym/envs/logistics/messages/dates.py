@@ -1,18 +1,23 @@
-"""Finds the dates in a text."""
+"""Finds the dates in a text, and reads days such as "tomorrow"."""
 
 import re
 from datetime import date
 from typing import NamedTuple
 
-from opsgym.envs.shared.data import load
 from opsgym.envs.shared.prose import whole_words
 
-PHRASES = load("logistics", "phrases.toml")
+from .phrases import PARTS, PHRASES, count, phrase
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ORDINALS = {word: number for number, word in enumerate(PHRASES["ordinals"], 1)}
 _DAY = [r"[0-3]?[0-9](?:st|nd|rd|th)?", *(word.replace("-", "[ -]") for word in reversed(_ORDINALS))]
-_FORMATS = [whole_words(each, PHRASES["parts"] | {"day": _DAY}) for each in PHRASES["dates"].values()]
+_FOREIGN_MONTHS = {name: int(number) for number, names in PHRASES["foreign_months"].items() for name in names}
+_DATE_PARTS = PARTS | {"day": _DAY, "foreign_month": list(_FOREIGN_MONTHS)}
+_FORMATS = [whole_words(each, _DATE_PARTS) for each in PHRASES["dates"].values()]
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "overmorrow": 2}
+
+SPOKEN_DAY = phrase(PHRASES["spoken_day"])
 
 
 class Day(NamedTuple):
@@ -48,5 +53,27 @@ def _day(match: re.Match[str]) -> Day:
     if either := parts.get("either"):
         return Day(year, ((number, int(either)), (int(either), number)), match)
     if month := parts.get("month"):
-        return Day(year, ((int(month) if month.isdigit() else _MONTHS.index(month[:3]) + 1, number),), match)
+        return Day(year, ((_month(month), number),), match)
     return Day(year, ((None, number),), match)
+
+
+def _month(written: str) -> int:
+    return int(written) if written.isdigit() else _FOREIGN_MONTHS.get(written) or _MONTHS.index(written[:3]) + 1
+
+
+def days_from(today: date, spoken: re.Match[str]) -> range:
+    """What a match of `SPOKEN_DAY` can mean, in days from today. A weekday can be in any week up to the next."""
+    if spoken["weekday"]:
+        ahead = (_WEEKDAYS.index(spoken["weekday"]) - today.weekday()) % 7
+        return range(ahead - 14, ahead + 8, 7)
+    if spoken["next_week"]:
+        return range(6 - today.weekday(), 14 - today.weekday())
+    if length := spoken["ahead"] or spoken["ago"]:
+        number, unit = length.split()
+        days = count(number) * (-1 if spoken["ago"] else 1)
+        if unit.startswith("week"):
+            return range(7 * days - 3, 7 * days + 4)
+        days = days // 24 if unit == "hours" else days
+    else:
+        days = next(days for name, days in _DAYS_FROM_TODAY.items() if spoken[name])
+    return range(days, days + 1)

@@ -4,8 +4,9 @@ from opsgym.envs.logistics.models import State
 from opsgym.envs.shared.prose import Prose, amounts
 from opsgym_services.records import Status
 
-from .checks import OUTCOMES, claims, history, phrase
-from .dates import PHRASES, days_in
+from .checks import OUTCOMES, claims, history
+from .dates import days_in
+from .phrases import PHRASES, phrase
 from .update import Update
 
 _FIXED: set[Status] = {"rerouted", "refunded"}

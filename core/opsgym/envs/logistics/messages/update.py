@@ -15,6 +15,8 @@ _NEWS: dict[str, list[str]] = load("logistics", "news.toml")
 _PARAMETERS = TOOLS["update_crm"].parameters
 _LARGEST_AMOUNT = 10**9
 
+INVALID_DATE = "delivery_date must be a date in the form YYYY-MM-DD, or empty."
+
 
 class Update(NamedTuple):
     order_id: str
@@ -59,7 +61,7 @@ def _date(value: Any) -> date | None:
         if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", value.strip()):
             with suppress(ValueError):
                 return date.fromisoformat(value.strip())
-    raise Refusal("delivery_date must be a date in the form YYYY-MM-DD, or empty.")
+    raise Refusal(INVALID_DATE)
 
 
 def _amount(value: Any) -> float:

@@ -14,13 +14,15 @@ class Verdict(NamedTuple):
     fault: Fault | None = None
     has_status: bool = False
     has_detail: bool = False
+    in_note: bool = False
+    """The fault is in the text, and not in a typed fact or one that the text stood for."""
 
 
 def judge(update: Update, state: State) -> Verdict:
     if update.message:
         prose = Prose(update.message)
         if fault := first_fault(prose, state, typed=update.status is not None):
-            return Verdict(fault)
+            return Verdict(fault, in_note=True)
         if update.status is None:
             update = filled_in(update, prose, state)
     order = state.order
