@@ -14,10 +14,11 @@ export function stepCard(env, step, { pick, key = step.step } = {}) {
   const number = pick
     ? h("button.number", { onclick: () => pick(step.step), "aria-label": `Show step ${step.step}` }, step.step)
     : h("span.number", step.step);
+  const marks = [!info.valid && badge("invalid", "bad"), step.by && badge(`by the ${step.by}`)];
   const term = ([label, value]) => h("span", `${words(label)} `, h("b", { class: tone(value) }, signed(value)));
   return h(
     "article.step",
-    h("header", number, h("strong", name), !info.valid && badge("invalid", "bad"), reward(step.reward)),
+    h("header", number, h("strong", name), ...marks, reward(step.reward)),
     step.turn && turn(step.turn, `${key}.turn`, step.usage),
     !step.turn?.tool_calls?.length && detail && h("p.text.detail", detail),
     h("p.text", info.explanation),
