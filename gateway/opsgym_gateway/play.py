@@ -129,7 +129,7 @@ class Play:
         )
         committed = await self._live.commit(changed, step)
         if committed and committed.checked_at != self._live.connected_at:
-            committed = await self._unless_rolled_back(committed)
+            committed = await self._unless_rolled_back(committed, request)
         if committed is None:
             return None
         self._copies.keep(committed, after)
@@ -144,13 +144,14 @@ class Play:
             info = with_settlement(info, after.progress)
         return after, Played.now(origin.id, after, info)
 
-    async def _unless_rolled_back(self, committed: Snapshot) -> Snapshot | None:
+    async def _unless_rolled_back(self, committed: Snapshot, request: NewStep) -> Snapshot | None:
         """Redis has reconnected since the episode was read. If SQL has the episode, this step may have ended it."""
         if checked := await self._lookup.checked(committed):
             return checked
         stored = await self._lookup.find(committed.origin.id)
-        is_same = stored and all(getattr(stored, name) == value for name, value in committed.progress)
-        return committed if is_same else None
+        if stored and all(getattr(stored, name) == value for name, value in committed.progress):
+            return committed if stored.steps[-1].action == request.action else None
+        return None
 
 
 def _failed(origin: Origin, episode: Episode, fault: Exception) -> tuple[Episode, Played]:

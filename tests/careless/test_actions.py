@@ -47,7 +47,8 @@ def test_any_turn_and_usage_can_be_stored_and_exported(scene):
     with scene.watched():
         holds()
     for kind in ("jsonl", "csv", "sft"):
-        assert scene.api.get("/v1/export", params={"format": kind, "tag": "turns"}).raise_for_status().content
+        query = {"format": kind, "tag": "turns", "min_score": 0}
+        assert scene.api.get("/v1/export", params=query).raise_for_status().content
 
 
 @pytest.mark.parametrize("env", registry.names())

@@ -16,6 +16,7 @@ from tests.support.api import TRACK, ok
 CONFORMANCE = [checks.status_code_conformance, checks.content_type_conformance, checks.response_schema_conformance]
 SLOW = {"get_audit"}  # it takes no input
 FOR_SOME_CALLERS = {"get_baseline_move", "get_metrics"}
+JUDGE = {"model": "with-json"}
 
 
 class Fuzzer:
@@ -49,6 +50,10 @@ class Fuzzer:
         real["index"] = 0
         if "id" in case.path_parameters or name in ("step", "get_state"):
             real["id"] = self.evaluation if "evaluation" in case.path else self.scene.start()
+        if "judgings/" in case.path:
+            real["id"] = ok(self.scene.api.post(f"/v1/evaluations/{self.evaluation}/judge", json=JUDGE))["id"]
+        if name == "judge_evaluation" and turn % 3 == 0:
+            case.body = dict(JUDGE)
         if name == "close_mcp_session":
             greeting = self.scene.post(f"{self.base}/mcp", {"jsonrpc": "2.0", "id": 1, "method": "initialize"})
             case.headers["Mcp-Session-Id"] = greeting.headers["Mcp-Session-Id"]

@@ -122,8 +122,9 @@ def ask_again_after_a_rollback(stack, key, ledger):
             elif place % 3 == 1 or not told.steps:
                 reply = ok(api.post(f"/v1/episodes/{episode}/end"))
             else:
-                if (stepped := api.step(episode, told.steps[-1][1])).status_code != 409:
-                    ledger.surprises.append(f"The stored episode {episode} took another step: {stepped.text[:200]}")
+                action = told.steps[-1][1]
+                if (stepped := api.step(episode, action)).status_code != 409:  # it may be the stored last step again
+                    ledger.step(told, ok(stepped)["step"], action, stepped.json())
                 continue
             told.endings.append((reply["ending"], reply["grade"]))
     ledger.counts["revived episodes"] = len(revived)

@@ -132,7 +132,7 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
     newer, usual = api.start(), api.start()
     for episode in (newer, usual):
         ok(api.post(f"/v1/episodes/{episode}/end"))
-    stack.redis().hset(episode_key(newer), "format", 2)
+    stack.redis().hset(episode_key(newer), "format", 3)
     try:
         assert "newer opsgym" in problem(api.get(f"/v1/episodes/{newer}"), 503, "newer_episode")["detail"]
         problem(api.step(newer, TRACK), 503, "newer_episode")
@@ -141,7 +141,7 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
         assert stack.redis().sismember(SET_ASIDE, newer)
         assert stack.sql("SELECT 1 FROM episodes WHERE id = %s", newer) == []
     finally:
-        stack.redis().hdel(episode_key(newer), "format")
+        stack.redis().hset(episode_key(newer), "format", 2)
         stack["worker"].kill()
     stack["worker"].ensure_running()
     api.wait_stored(newer)

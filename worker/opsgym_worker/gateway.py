@@ -13,6 +13,7 @@ from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, S
 from opsgym.wire.evaluations import OpenTrial
 from opsgym_services.records import Record
 from opsgym_services.request_id import REQUEST_ID
+from opsgym_storage.trials import Trial
 
 _TIMEOUT_SECONDS = 30
 
@@ -25,21 +26,22 @@ class Gateway:
         self._credential = {"Authorization": f"Bearer {settings.require('worker_token')}"}
         self._pool = Pool(self._url, _TIMEOUT_SECONDS)
 
-    def open_trial(self, episode_id: str, request: OpenTrial, lease: int) -> EpisodeRecord:
-        return self._send(EpisodeRecord, "PUT", f"/internal/trials/{episode_id}", request, lease)
+    def open_trial(self, trial: Trial, request: OpenTrial) -> EpisodeRecord:
+        return self._send(EpisodeRecord, "PUT", f"/internal/trials/{trial.episode_id}", request, trial)
 
-    def step(self, episode_id: str, request: NewStep, lease: int) -> StepReply:
-        return self._send(StepReply, "POST", f"/v1/episodes/{episode_id}/steps", request, lease)
+    def step(self, trial: Trial, request: NewStep) -> StepReply:
+        return self._send(StepReply, "POST", f"/v1/episodes/{trial.episode_id}/steps", request, trial)
 
-    def end(self, episode_id: str, request: EndEpisode, lease: int) -> EndReply:
-        return self._send(EndReply, "POST", f"/v1/episodes/{episode_id}/end", request, lease)
+    def end(self, trial: Trial, request: EndEpisode) -> EndReply:
+        return self._send(EndReply, "POST", f"/v1/episodes/{trial.episode_id}/end", request, trial)
 
     def require_ready(self) -> None:
         """Raises `Unavailable` unless the gateway says that it can keep work."""
         self._request(bytes, "GET", "/ready", None, {})
 
-    def _send(self, reply: type[ModelT], method: str, path: str, body: Record, lease: int) -> ModelT:
-        headers = self._credential | {"Opsgym-Lease": str(lease), "X-Request-Id": REQUEST_ID.get()}
+    def _send(self, reply: type[ModelT], method: str, path: str, body: Record, trial: Trial) -> ModelT:
+        headers = self._credential | {"Opsgym-Lease": str(trial.lease), "X-Request-Id": REQUEST_ID.get()}
+        headers["Opsgym-Project"] = trial.project  # whose share of the gateway the request takes
         return self._request(reply.model_validate_json, method, path, body.model_dump_json(), headers)
 
     def _request(

@@ -63,14 +63,14 @@ class Player:
             agent=trial.request.label,
         )
         try:
-            record = self._gateway.open_trial(trial.episode_id, opening, trial.lease)
+            record = self._gateway.open_trial(trial, opening)
         except OpsgymError as refusal:
             if refusal.code != "environment_failed":
                 raise
             self._store_failed_start(lease, opening, refusal.detail)
             return
         if not record.done and (ending := self._ending(lease, record)):
-            self._gateway.end(trial.episode_id, ending, trial.lease)
+            self._gateway.end(trial, ending)
 
     def _ending(self, lease: Lease, record: EpisodeRecord) -> EndEpisode | None:
         """Step until the episode is over, or return the reason to end it."""
@@ -108,7 +108,7 @@ class Player:
         waited = False
         while True:
             try:
-                return move, self._gateway.step(record.id, move, lease.trial.lease)
+                return move, self._gateway.step(lease.trial, move)
             except Unavailable as outage:
                 if not waited:
                     logger.warning("Trial %s waits to commit a step: %s", record.id, outage)
@@ -152,7 +152,7 @@ class Player:
         if trial.previous and trial.tokens:  # a new episode would hide the paid steps from the next resume
             raise SetupFault(error)
         try:
-            self._gateway.end(trial.episode_id, EndEpisode(reason="errored", error=error), trial.lease)
+            self._gateway.end(trial, EndEpisode(reason="errored", error=error))
         except Conflict:  # it was started once, so the environment has changed since
             raise SetupFault(error) from None
         except NotFound:

@@ -32,7 +32,10 @@ def test_a_step_on_a_fresh_socket_is_an_error_and_a_resume_goes_on(api, socket):
 
 
 def test_each_reset_takes_the_next_seed_and_ends_the_episode_that_it_replaces(api, socket):
-    episodes = [socket.reset(**keys)["metadata"]["id"] for keys in ({}, {}, {"seed": 7}, {"seed": None}, {})]
+    episodes = [
+        socket.reset(**keys)["metadata"]["id"]
+        for keys in ({"seed": 0}, {"seed": None}, {"seed": 7}, {"seed": None}, {})
+    ]
     assert [(each["seed"], each["ending"]) for each in map(api.episode, episodes[:4])] == [
         (seed, "ended_by_caller") for seed in (0, 1, 7, 8)
     ]
