@@ -1,6 +1,7 @@
 """Holds back model requests while their replies could not be stored."""
 
 import logging
+import math
 import threading
 import time
 
@@ -10,7 +11,8 @@ from opsgym_worker.leases import Lease
 
 logger = logging.getLogger(__name__)
 
-_FRESH_SECONDS = 0.5  # how long one answer of the gateway's stands
+_FRESH_SECONDS = 0.5  # the gateway is asked again after this long
+_STALE_SECONDS = 3  # until then, its last answer stands for the other threads while one is asking
 _UNRENEWED_SECONDS = 3  # leases are renewed every second, so by now the database has refused this worker's writes
 
 
@@ -18,7 +20,7 @@ class Readiness:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._is_ready = True
-        self._asked_at = -_FRESH_SECONDS
+        self._asked_at = -math.inf
         self._asking = threading.Lock()
 
     def wait(self, lease: Lease) -> None:
@@ -27,6 +29,8 @@ class Readiness:
             lease.wait(_FRESH_SECONDS / 2)
 
     def _ask(self) -> bool:
+        if self._asking.locked() and time.monotonic() - self._asked_at < _STALE_SECONDS:
+            return self._is_ready
         with self._asking:
             if time.monotonic() - self._asked_at >= _FRESH_SECONDS:
                 try:
