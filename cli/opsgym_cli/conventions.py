@@ -63,6 +63,9 @@ def _note(text: str) -> None:
 def endpoint(given: Json) -> Json:
     """The fields of a model's endpoint, with those that are not given filled in."""
     families = _own_first(given.get("model"))
+    if given.get("model") == model_name(from_dotenv=False):
+        # Another row's URL in `.env` was written neither for this model nor for this command.
+        families = [each for each in families if _get(each.model) == given.get("model") or in_shell(each.url)]
     urls = [given.get("base_url"), *(_get(family.url) for family in families)]
     urls += [family.home for family in families if _get(family.key) and family.model in _namers(given)]
     if not (url := next(filter(None, urls), None)):

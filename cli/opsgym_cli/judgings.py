@@ -33,7 +33,7 @@ def await_outcome(client: Client, judging: Judging, as_json: bool, url: str | No
         raise Stopped(hint) from None
     terminal.answer(result, lambda each: report(each, url), as_json)
     if result.status != "completed":
-        cause = f" {result.error.strip()}" if result.error else ""
+        cause = f" {result.error.strip().rstrip('.')}." if result.error else ""
         raise OpsgymError("judging_stopped", f"The judging is {result.status}.{cause} {hints.after_stop(result, url)}")
     if result.counts.errored:
         detail = f"The judge gave no answer for {result.counts.errored:,} episodes."

@@ -34,7 +34,7 @@ def await_outcome(
         raise Stopped(hint) from None
     _report(client, result, flags, url)
     if result.status != "completed":
-        cause = f" {result.error.strip()}" if result.error else ""
+        cause = f" {result.error.strip().rstrip('.')}." if result.error else ""
         raise OpsgymError(
             "evaluation_stopped", f"The evaluation is {result.status}.{cause} {hints.after_stop(result, url)}"
         )

@@ -127,7 +127,7 @@ def comparison(result: Comparison) -> None:
             say(f"{side.ungraded:,} of its trials have no grade. They count as 0, and widen the intervals.", "yellow")
     columns = ["scenarios", "A", "B", "B - A", "95% interval", "A ahead", "B ahead"]
     table(["task", "verdict"], columns, (row(*each) for each in (*result.tasks.items(), ("overall", result.overall))))
-    _changes(result.causes)
+    _changes(result)
     if shown := result.flipped[:_FLIPS_SHOWN]:
         say(f"Scenarios that flipped: {result.flips:,}." + (" The widest gaps:" if result.flips > len(shown) else ""))
         rows = (
@@ -146,7 +146,7 @@ def comparison(result: Comparison) -> None:
     say(verdict(result), "bold")
 
 
-def _changes(changes: list[CauseChange]) -> None:
+def _changes(result: Comparison) -> None:
     def row(each: CauseChange) -> list[str]:
         costlier = each.b if each.b and each.change >= 0 else each.a or each.b
         costs = (f"{number(side.lost)} in {side.episodes:,}" if side else "-" for side in (each.a, each.b))
@@ -158,10 +158,15 @@ def _changes(changes: list[CauseChange]) -> None:
             signed(each.change),
         ]
 
-    if changes:
-        several = len({each.env for each in changes}) > 1
+    several, sides = len({each.env for each in result.causes}) > 1, (result.a, result.b)
+    rows = list(map(row, result.causes))
+    if any(side.ungraded for side in sides):
+        costs = (f"{number(side.lost_ungraded)} in {side.ungraded:,}" if side.ungraded else "-" for side in sides)
+        change = (result.b.lost_ungraded or 0) - (result.a.lost_ungraded or 0)
+        rows.append(["(no grade)", "The trial errored or has not ended.", "", *costs, signed(change)])
+    if rows:
         say("The score that each cause cost, and in how many episodes. An example is from the side that lost more.")
-        table(["cause", "meaning", "example"], ["A lost", "B lost", "B - A"], map(row, changes))
+        table(["cause", "meaning", "example"], ["A lost", "B lost", "B - A"], rows)
 
 
 def verdict(result: Comparison) -> str:

@@ -98,5 +98,5 @@ def _with_helpers(agent: str | None, moves: Moves) -> str | None:
     """An episode in which others chose steps does not count as its agent's: it is that of `human+baseline`, say."""
     for helper in sorted({move.by for move in moves if move.by}):
         if not (agent or "").endswith(f"+{helper}"):  # a fork has its parent's name
-            agent = f"{agent or ''}+{helper}"
+            agent = f"{agent or 'unnamed'}+{helper}"
     return agent

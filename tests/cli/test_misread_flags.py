@@ -65,7 +65,9 @@ def test_an_evaluation_file_finds_its_prompt_beside_it(folder):
     assert read_wish("prompts/night.yaml", {}, None).request.system_prompt == PROMPT
 
 
-@pytest.mark.parametrize("name", ["promt.txt", "@p.j2", "my prompt.md", "./p", "~/no/p", "prompts/v3", "prompts", "-"])
+@pytest.mark.parametrize(
+    "name", ["promt.txt", "@p.j2", "my prompt.md", "./p", "~/no/p", "prompts/v3", "nowhere/v3", "prompts", "-"]
+)
 def test_a_prompt_that_names_no_readable_file_is_refused(folder, name):
     with pytest.raises(InvalidInput, match=r"No such file|Is a directory"):
         prompt_of(name)
@@ -79,7 +81,7 @@ def test_a_prompt_file_with_no_text_is_refused(folder, content, cause):
 
 
 @pytest.mark.parametrize(
-    "text", ["Think.", "/no_think", "yes/no", "Be brief. {rules}", "简洁。", "word " * 100, PROMPT]
+    "text", ["Think.", "/no_think", "Answer yes/no", "Be brief. {rules}", "简洁。", "word " * 100, PROMPT]
 )
 def test_any_other_prompt_is_itself(folder, text):
     assert prompt_of(text) == text

@@ -131,3 +131,9 @@ def test_a_hint_does_not_turn_openenvs_variable_into_a_url_that_gets_the_key(cli
 
 def test_another_projects_celery_broker_is_left_alone(cli):
     assert "completed" in cli(*ONE, CELERY_BROKER_URL=f"redis://127.0.0.1:{free_port()}/0").stdout
+
+
+def test_a_model_in_the_shell_does_not_take_another_rows_endpoint_from_a_dotenv(cli, tmp_path, model):
+    write_dotenv(tmp_path, OPENAI_MODEL="tiny", OPENAI_BASE_URL=model.url, OPENAI_API_KEY=KEY)
+    assert "--base-url" in cli(*ONE, status=1, MODEL_NAME="other").stderr
+    assert model.requests == []

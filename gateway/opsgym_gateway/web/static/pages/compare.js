@@ -84,7 +84,13 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
       ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
     ),
     card("By task", table("Differences by task", byTask, Object.entries(tasks))),
-    causes.length > 0 && card("By cause", table("Lost score by cause", byCause, causes)),
+    causes.length > 0 &&
+      card(
+        "By cause",
+        table("Lost score by cause", byCause, causes),
+        a.ungraded + b.ungraded > 0 &&
+          muted(`Trials with no grade cost A ${score(a.lost_ungraded)} more, and B ${score(b.lost_ungraded)}.`),
+      ),
     card(
       `${count(flips, "scenario")} flipped`,
       flips ? table("Flipped scenarios", byScenario, flipped) : muted("Both solved the same scenarios."),

@@ -35,7 +35,7 @@ export default async function play({ id }) {
       // The seed of an episode that was not started in this tab is told only now.
       if (record.grade && record.seed === null) await live.catchUp(record).catch(() => null);
       draw();
-      if (record.grade) summary.querySelector("a").focus();
+      if (record.grade) summary.querySelector("a.primary").focus();
     });
   const act = move((action) => live.play(record, action));
   const end = move(() => live.end(record));
