@@ -91,7 +91,7 @@ def measure(rounds: int = 3) -> dict[str, Figures]:
                 finally:
                     stack["worker"].kill()  # a clean stop would wait for the requests that hang
     finally:
-        server.terminate()
+        server.kill()
     return figures
 
 
