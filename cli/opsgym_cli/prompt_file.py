@@ -7,7 +7,7 @@ from opsgym.errors import InvalidInput
 from opsgym.paths import expanded
 from opsgym_cli.files import blamed_on, read_text
 
-# What is surely meant as a file, even if there is none. A slash at the start is not enough: `/no_think` is a real prompt.
+# What is surely meant as a file, even if there is none. A leading slash is not enough: `/no_think` is a real prompt.
 _FILE_NAME = re.compile(
     r"""(?ix)
     (?a: [\w.~@:=+/\\-]+ \. [a-z][a-z0-9]{0,7} )  # one word with an extension
