@@ -31,6 +31,12 @@ def after_stop(evaluation: Evaluation | Judging, url: str | None) -> str:
     return f"To go on: {resume(evaluation, url)}"
 
 
+def why_stopped(run: Evaluation | Judging, url: str | None) -> str:
+    """For one that did not complete: its status, the cause, and how to go on."""
+    cause = f" {run.error.strip().rstrip('.')}." if run.error else ""
+    return f"The {_kind(run)} is {run.status}.{cause} {after_stop(run, url)}"
+
+
 def after_leaving(evaluation: Evaluation, url: str | None) -> str:
     """For one that another process plays."""
     stop = f"To stop it: {command(f'evaluations cancel {evaluation.id}', url)}"

@@ -1,24 +1,18 @@
 """Follows a judging until it ends, and reports it."""
 
 import time
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from opsgym.client import Client
 from opsgym.errors import OpsgymError
-from opsgym.types import Json
 from opsgym.wire.evaluations import ACTIVE, Judging
 from opsgym_cli import hints, terminal, verdicts
 from opsgym_cli.figures import number
 from opsgym_cli.follow import THROUGH_OUTAGES
 from opsgym_cli.main import Stopped
 from opsgym_cli.outcome import after_requests_in_flight
-
-
-def given(**flags: Any) -> Json:
-    return {name: value for name, value in flags.items() if value is not None}
 
 
 def await_outcome(client: Client, judging: Judging, as_json: bool, url: str | None) -> None:
@@ -33,8 +27,7 @@ def await_outcome(client: Client, judging: Judging, as_json: bool, url: str | No
         raise Stopped(hint) from None
     terminal.answer(result, lambda each: report(each, url), as_json)
     if result.status != "completed":
-        cause = f" {result.error.strip().rstrip('.')}." if result.error else ""
-        raise OpsgymError("judging_stopped", f"The judging is {result.status}.{cause} {hints.after_stop(result, url)}")
+        raise OpsgymError("judging_stopped", hints.why_stopped(result, url))
     if result.counts.errored:
         detail = f"The judge gave no answer for {result.counts.errored:,} episodes."
         raise OpsgymError("verdicts_errored", f"{detail} To try them again: {hints.resume(result, url)}")

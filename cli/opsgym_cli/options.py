@@ -57,3 +57,15 @@ def endpoint(help: str) -> Any:
 ApiKeyEnv = Annotated[str | None, endpoint("The variable that holds the key.")]
 InputPrice = Annotated[float | None, endpoint("For a million tokens in.")]
 OutputPrice = Annotated[float | None, endpoint("For a million tokens out.")]
+NoCaps = Annotated[bool, typer.Option("--no-caps", help="Lift the caps that it had.")]
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """The flags that have a value."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def new_caps(token_cap: int | None, cost_cap: float | None, no_caps: bool) -> dict[str, Any]:
+    """The caps that a resume changes. None lifts a cap, and one that is left out stays as it was."""
+    caps = {"token_cap": token_cap, "cost_cap": cost_cap}
+    return caps if no_caps else given(**caps)

@@ -34,10 +34,7 @@ def await_outcome(
         raise Stopped(hint) from None
     _report(client, result, flags, url)
     if result.status != "completed":
-        cause = f" {result.error.strip().rstrip('.')}." if result.error else ""
-        raise OpsgymError(
-            "evaluation_stopped", f"The evaluation is {result.status}.{cause} {hints.after_stop(result, url)}"
-        )
+        raise OpsgymError("evaluation_stopped", hints.why_stopped(result, url))
     if result.counts.errored:
         cause = next((each.error for each in episodes_of(client, result.id) if each.ending == "errored"), "") or ""
         detail = f"{result.counts.errored:,} trials errored and have no score. {cause}"

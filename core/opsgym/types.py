@@ -49,7 +49,7 @@ class Cause(TypedDict):
 
 
 class Grade(TypedDict):
-    """`score` is in [0, 1], and null only if the episode errored. If there are `causes`, they explain all it lacks."""
+    """`score` is in [0, 1], and null only if the episode errored. Any `causes` account for 1 less the score."""
 
     score: float | None
     success: bool

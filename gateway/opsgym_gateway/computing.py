@@ -17,22 +17,22 @@ class Computing:
 
     def __init__(self, processes: int) -> None:
         self._grader = Grader(processes + 1)
-        self._turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(processes))
+        self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(processes))
 
     def close(self) -> None:
         self._grader.close()
 
-    def turn_of(self, project: str) -> asyncio.Semaphore:
-        return self._turns[project]
+    def slot_for(self, project: str) -> asyncio.Semaphore:
+        return self._slots[project]
 
     async def end(self, project: str, episode: Episode, ending: Ending, error: str | None = None) -> Episode:
         if not episode.env.slow_grade:
             return episode.end(ending, error)
-        async with self.turn_of(project):
+        async with self.slot_for(project):
             return await self._grader.end(episode, ending, error)
 
     async def rebuild(self, record: EpisodeRecord, steps: int) -> Episode:
-        """The caller holds its project's turn."""
+        """The caller must hold `slot_for` its project."""
         if steps <= _SHORT_REPLAY:
             return replay.rebuild(record, steps)
         return await self._grader.run(replay.rebuild, record, steps)

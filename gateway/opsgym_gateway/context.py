@@ -73,7 +73,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
     play = Play(live, copies, lookup, tools, computing, settings)
     await keyring.refresh()
     tasks = [asyncio.create_task(keyring.keep_fresh())]
-    if not serving.operator_key:  # a command's own gateway is out of every agent's reach, so its time is downtime
+    if not serving.operator_key:  # no agent can reach a command's own gateway, so it must not run the idle clock
         heartbeat = Heartbeat(live, tools, settings.idle_seconds)
         if settings.redis_url is None:  # however quick the restart, the last server's clients were cut off
             await heartbeat.beat(after_outage=True)

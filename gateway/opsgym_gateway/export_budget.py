@@ -31,7 +31,7 @@ class ExportBudget:
         self.stall_seconds = stall_seconds
         self._most_open = most_open
         self._open = Counter[str]()
-        self._turns: dict[str, asyncio.Lock] = {}
+        self._locks: dict[str, asyncio.Lock] = {}
         self._thread = ThreadPoolExecutor(1, "exports")
 
     @contextmanager
@@ -40,17 +40,17 @@ class ExportBudget:
         if self._open[project] >= self._most_open - self._open.total():
             raise Busy("too_many_exports", "This project has too many exports running. Let one end, then try again.")
         self._open[project] += 1
-        self._turns.setdefault(project, asyncio.Lock())
+        self._locks.setdefault(project, asyncio.Lock())
         try:
             yield
         finally:
             self._open[project] -= 1
             if not self._open[project]:
-                del self._open[project], self._turns[project]
+                del self._open[project], self._locks[project]
 
     async def write_next(self, project: str, parts: Parts, file: IO[bytes]) -> bool:
         """False if no part is left. Each project has one part in the thread's queue at most, so projects take turns."""
-        async with self._turns[project]:
+        async with self._locks[project]:
             return await asyncio.get_running_loop().run_in_executor(self._thread, _write_next, parts, file)
 
 

@@ -8,7 +8,7 @@ from opsgym_gateway.tools import Tools
 from opsgym_storage.live import LiveEpisodes
 
 _LONGEST_PERIOD = 2
-_SHORTEST_OUTAGE = 5  # a shorter silence stops the clock too, but is taken for a busy moment
+_SHORTEST_OUTAGE = 5  # seconds. A shorter gap between beats stops the clock too, but is not counted as an outage
 
 
 class Heartbeat:

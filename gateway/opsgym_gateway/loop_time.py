@@ -12,19 +12,19 @@ from typing import Any
 
 _LONG_SECONDS = 0.003  # shorter stretches are ordinary play, and are not counted
 _SHARE = 0.2
-_ALLOWANCE_SECONDS = 0.5  # of pause that a project may owe before it has to wait, so a lone long stretch costs nothing
+_ALLOWANCE_SECONDS = 0.5  # taken off each pause, so that an occasional long stretch causes none
 _ACTIVE_SECONDS = 3
 
 
 class LoopTime:
     def __init__(self) -> None:
-        self._paid_off_at: dict[str, float] = {}
+        self._throttled_until: dict[str, float] = {}
         self._last: tuple[str | None, float] = None, 0  # the project that ran last, and when
         self._last_other = -float("inf")  # when any other project than that one last ran
 
     @types.coroutine
     def run(self, project: str, request: Awaitable[None]) -> Generator[Any, None, None]:
-        """Await `request`, timing each stretch between two of its waits, and pausing before one if its project owes."""
+        """Await `request`, timing each stretch between two of its waits, and first pausing if it is over its share."""
         stretches = request.__await__()
         interruption: BaseException | None = None
         while True:
@@ -47,11 +47,11 @@ class LoopTime:
                 interruption = raised
 
     def _pause_for(self, project: str) -> float:
-        if (paid_off_at := self._paid_off_at.get(project)) is None:
+        if (until := self._throttled_until.get(project)) is None:
             return 0
-        if (owed := paid_off_at - perf_counter()) <= 0:
-            del self._paid_off_at[project]
-        return owed - _ALLOWANCE_SECONDS
+        if (remaining := until - perf_counter()) <= 0:
+            del self._throttled_until[project]
+        return remaining - _ALLOWANCE_SECONDS
 
     def _ran(self, project: str, began: float) -> None:
         now, (last, when) = perf_counter(), self._last
@@ -59,4 +59,4 @@ class LoopTime:
             self._last_other = when if last else self._last_other
         self._last = project, now
         if now - began > _LONG_SECONDS and began - self._last_other < _ACTIVE_SECONDS:
-            self._paid_off_at[project] = max(self._paid_off_at.get(project, 0), began) + (now - began) / _SHARE
+            self._throttled_until[project] = max(self._throttled_until.get(project, 0), began) + (now - began) / _SHARE

@@ -18,11 +18,11 @@ from opsgym_gateway.openenv import socket
 _ALWAYS_ANSWERED = frozenset(("/health", "/ready", "/metrics"))
 _RETURNS_A_SECOND = 500
 _LONGEST_WAIT = 15
-_STRANGERS, _VISITORS = "(strangers)", "(visitors)"  # no project has such a name
+_UNAUTHENTICATED, _VISITORS = "(unauthenticated)", "(visitors)"  # no project has such a name
 
 
 class Places:
-    """One caller may take them all. Once they are taken, a caller that has less than an equal share still gets in."""
+    """Counts each project's requests in hand. Past the limit, only one with less than an equal share gets in."""
 
     def __init__(self) -> None:
         self._taken = Counter[str]()
@@ -68,7 +68,7 @@ class Shedding:
         if places.take(holder, limit):
             try:
                 request = self._app(scope, receive, send)
-                await (request if holder == _STRANGERS else self._loop_time.run(holder, request))
+                await (request if holder == _UNAUTHENTICATED else self._loop_time.run(holder, request))
             finally:
                 places.give_back(holder)
         elif method:
@@ -85,7 +85,7 @@ class Shedding:
 
 
 def _holder(scope: Scope) -> str:
-    """The project that a request is for. The callers that will be turned away count as one, and so do visitors."""
+    """The project that a request is for. Callers with no valid key count as one project, and so do visitors."""
     access: Access = scope["state"]["context"].access
     headers = Headers(scope=scope)
     try:
@@ -94,5 +94,5 @@ def _holder(scope: Scope) -> str:
             return headers.get("opsgym-project", "")
         caller = access.identify(headers)
     except OpsgymError:
-        return _STRANGERS
+        return _UNAUTHENTICATED
     return _VISITORS if caller.visitor else caller.project

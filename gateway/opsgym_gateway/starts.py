@@ -45,7 +45,6 @@ class Starts:
         self._play = play
         self._computing = computing
         self._settings = settings
-        self._max_live = settings.max_live_episodes
         self._configs = configs
 
     async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
@@ -81,24 +80,27 @@ class Starts:
             if request.previous and (previous := await self._lookup.find(request.previous)):
                 steps = [step for step in previous.steps if not step.done]
                 with suppress(Conflict):
-                    async with self._computing.turn_of(request.project):
+                    async with self._computing.slot_for(request.project):
                         episode = await self._computing.rebuild(previous, len(steps))
                     opening = replace(opening, episode=episode, steps=steps)
                     origin = origin.replace(parent=previous.id, parent_step=len(steps))
-            if isinstance(new := await self._live.create([origin], opening, limit=self._max_live, key=None), Snapshot):
+            if isinstance(
+                new := await self._live.create([origin], opening, limit=self._settings.max_live_episodes, key=None),
+                Snapshot,
+            ):
                 self._copies.keep(new, opening.episode)
                 return await self._lookup.get(caller, episode_id)
         await self._play.take_over(caller, episode_id)
         return await self._lookup.get(caller, episode_id)
 
     async def fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
-        # Reading and copying a long parent cost as much as replaying it, so all of it waits for the project's turn.
-        async with self._computing.turn_of(caller.project):
+        # Reading and copying a long parent cost as much as replaying it, so all of it holds one of the project's slots.
+        async with self._computing.slot_for(caller.project):
             return await self._fork(caller, parent_id, request, key)
 
     async def _next_seed(self, caller: Caller, env: AnyEnvironment, split: Split, key: str | None) -> int:
         """A repeat of a request has the seed that the first one got."""
-        if key and (earlier := await self._live.created_under(caller.project, f"{caller.key} {key}")):
+        if key and (earlier := await self._live.created_under(caller.project, _scoped(caller, key))):
             return (await self._lookup.get(caller, earlier[0])).seed or 0
         return await self._live.next_seed(caller.project, f"{caller.scope} {env.name} {env.task} {split}")
 
@@ -128,7 +130,9 @@ class Starts:
         self, caller: Caller, origins: list[Origin], opening: Opening, key: str | None, alike: Iterable[str]
     ) -> list[str]:
         """Their ids. A repeat under the same `key` gets the first request's, if the fields in `alike` agree."""
-        created = await self._live.create(origins, opening, limit=self._max_live, key=key and f"{caller.key} {key}")
+        created = await self._live.create(
+            origins, opening, limit=self._settings.max_live_episodes, key=key and _scoped(caller, key)
+        )
         if isinstance(created, Snapshot):
             self._copies.keep(created, opening.episode)
             return [each.id for each in origins]
@@ -137,6 +141,11 @@ class Starts:
         if differs or len(created) != len(origins):
             raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
         return created
+
+
+def _scoped(caller: Caller, idempotency_key: str) -> str:
+    """Two API keys of one project may send the same idempotency key, and must not share an episode."""
+    return f"{caller.key} {idempotency_key}"
 
 
 def _begin(

@@ -5,8 +5,6 @@ and size, and with the rubric as its system prompt. So it is queued, shared, cap
 evaluation is. Each of its trials rates the episode of the subject's trial with the same task, seed and repeat.
 """
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -22,6 +20,7 @@ from opsgym_storage import spending
 from opsgym_storage.database import Database
 from opsgym_storage.evaluations import IS_JUDGING, IS_UNFINISHED, model_names
 from opsgym_storage.tables import episodes, evaluations, trials, verdicts
+from opsgym_storage.traits import digest
 from opsgym_storage.trials import Trial
 
 _CRITERIA = tuple(Ratings.model_fields)
@@ -40,11 +39,7 @@ class Finding(NamedTuple):
 def identify(name: str, endpoint: ModelEndpoint, sampling: Sampling, rubric: str) -> Judge:
     configured = endpoint.model_dump(include={"model", "temperature", "max_tokens"}, exclude_none=True)
     asked = [configured, sampling.model_dump(exclude_none=True)]
-    return Judge(judge=name, rubric=_digest("b", rubric), setup=_digest("j", [name, asked, rubric]))
-
-
-def _digest(letter: str, value: Any) -> str:
-    return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
+    return Judge(judge=name, rubric=digest("b", rubric), setup=digest("j", [name, asked, rubric]))
 
 
 class Judgings:

@@ -58,7 +58,7 @@ class Snapshot(NamedTuple):
     token: str
     steps_size: int  # as JSON
     size: int = 0  # of its head, once that is written
-    checked_at: float = 0  # the `connected_at` under which it was known not to come from a rollback
+    checked_at: float = 0  # the connection's `connected_at` when this was last checked for a rollback
 
     def restore(self) -> Episode:
         env = rules_of(self.origin)

@@ -37,17 +37,17 @@ def rules_digest(version: int, config: Json, options: Json, secret_id: str | Non
 
 @lru_cache(256)
 def _rules_digest(rules: bytes) -> str:
-    return _digest("r", json.loads(rules))
+    return digest("r", json.loads(rules))
 
 
 def setup_digest(request: Json, models: dict[str, Json]) -> str:
     """Of all that shapes an evaluation's replies beyond its agent's name. A policy reads none of it."""
     shaping = {name: [model.get(field) for field in _SHAPES_REPLIES] for name, model in models.items()}
     sampling = {name: value for name, value in request["sampling"].items() if value is not None}
-    return _digest("s", [shaping, request["system_prompt"], sampling] if models else None)
+    return digest("s", [shaping, request["system_prompt"], sampling] if models else None)
 
 
-def _digest(letter: str, value: Any) -> str:
+def digest(letter: str, value: Any) -> str:
     """The letter keeps a spreadsheet from reading it as a number."""
     return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
 

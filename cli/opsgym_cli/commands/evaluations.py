@@ -76,7 +76,7 @@ def resume(
     reporting: Reporting,
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
-    no_caps: Annotated[bool, typer.Option("--no-caps", help="Lift the caps that it had.")] = False,
+    no_caps: options.NoCaps = False,
     api_key_env: options.ApiKeyEnv = None,
     input_price: options.InputPrice = None,
     output_price: options.OutputPrice = None,
@@ -87,9 +87,8 @@ def resume(
     from opsgym_cli.connect import connect
     from opsgym_cli.outcome import await_outcome
 
-    caps = {name: cap for name, cap in (("token_cap", token_cap), ("cost_cap", cost_cap)) if no_caps or cap is not None}
-    flags = {"api_key_env": api_key_env, "input_price": input_price, "output_price": output_price}
-    changes = {name: value for name, value in flags.items() if value is not None}
+    caps = options.new_caps(token_cap, cost_cap, no_caps)
+    changes = options.given(api_key_env=api_key_env, input_price=input_price, output_price=output_price)
     with (
         models.settings_to_resume(evaluation_id, changes, url) as settings,
         connect(url, settings, evaluates=True) as client,

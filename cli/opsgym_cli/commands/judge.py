@@ -42,7 +42,7 @@ def judge(
     from opsgym_cli.wishes import Wish
 
     text = prompt_file.read(rubric, "rubric") if rubric else None
-    fields = judgings.given(
+    fields = options.given(
         model=model,
         base_url=base_url,
         api_key_env=api_key_env,
@@ -54,8 +54,8 @@ def judge(
     )
     # On a server the model's name alone is enough, as it is for a name that comes from a variable.
     wish = Wish(parse(NewEvaluation, {"env": [], "agent": model}, "model"), fields, named_by_variable=True)
-    sampling = judgings.given(temperature=temperature, max_tokens=max_tokens)
-    caps = judgings.given(token_cap=token_cap, cost_cap=cost_cap)
+    sampling = options.given(temperature=temperature, max_tokens=max_tokens)
+    caps = options.given(token_cap=token_cap, cost_cap=cost_cap)
     with connect(url, models.settings_for(Settings.load(), wish, url), evaluates=True) as client:
         judging = client.judge(evaluation_id, model, rubric=text, sampling=sampling, **caps)
         judgings.await_outcome(client, judging, as_json, url)
@@ -90,7 +90,7 @@ def resume(
     judging_id: Id,
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
-    no_caps: Annotated[bool, typer.Option("--no-caps", help="Lift the caps that it had.")] = False,
+    no_caps: options.NoCaps = False,
     api_key_env: options.ApiKeyEnv = None,
     input_price: options.InputPrice = None,
     output_price: options.OutputPrice = None,
@@ -101,8 +101,8 @@ def resume(
     from opsgym_cli import judgings, models
     from opsgym_cli.connect import connect
 
-    caps = {name: cap for name, cap in (("token_cap", token_cap), ("cost_cap", cost_cap)) if no_caps or cap is not None}
-    changes = judgings.given(api_key_env=api_key_env, input_price=input_price, output_price=output_price)
+    caps = options.new_caps(token_cap, cost_cap, no_caps)
+    changes = options.given(api_key_env=api_key_env, input_price=input_price, output_price=output_price)
     with (
         models.settings_to_resume(judging_id, changes, url) as settings,
         connect(url, settings, evaluates=True) as client,

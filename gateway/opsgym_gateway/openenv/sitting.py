@@ -40,7 +40,7 @@ class Sitting:
             record = await guest.record(reset.resume)
             result = await guest.resume(record)
             if reset.resume != self.place.episode:
-                await self._move(Place(episode=reset.resume, next_seed=self._after(record)))
+                await self._move(Place(episode=reset.resume, next_seed=self._seed_after(record)))
             return result
         request = reset.request(guest.entrance, self.place.next_seed)
         try:
@@ -73,8 +73,8 @@ class Sitting:
         if self.place.episode:
             await self.guest.context.play.cut_off(self.place.episode)
 
-    def _after(self, resumed: EpisodeRecord) -> int | None:
-        """The next scenario would give away the seed of a held-out episode."""
+    def _seed_after(self, resumed: EpisodeRecord) -> int | None:
+        """The seed for the next reset. It does not follow a held-out episode's, which that would reveal."""
         return self.place.next_seed if resumed.split in HELD_OUT_SPLITS else (resumed.seed or 0) + 1
 
     async def _end_own(self) -> None:
