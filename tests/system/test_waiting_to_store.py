@@ -12,6 +12,7 @@ from tests.support.model import completion
 from tests.support.processes import PLAIN, wait_for
 
 TRACKING = {"tasks": ["order_tracking"]}
+TRUSTED_SECONDS = 0.6  # a worker trusts an answer of /ready for half a second
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -69,6 +70,7 @@ def test_no_request_is_made_while_episodes_cannot_be_stored(api, stack, model):
         waits = stack["worker"].log.read_text().count("Model requests wait")
         ok(api.post(f"/v1/episodes/{api.start()}/end"))
         wait_for(lambda: api.get("/ready").status_code == 503, "the archiver to fail")
+        time.sleep(TRUSTED_SECONDS)
         evaluation = api.submit("with-json", **TRACKING, episodes=3)
         wait_for(lambda: stack["worker"].log.read_text().count("Model requests wait") > waits, "the worker to wait")
         assert model.requests == []
@@ -81,7 +83,7 @@ def test_no_request_is_made_while_the_database_is_down(api, stack, model):
     def stop_the_database(request):
         if len(model.requests) == 2:
             stack["postgres"].stop()
-            time.sleep(0.6)  # the worker trusts an answer of /ready for half a second
+            time.sleep(TRUSTED_SECONDS)
         return completion("Let me think.")
 
     model.script, waits = stop_the_database, stack["worker"].log.read_text().count("Model requests wait")

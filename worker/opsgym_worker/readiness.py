@@ -11,8 +11,8 @@ from opsgym_worker.leases import Lease
 
 logger = logging.getLogger(__name__)
 
-_FRESH_SECONDS = 0.5  # the gateway is asked again after this long
-_STALE_SECONDS = 3  # until then, its last answer stands for the other threads while one is asking
+_REFRESH_SECONDS = 0.25  # after this long, one thread asks the gateway again while the others go on
+_FRESH_SECONDS = 0.5  # an older answer is never used, so every thread waits for the new one
 _UNRENEWED_SECONDS = 3  # leases are renewed every second, so by now the database has refused this worker's writes
 
 
@@ -26,13 +26,13 @@ class Readiness:
     def wait(self, lease: Lease) -> None:
         """Return once this worker can write to the database, and the gateway can keep steps and episodes."""
         while not self._ask() or time.monotonic() - lease.renewed_at > _UNRENEWED_SECONDS:
-            lease.wait(_FRESH_SECONDS / 2)
+            lease.wait(_REFRESH_SECONDS)
 
     def _ask(self) -> bool:
-        if self._asking.locked() and time.monotonic() - self._asked_at < _STALE_SECONDS:
+        if self._asking.locked() and time.monotonic() - self._asked_at < _FRESH_SECONDS:
             return self._is_ready
         with self._asking:
-            if time.monotonic() - self._asked_at >= _FRESH_SECONDS:
+            if time.monotonic() - self._asked_at >= _REFRESH_SECONDS:
                 try:
                     self._gateway.require_ready()
                 except OpsgymError as fault:
