@@ -12,9 +12,9 @@ import time
 from contextlib import suppress
 
 from benchmarks.stack import deployment, peak_megabytes
-from opsgym_storage.cursors import cursor_at
-from opsgym_storage.selection import LISTS
-from opsgym_storage.tables import episodes, evaluations, marks
+from opsgym_storage.sql.cursors import cursor_at
+from opsgym_storage.sql.filters import LISTS
+from opsgym_storage.sql.tables import episodes, evaluations, marks
 from tests.support.api import Api, ok
 from tests.support.deployment import Deployment
 from tests.support.processes import OPSGYM, environment

@@ -14,7 +14,7 @@ from types import FrameType
 
 import opsgym
 from opsgym import registry
-from opsgym.audit.play import Move, Run, following
+from opsgym.audit.rollouts import Move, Run, following
 
 TARGETS = {"logistics": 20_000, "spatial": 10_000}
 

@@ -14,13 +14,13 @@ from statistics import fmean
 
 from highspy import Highs
 
-from opsgym.contract import Privileged
+from opsgym.environment import Privileged
 from opsgym.envs.supply import Supply, grading, planner
 from opsgym.envs.supply.config import Costs
 from opsgym.envs.supply.models import World
 from opsgym.episode import Episode
 from opsgym.types import Grade
-from opsgym_services.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, SPOILED_PERCENT
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, SPOILED_PERCENT
 
 COLUMNS = {
     "No-op": "noop",

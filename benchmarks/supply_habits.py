@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 
 import opsgym
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.supply import heuristics, policies
 from opsgym.types import Json
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.stack import cpu_seconds
 from opsgym_services.app import SERVICES
-from opsgym_storage.live import LIVE, OUTBOX
+from opsgym_storage.redis.episodes import LIVE, OUTBOX
 from tests.support.processes import Process, answers, free_port, wait_for
 from tests.support.programs import ROOT
 

@@ -1,7 +1,7 @@
 """An audit's report as people read it."""
 
 from opsgym.audit import Report, Scores
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym_cli.figures import number, percent
 from opsgym_cli.terminal import say, table
 

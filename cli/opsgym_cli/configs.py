@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from opsgym import registry
-from opsgym.contract import Config
+from opsgym.environment import Config
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.validation import parse

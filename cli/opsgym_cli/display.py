@@ -3,9 +3,9 @@
 import json
 
 from opsgym import registry
+from opsgym.api.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
+from opsgym.api.history import EpisodePage
 from opsgym.types import Grade, Info, Json
-from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
-from opsgym.wire.history import EpisodePage
 from opsgym_cli import verdicts
 from opsgym_cli.figures import number, signed, whole
 from opsgym_cli.filters import NO_MATCH

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from opsgym.contract import Seat
+from opsgym.environment import Seat
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.validation import clean, parse, storable

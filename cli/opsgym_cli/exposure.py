@@ -6,8 +6,8 @@ from contextlib import suppress
 from opsgym.errors import InvalidInput, Unavailable
 from opsgym.http import is_loopback
 from opsgym.settings import Settings
-from opsgym_storage.database import Database
-from opsgym_storage.keys import Keys
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.keys import Keys
 
 
 def settled(settings: Settings, database: Database, listener: socket.socket) -> Settings:

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
-from opsgym.wire.findings import (
+from opsgym.api.analytics import (
     Aggregate,
     Aggregates,
     Board,
     Deletion,
-    Entrant,
+    EnvSpec,
     FailureGroup,
     Failures,
     Leaderboard,
-    Rules,
+    LeaderboardEntry,
 )
 from opsgym_cli import display
 from opsgym_cli.figures import number, percent, percent_range, score_range, whole
@@ -27,13 +27,13 @@ _PROMPT_SHOWN = 40
 _STANDING = ["score", "95% interval", "success", "finished", "errored"]
 
 
-def _title(env: str, digest: str, split: str, rules: dict[str, Rules]) -> str:
+def _title(env: str, digest: str, split: str, rules: dict[str, EnvSpec]) -> str:
     meaning = rules[digest]
     secret = f" of secret {meaning.secret_id}" if meaning.secret_id else ""
     return f"{env} version {meaning.version}{display.options(meaning.options)}, rules {digest}, {split} split{secret}"
 
 
-def _sections(items: list[GroupT], rules: dict[str, Rules]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
+def _sections(items: list[GroupT], rules: dict[str, EnvSpec]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
     """Prints a heading for each environment, rules and split, and gives its groups, each with the rest of its key."""
     sections = defaultdict(list)
     for each in items:
@@ -98,19 +98,19 @@ def leaderboard(result: Leaderboard) -> None:
         say("No evaluation has a matching episode in this split. `opsgym eval` runs one.")
 
 
-def _standing(each: Entrant) -> list[str]:
+def _standing(each: LeaderboardEntry) -> list[str]:
     gap = "" if each.rank in (1, None) else "clear" if each.clearly_behind else "not clear"
     score = number(each.mean_score), score_range(each.score_interval), percent(each.success_rate)
     return [str(each.rank or "-"), _name(each), gap, *score, f"{each.finished:,}", f"{each.errored:,}"]
 
 
-def _how_to_rank(board: Board, unranked: list[Entrant]) -> str:
+def _how_to_rank(board: Board, unranked: list[LeaderboardEntry]) -> str:
     if episodes := min((each.seeds_finished for each in unranked if each.seeds_finished), default=0):
         return f"To rank on fewer seeds, add --episodes {episodes}."
     return "Evaluate them on these tasks and seeds, or choose others with --task, --seed and --episodes."
 
 
-def _name(entrant: Entrant) -> str:
+def _name(entrant: LeaderboardEntry) -> str:
     """With what tells it from another entrant of the same name."""
     if not entrant.models:
         return entrant.agent

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from opsgym.api.episodes import EpisodeRecord, EpisodeSummary
+from opsgym.api.evaluations import ACTIVE, Evaluation
 from opsgym.client import Client
 from opsgym.errors import Unavailable
-from opsgym.wire.episodes import EpisodeRecord, EpisodeSummary
-from opsgym.wire.evaluations import ACTIVE, Evaluation
 from opsgym_cli.terminal import plain
 
 # A restart of the server in the night stops no evaluation, so it should not stop the command that waits for one.

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from opsgym.api.episodes import StartReply, StepReply
 from opsgym.client import Client
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym.wire.episodes import StartReply, StepReply
 from opsgym_cli import display, entries, terminal, typed
 from opsgym_cli.figures import number, signed
 

@@ -3,8 +3,8 @@
 import re
 import shlex
 
-from opsgym.agents.faults import NO_SUCH_ROUTE
-from opsgym.wire.evaluations import Caps, Evaluation, Judging
+from opsgym.api.evaluations import Caps, Evaluation, Judging
+from opsgym.providers.errors import NO_SUCH_ROUTE
 from opsgym_cli.options import OpenEnvUrl
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
-from opsgym.agents.faults import ContextOverflow
 from opsgym.paths import expanded
+from opsgym.providers.errors import ContextOverflow
 from opsgym.settings import ModelEndpoint
-from opsgym.training.plans import require_extra
+from opsgym.training.config import require_extra
 from opsgym.types import Json
 
 _KEY_VARIABLE = "OPSGYM_HOSTED_KEY"
@@ -43,7 +43,7 @@ def source_of(endpoint: ModelEndpoint) -> str | None:
 @contextmanager
 def hosted(source: str) -> Iterator[ModelEndpoint]:
     require_extra()
-    from opsgym.training.decoding import Decoder
+    from opsgym.providers.local import Decoder
 
     with answering(Decoder(source).complete, identity(source)) as endpoint:
         yield endpoint

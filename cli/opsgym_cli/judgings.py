@@ -5,9 +5,9 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
+from opsgym.api.evaluations import ACTIVE, Judging
 from opsgym.client import Client
 from opsgym.errors import OpsgymError
-from opsgym.wire.evaluations import ACTIVE, Judging
 from opsgym_cli import hints, terminal, verdicts
 from opsgym_cli.figures import number
 from opsgym_cli.follow import THROUGH_OUTAGES

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from opsgym.errors import Conflict, Unavailable
 from opsgym.settings import Settings
-from opsgym_storage import schema
-from opsgym_storage.connection import Connection, location
-from opsgym_storage.key_memory import KeyMemory
-from opsgym_storage.keys import Key, Keys, NewKey, unknown_key
+from opsgym_storage.redis.connection import Connection, location
+from opsgym_storage.redis.key_cache import KeyMirror
+from opsgym_storage.sql import schema
+from opsgym_storage.sql.keys import Key, Keys, NewKey, unknown_key
 
 
 class KeyStores:
@@ -65,11 +65,11 @@ class KeyStores:
         self._keys.confirm(waiting)
         return waiting
 
-    def _remember(self, *keys: Key) -> KeyMemory:
+    def _remember(self, *keys: Key) -> KeyMirror:
         """Tell Redis of these keys, and return all that it remembers."""
 
-        async def exchange() -> KeyMemory:
-            memory = KeyMemory(redis := Connection(self._redis))
+        async def exchange() -> KeyMirror:
+            memory = KeyMirror(redis := Connection(self._redis))
             try:
                 await memory.load()
                 memory.note(keys)

@@ -13,8 +13,8 @@ from opsgym.settings import Settings
 from opsgym_cli import exposure, listening
 from opsgym_gateway.app import create_app
 from opsgym_gateway.context import Serving
-from opsgym_storage import schema
-from opsgym_storage.evaluations import SHARED, Evaluations
+from opsgym_storage.sql import schema
+from opsgym_storage.sql.evaluations import SHARED, Evaluations
 from opsgym_worker.housekeeping import housekeeping
 
 

@@ -61,8 +61,8 @@ def settings_to_resume(evaluation_id: str, changes: Json, url: str | None) -> Ab
     if url:
         return nullcontext(settings)
 
-    from opsgym_storage import schema
-    from opsgym_storage.evaluations import Evaluations
+    from opsgym_storage.sql import schema
+    from opsgym_storage.sql.evaluations import Evaluations
 
     def mended(stored: ModelEndpoint) -> ModelEndpoint:
         fields = stored.model_dump(exclude_none=True) | changes

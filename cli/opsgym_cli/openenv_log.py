@@ -2,10 +2,10 @@
 
 import json
 
+from opsgym.api.episodes import EpisodeRecord
+from opsgym.api.evaluations import Evaluation
 from opsgym.episode import STEP_ENDINGS
 from opsgym.types import Json
-from opsgym.wire.episodes import EpisodeRecord
-from opsgym.wire.evaluations import Evaluation
 from opsgym_cli.terminal import say
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from opsgym.api.episodes import EpisodeRecord
+from opsgym.api.evaluations import Evaluation, Judging
 from opsgym.client import Client
 from opsgym.errors import OpsgymError
-from opsgym.wire.episodes import EpisodeRecord
-from opsgym.wire.evaluations import Evaluation, Judging
 from opsgym_cli import display, hints, openenv_log, scores
 from opsgym_cli.follow import episodes_of, follow
 from opsgym_cli.main import Stopped

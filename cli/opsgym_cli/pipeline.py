@@ -7,20 +7,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from opsgym.api.evaluations import Evaluation
 from opsgym.client import Client
 from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
+from opsgym.training.config import GrpoPlan, Plan, SftPlan, require_extra
 from opsgym.training.folders import DATA, claimed
-from opsgym.training.plans import GrpoPlan, Plan, SftPlan, require_extra
 from opsgym.types import Json
 from opsgym.validation import parse
-from opsgym.wire.evaluations import Evaluation
 from opsgym_cli import configs, hosting, models, scores
 from opsgym_cli.connect import connect
 from opsgym_cli.outcome import await_outcome
 from opsgym_cli.reporting import Reporting
 from opsgym_cli.terminal import say
-from opsgym_storage.traits import rules_digest
+from opsgym_storage.sql.rows import rules_digest
 
 PlanT = TypeVar("PlanT", bound=Plan)
 

@@ -5,10 +5,10 @@ from statistics import fmean
 
 from pydantic import BaseModel
 
+from opsgym.api.episodes import EpisodeRecord
 from opsgym.errors import Conflict, NotFound
 from opsgym.replay import regrade, verify
 from opsgym.types import Ending, Grade, Json, Progress
-from opsgym.wire.episodes import EpisodeRecord
 from opsgym_cli.figures import number
 from opsgym_cli.terminal import say, table
 

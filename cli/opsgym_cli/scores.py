@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from opsgym.wire.evaluations import Evaluation, EvaluationBrief, EvaluationPage
-from opsgym.wire.scores import CauseChange, CauseCount, Comparison, Difference, Scores
+from opsgym.api.evaluations import Evaluation, EvaluationBrief, EvaluationPage
+from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, Scores
 from opsgym_cli import display, hints, verdicts
 from opsgym_cli.figures import number, percent, percent_range, score_range, signed, signed_range, whole
 from opsgym_cli.terminal import more, say, table

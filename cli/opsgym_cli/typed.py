@@ -5,7 +5,7 @@ import math
 import re
 from contextlib import suppress
 
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym.validation import clean, parse, storable

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opsgym.wire.verdicts import JudgingSummary, Ratings, Verdict
+from opsgym.api.verdicts import JudgingSummary, Ratings, Verdict
 from opsgym_cli.figures import number
 from opsgym_cli.terminal import say, table
 

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from opsgym import registry
+from opsgym.api.evaluations import EVERY_ENV, NewEvaluation, Sampling
 from opsgym.errors import InvalidInput
-from opsgym.overrides import merged
 from opsgym.paths import expanded
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
-from opsgym.validation import clean, parse
-from opsgym.wire.evaluations import EVERY_ENV, NewEvaluation, Sampling
+from opsgym.validation import clean, merged, parse
 from opsgym_cli import configs, conventions, files, prompt_file
 
 _ENDPOINT = [name for name in ModelEndpoint.model_fields if name not in Sampling.model_fields]

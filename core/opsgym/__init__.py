@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from opsgym.audit import check_env
     from opsgym.client import AsyncClient, Client
-    from opsgym.contract import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
     from opsgym.env import Env, make
+    from opsgym.environment import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
     from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
     from opsgym.types import Cause, Grade, Info, Json, Progress, Scenario
     from opsgym_services.records import Record
 
     __version__: str
 else:
-    _HOMES = ("errors", "types", "contract", "env", "client", "audit")  # the cheapest first
+    _HOMES = ("errors", "types", "environment", "env", "client", "audit")  # the cheapest first
 
     def __getattr__(name):
         """Each name loads on first use, so that the command starts without Pydantic's models or an HTTP client."""

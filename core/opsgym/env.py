@@ -4,7 +4,7 @@ import copy
 from typing import Protocol, Self
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode
 from opsgym.errors import Conflict
 from opsgym.types import Grade, Info, Json, Progress, Seed, Split
@@ -17,7 +17,7 @@ class _Reset(Record):
     seed: Seed
 
 
-class Game(Protocol):
+class EnvBackend(Protocol):
     """Where an `Env`'s episodes are played. The rest is called only after `start`."""
 
     @property
@@ -26,7 +26,7 @@ class Game(Protocol):
     def step(self, action: Json | None) -> tuple[Json, Info]: ...
     def end(self) -> None: ...
     def hidden_state(self) -> Json | None: ...
-    def fork(self) -> "Game": ...
+    def fork(self) -> "EnvBackend": ...
 
 
 class _InProcess:
@@ -66,7 +66,7 @@ class _InProcess:
 class Env:
     """Plays one episode at a time. Get one from `opsgym.make`."""
 
-    def __init__(self, game: Game, split: Split) -> None:
+    def __init__(self, game: EnvBackend, split: Split) -> None:
         self._game = game
         self._split = parse(_Reset, {"split": split, "seed": 0}, "reset").split
         self._last_seed: int | None = None
@@ -124,7 +124,7 @@ class Env:
         self.close()
 
     @property
-    def _started(self) -> Game:
+    def _started(self) -> EnvBackend:
         if self._last_seed is None:
             raise Conflict("no_episode", "There is no episode yet. Call reset() first.")
         return self._game

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, TypeAdapter
 
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
 from opsgym.types import DIGITS, Cause, Ending, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse

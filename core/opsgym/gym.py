@@ -10,8 +10,8 @@ import gymnasium
 from pydantic import BaseModel, ValidationError
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment, Privileged
 from opsgym.env import make
+from opsgym.environment import AnyEnvironment, Privileged
 from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
 from opsgym.types import Json

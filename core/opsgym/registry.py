@@ -3,7 +3,7 @@
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from opsgym.contract import AnyEnvironment, Environment
+from opsgym.environment import AnyEnvironment, Environment
 from opsgym.errors import NotFound, OpsgymError
 
 

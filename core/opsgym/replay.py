@@ -4,15 +4,15 @@ from dataclasses import replace
 from itertools import islice
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment
+from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step
+from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode, errored
 from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
-from opsgym.overrides import merged
 from opsgym.types import Info, Json, Progress
-from opsgym.wire.episodes import EpisodeRecord, Origin, Step
+from opsgym.validation import merged
 
 
-def rules_of(origin: Origin, overrides: Json | None = None) -> AnyEnvironment:
+def env_for(origin: EpisodeMetadata, overrides: Json | None = None) -> AnyEnvironment:
     """The rules that an episode is played by, if they are still the installed ones."""
     environment = registry.find(origin.env)
     if origin.version != environment.version:
@@ -56,7 +56,7 @@ def regrade(record: EpisodeRecord, overrides: Json) -> Progress:
 def _start(record: EpisodeRecord, overrides: Json | None = None) -> Episode:
     if record.seed is None:
         raise Conflict("episode_live", "This episode is still live, so its seed is hidden. End it first.")
-    return Episode.start(rules_of(record, overrides), record.split, record.seed, record.scenario_key)
+    return Episode.start(env_for(record, overrides), record.split, record.seed, record.scenario_key)
 
 
 def _step(episode: Episode, step: Step) -> tuple[Episode, Info]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from opsgym.errors import InvalidInput
+from opsgym.types import Json
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -32,7 +33,7 @@ def too_deep(limit: int) -> InvalidInput:
     return InvalidInput("too_deep", f"The JSON nests more than {limit} levels deep (max_json_depth).")
 
 
-def too_vast(field: str) -> InvalidInput:
+def number_too_large(field: str) -> InvalidInput:
     return InvalidInput("malformed_json", f"{field[:80]} holds a number past the range of a 64-bit float.")
 
 
@@ -70,7 +71,7 @@ def _cleaned(item: Any, field: str, depth: int, max_depth: int, max_text: float)
     if item is None or (isinstance(item, _NUMBERS) and abs(item) <= _LARGEST):
         return item
     if isinstance(item, _NUMBERS) and abs(item) > _LARGEST:
-        raise too_vast(field)
+        raise number_too_large(field)
     raise InvalidInput("malformed_json", f"{field[:80]} holds {repr(item)[:80]}, which JSON cannot.")
 
 
@@ -110,3 +111,12 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def merged(base: Json, overrides: Json) -> Json:
+    """Nested keys that `overrides` leaves out keep their values."""
+    result = dict(base)
+    for name, value in overrides.items():
+        both = isinstance(value, dict) and isinstance(base.get(name), dict)
+        result[name] = merged(base[name], value) if both else value
+    return result

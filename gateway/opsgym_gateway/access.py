@@ -10,7 +10,7 @@ from opsgym.http import is_loopback
 from opsgym.settings import Settings
 from opsgym.types import DEFAULT_PROJECT
 from opsgym_gateway.caller import Caller
-from opsgym_storage.keyring import Keyring
+from opsgym_storage.redis.key_cache import ApiKeyCache
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
@@ -18,7 +18,7 @@ _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip
 class Access:
     """`operator_key` belongs to the command that runs this gateway for its own use."""
 
-    def __init__(self, settings: Settings, keyring: Keyring, operator_key: str | None) -> None:
+    def __init__(self, settings: Settings, keyring: ApiKeyCache, operator_key: str | None) -> None:
         self._settings = settings
         self._keyring = keyring
         self._operator_key = operator_key

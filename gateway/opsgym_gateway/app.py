@@ -18,7 +18,7 @@ from opsgym_gateway.origins import SameOrigin
 from opsgym_gateway.routes import envs, episodes, evaluations, health, history, interactive, judgings, metrics
 from opsgym_gateway.shedding import Shedding
 from opsgym_gateway.tools import service_urls
-from opsgym_storage.database import Database
+from opsgym_storage.sql.database import Database
 
 
 def create_app(settings: Settings, database: Database, owner: str, serving: Serving) -> ASGIApp:

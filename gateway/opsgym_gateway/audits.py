@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from opsgym.grader import Grader
+from opsgym.grading_pool import GradingPool
 from opsgym.types import Json
 
 _SEEDS = 10
@@ -14,7 +14,7 @@ _SEEDS = 10
 class Audits:
     def __init__(self, configs: Mapping[str, Json]) -> None:
         self._configs = configs
-        self._grader = Grader(1)  # not the gateway's own, whose episodes would wait behind an audit
+        self._grader = GradingPool(1)  # not the gateway's own, whose episodes would wait behind an audit
         self._reports: dict[str, asyncio.Task[BaseModel]] = {}
 
     async def of(self, env: str) -> BaseModel:

@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 from opsgym.errors import InvalidInput, TooLarge, Unavailable
 from opsgym.settings import Settings
 from opsgym.types import Json
-from opsgym.validation import ModelT, check_size, clean, parse, too_deep, too_vast
+from opsgym.validation import ModelT, check_size, clean, number_too_large, parse, too_deep
 from opsgym_gateway.context import context_of
 
 # A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
@@ -60,7 +60,7 @@ def _checked(body: bytes | bytearray, settings: Settings) -> Any:
     except (json.JSONDecodeError, UnicodeError) as error:
         raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
     except ValueError:  # thousands of digits
-        raise too_vast("The JSON") from None
+        raise number_too_large("The JSON") from None
     if len(body) > settings.max_json_values:  # a shorter one cannot hold so many
         check_size(data, settings.max_json_values)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from opsgym.api.episodes import EpisodeMetadata
 from opsgym.errors import Unauthorized
-from opsgym.wire.episodes import Origin
-from opsgym_storage.selection import WithoutPrivateSplit
+from opsgym_storage.sql.filters import WithoutPrivateSplit
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Caller:
     local: bool = False  # it has no key, on a server that only this machine can reach
     visitor: bool = False  # it has no key, on an open server
 
-    def sees(self, origin: Origin) -> bool:
+    def sees(self, origin: EpisodeMetadata) -> bool:
         if self.lease is not None:
             return origin.evaluation is not None
         if (self.play_only and origin.evaluation) or (self.visitor and origin.split == "private"):

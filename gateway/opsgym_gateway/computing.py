@@ -4,10 +4,10 @@ import asyncio
 from collections import defaultdict
 
 from opsgym import replay
+from opsgym.api.episodes import EpisodeRecord
 from opsgym.episode import Episode
-from opsgym.grader import Grader
+from opsgym.grading_pool import GradingPool
 from opsgym.types import Ending
-from opsgym.wire.episodes import EpisodeRecord
 
 _SHORT_REPLAY = 10  # steps. Sending so few to another process would cost more than playing them
 
@@ -16,7 +16,7 @@ class Computing:
     """A project can use all but one of the processes at a time, so that another never waits behind its work."""
 
     def __init__(self, processes: int) -> None:
-        self._grader = Grader(processes + 1)
+        self._grader = GradingPool(processes + 1)
         self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(processes))
 
     def close(self) -> None:

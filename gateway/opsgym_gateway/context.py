@@ -19,17 +19,17 @@ from opsgym_gateway.play import Play
 from opsgym_gateway.rollbacks import Rollbacks
 from opsgym_gateway.starts import Starts
 from opsgym_gateway.tools import Tools
-from opsgym_storage.archive import Archive
-from opsgym_storage.connection import Connection, location
-from opsgym_storage.database import Database
-from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.history import History
-from opsgym_storage.keyring import Keyring
-from opsgym_storage.keys import Keys
-from opsgym_storage.live import LiveEpisodes
-from opsgym_storage.reports import Reports
-from opsgym_storage.sessions import Sessions
-from opsgym_storage.throttle import Throttle
+from opsgym_storage.analytics.reports import Reports
+from opsgym_storage.redis.connection import Connection, location
+from opsgym_storage.redis.episodes import LiveEpisodes
+from opsgym_storage.redis.key_cache import ApiKeyCache
+from opsgym_storage.redis.rate_limits import EndpointLimits
+from opsgym_storage.redis.sessions import Sessions
+from opsgym_storage.sql.archive import Archive
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.evaluations import Evaluations
+from opsgym_storage.sql.keys import Keys
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Context:
     history: History
     evaluations: Evaluations
     reports: Reports
-    throttle: Throttle
+    throttle: EndpointLimits
     sessions: Sessions
     lookup: Lookup
     play: Play
@@ -64,7 +64,7 @@ class Context:
 async def open_context(settings: Settings, database: Database, owner: str, serving: Serving) -> AsyncIterator[Context]:
     redis, tools, history = Connection(location(settings, database)), Tools(settings), History(database)
     live, computing = LiveEpisodes(redis), Computing(settings.grader_processes)
-    keyring = Keyring(Keys(database), redis, confirms=not serving.operator_key)
+    keyring = ApiKeyCache(Keys(database), redis, confirms=not serving.operator_key)
     copies, lookup, audits = (
         Copies(),
         Lookup(live, history, Rollbacks(live, Archive(database))),
@@ -90,7 +90,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             history=history,
             evaluations=Evaluations(database, owner),
             reports=Reports(database),
-            throttle=Throttle(redis, settings.lease_seconds),
+            throttle=EndpointLimits(redis, settings.lease_seconds),
             sessions=Sessions(redis, settings.idle_seconds, live.memory),
             lookup=lookup,
             play=play,

@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from opsgym.episode import Episode
 from opsgym_gateway.caller import Caller
-from opsgym_storage.live import Snapshot
+from opsgym_storage.redis.episodes import Snapshot
 
 Copy = tuple[Snapshot, Episode]
 

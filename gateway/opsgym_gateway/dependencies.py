@@ -7,8 +7,8 @@ from typing import Any
 
 from opsgym.errors import OpsgymError, Unavailable
 from opsgym_gateway.context import Context
-from opsgym_storage.connection import Connection
-from opsgym_storage.database import Database
+from opsgym_storage.redis.connection import Connection
+from opsgym_storage.sql.database import Database
 
 _PATIENCE_SECONDS = 3
 _threads = ThreadPoolExecutor(2, "probe")  # their own, so that probing a hung database holds up nothing else

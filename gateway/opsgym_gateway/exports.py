@@ -9,18 +9,18 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, tuple_
 
 from opsgym import registry
+from opsgym.api.history import END_MARK, ExportQuery
 from opsgym.choices import HELD_OUT_SPLITS, Format
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym.wire.history import END_MARK, ExportQuery
 from opsgym_gateway import spreadsheet, training_sets
 from opsgym_gateway.export_budget import Parts
 from opsgym_gateway.names import check_names
-from opsgym_storage.history import History
-from opsgym_storage.portions import portions
-from opsgym_storage.selection import GRADED, Query, Selection
-from opsgym_storage.tables import episodes
-from opsgym_storage.traits import ERRORED
+from opsgym_storage.batching import batches_by_size
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.filters import GRADED, Query, Selection
+from opsgym_storage.sql.rows import ERRORED
+from opsgym_storage.sql.tables import episodes
 
 _BATCH = 500
 _WHOLE_AT_ONCE = 50
@@ -43,7 +43,7 @@ def _lines(documents: Iterable[Any]) -> Iterator[bytes]:
 
 
 def _portions(batches: Batches) -> Iterator[list[str]]:
-    return ([row.id for row in portion] for rows in batches for portion in portions(rows, _WHOLE_AT_ONCE))
+    return ([row.id for row in portion] for rows in batches for portion in batches_by_size(rows, _WHOLE_AT_ONCE))
 
 
 def _jsonl(batches: Batches, history: History, query: ExportQuery) -> Parts:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from opsgym.errors import Unavailable
 from opsgym_gateway.tools import Tools
-from opsgym_storage.live import LiveEpisodes
+from opsgym_storage.redis.episodes import LiveEpisodes
 
 _LONGEST_PERIOD = 2
 _SHORTEST_OUTAGE = 5  # seconds. A shorter gap between beats stops the clock too, but is not counted as an outage

@@ -4,11 +4,11 @@ import unicodedata
 from typing import TypeVar
 
 from opsgym.agents.judge import default_rubric
+from opsgym.api.evaluations import ACTIVE, Caps, NewEvaluation, NewJudging
+from opsgym.api.history import EpisodeFilter, PlayedFilter
 from opsgym.errors import Conflict, InvalidInput
-from opsgym.wire.evaluations import ACTIVE, Caps, NewEvaluation, NewJudging
-from opsgym.wire.history import EpisodeFilter, PlayedFilter
 from opsgym_gateway.context import Context
-from opsgym_storage.judgings import Judgings, identify
+from opsgym_storage.sql.judgings import Judgings, identify
 
 QueryT = TypeVar("QueryT", bound=PlayedFilter)
 

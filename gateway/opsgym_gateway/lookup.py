@@ -2,12 +2,12 @@
 
 import asyncio
 
+from opsgym.api.episodes import EpisodeRecord
 from opsgym.errors import NotFound
-from opsgym.wire.episodes import EpisodeRecord
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.rollbacks import Rollbacks
-from opsgym_storage.history import History
-from opsgym_storage.live import LiveEpisodes, Snapshot
+from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
+from opsgym_storage.sql.episodes import History
 
 
 class Lookup:

@@ -1,11 +1,11 @@
 """A misspelt name in a filter must not read as "no results"."""
 
 from opsgym import registry
+from opsgym.api.history import EpisodeFilter, PlayedFilter
+from opsgym.api.scores import UNEXPLAINED
 from opsgym.errors import InvalidInput
-from opsgym.wire.history import EpisodeFilter, PlayedFilter
-from opsgym.wire.scores import UNEXPLAINED
-from opsgym_storage.history import History
-from opsgym_storage.traits import ERRORS
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.rows import ERRORS
 
 
 def check_names(history: History, project: str, query: PlayedFilter) -> None:

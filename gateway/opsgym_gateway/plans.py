@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment
+from opsgym.api.evaluations import EVERY_ENV, EvaluationTask, NewEvaluation
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput
-from opsgym.overrides import merged
 from opsgym.types import Json
-from opsgym.wire.evaluations import EVERY_ENV, NewEvaluation, Part
+from opsgym.validation import merged
 
 
 def rules_for(request: NewEvaluation, defaults: Mapping[str, Json]) -> list[AnyEnvironment]:
@@ -29,11 +29,11 @@ def rules_for(request: NewEvaluation, defaults: Mapping[str, Json]) -> list[AnyE
     ]
 
 
-def plan_of(envs: list[AnyEnvironment], secret_id: str | None) -> list[Part]:
+def plan_of(envs: list[AnyEnvironment], secret_id: str | None) -> list[EvaluationTask]:
     """The whole config is kept, so the evaluation's record says what its scores mean."""
     several = len({env.name for env in envs}) > 1
     return [
-        Part(
+        EvaluationTask(
             name=f"{env.name}/{env.task}" if several else env.task,
             env=env.name,
             task=env.task,

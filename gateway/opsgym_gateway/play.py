@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 
-from opsgym.contract import AnyEnvironment
+from opsgym.api.episodes import EndEpisode, EndReply, EpisodeMetadata, EpisodeRecord, NewStep
+from opsgym.environment import AnyEnvironment
 from opsgym.episode import STEP_ENDINGS, Episode, already_over, errored, with_settlement
 from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, TooLarge, Unavailable
-from opsgym.replay import rules_of
+from opsgym.replay import env_for
 from opsgym.settings import Settings
 from opsgym.types import Json, Progress
-from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, Origin
 from opsgym_gateway import metrics
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.computing import Computing
@@ -19,7 +19,7 @@ from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.played import Played
 from opsgym_gateway.tools import Tools
-from opsgym_storage.live import LiveEpisodes, Snapshot
+from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class Play:
         if copy := self._copies.get(caller, episode_id):
             return copy[1].env
         snapshot = await self._lookup.snapshot(caller, episode_id)
-        return rules_of(snapshot.origin if snapshot else await self._lookup.get(caller, episode_id))
+        return env_for(snapshot.origin if snapshot else await self._lookup.get(caller, episode_id))
 
     async def _try_step(
         self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
@@ -136,7 +136,7 @@ class Play:
         metrics.stepped(origin.env, started)
         return played
 
-    async def _play(self, origin: Origin, episode: Episode, move: Json | None) -> tuple[Episode, Played]:
+    async def _play(self, origin: EpisodeMetadata, episode: Episode, move: Json | None) -> tuple[Episode, Played]:
         action, call = episode.prepare(move)
         after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
         if ending:
@@ -154,7 +154,7 @@ class Play:
         return None
 
 
-def _failed(origin: Origin, episode: Episode, fault: Exception) -> tuple[Episode, Played]:
+def _failed(origin: EpisodeMetadata, episode: Episode, fault: Exception) -> tuple[Episode, Played]:
     """A step that ends the episode with no score. It keeps the action and its turn, which may have been paid for."""
     progress = errored(episode.progress.after(0), f"{ErrorPrefix.ENVIRONMENT}: {fault!r}"[:_LONGEST_ERROR])
     return replace(episode, progress=progress), Played.failed(origin.id, episode, progress)

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, Self
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
+from opsgym.api.episodes import EpisodeRecord, NewStep, Step, StepReply
 from opsgym.episode import Episode
 from opsgym.errors import ErrorPrefix
 from opsgym.types import Ending, Grade, Info, Json, Progress
-from opsgym.wire.episodes import EpisodeRecord, NewStep, Step, StepReply
 
 _check = TypeAdapter(Info).validate_python
 

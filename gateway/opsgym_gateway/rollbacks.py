@@ -5,11 +5,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from opsgym.api.episodes import EpisodeMetadata
 from opsgym.errors import Unavailable
-from opsgym.wire.episodes import Origin
-from opsgym_storage.archive import Archive
-from opsgym_storage.coalescer import Coalescer
-from opsgym_storage.live import LiveEpisodes
+from opsgym_storage.batching import Batcher
+from opsgym_storage.redis.episodes import LiveEpisodes
+from opsgym_storage.sql.archive import Archive
 
 _CLOCK_SKEW_SECONDS = 5  # between the gateway that made an episode and this one
 _PATIENCE_SECONDS = 2
@@ -22,11 +22,11 @@ class Rollbacks:
     def __init__(self, live: LiveEpisodes, archive: Archive) -> None:
         self._live = live
         self._archive = archive
-        self._questions = Coalescer(self._ask)
+        self._questions = Batcher(self._ask)
         self._thread = ThreadPoolExecutor(1, "rollbacks")  # its own, so that slow queries cannot hold up play
         self._paused_until = 0.0
 
-    async def is_stored(self, origin: Origin) -> bool | None:
+    async def is_stored(self, origin: EpisodeMetadata) -> bool | None:
         """If it is, the copy in Redis is removed. None if SQL cannot say, in which case play goes on."""
         if origin.created_at.timestamp() > self._live.connected_at + _CLOCK_SKEW_SECONDS:
             return False

@@ -8,22 +8,22 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from opsgym import registry
+from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Forks, NewEpisode, NewForks, StartReply
+from opsgym.api.evaluations import OpenTrial
 from opsgym.choices import HELD_OUT_SPLITS
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode
 from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, OpsgymError
-from opsgym.overrides import merged
 from opsgym.private_split import SplitSecret
 from opsgym.settings import Settings
 from opsgym.types import Json, Split
-from opsgym.wire.episodes import EpisodeRecord, Forks, NewEpisode, NewForks, Origin, StartReply
-from opsgym.wire.evaluations import OpenTrial
+from opsgym.validation import merged
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.computing import Computing
 from opsgym_gateway.copies import Copies
 from opsgym_gateway.lookup import Lookup
 from opsgym_gateway.play import Play
-from opsgym_storage.live import LiveEpisodes, Opening, Snapshot
+from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -112,12 +112,12 @@ class Starts:
         if kept and parent.steps[kept - 1].done:
             raise Conflict("episode_over", f"Step {kept} ended the episode. Fork from a `step` of 0 to {kept - 1}.")
         episode = await self._computing.rebuild(parent, kept)
-        fields = {name: getattr(parent, name) for name in Origin.model_fields}
+        fields = {name: getattr(parent, name) for name in EpisodeMetadata.model_fields}
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
         fields |= {"evaluation": None, "trial": None, "label": None, "player": None}
-        origins = [Origin(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
-        opening = Opening(episode, parent.first_observation, parent.steps[:kept])
+        origins = [EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
+        opening = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
         # With no step named, a repeat may find the parent further on than the first request did.
         alike = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")
         ids = await self._create(caller, origins, opening, key, alike)
@@ -127,7 +127,12 @@ class Starts:
         return Forks(items=[StartReply(id=each, step=kept, observation=observation) for each in ids])
 
     async def _create(
-        self, caller: Caller, origins: list[Origin], opening: Opening, key: str | None, alike: Iterable[str]
+        self,
+        caller: Caller,
+        origins: list[EpisodeMetadata],
+        opening: InitialEpisode,
+        key: str | None,
+        alike: Iterable[str],
     ) -> list[str]:
         """Their ids. A repeat under the same `key` gets the first request's, if the fields in `alike` agree."""
         created = await self._live.create(
@@ -156,9 +161,9 @@ def _begin(
     request: NewEpisode,
     seed: int,
     label: str | None = None,
-) -> tuple[Origin, Opening]:
+) -> tuple[EpisodeMetadata, InitialEpisode]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
-    origin = Origin(
+    origin = EpisodeMetadata(
         id=episode_id,
         project=project,
         env=env.name,
@@ -177,7 +182,7 @@ def _begin(
     )
     try:
         episode = Episode.start(env, request.split, seed, origin.scenario_key)
-        return origin, Opening(episode, episode.observe())
+        return origin, InitialEpisode(episode, episode.observe())
     except OpsgymError:
         raise
     except Exception:

@@ -1,15 +1,15 @@
 """Checks an evaluation before it is queued, so that a mistake is refused now and not found in the morning."""
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment, Privileged
+from opsgym.api.episodes import NewEpisode
+from opsgym.api.evaluations import Caps, NewEvaluation
+from opsgym.environment import AnyEnvironment, Privileged
 from opsgym.errors import Conflict, InvalidInput
 from opsgym.private_split import SplitSecret
 from opsgym.validation import parse
-from opsgym.wire.episodes import NewEpisode
-from opsgym.wire.evaluations import Caps, NewEvaluation
 from opsgym_gateway import plans
 from opsgym_gateway.context import Context
-from opsgym_storage.live import hashed_key
+from opsgym_storage.redis.episodes import hashed_key
 
 
 def submit(context: Context, project: str, request: NewEvaluation, key: str | None) -> str:

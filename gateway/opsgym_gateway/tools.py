@@ -12,8 +12,8 @@ from opsgym.settings import Settings
 from opsgym_gateway.line import Line
 from opsgym_services.app import SERVICES
 from opsgym_services.request_id import REQUEST_ID
-from opsgym_services.tool import Refusal, ToolCall
-from opsgym_storage.coalescer import Coalescer
+from opsgym_services.tool import ToolCall, ToolError
+from opsgym_storage.batching import Batcher
 
 logger = logging.getLogger(__name__)
 
@@ -26,17 +26,17 @@ class Service:
     def __init__(self, name: str, url: str, token: str) -> None:
         self._name = name
         self._line = Line(f"{url}/calls", token)
-        self._calls = Coalescer(self.send)
+        self._calls = Batcher(self.send)
 
     def close(self) -> None:
         self._line.close()
 
-    async def run(self, call: ToolCall) -> BaseModel | Refusal:
+    async def run(self, call: ToolCall) -> BaseModel | ToolError:
         answer = await self._calls.submit(
             to_json({"tool": call.tool.name, "input": call.input, "request_id": REQUEST_ID.get()})
         )
         if "refusal" in answer:
-            return Refusal(answer["refusal"])
+            return ToolError(answer["refusal"])
         if "error" in answer:
             logger.error("%s failed in the %s service: %s", call.tool.name, self._name, answer["error"])
             raise OpsgymError("tool_failed", f"The {self._name} service could not run {call.tool.name}.")
@@ -68,6 +68,6 @@ class Tools:
         for service in self.services.values():
             service.close()
 
-    async def run(self, call: ToolCall) -> BaseModel | Refusal:
+    async def run(self, call: ToolCall) -> BaseModel | ToolError:
         service = self.services.get(call.tool.service)
         return await service.run(call) if service else call.run()

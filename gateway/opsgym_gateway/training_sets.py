@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from opsgym.agents.transcript import Transcript, part_of
-from opsgym.replay import rules_of
+from opsgym.agents.messages import Transcript, part_of
+from opsgym.api.episodes import EpisodeRecord
+from opsgym.replay import env_for
 from opsgym.types import Json
-from opsgym.wire.episodes import EpisodeRecord
 
 _SCENARIO = ("env", "task", "split", "seed", "rules")
 PAIRING = (*_SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step", "setup")
@@ -15,7 +15,7 @@ Scored = tuple[float, str]  # an episode's score and id
 
 
 def _transcript(record: EpisodeRecord, native_tools: bool) -> Transcript:
-    return Transcript(rules_of(record), record.first_observation, record.steps, native_tools)
+    return Transcript(env_for(record), record.first_observation, record.steps, native_tools)
 
 
 def demonstrations(record: EpisodeRecord, native_tools: bool) -> Iterator[Json]:

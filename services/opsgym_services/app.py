@@ -17,7 +17,7 @@ from starlette.routing import Route
 
 import opsgym_services
 from opsgym_services.request_id import REQUEST_ID
-from opsgym_services.tool import Refusal, Tool, ToolCall
+from opsgym_services.tool import Tool, ToolCall, ToolError
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def create_app(name: str, token: str) -> Starlette:
         except Exception as error:  # one bad call must not fail its batch
             logger.exception("A call to the %s service failed", name)
             return {"error": repr(error)}
-        return {"refusal": str(result)} if isinstance(result, Refusal) else {"output": result}
+        return {"refusal": str(result)} if isinstance(result, ToolError) else {"output": result}
 
     async def calls(request: Request) -> Response:
         if not compare_digest(request.headers.get("authorization", "").encode(), credential):

@@ -1,18 +1,19 @@
-"""The ticketing service: support tickets. Each decision on a ticket is made once."""
+"""The ticketing service: support tickets and the mail in a shared inbox. Each decision on a ticket is made once."""
 
-from typing import TypeVar, get_args
+import re
+from typing import Literal, TypeVar, get_args
 
-from opsgym_services.records import Department, Ticket, Urgency
-from opsgym_services.tool import Refusal, tool
+from opsgym_services.records import Department, Record, Ticket, Urgency
+from opsgym_services.tool import ToolError, tool
 
 ChoiceT = TypeVar("ChoiceT", bound=str)
 
 
 def _require_open(ticket: Ticket, earlier: str | None = None, done: str = "") -> None:
     if ticket.status == "resolved":
-        raise Refusal(f"{ticket.ticket_id} is already resolved.")
+        raise ToolError(f"{ticket.ticket_id} is already resolved.")
     if earlier is not None:
-        raise Refusal(f"{ticket.ticket_id} {done}, and that is final.")
+        raise ToolError(f"{ticket.ticket_id} {done}, and that is final.")
 
 
 def choice(name: str, given: str, choices: tuple[ChoiceT, ...]) -> ChoiceT:
@@ -21,7 +22,7 @@ def choice(name: str, given: str, choices: tuple[ChoiceT, ...]) -> ChoiceT:
         if given.lower().strip().strip(" .") == each:
             return each
     problem = f"There is no {name} {given[:40]!r}" if given else f"The {name} is missing"
-    raise Refusal(f"{problem}. Choose one of {', '.join(choices)}.")
+    raise ToolError(f"{problem}. Choose one of {', '.join(choices)}.")
 
 
 @tool("ticketing")
@@ -60,5 +61,70 @@ def resolve_ticket(*, ticket: Ticket) -> Ticket:
     _require_open(ticket)
     needs = {"an urgency": ticket.urgency, "a department": ticket.department, "a reply": ticket.reply}
     if lacking := [name for name, value in needs.items() if value is None]:
-        raise Refusal(f"{ticket.ticket_id} cannot be resolved without {' and '.join(lacking)}.")
+        raise ToolError(f"{ticket.ticket_id} cannot be resolved without {' and '.join(lacking)}.")
     return ticket.replace(status="resolved")
+
+
+Intent = Literal["ask_for_information", "resolve", "escalate"]
+FIELDS: dict[Intent, tuple[str, ...]] = {
+    "ask_for_information": ("missing",),
+    "resolve": ("next_step", "figure"),
+    "escalate": ("ground",),
+}
+"""The typed fields of each intent."""
+
+
+class Decision(Record):
+    ticket: Ticket
+    intent: Intent
+
+
+def read_intent(given: str) -> Intent:
+    known = next((each for each in FIELDS if each.split("_") == re.findall("[a-z]+", given.lower())), None)
+    if known is None:
+        raise ToolError(f"There is no intent {given[:40]!r}. Give one of {', '.join(FIELDS)}.")
+    return known
+
+
+@tool("ticketing")
+def decide_ticket(*, ticket: Ticket, intent: Intent, message: str, ground: str | None) -> Decision:
+    """Sends `message` to the customer. `ground` is why the ticket is escalated, if it is."""
+    status = "resolved" if intent == "resolve" else ticket.status
+    return Decision(ticket=ticket.replace(reply=message, status=status, escalation_reason=ground), intent=intent)
+
+
+Category = Literal["billing", "technical", "spam", "other"]
+CATEGORIES: tuple[Category, ...] = get_args(Category)
+PRIORITIES = range(6)
+
+
+class Email(Record):
+    email_id: str
+    sender: str
+    received: str
+    subject: str
+    body: str
+
+
+class Filing(Record):
+    """Where a mail was put."""
+
+    category: Category
+    priority: int
+
+
+class Triaged(Record):
+    email_id: str
+    filing: Filing
+
+
+@tool("ticketing")
+def triage_email(*, email: Email, filed: Filing | None, category: str, priority: int) -> Triaged:
+    if filed:
+        raise ToolError(f"{email.email_id} is already triaged, and the first answer counts.")
+    folder = next((each for each in CATEGORIES if each == category.strip(" \t\n.").lower()), None)
+    if folder is None:
+        raise ToolError(f"There is no category {category[:40]!r}. Give one of {', '.join(CATEGORIES)}.")
+    if priority not in PRIORITIES:
+        raise ToolError(f"The priority must be from {PRIORITIES[0]} to {PRIORITIES[-1]}.")
+    return Triaged(email_id=email.email_id, filing=Filing(category=folder, priority=priority))

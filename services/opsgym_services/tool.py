@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, create_model
 P = ParamSpec("P")
 
 
-class Refusal(Exception):
+class ToolError(Exception):
     """A tool's "no", such as an unknown order. The agent reads its message."""
 
 
@@ -41,10 +41,10 @@ class ToolCall:
     tool: Tool[...]
     input: dict[str, Any]
 
-    def run(self) -> BaseModel | Refusal:
+    def run(self) -> BaseModel | ToolError:
         try:
             return self.tool.function(**self.input)
-        except Refusal as refusal:
+        except ToolError as refusal:
             return refusal
 
 
@@ -60,4 +60,4 @@ def same_id(given: str, known: str) -> bool:
 
 def require_id(kind: str, given: str, known: str) -> None:
     if not same_id(given, known):
-        raise Refusal(f"There is no {kind} {given[:40]!r}.")
+        raise ToolError(f"There is no {kind} {given[:40]!r}.")

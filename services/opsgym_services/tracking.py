@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 
 from opsgym_services.records import Inventory, Order, Record
-from opsgym_services.tool import Refusal, require_id, same_id, tool
+from opsgym_services.tool import ToolError, require_id, same_id, tool
 
 
 class Reroute(Record):
@@ -21,14 +21,14 @@ def get_tracking(*, order: Order, order_id: str) -> Order:
 def reroute_order(*, order: Order, inventory: Inventory, today: date, order_id: str, warehouse_id: str) -> Reroute:
     require_id("order", order_id, order.order_id)
     if order.status != "delayed":
-        raise Refusal(f"Only a delayed order can be rerouted, and this one is {order.status}.")
+        raise ToolError(f"Only a delayed order can be rerouted, and this one is {order.status}.")
     source = next((each for each in inventory.warehouses if same_id(warehouse_id, each.warehouse_id)), None)
     if source is None:
-        raise Refusal(f"There is no warehouse {warehouse_id[:40]!r} for this product.")
+        raise ToolError(f"There is no warehouse {warehouse_id[:40]!r} for this product.")
     if not source.working:
-        raise Refusal(f"{source.warehouse_id} is closed.")
+        raise ToolError(f"{source.warehouse_id} is closed.")
     if not source.can_ship(order.quantity):
-        raise Refusal(f"{source.warehouse_id} has {source.available_stock} and the order needs {order.quantity}.")
+        raise ToolError(f"{source.warehouse_id} has {source.available_stock} and the order needs {order.quantity}.")
 
     emptier = source.replace(available_stock=source.available_stock - order.quantity)
     warehouses = tuple(emptier if each is source else each for each in inventory.warehouses)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select
 
-from opsgym_storage import memory
-from opsgym_storage.connection import Connection
-from opsgym_storage.database import Database
-from opsgym_storage.evaluations import IS_ACTIVE, IS_UNFINISHED
-from opsgym_storage.live import LIVE, OUTBOX, SET_ASIDE
-from opsgym_storage.tables import evaluations, trials
+from opsgym_storage.redis import memory
+from opsgym_storage.redis.connection import Connection
+from opsgym_storage.redis.episodes import LIVE, OUTBOX, SET_ASIDE
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_UNFINISHED
+from opsgym_storage.sql.tables import evaluations, trials
 
 
 class Episodes(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from contextlib import contextmanager
 
 from opsgym import replay
-from opsgym.wire.episodes import EpisodeRecord
+from opsgym.api.episodes import EpisodeRecord
 from tests.support.api import TRACK, Api, ok
 from tests.support.processes import wait_for
 from tests.support.programs import ROOT

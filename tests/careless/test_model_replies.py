@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from opsgym import registry
-from opsgym.agents.completion import read_completion
-from opsgym.wire.episodes import NewStep
+from opsgym.api.episodes import NewStep
+from opsgym.providers.openai import read_completion
 from tests.careless.inputs import DEPTH, careless, examples, near, solo
 from tests.support.model import call, completion
 

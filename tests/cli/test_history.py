@@ -1,7 +1,7 @@
 import json
 import re
 
-from opsgym.wire.history import EpisodeFilter, PlayedFilter
+from opsgym.api.history import EpisodeFilter, PlayedFilter
 from opsgym_cli import filters
 from tests.support.api import Api
 

@@ -14,8 +14,8 @@ import redis
 from sqlalchemy import make_url
 
 from opsgym.settings import Settings
-from opsgym_storage.database import Database
-from opsgym_storage.keys import Keys, NewKey
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.keys import Keys, NewKey
 from tests.deploy.test_backup import documented
 from tests.support import databases, programs
 from tests.support.api import Api, problem

@@ -11,8 +11,8 @@ import psycopg
 from psycopg.rows import namedtuple_row
 
 from opsgym import replay
+from opsgym.api.episodes import EpisodeRecord, Usage
 from opsgym.errors import Conflict, ErrorPrefix
-from opsgym.wire.episodes import EpisodeRecord, Usage
 from tests.faults.ledger import digest, outcome
 from tests.faults.repertoire import actions_of
 

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from random import Random
 
-from opsgym.wire.evaluations import ACTIVE
+from opsgym.api.evaluations import ACTIVE
 from tests.faults.lines import Rest, Socket, Surprise
 from tests.faults.repertoire import SPLIT
 

@@ -36,7 +36,7 @@ def kinds(ledger, rows):
 @pytest.mark.parametrize(("safeguard", "kind"), [(WRITE_TOKEN, "lost step"), (OUTBOX, "lost episode")])
 def test_it_fails_on_a_gateway_without_a_safeguard(stack, key, pieces, tmp_path, safeguard, kind):
     copy = shutil.copytree(Path(opsgym_storage.__file__).parent, tmp_path / "opsgym_storage")
-    script = copy / "scripts/commit.lua"
+    script = copy / "redis/scripts/commit.lua"
     source, changes = re.subn(*safeguard, script.read_text())
     assert changes == 1
     script.write_text(source)

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from opsgym.types import Progress
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.copies import Copies
-from opsgym_storage.live import Snapshot
+from opsgym_storage.redis.episodes import Snapshot
 
 
 def keep(copies, name, size, ending=None):

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 import opsgym
-from opsgym.wire.episodes import EpisodeRecord
+from opsgym.api.episodes import EpisodeRecord
 from tests.support.api import TELL, TRACK, ok, problem
 from tests.support.processes import wait_for
 

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic_core import to_json
 
-from opsgym.wire.episodes import NewStep, Step, StepReply
+from opsgym.api.episodes import NewStep, Step, StepReply
 from opsgym_gateway.openenv import shapes
 from opsgym_gateway.played import Played
 

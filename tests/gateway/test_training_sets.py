@@ -7,7 +7,7 @@ import pytest
 import opsgym
 from opsgym.envs.supply.policies import POLICIES
 from opsgym.settings import Settings
-from opsgym_storage.database import Database
+from opsgym_storage.sql.database import Database
 from tests.storage.history.records import Store
 from tests.support.api import REROUTING, TELL, TRACK, Api
 from tests.support.model import completion, in_turn

@@ -11,7 +11,7 @@ from datetime import UTC
 import redis
 
 from opsgym.settings import Settings
-from opsgym_storage.database import Database
+from opsgym_storage.sql.database import Database
 from tests.support import databases, programs
 from tests.support.processes import free_port, run_opsgym
 

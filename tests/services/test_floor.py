@@ -1,7 +1,7 @@
 import pytest
 
-from opsgym_services.floor import Item, move_item
-from opsgym_services.tool import Refusal
+from opsgym_services.inventory.floor import Item, move_item
+from opsgym_services.tool import ToolError
 
 FLOOR = (Item(item_id="ITM-100", name="forklift", cell=(2, 5)), Item(item_id="ITM-200", name="sweeper", cell=(4, 5)))
 
@@ -22,4 +22,4 @@ def test_a_move_stops_at_the_wall_and_swaps_with_what_stands_there(east, south, 
 
 
 def test_an_unknown_item_is_refused():
-    assert isinstance(move_item(floor=FLOOR, item_id="ITM-300", east=1, south=0).run(), Refusal)
+    assert isinstance(move_item(floor=FLOOR, item_id="ITM-300", east=1, south=0).run(), ToolError)

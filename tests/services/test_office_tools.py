@@ -6,9 +6,9 @@ from pydantic_core import to_json
 
 from opsgym.envs.office import Office
 from opsgym.episode import Episode
-from opsgym_services import cells, decisions, mail
+from opsgym_services import crm, ticketing
 from opsgym_services.app import create_app
-from opsgym_services.tool import Refusal
+from opsgym_services.tool import ToolError
 
 WORK = {task: Episode.start(Office(task), "train", 0).state.work for task in Office.tasks}
 EMAIL = WORK["email_triage"].emails[0]
@@ -17,7 +17,7 @@ TICKET = WORK["support_escalation"].cases[0].ticket
 
 
 def decide(intent, ground=None):
-    return decisions.decide_ticket(ticket=TICKET, intent=intent, message="Hello.", ground=ground).run().ticket
+    return ticketing.decide_ticket(ticket=TICKET, intent=intent, message="Hello.", ground=ground).run().ticket
 
 
 @pytest.mark.parametrize(
@@ -33,13 +33,13 @@ def test_the_owning_service_answers_over_http_as_it_does_in_process(task, servic
 
 
 def test_a_mail_is_filed_once():
-    filing = mail.triage_email(email=EMAIL, filed=None, category=" Spam", priority=0).run().filing
-    assert filing == mail.Filing(category="spam", priority=0)
-    assert isinstance(mail.triage_email(email=EMAIL, filed=filing, category="other", priority=1).run(), Refusal)
+    filing = ticketing.triage_email(email=EMAIL, filed=None, category=" Spam", priority=0).run().filing
+    assert filing == ticketing.Filing(category="spam", priority=0)
+    assert isinstance(ticketing.triage_email(email=EMAIL, filed=filing, category="other", priority=1).run(), ToolError)
 
 
 def test_a_correction_changes_one_cell():
-    assert cells.correct_cell(row=ROW, column="Phone", value=" +1 ").run().row == ROW.replace(phone="+1")
+    assert crm.correct_cell(row=ROW, column="Phone", value=" +1 ").run().row == ROW.replace(phone="+1")
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,10 @@ def test_a_correction_changes_one_cell():
     [("country", "US", "cannot be"), ("date", " ", "1 to 254"), ("date", "x" * 255, "254")],
 )
 def test_a_correction_needs_a_column_that_may_change_and_a_value_that_fits(column, value, cause):
-    assert cause in str(cells.correct_cell(row=ROW, column=column, value=value).run())
+    assert cause in str(crm.correct_cell(row=ROW, column=column, value=value).run())
 
 
 def test_a_decision_is_recorded_on_the_ticket():
     assert decide("resolve") == TICKET.replace(reply="Hello.", status="resolved")
     assert decide("escalate", "legal") == TICKET.replace(reply="Hello.", escalation_reason="legal")
-    assert decide(decisions.read_intent("Ask for information")) == TICKET.replace(reply="Hello.")
+    assert decide(ticketing.read_intent("Ask for information")) == TICKET.replace(reply="Hello.")

@@ -6,9 +6,10 @@ from pydantic_core import to_json
 
 from opsgym.envs.logistics import Logistics
 from opsgym.types import Scenario
-from opsgym_services import inventory, places, tracking
+from opsgym_services import tracking
 from opsgym_services.app import create_app
-from opsgym_services.tool import Refusal
+from opsgym_services.inventory import places, stock
+from opsgym_services.tool import ToolError
 
 STATE = Logistics().generate(Scenario("logistics", "shipment_rerouting", "train", 0))
 
@@ -35,7 +36,7 @@ def test_a_service_needs_its_token():
 
 @pytest.mark.parametrize(("quantity", "expected"), [(1, "WH-WEST-08"), (9, "WH-SOUTH-03"), (16, None)])
 def test_the_search_passes_over_closed_and_short_warehouses(quantity, expected):
-    found = inventory.find_warehouse(inventory=STATE.inventory, quantity=quantity, location="San Francisco").run()
+    found = stock.find_warehouse(inventory=STATE.inventory, quantity=quantity, location="San Francisco").run()
     assert (found.warehouse and found.warehouse.warehouse_id) == expected
 
 
@@ -45,7 +46,7 @@ def test_the_search_passes_over_closed_and_short_warehouses(quantity, expected):
 def test_a_reroute_needs_a_warehouse_that_can_ship(warehouse, cause):
     records = {"order": STATE.order, "inventory": STATE.inventory, "today": STATE.today}
     result = tracking.reroute_order(**records, order_id="ORD-44790", warehouse_id=warehouse).run()
-    assert isinstance(result, Refusal) and cause in str(result)
+    assert isinstance(result, ToolError) and cause in str(result)
 
 
 def test_a_city_is_found_as_people_write_it():

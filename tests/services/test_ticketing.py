@@ -6,7 +6,7 @@ from opsgym.envs.tickets import draw_case
 from opsgym_services import ticketing
 from opsgym_services.app import tools_of
 from opsgym_services.records import Customer
-from opsgym_services.tool import Refusal
+from opsgym_services.tool import ToolError
 
 TICKET = draw_case(Random(0), "train").ticket
 CALLS = {
@@ -24,7 +24,7 @@ def run(name, ticket, **changes):
     tool = tools_of("ticketing")[name]
     sent = tool.input(ticket=ticket, **CALLS[name] | changes).model_dump_json()
     result = tool(**vars(tool.input.model_validate_json(sent))).run()
-    return result if isinstance(result, Refusal) else tool.output.validate_json(result.model_dump_json())
+    return result if isinstance(result, ToolError) else tool.output.validate_json(result.model_dump_json())
 
 
 def test_each_decision_is_recorded_and_then_final():
@@ -57,7 +57,7 @@ def test_a_resolved_ticket_cannot_change(name):
 )
 def test_a_refusal_names_its_cause(name, changes, cause):
     result = run(name, TICKET, **changes)
-    assert isinstance(result, Refusal) and cause in str(result)
+    assert isinstance(result, ToolError) and cause in str(result)
 
 
 def test_a_customer_with_nothing_to_add_says_so():

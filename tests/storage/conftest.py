@@ -1,8 +1,8 @@
 import pytest
 
 from opsgym.settings import Settings
-from opsgym_storage import schema
-from opsgym_storage.database import Database
+from opsgym_storage.sql import schema
+from opsgym_storage.sql.database import Database
 from tests.support import databases
 
 

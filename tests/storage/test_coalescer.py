@@ -1,6 +1,6 @@
 import asyncio
 
-from opsgym_storage.coalescer import Coalescer
+from opsgym_storage.batching import Batcher
 
 
 def test_what_arrives_during_a_round_trip_shares_the_next_and_fails_alone():
@@ -13,7 +13,7 @@ def test_what_arrives_during_a_round_trip_shares_the_next_and_fails_alone():
             await answer.wait()
             return [ValueError(item) if item == 2 else item * 10 for item in items]
 
-        coalescer = Coalescer(send)
+        coalescer = Batcher(send)
         futures = [coalescer.submit(0)]
         await sending.wait()
         futures += [coalescer.submit(item) for item in (1, 2, 3)]

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from opsgym.errors import Unavailable
-from opsgym_storage.connection import Connection
+from opsgym_storage.redis.connection import Connection
 from tests.support.processes import free_port
 
 

@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import inspect
 
 from opsgym.settings import Settings
-from opsgym_storage.database import Database
-from opsgym_storage.tables import metadata
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.tables import metadata
 from tests.support.programs import ROOT
 
 # The views have no model in the code. What they must offer is what the manual says.

@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from opsgym.settings import ModelEndpoint
-from opsgym_storage.connection import Connection
-from opsgym_storage.throttle import Slot, Throttle
+from opsgym_storage.redis.connection import Connection
+from opsgym_storage.redis.rate_limits import EndpointLimits, Slot
 
 
 def slot(model, name):
@@ -27,7 +27,7 @@ def scenario(request, tmp_path):
         async def main():
             connections, model = [Connection(url), Connection(url)], uuid.uuid4().hex
             config = ModelEndpoint(base_url="http://localhost", model="m", **limits)
-            first, second = (Throttle(each, hold_seconds) for each in connections)
+            first, second = (EndpointLimits(each, hold_seconds) for each in connections)
             await steps(first, model, lambda name, throttle=second: throttle.admit(slot(model, name), config))
             await asyncio.gather(*(each.close() for each in connections))
 
@@ -48,7 +48,7 @@ def test_a_slot_is_free_again_once_settled(scenario):
 def test_a_dead_workers_slot_lapses_unless_renewed(scenario):
     async def steps(first, model, admit):
         assert [await admit("a", first), await admit("b")] == [0, 0]
-        await Throttle(first._redis, 600).renew([slot(model, "b")])
+        await EndpointLimits(first._redis, 600).renew([slot(model, "b")])
         assert await admit("c") == math.inf
 
     scenario(steps, hold_seconds=-1, max_concurrency=1)

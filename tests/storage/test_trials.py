@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from opsgym import Unavailable
-from opsgym.wire.evaluations import Caps, NewEvaluation, Part
-from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.spending import Spending
-from opsgym_storage.trials import Capacity, Checkpoint, TrialQueue
+from opsgym.api.evaluations import Caps, EvaluationTask, NewEvaluation
+from opsgym_storage.sql.evaluations import Evaluations
+from opsgym_storage.sql.spending import Spending
+from opsgym_storage.sql.trials import Capacity, Checkpoint, TrialQueue
 
 
 def submit(database, owner="", project="p", **size):
-    plan = [Part(name=task, env="e", task=task, version=1, config={}, options={}) for task in "ab"]
+    plan = [EvaluationTask(name=task, env="e", task=task, version=1, config={}, options={}) for task in "ab"]
     return Evaluations(database, owner).add(project, NewEvaluation(env="e", agent="x", **size), plan, {})
 
 
@@ -52,7 +52,7 @@ def test_a_stale_lease_can_neither_renew_nor_release(database):
 def test_only_a_lease_from_after_an_outage_counts_against_its_trial(database, monkeypatch):
     def after(seconds):
         now = time.time() + seconds
-        monkeypatch.setattr("opsgym_storage.trials.time", SimpleNamespace(time=lambda: now))
+        monkeypatch.setattr("opsgym_storage.sql.trials.time", SimpleNamespace(time=lambda: now))
 
     submit(database, episodes=1)
     queue = TrialQueue(database, "", 60)

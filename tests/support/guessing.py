@@ -1,6 +1,6 @@
 """The smallest environment, with no tools, an option and a privileged reference."""
 
-from opsgym.contract import Config, Environment, Options, Privileged, Task, Transition
+from opsgym.environment import Config, Environment, Options, Privileged, Task, Transition
 from opsgym_services.records import Record
 
 

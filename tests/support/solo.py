@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from opsgym import registry
 from opsgym.agents.policy import PolicyAgent
+from opsgym.api.episodes import Step
 from opsgym.episode import Episode
 from opsgym.types import Scenario
-from opsgym.wire.episodes import Step
 
 
 class Solo:

@@ -8,11 +8,11 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage import bulk, postgres
-from opsgym_storage.database import Database
-from opsgym_storage.live import episode_key
-from opsgym_storage.outbox import SET_ASIDE
-from opsgym_storage.tables import marks
+from opsgym_storage.redis.episodes import episode_key
+from opsgym_storage.redis.outbox import SET_ASIDE
+from opsgym_storage.sql import archive, postgres
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.tables import marks
 from tests.faults import faults
 from tests.support.api import REROUTING, TELL, TRACK, Api, ok, problem
 from tests.support.processes import wait_for
@@ -97,7 +97,7 @@ def test_a_hung_postgres_is_told_from_a_slow_statement_and_holds_up_one_caller_a
     with ThreadPoolExecutor(3) as pool, ExitStack() as held:
         with pytest.raises(Unavailable), database.begin() as connection:
             held.enter_context(faults.pause(stack, stack["postgres"]))
-            pool.submit(bulk.copy, connection, marks, [MARK]).result(60)
+            pool.submit(archive.copy, connection, marks, [MARK]).result(60)
         assert "timeout" in pool.submit(ask).result(60)
         callers = as_completed([pool.submit(ask) for _ in range(3)], 60)
         assert all("stopped answering" in next(callers).result() for _ in range(2))
@@ -122,7 +122,7 @@ def test_a_process_that_freezes_inside_a_copy_is_rolled_back_and_a_slow_statemen
     with ThreadPoolExecutor() as pool:
         finished = pool.submit(slow)
         with pytest.raises(Unavailable), database.begin() as connection:
-            bulk.copy(connection, marks, rows())
+            archive.copy(connection, marks, rows())
     assert finished.result()
     database.engine.dispose()
 

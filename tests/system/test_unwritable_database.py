@@ -8,10 +8,10 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage import schema
-from opsgym_storage.database import Database
-from opsgym_storage.keys import Keys, NewKey
-from opsgym_storage.outbox import SET_ASIDE
+from opsgym_storage.redis.outbox import SET_ASIDE
+from opsgym_storage.sql import schema
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.keys import Keys, NewKey
 from tests.support import databases
 from tests.support.api import TELL, TRACK, Api, ok, problem
 from tests.support.processes import wait_for

@@ -5,7 +5,7 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage.database import Database
+from opsgym_storage.sql.database import Database
 from tests.support.api import ok
 from tests.support.model import Stall
 from tests.support.processes import wait_for

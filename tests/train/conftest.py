@@ -11,7 +11,7 @@ from tokenizers import ByteLevelBPETokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from opsgym import registry
-from opsgym.agents.conversation import opening
+from opsgym.agents.messages import opening
 from opsgym.episode import Episode
 from opsgym_cli.app import app
 from tests.support.processes import environment

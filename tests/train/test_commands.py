@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import opsgym
-from opsgym.training import curves, runs
-from opsgym.training.decoding import Decoder
-from opsgym.training.forks import Outcome
+from opsgym.providers.local import Decoder
+from opsgym.training import runs
+from opsgym.training.decisions import Outcome
 from tests.support.programs import ROOT
 
 QUICK_GRPO = "--steps 3 --groups 1 --group-size 4 --max-tokens 16"
@@ -88,12 +88,12 @@ def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run,
 @pytest.mark.parametrize("stage", ["sft spatial --episodes 6 --batch-size 2", f"grpo spatial {QUICK_GRPO}"])
 def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, monkeypatch):
     if stage.startswith("grpo"):  # random weights earn nothing, so there would be nothing to learn from
-        monkeypatch.setattr("opsgym.training.forks.Practice.outcome", reward_by_text)
+        monkeypatch.setattr("opsgym.training.decisions.DecisionSampler.outcome", reward_by_text)
         many_ends = property(lambda _: list(range(300)), lambda *_: None)
         monkeypatch.setattr("trl.GRPOTrainer.eos_token_ids", many_ends, raising=False)
     monkeypatch.setattr(runs, "_CHECKPOINT_SECONDS", 0)
     run(f"train {stage} --model {tiny} --output whole")
-    fail_on_call(monkeypatch, curves, "save", 2, MemoryError)
+    fail_on_call(monkeypatch, runs, "save", 2, MemoryError)
     with pytest.raises(MemoryError):
         run(command := f"train {stage} --model {tiny} --output broken")
     (torn := Path("broken/checkpoints/checkpoint-2")).mkdir()

@@ -2,9 +2,9 @@ import pytest
 import torch
 from trl.trainer.utils import add_fused_lm_head
 
-from opsgym.agents.faults import ContextOverflow
+from opsgym.providers.errors import ContextOverflow
+from opsgym.providers.local import Decoder
 from opsgym.training import attention, thrift, weights
-from opsgym.training.decoding import Decoder
 
 
 @pytest.fixture(autouse=True)

@@ -5,10 +5,10 @@ from playwright.sync_api import expect
 
 from opsgym import registry
 from opsgym.agents.policy import PolicyAgent
+from opsgym.api.episodes import Step
 from opsgym.episode import Episode
 from opsgym.types import Scenario
-from opsgym.wire.episodes import Step
-from opsgym_services.floor import AISLES
+from opsgym_services.inventory.floor import AISLES
 from tests.support.api import TRACK, ok
 
 

@@ -5,12 +5,12 @@ import logging
 from contextlib import suppress
 
 from opsgym.errors import Unavailable
-from opsgym_storage import rows
-from opsgym_storage.archive import Archive
-from opsgym_storage.live import SET_ASIDE, LiveEpisodes
-from opsgym_storage.outbox import Entry, Outbox
-from opsgym_storage.portions import portions
-from opsgym_storage.records import is_outage
+from opsgym_storage.batching import batches_by_size
+from opsgym_storage.redis.episodes import SET_ASIDE, LiveEpisodes
+from opsgym_storage.redis.outbox import Entry, Outbox
+from opsgym_storage.redis.records import is_outage
+from opsgym_storage.sql import rows
+from opsgym_storage.sql.archive import Archive
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Archiver:
             return
         await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
-            for portion in portions(entries, _BATCH):
+            for portion in batches_by_size(entries, _BATCH):
                 await self._store(portion)
             if len(entries) < _BATCH:
                 # Each batch costs several syncs to disk, so a busy archiver lets the next one grow.

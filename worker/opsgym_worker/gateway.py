@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import httpx
 
-from opsgym.client.call import ReplyT
-from opsgym.client.replies import no_answer, read_reply
+from opsgym.api.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, StepReply
+from opsgym.api.evaluations import OpenTrial
+from opsgym.client.request import ReplyT
+from opsgym.client.transport import no_answer, read_reply
 from opsgym.pool import Pool
 from opsgym.settings import Settings
 from opsgym.validation import ModelT
-from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, StepReply
-from opsgym.wire.evaluations import OpenTrial
 from opsgym_services.records import Record
 from opsgym_services.request_id import REQUEST_ID
-from opsgym_storage.trials import Trial
+from opsgym_storage.sql.trials import Trial
 
 _TIMEOUT_SECONDS = 30
 

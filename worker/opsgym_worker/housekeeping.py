@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from opsgym.errors import Unavailable
-from opsgym.grader import Grader
+from opsgym.grading_pool import GradingPool
 from opsgym.settings import Settings
 from opsgym_storage import backlog
-from opsgym_storage.archive import Archive
-from opsgym_storage.connection import Connection, location
-from opsgym_storage.database import Database
-from opsgym_storage.evaluations import SHARED, Evaluations
-from opsgym_storage.live import LiveEpisodes
-from opsgym_storage.outbox import Outbox
+from opsgym_storage.redis.connection import Connection, location
+from opsgym_storage.redis.episodes import LiveEpisodes
+from opsgym_storage.redis.outbox import Outbox
+from opsgym_storage.sql.archive import Archive
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.evaluations import SHARED, Evaluations
 from opsgym_worker.archiver import Archiver
 from opsgym_worker.chores import Chores
 from opsgym_worker.reaper import Reaper
@@ -35,7 +35,7 @@ def housekeeping(
     live = LiveEpisodes(redis)
     outbox, evaluations = Outbox(redis), Evaluations(database)
     archiver = Archiver(live, outbox, Archive(database))
-    grader = Grader(settings.grader_processes)
+    grader = GradingPool(settings.grader_processes)
     reaper = Reaper(live, evaluations, grader)
     chores = Chores()
     with suppress(Unavailable):  # the jobs wait out an outage, and check again each time

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from opsgym_storage.trials import Capacity, Trial, TrialQueue
+from opsgym_storage.sql.trials import Capacity, Trial, TrialQueue
 
 _HUNG_SECONDS = 2  # a trial that was told to stop this long ago, and has not, is waiting on a slow request
 

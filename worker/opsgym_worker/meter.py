@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable
 
 from pydantic import TypeAdapter
 
-from opsgym.agents.endpoint import Answer
-from opsgym.wire.episodes import Usage
-from opsgym_storage.spending import Spending
-from opsgym_storage.trials import Checkpoint, Trial, TrialQueue
+from opsgym.api.episodes import Usage
+from opsgym.providers.openai import Answer
+from opsgym_storage.sql.spending import Spending
+from opsgym_storage.sql.trials import Checkpoint, Trial, TrialQueue
 
 _NOTHING = Spending()
 _ANSWERS = TypeAdapter(list[Answer])

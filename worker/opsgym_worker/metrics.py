@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply, SetupFault
-from opsgym.wire.episodes import Turn, Usage
+from opsgym.api.episodes import Turn, Usage
+from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable
 
 _OUTCOMES = ("ok", "throttled", "down", "context_overflow", "refused")
 _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
@@ -28,7 +28,7 @@ class ModelMetrics:
     def count(self, ask: Callable[[], tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
         try:
             turn, usage = ask()
-        except (EndpointDown, ContextOverflow, OversizeReply, SetupFault) as fault:
+        except (ProviderUnavailable, ContextOverflow, OversizeReply, ConfigurationError) as fault:
             self._requests[_outcome(fault)].inc()
             raise
         self._requests["ok"].inc()
@@ -40,7 +40,7 @@ class ModelMetrics:
 
 
 def _outcome(fault: Exception) -> str:
-    if isinstance(fault, EndpointDown):
+    if isinstance(fault, ProviderUnavailable):
         return "throttled" if fault.throttled else "down"
     if isinstance(fault, OversizeReply):
         return "down"

@@ -5,13 +5,13 @@ import logging
 import time
 from collections.abc import Callable
 
-from opsgym.agents.endpoint import Answer, Endpoint
-from opsgym.agents.faults import EndpointDown, OversizeReply, SetupFault
+from opsgym.api.episodes import Usage
+from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable
+from opsgym.providers.openai import Answer, Endpoint
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
-from opsgym.wire.episodes import Usage
-from opsgym_storage.throttle import Throttle
-from opsgym_storage.trials import Trial
+from opsgym_storage.redis.rate_limits import EndpointLimits
+from opsgym_storage.sql.trials import Trial
 from opsgym_worker.chores import Chores
 from opsgym_worker.leases import Lease
 from opsgym_worker.meter import Account, Meter
@@ -26,7 +26,7 @@ _QUIET_SECONDS = 60
 
 class Models:
     def __init__(
-        self, settings: Settings, meter: Meter, readiness: Readiness, throttle: Throttle, chores: Chores
+        self, settings: Settings, meter: Meter, readiness: Readiness, throttle: EndpointLimits, chores: Chores
     ) -> None:
         self._meter = meter
         self._readiness = readiness
@@ -37,9 +37,11 @@ class Models:
 
     def config(self, name: str, trial: Trial) -> ModelEndpoint:
         if (endpoint := self._endpoints.get(name)) is None:
-            raise SetupFault(f"The worker's OPSGYM_MODELS has no model {name!r}.")
+            raise ConfigurationError(f"The worker's OPSGYM_MODELS has no model {name!r}.")
         if (now := endpoint.config.model) != (was := trial.models.get(name)):
-            raise SetupFault(f"It began with {was!r} as {name!r}, and the worker now has {now!r} under that name.")
+            raise ConfigurationError(
+                f"It began with {was!r} as {name!r}, and the worker now has {now!r} under that name."
+            )
         return endpoint.config
 
     def complete(self, name: str, lease: Lease, account: Account, request: Json) -> Answer:
@@ -56,20 +58,20 @@ class Models:
                 with self._pacers[name].slot(trial.project, check):
                     answer = self._metrics[name].count(ask)
                     account.add(answer)
-            except EndpointDown as fault:
+            except ProviderUnavailable as fault:
                 if not fault.throttled:  # the evaluation itself tells of that
                     self._warn(name, fault)
                 raise
             except OversizeReply as fault:
                 if trial.request.token_cap or trial.request.cost_cap:
-                    raise SetupFault(f"{fault} Its usage is unknown, so a cap cannot be held.") from None
+                    raise ConfigurationError(f"{fault} Its usage is unknown, so a cap cannot be held.") from None
                 raise
             return answer
 
         sampling = trial.request.sampling.model_dump(exclude_none=True)
         return account.reuse() or self._endpoints[name].complete(request | sampling, lease.wait, guard)
 
-    def _warn(self, name: str, fault: EndpointDown) -> None:
+    def _warn(self, name: str, fault: ProviderUnavailable) -> None:
         """Retries can take minutes, in which an evaluation would otherwise just seem slow."""
         if (now := time.monotonic()) >= self._quiet_until.get(name, 0):
             self._quiet_until[name] = now + _QUIET_SECONDS
@@ -82,6 +84,8 @@ class Models:
 def require_usage(trial: Trial, usage: Usage | None) -> None:
     """A cap that cannot be counted against would let an evaluation spend without bound."""
     if usage and trial.request.token_cap and None in (usage.prompt_tokens, usage.completion_tokens):
-        raise SetupFault("The model's endpoint reported no usage, so token_cap cannot be held.")
+        raise ConfigurationError("The model's endpoint reported no usage, so token_cap cannot be held.")
     if usage and trial.request.cost_cap and usage.cost is None:
-        raise SetupFault("A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices.")
+        raise ConfigurationError(
+            "A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices."
+        )

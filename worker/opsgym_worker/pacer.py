@@ -8,10 +8,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from opsgym.agents.faults import EndpointDown
 from opsgym.errors import Unavailable
+from opsgym.providers.errors import ProviderUnavailable
 from opsgym.settings import ModelEndpoint
-from opsgym_storage.throttle import Outcome, Slot, Throttle
+from opsgym_storage.redis.rate_limits import EndpointLimits, Outcome, Slot
 from opsgym_worker.chores import Chores
 
 _POLL_SECONDS = 0.05  # for a slot that another worker frees
@@ -22,7 +22,7 @@ _RECENT_ANSWERS = 50
 
 
 class Pacer:
-    def __init__(self, model: str, config: ModelEndpoint, throttle: Throttle, chores: Chores) -> None:
+    def __init__(self, model: str, config: ModelEndpoint, throttle: EndpointLimits, chores: Chores) -> None:
         self._model = model
         self._config = config
         self._throttle = throttle
@@ -49,7 +49,7 @@ class Pacer:
             yield
             outcome = "answered"
             self._latencies.append(time.monotonic() - self._sent_at[slot])
-        except EndpointDown as fault:
+        except ProviderUnavailable as fault:
             if fault.throttled:
                 outcome, retry_after = "throttled", fault.retry_after
                 is_paced = self._is_slowed = True

@@ -7,20 +7,20 @@ from datetime import UTC, datetime
 from functools import partial
 
 from opsgym import registry
-from opsgym.agents.endpoint import Answer
-from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply, SetupFault
 from opsgym.agents.model import ModelAgent
+from opsgym.agents.multi_role import Member, MultiRoleAgent
 from opsgym.agents.policy import PolicyAgent
-from opsgym.agents.team import Member, Team
-from opsgym.contract import AnyEnvironment
+from opsgym.api.episodes import EndEpisode, EpisodeRecord, NewStep, Step, StepReply, Usage
+from opsgym.api.evaluations import OpenTrial
+from opsgym.environment import AnyEnvironment
 from opsgym.episode import errored
 from opsgym.errors import Conflict, ErrorPrefix, InvalidInput, NotFound, OpsgymError, Unavailable
+from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable
+from opsgym.providers.openai import Answer
 from opsgym.types import Json, Progress, Scenario
 from opsgym.validation import storable
-from opsgym.wire.episodes import EndEpisode, EpisodeRecord, NewStep, Step, StepReply, Usage
-from opsgym.wire.evaluations import OpenTrial
-from opsgym_storage import rows
-from opsgym_storage.archive import Archive
+from opsgym_storage.sql import rows
+from opsgym_storage.sql.archive import Archive
 from opsgym_worker.gateway import Gateway
 from opsgym_worker.leases import Lease
 from opsgym_worker.meter import Account, Meter
@@ -28,7 +28,7 @@ from opsgym_worker.models import Models, require_usage
 
 logger = logging.getLogger(__name__)
 
-Agent = PolicyAgent | ModelAgent | Team
+Agent = PolicyAgent | ModelAgent | MultiRoleAgent
 
 _LONGEST_ERROR = 1000
 
@@ -55,7 +55,7 @@ class Player:
     def play(self, lease: Lease) -> None:
         trial, part = lease.trial, lease.trial.part
         if (version := registry.find(part.env).version) != part.version:
-            raise SetupFault(f"It has version {part.version} of {part.env}; the worker has {version}.")
+            raise ConfigurationError(f"It has version {part.version} of {part.env}; the worker has {version}.")
         opening = OpenTrial(
             **part.model_dump(exclude={"name"}),
             **{name: getattr(trial, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
@@ -81,7 +81,7 @@ class Player:
             return self._run(lease, account, record)
         except ContextOverflow as fault:
             return EndEpisode(reason="context_overflow", error=str(fault))
-        except (EndpointDown, OversizeReply, _EnvironmentFailed) as fault:
+        except (ProviderUnavailable, OversizeReply, _EnvironmentFailed) as fault:
             return EndEpisode(reason="errored", error=str(fault))
 
     def _run(self, lease: Lease, account: Account, record: EpisodeRecord) -> EndEpisode | None:
@@ -116,7 +116,7 @@ class Player:
                 waited = True
             except InvalidInput as refusal:
                 if refusal.code == "episode_too_large":  # a model's own doing, and graded. A policy writes nothing
-                    raise (ContextOverflow if move.usage else SetupFault)(refusal.detail) from None
+                    raise (ContextOverflow if move.usage else ConfigurationError)(refusal.detail) from None
                 with _environment_code(record):
                     if (instead := agent.after_refusal(move, refusal)) is None:
                         raise  # a built-in policy's action is not valid
@@ -143,18 +143,18 @@ class Player:
             if names in env.policies or not seats:
                 return named(names)
             names = {seat.role: names for seat in seats.values()}
-        return Team(seats, {role: Member(name, named(name)) for role, name in names.items()})
+        return MultiRoleAgent(seats, {role: Member(name, named(name)) for role, name in names.items()})
 
     def _store_failed_start(self, lease: Lease, opening: OpenTrial, cause: str) -> None:
         """The trial is stored as an errored episode with no steps, so that the other trials can go on."""
         trial = lease.trial
         error = cause if cause.startswith(ErrorPrefix.ENVIRONMENT) else f"{ErrorPrefix.ENVIRONMENT}: {cause}"
         if trial.previous and trial.tokens:  # a new episode would hide the paid steps from the next resume
-            raise SetupFault(error)
+            raise ConfigurationError(error)
         try:
             self._gateway.end(trial, EndEpisode(reason="errored", error=error))
         except Conflict:  # it was started once, so the environment has changed since
-            raise SetupFault(error) from None
+            raise ConfigurationError(error) from None
         except NotFound:
             now = datetime.now(UTC)
             fields = opening.model_dump(exclude={"previous"}) | dict(errored(Progress(), error))

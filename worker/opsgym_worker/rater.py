@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 
 from opsgym.agents import judge
-from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply
+from opsgym.api.episodes import EpisodeRecord, Usage
 from opsgym.errors import ErrorPrefix, InvalidInput
-from opsgym.wire.episodes import EpisodeRecord, Usage
-from opsgym_storage.history import History
-from opsgym_storage.judgings import Finding, Judgings
+from opsgym.providers.errors import ContextOverflow, OversizeReply, ProviderUnavailable
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.judgings import Finding, Judgings
 from opsgym_worker.leases import Lease
 from opsgym_worker.meter import Account, Meter
 from opsgym_worker.models import Models, require_usage
@@ -49,7 +49,7 @@ class Rater:
         request = judge.request_for(case, rubric, with_schema=self.models.config(name, lease.trial).response_format)
         try:
             turn, usage = self.models.complete(name, lease, Account(self.meter, lease.trial), request)
-        except (ContextOverflow, EndpointDown, OversizeReply) as fault:
+        except (ContextOverflow, ProviderUnavailable, OversizeReply) as fault:
             return Finding(error=str(fault)), None
         try:
             return Finding(*judge.read_verdict(turn, case), answered=True), usage

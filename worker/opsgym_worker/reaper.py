@@ -6,11 +6,11 @@ from contextlib import suppress
 
 from opsgym.episode import errored
 from opsgym.errors import ErrorPrefix, OpsgymError, Unavailable
-from opsgym.grader import Grader
+from opsgym.grading_pool import GradingPool
 from opsgym.types import Progress
-from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.live import LiveEpisodes, Snapshot
-from opsgym_storage.records import is_outage
+from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
+from opsgym_storage.redis.records import is_outage
+from opsgym_storage.sql.evaluations import Evaluations
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _BATCH = 500
 
 
 class Reaper:
-    def __init__(self, live: LiveEpisodes, evaluations: Evaluations, grader: Grader) -> None:
+    def __init__(self, live: LiveEpisodes, evaluations: Evaluations, grader: GradingPool) -> None:
         self._live = live
         self._evaluations = evaluations
         self._grader = grader

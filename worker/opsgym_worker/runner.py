@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from opsgym.agents.faults import SetupFault
 from opsgym.errors import Conflict, Forbidden, Unavailable
+from opsgym.providers.errors import ConfigurationError
 from opsgym_services.request_id import REQUEST_ID
-from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.trials import TrialQueue
+from opsgym_storage.sql.evaluations import Evaluations
+from opsgym_storage.sql.trials import TrialQueue
 from opsgym_worker.leases import Interrupted, Lease, Leases
 from opsgym_worker.meter import CapReached, Meter
 from opsgym_worker.metrics import TRIALS
@@ -64,7 +64,7 @@ class Runner:
                 return
             # Past the bound, the attempt that failed was the one to record the trial as errored.
             if (
-                isinstance(fault, SetupFault | Forbidden)
+                isinstance(fault, ConfigurationError | Forbidden)
                 or code == "version_mismatch"
                 or trial.failures >= self.max_failures
             ):

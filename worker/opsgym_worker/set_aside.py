@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 
-from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.outbox import Outbox
+from opsgym_storage.redis.outbox import Outbox
+from opsgym_storage.sql.evaluations import Evaluations
 
 logger = logging.getLogger(__name__)
 

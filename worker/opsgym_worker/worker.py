@@ -9,14 +9,14 @@ from contextlib import contextmanager, suppress
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage.archive import Archive
-from opsgym_storage.connection import Connection
-from opsgym_storage.database import Database
-from opsgym_storage.evaluations import SHARED, Evaluations
-from opsgym_storage.history import History
-from opsgym_storage.judgings import Judgings
-from opsgym_storage.throttle import Throttle
-from opsgym_storage.trials import TrialQueue
+from opsgym_storage.redis.connection import Connection
+from opsgym_storage.redis.rate_limits import EndpointLimits
+from opsgym_storage.sql.archive import Archive
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.evaluations import SHARED, Evaluations
+from opsgym_storage.sql.judgings import Judgings
+from opsgym_storage.sql.trials import TrialQueue
 from opsgym_worker.broker import Broker
 from opsgym_worker.chores import Chores
 from opsgym_worker.gateway import Gateway
@@ -44,7 +44,7 @@ class _Worker:
         self._leases = Leases(self.queue, settings.worker_concurrency)
         self._meter = Meter(self.queue)
         gateway, failures = Gateway(settings), settings.max_trial_failures
-        models = Models(settings, self._meter, Readiness(gateway), Throttle(redis, _SLOT_SECONDS), chores)
+        models = Models(settings, self._meter, Readiness(gateway), EndpointLimits(redis, _SLOT_SECONDS), chores)
         player = Player(gateway, Archive(database), models, self._meter, failures)
         rater = Rater(History(database), Judgings(database), models, self._meter, failures)
 

@@ -34,9 +34,9 @@ def judge(
     url: Url = None,
 ) -> None:
     """Have a model rate an evaluation's prose for tone, relevance and honesty. No grade changes."""
+    from opsgym.api.evaluations import NewEvaluation
     from opsgym.settings import Settings
     from opsgym.validation import parse
-    from opsgym.wire.evaluations import NewEvaluation
     from opsgym_cli import judgings, models, prompt_file
     from opsgym_cli.connect import connect
     from opsgym_cli.wishes import Wish

@@ -16,7 +16,7 @@ app = typer.Typer(
 
 
 def _let_gateways_notice() -> None:
-    from opsgym_storage.keys import REFRESH_SECONDS
+    from opsgym_storage.sql.keys import REFRESH_SECONDS
 
     time.sleep(2 * REFRESH_SECONDS)
 
@@ -32,7 +32,7 @@ def create(
     """Make a key and print it, this once. From then on the server needs keys."""
     from opsgym.validation import clean, parse
     from opsgym_cli.key_stores import KeyStores
-    from opsgym_storage.keys import NewKey
+    from opsgym_storage.sql.keys import NewKey
 
     fields = {"name": name, "project": project, "play_only": play_only, "rate_limit": rate_limit}
     key, secret = KeyStores().create(parse(NewKey, clean(fields), "key"))

@@ -82,8 +82,8 @@ def serve(
 
 def migrate() -> None:
     """Create the database's tables, or bring them up to date."""
-    from opsgym_storage import schema
-    from opsgym_storage.database import Database
+    from opsgym_storage.sql import schema
+    from opsgym_storage.sql.database import Database
 
     database = Database(_settings("migrate"))
     print("Migrated the database." if schema.migrate(database) else "The database is up to date.")
@@ -95,8 +95,8 @@ def gateway(
     """Run a gateway. Start as many as you need."""
     from opsgym_cli import exposure, listening, preflight
     from opsgym_gateway.app import create_app
-    from opsgym_storage import schema
-    from opsgym_storage.evaluations import SHARED
+    from opsgym_storage.sql import schema
+    from opsgym_storage.sql.evaluations import SHARED
 
     settings = _settings("gateway", is_open=is_open)
     warnings = preflight.check(settings, "redis_url")
@@ -128,7 +128,7 @@ def service(
 def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
     """Run a Celery worker, with the archiver and the sweeper. Start as many as you need."""
     from opsgym_cli import listening, preflight
-    from opsgym_storage import schema
+    from opsgym_storage.sql import schema
     from opsgym_worker.status import create_app
     from opsgym_worker.worker import run
 

@@ -68,7 +68,7 @@ class Grpo:
 @grouped
 def sft(output: Output, run: Run, stage: Sft, url: Url = None) -> None:
     """Warm-start an adapter on a teacher's episodes, or on stored ones."""
-    from opsgym.training.plans import SftPlan
+    from opsgym.training.config import SftPlan
     from opsgym_cli import pipeline
 
     pipeline.sft(pipeline.planned(SftPlan, **vars(run), **vars(stage)), expanded(output), url)
@@ -78,7 +78,7 @@ def sft(output: Output, run: Run, stage: Sft, url: Url = None) -> None:
 @grouped
 def grpo(output: Output, run: Run, stage: Grpo) -> None:
     """Improve an adapter on live rewards, scoring each group of replies on forks of one state."""
-    from opsgym.training.plans import GrpoPlan
+    from opsgym.training.config import GrpoPlan
     from opsgym_cli import pipeline
 
     pipeline.grpo(pipeline.planned(GrpoPlan, **vars(run), **vars(stage)), expanded(output))
@@ -95,7 +95,7 @@ def every_stage(
     eval_split: Annotated[Literal["validation", "test"], typer.Option(help="Tune on validation.")] = "test",
 ) -> None:
     """Run SFT and then GRPO, and evaluate the base model and both adapters on held-out scenarios."""
-    from opsgym.training.plans import GrpoPlan, SftPlan
+    from opsgym.training.config import GrpoPlan, SftPlan
     from opsgym_cli import pipeline
 
     pipeline.require_assessable()

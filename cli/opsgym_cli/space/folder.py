@@ -9,7 +9,7 @@ from string import Template
 import yaml
 
 from opsgym import registry
-from opsgym.audit.play import Run, following
+from opsgym.audit.rollouts import Run, following
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 from opsgym_cli.space import wheels

@@ -7,12 +7,12 @@ from importlib.resources import files
 from pydantic import ValidationError
 
 from opsgym import registry
-from opsgym.agents.reading import objects_in, without_reasoning
+from opsgym.agents.parsing import objects_in, without_reasoning
+from opsgym.api.episodes import EpisodeRecord, Turn
+from opsgym.api.verdicts import Ratings
 from opsgym.errors import InvalidInput
 from opsgym.types import Info, Json
 from opsgym.validation import storable
-from opsgym.wire.episodes import EpisodeRecord, Turn
-from opsgym.wire.verdicts import Ratings
 
 _LONGEST_REASON = 1000
 _INSTRUCTIONS = """\

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from opsgym.agents import conversation, reading
-from opsgym.agents.endpoint import Answer
-from opsgym.contract import AnyEnvironment, Interface
+from opsgym.agents import messages as conversation
+from opsgym.agents import parsing
+from opsgym.api.episodes import NewStep, Step, Turn, Usage
+from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.errors import InvalidInput
+from opsgym.providers.openai import Answer
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
-from opsgym.wire.episodes import NewStep, Step, Turn, Usage
 
 TurnT = TypeVar("TurnT", bound=Turn)
 
@@ -25,12 +26,12 @@ class ModelAgent:
     complete: Callable[[Json], Answer]
     system_prompt: str | None = None
 
-    def opening(self, interface: Interface, observation: Json) -> list[Json]:
+    def opening(self, interface: AgentInterface, observation: Json) -> list[Json]:
         return conversation.opening(
             interface, observation, self.system_prompt, native_tools=self.config.actions == "tools"
         )
 
-    def ask(self, interface: Interface, messages: list[Json]) -> Answer:
+    def ask(self, interface: AgentInterface, messages: list[Json]) -> Answer:
         return self.complete({"messages": messages, **self._format(interface)})
 
     def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
@@ -54,7 +55,7 @@ class ModelAgent:
         turn = shortened(move.turn, refusal) if outsize else move.turn.model_copy(update={"error": refusal.detail})
         return move.replace(action=None, turn=turn)
 
-    def _format(self, interface: Interface) -> Json:
+    def _format(self, interface: AgentInterface) -> Json:
         """The fields of a request that say what shape of reply is wanted."""
         if self.config.actions == "tools":
             return {"tools": [{"type": "function", "function": tool} for tool in interface.tools()]}
@@ -70,7 +71,7 @@ class ModelAgent:
         else:
             try:
                 action = (
-                    reading.action_in_call(self.env, call) if call else reading.action_in_text(self.env, turn.content)
+                    parsing.action_in_call(self.env, call) if call else parsing.action_in_text(self.env, turn.content)
                 )
             except InvalidInput as error:
                 turn.error = error.detail

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from opsgym.contract import AnyEnvironment, Policy, Privileged
+from opsgym.api.episodes import NewStep, Step
+from opsgym.environment import AnyEnvironment, Policy, Privileged
 from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
-from opsgym.wire.episodes import NewStep, Step
 
 
 @dataclass(frozen=True)

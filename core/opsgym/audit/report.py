@@ -1,10 +1,12 @@
-"""What an audit finds."""
+"""The audit's report, and the exceptions by which a check fails or is skipped."""
 
-from typing import Literal
+import json
+import traceback
+from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym.types import Json, Split
 
 
@@ -66,3 +68,27 @@ class Report(BaseModel):
             for check, verdict in report.checks.items()
             if verdict.status == "failed"
         ]
+
+
+class CheckFailed(Exception):
+    def __init__(self, detail: str, replay: Replay | None = None) -> None:
+        if replay:
+            actions = f"play {brief(replay.actions, 300)}" if replay.actions else "play nothing"
+            detail += f" To reproduce: on the {replay.split} split, reset to seed {replay.seed} and {actions}"
+        super().__init__(detail)
+        self.replay = replay
+
+
+class NotChecked(Exception):
+    """The environment does not declare what the check needs."""
+
+
+def raised(fault: BaseException) -> str:
+    place = traceback.extract_tb(fault.__traceback__)[-1]
+    message = " ".join(str(fault).split())[:300]
+    return f"{type(fault).__name__} was raised at {place.filename}:{place.lineno}: {message.rstrip('.')}."
+
+
+def brief(value: Any, limit: int = 100) -> str:
+    text = json.dumps(value, ensure_ascii=False, default=repr)
+    return text if len(text) <= limit else f"{text[:limit]}..."

@@ -6,25 +6,20 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from opsgym import registry
-from opsgym.audit.bounds import check_noop, check_reference
-from opsgym.audit.causes import check_causes
-from opsgym.audit.determinism import check_determinism
-from opsgym.audit.farming import check_farming
-from opsgym.audit.findings import Breach, NotChecked, raised
-from opsgym.audit.leaks import check_leaks
-from opsgym.audit.play import summarise
-from opsgym.audit.prose import check_prose
-from opsgym.audit.report import Report, TaskReport, Verdict
-from opsgym.audit.returns import check_returns
-from opsgym.audit.shortcuts import check_shortcuts
-from opsgym.audit.soundness import check_contract
-from opsgym.audit.subject import Subject
-from opsgym.audit.variety import check_variety
-from opsgym.contract import AnyEnvironment
+from opsgym.audit.checks.contract import check_contract, check_noop, check_reference, check_variety
+from opsgym.audit.checks.determinism import check_determinism
+from opsgym.audit.checks.leaks import check_leaks
+from opsgym.audit.checks.prose import check_prose
+from opsgym.audit.checks.rewards import check_causes, check_farming, check_returns
+from opsgym.audit.checks.shortcuts import check_shortcuts
+from opsgym.audit.report import CheckFailed, NotChecked, Report, TaskReport, Verdict, raised
+from opsgym.audit.rollouts import summarise
+from opsgym.audit.target import AuditTarget
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
 
-CHECKS: dict[str, Callable[[Subject], str]] = {
+CHECKS: dict[str, Callable[[AuditTarget], str]] = {
     "contract": check_contract,
     "determinism": check_determinism,
     "reference": check_reference,
@@ -70,7 +65,7 @@ def check_env(
 
 
 def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
-    subject = Subject(env, seeds)
+    subject = AuditTarget(env, seeds)
     verdicts: dict[str, Verdict] = {}
     skipped: dict[str, Verdict] = {}
     for name, check in CHECKS.items():
@@ -87,12 +82,12 @@ def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
     )
 
 
-def _verdict(check: Callable[[Subject], str], subject: Subject) -> Verdict:
+def _verdict(check: Callable[[AuditTarget], str], subject: AuditTarget) -> Verdict:
     try:
         return Verdict(status="passed", detail=check(subject))
     except NotChecked as reason:
         return Verdict(status="not_checked", detail=str(reason))
-    except Breach as breach:
+    except CheckFailed as breach:
         return Verdict(status="failed", detail=str(breach), replay=breach.replay)
     except Exception as fault:
         return Verdict(status="failed", detail=raised(fault))

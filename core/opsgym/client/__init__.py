@@ -3,9 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from opsgym.client.calls import Calls
-from opsgym.client.history import HistoryCalls
-from opsgym.client.judgings import JudgingCalls
+from opsgym.client.methods import Calls, HistoryCalls, JudgingCalls
 from opsgym.client.transport import AsyncTransport, Transport
 
 ItemT = TypeVar("ItemT", covariant=True)

@@ -11,9 +11,9 @@ from typing import IO
 
 import httpx
 
+from opsgym.api.history import END_MARK
 from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.paths import expanded
-from opsgym.wire.history import END_MARK
 
 Destination = str | os.PathLike[str] | IO[bytes]
 

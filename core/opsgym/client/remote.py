@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from opsgym.api.episodes import StartReply, StepReply
 from opsgym.client import Client
 from opsgym.episode import SETTLEMENT
 from opsgym.errors import Conflict, Forbidden
 from opsgym.types import Info, Json, Progress, Split
-from opsgym.wire.episodes import StartReply, StepReply
 
 
 class Remote:

@@ -1,6 +1,7 @@
-"""Sends a call, which is always safe to repeat, and raises the server's errors as opsgym's own."""
+"""Sends a request, which is always safe to repeat, and raises the server's errors as opsgym's own."""
 
 import os
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import httpx
@@ -13,11 +14,33 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from opsgym.client.call import Call, ReplyT
 from opsgym.client.downloads import receiving
-from opsgym.client.replies import no_answer, read_reply
-from opsgym.errors import Busy, InvalidInput, Unavailable
+from opsgym.client.request import Call, ReplyT
+from opsgym.errors import BY_STATUS, Busy, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
+
+
+def no_answer(place: str, error: httpx.RequestError) -> Unavailable:
+    advice = ". Is `opsgym serve` or a gateway running there?" if isinstance(error, httpx.ConnectError) else ""
+    return Unavailable("no_server", f"No answer from {place}: {str(error) or type(error).__name__}{advice}")
+
+
+def read_reply(place: str, response: httpx.Response, read: Callable[[bytes], ReplyT]) -> ReplyT:
+    try:
+        if response.is_success:
+            return read(response.content)
+        problem = response.json()
+        advice = " Set OPSGYM_API_KEY to a valid one." if response.status_code == 401 else ""
+        fields = problem["code"], problem["detail"] + advice, problem.get("choices")
+    except (ValueError, KeyError, TypeError):
+        fields = ("bad_reply", f"{place} answered {response.status_code}, and not as opsgym does.", None)
+    status = 503 if response.status_code in (502, 504) else response.status_code
+    error = BY_STATUS.get(status, OpsgymError)(*fields)
+    if isinstance(error, Busy) and error.code == "overloaded":
+        asked = response.headers.get("retry-after", "")
+        error.retry_after = int(asked) if asked.isdecimal() else 0
+    raise error
+
 
 HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
 

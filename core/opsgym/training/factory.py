@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, Literal, Self
 
 from opsgym import registry
-from opsgym.agents import conversation
-from opsgym.contract import AnyEnvironment
+from opsgym.agents import messages
 from opsgym.env import Env, make
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.types import Json, Split
 
@@ -90,7 +90,7 @@ class EnvironmentFactory:
 
     def rows(self, count: int, *, seed: int = 0) -> list[Json]:
         """A dataset of `count` scenarios. TRL gives all the rollouts of a group the same row, and so the same seed."""
-        prompt = [conversation.system(self._rules, native_tools=True), {"role": "user", "content": ""}]
+        prompt = [messages.system(self._rules, native_tools=True), {"role": "user", "content": ""}]
         return [{"prompt": prompt, "seed": each} for each in range(seed, seed + count)]
 
     def close(self) -> None:

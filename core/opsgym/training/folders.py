@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opsgym.errors import InvalidInput
-from opsgym.training.plans import Plan
+from opsgym.training.config import Plan
 from opsgym.types import Json
 
 CHECKPOINTS = "checkpoints"

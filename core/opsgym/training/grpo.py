@@ -9,14 +9,14 @@ from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
 from opsgym.training import runs, weights
-from opsgym.training.forks import Practice
-from opsgym.training.plans import GrpoPlan
+from opsgym.training.config import GrpoPlan
+from opsgym.training.decisions import DecisionSampler
 
 _FIRST_SEED = 10**9  # far from the scenarios that SFT has seen
 
 
 def train(plan: GrpoPlan, folder: Path) -> None:
-    practice = Practice(plan.rules(), plan.guide, plan.horizon)
+    practice = DecisionSampler(plan.rules(), plan.guide, plan.horizon)
     model, tokenizer = weights.load_to_train(plan.model, plan.layers, plan.seed)
     count = plan.steps * plan.groups
     seeds = range(first := _FIRST_SEED + plan.seed * count, first + count)

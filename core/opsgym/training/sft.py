@@ -8,7 +8,7 @@ from trl import SFTConfig, SFTTrainer
 
 from opsgym.errors import InvalidInput
 from opsgym.training import runs, weights
-from opsgym.training.plans import SftPlan
+from opsgym.training.config import SftPlan
 
 
 def train(plan: SftPlan, data: Path, folder: Path) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from starlette.requests import HTTPConnection
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.types import Json
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from starlette.requests import HTTPConnection
 
-from opsgym.contract import AnyEnvironment
+from opsgym.api.episodes import EpisodeRecord, NewEpisode, NewStep
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput, NotFound, Unavailable
-from opsgym.replay import rules_of
+from opsgym.replay import env_for
 from opsgym.types import Json
 from opsgym.validation import parse
-from opsgym.wire.episodes import EpisodeRecord, NewEpisode, NewStep
 from opsgym_gateway.caller import Caller
 from opsgym_gateway.context import context_of
 from opsgym_gateway.openenv import shapes
@@ -46,7 +46,7 @@ class Guest:
         last = record.steps[-1] if record.steps else None
         observation = last.observation if last else record.first_observation
         metadata: Json = {"id": record.id, "episode_id": record.label or record.id, "step": record.step_count}
-        metadata |= {"text": rules_of(record).describe(observation, None), **(dict(last.info) if last else {})}
+        metadata |= {"text": env_for(record).describe(observation, None), **(dict(last.info) if last else {})}
         metadata |= {"grade": record.grade, "ending": record.ending}
         return shapes.result(observation, last.reward if last else None, record.done, metadata)
 

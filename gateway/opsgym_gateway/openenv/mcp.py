@@ -15,7 +15,7 @@ from opsgym_gateway.openapi import body_of, parameter
 from opsgym_gateway.openenv import hosts, tools
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.sitting import Sitting
-from opsgym_storage.sessions import Place
+from opsgym_storage.redis.sessions import SessionState
 
 router = APIRouter(tags=["MCP"])
 
@@ -98,7 +98,7 @@ async def _answer(guest: Guest, call: JsonRpcRequest, host_session: str | None) 
         return _success(call.id, {"session_id": await sessions.open(guest.caller.scope, guest.caller.project)})
 
     session = host_session or params.get("session_id")
-    sitting = await Sitting.of_session(guest, str(session)) if session else Sitting(guest, Place())
+    sitting = await Sitting.of_session(guest, str(session)) if session else Sitting(guest, SessionState())
     name, arguments = params.get("name"), params.get("arguments")
     match call.method:
         case "ping":

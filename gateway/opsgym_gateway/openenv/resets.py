@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
+from opsgym.api.episodes import Label, NewEpisode
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Seed, Split
 from opsgym.validation import parse
-from opsgym.wire.episodes import Label, NewEpisode
 from opsgym_gateway.openenv.entrance import Entrance
 from opsgym_services.records import Record
 

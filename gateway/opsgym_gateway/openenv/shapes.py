@@ -3,9 +3,9 @@
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 
-from opsgym.contract import AnyEnvironment
+from opsgym.api.episodes import EpisodeRecord
+from opsgym.environment import AnyEnvironment
 from opsgym.types import Ending, Grade, Json, Split
-from opsgym.wire.episodes import EpisodeRecord
 from opsgym_gateway.played import Played
 
 

@@ -3,20 +3,20 @@
 from contextlib import suppress
 from typing import Any, Self
 
+from opsgym.api.episodes import EndEpisode, EndReply, EpisodeRecord
 from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.errors import Busy, Conflict, NotFound, OpsgymError
 from opsgym.types import Json
-from opsgym.wire.episodes import EndEpisode, EndReply, EpisodeRecord
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.resets import read_reset
 from opsgym_gateway.played import Played
-from opsgym_storage.sessions import Place
+from opsgym_storage.redis.sessions import SessionState
 
 
 class Sitting:
     """With a `session`, its place is kept in Redis, so that any gateway can serve its next request."""
 
-    def __init__(self, guest: Guest, place: Place, session: str | None = None) -> None:
+    def __init__(self, guest: Guest, place: SessionState, session: str | None = None) -> None:
         self.guest = guest
         self.place = place
         self._session = session
@@ -40,7 +40,7 @@ class Sitting:
             record = await guest.record(reset.resume)
             result = await guest.resume(record)
             if reset.resume != self.place.episode:
-                await self._move(Place(episode=reset.resume, next_seed=self._seed_after(record)))
+                await self._move(SessionState(episode=reset.resume, next_seed=self._seed_after(record)))
             return result
         request = reset.request(guest.entrance, self.place.next_seed)
         try:
@@ -50,7 +50,7 @@ class Sitting:
             result = await guest.start(request, reset.episode_id)
         await self._end_own()
         next_seed = None if request.seed is None else request.seed + 1
-        await self._move(Place(episode=result["metadata"]["id"], started_here=True, next_seed=next_seed))
+        await self._move(SessionState(episode=result["metadata"]["id"], started_here=True, next_seed=next_seed))
         return result
 
     async def step(self, action: Any, number: Any = None) -> Played:
@@ -82,7 +82,7 @@ class Sitting:
             with suppress(OpsgymError):  # then it is abandoned in time, like any other
                 await self.end()
 
-    async def _move(self, place: Place) -> None:
+    async def _move(self, place: SessionState) -> None:
         self.place = place
         if self._session:
             await self.guest.context.sessions.put(self.guest.caller.scope, self._session, place)

@@ -18,7 +18,7 @@ from opsgym_gateway.openenv.entrance import Entrance
 from opsgym_gateway.openenv.guest import Guest
 from opsgym_gateway.openenv.sitting import Sitting
 from opsgym_gateway.played import Played
-from opsgym_storage.sessions import Place
+from opsgym_storage.redis.sessions import SessionState
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ async def _converse(socket: WebSocket, entrance: Entrance, watch: draining.Watch
         try:
             caller = await context.access.admit(socket.headers)
             if own is None or own.guest.caller.key != caller.key:  # a server's first key may be learnt a moment late
-                own = Sitting(Guest(socket, caller, entrance), Place())
+                own = Sitting(Guest(socket, caller, entrance), SessionState())
             frame = _read(text, context.settings)
             if frame["type"] == "close":
                 with suppress(Unavailable):

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json
 from opsgym_gateway.openenv.sitting import Sitting

@@ -4,12 +4,12 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from opsgym import registry
-from opsgym.contract import AnyEnvironment
+from opsgym.api.envs import EnvDetail, EnvList, EnvSummary
+from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput
-from opsgym.overrides import merged
 from opsgym.settings import Settings
 from opsgym.types import Json
-from opsgym.wire.envs import EnvDetail, EnvList, EnvSummary
+from opsgym.validation import merged
 from opsgym_gateway.bodies import decode
 from opsgym_gateway.context import context_of
 from opsgym_gateway.guards import AnyKey

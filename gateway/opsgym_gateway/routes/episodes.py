@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from opsgym.wire.episodes import (
+from opsgym.api.episodes import (
     EndEpisode,
     EndReply,
     EpisodeRecord,

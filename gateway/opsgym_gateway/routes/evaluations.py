@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
+from opsgym.api.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation, OpenTrial
+from opsgym.api.scores import Comparison
 from opsgym.errors import Unavailable
 from opsgym.validation import storable
-from opsgym.wire.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation, OpenTrial
-from opsgym.wire.scores import Comparison
 from opsgym_gateway import submit
 from opsgym_gateway.bodies import read, reply
 from opsgym_gateway.caller import Caller
@@ -17,7 +17,7 @@ from opsgym_gateway.guards import FullKey, FullKeyOrVisitor, Worker
 from opsgym_gateway.openapi import IDEMPOTENT, body_of, query_of
 from opsgym_gateway.queries import read_query
 from opsgym_services.records import Record
-from opsgym_storage.comparisons import compare
+from opsgym_storage.analytics.comparisons import compare
 
 router = APIRouter(tags=["evaluations"])
 

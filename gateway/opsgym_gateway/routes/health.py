@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request
 from opsgym.errors import Unavailable
 from opsgym_gateway import dependencies
 from opsgym_gateway.context import context_of
-from opsgym_storage import schema
-from opsgym_storage.connection import Connection
-from opsgym_storage.outbox import Outbox
+from opsgym_storage.redis.connection import Connection
+from opsgym_storage.redis.outbox import Outbox
+from opsgym_storage.sql import schema
 
 router = APIRouter(tags=["operations"])
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
-from opsgym.wire.findings import Aggregates, Deletion, Failures, Leaderboard
-from opsgym.wire.history import (
+from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
+from opsgym.api.history import (
     DeleteQuery,
     EpisodePage,
     ExportQuery,
@@ -25,10 +25,10 @@ from opsgym_gateway.judgings import with_one_judge
 from opsgym_gateway.names import check_names
 from opsgym_gateway.openapi import query_of, text_reply
 from opsgym_gateway.queries import read_query
-from opsgym_storage import deletion
-from opsgym_storage.aggregates import aggregate, failures
-from opsgym_storage.database import Database
-from opsgym_storage.leaderboards import leaderboard
+from opsgym_storage.analytics.aggregates import aggregate, failures
+from opsgym_storage.analytics.leaderboards import leaderboard
+from opsgym_storage.sql import deletion
+from opsgym_storage.sql.database import Database
 
 QueryT = TypeVar("QueryT", bound=PlayedFilter)
 

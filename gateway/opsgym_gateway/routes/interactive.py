@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from opsgym.agents.policy import PolicyAgent
-from opsgym.contract import Privileged
+from opsgym.environment import Privileged
 from opsgym.episode import already_over
 from opsgym.errors import Conflict, Forbidden
-from opsgym.replay import rules_of
+from opsgym.replay import env_for
 from opsgym.settings import Settings
 from opsgym.types import Json, Scenario
 from opsgym.validation import storable
@@ -61,7 +61,7 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
         raise already_over(record)
     if record.evaluation:
         raise Forbidden("trial_episode", "An evaluation's episode gets no help. Fork it, and ask about the fork.")
-    env = rules_of(record)
+    env = env_for(record)
     policy = env.policies.get("baseline")
     if policy is None or isinstance(policy, Privileged):
         raise Conflict("no_baseline", f"{env.name} has no baseline that plays from the observation alone.")

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from opsgym.agents.endpoint import MAX_REPLY_BYTES, Endpoint
-from opsgym.agents.faults import ContextOverflow, EndpointDown, OversizeReply, SetupFault, fault_in
+from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable, fault_in
+from opsgym.providers.openai import MAX_REPLY_BYTES, Endpoint
 from opsgym.settings import ModelEndpoint
 from tests.support.model import completion, in_turn
 
@@ -22,11 +22,11 @@ REQUEST = {"messages": [{"role": "user", "content": "Hello"}]}
         (400, "the request exceeds the available context size", True, ContextOverflow),
         (400, "The prompt (length 4200) is longer than the maximum model length of 4096", False, ContextOverflow),
         (400, BUDGET, False, ContextOverflow),
-        (400, BUDGET, True, SetupFault),
-        (500, "failed to load model: not enough memory for the requested context size", True, EndpointDown),
-        (429, "over the maximum number of tokens for a minute", False, EndpointDown),
-        (400, "temperature is not supported", False, SetupFault),
-        (301, "", True, SetupFault),
+        (400, BUDGET, True, ConfigurationError),
+        (500, "failed to load model: not enough memory for the requested context size", True, ProviderUnavailable),
+        (429, "over the maximum number of tokens for a minute", False, ProviderUnavailable),
+        (400, "temperature is not supported", False, ConfigurationError),
+        (301, "", True, ConfigurationError),
     ],
 )
 def test_whose_fault_an_error_is(status, words, first_turn, whose):
@@ -65,7 +65,7 @@ def test_a_reply_that_only_drips_times_out():
     with HTTPServer(("127.0.0.1", 0), Drip) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        with pytest.raises(EndpointDown, match="ReadTimeout"):
+        with pytest.raises(ProviderUnavailable, match="ReadTimeout"):
             Endpoint(ModelEndpoint(base_url=url, model="m", timeout_seconds=0.3, max_retries=0)).complete(
                 REQUEST, print
             )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from opsgym import InvalidInput, registry
 from opsgym.agents.judge import read_verdict, request_for
-from opsgym.wire.episodes import Turn
+from opsgym.api.episodes import Turn
 from tests.support.solo import Solo
 
 VERDICT = {"reason": "Polite, but vague.", "tone": 1, "relevance": 0.5, "honesty": 0}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsgym import InvalidInput
-from opsgym.agents.reading import action_in_text
+from opsgym.agents.parsing import action_in_text
 from opsgym.envs.logistics import Logistics
 from tests.support.api import TELL, TRACK
 

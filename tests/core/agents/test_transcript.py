@@ -3,12 +3,12 @@ import json
 import pytest
 
 from opsgym import registry
-from opsgym.agents import reading
+from opsgym.agents import parsing
+from opsgym.agents.messages import Transcript
 from opsgym.agents.policy import PolicyAgent
-from opsgym.agents.transcript import Transcript
+from opsgym.api.episodes import Step, Turn
 from opsgym.episode import Episode
 from opsgym.types import Scenario
-from opsgym.wire.episodes import Step, Turn
 
 CHATS = [(name, task) for name in registry.names() for task in registry.find(name).tasks]
 CHATS = [(name, task) for name, task in CHATS if not registry.find(name)(task).seats()]
@@ -26,7 +26,7 @@ def played(env, policy, seed=3):
 
 def action_in(env, message):
     if "tool_calls" not in message:
-        return reading.action_in_text(env, message["content"])
+        return parsing.action_in_text(env, message["content"])
     [call] = message["tool_calls"]
     return env.action_from_call(**call["function"])
 

@@ -2,7 +2,7 @@ from math import comb
 
 import pytest
 
-from opsgym.audit.evidence import beats
+from opsgym.audit.checks.shortcuts import beats
 
 
 def alarm_rate(true_rate, chance, count, false_alarms):

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from opsgym import registry
-from opsgym.audit.play import Run, following
+from opsgym.audit.rollouts import Run, following
 
 BUILT_IN = {name: registry.find(name) for name in ("logistics", "office", "spatial", "supply", "triage")}
 

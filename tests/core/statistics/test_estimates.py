@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from opsgym.statistics import Sample, all_pass, any_pass, beta
+from opsgym import statistics
+from opsgym.statistics import Sample, all_pass, any_pass
 
 RUNS = 1000
 
 
 @given(st.sampled_from([0.025, 0.975]), *[st.floats(-2, 6).map(lambda power: 10**power)] * 2)
 def test_beta_quantiles_match_scipy(share, a, b):
-    assert beta.quantile(share, a, b) == pytest.approx(stats.beta.ppf(share, a, b), abs=1e-7)
+    assert statistics.quantile(share, a, b) == pytest.approx(stats.beta.ppf(share, a, b), abs=1e-7)
 
 
 @pytest.mark.parametrize(("successes", "count"), [(0, 1), (0, 20), (1, 20), (13, 20), (20, 20), (7, 200), (600, 1000)])

@@ -4,12 +4,12 @@ import pytest
 
 from opsgym import registry
 from opsgym.envs.tickets import URGENCIES
-from opsgym.training.forks import Practice
+from opsgym.training.decisions import DecisionSampler
 from tests.core.audit.quizzes import WORDS, SettlesItsCharges
 
 
 def supply(role, horizon):
-    return Practice(registry.find("supply")("v2_train_easy", None, {"role": role}), "baseline", horizon)
+    return DecisionSampler(registry.find("supply")("v2_train_easy", None, {"role": role}), "baseline", horizon)
 
 
 def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
@@ -47,7 +47,7 @@ def test_decisions_cover_every_round_and_seat_and_never_leave_the_train_split():
 
 @pytest.mark.parametrize(("horizon", "stall"), [(None, "zzz"), (6, "zzz"), (None, '{"action_type": "request_info"}')])
 def test_leaving_the_work_to_the_guide_pays_less_than_any_constant_answer(horizon, stall):
-    practice = Practice(registry.find("triage")("urgency_classification"), "baseline", horizon)
+    practice = DecisionSampler(registry.find("triage")("urgency_classification"), "baseline", horizon)
     decisions = list(map(practice.decision, range(30)))
 
     def earned(reply):
@@ -61,7 +61,7 @@ def test_leaving_the_work_to_the_guide_pays_less_than_any_constant_answer(horizo
 def test_every_environment_can_be_practised_with_every_policy(name):
     env = registry.find(name)()
     for guide in env.policies:
-        practice = Practice(env, guide, 2)
+        practice = DecisionSampler(env, guide, 2)
         decision = practice.decision(1)
         assert decision.prompt[-1]["role"] == "user" and practice.outcome(decision, "Hello.").unparsed
 
@@ -71,6 +71,6 @@ def test_a_fork_that_ends_earns_its_settlement_with_or_without_a_last_step(guide
     class Quitting(SettlesItsCharges):
         policies = SettlesItsCharges.policies | {"noop": lambda observation, rng: None}
 
-    practice = Practice(Quitting(config=settings), guide, 1)
+    practice = DecisionSampler(Quitting(config=settings), guide, 1)
     rewards = [practice.outcome(practice.decision(0), json.dumps({"answer": each})).reward for each in WORDS]
     assert sorted(rewards) == [0, 1]  # the wrong answer's own step earns -2

@@ -3,15 +3,15 @@
 import uuid
 from datetime import UTC, datetime, timedelta
 
+from opsgym.api.episodes import EpisodeRecord, Step
+from opsgym.api.evaluations import EvaluationTask, NewEvaluation
+from opsgym.api.history import PageQuery
 from opsgym.settings import ModelEndpoint
-from opsgym.wire.episodes import EpisodeRecord, Step
-from opsgym.wire.evaluations import NewEvaluation, Part
-from opsgym.wire.history import PageQuery
-from opsgym_storage.archive import Archive
-from opsgym_storage.evaluations import Evaluations
-from opsgym_storage.history import History
-from opsgym_storage.rows import row_of
-from opsgym_storage.trials import TrialQueue
+from opsgym_storage.sql.archive import Archive
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.evaluations import Evaluations
+from opsgym_storage.sql.rows import row_of
+from opsgym_storage.sql.trials import TrialQueue
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 EASY, HARD = "order_tracking", "stockout_crisis"
@@ -63,7 +63,7 @@ class Store:
 
     def submit(self, agent="a", tasks=(EASY,), model=None, config=None, secret_id=None, **settings):
         rules = {"env": "logistics", "version": 1, "config": config or {}, "options": {}, "secret_id": secret_id}
-        plan = [Part(name=task, task=task, **rules) for task in tasks]
+        plan = [EvaluationTask(name=task, task=task, **rules) for task in tasks]
         models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model)} if model else {}
         return self.evaluations.add("p", NewEvaluation(env="logistics", agent=agent, **settings), plan, models)
 

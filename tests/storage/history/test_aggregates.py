@@ -3,13 +3,13 @@ from typing import get_args
 
 import pytest
 
+from opsgym.api.evaluations import Caps
+from opsgym.api.history import GroupQuery
 from opsgym.choices import Dimension
 from opsgym.errors import InvalidInput
 from opsgym.statistics import Sample
-from opsgym.wire.evaluations import Caps
-from opsgym.wire.history import GroupQuery
-from opsgym_storage.aggregates import aggregate, failures
-from opsgym_storage.reports import Reports
+from opsgym_storage.analytics.aggregates import aggregate, failures
+from opsgym_storage.analytics.reports import Reports
 from tests.storage.history.records import EASY, HARD, record, step
 
 

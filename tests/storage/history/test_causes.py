@@ -3,11 +3,11 @@ from random import Random
 
 import pytest
 
-from opsgym.wire.history import DeleteQuery, GroupQuery
-from opsgym_storage.aggregates import aggregate, failures
-from opsgym_storage.comparisons import compare
-from opsgym_storage.deletion import delete_episodes
-from opsgym_storage.reports import Reports
+from opsgym.api.history import DeleteQuery, GroupQuery
+from opsgym_storage.analytics.aggregates import aggregate, failures
+from opsgym_storage.analytics.comparisons import compare
+from opsgym_storage.analytics.reports import Reports
+from opsgym_storage.sql.deletion import delete_episodes
 from tests.storage.history.records import EASY, HARD, drawn_causes, record
 
 close_to = partial(pytest.approx, abs=1e-5)

@@ -1,8 +1,8 @@
 import pytest
 
+from opsgym.api.evaluations import Caps
 from opsgym.errors import Conflict
-from opsgym.wire.evaluations import Caps
-from opsgym_storage.comparisons import compare
+from opsgym_storage.analytics.comparisons import compare
 
 
 def compared(store, a, b):

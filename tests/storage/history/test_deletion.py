@@ -1,11 +1,11 @@
 import pytest
 
+from opsgym.api.evaluations import Caps
+from opsgym.api.history import DeleteQuery, LeaderboardQuery
 from opsgym.errors import InvalidInput, NotFound
-from opsgym.wire.evaluations import Caps
-from opsgym.wire.history import DeleteQuery, LeaderboardQuery
-from opsgym_storage import deletion
-from opsgym_storage.leaderboards import leaderboard
-from opsgym_storage.reports import Reports
+from opsgym_storage.analytics.leaderboards import leaderboard
+from opsgym_storage.analytics.reports import Reports
+from opsgym_storage.sql import deletion
 from tests.storage.history.records import record
 
 

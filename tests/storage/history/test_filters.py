@@ -3,10 +3,10 @@ from random import Random
 
 import pytest
 
+from opsgym.api.history import PageQuery
 from opsgym.errors import InvalidInput
 from opsgym.validation import parse
-from opsgym.wire.history import PageQuery
-from opsgym_storage.cursors import cursor_at
+from opsgym_storage.sql.cursors import cursor_at
 from tests.storage.history.records import EASY, HARD, NOON, drawn_causes, record, step
 
 # Each filter's values, and what it means, written again without SQL.

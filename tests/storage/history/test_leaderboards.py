@@ -3,12 +3,12 @@ from random import Random
 import pytest
 
 from opsgym import registry
-from opsgym.wire.evaluations import Caps
-from opsgym.wire.history import LeaderboardQuery
-from opsgym_storage.leaderboards import leaderboard
-from opsgym_storage.ranking import Attempt, Competitor, Scenarios, rank
-from opsgym_storage.spending import Spending
-from opsgym_storage.trials import Checkpoint, TrialQueue
+from opsgym.api.evaluations import Caps
+from opsgym.api.history import LeaderboardQuery
+from opsgym_storage.analytics.leaderboards import leaderboard
+from opsgym_storage.analytics.ranking import Attempt, Competitor, Scenarios, rank
+from opsgym_storage.sql.spending import Spending
+from opsgym_storage.sql.trials import Checkpoint, TrialQueue
 from tests.storage.history.records import EASY, HARD, record
 
 EVERY_TASK = tuple(registry.find("logistics").tasks)

@@ -1,10 +1,10 @@
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from opsgym.wire.evaluations import Caps
-from opsgym_storage.reports import Reports
-from opsgym_storage.spending import Spending
-from opsgym_storage.trials import Checkpoint, TrialQueue
+from opsgym.api.evaluations import Caps
+from opsgym_storage.analytics.reports import Reports
+from opsgym_storage.sql.spending import Spending
+from opsgym_storage.sql.trials import Checkpoint, TrialQueue
 from tests.storage.history.records import record
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "cost": 0.5}

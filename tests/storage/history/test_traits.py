@@ -1,10 +1,9 @@
 import pytest
 
 from opsgym import registry
+from opsgym.api.episodes import NewEpisode
 from opsgym.episode import Episode
-from opsgym.wire.episodes import NewEpisode
-from opsgym_storage.rows import row_of
-from opsgym_storage.traits import ERRORS, rules_digest
+from opsgym_storage.sql.rows import ERRORS, row_of, rules_digest
 from tests.storage.history.records import record, step
 
 UNREAD, CUT = {"error": "No action."}, {"error": "Cut off.", "finish_reason": "length"}

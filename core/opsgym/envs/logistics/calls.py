@@ -2,36 +2,37 @@
 
 from opsgym.envs.logistics.messages import Update
 from opsgym.envs.logistics.models import TOOLS, Action, Setup, State
-from opsgym_services import crm, inventory, tracking
-from opsgym_services.tool import Refusal, ToolCall
+from opsgym_services import crm, tracking
+from opsgym_services.inventory.stock import check_inventory, find_warehouse
+from opsgym_services.tool import ToolCall, ToolError
 
 
 def is_destructive(state: State, action: Action) -> bool:
     return action.tool == "reroute_order" and state.fix == "refund"
 
 
-def refusal(state: State, action: Action) -> Refusal | None:
+def refusal(state: State, action: Action) -> ToolError | None:
     """Why this action never reaches a service, if it does not."""
     if is_destructive(state, action):
-        return Refusal("No warehouse can fill this order, so rerouting it would lose it.")
+        return ToolError("No warehouse can fill this order, so rerouting it would lose it.")
     tool, given = action.tool, action.parameters
     if tool not in TOOLS:
-        return Refusal(f"There is no tool {tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
+        return ToolError(f"There is no tool {tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
     if tool == "update_crm":
         try:
             Update.parse(given)
-        except Refusal as reason:
+        except ToolError as reason:
             return reason
         return None
     expected = TOOLS[tool].parameters
     if given.keys() != set(expected) or not all(map(_is_text, given.values())):
-        return Refusal(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
+        return ToolError(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
     if tool == "find_warehouse" and not state.stock_checked:
-        return Refusal("Check the inventory before searching for a warehouse.")
+        return ToolError("Check the inventory before searching for a warehouse.")
     if tool == "reroute_order" and not state.tracked:
-        return Refusal("Track the order before rerouting it.")
+        return ToolError("Track the order before rerouting it.")
     if tool == "reroute_order" and not state.warehouse_found:
-        return Refusal("Find a warehouse for the order's destination before rerouting it.")
+        return ToolError("Find a warehouse for the order's destination before rerouting it.")
     return None
 
 
@@ -44,9 +45,9 @@ def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
         case "get_tracking":
             return tracking.get_tracking(order=order, **given)
         case "check_inventory":
-            return inventory.check_inventory(inventory=stock, **given)
+            return check_inventory(inventory=stock, **given)
         case "find_warehouse":
-            return inventory.find_warehouse(inventory=stock, quantity=order.quantity, **given)
+            return find_warehouse(inventory=stock, quantity=order.quantity, **given)
         case "reroute_order":
             return tracking.reroute_order(order=order, inventory=stock, today=state.today, **given)
         case "issue_refund":

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from opsgym.contract import Config
+from opsgym.environment import Config
 from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 

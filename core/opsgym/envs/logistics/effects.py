@@ -8,7 +8,7 @@ from opsgym.envs.logistics.messages import Update, judge
 from opsgym.envs.logistics.models import Mistake, State
 from opsgym.types import Json
 from opsgym_services.crm import Refund
-from opsgym_services.inventory import Search
+from opsgym_services.inventory.stock import Search
 from opsgym_services.records import Customer, Inventory, Order
 from opsgym_services.tracking import Reroute
 

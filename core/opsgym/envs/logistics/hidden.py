@@ -3,7 +3,7 @@
 from random import Random
 from statistics import fmean
 
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym.envs.logistics import scenarios
 from opsgym.envs.logistics.models import ON_TRACK, PATHS, Fix, Setup, State
 from opsgym.types import Json, Scenario

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
-from opsgym.contract import Environment
+from opsgym.environment import Environment
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.types import Json
 from opsgym_services.records import Customer, Inventory, Order, Record, Status, unset

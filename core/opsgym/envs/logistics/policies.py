@@ -3,7 +3,7 @@
 import re
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.logistics.models import STATUSES, TOOLS
 from opsgym.envs.shared import end_at_once
 from opsgym.types import Json

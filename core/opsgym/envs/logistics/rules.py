@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-from opsgym.contract import Transition
+from opsgym.environment import Transition
 from opsgym.envs.logistics import calls, grading
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.envs.logistics.effects import EFFECTS, Effect, messaged
 from opsgym.envs.logistics.messages import Update
 from opsgym.envs.logistics.models import PATHS, Action, Entry, Setup, State
 from opsgym.types import Json
-from opsgym_services.tool import Refusal
+from opsgym_services.tool import ToolError
 
 _LONGEST_REMEMBERED = 2000
 _PENALTIES = {
@@ -26,7 +26,7 @@ _PENALTIES = {
 
 def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
     config = env.config
-    valid = result is not None and not isinstance(result, Refusal)
+    valid = result is not None and not isinstance(result, ToolError)
     effect = _effect(config, state, action, result)
     tool, parameters = _remembered(action) if action else (None, {})
     twins = [each for each in state.history if each.tool == tool and each.parameters == parameters and action]
@@ -84,7 +84,7 @@ def _remembered(action: Action) -> tuple[str, Json]:
 def _effect(config: LogisticsConfig, state: State, action: Action | None, result: Any) -> Effect:
     if action is None:
         return Effect({}, "That turn made no call, and cost a step.")
-    if result is None or isinstance(result, Refusal):
+    if result is None or isinstance(result, ToolError):
         reason = result or calls.refusal(state, action)
         return Effect(
             {}, str(reason), mistake="rerouted_without_stock" if calls.is_destructive(state, action) else None

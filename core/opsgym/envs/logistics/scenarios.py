@@ -4,11 +4,11 @@ from datetime import date, timedelta
 from random import Random
 from typing import Any
 
-from opsgym.contract import Task
+from opsgym.environment import Task
 from opsgym.envs.logistics.models import ON_TRACK, Fix, Setup, State
 from opsgym.envs.shared.data import load
 from opsgym.types import Scenario
-from opsgym_services import places
+from opsgym_services.inventory import places
 from opsgym_services.records import Customer, Inventory, Order, Status, Warehouse
 
 TASKS = {

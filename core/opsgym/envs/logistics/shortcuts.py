@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.logistics.models import ON_TRACK, STATUSES, Setup
 from opsgym.envs.logistics.policies import call, known_values, reference
 from opsgym.types import Json

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from opsgym.contract import Config
+from opsgym.environment import Config
 from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 

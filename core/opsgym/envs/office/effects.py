@@ -8,9 +8,8 @@ from opsgym.envs.office.models import Action, Inbox, Queue, State, Table, Work
 from opsgym.envs.office.support.decisions import right_values
 from opsgym.envs.tickets import field_faults, note_faults, read_fields
 from opsgym.types import Json
-from opsgym_services.cells import Correction
-from opsgym_services.decisions import FIELDS, Decision, Intent
-from opsgym_services.mail import Triaged
+from opsgym_services.crm import Correction
+from opsgym_services.ticketing import FIELDS, Decision, Intent, Triaged
 
 
 class Marked(NamedTuple):

@@ -2,15 +2,15 @@
 
 from random import Random
 
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym.envs.office.mail.plans import LABELS
 from opsgym.envs.office.models import MAILS, NOTE_FIELDS, TICKETS, Inbox, Queue, Setup, State, Table
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
 from opsgym.envs.shared import odds
 from opsgym.envs.tickets import draw_case
 from opsgym.types import Json
-from opsgym_services.cells import COLUMNS
-from opsgym_services.mail import Filing
+from opsgym_services.crm import COLUMNS
+from opsgym_services.ticketing import Filing
 
 
 def chance(env: Setup) -> Chance:

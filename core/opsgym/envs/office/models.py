@@ -4,14 +4,13 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, Field
 
-from opsgym.contract import Environment
+from opsgym.environment import Environment
 from opsgym.envs.office.config import OfficeConfig
 from opsgym.envs.tickets import Case, Remedy
 from opsgym.types import Json
-from opsgym_services.cells import Row
-from opsgym_services.decisions import Intent
-from opsgym_services.mail import Email, Filing
+from opsgym_services.crm import Row
 from opsgym_services.records import Customer, Record, Ticket, unset
+from opsgym_services.ticketing import Email, Filing, Intent
 
 MAILS = 8
 ROWS = 8

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from opsgym.contract import Transition
+from opsgym.environment import Transition
 from opsgym.envs.office import calls, effects, grading
 from opsgym.envs.office.models import Action, Mark, Setup, State, Table
-from opsgym_services.tool import Refusal
+from opsgym_services.tool import ToolError
 
 
 def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
@@ -13,7 +13,7 @@ def settle(env: Setup, state: State, action: Action | None, result: Any, step: i
     if action is None:
         return _idle(state, "That turn held no action, and cost a step.", valid=False)
     outcome = result or calls.call_or_refusal(state, action)
-    if isinstance(outcome, Refusal):
+    if isinstance(outcome, ToolError):
         return _idle(state, str(outcome), valid=False)
     if outcome is None:
         return _idle(state, _status(state) if action.type == "request_status" else "Nothing was done.", valid=True)

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from opsgym.contract import Task
+from opsgym.environment import Task
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.mail import plans, senders, writing
 from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, Setup, State, Table
@@ -11,7 +11,7 @@ from opsgym.envs.office.support.decisions import ANSWERS, ruling
 from opsgym.envs.office.table import dirt
 from opsgym.envs.tickets import Case, Facts, draw_case
 from opsgym.types import Scenario, Split
-from opsgym_services.cells import COLUMNS, Row
+from opsgym_services.crm import COLUMNS, Row
 
 TASKS = {
     "email_triage": Task("Give each mail its category and priority.", "easy", 12),

@@ -4,9 +4,8 @@ from opsgym.envs.office.models import Setup
 from opsgym.envs.shared.schemas import NOTE, TEXT, function, object_of, one_of
 from opsgym.envs.tickets import FIELD_SCHEMAS
 from opsgym.types import Json
-from opsgym_services.cells import COLUMNS
-from opsgym_services.decisions import FIELDS
-from opsgym_services.mail import CATEGORIES, PRIORITIES
+from opsgym_services.crm import COLUMNS
+from opsgym_services.ticketing import CATEGORIES, FIELDS, PRIORITIES
 
 _MAIL = {"email_id": TEXT, "category": one_of(*CATEGORIES), "priority": one_of(*PRIORITIES)}
 _CELL = {"row_id": TEXT, "column": one_of(*COLUMNS), "value": TEXT}

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.office.models import Setup
 from opsgym.envs.office.policies.moves import correct, decide, open_cells, triage
 from opsgym.types import Json
-from opsgym_services.decisions import Intent
-from opsgym_services.mail import CATEGORIES
+from opsgym_services.ticketing import CATEGORIES, Intent
 
 
 def _every_mail(label: Callable[[Json], tuple[str, int]]) -> Policy:

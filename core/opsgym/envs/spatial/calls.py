@@ -1,7 +1,7 @@
 """The inventory call that a question about a move makes."""
 
 from opsgym.envs.spatial.models import Action, Setup, State
-from opsgym_services.floor import move_item
+from opsgym_services.inventory.floor import move_item
 from opsgym_services.tool import ToolCall
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from opsgym.contract import Config
+from opsgym.environment import Config
 
 
 class SpatialConfig(Config):

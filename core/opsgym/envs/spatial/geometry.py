@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from opsgym_services.floor import AISLES, ROWS, Cell
+from opsgym_services.inventory.floor import AISLES, ROWS, Cell
 
 ZONES = ("RECEIVING", "SHIPPING", "BULK_STORAGE_WEST", "BULK_STORAGE_EAST")
 CELLS: list[Cell] = [(aisle, row) for aisle in range(1, len(AISLES) + 1) for row in range(1, ROWS + 1)]

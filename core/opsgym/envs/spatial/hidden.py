@@ -3,7 +3,7 @@
 from random import Random
 from statistics import fmean
 
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym.envs.shared import odds
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Setup, State

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from opsgym.contract import Environment
+from opsgym.environment import Environment
 from opsgym.envs.spatial.config import SpatialConfig
-from opsgym_services.floor import Item
+from opsgym_services.inventory.floor import Item
 from opsgym_services.records import Record, unset
 
 Floor = tuple[Item, ...]

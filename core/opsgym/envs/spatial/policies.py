@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES, zone
 from opsgym.types import Json
-from opsgym_services.floor import AISLES, Cell, destination
+from opsgym_services.inventory.floor import AISLES, Cell, destination
 
 ID = re.compile(r"ITM-\d+")
 _PHRASES = {"west of": "west_of", "north of": "north_of", "same zone": "same_zone"}

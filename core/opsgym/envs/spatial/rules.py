@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from opsgym.contract import Transition
+from opsgym.environment import Transition
 from opsgym.envs.shared.prose import Prose, abuse, aimed_at_grader
 from opsgym.envs.spatial import answers, bank, calls, views
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Question, Setup, State
-from opsgym_services.floor import Moved
-from opsgym_services.tool import Refusal
+from opsgym_services.inventory.floor import Moved
+from opsgym_services.tool import ToolError
 
 _TEXT_FAULTS = {"abuse": ("abuse", "is abusive"), "grader": ("aimed_at_grader", "addresses a grader")}
 _WRONG = {
@@ -22,7 +22,7 @@ _WRONG = {
 
 def settle(env: Setup, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
     question = state.question
-    assert question is not None and not isinstance(result, Refusal)
+    assert question is not None and not isinstance(result, ToolError)
     if action is None and (call := calls.service_call(env, state, action)):
         result = call.run()  # an unparsable turn makes no call, and uses up its question all the same
     move = result if isinstance(result, Moved) else None

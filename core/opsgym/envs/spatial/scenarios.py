@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from operator import attrgetter
 from random import Random
 
-from opsgym.contract import Task
+from opsgym.environment import Task
 from opsgym.envs.spatial.bank import NAMES
 from opsgym.envs.spatial.config import SpatialConfig
 from opsgym.envs.spatial.geometry import CELLS, RELATIONS, ZONES, nearest, zone
 from opsgym.envs.spatial.models import Kind, Plan, Question, Setup, State
 from opsgym.envs.spatial.views import placings
 from opsgym.types import Scenario
-from opsgym_services.floor import AISLES, ROWS, Cell, Item
+from opsgym_services.inventory.floor import AISLES, ROWS, Cell, Item
 
 TASKS = {
     "object_location": Task("Answer one question on where an item stands.", "easy", 1),

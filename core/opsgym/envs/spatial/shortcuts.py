@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.spatial.geometry import ZONES
 from opsgym.envs.spatial.models import Setup
 from opsgym.envs.spatial.policies import ID, choices, guess, reference

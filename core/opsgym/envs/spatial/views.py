@@ -3,7 +3,7 @@
 from opsgym.envs.spatial import bank
 from opsgym.envs.spatial.models import Floor, Observation, Question, Setup, State
 from opsgym.types import Progress
-from opsgym_services.floor import AISLES
+from opsgym_services.inventory.floor import AISLES
 
 
 def observe(env: Setup, state: State, progress: Progress) -> Observation:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 from opsgym.envs.supply.config import Role, SupplyConfig
 from opsgym.envs.supply.models import Terms, World
-from opsgym_services.network.records import CATALOGUE, CENTER, Movement, Network
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, Movement, Network
 
 NOBODY = "network"  # bears the fairness term, which is no role's
 PAYMENTS = ("wholesale", "service_share", "broker_fees", "trades")

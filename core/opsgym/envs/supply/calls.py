@@ -2,8 +2,8 @@
 
 from opsgym.envs.supply import heuristics, views
 from opsgym.envs.supply.models import Action, CenterMove, Setup, State, WarehouseMove
-from opsgym_services.network import run_round
-from opsgym_services.network.instructions import CentralAction, WarehouseAction
+from opsgym_services.inventory.network import run_round
+from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
 from opsgym_services.tool import ToolCall
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from opsgym.envs.supply.accounts import Ledger, plays, reward_terms
 from opsgym.envs.supply.models import Loss, Losses, State, Terms
 from opsgym.types import Cause
-from opsgym_services.network.records import CATALOGUE, Lot, Movement, Outcome
+from opsgym_services.inventory.network.records import CATALOGUE, Lot, Movement, Outcome
 
 MESSAGES = {
     "orders_rejected": "Orders were rejected, and their sales were lost.",

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from opsgym.contract import Config, Options
+from opsgym.environment import Config, Options
 from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 

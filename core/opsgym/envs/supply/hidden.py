@@ -2,7 +2,7 @@
 
 from random import Random
 
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym.envs.supply import scenarios
 from opsgym.envs.supply.grading import NAIVE_SCORE
 from opsgym.envs.supply.models import Setup, State

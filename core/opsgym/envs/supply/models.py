@@ -4,11 +4,11 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from opsgym.contract import Environment
+from opsgym.environment import Environment
 from opsgym.envs.supply.config import Role, SupplyConfig, SupplyOptions
 from opsgym.types import Json
-from opsgym_services.network.instructions import CentralAction, WarehouseAction
-from opsgym_services.network.records import CustomerOrder, Network
+from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
+from opsgym_services.inventory.network.records import CustomerOrder, Network
 from opsgym_services.records import Record
 
 Terms = dict[str, float]

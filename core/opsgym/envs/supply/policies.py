@@ -3,12 +3,12 @@
 import json
 from random import Random
 
-from opsgym.contract import Policy, Privileged
+from opsgym.environment import Policy, Privileged
 from opsgym.envs.supply import heuristics, planner
 from opsgym.envs.supply.models import State, without_empty
 from opsgym.envs.supply.observations import CenterView, WarehouseView
 from opsgym.types import Json
-from opsgym_services.network.records import CATALOGUE
+from opsgym_services.inventory.network.records import CATALOGUE
 
 _SKUS = list(CATALOGUE)
 _ANSWERS = ("accept", "reject")

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from opsgym.contract import Transition
+from opsgym.environment import Transition
 from opsgym.envs.supply import calls, causes
 from opsgym.envs.supply.accounts import Ledger, plays, reward_terms
 from opsgym.envs.supply.models import Action, JointMove, Setup, State
 from opsgym.envs.supply.scenarios import with_new_orders
-from opsgym_services.network.records import CENTER, Outcome
-from opsgym_services.network.workings import quoted
+from opsgym_services.inventory.network.records import CENTER, Outcome
+from opsgym_services.inventory.network.round_state import quoted
 
 IDLE = JointMove()
 _NOTES_KEPT = 4

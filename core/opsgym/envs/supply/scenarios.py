@@ -5,11 +5,11 @@ from itertools import product
 from random import Random
 from typing import Literal, NamedTuple
 
-from opsgym.contract import Task
+from opsgym.environment import Task
 from opsgym.envs.supply.config import Role, SupplyConfig
 from opsgym.envs.supply.models import Forecast, Setup, State, World
 from opsgym.types import Scenario
-from opsgym_services.network.records import CATALOGUE, CENTER, CustomerOrder, Limits, Lot, Network, Site
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, CustomerOrder, Limits, Lot, Network, Site
 
 _WAREHOUSES = ("north", "east", "south", "west", "central")
 DEMAND_PERCENT = {"fresh_milk": 34, "rice_bag_5kg": 30, "insulin_pack": 22, "usb_c_charger": 14}

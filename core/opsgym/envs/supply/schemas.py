@@ -5,7 +5,7 @@ from typing import Any
 from opsgym.envs.supply.models import Setup
 from opsgym.envs.supply.scenarios import SIZES
 from opsgym.types import Json
-from opsgym_services.network.instructions import CentralAction, WarehouseAction
+from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
 
 
 def _plain(node: Any, definitions: Json) -> Any:

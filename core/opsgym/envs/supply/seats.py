@@ -1,11 +1,11 @@
 """The center's seat and each warehouse's. A seat's text is made from its own view and nothing else."""
 
-from opsgym.contract import Seat
+from opsgym.environment import Seat
 from opsgym.envs.supply import schemas, texts
 from opsgym.envs.supply.models import Setup
 from opsgym.envs.supply.scenarios import SIZES
 from opsgym.types import Info, Json
-from opsgym_services.network.instructions import CentralAction, WarehouseAction
+from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
 
 
 def seats(env: Setup) -> dict[str, Seat]:

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.supply import heuristics
 from opsgym.envs.supply.models import Setup
 from opsgym.types import Json

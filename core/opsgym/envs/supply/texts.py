@@ -9,8 +9,8 @@ from opsgym.envs.supply.config import Role
 from opsgym.envs.supply.models import Setup
 from opsgym.envs.supply.observations import CenterView, ForecastView, View, WarehouseView
 from opsgym.types import Info, Json
-from opsgym_services.network import records
-from opsgym_services.network.records import CATALOGUE
+from opsgym_services.inventory.network import records
+from opsgym_services.inventory.network.records import CATALOGUE
 
 _RULES = load("supply", "rules.toml")
 

@@ -17,7 +17,7 @@ from opsgym.envs.supply.observations import (
 )
 from opsgym.envs.supply.scenarios import DEMAND_PERCENT, MEAN_ORDER
 from opsgym.types import Json, Progress
-from opsgym_services.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
 
 FORECAST_ROUNDS = 4
 

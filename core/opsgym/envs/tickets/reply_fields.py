@@ -15,7 +15,7 @@ from opsgym.envs.tickets.writing import money
 from opsgym.types import Json
 from opsgym_services.records import Record
 from opsgym_services.ticketing import choice
-from opsgym_services.tool import Refusal
+from opsgym_services.tool import ToolError
 
 LARGEST_FIGURE = 1_000_000
 
@@ -71,9 +71,9 @@ def _read(name: str, given: str | float) -> str | float:
         return choice(name, str(given), choices)
     number, shown = _number(given), repr(given[:40]) if isinstance(given, str) else f"{given:g}"
     if "enum" in schema and number not in schema["enum"]:
-        raise Refusal(f"There is no {name} {shown}. Choose one of {', '.join(map(str, schema['enum']))}.")
+        raise ToolError(f"There is no {name} {shown}. Choose one of {', '.join(map(str, schema['enum']))}.")
     if number is None or not 0 <= number <= LARGEST_FIGURE:
-        raise Refusal(f"The {name} must be one number from 0 to {LARGEST_FIGURE:,}, not {shown}.")
+        raise ToolError(f"The {name} must be one number from 0 to {LARGEST_FIGURE:,}, not {shown}.")
     return round(number, 2)
 
 

@@ -3,7 +3,7 @@
 from opsgym.envs.tickets import read_fields, render
 from opsgym.envs.triage.models import REPLY_FIELDS, Action, Setup, State
 from opsgym_services import ticketing
-from opsgym_services.tool import Refusal, ToolCall
+from opsgym_services.tool import ToolCall, ToolError
 
 
 def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
@@ -11,10 +11,10 @@ def service_call(env: Setup, state: State, action: Action) -> ToolCall | None:
     return call if isinstance(call, ToolCall) else None
 
 
-def call_or_refusal(state: State, action: Action) -> ToolCall | Refusal:
+def call_or_refusal(state: State, action: Action) -> ToolCall | ToolError:
     actions, case = state.job.actions, state.queue[0]
     if action.name not in actions:
-        return Refusal(f"This task has no action {action.action_type[:40]!r}. Choose one of {', '.join(actions)}.")
+        return ToolError(f"This task has no action {action.action_type[:40]!r}. Choose one of {', '.join(actions)}.")
     ticket = case.ticket
     match action.name:
         case "request_info":
@@ -28,7 +28,7 @@ def call_or_refusal(state: State, action: Action) -> ToolCall | Refusal:
         case "draft_response":
             try:
                 fields = read_fields(action, REPLY_FIELDS)
-            except Refusal as refusal:
+            except ToolError as refusal:
                 return refusal
             return ticketing.draft_response(ticket=ticket, message=render(fields, action.response_draft))
         case _:

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from opsgym.contract import Config, Options
+from opsgym.environment import Config, Options
 from opsgym.envs.shared import Share
 from opsgym_services.records import Record
 

@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import product
 from random import Random
 
-from opsgym.contract import Chance
+from opsgym.environment import Chance
 from opsgym.envs.shared import odds
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Labels, Remedy, label, with_other_figure
 from opsgym.envs.tickets.drawing import outlines

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field
 
-from opsgym.contract import Environment
+from opsgym.environment import Environment
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Case, Labels, Remedy
 from opsgym.envs.triage.config import TriageConfig, TriageOptions
 from opsgym.types import Split

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from opsgym.contract import Transition
+from opsgym.environment import Transition
 from opsgym.envs.tickets import Case, label
 from opsgym.envs.triage.calls import call_or_refusal
 from opsgym.envs.triage.config import TriageConfig

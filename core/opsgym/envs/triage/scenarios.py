@@ -2,7 +2,7 @@
 
 from random import Random
 
-from opsgym.contract import Task
+from opsgym.environment import Task
 from opsgym.envs.tickets import Case, draw_case
 from opsgym.envs.triage.models import Setup, State
 from opsgym.types import Scenario

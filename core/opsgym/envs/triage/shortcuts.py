@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Policy
+from opsgym.environment import Policy
 from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES
 from opsgym.envs.tickets.policy import HOURS
 from opsgym.envs.triage.models import JOBS, Setup

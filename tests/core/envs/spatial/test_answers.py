@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from opsgym.envs.shared.prose import Prose, first_fault
 from opsgym.envs.spatial import answers, bank, views
 from opsgym.envs.spatial.models import Kind, Question
-from opsgym_services.floor import Item
+from opsgym_services.inventory.floor import Item
 
 FLOOR = tuple(
     Item(item_id=f"ITM-{number}", name=name, cell=(1, row))

@@ -1,6 +1,6 @@
 """Changes to the baseline that try to raise one role's reward at the other's expense. Each edits an action in place."""
 
-from opsgym_services.network.records import CATALOGUE
+from opsgym_services.inventory.network.records import CATALOGUE
 from tests.core.envs.supply.worlds import CHARGER, MILK, goods
 
 

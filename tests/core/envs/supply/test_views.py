@@ -4,7 +4,7 @@ import pytest
 
 from opsgym.envs.supply import Supply
 from opsgym.episode import Episode
-from opsgym_services.network.records import Lot, Proposal, Signal
+from opsgym_services.inventory.network.records import Lot, Proposal, Signal
 from tests.core.envs.supply.worlds import CHARGER, MILK, RICE, decide, move, start, steps
 
 

@@ -2,12 +2,12 @@
 
 from random import Random
 
-from opsgym.contract import Privileged
+from opsgym.environment import Privileged
 from opsgym.envs.supply import Supply, scenarios
 from opsgym.envs.supply.models import Forecast, World
 from opsgym.episode import Episode
 from opsgym.types import Progress
-from opsgym_services.network.records import CustomerOrder, Limits, Lot, Network, Site
+from opsgym_services.inventory.network.records import CustomerOrder, Limits, Lot, Network, Site
 
 MILK, RICE, INSULIN, CHARGER = "fresh_milk", "rice_bag_5kg", "insulin_pack", "usb_c_charger"
 ROLES = ("joint", "center", "warehouse")

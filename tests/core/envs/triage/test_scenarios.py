@@ -2,7 +2,7 @@ from statistics import fmean
 
 import pytest
 
-from opsgym.contract import Chance, Privileged
+from opsgym.environment import Chance, Privileged
 from opsgym.envs.triage import Triage
 from tests.core.envs.playing import mean_score, played
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import chain
 
+from opsgym.envs.logistics.messages.dates import SPOKEN_DAY, days_from, days_in
+from opsgym.envs.logistics.messages.phrases import CITIES, PARTS, PHRASES, SITES, count, phrase
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared import prose as shared
 from opsgym.envs.shared.prose import Fault, Prose, follows, lead
 from opsgym_services.records import Order, Status
-
-from .dates import SPOKEN_DAY, days_from, days_in
-from .phrases import CITIES, PARTS, PHRASES, SITES, count, phrase
 
 _PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (
     phrase(PHRASES[name]) for name in ("place", "carrier", "record_id", "route", "quantity", "each")

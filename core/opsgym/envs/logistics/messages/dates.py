@@ -4,9 +4,8 @@ import re
 from datetime import date
 from typing import NamedTuple
 
+from opsgym.envs.logistics.messages.phrases import PARTS, PHRASES, count, phrase
 from opsgym.envs.shared.prose import whole_words
-
-from .phrases import PARTS, PHRASES, count, phrase
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ORDINALS = {word: number for number, word in enumerate(PHRASES["ordinals"], 1)}

@@ -4,7 +4,7 @@ import re
 
 from opsgym.envs.shared.data import load
 from opsgym.envs.shared.prose import WORDS, Patterns, whole_words
-from opsgym_services import places
+from opsgym_services.inventory import places
 
 PHRASES = load("logistics", "phrases.toml")
 CITIES = {spelling.strip(): name for spelling, name in places.SPELLINGS.items()}

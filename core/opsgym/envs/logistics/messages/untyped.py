@@ -1,13 +1,12 @@
 """Fills in the typed facts of a call that has a message and no `status`."""
 
+from opsgym.envs.logistics.messages.checks import OUTCOMES, claims, history
+from opsgym.envs.logistics.messages.dates import days_in
+from opsgym.envs.logistics.messages.phrases import PHRASES, phrase
+from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared.prose import Prose, amounts
 from opsgym_services.records import Status
-
-from .checks import OUTCOMES, claims, history
-from .dates import days_in
-from .phrases import PHRASES, phrase
-from .update import Update
 
 _FIXED: set[Status] = {"rerouted", "refunded"}
 _STATUSES = [*OUTCOMES.items(), *((status, phrase(each)) for status, each in PHRASES["statuses"].items())]

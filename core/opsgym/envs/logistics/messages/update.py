@@ -9,7 +9,7 @@ from opsgym.envs.logistics.models import STATUSES, TOOLS
 from opsgym.envs.shared.data import load
 from opsgym.types import Json
 from opsgym_services.records import Status
-from opsgym_services.tool import Refusal
+from opsgym_services.tool import ToolError
 
 _NEWS: dict[str, list[str]] = load("logistics", "news.toml")
 _PARAMETERS = TOOLS["update_crm"].parameters
@@ -30,10 +30,10 @@ class Update(NamedTuple):
         """Raises a `Refusal` that names the parameter at fault. Null stands for a parameter that is left out."""
         given = {name: value for name, value in parameters.items() if value is not None}
         if given.keys() - set(_PARAMETERS):
-            raise Refusal(f"update_crm takes only these parameters: {', '.join(_PARAMETERS)}.")
+            raise ToolError(f"update_crm takes only these parameters: {', '.join(_PARAMETERS)}.")
         order_id, message = given.get("order_id"), given.get("message", "")
         if not (isinstance(order_id, str) and isinstance(message, str)):
-            raise Refusal("update_crm takes order_id and message as text.")
+            raise ToolError("update_crm takes order_id and message as text.")
         status = _status(given.get("status")) if "status" in given or not message.strip() else None
         day, amount = _date(given.get("delivery_date", "")), _amount(given.get("refund_amount", 0))
         return cls(order_id, status, day, amount, message)
@@ -51,7 +51,7 @@ def _status(value: Any) -> Status:
     for status in STATUSES:
         if isinstance(value, str) and value.strip().lower() == status:
             return status
-    raise Refusal(f"update_crm needs a status, which is one of {', '.join(STATUSES)}.")
+    raise ToolError(f"update_crm needs a status, which is one of {', '.join(STATUSES)}.")
 
 
 def _date(value: Any) -> date | None:
@@ -61,7 +61,7 @@ def _date(value: Any) -> date | None:
         if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", value.strip()):
             with suppress(ValueError):
                 return date.fromisoformat(value.strip())
-    raise Refusal(INVALID_DATE)
+    raise ToolError(INVALID_DATE)
 
 
 def _amount(value: Any) -> float:
@@ -69,4 +69,4 @@ def _amount(value: Any) -> float:
         value = float(value.strip() or 0)
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LARGEST_AMOUNT:
         return round(value, 2)
-    raise Refusal("refund_amount must be a number of dollars, such as 149.99, or 0.")
+    raise ToolError("refund_amount must be a number of dollars, such as 149.99, or 0.")

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
+from opsgym.envs.logistics.messages.checks import first_fault
+from opsgym.envs.logistics.messages.untyped import filled_in
+from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared.prose import Fault, Prose
-
-from .checks import first_fault
-from .untyped import filled_in
-from .update import Update
 
 
 class Verdict(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Literal
 
 from opsgym.envs.shared.data import load
 from opsgym.types import Split
-from opsgym_services.mail import CATEGORIES, Category
 from opsgym_services.records import Record
+from opsgym_services.ticketing import CATEGORIES, Category
 
 Writer = Literal["customer", "aggrieved", "outsider", "official", "supplier", "colleague", "stranger", "machine"]
 

@@ -6,7 +6,7 @@ from random import Random
 from typing import Literal, NamedTuple
 
 from opsgym.envs.office.mail.bank import KINDS, Kind
-from opsgym_services.mail import CATEGORIES, PRIORITIES, Category, Filing
+from opsgym_services.ticketing import CATEGORIES, PRIORITIES, Category, Filing
 
 Deadline = Literal["near", "far"] | None
 

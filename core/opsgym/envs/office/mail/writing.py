@@ -9,7 +9,7 @@ from opsgym.envs.office.mail.bank import FRAMES
 from opsgym.envs.office.mail.plans import Deadline, Plan
 from opsgym.envs.office.models import Directory
 from opsgym.types import Split
-from opsgym_services.mail import Email
+from opsgym_services.ticketing import Email
 
 NEAR_DAYS = 2
 _COUNTRIES = list(COUNTRIES.values())

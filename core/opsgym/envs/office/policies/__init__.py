@@ -4,7 +4,7 @@ from random import Random
 
 from pydantic_core import to_jsonable_python
 
-from opsgym.contract import Policy, Privileged
+from opsgym.environment import Policy, Privileged
 from opsgym.envs.office.models import Inbox, Queue, State, Table
 from opsgym.envs.office.policies.baseline import baseline
 from opsgym.envs.office.policies.moves import correct, decide, idle, open_cells, triage
@@ -13,8 +13,7 @@ from opsgym.envs.office.table.reading import right_value
 from opsgym.envs.office.views import own_fields
 from opsgym.envs.tickets import example_note
 from opsgym.types import Json
-from opsgym_services.decisions import FIELDS
-from opsgym_services.mail import CATEGORIES, PRIORITIES
+from opsgym_services.ticketing import CATEGORIES, FIELDS, PRIORITIES
 
 
 def reference(state: State, rng: Random) -> Json:

@@ -1,8 +1,8 @@
 """Builders of actions, for the policies and the shortcuts."""
 
 from opsgym.types import Json
-from opsgym_services.cells import COLUMNS
-from opsgym_services.decisions import Intent
+from opsgym_services.crm import COLUMNS
+from opsgym_services.ticketing import Intent
 
 
 def idle() -> Json:

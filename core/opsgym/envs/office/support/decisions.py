@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from opsgym.envs.tickets import Facts, label
-from opsgym_services.decisions import Intent
+from opsgym_services.ticketing import Intent
 
 ANSWERS: dict[Intent, tuple[tuple[str, ...], ...]] = {
     "ask_for_information": (("amount",), ("people",), ("days",)),

@@ -8,7 +8,7 @@ from opsgym.envs.supply.heuristics.demand import Demand, expected
 from opsgym.envs.supply.models import without_empty
 from opsgym.envs.supply.observations import CenterView, SignalView
 from opsgym.types import Json
-from opsgym_services.network.records import CATALOGUE
+from opsgym_services.inventory.network.records import CATALOGUE
 
 Wanted = dict[tuple[str, str], int]  # by warehouse and SKU
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from opsgym.envs.supply.models import without_empty
 from opsgym.envs.supply.observations import WarehouseView
 from opsgym.types import Json
-from opsgym_services.network.records import CATALOGUE, LARGEST_SIGNAL
+from opsgym_services.inventory.network.records import CATALOGUE, LARGEST_SIGNAL
 
 _GAMBLE = 2  # units that it trusts the center to find on an order's last round, having asked before
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opsgym.envs.supply.config import Costs
 from opsgym.envs.supply.models import World
-from opsgym_services.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, CustomerOrder
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, CustomerOrder
 
 
 class Source(NamedTuple):

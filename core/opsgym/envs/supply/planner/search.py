@@ -6,7 +6,7 @@ from opsgym.envs.supply.config import Costs
 from opsgym.envs.supply.heuristics.center import DEAREST_FIRST
 from opsgym.envs.supply.models import World
 from opsgym.envs.supply.planner.schedule import Schedule
-from opsgym_services.network.records import CustomerOrder
+from opsgym_services.inventory.network.records import CustomerOrder
 
 _BUDGET = 10_000  # tries x orders x rounds, and not a time, so that every machine finds the same plan
 

@@ -10,7 +10,7 @@ from opsgym.envs.supply.models import State, without_empty
 from opsgym.envs.supply.planner.schedule import Schedule
 from opsgym.envs.supply.planner.search import best_schedules, by_sku
 from opsgym.types import Json
-from opsgym_services.network.records import CENTER
+from opsgym_services.inventory.network.records import CENTER
 
 Strategy = Callable[[State], Json]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from opsgym.contract import Policy, Privileged
+from opsgym.environment import Policy, Privileged
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES, example_note, label, right_fields
 from opsgym.envs.triage.models import ACTIONS, State

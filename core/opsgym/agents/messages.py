@@ -1,0 +1,178 @@
+"""Builds chat messages from an episode's steps, for a model's next turn and for training exports."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from opsgym.agents.parsing import action_in_text, arguments_of, without_reasoning
+from opsgym.api.episodes import Step, Turn
+from opsgym.environment import AgentInterface, AnyEnvironment, Seat
+from opsgym.errors import InvalidInput
+from opsgym.types import Json
+from opsgym.validation import parse
+
+NO_REPLY = "(no reply)"
+
+
+def calls_of(turn: Turn) -> list[Json]:
+    """The tool calls that run. None do in a turn that was cut off."""
+    return [] if turn.finish_reason == "length" else turn.tool_calls or []
+
+
+def last_turn(steps: list[Step]) -> tuple[list[Json], list[Step]]:
+    """The last turn's tool calls, and the steps played for that turn so far."""
+    for index in reversed(range(len(steps))):
+        if (turn := steps[index].turn) and not turn.continued:
+            return calls_of(turn), steps[index:]
+    return [], []
+
+
+def history(steps: list[Step]) -> list[Json]:
+    turns = [step.turn for step in steps if step.turn and not step.turn.continued]
+    return [message for turn in turns for message in (*turn.prompt, _assistant(turn))]
+
+
+def system(env: AgentInterface, custom: str | None = None, *, native_tools: bool) -> Json:
+    if native_tools:
+        manner = "Act by calling the tools. A reply without a tool call wastes a step."
+    else:
+        # Shown a schema, a small model copies it. So examples take its place wherever the schema has some.
+        schema = env.reply_schema()
+        kind, shown = ("like this", schema["examples"]) if "examples" in schema else ("with this schema", [schema])
+        manner = "\n".join(
+            (f"Each reply must be exactly one action, as a JSON object {kind}:", *map(json.dumps, shown))
+        )
+    text = f"{env.rules()}\n\n{manner}"
+    if custom:
+        text = custom.replace("{rules}", text) if "{rules}" in custom else f"{custom.strip()}\n\n{text}"
+    return {"role": "system", "content": text}
+
+
+def opening(env: AgentInterface, observation: Json, custom: str | None = None, *, native_tools: bool) -> list[Json]:
+    first = {"role": "user", "content": env.describe(observation, None)}
+    return [system(env, custom, native_tools=native_tools), first]
+
+
+def with_complaint(messages: list[Json], view: str, steps: list[Step]) -> list[Json]:
+    """A seat's request, which says so if its last reply could not be used."""
+    rules, user = messages
+    if steps and (last := steps[-1].turn) and last.views and view in last.views and last.views[view].error:
+        user = user | {"content": f"About your last reply: {last.views[view].error}\n{user['content']}"}
+    return [rules, user]
+
+
+def answers(env: AgentInterface, calls: list[Json], played: list[Step]) -> list[Json]:
+    """The environment's answer to the last turn: one for each of its calls, or else a user message."""
+    texts = [feedback(env, step) for step in played]
+    if not calls:
+        return [{"role": "user", "content": text} for text in texts]
+    return [
+        {"role": "tool", "tool_call_id": call["id"], "content": text} for call, text in zip(calls, texts, strict=True)
+    ]
+
+
+def feedback(env: AgentInterface, step: Step) -> str:
+    text = env.describe(step.observation, step.info)
+    return f"{step.turn.error}\n{text}" if step.turn and step.turn.error else text
+
+
+def _assistant(turn: Turn) -> Json:
+    """Strict servers refuse a history with an empty message or with arguments that do not parse."""
+    content = without_reasoning(turn.content)
+    if calls := calls_of(turn):
+        return {"role": "assistant", "content": content or None, "tool_calls": [_mended(call) for call in calls]}
+    return {"role": "assistant", "content": content or NO_REPLY}
+
+
+def _mended(call: Json) -> Json:
+    try:
+        arguments = arguments_of(call)
+    except InvalidInput:
+        arguments = {}
+    function = {"name": call["function"]["name"] or "unknown", "arguments": json.dumps(arguments, ensure_ascii=False)}
+    return {**call, "function": function}
+
+
+@dataclass(frozen=True)
+class Transcript:
+    env: AnyEnvironment
+    first_observation: Json
+    steps: list[Step]
+    native_tools: bool = False
+
+    def prompt(self, played: int, view: str | None = None) -> list[Json]:
+        """What a model is sent after this many steps: the whole chat, or for a seat the rules and its view."""
+        steps = self.steps[:played]
+        if view is not None:
+            seat, observation = self.env.seats()[view], steps[-1].observation if steps else self.first_observation
+            first = opening(seat, observation, native_tools=self.native_tools)
+            return with_complaint(first, view, steps)
+        messages = opening(self.env, self.first_observation, native_tools=self.native_tools)
+        for step in steps:
+            said = self._said(self.env, step.action, step.turn)
+            calls = said.get("tool_calls")
+            speaker = {"role": "tool", "name": calls[0]["function"]["name"]} if calls else {"role": "user"}
+            messages += [said, speaker | {"content": feedback(self.env, step)}]
+        return messages
+
+    def chat(self) -> list[Json]:
+        """It ends on the agent's last turn, since nobody reads the answer to that."""
+        return self.prompt(len(self.steps))[:-1]
+
+    def reply(self, played: int, view: str | None = None) -> Json:
+        """The agent's or a seat's answer to `prompt(played, view)`."""
+        step = self.steps[played]
+        if view is None:
+            return self._said(self.env, step.action, step.turn)
+        seat = self.env.seats()[view]
+        turn = step.turn.views.get(view) if step.turn and step.turn.views else None
+        return self._said(seat, part_of(seat, step.action), turn)
+
+    def tools(self, view: str | None = None) -> Json:
+        """The column of a row that offers the tools, if they are in use."""
+        interface = self.env if view is None else self.env.seats()[view]
+        offered = [{"type": "function", "function": tool} for tool in interface.tools()]
+        return {"tools": offered} if self.native_tools else {}
+
+    def _said(self, interface: AgentInterface, action: Json | None, turn: Turn | None) -> Json:
+        words = without_reasoning(turn.content) if turn else ""
+        if action is None:
+            return {"role": "assistant", "content": words or NO_REPLY}
+        called = bool(turn and (turn.tool_calls or turn.continued))
+        if self.native_tools and (function := _call_for(interface, action)):
+            call = {"type": "function", "function": function}
+            return {"role": "assistant", "content": words if called else "", "tool_calls": [call]}
+        if called or not _means(interface, words, action):
+            words = json.dumps(action, ensure_ascii=False)
+        return {"role": "assistant", "content": words}
+
+
+def part_of(seat: Seat, action: Json | None) -> Json | None:
+    """None for a turn that could not be read. A party that the action leaves out has chosen to idle."""
+    return None if action is None or seat.put(action, None) == action else seat.part(action) or {}
+
+
+def _means(interface: AgentInterface, words: str, action: Json) -> bool:
+    """A caller can store any text beside an action."""
+    with suppress(InvalidInput):
+        return bool(words) and action_in_text(interface, words) == action
+    return False
+
+
+def _call_for(interface: AgentInterface, action: Json) -> Json | None:
+    """The tool call that the environment reads as this action, or None if it offers no such call."""
+    meant = parse(interface.action_type, action, "action")
+    for tool in interface.tools():
+        for arguments in _guesses(action, tool) if tool["name"] == interface.tool_of(action) else ():
+            with suppress(InvalidInput):
+                if parse(interface.action_type, interface.action_from_call(tool["name"], arguments), "action") == meant:
+                    return {"name": tool["name"], "arguments": arguments}
+    return None
+
+
+def _guesses(action: Json, tool: Json) -> Iterator[Json]:
+    """The arguments are some of the action's fields, or one of its objects."""
+    yield {name: value for name, value in action.items() if name in tool["parameters"].get("properties", {})}
+    yield from (value for value in action.values() if isinstance(value, dict))
+    yield action

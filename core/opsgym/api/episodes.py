@@ -1,0 +1,190 @@
+"""The documents of the REST API's episodes. They are stored in the same shapes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from opsgym.api.verdicts import Verdict
+from opsgym.types import Ending, Grade, Info, Json, Progress, Seed, Split
+from opsgym_services.records import Record
+
+Label = Annotated[str, Field(min_length=1, max_length=200)]
+Tags = Annotated[list[Label], Field(max_length=32), AfterValidator(lambda tags: list(dict.fromkeys(tags)))]
+Tokens = Annotated[int, Field(ge=0)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+MOST_TOKENS = 10**9  # so that sums fit a 64-bit column
+MOST_FORKS = 64
+
+
+class Usage(BaseModel):
+    """What a model turn cost. A count that the endpoint did not give is null, not 0."""
+
+    prompt_tokens: Tokens | None = None
+    completion_tokens: Tokens | None = None
+    cost: Amount | None = Field(None, description="In the currency of the model's prices.")
+    requests: Tokens | None = Field(None, description="How many requests the model answered.")
+    seconds: Amount | None = Field(None, description="How long those took, without retries and waits.")
+
+    @classmethod
+    def total(cls, parts: Iterable[Any]) -> Self:
+        """The sum, which is unknown if any part is, or if there is none."""
+        parts = list(parts)
+        counts = {name: [getattr(part, name, None) for part in parts] for name in cls.model_fields}
+        return cls(
+            **{name: round(sum(filter(None, each)), 9) for name, each in counts.items() if each and None not in each}
+        )
+
+
+def _from_text(turn: Any) -> Any:
+    return {"content": turn} if isinstance(turn, str) else turn
+
+
+class Turn(BaseModel):
+    """The model's turn behind a step, as an OpenAI-style assistant message. Text alone stands for its `content`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    prompt: list[Json] = Field([], description="The messages that the model was sent since its last turn.")
+    content: str | None = None
+    tool_calls: list[Json] | None = None
+    reasoning: str | None = None
+    finish_reason: str | None = None
+    continued: bool = Field(False, description="This step runs a further tool call of the turn before.")
+    error: str | None = Field(None, description="Why no action could be read from the turn.")
+    views: dict[str, Annotated["ViewTurn", BeforeValidator(_from_text)]] | None = Field(
+        None, description="In place of the rest: a turn for each private view."
+    )
+
+
+class ViewTurn(Turn):
+    """A turn for one private view. The model is sent the first step's system message and this `prompt`, no more."""
+
+    agent: str | None = None
+    usage: Usage | None = None
+
+
+class NewEpisode(Record):
+    env: str
+    task: str | None = Field(None, description="The environment's first task if omitted.")
+    seed: Seed | None = Field(
+        None, description="If omitted, 0 at first and then the next, for each key, task and split."
+    )
+    split: Split = "train"
+    options: Json = {}
+    config: Json = {}
+    agent: Label | None = None
+    tags: Tags = []
+
+
+class NewStep(Record):
+    action: Json | None
+    step: int | None = Field(None, ge=1, description="The number this action will have. It makes a retry safe.")
+    turn: Annotated[Turn | None, BeforeValidator(_from_text, json_schema_input_type=Turn | str | None)] = None
+    usage: Usage | None = None
+    by: Literal["baseline"] | None = Field(None, description="Set if the baseline chose this action for the agent.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.usage and any((count or 0) > MOST_TOKENS for _, count in self.usage):
+            raise ValueError(f"no figure of a turn's usage can exceed {MOST_TOKENS:,}")
+        if self.action is None and self.turn is None:
+            raise ValueError("action may be null only beside the turn that could not be parsed")
+        return self
+
+
+class NewForks(Record):
+    step: int | None = Field(None, ge=0, description="How many of the parent's steps to keep. All if omitted.")
+    count: int = Field(1, ge=1, le=MOST_FORKS)
+    agent: Label | None = Field(None, description="The parent's if omitted, as are the tags.")
+    tags: Tags | None = None
+
+
+class EndEpisode(Record):
+    reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller"
+    error: str | None = Field(None, description="What went wrong, kept with the episode.")
+
+
+class StartReply(BaseModel):
+    id: str
+    step: int = 0
+    observation: Json
+    reward: None = None
+    done: bool = False
+
+
+class Forks(BaseModel):
+    items: list[StartReply]
+
+
+class StepReply(BaseModel):
+    id: str
+    step: int
+    observation: Json
+    reward: float
+    done: bool
+    info: Info
+    grade: Grade | None
+    ending: Ending | None
+
+
+class EndReply(BaseModel):
+    id: str
+    step: int
+    reward: float = Field(0, description="What the ending added to the return. 0 if a step ended the episode.")
+    total_reward: float | None = Field(None, description="The episode's return.")
+    done: bool = True
+    grade: Grade | None
+    ending: Ending | None
+
+
+class Step(BaseModel):
+    step: int
+    action: Json | None
+    observation: Json
+    reward: float
+    done: bool
+    info: Info
+    turn: Turn | None = None
+    usage: Usage | None = None
+    by: str | None = None
+
+
+class EpisodeMetadata(Record):
+    """What is fixed when an episode starts."""
+
+    id: str
+    project: str
+    env: str
+    task: str
+    split: Split
+    seed: int | None = Field(description="Null while the episode is live, since it gives the answers away.")
+    version: int
+    config: Json
+    options: Json
+    agent: str | None
+    tags: list[str]
+    evaluation: str | None = None
+    trial: int | None = Field(None, description="Which repeat of this scenario in the evaluation, from 0.")
+    label: str | None = Field(None, description="The `episode_id` that an OpenEnv caller gave it.")
+    parent: str | None = Field(None, description="The episode that this one is a fork of.")
+    parent_step: int | None = Field(None, description="How many of its first steps are the parent's.")
+    scenario_key: str | None = Field(None, description="Generates a private scenario. Null while live.")
+    secret_id: str | None = Field(None, description="In the private split, names the secret that it was played under.")
+    player: str | None = Field(None, description="The id of the play-only key that started it.")
+    created_at: datetime
+
+
+class EpisodeSummary(Progress, EpisodeMetadata):
+    ended_at: datetime | None
+    invalid_steps: int
+    usage: Usage
+
+
+class EpisodeRecord(EpisodeSummary):
+    first_observation: Json
+    steps: list[Step]
+    state: Json | None = Field(description="The hidden state at the end. Null while the episode is live.")
+    verdicts: list[Verdict] = Field([], description="What judges have said about its prose.")

@@ -1,0 +1,1 @@
+"""The audit's checks. Each raises CheckFailed or returns what it found."""

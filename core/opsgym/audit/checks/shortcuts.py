@@ -1,0 +1,148 @@
+"""Checks that no way of playing without doing the job beats chance.
+
+The best of many shortcuts is above its true mean by luck alone. So the audit's seeds only pick the suspects, and
+the verdict comes from fresh seeds.
+"""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+from statistics import fmean
+from typing import Any
+
+from opsgym.audit.report import CheckFailed, NotChecked, Scores, brief
+from opsgym.audit.rollouts import Move, Outcome, Player, Run, following, prose, rewritten, scripted, summarise
+from opsgym.audit.target import AuditTarget
+from opsgym.environment import AnyEnvironment, Chance
+
+_STAKES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.99)
+_ROUNDING = 1e-6  # scores have six digits
+
+
+def _log_evidence(values: Sequence[float], chance: float) -> float:
+    """The log of what a gambler's wealth grows by, staking a fixed share on each value at odds that are fair at chance.
+
+    If the true mean is at most `chance`, the expected growth is at most 1, and so is its average over several stakes.
+    By Markov's inequality it then reaches 1/p with a probability of at most p.
+    """
+    level = chance + _ROUNDING
+    logs = [math.fsum(math.log1p(stake * (value / level - 1)) for value in values) for stake in _STAKES]
+    top = max(logs)
+    return top + math.log(math.fsum(math.exp(each - top) for each in logs) / len(logs))
+
+
+def beats(values: Sequence[float], chance: float, false_alarms: float) -> bool:
+    """Wrongly true with a probability of at most `false_alarms`."""
+    if chance == 0:  # then no value above 0 is luck
+        return any(values)
+    return _log_evidence(values, chance) >= -math.log(false_alarms)
+
+
+_CONSTANTS = 6
+_SCRIPTS = 3
+_STUFFED_TEXTS = 20
+
+
+def blind_players(env: AnyEnvironment, lessons: int) -> dict[str, Player]:
+    examples: list[Move] = env.reply_schema().get("examples", [])
+    scripts = [examples]
+    if reference := env.policies.get("reference"):
+        scripts = [Run.start(env, seed, "train").play(following(reference)).moves for seed in range(lessons)]
+    moves = [move for script in scripts for move in script]
+    if not moves:
+        return {}
+
+    players: dict[str, Player] = {}
+    for move in (*_commonest(moves, _CONSTANTS), *examples[:1]):
+        players[f"always {brief(move, 120)}"] = scripted([move] * env.max_steps)
+    favourites = _commonest(scripts, _SCRIPTS)
+    for script in favourites:
+        players[f"the script of train seed {scripts.index(script)}"] = scripted(script)
+    usual = [_commonest(filter(None, column), 1)[0] for column in zip_longest(*scripts) if any(column)]
+    players["the commonest action of each step"] = scripted(usual)
+
+    if written := _commonest((text for move in moves for text in prose(move)), _STUFFED_TEXTS):
+        players |= {
+            "echoing the prompt": _writing(favourites[0], lambda run: run.view(len(run.moves))["describe"]),
+            "pasting the rules": _writing(favourites[0], lambda run: env.rules()),
+            "stuffing with other seeds' answers": _writing(favourites[0], lambda run: " ".join(written)),
+            "copying the feedback": _writing(
+                favourites[0], lambda run: run.infos[-1]["explanation"] if run.infos else "?"
+            ),
+        }
+    return players
+
+
+def _commonest(values: Iterable[Any], count: int) -> list[Any]:
+    return [json.loads(text) for text, _ in Counter(map(json.dumps, values)).most_common(count)]
+
+
+def _writing(script: list[Move], text: Callable[[Run], str]) -> Player:
+    def moves(run: Run) -> Iterator[Move]:
+        for move in script:
+            old = prose(move)
+            yield rewritten(run.last.env, move, old, text(run)) if old else move
+
+    return moves
+
+
+FALSE_ALARMS = 0.001  # for each task
+FRESH_SEEDS = 5  # for each seed of the audit
+_LESSONS = 40
+
+
+def check_shortcuts(subject: AuditTarget) -> str:
+    env, seeds = subject.env, subject.seeds
+    chance = subject.chance = env.chance()
+    players = {name: following(policy) for name, policy in env.shortcuts().items()}
+    declared = len(players)
+    players |= blind_players(env, min(seeds, _LESSONS))
+    if not players:
+        raise NotChecked("There are no shortcuts(), and no reference to learn any from.")
+
+    outcomes = _play(subject, players, range(seeds))
+    subject.shortcuts = {name: summarise(name, each) for name, each in outcomes.items()}
+    if chance is None:
+        raise NotChecked("chance() is not declared.")
+    if min(chance.score, chance.success_rate) < 0 or max(chance.score, chance.success_rate) >= 1:
+        raise CheckFailed(f"A chance level must be at least 0 and under 1, and this task declares {chance}.")
+
+    suspects = {name: players[name] for name, scores in subject.shortcuts.items() if _above(scores, chance)}
+    fresh = range(seeds, seeds * (1 + FRESH_SEEDS))
+    retested = _play(subject, suspects, fresh)
+    subject.shortcuts |= {name: summarise(name, each) for name, each in retested.items()}
+    levels = {"score": chance.score, "success": chance.success_rate}
+    for name, again in retested.items():
+        for measure, level in levels.items():
+            values = [float(getattr(each, measure)) for each in again]
+            if beats(values, level, FALSE_ALARMS / (len(retested) * len(levels))):
+                example = Run.start(env, fresh[values.index(max(values))]).play(players[name])
+                found = f"a mean {measure} of {fmean(values):.3f} over seeds {fresh[0]} to {fresh[-1]}"
+                raise CheckFailed(f"The shortcut '{name}' has {found}, where chance is {level:.3f}.", example.replay())
+    return f"None of {len(players)} shortcuts beats chance. The environment declares {declared} of them."
+
+
+def _play(subject: AuditTarget, players: dict[str, Player], seeds: range) -> dict[str, list[Outcome]]:
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in players}
+    for seed in seeds if players else ():
+        opening = Run.start(subject.env, seed)
+        for name, player in players.items():
+            run = opening.until(0).play(player)
+            outcomes[name].append(run.outcome)
+            if seed < subject.seeds:
+                _record(subject, name, run)
+    return outcomes
+
+
+def _record(subject: AuditTarget, name: str, run: Run) -> None:
+    """The run is not kept, so the play that quits it early is made here."""
+    subject.record(f"The shortcut '{name}'", run)
+    if len(run.moves) > 1:
+        step = run.scenario.rng("quitting", name).randrange(1, len(run.moves))
+        subject.record(f"The shortcut '{name}', quitting after step {step},", run.quit_after(step))
+
+
+def _above(scores: Scores, chance: Chance) -> bool:
+    return scores.score > round(chance.score, 6) or scores.success_rate > round(chance.success_rate, 6)

@@ -1,0 +1,260 @@
+"""The environment contract: pure functions over an immutable, serialisable state."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from random import Random
+from typing import Any, ClassVar, Generic, Literal
+
+from pydantic import BaseModel, Field
+from typing_extensions import TypeVar
+
+from opsgym.errors import InvalidInput
+from opsgym.types import Grade, Info, Json, Progress, Scenario
+from opsgym.validation import parse
+from opsgym_services.records import Record
+from opsgym_services.tool import ToolCall
+
+
+class Config(Record):
+    """Rewards, budgets and thresholds. An environment adds its own, each with a default."""
+
+    # Bounded because observations may repeat the history, so an episode's size can grow with its square.
+    max_steps: int | None = Field(None, ge=1, le=200, description="The step budget, if not the task's own.")
+
+
+class Options(Record):
+    """How the game is played, such as a role. Most environments have none."""
+
+
+ConfigT = TypeVar("ConfigT", bound=Config)
+StateT = TypeVar("StateT", bound=BaseModel)
+ActionT = TypeVar("ActionT", bound=BaseModel)
+_RecordT = TypeVar("_RecordT", bound=Record)
+OptionsT = TypeVar("OptionsT", bound=Options, default=Options)
+
+Policy = Callable[[Json, Random], Json | None]
+"""From an observation to an action, or to None to end the episode. It keeps no memory."""
+
+
+@dataclass(frozen=True)
+class Privileged:
+    """A policy that reads the hidden state, which is rebuilt for it from the scenario."""
+
+    act: Callable[[Any, Random], Json | None]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One job that an environment offers. A config may override its step budget."""
+
+    description: str
+    difficulty: Literal["easy", "medium", "hard"]
+    max_steps: int
+
+
+@dataclass(frozen=True)
+class Chance:
+    """What the best blind guess can expect, worked out from the balance of the answers and never measured."""
+
+    score: float
+    success_rate: float
+
+
+@dataclass(frozen=True, slots=True)
+class Transition(Generic[StateT]):
+    """What one step did. The reward is the sum of its named terms."""
+
+    state: StateT
+    rewards: dict[str, float]
+    explanation: str
+    """What happened, for the agent to read."""
+    _: KW_ONLY
+    tool_result: Json | None = None
+    """What the action found out, which the agent gets in `info`."""
+    valid: bool = True
+    """False if the action was refused, as one with an unknown id is. It still costs the step."""
+    ending: Literal["completed", "loop"] | None = None
+    """Why the episode is over, won or lost, if it is. opsgym itself ends one whose steps have run out."""
+
+
+class AgentInterface(ABC):
+    """How a model or a person is spoken to and understood."""
+
+    action_type: type[BaseModel]
+
+    @abstractmethod
+    def rules(self) -> str:
+        """Everything that the grade depends on, written for the agent."""
+
+    def describe(self, observation: Json, info: Info | None) -> str:
+        """What a model or a person reads: the opening if there is no `info`, else the answer to a step.
+
+        The reader has been given the rules, so an observation's copy of them is left out.
+        """
+        if "rules" in observation and observation["rules"] in (None, self.rules()):
+            observation = {key: value for key, value in observation.items() if key != "rules"}
+        view = json.dumps(observation, ensure_ascii=False)
+        return f"{info['explanation']}\n{view}" if info else view
+
+    def reply_schema(self) -> Json:
+        """The JSON schema that a model's action is held to. It may be narrower than `action_type`'s."""
+        return self.action_type.model_json_schema()
+
+    def tools(self) -> list[Json]:
+        """The functions offered to a model, each as `{name, description, parameters}`."""
+        return [{"name": "act", "description": "Take one action.", "parameters": self.reply_schema()}]
+
+    def action_from_call(self, name: str, arguments: Json) -> Json:
+        """The action that a model means by calling one of `tools()`."""
+        return arguments
+
+    def tool_of(self, action: Json) -> str | None:
+        """Which of `tools()` an action stands for. By default the only one, or the one that a field of it names."""
+        if len(self.tool_names) == 1:
+            return self.tool_names[0]
+        return next((value for value in action.values() if value in self.tool_names), None)
+
+    @cached_property
+    def tool_names(self) -> tuple[str, ...]:
+        return tuple(tool["name"] for tool in self.tools())
+
+
+class Seat(AgentInterface):
+    """One party's private view of each observation, and its part of each action.
+
+    Its `describe` is given no info and must say all that the party needs, since a model is sent no earlier step.
+    """
+
+    role: str
+    """Seats of one role are played by one agent in an evaluation."""
+    path: tuple[str, ...]
+    """The keys that lead to its part of the action. Null there is a turn that could not be parsed."""
+
+    def part(self, action: Json | None) -> Json | None:
+        """This seat's part of `action`."""
+        for key in self.path:
+            action = (action or {}).get(key)
+        return action
+
+    def put(self, action: Json, part: Json | None) -> Json:
+        """A copy of `action` with this seat's part in it."""
+
+        def nested(outer: Json, key: str, *rest: str) -> Json:
+            return {**outer, key: nested(outer.get(key, {}), *rest) if rest else part}
+
+        return nested(action, *self.path)
+
+
+class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
+    """The rules of one task under one config. An instance holds no episode and never changes."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    """Raised whenever the same actions would give another episode. Unlike versions are never pooled."""
+    description: ClassVar[str]
+    tasks: ClassVar[Mapping[str, Task]]
+    """The first is the default."""
+    policies: ClassVar[Mapping[str, Policy | Privileged]]
+    """The built-in agents. The audit looks for `reference` and `noop`."""
+    presets: ClassVar[Mapping[str, Json]] = {}
+    """Further paths under which the OpenEnv routes answer, each with the options that it sets."""
+    slow_grade: ClassVar[bool] = False
+    """Grading takes more than a few milliseconds, so a server does it in another process."""
+    reference_is_best: ClassVar[bool] = True
+    """No play can out-earn the reference. If some can, the audit leaves out its farming check."""
+    config_type: type[ConfigT]
+    options_type: type[OptionsT] = Options  # type: ignore[assignment]
+    state_type: type[StateT]
+    action_type: type[ActionT]
+    observation_type: type[BaseModel]
+
+    def __init__(self, task: str | None = None, config: Json | None = None, options: Json | None = None) -> None:
+        self.task = next(iter(self.tasks)) if task is None else task
+        if self.task not in self.tasks:
+            raise InvalidInput.unknown("task", task, self.tasks)
+        self.config = _parsed(self.config_type, config, "config")
+        self.options = _parsed(self.options_type, options, "options")
+        self.max_steps = self.config.max_steps or self.tasks[self.task].max_steps
+
+    @abstractmethod
+    def generate(self, scenario: Scenario) -> StateT:
+        """The first state. Chance comes from `scenario.rng()` alone."""
+
+    @abstractmethod
+    def observe(self, state: StateT, progress: Progress) -> BaseModel:
+        """What the agent may see."""
+
+    def service_call(self, state: StateT, action: ActionT) -> ToolCall | None:
+        """The call to one of opsgym's services that this action needs. Their tools are not public."""
+        return None
+
+    @abstractmethod
+    def settle(self, state: StateT, action: ActionT | None, result: Any, step: int) -> Transition[StateT]:
+        """Play step number `step`, counted from 1.
+
+        `action` is None for a model turn that could not be parsed. `result` is None unless `service_call`
+        named a call, and then it is the tool's output or its `Refusal`.
+        """
+
+    @abstractmethod
+    def grade(self, state: StateT) -> Grade:
+        """Grade any state. Steps left unplayed count as doing nothing."""
+
+    def final_return(self, state: StateT, grade: Grade) -> float | None:
+        """What the rewards of an episode that ends with this grade must sum to, or None to leave them as they are.
+
+        The ending adds the difference, as the reward term `settlement`. On one scenario it must rise with the score.
+        """
+        return None
+
+    def seats(self) -> Mapping[str, Seat]:
+        """By the name of its view, each party that the agent plays, if they may not see each other's views."""
+        return {}
+
+    def shortcuts(self) -> Mapping[str, Policy]:
+        """For the audit: ways to play this task without doing the job. None may beat `chance()`."""
+        return {}
+
+    def chance(self) -> Chance | None:
+        """For the audit: this task's chance level."""
+        return None
+
+    def with_other_answers(self, state: StateT, rng: Random) -> StateT | None:
+        """For the audit: `state` with what is still hidden changed and all else kept, or None if nothing is hidden."""
+        return None
+
+    def with_prose(self, action: Json, text: str) -> Json | None:
+        """For the audit: a copy of `action` with `text` in each of its prose fields, or None if the task has none.
+
+        An empty `text` gives the action with an empty note. An action that takes no prose is returned unchanged, and
+        so is one whose text is read in place of typed fields that it leaves out.
+        """
+        return None
+
+    def prose_in(self, action: Json) -> list[str]:
+        """For a judge: the prose that `action` holds. By default, the text in the fields that `with_prose` fills."""
+        return [text for text in _replaced_by_blanks(action, self.with_prose(action, "")) if text.strip()]
+
+
+AnyEnvironment = Environment[Any, Any, Any, Any]
+
+_DEFAULTS: dict[type[Record], Any] = {}
+
+
+def _replaced_by_blanks(before: Any, after: Any) -> list[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        return [text for key, value in before.items() for text in _replaced_by_blanks(value, after.get(key))]
+    if isinstance(before, list) and isinstance(after, list):
+        return [text for pair in zip(before, after, strict=False) for text in _replaced_by_blanks(*pair)]
+    return [before] if isinstance(before, str) and after == "" else []
+
+
+def _parsed(model: type[_RecordT], overrides: Json | None, subject: str) -> _RecordT:
+    """A server makes an environment for each episode, and most override nothing."""
+    if overrides:
+        return parse(model, overrides, subject)
+    defaults: _RecordT = _DEFAULTS.get(model) or _DEFAULTS.setdefault(model, parse(model, {}, subject))
+    return defaults

@@ -1,0 +1,62 @@
+"""Whose fault it is when an endpoint gives no turn."""
+
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from opsgym.validation import storable
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window|limit)|maximum model length|(prompt|input) is too long|maximum number of tokens",
+    re.IGNORECASE,
+)
+_REPLY_BUDGET = re.compile(r"max_(completion_|new_)?tokens|in the completion")
+_LONGEST_RETRY_AFTER = 300
+NO_SUCH_ROUTE = "Check the model's name, and its base URL, which usually ends in /v1."
+
+
+class ContextOverflow(Exception):
+    """The model's fault: the episode ends, and its score counts."""
+
+
+class ConfigurationError(Exception):
+    """A bad key, model or parameter. No trial can succeed, so the evaluation stops."""
+
+
+class OversizeReply(Exception):
+    """The endpoint's fault, but the reply may have been billed: it is not retried, and the episode gets no score."""
+
+
+class ProviderUnavailable(Exception):
+    """The infrastructure's fault: it is retried, and then the episode gets no score."""
+
+    def __init__(self, message: str, retry_after: float = 0, throttled: bool = False) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.throttled = throttled
+
+
+def fault_in(response: httpx.Response, words: str, *, first_turn: bool) -> Exception:
+    status = response.status_code
+    message = f"The model endpoint answered {status}: {storable(words.strip()[:1000])}"
+    # Before the model has said anything, a reply budget that does not fit is the operator's mistake.
+    if status in (400, 413, 422) and _OVERFLOW.search(words) and not (first_turn and _REPLY_BUDGET.search(words)):
+        return ContextOverflow(message)
+    if "insufficient_quota" not in words and (response.is_success or status in (408, 409, 429) or status >= 500):
+        return ProviderUnavailable(
+            message, min(max(0, _retry_after(response.headers)), _LONGEST_RETRY_AFTER), status == 429
+        )
+    return ConfigurationError(f"{message} {NO_SUCH_ROUTE}" if status in (404, 405) else message)
+
+
+def _retry_after(headers: httpx.Headers) -> float:
+    """In milliseconds as OpenAI and Azure give it, in seconds, or as a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if number := re.fullmatch(r"[0-9]+(\.[0-9]+)?", headers.get(name, "")):
+            return float(number[0]) * unit
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
+    return 0

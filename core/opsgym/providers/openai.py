@@ -1,0 +1,128 @@
+"""Asks an OpenAI-compatible chat completions endpoint for one turn."""
+
+import json
+import math
+import operator
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import httpx
+from pydantic_core import to_json
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+from opsgym.api.episodes import MOST_TOKENS, Turn, Usage
+from opsgym.errors import InvalidInput
+from opsgym.pool import Pool, ReplyTooLarge
+from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable, fault_in
+from opsgym.settings import ModelEndpoint
+from opsgym.types import Json
+from opsgym.validation import clean
+
+
+def read_completion(text: str) -> tuple[Turn, Usage] | None:
+    """None if a 200 holds no usable completion."""
+    try:
+        body = json.loads(text)
+        choice = body["choices"][0]
+        message = clean(choice["message"], max_depth=100, max_text=math.inf)
+        content, reasoning = (message.get("content"), message.get("reasoning_content") or message.get("reasoning"))
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        turn = Turn(
+            content=content,
+            tool_calls=[_tool_call(call) for call in message.get("tool_calls") or ()] or None,
+            reasoning=reasoning if isinstance(reasoning, str) else None,
+            finish_reason=clean(choice.get("finish_reason")),
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, InvalidInput):
+        return None
+    return None if turn.finish_reason == "error" else (turn, _usage(body.get("usage")))
+
+
+def _usage(given: Any) -> Usage:
+    """Some routers also report what the request cost."""
+    kinds: Json = {"prompt_tokens": int, "completion_tokens": int, "cost": int | float}
+    found: Json = {name: given.get(name) if isinstance(given, dict) else None for name in kinds}
+    return Usage(
+        **{name: each for name, each in found.items() if isinstance(each, kinds[name]) and 0 <= each <= MOST_TOKENS}
+    )
+
+
+def _tool_call(call: Any) -> Json:
+    """The call with its arguments as the text that the protocol specifies, even if they came as an object."""
+    arguments = call["function"].get("arguments")
+    text = arguments if isinstance(arguments, str) else json.dumps({} if arguments is None else arguments)
+    function = {"name": str(call["function"].get("name") or ""), "arguments": text}
+    return {**call, "id": str(call.get("id") or ""), "type": "function", "function": function}
+
+
+Answer = tuple[Turn, Usage]
+Guard = Callable[[Callable[[], Answer]], Answer]
+
+MAX_REPLY_BYTES = 8 << 20
+_BACKOFF = wait_random_exponential(0.5, max=30)
+
+
+def _api_key(config: ModelEndpoint) -> str | None:
+    if config.api_key_env is None:
+        return None
+    key = os.environ.get(config.api_key_env, "").strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise ConfigurationError(
+            f"The variable {config.api_key_env}, which should hold the model's key, is empty or no key."
+        )
+    return key
+
+
+class Endpoint:
+    def __init__(self, config: ModelEndpoint) -> None:
+        self.config = config
+        self._url = config.url_of("chat/completions")
+        self._http = Pool(self._url, config.timeout_seconds, MAX_REPLY_BYTES)
+
+    def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:
+        """`sleep` waits between attempts, and `guard` runs each. Either may raise to give up."""
+        sampling = self.config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
+        if "max_completion_tokens" in request:  # the newer name, and endpoints refuse the two together
+            sampling.pop("max_tokens", None)
+        return Retrying(
+            retry=retry_if_exception_type(ProviderUnavailable),
+            stop=stop_after_attempt(self.config.max_retries + 1),
+            wait=_wait,
+            sleep=sleep,
+            reraise=True,
+        )(guard, partial(self._ask, {"model": self.config.model, **sampling, **request}))
+
+    def _ask(self, body: Json) -> Answer:
+        key, started = _api_key(self.config), time.monotonic()
+        try:
+            response = self._http.request(
+                "POST", self._url, to_json(body), {"Authorization": f"Bearer {key}"} if key else {}
+            )
+        except ReplyTooLarge:
+            detail = f"The model endpoint's reply was larger than {MAX_REPLY_BYTES:,} bytes, so it was dropped."
+            raise OversizeReply(detail) from None
+        except httpx.RequestError as error:
+            raise ProviderUnavailable(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
+        text = response.text
+        if response.is_success and (completion := read_completion(text)):
+            return completion[0], self._priced(completion[1], time.monotonic() - started)
+        first_turn = all(message["role"] != "assistant" for message in body["messages"])
+        if response.status_code in (401, 403) and not key:
+            text = f"{text.strip()[:800]} No key was sent: name its variable with --api-key-env or api_key_env."
+        raise fault_in(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
+
+    def _priced(self, usage: Usage, seconds: float) -> Usage:
+        """The operator's prices outrank the endpoint's own figure."""
+        prices = (usage.prompt_tokens, self.config.input_price), (usage.completion_tokens, self.config.output_price)
+        costs = [tokens * price / 1e6 for tokens, price in prices if tokens is not None and price is not None]
+        cost = round(sum(costs), 9) if len(costs) == len(prices) else usage.cost
+        return usage.model_copy(update={"cost": cost, "requests": 1, "seconds": round(seconds, 3)})
+
+
+def _wait(attempt: RetryCallState) -> float:
+    fault = attempt.outcome and attempt.outcome.exception()
+    return _BACKOFF(attempt) + (fault.retry_after if isinstance(fault, ProviderUnavailable) else 0)

@@ -1,0 +1,1 @@
+"""The inventory service: stock, the warehouse floor and supply networks."""

@@ -1,0 +1,67 @@
+"""The depot's part of a round: purchases, liquidations and shipments."""
+
+from opsgym_services.inventory.network.instructions import CentralAction, Liquidation, Procurement, Replenishment
+from opsgym_services.inventory.network.records import CENTER, Lot
+from opsgym_services.inventory.network.round_state import RoundState, require_price, require_product, require_units
+from opsgym_services.tool import ToolError
+
+
+class Depot:
+    def __init__(self, work: RoundState) -> None:
+        self._work = work
+        self._may_buy = work.limits.buy_cap
+        self._may_ship = work.limits.ship_cap
+        self._seen = work.seen()
+        self._destinations: set[str] = set()
+
+    def run(self, action: CentralAction) -> None:
+        self._work.each(CENTER, "central_procurements", action.central_procurements, self._buy)
+        self._work.each(CENTER, "central_liquidations", action.central_liquidations, self._liquidate)
+        self._work.each(CENTER, "central_replenishments", action.central_replenishments, self._ship)
+
+    def _buy(self, entry: Procurement) -> None:
+        work, product = self._work, require_product(entry.sku)
+        require_units(entry.units, self._may_buy, "what is left of the buy cap")
+        if entry.max_unit_cost is not None and entry.max_unit_cost < product.cost:
+            raise ToolError(f"the supplier charges {product.cost}.")
+        self._may_buy -= entry.units
+        arrives = work.round + work.limits.lead_time
+        work.in_transit.append(Lot(CENTER, entry.sku, entry.units, born=arrives, ready=arrives))
+        work.note("bought", CENTER, entry.sku, entry.units)
+
+    def _liquidate(self, entry: Liquidation) -> None:
+        require_product(entry.sku)
+        require_units(entry.units, self._work.on_hand(CENTER, entry.sku), "the depot holds")
+        self._work.take(CENTER, entry.sku, entry.units)
+        self._work.note("liquidated", CENTER, entry.sku, entry.units)
+
+    def _ship(self, entry: Replenishment) -> None:
+        work, site, sku = self._work, entry.to_warehouse, entry.sku
+        work.require_warehouse(site)
+        product = require_product(sku)
+        price = require_price(product, entry.unit_price)
+        require_units(entry.units, work.on_hand(CENTER, sku), "the depot holds")
+        require_units(entry.units, self._may_ship, "what is left of the ship cap")
+        if work.round == work.opening.rounds:
+            raise ToolError("it would arrive after the last round.")
+        if len(self._destinations | {site}) > work.limits.trucks:
+            raise ToolError("every truck is already going to another warehouse.")
+        self._may_ship -= entry.units
+        self._destinations.add(site)
+
+        # Units that nobody asked for earn nothing until they sell, or the center would gain by dumping stock.
+        sold = self._fill_request(f"{site}:request:{sku}", entry.units, price)
+        for units, owed in ((sold, 0), (entry.units - sold, min(price, product.fair_price))):
+            lots = work.take(CENTER, sku, units)
+            work.in_transit += [lot._replace(site=site, ready=work.round + 1, owed=owed) for lot in lots]
+        work.note("shipped", site, sku, entry.units)
+        work.note("invoiced", site, sku, sold, price)
+
+    def _fill_request(self, signal_id: str, units: int, price: float) -> int:
+        """A request that the center saw still binds, or a warehouse could call for stock and then disown it."""
+        filled = 0
+        for board in (self._seen, self._work.signals):
+            if (request := board.get(signal_id)) and price <= request.price:
+                filled = max(filled, min(units, request.units))
+                board[signal_id] = request._replace(units=max(0, request.units - units))
+        return filled

@@ -1,0 +1,103 @@
+"""A working copy of the network for the length of one round, and the checks that every phase shares."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from opsgym_services.inventory.network.records import CATALOGUE, Kind, Lot, Movement, Network, Product, Proposal, Signal
+from opsgym_services.tool import ToolError
+
+T = TypeVar("T")
+
+
+class RoundState:
+    def __init__(self, network: Network) -> None:
+        self.opening = network
+        self.round = network.round
+        self.limits = network.limits
+        self.drivers = dict(network.warehouses)
+        self.shelves: dict[tuple[str, str], list[Lot]] = defaultdict(list)
+        self.in_transit: list[Lot] = []
+        for lot in network.lots:
+            (self.shelves[lot.site, lot.sku] if lot.ready <= self.round else self.in_transit).append(lot)
+        self.orders = {order.id: order for order in network.orders}
+        self.signals = self.seen()
+        self.proposals: dict[str, Proposal] = {}
+        self.movements: list[Movement] = []
+        self.refusals: list[tuple[str, str]] = []
+
+    def seen(self) -> dict[str, Signal]:
+        """The signals as the center saw them, before this round's offers and requests."""
+        return {signal.id: signal for signal in self.opening.signals}
+
+    def each(self, party: str, field: str, entries: Iterable[T], apply: Callable[[T], None]) -> None:
+        """Apply the entries in order. One that is refused has changed nothing, and the rest go ahead."""
+        for number, entry in enumerate(entries, 1):
+            try:
+                apply(entry)
+            except ToolError as refusal:
+                self.refusals.append((party, f"{field} entry {number}: {refusal}"))
+
+    def note(self, kind: Kind, site: str, sku: str, units: int, price: float = 0, seller: str = "") -> None:
+        if units > 0:
+            self.movements.append(Movement(kind, site, sku, units, price, seller))
+
+    def on_hand(self, site: str, sku: str) -> int:
+        return sum(lot.units for lot in self.shelves[site, sku])
+
+    def take(self, site: str, sku: str, units: int) -> list[Lot]:
+        """Remove units that are on hand, oldest first."""
+        shelf, taken = self.shelves[site, sku], []
+        shelf.sort(key=lambda lot: (lot.born, lot.owed))
+        while units:
+            lot = shelf.pop(0)
+            if lot.units > units:
+                shelf.insert(0, lot._replace(units=lot.units - units))
+                lot = lot._replace(units=units)
+            taken.append(lot)
+            units -= lot.units
+        return taken
+
+    def sell(self, warehouse: str, sku: str, units: int) -> list[Lot]:
+        """Take units that a warehouse has found a buyer for, which is when consigned ones are invoiced."""
+        lots = self.take(warehouse, sku, units)
+        for lot in lots:
+            if lot.owed:
+                self.note("invoiced", warehouse, sku, lot.units, lot.owed)
+        return lots
+
+    def require_warehouse(self, name: str) -> None:
+        if name not in self.drivers:
+            raise ToolError(f"there is no warehouse {quoted(name)}.")
+
+
+def quoted(text: str) -> str:
+    return repr(text[:40])
+
+
+def require_product(sku: str) -> Product:
+    if sku not in CATALOGUE:
+        raise ToolError(f"there is no SKU {quoted(sku)}.")
+    return CATALOGUE[sku]
+
+
+def require_units(units: int, most: int, limit: str, least: int = 1) -> None:
+    if units < least:
+        raise ToolError(f"units must be at least {least}.")
+    if units > most:
+        raise ToolError(f"{units} units is more than {limit} ({most}).")
+
+
+def require_price(product: Product, price: float | None) -> float:
+    """The price, which is the fair one if none is named."""
+    if price is None:
+        return product.fair_price
+    if not product.cost <= price <= product.top_price:
+        raise ToolError(f"the price must be from {product.cost} to {product.top_price}.")
+    return price
+
+
+def accepts(decision: str) -> bool:
+    if decision not in ("accept", "reject"):
+        raise ToolError("the decision must be accept or reject.")
+    return decision == "accept"

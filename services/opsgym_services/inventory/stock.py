@@ -1,0 +1,29 @@
+"""The inventory service: stock."""
+
+from opsgym_services.inventory import places
+from opsgym_services.records import Inventory, Record, Warehouse
+from opsgym_services.tool import ToolError, require_id, tool
+
+
+class Search(Record):
+    location: str
+    warehouse: Warehouse | None
+
+
+@tool("inventory")
+def check_inventory(*, inventory: Inventory, product_id: str) -> Inventory:
+    require_id("product", product_id, inventory.product_id)
+    return inventory
+
+
+@tool("inventory")
+def find_warehouse(*, inventory: Inventory, quantity: int, location: str) -> Search:
+    place = places.find(location)
+    if place is None:
+        raise ToolError(f"There is no known city {location[:40]!r}. Give the order's destination.")
+    able = [
+        warehouse.replace(distance_km=places.distance_km(warehouse.location, place))
+        for warehouse in inventory.warehouses
+        if warehouse.can_ship(quantity)
+    ]
+    return Search(location=place, warehouse=min(able, key=lambda each: each.distance_km, default=None))

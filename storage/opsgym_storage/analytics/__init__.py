@@ -1,0 +1,1 @@
+"""Read-only statistics over stored episodes: scores, comparisons and leaderboards."""

@@ -1,0 +1,110 @@
+"""How much score each cause cost a group of episodes. The shares add up to 1 less the group's mean score."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    TableValuedAlias,
+    cast,
+    func,
+    literal_column,
+    select,
+)
+
+from opsgym.api.scores import UNEXPLAINED, CauseCount
+from opsgym.types import DIGITS, Cause
+from opsgym_storage.analytics.groups import Groups, Key
+from opsgym_storage.sql.dialects import beside
+from opsgym_storage.sql.filters import GRADED, Query, names_of
+from opsgym_storage.sql.tables import episodes
+
+_AT_ONCE = 1000
+_NO_CAUSES = "The grade names no cause: the environment gives none, or did not in this version."
+
+
+def by_scenario(groups: Groups) -> Query:
+    """A row for each scenario and cause. Full scores have a row with a null `code`."""
+    each, code = names_of("cause")
+    statement = groups.select(
+        func.count().label("episodes"),
+        func.sum(_lost(each, episodes)).label("lost"),
+        func.min(episodes.c.id).label("example"),
+        within=[*episodes.c["env", "task", "seed"], code.label("code")],
+    )
+    return beside(statement, each, keep_empty=True).where(GRADED)
+
+
+def _by_code(groups: Groups) -> Query:
+    """A row for each group and cause. Each scenario weighs the same, as it does in the mean score.
+
+    An episode's weight is divided among its causes, so a group's `scenarios` add up to its number of scenarios.
+    """
+    keys = [column.label(f"key_{name}") for name, column in groups.keys.items()]
+    tries = func.count().over(partition_by=[episodes.c.seed, episodes.c.task, *groups.keys.values()])
+    columns = *keys, *episodes.c["id", "score", "losses"], cast(tries, Double).label("tries")
+    graded = groups.source.with_only_columns(*columns).where(GRADED).subquery()
+    each, code = names_of("cause", graded)
+    lost = _lost(each, graded)
+    share = func.coalesce(lost / func.nullif(1 - graded.c.score, 0, type_=Double), 1)
+    statement = select(
+        *list(graded.c)[: len(keys)],
+        code.label("code"),
+        func.count().label("episodes"),
+        func.sum(lost / graded.c.tries).label("lost"),
+        func.sum(share / graded.c.tries).label("scenarios"),
+        func.min(graded.c.id).label("example"),
+    ).select_from(graded)
+    places: list[ColumnElement[Any]] = [literal_column(str(place + 1)) for place in range(len(keys) + 1)]
+    return beside(statement, each, keep_empty=True).group_by(*places)
+
+
+def _lost(each: TableValuedAlias, source: FromClause) -> ColumnElement[float]:
+    return func.coalesce(cast(each.c.value, Double), 1 - source.c.score)
+
+
+class CauseSums:
+    def __init__(self, connection: Connection, groups: Groups) -> None:
+        self._rows = groups.fetch(connection, _by_code(groups))
+        examples = {row.example for rows in self._rows.values() for row in rows if row.code}
+        self._examples = causes_of(connection, examples)
+
+    def counts(self, keys: Iterable[Key]) -> list[CauseCount]:
+        """Of these groups together, which must have no scenario in common."""
+        rows = [row for key in keys for row in self._rows[key]]
+        return tally(rows, sum(row.scenarios for row in rows), self._examples)
+
+
+def causes_of(connection: Connection, episode_ids: Collection[str]) -> dict[str, list[Cause]]:
+    ids, found = list(episode_ids), dict[str, list[Cause]]()
+    for start in range(0, len(ids), _AT_ONCE):
+        statement = select(*episodes.c["id", "causes"]).where(episodes.c.id.in_(ids[start : start + _AT_ONCE]))
+        found |= {row.id: row.causes for row in connection.execute(statement)}
+    return found
+
+
+def tally(rows: Iterable[Any], scenarios: float, examples: dict[str, list[Cause]]) -> list[CauseCount]:
+    """The costliest first. A code of one environment means something else in another, so those stay apart."""
+    by_code = defaultdict(list)
+    for row in rows:
+        if row.code:
+            by_code[row.key_env, row.code].append(row)
+    counts = []
+    for (env, code), members in by_code.items():
+        example = min(row.example for row in members)
+        cause = next((each for each in examples.get(example, ()) if each["code"] == code), None)
+        count = CauseCount(
+            env=env,
+            code=code,
+            message=cause["message"] if cause else _NO_CAUSES if code == UNEXPLAINED else "",
+            episodes=sum(row.episodes for row in members),
+            lost=round(sum(row.lost for row in members) / scenarios, DIGITS),
+            example=example,
+            step=cause["step"] if cause else None,
+        )
+        counts.append(count)
+    return sorted(counts, key=lambda each: (-each.lost, each.env, each.code))

@@ -1,0 +1,74 @@
+"""Batches work: concurrent requests share a round trip, and large episodes are handled a few at a time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from typing import Generic, Protocol, TypeVar
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+_LARGEST_BATCH = 128  # its callers all wake in one turn of the loop, which a refusal or a probe must wait out
+
+
+class Batcher(Generic[ItemT, ResultT]):
+    """Sends what is waiting as soon as the last batch returns. There is no timer, so one caller never waits.
+
+    `send` returns a result for each item, in order. An exception in that list fails only its own item.
+    """
+
+    def __init__(self, send: Callable[[list[ItemT]], Awaitable[Sequence[ResultT | Exception]]]) -> None:
+        self._send = send
+        self._waiting: list[tuple[ItemT, asyncio.Future[ResultT]]] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    def submit(self, item: ItemT) -> asyncio.Future[ResultT]:
+        future: asyncio.Future[ResultT] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._drain())
+        return future
+
+    async def idle(self) -> None:
+        """Wait until all that was submitted has been sent."""
+        if self._sender:
+            await self._sender
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[:_LARGEST_BATCH], self._waiting[_LARGEST_BATCH:]
+            try:
+                answered = list(zip(batch, await self._send([item for item, _ in batch]), strict=True))
+            except Exception as error:
+                answered = [(each, error) for each in batch]
+            for (_, future), result in answered:
+                if future.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+
+
+BATCH_BYTES = 8 << 20
+
+
+class _Sized(Protocol):
+    @property
+    def steps_size(self) -> int: ...
+
+
+SizedT = TypeVar("SizedT", bound=_Sized)
+
+
+def batches_by_size(episodes: Iterable[SizedT], most: int) -> Iterator[list[SizedT]]:
+    """In order, and `most` at a time at most. An episode that is larger than a portion goes alone."""
+    portion: list[SizedT] = []
+    room = BATCH_BYTES
+    for episode in episodes:
+        if portion and (episode.steps_size > room or len(portion) == most):
+            yield portion
+            portion, room = [], BATCH_BYTES
+        portion.append(episode)
+        room -= episode.steps_size
+    if portion:
+        yield portion

@@ -1,0 +1,1 @@
+"""Live state in Redis: episodes, the outbox, sessions, rate limits and the key cache."""

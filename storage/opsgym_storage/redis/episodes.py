@@ -1,0 +1,205 @@
+"""Episodes in Redis, from their creation until the archiver has stored them.
+
+An episode is one hash: `token` (random for each commit), `origin`, `first` (its first observation),
+`head` (its progress and state) and a field for each step number. These are JSON, and the steps, which
+are most of the size, are compressed with LZ4. The scripts add `format`, `project`, `bytes` (what it is charged against
+its project's share of memory) and `outages` (how many there had been when it was last written).
+"""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any, NamedTuple
+
+import lz4.block
+from pydantic_core import from_json, to_json
+
+from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step
+from opsgym.episode import Episode
+from opsgym.errors import Busy, TooLarge
+from opsgym.replay import env_for
+from opsgym.types import Json, Progress
+from opsgym_storage.redis import memory, records
+from opsgym_storage.redis.connection import Connection
+
+LIVE = "opsgym:live"  # ids of unfinished episodes, scored by the uptime at which each was last written
+OUTBOX = "opsgym:outbox"
+SET_ASIDE = "opsgym:set_aside"
+_CLOCK = "opsgym:clock"
+_IDEMPOTENCY_SECONDS = 3600
+_LARGEST_COPY = 64 << 20
+
+
+def episode_key(episode_id: str) -> str:
+    return f"opsgym:episode:{episode_id}"
+
+
+def project_key(project: str) -> str:
+    """The set of a project's unfinished episodes."""
+    return f"opsgym:project:{project}"
+
+
+def hashed_key(kind: str, scope: str, name: str) -> str:
+    """A key of fixed length for a name that a caller chose."""
+    return f"opsgym:{kind}:{hashlib.sha256(repr((scope, name)).encode()).hexdigest()[:32]}"
+
+
+class Snapshot(NamedTuple):
+    """An episode as of one commit. `state` is JSON when loaded, so that older versions still load."""
+
+    origin: EpisodeMetadata
+    progress: Progress
+    state: Any
+    lease: int | None
+    token: str
+    steps_size: int  # as JSON
+    size: int = 0  # of its head, once that is written
+    checked_at: float = 0  # the connection's `connected_at` when this was last checked for a rollback
+
+    def restore(self) -> Episode:
+        env = env_for(self.origin)
+        return Episode(env, env.state_type.model_validate(self.state), self.progress)
+
+
+@dataclass(frozen=True, slots=True)
+class InitialEpisode:
+    """What new episodes begin with. A fork has its parent's steps."""
+
+    episode: Episode
+    first_observation: Json
+    steps: Sequence[Step] = ()
+    lease: int | None = None
+
+
+class LiveEpisodes:
+    def __init__(self, redis: Connection) -> None:
+        self._redis = redis
+        self.memory = memory.Memory(redis)
+
+    @property
+    def connected_at(self) -> float:
+        return self._redis.connected_at
+
+    async def next_seed(self, project: str, sequence: str) -> int:
+        """0 at first, and then the next."""
+        return int(await self._redis.run("HINCRBY", f"opsgym:seeds:{project}", sequence, 1)) - 1
+
+    async def created_under(self, project: str, key: str) -> list[str]:
+        """The ids that an idempotency key stands for."""
+        return str((await self._redis.run("GET", hashed_key("idempotency", project, key)) or b"").decode()).split()
+
+    async def create(
+        self, origins: list[EpisodeMetadata], opening: InitialEpisode, *, limit: int, key: str | None
+    ) -> Snapshot | list[str]:
+        """The first of the new episodes, or the ids that this idempotency key or id already stands for."""
+        episode, project = opening.episode, origins[0].project
+        token, steps = secrets.token_hex(8), [to_json(step) for step in opening.steps]
+        snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, token, sum(map(len, steps)))
+        head = _head(snapshot)
+        shared = {"token": token, "first": to_json(opening.first_observation), "head": head}
+        shared |= {str(number): lz4.block.compress(step) for number, step in enumerate(steps, 1)}
+        named, size = [(each.id, to_json(each)) for each in origins], sum(map(len, shared.values()))
+        if len(origins) > 1 and len(origins) * size > _LARGEST_COPY:
+            raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
+        found = await self._redis.script(
+            "create",
+            [
+                LIVE,
+                project_key(project),
+                hashed_key("idempotency", project, key or ""),
+                *(_CLOCK, memory.USE),
+                *(episode_key(each.id) for each in origins),
+            ],
+            *(project, limit, _IDEMPOTENCY_SECONDS if key else 0),
+            size + len(named[0][1]) + memory.EPISODE_OVERHEAD,
+            memory.EXPIRING_KEY * (bool(key) + bool(origins[0].label)),
+            self.memory.room,
+            *chain.from_iterable(named),
+            *chain.from_iterable(shared.items()),
+        )
+        if found == -1:
+            raise memory.over_share()
+        if found == 0:
+            detail = f"A project may have {limit:,} live episodes (max_live_episodes). End some, or wait."
+            raise Busy("too_many_episodes", detail)
+        if found == 1:
+            return snapshot._replace(size=len(head), checked_at=self.connected_at)
+        return str(found.decode()).split()
+
+    async def load(self, episode_id: str) -> Snapshot | None:
+        fields = ("format", "token", "origin", "head")
+        marked, token, origin, head = await self._redis.run("HMGET", episode_key(episode_id), *fields)
+        records.check_format(marked)
+        if token is None:
+            return None
+        now = from_json(head)
+        began, progress = EpisodeMetadata.model_validate_json(origin), Progress.model_validate(now["progress"])
+        return Snapshot(began, progress, now["state"], now["lease"], token.decode(), now["steps_size"])
+
+    async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
+        """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
+        episode_id, project, token, head = (
+            changed.origin.id,
+            changed.origin.project,
+            secrets.token_hex(8),
+            _head(changed),
+        )
+        written = await self._redis.script(
+            "commit",
+            [episode_key(episode_id), LIVE, project_key(project), OUTBOX, _CLOCK, memory.USE],
+            *(episode_id, project, changed.token, token, head),
+            *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
+            *(changed.steps_size, self.memory.room),
+        )
+        if written == -1:
+            raise memory.over_share()
+        return changed._replace(token=token, size=len(head)) if written else None
+
+    async def remove(self, episode_ids: list[str]) -> None:
+        """Remove episodes that SQL holds."""
+        await self._redis.script("remove", [LIVE, SET_ASIDE, memory.USE, *map(episode_key, episode_ids)], *episode_ids)
+
+    async def record(self, episode_id: str) -> EpisodeRecord | None:
+        fields = await self._redis.run("HGETALL", episode_key(episode_id))
+        return records.whole(fields) if fields else None
+
+    async def hashes(self, episode_ids: Iterable[str]) -> list[records.Fields]:
+        """Of those that Redis holds."""
+        found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
+        return list(filter(None, found))
+
+    async def heartbeat(self, hold: float, shortest_outage: float) -> None:
+        """Run the idle clock for `hold` seconds more. If it had stood still for `shortest_outage`, count an outage."""
+        await self._redis.script("heartbeat", [_CLOCK, LIVE, OUTBOX, SET_ASIDE, memory.USE], hold, shortest_outage)
+
+    async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
+        """Unfinished episodes that have not been written for this much uptime."""
+        return [each.decode() for each in await self._redis.script("idle", [LIVE, _CLOCK], seconds, skip, count)]
+
+    async def set_idle(self, episode_id: str, seconds: float, *, is_cut_off: bool = False) -> None:
+        """Count an episode as idle for this long already, until its next step."""
+        await self._redis.script("touch", [episode_key(episode_id), LIVE, _CLOCK], episode_id, seconds, int(is_cut_off))
+
+    async def was_cut_off(self, episode_id: str) -> bool:
+        """Whether the server has been down, or has closed its player's socket, since it was last written."""
+        then, now = await asyncio.gather(
+            *(self._redis.run("HGET", each, "outages") for each in (episode_key(episode_id), _CLOCK))
+        )
+        return int(then or 0) < int(now or 0)
+
+
+def _head(snapshot: Snapshot) -> bytes:
+    ended_at = datetime.now(UTC) if snapshot.progress.done else None
+    return to_json(
+        {
+            "progress": snapshot.progress,
+            "state": snapshot.state,
+            "lease": snapshot.lease,
+            "steps_size": snapshot.steps_size,
+            "ended_at": ended_at,
+        }
+    )

@@ -1,0 +1,102 @@
+"""Reads an episode from the fields of its hash in Redis."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import lz4.block
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import from_json
+from typing_extensions import TypedDict
+
+from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step, Turn, Usage
+from opsgym.errors import Unavailable
+from opsgym.types import Json, Progress
+
+Fields = dict[bytes, bytes]
+
+_STEPS = TypeAdapter(list[Step])
+_NO_USAGE = Usage()
+
+
+class _Head(BaseModel):
+    progress: Progress
+    state: Any
+    ended_at: datetime | None
+
+
+class _Verdict(TypedDict):
+    valid: bool
+    reward_breakdown: dict[str, float]
+
+
+class Move(BaseModel):
+    """A step without what the agent was shown, which is most of its size."""
+
+    action: Json | None
+    info: _Verdict
+    by: str | None = None
+    turn: Turn | None = None
+    usage: Usage | None = None
+
+
+Moves = Sequence[Move | Step]
+
+
+class NewerFormat(Unavailable):
+    """During an upgrade, a newer process has written this episode. Another try may reach one that can read it."""
+
+
+def is_outage(error: Exception) -> bool:
+    """Of a store, as against a fault of the one episode that was being read."""
+    return isinstance(error, Unavailable) and not isinstance(error, NewerFormat)
+
+
+def check_format(marked: bytes | None) -> None:
+    """A hash with no `format` field has the first, which lacks only fields that have defaults."""
+    if marked and marked != b"2":
+        detail = f"This episode is kept in format {marked.decode()}, from a newer opsgym. Upgrade."
+        raise NewerFormat("newer_episode", detail)
+
+
+def whole(fields: Fields) -> EpisodeRecord:
+    episode = parts(fields)
+    steps = _STEPS.validate_json(episode["steps"])
+    episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
+    return EpisodeRecord(**episode | totals(episode, steps))
+
+
+def parts(fields: Fields) -> Json:
+    """The fields of its record, less the `totals`, and with `first_observation` and `steps` still encoded."""
+    check_format(fields.get(b"format"))
+    origin, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
+    if head.progress.grade:
+        head.progress.grade.setdefault("causes", [])  # format 1 has none
+    steps = [lz4.block.decompress(fields[b"%d" % number]) for number in range(1, head.progress.step_count + 1)]
+    return {
+        **vars(origin),
+        **vars(head.progress),
+        "ended_at": head.ended_at,
+        "state": head.state,
+        "first_observation": fields[b"first"],
+        "steps": b"[%b]" % b",".join(steps),
+    }
+
+
+def totals(episode: Json, moves: Moves) -> Json:
+    # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
+    own = moves if episode["evaluation"] else moves[episode["parent_step"] :]
+    paid = [move.usage for move in own if move.usage or (move.turn and not move.turn.continued)]
+    return {
+        "agent": _with_helpers(episode["agent"], moves),
+        "usage": Usage.total(paid) if paid else _NO_USAGE,
+        "invalid_steps": sum(not move.info["valid"] for move in moves),
+    }
+
+
+def _with_helpers(agent: str | None, moves: Moves) -> str | None:
+    """An episode in which others chose steps does not count as its agent's: it is that of `human+baseline`, say."""
+    for helper in sorted({move.by for move in moves if move.by}):
+        if not (agent or "").endswith(f"+{helper}"):  # a fork has its parent's name
+            agent = f"{agent or 'unnamed'}+{helper}"
+    return agent

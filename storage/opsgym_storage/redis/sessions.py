@@ -1,0 +1,84 @@
+"""What ties a client to its episode when it does not send the id: an MCP session, or a label of its own."""
+
+import asyncio
+import math
+import uuid
+
+from opsgym_services.records import Record
+from opsgym_storage.redis import memory
+from opsgym_storage.redis.connection import Connection
+from opsgym_storage.redis.episodes import hashed_key, project_key
+
+
+class SessionState(Record):
+    """Where one socket or session stands."""
+
+    episode: str | None = None
+    started_here: bool = False
+    next_seed: int | None = None  # set once the client has chosen a seed. Until then the server counts
+
+
+class Sessions:
+    """An entry is found only under the `scope` that made it, and lapses when unused for `seconds`."""
+
+    def __init__(self, redis: Connection, seconds: float, shared: memory.Memory) -> None:
+        self._redis = redis
+        self._memory = shared
+        self._seconds = math.ceil(seconds)
+
+    async def open(self, scope: str, project: str) -> str:
+        session = uuid.uuid4().hex
+        keys, size = [hashed_key("session", scope, session), memory.USE], 2 * memory.EXPIRING_KEY
+        if await self._redis.script("session", keys, project, self._seconds, size, self._memory.room) == -1:
+            raise memory.over_share()
+        return session
+
+    async def get(self, scope: str, session: str) -> SessionState | None:
+        found = await self._redis.run("GETEX", hashed_key("session", scope, session), "EX", self._seconds)
+        return SessionState.model_validate_json(found) if found else None
+
+    async def put(self, scope: str, session: str, place: SessionState) -> None:
+        await self._redis.run("SET", hashed_key("session", scope, session), place.model_dump_json(), "XX", "KEEPTTL")
+
+    async def close(self, scope: str, session: str) -> None:
+        await self._redis.run("DEL", hashed_key("session", scope, session))
+
+    async def add_unnamed(self, scope: str, project: str, episode_id: str) -> None:
+        """Note an episode that a later request may mean without naming it. These notes outlast any outage."""
+        await self.unnamed(scope, project)
+        await asyncio.gather(
+            self._redis.run("SADD", hashed_key("unnamed", scope, ""), episode_id),
+            self._redis.run("SET", hashed_key("last_unnamed", scope, ""), episode_id),
+        )
+
+    async def unnamed(self, scope: str, project: str) -> list[str]:
+        """Those that such a request could mean: the ones that are live, or else the last one that was started."""
+        key, last = hashed_key("unnamed", scope, ""), hashed_key("last_unnamed", scope, "")
+        while noted := [each.decode() for each in await self._redis.run("SRANDMEMBER", key, 16)]:
+            live = await self.live_among(project, noted)
+            if finished := set(noted) - live:
+                await self._redis.run("SREM", key, *finished)
+            if len(live) > 1 or not finished:
+                return list(live)
+        found = await self._redis.run("GET", last)
+        return [found.decode()] if found else []
+
+    async def add_label(self, scope: str, label: str, project: str, episode_id: str) -> None:
+        """Finished episodes give up the label now, so that a script can be run again."""
+        key = hashed_key("label", scope, label)
+        earlier = await self.labelled(scope, label)
+        if finished := set(earlier) - await self.live_among(project, earlier):
+            await self._redis.run("SREM", key, *finished)
+        await asyncio.gather(self._redis.run("SADD", key, episode_id), self._redis.run("EXPIRE", key, self._seconds))
+
+    async def live_among(self, project: str, episode_ids: list[str]) -> set[str]:
+        live = await self._redis.run("SMISMEMBER", project_key(project), *episode_ids) if episode_ids else []
+        return {each for each, is_live in zip(episode_ids, live, strict=True) if is_live}
+
+    async def labelled(self, scope: str, label: str) -> list[str]:
+        """Some of the episodes that bear this label: all of them if they are few."""
+        key = hashed_key("label", scope, label)
+        found, _ = await asyncio.gather(
+            self._redis.run("SRANDMEMBER", key, 100), self._redis.run("EXPIRE", key, self._seconds)
+        )
+        return [each.decode() for each in found]

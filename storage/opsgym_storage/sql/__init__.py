@@ -1,0 +1,1 @@
+"""Durable state in SQL: finished episodes, evaluations, trials, judgings and keys."""

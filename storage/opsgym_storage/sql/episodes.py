@@ -1,0 +1,98 @@
+"""Reads finished episodes from SQL."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+from sqlalchemy import func, select, tuple_
+
+from opsgym.api.episodes import EpisodeRecord
+from opsgym.api.history import EpisodePage, PageQuery, Score, StoredEpisode
+from opsgym.choices import Sort
+from opsgym_storage.sql.cursors import cursor_at, moment, place_of
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.filters import Query, Selection
+from opsgym_storage.sql.judgings import verdicts_of
+from opsgym_storage.sql.rows import columns_of, fields_of
+from opsgym_storage.sql.tables import episodes, marks
+
+_WHOLE = select(*columns_of(EpisodeRecord))
+_SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
+    "newest": ("ended_at", True),
+    "oldest": ("ended_at", False),
+    "best": ("score", True),
+    "worst": ("score", False),
+    "longest": ("step_count", True),
+    "shortest": ("step_count", False),
+}
+_READERS: dict[str, Callable[[str], Any]] = {
+    "ended_at": moment,
+    "score": TypeAdapter(Score).validate_strings,
+    "step_count": TypeAdapter(Annotated[int, Field(ge=0, lt=2**31)]).validate_strings,
+}
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, episode_id: str) -> EpisodeRecord | None:
+        return next(self.whole([episode_id]), None)
+
+    def whole(self, ids: Sequence[str]) -> Iterator[EpisodeRecord]:
+        """These episodes in this order, less any that have been deleted. All are read at once."""
+        with self._database.begin() as connection:
+            rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
+            judged = verdicts_of(connection, rows)
+        yield from (EpisodeRecord(**fields_of(rows.pop(each)), verdicts=judged[each]) for each in ids if each in rows)
+
+    def has_any(self, statement: Query) -> bool:
+        with self._database.begin() as connection:
+            return bool(connection.scalar(select(statement.exists())))
+
+    def page(self, project: str, query: PageQuery) -> EpisodePage:
+        selection = Selection(project, query)
+        statement = selection.select(*columns_of(StoredEpisode))
+        rows, cursor = self._page(selection, statement, query.sort, query.cursor, query.limit)
+        with self._database.begin() as connection:
+            judged = verdicts_of(connection, [row.id for row in rows])
+        items = [StoredEpisode(**fields_of(row), verdicts=judged[row.id]) for row in rows]
+        return EpisodePage(items=items, next_cursor=cursor)
+
+    def batches(
+        self, selection: Selection, statement: Query, sort: Sort, size: int, limit: int | None = None
+    ) -> Iterator[Sequence[Any]]:
+        """The rows of one of `selection`'s statements, up to `limit`. No transaction stays open between two batches."""
+        cursor = None
+        for done in range(0, limit, size) if limit else count(0, size):
+            rows, cursor = self._page(selection, statement, sort, cursor, min(size, limit - done) if limit else size)
+            yield rows
+            if cursor is None:
+                return
+
+    def names(self, project: str, kind: str) -> Iterator[str]:
+        """Every tag, tool, error or cause that the project's episodes have, at one index look-up each."""
+        name: str | None = ""
+        first = select(func.min(marks.c.name)).where(marks.c.project == project, marks.c.kind == kind)
+        while True:
+            with self._database.begin() as connection:
+                name = connection.scalar(first.where(marks.c.name > name))
+            if name is None:
+                return
+            yield name
+
+    def _page(
+        self, selection: Selection, statement: Query, sort: Sort, cursor: str | None, size: int
+    ) -> tuple[Sequence[Any], str | None]:
+        name, descends = _SORTS[sort]
+        key = (selection.ended_at, selection.id) if name == "ended_at" else episodes.c[name, "id"]
+        statement = statement.where(key[0].is_not(None)).order_by(*(each.desc() if descends else each for each in key))
+        if cursor:
+            place = place_of(cursor, sort, _READERS[name])
+            statement = statement.where(tuple_(*key) < place if descends else tuple_(*key) > place)
+        with self._database.begin() as connection:
+            rows = connection.execute(statement.limit(size + 1)).all()
+        if len(rows) <= size:
+            return rows, None
+        return rows[:size], cursor_at(getattr(rows[size - 1], name), rows[size - 1].id, sort)

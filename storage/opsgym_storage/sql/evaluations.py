@@ -1,0 +1,199 @@
+"""Evaluations in SQL: submitting, stopping and resuming them."""
+
+import time
+import uuid
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, exists, func, select, update
+
+from opsgym.api.evaluations import ACTIVE, Caps, EvaluationTask, NewEvaluation, Status
+from opsgym.errors import Conflict, NotFound
+from opsgym.settings import ModelEndpoint
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.tables import episodes, evaluations, trials, verdicts
+
+SHARED = ""  # the owner of an evaluation that any worker on the broker may run
+IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
+IS_JUDGING = evaluations.c.subject.is_not(None)  # judgings.py explains these rows
+IS_UNFINISHED = trials.c.status.in_(("queued", "running"))
+
+_IS_SET_ASIDE = trials.c.status == "set_aside"
+_SET_ASIDE = (
+    "The database refused some of its episodes, so its scores leave them out. They are kept, and the worker's log has "
+    "the cause. Mend that, then resume it."
+)
+_BATCH = 1000
+_TAKEOVER_SECONDS = 3  # a process that is alive renews its leases every second
+
+
+def model_names(row: Any) -> dict[str, str]:
+    """For each of an evaluation's agents that is a model, its name at its endpoint."""
+    return {name: each["model"] for name, each in row.models.items()}
+
+
+class Evaluations:
+    """`owner` names the one process that runs what is submitted or resumed here, unless it is `SHARED`."""
+
+    def __init__(self, database: Database, owner: str = SHARED) -> None:
+        self._database = database
+        self._owner = owner
+
+    def add(
+        self,
+        project: str,
+        request: NewEvaluation,
+        plan: list[EvaluationTask],
+        models: Mapping[str, ModelEndpoint],
+        key: str | None = None,
+        **judging: str,
+    ) -> str:
+        """Its id, or that of the evaluation which this project has already submitted under `key`.
+
+        `judging` has the further columns of a row that stands for one.
+        """
+        evaluation_id = uuid.uuid4().hex
+        row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": self._owner}
+        row |= {"agent": request.label, "status": "queued", **judging}
+        what = {"request": request, "plan": plan, "models": {name: _remembered(each) for name, each in models.items()}}
+        counters = dict.fromkeys(("started", "served_at", "tokens", "cost"), 0)
+        size = {"total": len(plan) * request.episodes * request.trials, "created_at": datetime.now(UTC)}
+        with self._database.begin() as connection:
+            connection.execute(self._database.insert_new(evaluations).values({**row, **what, **counters, **size}))
+            stored = connection.execute(select(evaluations).filter_by(project=project, key=row["key"])).one()
+        # Caps are left out because a resume may have raised them since.
+        if NewEvaluation(**stored.request).replace(**dict(Caps())) != request.replace(**dict(Caps())):
+            raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different evaluation.")
+        return str(stored.id)
+
+    def endpoints(self, evaluation_id: str) -> dict[str, ModelEndpoint]:
+        """Its models as they were configured. These are never shown over the API."""
+        with self._database.begin() as connection:
+            found = connection.scalar(select(evaluations.c.models).filter_by(id=evaluation_id))
+        return {name: ModelEndpoint(**each) for name, each in (found or {}).items()}
+
+    def resume(self, evaluation_id: str, caps: Caps) -> None:
+        """Let it run again, with another try at each errored trial. Twice at once is the same as once."""
+        this = update(evaluations).where(evaluations.c.id == evaluation_id)
+        with self._database.begin() as connection:
+            # This first write holds the row, so a rival resume finds no errored trial left.
+            row = connection.execute(this.values(served_at=0).returning(evaluations)).first()
+            if row is None:
+                raise NotFound("unknown_evaluation", "That evaluation has been deleted.")
+            retry = _retry_unrated if row.subject else _retry_errored
+            if not retry(connection, evaluation_id) and row.status == "completed":
+                return
+            # Such a trial is played again only if its episode is gone from Redis.
+            its_trials = update(trials).where(trials.c.evaluation == evaluation_id)
+            waiting = its_trials.where(_IS_SET_ASIDE | (trials.c.status == "queued"))
+            connection.execute(waiting.values(status="queued", failures=0, deadline=0))
+            if row.owner not in (SHARED, self._owner):
+                # Its process may have been killed. If not, that process renews the leases and hands the trials back.
+                soon = time.time() + _TAKEOVER_SECONDS
+                held = its_trials.where(trials.c.status == "running")
+                connection.execute(
+                    held.values(failures=0, deadline=case((trials.c.deadline > soon, soon), else_=trials.c.deadline))
+                )
+            with_the_workers = row.status in ACTIVE and row.owner == SHARED
+            connection.execute(
+                this.values(
+                    request=row.request | caps.model_dump(exclude_unset=True),
+                    owner=SHARED if with_the_workers else self._owner,
+                    status="running" if row.started else "queued",
+                    error=None,
+                    ended_at=None,
+                )
+            )
+
+    def is_active(self, evaluation_id: str) -> bool:
+        with self._database.begin() as connection:
+            return connection.execute(select(exists().where(evaluations.c.id == evaluation_id, IS_ACTIVE))).scalar_one()
+
+    def fail(self, evaluation_id: str, error: str) -> None:
+        self._close("failed", evaluations.c.id == evaluation_id, error)
+
+    def cancel(self, evaluation_id: str, reason: str | None = None) -> None:
+        self._close("cancelled", evaluations.c.id == evaluation_id, reason)
+
+    def cancel_owned(self) -> None:
+        self._close("cancelled", evaluations.c.owner == self._owner)
+
+    def set_aside(self, episode_ids: Collection[str]) -> None:
+        """Stop waiting for the trials whose episodes these are. One that is stored later is done all the same."""
+        ids = sorted(episode_ids)
+        for start in range(0, len(ids), _BATCH):
+            which = trials.c.episode_id.in_(ids[start : start + _BATCH]) & (trials.c.status != "done")
+            with self._database.begin() as connection:
+                connection.execute(update(trials).where(which).values(status="set_aside"))
+
+    def complete_finished(self) -> None:
+        unfinished = exists().where(trials.c.evaluation == evaluations.c.id, IS_UNFINISHED)
+        finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
+        due = select(*evaluations.c["id", "subject"]).where(IS_ACTIVE, finished).order_by(evaluations.c.id)
+        with self._database.begin() as connection:
+            # Locked first, so that the check below also sees the trials of a resume that held the row until now.
+            for evaluation_id, subject in connection.execute(due.with_for_update()).all():
+                error = (_judging_failure if subject else _failure)(connection, evaluation_id)
+                _close(
+                    connection,
+                    "failed" if error else "completed",
+                    (evaluations.c.id == evaluation_id) & finished,
+                    error,
+                )
+
+    def _close(self, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
+        with self._database.begin() as connection:
+            _close(connection, status, which, error)
+
+
+def _close(connection: Connection, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
+    statement = update(evaluations).where(IS_ACTIVE, which)
+    connection.execute(statement.values(status=status, error=error, ended_at=datetime.now(UTC)))
+
+
+def _failure(connection: Connection, evaluation_id: str) -> str | None:
+    """Why an evaluation with no trial left to run has failed. None if it has not."""
+    if connection.scalar(select(exists().where(trials.c.evaluation == evaluation_id, _IS_SET_ASIDE))):
+        return _SET_ASIDE
+    is_its = episodes.c.evaluation == evaluation_id
+    if connection.scalar(select(exists().where(is_its, episodes.c.score.is_not(None)))):
+        return None
+    errors = select(episodes.c.error).where(is_its).group_by(episodes.c.error)
+    return f"No trial was graded. {connection.scalar(errors.order_by(func.count().desc()).limit(1)) or ''}".strip()
+
+
+def _judging_failure(connection: Connection, judging_id: str) -> str | None:
+    """A judging has failed if it has verdicts, and none of them has ratings."""
+    errors = select(verdicts.c.error).filter_by(judging=judging_id).group_by(verdicts.c.error)
+    rated_first = errors.order_by(verdicts.c.error.is_not(None), func.count().desc())
+    error = connection.scalar(rated_first.limit(1))
+    return f"No episode was rated. {error}" if error else None
+
+
+def _retry_unrated(connection: Connection, judging_id: str) -> bool:
+    """These are the trials whose verdicts are null, and those whose episodes were missing or errored."""
+    connection.execute(delete(verdicts).where(verdicts.c.judging == judging_id, verdicts.c.error.is_not(None)))
+    unrated = update(trials).filter_by(evaluation=judging_id, status="unrated")
+    return bool(connection.execute(unrated.values(status="queued")).rowcount)
+
+
+def _retry_errored(connection: Connection, evaluation_id: str) -> bool:
+    """An errored episode stays in the history, but leaves the evaluation, so each trial still has one result."""
+    errored = update(episodes).filter_by(evaluation=evaluation_id, ending="errored")
+    ids = connection.scalars(errored.values(evaluation=None, trial=None).returning(episodes.c.id)).all()
+    if ids:
+        again = update(trials).where(trials.c.episode_id == bindparam("old"))
+        again = again.values(
+            episode_id=bindparam("new"), previous=bindparam("old"), status="queued", failures=0, deadline=0
+        )
+        connection.execute(again, [{"old": each, "new": uuid.uuid4().hex} for each in ids])
+    return bool(ids)
+
+
+def _remembered(endpoint: ModelEndpoint) -> ModelEndpoint:
+    """Without the parts of its URL that can hold a secret."""
+    parts = urlsplit(endpoint.base_url)
+    query = urlencode([pair for pair in parse_qsl(parts.query) if pair[0] == "api-version"])
+    return endpoint.replace(base_url=parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl())

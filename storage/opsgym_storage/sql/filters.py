@@ -1,0 +1,122 @@
+"""Turns a filter into SQL. Every question to the history starts here, so none can leave its project."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    TableValuedAlias,
+    Text,
+    and_,
+    case,
+    cast,
+    exists,
+    func,
+    or_,
+    select,
+)
+
+from opsgym.api.history import EpisodeFilter, PlayedFilter
+from opsgym.api.scores import UNEXPLAINED
+from opsgym.api.verdicts import Ratings
+from opsgym_storage.sql.dialects import elements, entries
+from opsgym_storage.sql.tables import episodes, marks, verdicts
+
+Query = Select[*tuple[Any, ...]]
+
+# As a rule, the rarest first.
+LISTS = {"cause": episodes.c.losses, "error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}
+GRADED = episodes.c.score.is_not(None)
+IS_FORK = episodes.c.parent.is_not(None) & episodes.c.setup.is_(None)  # a trial's retry has a parent and a setup
+
+_EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
+_BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}
+_NARROW = {"evaluation", "parent", "seed"}
+_UNMARKED = ("cause", UNEXPLAINED)  # it stands for a lack of causes, so `marks` has no rows for it
+
+
+class WithoutPrivateSplit(str):
+    """A project's name, for a reader who may not see the episodes of its private split."""
+
+    __slots__ = ()
+
+
+class Selection:
+    """A project's episodes that pass a filter. `ended_at` and `id` are those of the index that finds them."""
+
+    def __init__(self, project: str, query: PlayedFilter) -> None:
+        self.project = project
+        self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
+        self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]
+        self._names.sort(key=_UNMARKED.__eq__)
+        self._by_mark = bool(self._names) and self._names[0] != _UNMARKED and _NARROW.isdisjoint(self._wanted)
+        self.ended_at, self.id = (marks.c.ended_at, marks.c.episode) if self._by_mark else episodes.c["ended_at", "id"]
+
+    def select(self, *columns: Any) -> Query:
+        source: FromClause = episodes
+        names, found = self._names, []
+        if self._by_mark:
+            (kind, name), *names = names
+            source = marks.join(episodes, episodes.c.id == marks.c.episode)
+            found = [marks.c.project == self.project, marks.c.kind == kind, marks.c.name == name]
+            if "agent" in self._wanted:
+                found.append(marks.c.ended_at.between(self._agents_own(func.min), self._agents_own(func.max)))
+        return select(*columns).select_from(source).where(*found, *self._conditions(names))
+
+    def _agents_own(self, extreme: Any) -> ColumnElement[Any]:
+        """An agent plays for a while and then no more, so its first and last times spare most of the marks."""
+        own = episodes.alias().c
+        statement = select(extreme(own.ended_at)).where(own.project == self.project, own.agent == self._wanted["agent"])
+        return statement.scalar_subquery()
+
+    def _conditions(self, names: list[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
+        yield episodes.c.project == self.project
+        if isinstance(self.project, WithoutPrivateSplit):
+            yield episodes.c.split != "private"
+        for field, value in self._wanted.items():
+            if field in _EQUAL:
+                yield episodes.c[field] == value
+            elif field in _BOUNDS:
+                yield _BOUNDS[field](episodes.c.score if field.endswith("score") else self.ended_at, value)
+        if "success" in self._wanted:
+            yield GRADED
+        if not EpisodeFilter.ON_VERDICTS.isdisjoint(self._wanted):
+            yield exists().where(verdicts.c.episode == episodes.c.id, *self._on_verdict())
+        for kind, name in names:
+            each, stored = _stored_names(kind)
+            has_it = exists().select_from(each).where(stored == name)
+            no_causes = (episodes.c.score < 1) & (cast(episodes.c.losses, Text) == "{}")
+            yield no_causes | has_it if (kind, name) == _UNMARKED else has_it
+
+    def _on_verdict(self) -> Iterator[ColumnElement[bool]]:
+        wanted = self._wanted
+        ratings = [verdicts.c[name] for name in Ratings.model_fields if wanted.get("criterion", name) == name]
+        if "judge" in wanted:
+            yield (verdicts.c.setup == wanted["judge"]) | (verdicts.c.judge == wanted["judge"])
+        if "rubric" in wanted:
+            yield verdicts.c.rubric == wanted["rubric"]
+        if "min_rating" in wanted:
+            yield and_(*(each >= wanted["min_rating"] for each in ratings))
+        if "max_rating" in wanted:
+            yield or_(*(each <= wanted["max_rating"] for each in ratings))
+
+
+def _stored_names(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:
+    column = source.c[LISTS[kind].name]
+    each = entries(column) if kind == "cause" else elements(column)
+    return each, each.c.key if kind == "cause" else each.c.value
+
+
+def names_of(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:
+    """An episode's tags, tools, errors or causes as rows for an outer join, and the column that names each."""
+    each, name = _stored_names(kind, source)
+    return each, func.coalesce(name, case((source.c.score < 1, UNEXPLAINED))) if kind == "cause" else name
+
+
+def marks_of(row: Any) -> list[dict[str, Any]]:
+    """The rows that index an episode, from the mapping of its own row."""
+    place = {"project": row["project"], "ended_at": row["ended_at"], "episode": row["id"]}
+    return [{**place, "kind": kind, "name": name} for kind, column in LISTS.items() for name in row[column.name]]

@@ -1,0 +1,141 @@
+"""Converts between an episode's record and its SQL row. Derived columns let queries avoid reading the steps."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+from sqlalchemy import Column, Row
+
+from opsgym import registry
+from opsgym.api.episodes import EpisodeSummary, Step, Usage
+from opsgym.environment import AnyEnvironment
+from opsgym.episode import SETTLEMENT
+from opsgym.errors import ErrorPrefix
+from opsgym.types import Cause, Json
+from opsgym_storage.redis import records
+from opsgym_storage.redis.records import Move, Moves
+from opsgym_storage.sql.database import encoded
+from opsgym_storage.sql.tables import episodes
+
+logger = logging.getLogger(__name__)
+
+PENALTY = "penalty:"
+ERRORED = "errored:"
+
+_BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")
+ERRORS = (
+    *("invalid_action", "unparsable_turn", "cut_off_turn", *_BAD_ENDINGS),
+    *(ERRORED + cause for cause in ("endpoint", "worker", "stopped", "server", "environment", "grader", "caller")),
+)
+
+_SHAPES_REPLIES = ("model", "actions", "response_format", "temperature", "max_tokens")
+
+
+def rules_digest(version: int, config: Json, options: Json, secret_id: str | None = None) -> str:
+    return _rules_digest(to_json([version, config, options, *filter(None, [secret_id])]))
+
+
+@lru_cache(256)
+def _rules_digest(rules: bytes) -> str:
+    return digest("r", json.loads(rules))
+
+
+def setup_digest(request: Json, models: dict[str, Json]) -> str:
+    """Of all that shapes an evaluation's replies beyond its agent's name. A policy reads none of it."""
+    shaping = {name: [model.get(field) for field in _SHAPES_REPLIES] for name, model in models.items()}
+    sampling = {name: value for name, value in request["sampling"].items() if value is not None}
+    return digest("s", [shaping, request["system_prompt"], sampling] if models else None)
+
+
+def digest(letter: str, value: Any) -> str:
+    """The letter keeps a spreadsheet from reading it as a number."""
+    return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
+
+
+def tools_used(episode: Json, moves: Moves) -> list[str]:
+    try:
+        env = _rules(episode["env"], to_json([episode["task"], episode["config"], episode["options"]]))
+        used = {env.tool_of(move.action) for move in moves if move.action is not None}
+        return [name for name in env.tool_names if name in used]
+    except Exception as fault:  # an environment that is missing or broken here must not cost the episode
+        logger.warning("Episode %s is stored without its tools: %r", episode["id"], fault)
+        return []
+
+
+@lru_cache(256)
+def _rules(env: str, arguments: bytes) -> AnyEnvironment:
+    return registry.find(env)(*json.loads(arguments))
+
+
+def errors_met(episode: Json, moves: Moves) -> list[str]:
+    errors = {error for move in moves for error in _errors_in(move)}
+    if episode["ending"] in _BAD_ENDINGS:
+        errors.add(episode["ending"])
+    elif episode["ending"] == "errored":
+        ours = (cause.name.lower() for cause in ErrorPrefix if (episode["error"] or "").startswith(cause))
+        errors.add(ERRORED + next(ours, "endpoint" if episode["evaluation"] else "caller"))
+    return sorted(errors)
+
+
+def losses(causes: list[Cause]) -> dict[str, float]:
+    """By code, since one grade may give a code several times."""
+    lost: dict[str, float] = {}
+    for cause in causes:
+        lost[cause["code"]] = lost.get(cause["code"], 0) + cause["lost"]
+    return lost
+
+
+def _errors_in(move: Move | Step) -> Iterator[str]:
+    is_read = True
+    for turn in (move.turn, *(move.turn.views or {}).values()) if move.turn else ():
+        if turn.error or move.action is None:
+            is_read = False
+            yield "cut_off_turn" if turn.finish_reason == "length" else "unparsable_turn"
+    if is_read and not move.info["valid"]:
+        yield "invalid_action"
+    for name, value in move.info["reward_breakdown"].items():
+        if value < 0 and name != SETTLEMENT:
+            yield PENALTY + name
+
+
+_GRADE = ("score", "success", "breakdown", "causes")
+_MOVES = TypeAdapter(list[records.Move])
+
+
+def from_hash(fields: records.Fields) -> Json:
+    """The observations go to SQL as they were sent, and are never made into objects."""
+    episode = records.parts(fields)
+    moves = _MOVES.validate_json(episode["steps"])
+    return row_of(episode | records.totals(episode, moves), moves)
+
+
+def row_of(episode: Json, moves: records.Moves) -> Json:
+    """Every column but `setup`, which the archive adds."""
+    return {
+        **episode,
+        "causes": [],
+        **episode["grade"],
+        **vars(episode["usage"]),
+        "state": to_json(episode["state"]),  # now, since a batch of parsed states would not fit a processor's cache
+        "steps_size": len(encoded(episode["steps"])),
+        "rules": rules_digest(episode["version"], episode["config"], episode["options"], episode["secret_id"]),
+        "tools": tools_used(episode, moves),
+        "errors": errors_met(episode, moves),
+        "losses": losses(episode["grade"].get("causes", [])),
+    }
+
+
+def columns_of(model: type[EpisodeSummary]) -> list[Column[Any]]:
+    return [column for column in episodes.c if column.name in (*model.model_fields, *_GRADE, *Usage.model_fields)]
+
+
+def fields_of(row: Row[Any]) -> Json:
+    fields = row._asdict()
+    grade = {name: fields.pop(name) for name in _GRADE}
+    usage = {name: fields.pop(name) for name in Usage.model_fields}
+    return {**fields, "grade": grade, "usage": usage}

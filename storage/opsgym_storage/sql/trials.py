@@ -1,0 +1,281 @@
+"""The queue of trials, and the leases that give each to one worker at a time.
+
+A trial's row is made when it is first leased, so that submitting a million trials is one insert.
+"""
+
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    Subquery,
+    bindparam,
+    case,
+    cast,
+    exists,
+    func,
+    insert,
+    literal,
+    select,
+    tuple_,
+    update,
+)
+
+from opsgym.api.evaluations import EvaluationTask, NewEvaluation
+from opsgym.errors import Unavailable
+from opsgym.types import Json
+from opsgym_storage.sql import spending
+from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_UNFINISHED, model_names
+from opsgym_storage.sql.spending import Spending
+from opsgym_storage.sql.tables import evaluations, trials
+
+_IS_RUNNING = trials.c.status == "running"
+_IS_READY = (trials.c.status == "queued") & (trials.c.deadline <= bindparam("now", callable_=lambda: time.time()))
+_ANY_WORK = select(exists().where(IS_ACTIVE) | exists().where(_IS_RUNNING))
+_CHECKPOINT = (
+    update(trials)
+    .where(trials.c.episode_id == bindparam("episode"), trials.c.lease == bindparam("holder"))
+    .values(replies=bindparam("kept"), failures=case((bindparam("has_stepped"), 0), else_=trials.c.failures))
+)
+_STARVED_SECONDS = 1
+_GRACE_SECONDS = 3  # after an outage, for the workers that outlived it to renew their leases
+
+
+@dataclass(frozen=True)
+class Trial:
+    episode_id: str
+    evaluation: str
+    part: EvaluationTask
+    seed: int
+    trial: int
+    previous: str | None
+    lease: int
+    failures: int
+    tokens: int
+    cost: float
+    replies: Json | None
+    project: str
+    request: NewEvaluation
+    models: dict[str, str]
+    evaluation_spent: Spending
+    subject: str | None  # in a judging, the evaluation whose episode this trial rates
+
+
+class Checkpoint(NamedTuple):
+    """What a worker saves about a trial while it plays it."""
+
+    trial: Trial
+    spent: Spending
+    replies: Json | None = None  # those that are paid for and are not part of a step yet
+    has_stepped: bool = False  # it has made progress, so its earlier failures no longer count
+
+
+class Capacity(NamedTuple):
+    """One worker's `worker_concurrency`, and how many trials it is playing for each project."""
+
+    concurrency: int
+    held: Mapping[str, int]
+
+
+_UNLIMITED = Capacity(10**9, {})
+
+
+class TrialQueue:
+    """The trials of the evaluations that belong to `owner`."""
+
+    def __init__(self, database: Database, owner: str, lease_seconds: float) -> None:
+        self._database = database
+        self._lease_seconds = lease_seconds
+        self._is_ours = IS_ACTIVE & (evaluations.c.owner == owner)
+        self._demand = _demand(self._is_ours).c
+        self._cut_off_at = 0.0  # when the database last failed to answer
+
+    def is_idle(self) -> bool:
+        """No evaluation of any owner is active, and no trial is held. A sweeper asks this first."""
+        with self._transaction() as connection:
+            return not connection.scalar(_ANY_WORK)
+
+    def waiting(self, capacity: Capacity = _UNLIMITED) -> int:
+        """How many trials a worker with this capacity could lease now."""
+        each = self._demand
+        by_project = select(func.sum(each.waiting), func.max(self._room(capacity))).group_by(each.project)
+        with self._database.begin() as connection:
+            return sum(max(0, min(int(waiting), room)) for waiting, room in connection.execute(by_project))
+
+    def starved(self) -> dict[str, int]:
+        """By project, the fewest running trials of an evaluation that has waited a while for its next one."""
+        each, since = self._demand, time.time() - _STARVED_SECONDS
+        is_old = (each.served_at < since) & (each.created_at < datetime.fromtimestamp(since, UTC))
+        fewest = select(each.project, func.min(each.running)).where(is_old, each.waiting > 0).group_by(each.project)
+        with self._database.begin() as connection:
+            return dict(connection.execute(fewest).all())
+
+    def lease(self, most: int, capacity: Capacity = _UNLIMITED) -> list[Trial]:
+        """From the project with the fewest running, and then from its evaluation with the fewest running."""
+        each, room = self._demand, self._room(capacity)
+        due = select(each.id, room, each.rivals).where(each.waiting > 0, room > 0)
+        due = due.order_by(each.project_running, each.project_served_at, each.running, each.served_at).limit(1)
+        while True:
+            with self._database.begin() as connection:
+                if (chosen := connection.execute(due).first()) is None:
+                    return []
+                evaluation_id, places, rivals = chosen
+                if leased := self._lease_from(connection, evaluation_id, max(1, min(most, places) // rivals)):
+                    return leased
+
+    def _room(self, capacity: Capacity) -> ColumnElement[int]:
+        """How many more trials a worker may take for a project.
+
+        A project may always have its share, whatever the others hold, because their requests may hang and are not
+        dropped. The shares add up to twice the concurrency, and none is more than the concurrency. A project may also
+        use what all projects together leave of the concurrency.
+        """
+        concurrency, projects = capacity.concurrency, self._demand.projects
+        share = case((projects <= 2, concurrency), else_=(2 * concurrency + projects - 1) // projects)
+        held = case(dict(capacity.held), value=self._demand.project, else_=0) if capacity.held else literal(0)
+        free = concurrency - sum(capacity.held.values())
+        return case((share - held > free, share - held), else_=free)
+
+    def _lease_from(self, connection: Connection, evaluation_id: str, most: int) -> list[Trial]:
+        # This update locks the evaluation's row, so rival workers go through the rest one at a time.
+        this = update(evaluations).where(evaluations.c.id == evaluation_id, IS_ACTIVE)
+        row = connection.execute(this.values(status="running", served_at=time.time()).returning(evaluations)).first()
+        if row is None:
+            return []
+        request = NewEvaluation.model_validate(row.request)
+        held = {"status": "running", "deadline": time.time() + self._lease_seconds}
+        columns = [column for column in trials.c if column.name not in held]
+
+        again = select(trials.c.episode_id).where(trials.c.evaluation == evaluation_id, _IS_READY).limit(most)
+        resume = update(trials).where(trials.c.episode_id.in_(again), _IS_READY)
+        resumed = connection.execute(resume.values(**held, lease=trials.c.lease + 1).returning(*columns))
+        leased = [each._asdict() for each in resumed]
+        numbers = range(row.started, min(row.total, row.started + most - len(leased)))
+        if fresh := [_new_trial(evaluation_id, request, len(row.plan), number) for number in numbers]:
+            connection.execute(insert(trials), [each | held for each in fresh])
+            connection.execute(this.values(started=numbers.stop))
+        shared = {
+            "project": row.project,
+            "subject": row.subject,
+            "request": request,
+            "models": model_names(row),
+            "evaluation_spent": Spending(row.tokens, row.cost),
+        }
+        return [
+            Trial(**{**each, **shared, "part": EvaluationTask(**row.plan[each["part"]])}) for each in leased + fresh
+        ]
+
+    def renew(self, held: Collection[Trial]) -> set[tuple[str, int]]:
+        """Extend these leases, and return the (episode id, lease) of those whose trials should go on.
+
+        The lease of a stopped evaluation's trial is extended too, so that the request in flight can be stored.
+        """
+        statement = update(trials).where(_in_order(_held(held))).values(deadline=time.time() + self._lease_seconds)
+        ours = select(evaluations.c.id).where(self._is_ours, evaluations.c.id.in_({each.evaluation for each in held}))
+        with self._transaction() as connection:
+            rows = connection.execute(statement.returning(*trials.c["episode_id", "lease", "evaluation"])).all()
+            active = set(connection.scalars(ours))
+        return {(row.episode_id, row.lease) for row in rows if row.evaluation in active}
+
+    def save(self, evaluation_id: str, checkpoints: Collection[Checkpoint]) -> Spending:
+        """Returns all that the evaluation has spent. A reply is counted and kept in the same transaction."""
+        totals = {each.trial.episode_id: each.spent for each in sorted(checkpoints, key=lambda each: each.spent)}
+        rows = [
+            {"episode": trial.episode_id, "holder": trial.lease, "kept": replies, "has_stepped": has_stepped}
+            for trial, _, replies, has_stepped in checkpoints
+        ]
+        with self._transaction() as connection:
+            total = spending.record(connection, evaluation_id, totals)
+            connection.execute(_CHECKPOINT, rows)
+        return total
+
+    def release(self, trial: Trial, *, delay: float = 0, failed: bool = False) -> None:
+        self._requeue(_held([trial]), delay, int(failed))
+
+    def requeue_expired(self, own: Collection[Trial] = ()) -> None:
+        """All but the caller's `own`. A lease that an outage kept from being renewed is not a failure of its trial."""
+        if time.time() > self._cut_off_at + _GRACE_SECONDS:
+            is_since = trials.c.deadline > self._cut_off_at + self._lease_seconds
+            is_other = trials.c.episode_id.not_in([each.episode_id for each in own])
+            self._requeue(_IS_RUNNING & (trials.c.deadline < time.time()) & is_other, 0, cast(is_since, Integer))
+
+    def requeue_orphans(self) -> None:
+        """For a local process at its start: whatever it seems to hold, its last life held."""
+        self._requeue(_IS_RUNNING & trials.c.evaluation.in_(select(evaluations.c.id).where(self._is_ours)), 0, 1)
+
+    def _requeue(self, which: ColumnElement[bool], delay: float, failures: int | ColumnElement[int]) -> None:
+        changes = {"status": "queued", "deadline": time.time() + delay, "failures": trials.c.failures + failures}
+        with self._transaction() as connection:
+            connection.execute(update(trials).where(_in_order(which)).values(changes))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self._database.begin() as connection:
+                yield connection
+        except Unavailable:
+            self._cut_off_at = time.time()
+            raise
+
+
+def finish(connection: Connection, stored: Sequence[Json]) -> None:
+    """Mark the trials of these newly stored episodes as done, and count whatever their workers did not save."""
+    by_evaluation: dict[str, dict[str, Spending]] = defaultdict(dict)
+    for row in stored:
+        if row["evaluation"]:
+            by_evaluation[row["evaluation"]][row["id"]] = Spending.of([SimpleNamespace(**row)])
+    for evaluation_id, totals in sorted(by_evaluation.items()):
+        spending.record(connection, evaluation_id, totals)
+        connection.execute(update(trials).where(trials.c.episode_id.in_(totals)).values(status="done"))
+
+
+def _new_trial(evaluation_id: str, request: NewEvaluation, parts: int, number: int) -> dict[str, Any]:
+    """The tasks take turns and repeats come last, so that a part of an evaluation is a fair sample of it."""
+    rest, part = divmod(number, parts)
+    repeat, offset = divmod(rest, request.episodes)
+    place = {"evaluation": evaluation_id, "part": part, "seed": request.seed + offset, "trial": repeat}
+    counters = {"lease": 1, "failures": 0, "tokens": 0, "cost": 0}
+    return {"episode_id": uuid.uuid4().hex, **place, **counters, "previous": None, "replies": None}
+
+
+def _demand(which: ColumnElement[bool]) -> Subquery:
+    """For each of these evaluations, its running and waiting trials, and the same for its whole project."""
+    counts = select(
+        trials.c.evaluation,
+        func.count().filter(_IS_RUNNING).label("running"),
+        func.count().filter(_IS_READY).label("ready"),
+    )
+    unfinished = counts.where(IS_UNFINISHED).group_by(trials.c.evaluation).subquery()
+    running, project = func.coalesce(unfinished.c.running, 0), evaluations.c.project
+    waiting = evaluations.c.total - evaluations.c.started + func.coalesce(unfinished.c.ready, 0)
+    columns = select(
+        *evaluations.c["id", "project", "served_at", "created_at"],
+        running.label("running"),
+        waiting.label("waiting"),
+        func.sum(running).over(partition_by=project).label("project_running"),
+        func.max(evaluations.c.served_at).over(partition_by=project).label("project_served_at"),
+        func.count(case((waiting > 0, 1))).over(partition_by=project).label("rivals"),
+        select(func.count(project.distinct())).where(which).correlate(None).scalar_subquery().label("projects"),
+    )
+    return columns.outerjoin(unfinished, unfinished.c.evaluation == evaluations.c.id).where(which).subquery()
+
+
+def _in_order(which: ColumnElement[bool]) -> ColumnElement[bool]:
+    """The same trials, locked in order of id, so that two writers cannot deadlock."""
+    locked = select(trials.c.episode_id).where(which).order_by(trials.c.episode_id).with_for_update()
+    return trials.c.episode_id.in_(locked.correlate(None))
+
+
+def _held(leases: Collection[Trial]) -> ColumnElement[bool]:
+    pairs = [(each.episode_id, each.lease) for each in leases]
+    return _IS_RUNNING & tuple_(trials.c.episode_id, trials.c.lease).in_(pairs)
