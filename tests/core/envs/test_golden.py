@@ -1,29 +1,26 @@
-import hashlib
-import json
-from pathlib import Path
+"""The same actions give the same episode for as long as an environment keeps its version.
+
+After a deliberate change, raise the `version` and run: python -m tests.core.envs.goldens NAME
+"""
 
 import pytest
 
-from tests.core.envs.playing import BUILT_IN, played
+from tests.core.envs import goldens
 
-GOLDEN = {path.stem: json.loads(path.read_text()) for path in Path(__file__).with_name("golden").iterdir()}
-
-
-def digests(kind):
-    """For each task, of all that its policies do and get back, in each way of playing it."""
-    found = {}
-    for task in kind.tasks:
-        envs = [kind(task, options=options) for options in kind.presets.values() or [None]]
-        seeds = range(1 if kind.slow_grade else 20)
-        runs = [played(env, policy, seed) for env in envs for policy in kind.policies for seed in seeds]
-        seen = [
-            [run.moves, run.infos, [each.observe() for each in run.episodes], run.last.progress.grade] for run in runs
-        ]
-        found[task] = hashlib.sha256(json.dumps(seen).encode()).hexdigest()[:16]
-    return found
+pytestmark = pytest.mark.parametrize("name", goldens.ENVIRONMENTS)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_the_rules_have_not_changed_without_the_version(name):
-    """If this fails, raise the environment's `version` and put the new digests under it, in golden/."""
-    assert digests(BUILT_IN[name]) == GOLDEN[name].get(str(BUILT_IN[name].version))
+def test_recorded_actions_have_the_recorded_outcome(name):
+    for episode in goldens.load(name):
+        scenario = {key: episode[key] for key in ("task", "options", "split", "seed", "player")}
+        outcome, recorded = goldens.replay(name, episode), episode["outcome"]
+        for number, (step, expected) in enumerate(zip(outcome["steps"], recorded["steps"], strict=True), 1):
+            assert step == expected, f"step {number} of {scenario}: {episode['actions'][number - 1]}"
+        assert outcome == recorded, scenario
+
+
+def test_the_recordings_cover_every_task_with_varied_play(name):
+    episodes = goldens.load(name)
+    assert {each["task"] for each in episodes} == set(goldens.ENVIRONMENTS[name].tasks)
+    assert any(None in each["actions"] for each in episodes)
+    assert len({each["outcome"]["score"] for each in episodes}) > 1
