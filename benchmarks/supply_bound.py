@@ -1,4 +1,4 @@
-"""Compares supply's policies with an upper bound on welfare, from HiGHS. Needs `pip install -e '.[bench]'`.
+"""Compares supply's policies with an upper bound on welfare, from HiGHS.
 
 The bound is that of a relaxed game with every order known: signals can be used any number of times, any lot may leave
 first, and fairness is free. It exits with 1 if a policy exceeds it, or if the planner closes under 85% of the gap.

@@ -1,0 +1,95 @@
+"""Grades the bookings of several regions against their proved optimum, with a cause for each dollar over it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from opsgym import Cause, Grade
+from opsgym.envs.desk.planning.heuristics import Change, greedy, improvements
+from opsgym.envs.desk.planning.solver import optimum
+from opsgym_services.dispatch.records import Region
+
+GREEDY_SCORE = 0.3
+TOLERANCE_PERCENT = 1
+PLAN_CAUSES = ("order_left_unbooked", "wrong_truck", "missed_swap", "truck_not_worth_fee", "loading_not_optimal")
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Dollars over the optimum, and why."""
+
+    code: str
+    dollars: int
+    message: str
+    step: int | None = None
+
+
+def grade_plan(regions: Sequence[Region], penalties: Sequence[Loss] = (), idle_penalties: int = 0) -> Grade:
+    """Waits for the solver, unless these regions have been solved before.
+
+    `penalties` are the losses outside the plan, and any of them forfeits success. `idle_penalties` is what they would
+    come to for an agent that did nothing, which is where the score reaches 0.
+    """
+    best_costs = [optimum(region).cost() for region in regions]
+    best = sum(best_costs)
+    plan_losses = [loss for pair in zip(regions, best_costs, strict=True) for loss in _losses(*pair)]
+    penalty = sum(loss.dollars for loss in penalties)
+    cost = sum(region.cost() for region in regions) + penalty
+    greedy_cost = sum(greedy(region).cost() for region in regions)
+    idle_cost = sum(region.replace(bookings={}).cost() for region in regions) + idle_penalties
+
+    regret = cost - best
+    value = score(regret, max(greedy_cost - best, best / 10), idle_cost - best)
+    causes = [
+        Cause(
+            code=loss.code,
+            step=loss.step,
+            message=f"${loss.dollars}: {loss.message}",
+            lost=(1 - value) * loss.dollars / regret,
+        )
+        for loss in (*penalties, *plan_losses)
+        if loss.dollars
+    ]
+    breakdown: dict[str, float] = {"cost": cost, "optimum": best, "greedy": greedy_cost, "regret": regret}
+    breakdown |= {code: sum(loss.dollars for loss in plan_losses if loss.code == code) for code in PLAN_CAUSES}
+    breakdown["penalties"] = penalty
+    success = not penalties and 100 * regret <= TOLERANCE_PERCENT * best
+    return Grade(score=value, success=success, breakdown=breakdown, causes=causes)
+
+
+def score(regret: float, greedy_regret: float, idle_regret: float) -> float:
+    """1 with no regret, GREEDY_SCORE at greedy's, and 0 at that of doing nothing. It is steepest near the optimum."""
+    if regret == 0:
+        return 1.0
+    if regret >= idle_regret:
+        return 0.0
+    greedy_regret = min(greedy_regret, idle_regret / 2)
+    if regret <= greedy_regret:
+        return 1 / (1 + (1 / GREEDY_SCORE - 1) * regret / greedy_regret)
+    return GREEDY_SCORE * (idle_regret - regret) / (idle_regret - greedy_regret)
+
+
+def _losses(region: Region, best_cost: int) -> Iterator[Loss]:
+    """The small changes that would have saved money, each made after the one before, and then whatever is left.
+
+    They are not a comparison with the solver's bookings, because another version of HiGHS may find other ones.
+    """
+    for change, improved in improvements(region):
+        code, advice = _describe(region, change)
+        yield Loss(code, region.cost() - improved.cost(), f"In {region.region_id}, {advice} would save this much.")
+        region = improved
+    if region.cost() > best_cost:
+        message = f"In {region.region_id}, the best plan costs ${best_cost}, and takes several changes at once."
+        yield Loss("loading_not_optimal", region.cost() - best_cost, message)
+
+
+def _describe(region: Region, change: Change) -> tuple[str, str]:
+    (order_id, truck_id), *others = change.items()
+    old_truck_id = region.bookings.get(order_id)
+    if not any(change.values()):
+        return "truck_not_worth_fee", f"leaving {old_truck_id} empty and its orders unbooked"
+    if others:
+        places = (f"{each} ({region.bookings.get(each, 'unbooked')})" for each in change)
+        return "missed_swap", f"swapping {' and '.join(places)}"
+    if old_truck_id:
+        return "wrong_truck", f"moving {order_id} from {old_truck_id} to {truck_id}"
+    return "order_left_unbooked", f"booking {order_id} on {truck_id}"
