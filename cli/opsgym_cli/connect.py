@@ -21,7 +21,7 @@ def connect(url: str | None, settings: Settings | None = None, *, evaluates: boo
         return
 
     from opsgym_cli import listening, local, preflight
-    from opsgym_gateway.context import Serving
+    from opsgym_gateway.context import GatewayOptions
 
     # Whoever can open the stores needs no key, so the command makes up one that only it knows.
     key = secrets.token_hex(16)
@@ -30,7 +30,7 @@ def connect(url: str | None, settings: Settings | None = None, *, evaluates: boo
         preflight.check(settings, "redis_url", "broker_url")
     listener = listening.bind("127.0.0.1", 0)
     with (
-        local.stack(settings, listener, Serving(operator_key=key), lasting=False, evaluates=evaluates) as own,
+        local.stack(settings, listener, GatewayOptions(operator_key=key), lasting=False, evaluates=evaluates) as own,
         Client(own, api_key=key, patience=_PATIENCE) as client,
     ):
         yield client

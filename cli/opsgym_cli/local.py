@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from opsgym.settings import Settings
 from opsgym_cli import exposure, listening
 from opsgym_gateway.app import create_app
-from opsgym_gateway.context import Serving
+from opsgym_gateway.context import GatewayOptions
 from opsgym_storage.sql import schema
 from opsgym_storage.sql.evaluations import SHARED, Evaluations
 from opsgym_worker.housekeeping import housekeeping
@@ -20,7 +20,7 @@ from opsgym_worker.housekeeping import housekeeping
 
 @contextmanager
 def stack(
-    settings: Settings, listener: socket.socket, serving: Serving, *, lasting: bool, evaluates: bool = True
+    settings: Settings, listener: socket.socket, serving: GatewayOptions, *, lasting: bool, evaluates: bool = True
 ) -> Iterator[str]:
     """Run a gateway on `listener` with all that stands behind it, and give its URL.
 

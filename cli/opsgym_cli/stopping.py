@@ -21,7 +21,7 @@ class DrainingServer(uvicorn.Server):
 
     async def _drain(self, listeners: list[socket.socket]) -> None:
         """Refuse new connections, which a proxy then takes elsewhere, and go on serving the open ones."""
-        from opsgym_gateway.draining import DRAIN
+        from opsgym_gateway.http.draining import DRAIN
 
         DRAIN.begun = self.server_state.lame_duck = True
         for server in self.servers:

@@ -8,20 +8,18 @@ from starlette.types import ASGIApp
 
 from opsgym.settings import Settings
 from opsgym_gateway import web
-from opsgym_gateway.api import Api
-from opsgym_gateway.context import Context, Serving, open_context
-from opsgym_gateway.express import Express
-from opsgym_gateway.observed import Observed
+from opsgym_gateway.context import Context, GatewayOptions, open_context
+from opsgym_gateway.episodes.tool_client import service_urls
+from opsgym_gateway.http.load_shedding import LoadShedMiddleware
+from opsgym_gateway.http.middleware import FastPathMiddleware, RequestLogMiddleware, SameOriginMiddleware
+from opsgym_gateway.http.openapi import Api
 from opsgym_gateway.openenv.app import add_environments
-from opsgym_gateway.openenv.switchboard import Switchboard
-from opsgym_gateway.origins import SameOrigin
+from opsgym_gateway.openenv.websocket import WebSocketRouter
 from opsgym_gateway.routes import envs, episodes, evaluations, health, history, interactive, judgings, metrics
-from opsgym_gateway.shedding import Shedding
-from opsgym_gateway.tools import service_urls
 from opsgym_storage.sql.database import Database
 
 
-def create_app(settings: Settings, database: Database, owner: str, serving: Serving) -> ASGIApp:
+def create_app(settings: Settings, database: Database, owner: str, serving: GatewayOptions) -> ASGIApp:
     """`owner` is who runs the evaluations that are submitted to this gateway."""
     if service_urls(settings):
         settings.require("service_token")
@@ -36,4 +34,6 @@ def create_app(settings: Settings, database: Database, owner: str, serving: Serv
     for routes in (episodes, history, evaluations, judgings, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, serving.root_env)
-    return Observed(SameOrigin(Shedding(Switchboard(Express(app), serving.root_env), settings)))
+    return RequestLogMiddleware(
+        SameOriginMiddleware(LoadShedMiddleware(WebSocketRouter(FastPathMiddleware(app), serving.root_env), settings))
+    )

@@ -9,16 +9,14 @@ from starlette.requests import HTTPConnection
 
 from opsgym.settings import Settings
 from opsgym.types import Json
-from opsgym_gateway.access import Access
-from opsgym_gateway.audits import Audits
-from opsgym_gateway.computing import Computing
-from opsgym_gateway.copies import Copies
-from opsgym_gateway.heartbeat import Heartbeat
-from opsgym_gateway.lookup import Lookup
-from opsgym_gateway.play import Play
-from opsgym_gateway.rollbacks import Rollbacks
-from opsgym_gateway.starts import Starts
-from opsgym_gateway.tools import Tools
+from opsgym_gateway.auth import Authenticator
+from opsgym_gateway.episodes.cache import EpisodeCache
+from opsgym_gateway.episodes.compute_pool import ComputePool
+from opsgym_gateway.episodes.heartbeat import Heartbeat
+from opsgym_gateway.episodes.reader import EpisodeReader, RollbackDetector
+from opsgym_gateway.episodes.service import EpisodeService
+from opsgym_gateway.episodes.tool_client import ToolRouter
+from opsgym_gateway.openenv.audits import AuditCache
 from opsgym_storage.analytics.reports import Reports
 from opsgym_storage.redis.connection import Connection, location
 from opsgym_storage.redis.episodes import LiveEpisodes
@@ -33,7 +31,7 @@ from opsgym_storage.sql.keys import Keys
 
 
 @dataclass(frozen=True)
-class Serving:
+class GatewayOptions:
     """What the command that runs a gateway chooses, beyond the settings."""
 
     root_env: str | None = None
@@ -47,30 +45,30 @@ class Context:
     configs: Mapping[str, Json]
     redis: Connection
     database: Database
-    access: Access
-    tools: Tools
-    audits: Audits
+    authenticator: Authenticator
+    tools: ToolRouter
+    audits: AuditCache
     history: History
     evaluations: Evaluations
     reports: Reports
     throttle: EndpointLimits
     sessions: Sessions
-    lookup: Lookup
-    play: Play
-    starts: Starts
+    reader: EpisodeReader
+    episodes: EpisodeService
 
 
 @asynccontextmanager
-async def open_context(settings: Settings, database: Database, owner: str, serving: Serving) -> AsyncIterator[Context]:
-    redis, tools, history = Connection(location(settings, database)), Tools(settings), History(database)
-    live, computing = LiveEpisodes(redis), Computing(settings.grader_processes)
+async def open_context(
+    settings: Settings, database: Database, owner: str, serving: GatewayOptions
+) -> AsyncIterator[Context]:
+    redis, tools, history = Connection(location(settings, database)), ToolRouter(settings), History(database)
+    live, computing = LiveEpisodes(redis), ComputePool(settings.grader_processes)
     keyring = ApiKeyCache(Keys(database), redis, confirms=not serving.operator_key)
     copies, lookup, audits = (
-        Copies(),
-        Lookup(live, history, Rollbacks(live, Archive(database))),
-        Audits(serving.configs),
+        EpisodeCache(),
+        EpisodeReader(live, history, RollbackDetector(live, Archive(database))),
+        AuditCache(serving.configs),
     )
-    play = Play(live, copies, lookup, tools, computing, settings)
     await keyring.refresh()
     tasks = [asyncio.create_task(keyring.keep_fresh())]
     if not serving.operator_key:  # no agent can reach a command's own gateway, so it must not run the idle clock
@@ -84,7 +82,7 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             configs=serving.configs,
             redis=redis,
             database=database,
-            access=Access(settings, keyring, serving.operator_key),
+            authenticator=Authenticator(settings, keyring, serving.operator_key),
             tools=tools,
             audits=audits,
             history=history,
@@ -92,9 +90,8 @@ async def open_context(settings: Settings, database: Database, owner: str, servi
             reports=Reports(database),
             throttle=EndpointLimits(redis, settings.lease_seconds),
             sessions=Sessions(redis, settings.idle_seconds, live.memory),
-            lookup=lookup,
-            play=play,
-            starts=Starts(live, copies, lookup, play, computing, settings, serving.configs),
+            reader=lookup,
+            episodes=EpisodeService(live, copies, lookup, tools, computing, settings, serving.configs),
         )
     finally:
         for task in tasks:

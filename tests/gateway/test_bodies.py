@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from opsgym.errors import OpsgymError
 from opsgym.settings import Settings
-from opsgym_gateway import bodies
+from opsgym_gateway.http import parsing
 
 SETTINGS = Settings(max_json_depth=8, max_text_length=1000)
 ODD = ["1e999", "1E+999", "-0", "-0.0", "1e-999", "9" * 400, "9" * 400 + ".5", "NaN", "-Infinity", "01", '"\x00"']
@@ -31,9 +31,9 @@ def outcome(read, body):
 @example("{}".encode("utf-16"))
 @example(b'"\xed\xa0\x80"')
 def test_the_short_way_reads_a_body_as_the_checked_way_does(body):
-    assert outcome(bodies.decode, body) == outcome(bodies._checked, body)
+    assert outcome(parsing.decode, body) == outcome(parsing._checked, body)
 
 
 def test_each_odd_value_is_read_alike_both_ways():
     for body in (wrapper.format(each).encode() for each in ODD for wrapper in ("{}", "[{}]")):
-        assert outcome(bodies.decode, body) == outcome(bodies._checked, body)
+        assert outcome(parsing.decode, body) == outcome(parsing._checked, body)

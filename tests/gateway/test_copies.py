@@ -1,8 +1,8 @@
 from types import SimpleNamespace
 
 from opsgym.types import Progress
-from opsgym_gateway.caller import Caller
-from opsgym_gateway.copies import Copies
+from opsgym_gateway.auth import Caller
+from opsgym_gateway.episodes.cache import EpisodeCache
 from opsgym_storage.redis.episodes import Snapshot
 
 
@@ -16,7 +16,7 @@ def held(copies, project="ours"):
 
 
 def test_the_copy_that_has_waited_longest_makes_room():
-    copies = Copies(30_000)
+    copies = EpisodeCache(30_000)
     for name in "abcad":
         keep(copies, name, 10_000)
     assert (held(copies), held(copies, "theirs")) == ("acd", "")
@@ -25,7 +25,7 @@ def test_the_copy_that_has_waited_longest_makes_room():
 
 
 def test_an_episode_that_is_over_or_too_large_takes_no_room():
-    copies = Copies(30_000)
+    copies = EpisodeCache(30_000)
     keep(copies, "a", 30_001)
     keep(copies, "b", 10_000)
     keep(copies, "b", 10_000, "completed")
@@ -34,7 +34,7 @@ def test_an_episode_that_is_over_or_too_large_takes_no_room():
 
 
 def test_tiny_states_are_not_kept_without_bound():
-    copies = Copies(5000)
+    copies = EpisodeCache(5000)
     for name in "abcde":
         keep(copies, name, 2)
     assert held(copies) == "de"

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from opsgym.errors import Busy
-from opsgym_gateway.export_budget import ExportBudget, ExportResponse
+from opsgym_gateway.exports.streaming import ExportBudget, ExportResponse
 
 
 async def download(budget, project, parts, stalled=None):

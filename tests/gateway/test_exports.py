@@ -11,7 +11,7 @@ import pytest
 
 import opsgym
 from opsgym.settings import Settings
-from opsgym_gateway.spreadsheet import _cell
+from opsgym_gateway.exports.spreadsheet import _cell
 from opsgym_storage.sql.database import Database
 from tests.storage.history.records import Store, record, step
 from tests.support.api import Api

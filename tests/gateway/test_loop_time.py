@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from opsgym_gateway import loop_time
-from opsgym_gateway.loop_time import LoopTime
+from opsgym_gateway.http import load_shedding
+from opsgym_gateway.http.load_shedding import LoopThrottle
 
 
 @pytest.fixture
@@ -23,14 +23,14 @@ def clock(monkeypatch):
         clock.paused += seconds
         await sleep(0)
 
-    monkeypatch.setattr(loop_time, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(loop_time.asyncio, "sleep", pause)
+    monkeypatch.setattr(load_shedding, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(load_shedding.asyncio, "sleep", pause)
     return clock
 
 
 def play(clock, requests):
     async def main():
-        shared = LoopTime()
+        shared = LoopThrottle()
         for project, seconds in requests:
             await shared.run(project, clock.compute(seconds))
 
@@ -65,7 +65,7 @@ def test_a_request_sees_its_results_errors_timeouts_and_cancellation():
             seen.append("cleaned up")
 
     async def main():
-        await LoopTime().run("p", request())
+        await LoopThrottle().run("p", request())
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(main())

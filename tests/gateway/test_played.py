@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pydantic_core import to_json
 
 from opsgym.api.episodes import NewStep, Step, StepReply
-from opsgym_gateway.openenv import shapes
-from opsgym_gateway.played import Played
+from opsgym_gateway.episodes.encoding import EncodedStep
+from opsgym_gateway.openenv import schemas
 
 texts = st.text() | st.sampled_from(["metadata", "observation", '"metadata":', "%b", "}"])
 values = st.recursive(st.none() | st.integers() | texts, lambda inner: st.dictionaries(texts, inner), max_leaves=5)
@@ -22,11 +22,11 @@ documents = st.dictionaries(texts, values, max_size=3)
 def test_each_form_of_a_step_has_its_observation_and_facts(observation, action, text):
     info = {"explanation": text, "reward_breakdown": {}, "tool_result": action, "valid": True}
     facts = {"step": 2, "reward": 0.5, "done": False, "info": info}
-    played = Played("e", 2, to_json(observation), 0.5, False, to_json(info), None, None)
+    played = EncodedStep("e", 2, to_json(observation), 0.5, False, to_json(info), None, None)
 
     stored = Step(**facts, observation=observation, action=action, turn={"content": text})
     assert Step.model_validate_json(played.stored(NewStep(action=action, turn=text))) == stored
     reply = StepReply(**facts, observation=observation, id="e", grade=None, ending=None)
     assert StepReply.model_validate_json(played.sent()) == played.reply() == reply
     metadata = {"id": "e", "step": 2, **info, "grade": None, "ending": None}
-    assert json.loads(shapes.stepped(played)) == shapes.result(observation, 0.5, False, metadata)
+    assert json.loads(schemas.stepped(played)) == schemas.result(observation, 0.5, False, metadata)

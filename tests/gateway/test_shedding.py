@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 
 from opsgym import Client
 from opsgym.settings import Settings
-from opsgym_gateway import shedding
+from opsgym_gateway.http import load_shedding
 from tests.support.api import TRACK, Api, ok, problem
 from tests.support.processes import wait_for
 from tests.support.sockets import Socket
@@ -51,8 +51,8 @@ def test_a_socket_past_the_limit_is_told_so_and_the_open_one_plays_on(serve):
 
 def test_a_crowd_is_asked_back_a_few_at_a_time_and_later_callers_at_once(monkeypatch):
     now = 100.0
-    monkeypatch.setattr(shedding, "monotonic", lambda: now)
-    gate = shedding.Shedding(None, Settings())
+    monkeypatch.setattr(load_shedding, "monotonic", lambda: now)
+    gate = load_shedding.LoadShedMiddleware(None, Settings())
     waits = Counter(int(gate._refusal().headers["Retry-After"]) for _ in range(10_000))
     assert [waits[seconds] for seconds in range(1, 16)] == pytest.approx([500] * 14 + [3000], abs=2)
     now += 15

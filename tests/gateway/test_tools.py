@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from opsgym.errors import Unavailable
-from opsgym_gateway.tools import Service
+from opsgym_gateway.episodes.tool_client import ServiceClient
 
 
 async def ask_a_service_that_hangs_up(times):
@@ -16,7 +16,7 @@ async def ask_a_service_that_hangs_up(times):
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1") as server:
-        service = Service("crm", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token")
+        service = ServiceClient("crm", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token")
         try:
             return await service.send([])
         finally:
@@ -41,7 +41,7 @@ def test_a_reply_that_comes_too_late_is_not_taken_for_the_next():
         nonlocal is_late
         is_late = asyncio.get_running_loop().create_future()
         async with await asyncio.start_server(echo, "127.0.0.1") as server:
-            service = Service("crm", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token")
+            service = ServiceClient("crm", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", "token")
             assert await service.send([b"0"]) == [0]
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(service.send([b"1"]), 0.05)

@@ -14,7 +14,7 @@ from opsgym_cli.options import ConfigFile, Host, Port
 
 if TYPE_CHECKING:
     from opsgym.settings import Settings
-    from opsgym_gateway.context import Serving
+    from opsgym_gateway.context import GatewayOptions
 
 RootEnv = Annotated[str | None, typer.Option(help="Also serve this environment's OpenEnv routes at the root.")]
 Open = Annotated[
@@ -45,14 +45,14 @@ def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settin
     return settings.model_copy(update={"access": "open"}) if is_open else settings
 
 
-def _serving(env: str | None, config: Path | None) -> "Serving":
+def _serving(env: str | None, config: Path | None) -> "GatewayOptions":
     from opsgym import registry
     from opsgym_cli import configs
-    from opsgym_gateway.context import Serving
+    from opsgym_gateway.context import GatewayOptions
 
     if env:
         registry.find(env)
-    return Serving(root_env=env, configs=configs.read_configs(config, env))
+    return GatewayOptions(root_env=env, configs=configs.read_configs(config, env))
 
 
 def _started(text: str, warnings: Iterable[str] = ()) -> None:

@@ -7,14 +7,13 @@ from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
 
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, TooLarge
 from opsgym.types import Json
-from opsgym_gateway import problems
-from opsgym_gateway.bodies import read_json, reply
+from opsgym_gateway.auth import AnyKey
 from opsgym_gateway.context import context_of
-from opsgym_gateway.guards import AnyKey
-from opsgym_gateway.openapi import body_of, parameter
-from opsgym_gateway.openenv import hosts, tools
-from opsgym_gateway.openenv.guest import Guest
-from opsgym_gateway.openenv.sitting import Sitting
+from opsgym_gateway.http import errors
+from opsgym_gateway.http.openapi import PROBLEM_CONTENT, body_of, parameter
+from opsgym_gateway.http.parsing import read_json, reply
+from opsgym_gateway.openenv import mcp_tools
+from opsgym_gateway.openenv.session import OpenEnvAdapter, Session
 from opsgym_storage.redis.sessions import SessionState
 
 router = APIRouter(tags=["MCP"])
@@ -43,7 +42,7 @@ _IN_SESSION = {"parameters": [parameter(_SESSION, "header", "From the reply to `
 _REPLIES: dict[int | str, Json] = {
     202: {"description": "A notification was taken"},
     **{status: {"model": JsonRpcReply} for status in (200, 401, 404, 413)},
-    403: {"model": JsonRpcReply, "content": problems.CONTENT},
+    403: {"model": JsonRpcReply, "content": PROBLEM_CONTENT},
 }
 
 
@@ -59,11 +58,11 @@ async def call_mcp(request: Request) -> Response:
     if body == {}:  # the probe of `openenv validate`, which can send no key
         return fault
     try:
-        guest = Guest(request, await context_of(request).access.admit(request.headers))
+        guest = OpenEnvAdapter(request, await context_of(request).authenticator.admit(request.headers))
     except Forbidden as refusal:  # a host shows a JSON-RPC error's words, and no other body's
         given = body.get("id") if isinstance(body, dict) else None
         response = _failure(given if type(given) in (str, int) else None, _BAD_ENVELOPE, refusal.detail, refusal.status)
-        response.headers.update(problems.headers_for(refusal))
+        response.headers.update(errors.headers_for(refusal))
         return response
     try:
         call = JsonRpcRequest.model_validate(body)
@@ -84,35 +83,35 @@ async def call_mcp(request: Request) -> Response:
 @router.delete("/mcp", status_code=204, openapi_extra=_IN_SESSION)
 async def close_mcp_session(request: Request, caller: AnyKey) -> None:
     """End the session that the Mcp-Session-Id header names."""
-    sitting = await Sitting.of_session(Guest(request, caller), request.headers.get(_SESSION, ""))
+    sitting = await Session.of_session(OpenEnvAdapter(request, caller), request.headers.get(_SESSION, ""))
     await sitting.leave()
 
 
-async def _answer(guest: Guest, call: JsonRpcRequest, host_session: str | None) -> Response:
+async def _answer(guest: OpenEnvAdapter, call: JsonRpcRequest, host_session: str | None) -> Response:
     params, sessions = call.params or {}, guest.context.sessions
     if call.method == "initialize":
-        response = _success(call.id, hosts.greeting(guest.entrance, params))
+        response = _success(call.id, mcp_tools.initialize_result(guest.entrance, params))
         response.headers[_SESSION] = await sessions.open(guest.caller.scope, guest.caller.project)
         return response
     if call.method == "openenv/session/create":
         return _success(call.id, {"session_id": await sessions.open(guest.caller.scope, guest.caller.project)})
 
     session = host_session or params.get("session_id")
-    sitting = await Sitting.of_session(guest, str(session)) if session else Sitting(guest, SessionState())
+    sitting = await Session.of_session(guest, str(session)) if session else Session(guest, SessionState())
     name, arguments = params.get("name"), params.get("arguments")
     match call.method:
         case "ping":
             return _success(call.id, {})
         case "tools/list":
-            own = hosts.episode_tools(guest.entrance) if host_session else []
-            return _success(call.id, {"tools": own + await tools.list_tools(sitting)})
+            own = mcp_tools.episode_tools(guest.entrance) if host_session else []
+            return _success(call.id, {"tools": own + await mcp_tools.list_tools(sitting)})
         case "tools/call" | "openenv/session/close" if not session:
             detail = f"There is no session. Send `initialize`, and then the {_SESSION} header that it answers with."
             raise InvalidInput("no_session", detail)
         case "tools/call" if host_session:
-            return _success(call.id, await hosts.call(sitting, name, arguments))
+            return _success(call.id, await mcp_tools.call_for_host(sitting, name, arguments))
         case "tools/call":
-            return _success(call.id, {"data": (await tools.call_tool(sitting, name, arguments))[1]})
+            return _success(call.id, {"data": (await mcp_tools.call_tool(sitting, name, arguments))[1]})
         case "openenv/session/close":
             await sitting.leave()
             return _success(call.id, {"session_id": session, "closed": True})

@@ -5,11 +5,11 @@ from fastapi import APIRouter, Request
 from opsgym.choices import OPEN_SPLITS
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json, Split
-from opsgym_gateway.bodies import read
-from opsgym_gateway.guards import AnyKey
-from opsgym_gateway.openapi import body_of
-from opsgym_gateway.openenv.entrance import entrance_of
-from opsgym_gateway.openenv.resets import scenario_at
+from opsgym_gateway.auth import AnyKey
+from opsgym_gateway.http.openapi import body_of
+from opsgym_gateway.http.parsing import read
+from opsgym_gateway.openenv.mount import mount_of
+from opsgym_gateway.openenv.session import scenario_at
 from opsgym_services.records import Record
 
 router = APIRouter(tags=["task API"])
@@ -35,21 +35,21 @@ class InRange(InSplit):
 
 
 def _indexes(request: Request, name: str) -> range:
-    entrance = entrance_of(request)
+    entrance = mount_of(request)
     if name != entrance.env:
         raise NotFound.unknown("environment", name, [entrance.env])
     return range(_SEEDS * len(entrance.rules.tasks))
 
 
 def _task(request: Request, split: Split, index: int) -> Json:
-    task, seed = scenario_at(entrance_of(request), index)
+    task, seed = scenario_at(mount_of(request), index)
     return {"task": task, "split": split, "seed": seed}
 
 
 @router.get("/list_environments")
 async def list_environment_names(request: Request, caller: AnyKey) -> list[str]:
     """The one name that the routes below take."""
-    return [entrance_of(request).env]
+    return [mount_of(request).env]
 
 
 @router.get("/{name}/splits")

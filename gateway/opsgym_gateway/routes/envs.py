@@ -10,11 +10,10 @@ from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym.validation import merged
-from opsgym_gateway.bodies import decode
+from opsgym_gateway.auth import AnyKey
 from opsgym_gateway.context import context_of
-from opsgym_gateway.guards import AnyKey
-from opsgym_gateway.openapi import query_of
-from opsgym_gateway.queries import read_query
+from opsgym_gateway.http.openapi import query_of
+from opsgym_gateway.http.parsing import decode, read_query
 from opsgym_services.records import Record
 
 router = APIRouter(prefix="/v1/envs", tags=["environments"])

@@ -13,10 +13,10 @@ from opsgym.api.episodes import (
     StartReply,
     StepReply,
 )
-from opsgym_gateway.bodies import read, reply
+from opsgym_gateway.auth import AnyKey, AnyKeyOrWorker, FullKey, FullKeyOrVisitor
 from opsgym_gateway.context import context_of
-from opsgym_gateway.guards import AnyKey, AnyKeyOrWorker, FullKey, FullKeyOrVisitor
-from opsgym_gateway.openapi import IDEMPOTENT, body_of
+from opsgym_gateway.http.openapi import IDEMPOTENT, body_of
+from opsgym_gateway.http.parsing import read, reply
 
 router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 
@@ -25,7 +25,7 @@ router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 async def start_episode(request: Request, caller: AnyKey) -> Response:
     """Start an episode. For an hour, the same `Idempotency-Key` gets the same episode."""
     key = request.headers.get("idempotency-key")
-    return reply(await context_of(request).starts.start(caller, await read(request, NewEpisode), key), 201)
+    return reply(await context_of(request).episodes.start(caller, await read(request, NewEpisode), key), 201)
 
 
 @router.post(
@@ -37,24 +37,24 @@ async def start_episode(request: Request, caller: AnyKey) -> Response:
 async def fork_episode(id: str, request: Request, caller: FullKeyOrVisitor) -> Response:
     """Start live episodes from any step of a live or stored one, which stays as it is."""
     key = request.headers.get("idempotency-key")
-    return reply(await context_of(request).starts.fork(caller, id, await read(request, NewForks), key), 201)
+    return reply(await context_of(request).episodes.fork(caller, id, await read(request, NewForks), key), 201)
 
 
 @router.post("/{id}/steps", response_model=StepReply, openapi_extra=body_of(NewStep))
 async def step_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """Play an action. Sent again with the same `step`, it gets its first reply."""
-    played = await context_of(request).play.step(caller, id, await read(request, NewStep))
+    played = await context_of(request).episodes.step(caller, id, await read(request, NewStep))
     return reply(played.sent())
 
 
 @router.post("/{id}/end", response_model=EndReply, openapi_extra=body_of(EndEpisode, required=False))
 async def end_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """End an episode now and grade it. One that is over keeps its ending."""
-    return reply(await context_of(request).play.end(caller, id, await read(request, EndEpisode)))
+    return reply(await context_of(request).episodes.end(caller, id, await read(request, EndEpisode)))
 
 
 @router.get("/{id}", response_model=EpisodeRecord)
 async def get_episode(id: str, request: Request, caller: FullKey) -> Response:
     """An episode with its steps, live or stored."""
-    record = await context_of(request).lookup.get(caller, id)
+    record = await context_of(request).reader.get(caller, id)
     return reply(record if record.done else record.replace(seed=None, scenario_key=None, state=None))

@@ -9,13 +9,11 @@ from opsgym.api.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, E
 from opsgym.api.scores import Comparison
 from opsgym.errors import Unavailable
 from opsgym.validation import storable
-from opsgym_gateway import submit
-from opsgym_gateway.bodies import read, reply
-from opsgym_gateway.caller import Caller
+from opsgym_gateway import evaluations
+from opsgym_gateway.auth import Caller, FullKey, FullKeyOrVisitor, Worker
 from opsgym_gateway.context import Context, context_of
-from opsgym_gateway.guards import FullKey, FullKeyOrVisitor, Worker
-from opsgym_gateway.openapi import IDEMPOTENT, body_of, query_of
-from opsgym_gateway.queries import read_query
+from opsgym_gateway.http.openapi import IDEMPOTENT, body_of, query_of
+from opsgym_gateway.http.parsing import read, read_query, reply
 from opsgym_services.records import Record
 from opsgym_storage.analytics.comparisons import compare
 
@@ -37,7 +35,10 @@ async def submit_evaluation(request: Request, caller: FullKeyOrVisitor) -> Respo
     if context.settings.models.keys() & body.agents:
         caller.require_key("Evaluating a model")
     return reply(
-        await _current(context, caller, await asyncio.to_thread(submit.submit, context, caller.project, body, key)), 202
+        await _current(
+            context, caller, await asyncio.to_thread(evaluations.submit, context, caller.project, body, key)
+        ),
+        202,
     )
 
 
@@ -71,7 +72,7 @@ async def cancel_evaluation(id: str, request: Request, caller: FullKey) -> Respo
 async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Response:
     """Run its missing and errored trials, each from its last step. A cap replaces the old, and null lifts it."""
     context = context_of(request)
-    await asyncio.to_thread(submit.resume, context, caller.project, storable(id), await read(request, Caps))
+    await asyncio.to_thread(evaluations.resume, context, caller.project, storable(id), await read(request, Caps))
     return reply(await _current(context, caller, id), 202)
 
 
@@ -87,7 +88,7 @@ def compare_evaluations(request: Request, caller: FullKey) -> Response:
 
 @router.put("/internal/trials/{id}", include_in_schema=False)
 async def open_trial(id: str, request: Request, caller: Worker) -> Response:
-    return reply(await context_of(request).starts.open_trial(caller, id, await read(request, OpenTrial)))
+    return reply(await context_of(request).episodes.open_trial(caller, id, await read(request, OpenTrial)))
 
 
 async def _current(context: Context, caller: Caller, evaluation_id: str) -> Evaluation:

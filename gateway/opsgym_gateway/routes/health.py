@@ -5,7 +5,7 @@ import secrets
 from fastapi import APIRouter, Request
 
 from opsgym.errors import Unavailable
-from opsgym_gateway import dependencies
+from opsgym_gateway import health
 from opsgym_gateway.context import context_of
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.redis.outbox import Outbox
@@ -23,7 +23,7 @@ async def get_health() -> dict[str, str]:
 @router.get("/ready")
 async def get_readiness(request: Request) -> dict[str, str]:
     """Redis and the database take writes, and every service answers. If not, a 503 names each that does not."""
-    found = await dependencies.ask(context_of(request), schema.require_current, _require_room)
+    found = await health.probe_dependencies(context_of(request), schema.require_current, _require_room)
     if faults := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
         raise Unavailable("not_ready", " ".join(faults))
     return {"status": "ready"}

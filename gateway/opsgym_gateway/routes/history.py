@@ -1,4 +1,4 @@
-"""The routes that question, export and delete stored episodes."""
+"""The routes that list, aggregate, export and delete stored episodes."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
+from opsgym import registry
 from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
 from opsgym.api.history import (
     DeleteQuery,
+    EpisodeFilter,
     EpisodePage,
     ExportQuery,
     GroupQuery,
@@ -16,19 +18,21 @@ from opsgym.api.history import (
     PageQuery,
     PlayedFilter,
 )
-from opsgym_gateway.bodies import reply
+from opsgym.api.scores import UNEXPLAINED
+from opsgym.errors import InvalidInput
+from opsgym_gateway.auth import FullKey
 from opsgym_gateway.context import context_of
-from opsgym_gateway.export_budget import BUDGET, ExportResponse
-from opsgym_gateway.exports import LAYOUTS, export
-from opsgym_gateway.guards import FullKey
+from opsgym_gateway.exports.formats import LAYOUTS, export
+from opsgym_gateway.exports.streaming import BUDGET, ExportResponse
+from opsgym_gateway.http.openapi import query_of, text_reply
+from opsgym_gateway.http.parsing import read_query, reply
 from opsgym_gateway.judgings import with_one_judge
-from opsgym_gateway.names import check_names
-from opsgym_gateway.openapi import query_of, text_reply
-from opsgym_gateway.queries import read_query
 from opsgym_storage.analytics.aggregates import aggregate, failures
 from opsgym_storage.analytics.leaderboards import leaderboard
 from opsgym_storage.sql import deletion
 from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.rows import ERRORS
 
 QueryT = TypeVar("QueryT", bound=PlayedFilter)
 
@@ -87,7 +91,9 @@ def export_episodes(request: Request, caller: FullKey) -> Response:
         "Content-Type": LAYOUTS[query.format].media_type,
         "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
     }
-    return ExportResponse(BUDGET, caller.project, export(context_of(request).history, caller.history, query), headers)
+    history = context_of(request).history
+    parts = export(history, caller.history, query, lambda: check_names(history, caller.project, query))
+    return ExportResponse(BUDGET, caller.project, parts, headers)
 
 
 def _read(request: Request, project: str, model: type[QueryT], *, keep_blanks: bool = False) -> QueryT:
@@ -102,3 +108,25 @@ def _answer(
     if not answer.items:
         check_names(context.history, project, query)
     return reply(answer)
+
+
+def check_names(history: History, project: str, query: PlayedFilter) -> None:
+    """For a query that found nothing, so names that only the history knows still match."""
+    environments = [registry.find(name) for name in ([query.env] if query.env else registry.names())]
+    tasks = [task for each in environments for task in each.tasks]
+    if query.task and query.task not in tasks:
+        raise InvalidInput.unknown("task", query.task, tasks)
+    if isinstance(query, EpisodeFilter) and query.tool:
+        offered = [tool for each in environments for task in each.tasks for tool in each(task).tool_names]
+        _require("tool", query.tool, [*offered, *history.names(project, "tool")])
+    if isinstance(query, EpisodeFilter) and query.error:
+        # No environment lists its reward terms, so a penalty is known once an episode has met it.
+        _require("error", query.error, [*ERRORS, *history.names(project, "error")])
+    if isinstance(query, EpisodeFilter) and query.cause:
+        _require("cause", query.cause, [*history.names(project, "cause"), UNEXPLAINED])
+
+
+def _require(kind: str, given: list[str], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InvalidInput.unknown(kind, name, dict.fromkeys(known))

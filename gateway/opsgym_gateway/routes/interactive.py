@@ -13,8 +13,8 @@ from opsgym.replay import env_for
 from opsgym.settings import Settings
 from opsgym.types import Json, Scenario
 from opsgym.validation import storable
+from opsgym_gateway.auth import FullKey
 from opsgym_gateway.context import context_of
-from opsgym_gateway.guards import FullKey
 
 _MOST_RUNNING = 32
 
@@ -56,7 +56,7 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
     context = context_of(request)
     if not _is_local(context.settings):
         raise Forbidden("local_only", "Only a server in local mode gives the baseline's moves.")
-    record = await context.lookup.get(caller, id)
+    record = await context.reader.get(caller, id)
     if record.done:
         raise already_over(record)
     if record.evaluation:
@@ -77,7 +77,7 @@ async def list_running_episodes(id: str, request: Request, caller: FullKey) -> R
     context = context_of(request)
     evaluation, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
     ids = await asyncio.to_thread(context.reports.running, evaluation.id, _MOST_RUNNING)
-    found = await asyncio.gather(*(context.lookup.snapshot(caller, each) for each in ids))
+    found = await asyncio.gather(*(context.reader.snapshot(caller, each) for each in ids))
     return Running(items=[RunningEpisode(**dict(each.origin), **dict(each.progress)) for each in found if each])
 
 

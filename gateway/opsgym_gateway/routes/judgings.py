@@ -7,11 +7,10 @@ from fastapi import APIRouter, Request, Response
 from opsgym.api.evaluations import Caps, Judging, NewJudging
 from opsgym.validation import storable
 from opsgym_gateway import judgings
-from opsgym_gateway.bodies import read, reply
-from opsgym_gateway.caller import Caller
+from opsgym_gateway.auth import Caller, FullKey
 from opsgym_gateway.context import Context, context_of
-from opsgym_gateway.guards import FullKey
-from opsgym_gateway.openapi import body_of
+from opsgym_gateway.http.openapi import body_of
+from opsgym_gateway.http.parsing import read, reply
 from opsgym_storage.sql.judgings import Judgings
 
 router = APIRouter(prefix="/v1", tags=["judgings"])

@@ -10,10 +10,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from opsgym.errors import Forbidden
-from opsgym_gateway import dependencies
+from opsgym_gateway import health
+from opsgym_gateway.auth import AnyKey
 from opsgym_gateway.context import context_of
-from opsgym_gateway.guards import AnyKey
-from opsgym_gateway.openapi import text_reply
+from opsgym_gateway.http.openapi import text_reply
 from opsgym_storage import backlog
 
 router = APIRouter(tags=["operations"])
@@ -48,9 +48,9 @@ class _Deployment(Collector):
 @router.get("/metrics", response_class=Response, responses=text_reply("text/plain"))
 async def get_metrics(request: Request, caller: AnyKey) -> Response:
     """In Prometheus's text format. They total all projects, so once keys exist, it takes one of `monitoring`."""
-    if caller.project != _MONITORING and context_of(request).access.has_keys():
+    if caller.project != _MONITORING and context_of(request).authenticator.has_keys():
         detail = f"The metrics total all projects. Use a key from `opsgym keys create --project {_MONITORING}`."
         raise Forbidden("monitoring_only", detail)
-    found = await dependencies.ask(context_of(request), backlog.trials_in, backlog.episodes_in)
+    found = await health.probe_dependencies(context_of(request), backlog.trials_in, backlog.episodes_in)
     counted = generate_latest()
     return Response(counted + generate_latest(_Deployment(found)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -3,9 +3,9 @@
 from fastapi import FastAPI
 
 from opsgym_gateway.web import files
-from opsgym_gateway.web.signposts import docs, signposts
+from opsgym_gateway.web.redirects import docs, redirects
 
-__all__ = ["install", "signposts"]
+__all__ = ["install", "redirects"]
 
 
 def install(app: FastAPI) -> None:

@@ -1,0 +1,353 @@
+"""Starts, forks, steps and ends episodes. Redis holds their state, so any gateway can serve any request."""
+
+import logging
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from time import perf_counter
+
+from opsgym import registry
+from opsgym.api.episodes import (
+    EndEpisode,
+    EndReply,
+    EpisodeMetadata,
+    EpisodeRecord,
+    Forks,
+    NewEpisode,
+    NewForks,
+    NewStep,
+    StartReply,
+)
+from opsgym.api.evaluations import OpenTrial
+from opsgym.choices import HELD_OUT_SPLITS
+from opsgym.environment import AnyEnvironment
+from opsgym.episode import STEP_ENDINGS, Episode, already_over, errored, with_settlement
+from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, OpsgymError, TooLarge, Unavailable
+from opsgym.private_split import SplitSecret
+from opsgym.replay import env_for
+from opsgym.settings import Settings
+from opsgym.types import Json, Progress, Split
+from opsgym.validation import merged
+from opsgym_gateway import metrics
+from opsgym_gateway.auth import Caller
+from opsgym_gateway.episodes.cache import EpisodeCache
+from opsgym_gateway.episodes.compute_pool import ComputePool
+from opsgym_gateway.episodes.encoding import EncodedStep
+from opsgym_gateway.episodes.reader import EpisodeReader
+from opsgym_gateway.episodes.tool_client import ToolRouter
+from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_ERROR = 1000
+_GRACE = 1 / 60  # of the idle time, so a minute by default
+
+
+class EpisodeService:
+    def __init__(
+        self,
+        live: LiveEpisodes,
+        cache: EpisodeCache,
+        reader: EpisodeReader,
+        tools: ToolRouter,
+        compute: ComputePool,
+        settings: Settings,
+        configs: Mapping[str, Json],
+    ) -> None:
+        self._live = live
+        self._cache = cache
+        self._reader = reader
+        self._tools = tools
+        self._compute = compute
+        self._settings = settings
+        self._configs = configs
+        self._idle_seconds = settings.idle_seconds
+        self._largest = settings.max_episode_bytes
+
+    async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
+        if request.env in self._configs:
+            request = request.replace(config=merged(self._configs[request.env], request.config))
+        if caller.play_only and request.split in HELD_OUT_SPLITS:
+            detail = f"This key cannot start a {request.split} episode. It can play one that a full key starts for it."
+            raise Forbidden("play_only", detail)
+        caller.require_split(request.split)
+        env = registry.find(request.env)(request.task, request.config, request.options)
+        seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
+        origin, opening = _begin(self._settings, uuid.uuid4().hex, caller.project, env, request, seed, label)
+        if caller.player:
+            origin = origin.replace(player=caller.player)
+        [episode_id] = await self._create(caller, [origin], opening, key, NewEpisode.model_fields)
+        return StartReply(id=episode_id, observation=opening.first_observation)
+
+    async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
+        """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
+        env = registry.find(request.env)(request.task, request.config, request.options)
+        origin, opening = _begin(self._settings, episode_id, request.project, env, request, request.seed or 0)
+        if request.version != origin.version:
+            detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
+            raise Conflict("version_mismatch", detail)
+        if request.secret_id != origin.secret_id:
+            raise Conflict(
+                "version_mismatch", "The evaluation began under another OPSGYM_SPLIT_SECRET than the gateway's."
+            )
+        if await self._reader.find(episode_id) is None:
+            origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
+            opening = replace(opening, lease=caller.lease)
+            # The turns of an errored try have been paid for, so this one goes on after them.
+            if request.previous and (previous := await self._reader.find(request.previous)):
+                steps = [step for step in previous.steps if not step.done]
+                with suppress(Conflict):
+                    async with self._compute.slot_for(request.project):
+                        episode = await self._compute.rebuild(previous, len(steps))
+                    opening = replace(opening, episode=episode, steps=steps)
+                    origin = origin.replace(parent=previous.id, parent_step=len(steps))
+            if isinstance(
+                new := await self._live.create([origin], opening, limit=self._settings.max_live_episodes, key=None),
+                Snapshot,
+            ):
+                self._cache.keep(new, opening.episode)
+                return await self._reader.get(caller, episode_id)
+        await self.take_over(caller, episode_id)
+        return await self._reader.get(caller, episode_id)
+
+    async def fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
+        # Reading and copying a long parent cost as much as replaying it, so all of it holds one of the project's slots.
+        async with self._compute.slot_for(caller.project):
+            return await self._fork(caller, parent_id, request, key)
+
+    async def _next_seed(self, caller: Caller, env: AnyEnvironment, split: Split, key: str | None) -> int:
+        """A repeat of a request has the seed that the first one got."""
+        if key and (earlier := await self._live.created_under(caller.project, _scoped(caller, key))):
+            return (await self._reader.get(caller, earlier[0])).seed or 0
+        return await self._live.next_seed(caller.project, f"{caller.scope} {env.name} {env.task} {split}")
+
+    async def _fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
+        parent = await self._reader.get(caller, parent_id)
+        kept = parent.step_count if request.step is None else request.step
+        if kept > parent.step_count:
+            raise InvalidInput("unknown_step", f"The episode has {parent.step_count} steps, so it has no step {kept}.")
+        if kept and parent.steps[kept - 1].done:
+            raise Conflict("episode_over", f"Step {kept} ended the episode. Fork from a `step` of 0 to {kept - 1}.")
+        episode = await self._compute.rebuild(parent, kept)
+        fields = {name: getattr(parent, name) for name in EpisodeMetadata.model_fields}
+        fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
+        fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
+        fields |= {"evaluation": None, "trial": None, "label": None, "player": None}
+        origins = [EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
+        opening = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
+        # With no step named, a repeat may find the parent further on than the first request did.
+        alike = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")
+        ids = await self._create(caller, origins, opening, key, alike)
+        if ids[0] != origins[0].id:
+            kept = (await self._reader.get(caller, ids[0])).parent_step or 0
+        observation = parent.steps[kept - 1].observation if kept else parent.first_observation
+        return Forks(items=[StartReply(id=each, step=kept, observation=observation) for each in ids])
+
+    async def _create(
+        self,
+        caller: Caller,
+        origins: list[EpisodeMetadata],
+        opening: InitialEpisode,
+        key: str | None,
+        alike: Iterable[str],
+    ) -> list[str]:
+        """Their ids. A repeat under the same `key` gets the first request's, if the fields in `alike` agree."""
+        created = await self._live.create(
+            origins, opening, limit=self._settings.max_live_episodes, key=key and _scoped(caller, key)
+        )
+        if isinstance(created, Snapshot):
+            self._cache.keep(created, opening.episode)
+            return [each.id for each in origins]
+        earlier = await self._reader.get(caller, created[0])
+        differs = any(getattr(earlier, name) != getattr(origins[0], name) for name in ("parent", *alike))
+        if differs or len(created) != len(origins):
+            raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
+        return created
+
+    async def step(self, caller: Caller, episode_id: str, request: NewStep) -> EncodedStep:
+        if copy := self._cache.get(caller, episode_id):
+            self._cache.drop(episode_id)
+            # A refusal writes nothing, so no token vouches for it: it is decided again below, from Redis.
+            with suppress(Conflict, Forbidden, InvalidInput):
+                if reply := await self._try_step(*copy, request, caller.lease):
+                    return reply
+        while (snapshot := await self._reader.snapshot(caller, episode_id)) and not _is_past(
+            snapshot.progress, request
+        ):
+            if reply := await self._try_step(snapshot, snapshot.restore(), request, caller.lease):
+                return reply
+        if snapshot:
+            _check_lease(snapshot, caller.lease)
+        return _first_reply(await self._reader.get(caller, episode_id), request)
+
+    async def end(self, caller: Caller, episode_id: str, request: EndEpisode) -> EndReply:
+        """Ending an episode that is over changes nothing, so this is safe to repeat."""
+        if caller.play_only and request.reason == "errored":
+            raise Forbidden("play_only", "This key cannot end an episode as errored, which would void its score.")
+        self._cache.drop(episode_id)
+        while (snapshot := await self._reader.snapshot(caller, episode_id)) and not snapshot.progress.done:
+            _check_lease(snapshot, caller.lease)
+            ended = await self._compute.end(snapshot.origin.project, snapshot.restore(), request.reason, request.error)
+            if snapshot := await self._live.commit(snapshot._replace(progress=ended.progress)):
+                break
+        final = snapshot.progress if snapshot else await self._reader.get(caller, episode_id)
+        return EndReply(
+            id=episode_id,
+            step=final.step_count,
+            reward=0 if final.ending in STEP_ENDINGS else final.settlement,
+            total_reward=final.total_reward,
+            grade=final.grade,
+            ending=final.ending,
+        )
+
+    async def release(self, episode_id: str) -> None:
+        """Its player has left, so it is soon abandoned unless someone steps it."""
+        await self._live.set_idle(episode_id, self._idle_seconds * (1 - _GRACE))
+
+    async def keep(self, episode_id: str) -> None:
+        """A player has come back to it, so it has the whole idle time again."""
+        await self._live.set_idle(episode_id, 0)
+
+    async def cut_off(self, episode_id: str) -> None:
+        """The server has dropped its player, so it gets no score unless someone steps it."""
+        await self._live.set_idle(episode_id, 0, is_cut_off=True)
+
+    async def take_over(self, worker: Caller, episode_id: str) -> None:
+        while (snapshot := await self._reader.snapshot(worker, episode_id)) and not snapshot.progress.done:
+            if (snapshot.lease or 0) >= (worker.lease or 0):
+                _check_lease(snapshot, worker.lease)
+                return
+            await self._live.commit(snapshot._replace(lease=worker.lease))
+
+    async def rules(self, caller: Caller, episode_id: str) -> AnyEnvironment:
+        """They never change, so any copy of the episode will do."""
+        if copy := self._cache.get(caller, episode_id):
+            return copy[1].env
+        snapshot = await self._reader.snapshot(caller, episode_id)
+        return env_for(snapshot.origin if snapshot else await self._reader.get(caller, episode_id))
+
+    async def _try_step(
+        self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
+    ) -> EncodedStep | None:
+        """Play the next step. None if another request wrote first, in which case nothing has changed."""
+        started = perf_counter()
+        _check_lease(snapshot, lease)
+        number = episode.progress.step_count + 1
+        if request.step not in (None, number):
+            raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
+        origin = snapshot.origin
+        try:
+            after, played = await self._play(origin, episode, request.action)
+        except (InvalidInput, Conflict, Unavailable):
+            raise
+        except Exception as fault:
+            logger.exception("The %s environment failed in step %d of episode %s", origin.env, number, origin.id)
+            after, played = _failed(origin, episode, fault)
+        step = played.stored(request)
+        if (size := snapshot.steps_size + len(step)) > self._largest:
+            detail = f"This step would take the episode past {self._largest:,} bytes (max_episode_bytes). End it."
+            raise TooLarge("episode_too_large", detail)
+        changed = Snapshot(
+            origin, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
+        )
+        committed = await self._live.commit(changed, step)
+        if committed and committed.checked_at != self._live.connected_at:
+            committed = await self._unless_rolled_back(committed, request)
+        if committed is None:
+            return None
+        self._cache.keep(committed, after)
+        metrics.stepped(origin.env, started)
+        return played
+
+    async def _play(self, origin: EpisodeMetadata, episode: Episode, move: Json | None) -> tuple[Episode, EncodedStep]:
+        action, call = episode.prepare(move)
+        after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
+        if ending:
+            after = await self._compute.end(origin.project, after, ending)
+            info = with_settlement(info, after.progress)
+        return after, EncodedStep.now(origin.id, after, info)
+
+    async def _unless_rolled_back(self, committed: Snapshot, request: NewStep) -> Snapshot | None:
+        """Redis has reconnected since the episode was read. If SQL has the episode, this step may have ended it."""
+        if checked := await self._reader.checked(committed):
+            return checked
+        stored = await self._reader.find(committed.origin.id)
+        if stored and all(getattr(stored, name) == value for name, value in committed.progress):
+            return committed if stored.steps[-1].action == request.action else None
+        return None
+
+
+def _failed(origin: EpisodeMetadata, episode: Episode, fault: Exception) -> tuple[Episode, EncodedStep]:
+    """A step that ends the episode with no score. It keeps the action and its turn, which may have been paid for."""
+    progress = errored(episode.progress.after(0), f"{ErrorPrefix.ENVIRONMENT}: {fault!r}"[:_LONGEST_ERROR])
+    return replace(episode, progress=progress), EncodedStep.failed(origin.id, episode, progress)
+
+
+def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
+    if snapshot.lease is not None and lease is None:
+        raise Forbidden("trial_episode", "This episode is a trial of an evaluation. Only its worker may play it.")
+    if snapshot.lease != lease:
+        raise Conflict("stale_lease", "Another worker holds this trial now.")
+
+
+def _is_past(progress: Progress, request: NewStep) -> bool:
+    return progress.done or (request.step is not None and request.step <= progress.step_count)
+
+
+def _first_reply(record: EpisodeRecord, request: NewStep) -> EncodedStep:
+    """The answer to a request that cannot be a new step: its first reply, if it is a repeat."""
+    if request.step is None or request.step > record.step_count:
+        raise already_over(record)
+    step = record.steps[request.step - 1]
+    if step.action != request.action:
+        raise Conflict(
+            "step_taken", f"Step {step.step} was another action. The episode is at step {record.step_count}."
+        )
+    return EncodedStep.earlier(record, step)
+
+
+def _scoped(caller: Caller, idempotency_key: str) -> str:
+    """Two API keys of one project may send the same idempotency key, and must not share an episode."""
+    return f"{caller.key} {idempotency_key}"
+
+
+def _begin(
+    settings: Settings,
+    episode_id: str,
+    project: str,
+    env: AnyEnvironment,
+    request: NewEpisode,
+    seed: int,
+    label: str | None = None,
+) -> tuple[EpisodeMetadata, InitialEpisode]:
+    secret = SplitSecret.load(settings) if request.split == "private" else None
+    origin = EpisodeMetadata(
+        id=episode_id,
+        project=project,
+        env=env.name,
+        task=env.task,
+        split=request.split,
+        seed=seed,
+        version=env.version,
+        config=env.config.model_dump(mode="json"),
+        options=env.options.model_dump(mode="json"),
+        agent=request.agent,
+        tags=request.tags,
+        label=label,
+        scenario_key=secret.scenario_key(env.name, env.task, seed) if secret else None,
+        secret_id=secret.id if secret else None,
+        created_at=datetime.now(UTC),
+    )
+    try:
+        episode = Episode.start(env, request.split, seed, origin.scenario_key)
+        return origin, InitialEpisode(episode, episode.observe())
+    except OpsgymError:
+        raise
+    except Exception:
+        logger.exception(
+            "The %s environment failed to start %s with %s seed %d", env.name, env.task, request.split, seed
+        )
+        detail = f"{ErrorPrefix.ENVIRONMENT} to start this {env.name} scenario. The server's log has the cause."
+        raise OpsgymError("environment_failed", detail) from None

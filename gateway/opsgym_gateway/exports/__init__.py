@@ -1,0 +1,1 @@
+"""Exports of stored episodes, as JSONL, CSV or training sets."""

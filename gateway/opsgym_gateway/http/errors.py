@@ -1,0 +1,66 @@
+"""Every error leaves as an RFC 9457 problem document with a stable `code`."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from opsgym.errors import OpsgymError, Unauthorized, Unavailable
+
+MEDIA_TYPE = "application/problem+json"
+INTERNAL = OpsgymError("internal_error", "The gateway failed. Its log has the cause.")
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable, and meant for programs.")
+    detail: str = Field(description="For people. Its wording may change.")
+    choices: list[str] | None = Field(None, description="The valid names, where an unknown one was given.")
+
+
+def _problem(status: int, code: str, detail: str, choices: list[str] | None = None) -> Response:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, choices=choices)
+    return Response(problem.model_dump_json(exclude_none=True), status, media_type=MEDIA_TYPE)
+
+
+def from_error(error: OpsgymError) -> Response:
+    response = _problem(error.status, error.code, error.detail, error.choices)
+    response.headers.update(headers_for(error))
+    return response
+
+
+def headers_for(error: OpsgymError) -> dict[str, str]:
+    if isinstance(error, Unauthorized):
+        return {"WWW-Authenticate": 'Bearer realm="opsgym"'}
+    if error.status == HTTPStatus.REQUEST_TIMEOUT:
+        return {"Connection": "close"}
+    return {"Retry-After": "1"} if isinstance(error, Unavailable) else {}
+
+
+def from_exception(error: Exception) -> Response:
+    if isinstance(error, OpsgymError):
+        return from_error(error)
+    if isinstance(error, ClientDisconnect):
+        return _problem(400, "incomplete_body", "The connection closed before the body was complete.")
+    response = from_error(INTERNAL)
+    response.headers["Connection"] = "close"  # the server drops it after logging the error
+    return response
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(OpsgymError)
+    @app.exception_handler(ClientDisconnect)
+    @app.exception_handler(Exception)
+    async def failed(request: Request, error: Exception) -> Response:
+        return from_exception(error)
+
+    @app.exception_handler(HTTPException)
+    async def routing(request: Request, error: HTTPException) -> Response:
+        detail = f"There is no route {request.method} {request.scope['path'][:200]}. See /docs, and /envs/NAME/docs."
+        response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
+        response.headers.update(error.headers or {})
+        return response

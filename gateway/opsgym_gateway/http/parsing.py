@@ -1,0 +1,113 @@
+"""Parses JSON bodies and query strings within the limits, and writes JSON replies."""
+
+import asyncio
+import json
+import math
+import re
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any, get_origin
+
+from fastapi import Request, Response
+from pydantic_core import from_json, to_json
+
+from opsgym.errors import InvalidInput, TooLarge, Unavailable
+from opsgym.settings import Settings
+from opsgym.types import Json
+from opsgym.validation import ModelT, check_size, clean, number_too_large, parse, too_deep
+from opsgym_gateway.context import context_of
+
+# A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
+_UNBOUNDED_TEXT = "turn"
+_MAY_NEED_CLEANING = re.compile(rb"\\u0000|\d[eE][+\d]|\d{30}")  # a NUL, or what may be a vast number
+
+
+class TooSlow(Unavailable):
+    status = 408
+
+
+async def read(request: Request, model: type[ModelT]) -> ModelT:
+    return parse(model, await read_json(request), "request")
+
+
+async def read_json(request: Request) -> Any:
+    settings = context_of(request).settings
+    try:
+        async with asyncio.timeout(settings.request_seconds):
+            body = await _body(request, settings.max_body_bytes)
+    except TimeoutError:
+        detail = f"The request's body did not arrive within {settings.request_seconds:g} s (request_seconds)."
+        raise TooSlow("body_too_slow", detail) from None
+    return decode(body, settings)
+
+
+def decode(body: bytes | bytearray, settings: Settings) -> Any:
+    """An empty body counts as `{}`. Most are plainly within the limits, and need no going through."""
+    if (
+        len(body) <= min(settings.max_text_length, settings.max_json_values)
+        and body.count(b"{") + body.count(b"[") <= settings.max_json_depth
+        and not _MAY_NEED_CLEANING.search(body)
+    ):
+        with suppress(ValueError):
+            return from_json(body, allow_inf_nan=False)
+    return _checked(body, settings)
+
+
+def _checked(body: bytes | bytearray, settings: Settings) -> Any:
+    try:
+        data = json.loads(body) if body.strip() else {}
+    except RecursionError:
+        raise too_deep(settings.max_json_depth) from None
+    except (json.JSONDecodeError, UnicodeError) as error:
+        raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
+    except ValueError:  # thousands of digits
+        raise number_too_large("The JSON") from None
+    if len(body) > settings.max_json_values:  # a shorter one cannot hold so many
+        check_size(data, settings.max_json_values)
+
+    unbounded: Json = {}
+    if isinstance(data, dict) and _UNBOUNDED_TEXT in data:
+        unbounded = clean({_UNBOUNDED_TEXT: data.pop(_UNBOUNDED_TEXT)}, settings.max_json_depth, math.inf)
+    data = clean(data, settings.max_json_depth, settings.max_text_length)
+    return data | unbounded if unbounded else data
+
+
+def too_large(limit: int) -> TooLarge:
+    return TooLarge("body_too_large", f"The request is over {limit:,} bytes (max_body_bytes).")
+
+
+async def _body(request: Request, limit: int) -> bytearray:
+    body = bytearray()
+    if float(request.headers.get("content-length", 0)) <= limit:  # `int` raises on thousands of leading zeros
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                break
+        else:
+            return body
+    raise too_large(limit)
+
+
+def reply(document: Any, status: int = 200) -> Response:
+    """Spares FastAPI from validating again what the gateway has just built."""
+    return Response(
+        document if isinstance(document, bytes) else to_json(document), status, media_type="application/json"
+    )
+
+
+def read_query(request: Request, model: type[ModelT], *, keep_blanks: bool = False) -> ModelT:
+    """A parameter with no value counts as not given, as a form sends it. One for a list can be repeated."""
+    given: Json = {}
+    by_name = defaultdict[str, list[str]](list)
+    for name, text in request.query_params.multi_items():
+        if text or keep_blanks:
+            by_name[name].append(text)
+    for name, texts in by_name.items():
+        field = model.model_fields.get(name)
+        if len(texts) > 1 and field and get_origin(field.annotation) is not list:
+            raise InvalidInput("invalid_query", f"Invalid query: {name} takes one value, and has {len(texts)}.")
+        given[name] = texts if len(texts) > 1 else texts[0]
+    query = parse(model, clean(given), "query")
+    if "cursor" in model.model_fields and dict(query)["limit"] > (most := context_of(request).settings.max_page_size):
+        raise InvalidInput("page_too_large", f"A page holds at most {most:,} items (max_page_size).")
+    return query

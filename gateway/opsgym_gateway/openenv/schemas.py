@@ -1,0 +1,66 @@
+"""Episodes in the shapes that OpenEnv's clients read."""
+
+from pydantic import BaseModel, Field
+from pydantic_core import from_json, to_json
+
+from opsgym.api.episodes import EpisodeRecord
+from opsgym.environment import AnyEnvironment
+from opsgym.types import Ending, Grade, Json, Split
+from opsgym_gateway.episodes.encoding import EncodedStep
+
+
+class Result(BaseModel):
+    observation: Json
+    reward: float | None
+    done: bool
+    metadata: Json = Field(description="Also inside the observation, which is where older clients look.")
+
+
+class State(BaseModel):
+    """An episode's progress, with nothing hidden in it. Before a reset, its ids are null."""
+
+    episode_id: str | None = Field(None, description="The caller's label, or else `id`.")
+    id: str | None = None
+    step_count: int = 0
+    task: str | None = None
+    split: Split | None = None
+    total_reward: float = 0
+    done: bool = False
+    ending: Ending | None = None
+    grade: Grade | None = None
+    actions: list[Json | None] = []
+
+
+def result(observation: Json, reward: float | None, done: bool, metadata: Json) -> Json:
+    inner = observation if "metadata" in observation else observation | {"metadata": metadata}
+    return {"observation": inner, "reward": reward, "done": done, "metadata": metadata}
+
+
+def stepped(played: EncodedStep) -> bytes:
+    """A step's `result`, encoded."""
+    facts = to_json({"id": played.id, "step": played.step, "grade": played.grade, "ending": played.ending})
+    observation, metadata = played.observation, b"%b,%b" % (facts[:-1], played.info[1:])
+    if observation == b"{}" or b'"metadata":' in observation:  # it cannot simply be appended to
+        return to_json(result(from_json(observation), played.reward, played.done, from_json(metadata)))
+    outcome = to_json({"reward": played.reward, "done": played.done})
+    return b'{"observation":%b,"metadata":%b},"metadata":%b,%b' % (observation[:-1], metadata, metadata, outcome[1:])
+
+
+def state(record: EpisodeRecord, *, with_actions: bool) -> State:
+    return State(
+        **{name: getattr(record, name) for name in State.model_fields.keys() - {"episode_id", "actions"}},
+        episode_id=record.label or record.id,
+        actions=[step.action for step in record.steps if with_actions],
+    )
+
+
+def schemas(env: AnyEnvironment) -> Json:
+    """OpenEnv's validator holds an observation, with the reward and `done` put into it, to this schema."""
+    observation = env.observation_type.model_json_schema(mode="serialization")
+    added = {"reward": {"type": ["number", "null"]}, "done": {"type": "boolean"}, "metadata": {"type": "object"}}
+    observation["properties"] = added | observation.get("properties", {})
+    return {
+        "action": env.action_type.model_json_schema(),
+        "observation": observation,
+        "state": State.model_json_schema(),
+    }
