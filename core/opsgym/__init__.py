@@ -11,10 +11,12 @@ if TYPE_CHECKING:
     from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
     from opsgym.types import Cause, Grade, Info, Json, Progress, Scenario
     from opsgym_services.records import Record
+    from opsgym_services.tool import Hidden, ToolCall, ToolError, tool
 
     __version__: str
 else:
-    _HOMES = ("errors", "types", "environment", "env", "client", "audit")  # the cheapest first
+    # The modules that define the public names, with the quickest to import first.
+    _MODULES = (".errors", ".types", "opsgym_services.tool", ".environment", ".env", ".client", ".audit")
 
     def __getattr__(name):
         """Each name loads on first use, so that the command starts without Pydantic's models or an HTTP client."""
@@ -22,8 +24,8 @@ else:
             return import_module("importlib.metadata").version("opsgym")
         if name not in __all__:
             raise AttributeError(f"module 'opsgym' has no attribute {name!r}")
-        homes = (import_module(f"opsgym.{each}") for each in _HOMES)
-        return globals().setdefault(name, next(getattr(home, name) for home in homes if hasattr(home, name)))
+        modules = (import_module(each, __name__) for each in _MODULES)
+        return globals().setdefault(name, next(getattr(each, name) for each in modules if hasattr(each, name)))
 
     def __dir__():
         return [*__all__, "__version__"]
@@ -40,6 +42,7 @@ __all__ = [
     "Environment",
     "Forbidden",
     "Grade",
+    "Hidden",
     "Info",
     "InvalidInput",
     "Json",
@@ -53,8 +56,11 @@ __all__ = [
     "Scenario",
     "Seat",
     "Task",
+    "ToolCall",
+    "ToolError",
     "Transition",
     "Unavailable",
     "check_env",
     "make",
+    "tool",
 ]

@@ -21,7 +21,7 @@ from opsgym_services.tool import ToolCall
 class Config(Record):
     """Rewards, budgets and thresholds. An environment adds its own, each with a default."""
 
-    # Bounded because observations may repeat the history, so an episode's size can grow with its square.
+    # Bounded because a fork replays every step, and some environments generate something for each step.
     max_steps: int | None = Field(None, ge=1, le=200, description="The step budget, if not the task's own.")
 
 
@@ -187,8 +187,8 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     def observe(self, state: StateT, progress: Progress) -> BaseModel:
         """What the agent may see."""
 
-    def service_call(self, state: StateT, action: ActionT) -> ToolCall | None:
-        """The call to one of opsgym's services that this action needs. Their tools are not public."""
+    def service_call(self, state: StateT, action: ActionT) -> ToolCall | list[ToolCall] | None:
+        """The service call that this action needs, or a list of independent calls, which a server runs concurrently."""
         return None
 
     @abstractmethod
@@ -196,7 +196,8 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
         """Play step number `step`, counted from 1.
 
         `action` is None for a model turn that could not be parsed. `result` is None unless `service_call`
-        named a call, and then it is the tool's output or its `Refusal`.
+        returned a call, and then it is the tool's output or its `ToolError`. A list of calls gives a list of results,
+        in the same order.
         """
 
     @abstractmethod

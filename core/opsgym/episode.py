@@ -5,6 +5,7 @@ In process, in local mode and deployed, only the place where a tool call runs di
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,12 +15,14 @@ from opsgym.environment import AnyEnvironment
 from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
 from opsgym.types import DIGITS, Cause, Ending, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse
-from opsgym_services.tool import ToolCall
+from opsgym_services.tool import ToolCall, ToolResult
 
 logger = logging.getLogger(__name__)
 
 SETTLEMENT = "settlement"  # the reward term that an ending adds
 STEP_ENDINGS: tuple[Ending, ...] = ("completed", "step_limit", "loop")  # those that come with a step
+
+ServiceCalls = ToolCall | list[ToolCall] | None
 
 _START = Progress()
 _CAUSES = TypeAdapter(list[Cause])
@@ -44,6 +47,13 @@ def with_settlement(info: Info, progress: Progress) -> Info:
     return {**info, "reward_breakdown": info["reward_breakdown"] | {SETTLEMENT: progress.settlement}}
 
 
+def run_calls(calls: ServiceCalls, run: Callable[[ToolCall], ToolResult] = ToolCall.run) -> Any:
+    """The `result` that `Environment.settle` takes: None, one result or a list, to match `calls`."""
+    if isinstance(calls, list):
+        return [run(call) for call in calls]
+    return None if calls is None else run(calls)
+
+
 @dataclass(frozen=True, slots=True)
 class Episode:
     env: AnyEnvironment
@@ -59,7 +69,7 @@ class Episode:
     def observe(self) -> Json:
         return self.env.observe(self.state, self.progress).model_dump(mode="json")
 
-    def prepare(self, action: Json | None) -> tuple[BaseModel | None, ToolCall | None]:
+    def prepare(self, action: Json | None) -> tuple[BaseModel | None, ServiceCalls]:
         """The first half of a step: validate the action and name the call that it needs."""
         if self.progress.done:
             raise already_over(self.progress)
@@ -85,8 +95,8 @@ class Episode:
 
     def step(self, action: Json | None) -> tuple["Episode", Info]:
         """Both halves, with the tool run right here."""
-        parsed, call = self.prepare(action)
-        after, info, ending = self.advance(parsed, call.run() if call else None)
+        parsed, calls = self.prepare(action)
+        after, info, ending = self.advance(parsed, run_calls(calls))
         if ending:
             after = after.end(ending)
         return after, with_settlement(info, after.progress)

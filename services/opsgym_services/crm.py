@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 from opsgym_services.records import Customer, Order, Record
-from opsgym_services.tool import ToolError, require_id, tool
+from opsgym_services.tool import Hidden, ToolError, require_id, tool
 
 
 class Refund(Record):
@@ -11,14 +11,14 @@ class Refund(Record):
     customer: Customer
 
 
-@tool("crm")
-def update_crm(*, order: Order, customer: Customer, order_id: str, message: str) -> Customer:
+@tool("crm", quick=True)
+def update_crm(*, order: Hidden[Order], customer: Hidden[Customer], order_id: str, message: str) -> Customer:
     require_id("order", order_id, order.order_id)
     return customer.replace(messages=(*customer.messages, message))
 
 
-@tool("crm")
-def issue_refund(*, order: Order, customer: Customer, order_id: str) -> Refund:
+@tool("crm", quick=True)
+def issue_refund(*, order: Hidden[Order], customer: Hidden[Customer], order_id: str) -> Refund:
     require_id("order", order_id, order.order_id)
     if order.status in ("delivered", "refunded"):
         raise ToolError(f"{order.order_id} is already closed.")
@@ -49,8 +49,8 @@ class Correction(Record):
     column: Column
 
 
-@tool("crm")
-def correct_cell(*, row: Row, column: str, value: str) -> Correction:
+@tool("crm", quick=True)
+def correct_cell(*, row: Hidden[Row], column: str, value: str) -> Correction:
     """Stores the value as given, less any padding. Whether it is any better is not the CRM's to say."""
     known = next((each for each in COLUMNS if each == column.strip().lower()), None)
     if known is None:

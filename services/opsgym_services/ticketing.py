@@ -4,7 +4,7 @@ import re
 from typing import Literal, TypeVar, get_args
 
 from opsgym_services.records import Department, Record, Ticket, Urgency
-from opsgym_services.tool import ToolError, tool
+from opsgym_services.tool import Hidden, ToolError, tool
 
 ChoiceT = TypeVar("ChoiceT", bound=str)
 
@@ -25,39 +25,39 @@ def choice(name: str, given: str, choices: tuple[ChoiceT, ...]) -> ChoiceT:
     raise ToolError(f"{problem}. Choose one of {', '.join(choices)}.")
 
 
-@tool("ticketing")
-def classify_ticket(*, ticket: Ticket, urgency: str) -> Ticket:
+@tool("ticketing", quick=True)
+def classify_ticket(*, ticket: Hidden[Ticket], urgency: str) -> Ticket:
     _require_open(ticket, ticket.urgency, "is already classified")
     return ticket.replace(urgency=choice("urgency", urgency, get_args(Urgency)))
 
 
-@tool("ticketing")
-def route_ticket(*, ticket: Ticket, department: str) -> Ticket:
+@tool("ticketing", quick=True)
+def route_ticket(*, ticket: Hidden[Ticket], department: str) -> Ticket:
     _require_open(ticket, ticket.department, "is already routed")
     return ticket.replace(department=choice("department", department, get_args(Department)))
 
 
-@tool("ticketing")
-def escalate_ticket(*, ticket: Ticket, escalate_reason: str) -> Ticket:
+@tool("ticketing", quick=True)
+def escalate_ticket(*, ticket: Hidden[Ticket], escalate_reason: str) -> Ticket:
     _require_open(ticket, ticket.escalation_reason, "is already escalated")
     return ticket.replace(escalation_reason=escalate_reason)
 
 
-@tool("ticketing")
-def draft_response(*, ticket: Ticket, message: str) -> Ticket:
+@tool("ticketing", quick=True)
+def draft_response(*, ticket: Hidden[Ticket], message: str) -> Ticket:
     _require_open(ticket, ticket.reply, "already has its reply")
     return ticket.replace(reply=message)
 
 
-@tool("ticketing")
-def request_information(*, ticket: Ticket, customer_says: str | None) -> Ticket:
+@tool("ticketing", quick=True)
+def request_information(*, ticket: Hidden[Ticket], customer_says: Hidden[str | None]) -> Ticket:
     """Put the customer's answer on the ticket. `customer_says` is None if they have nothing to add."""
     _require_open(ticket, ticket.follow_up, "already has the customer's answer")
     return ticket.replace(follow_up=customer_says or "I have nothing to add.")
 
 
-@tool("ticketing")
-def resolve_ticket(*, ticket: Ticket) -> Ticket:
+@tool("ticketing", quick=True)
+def resolve_ticket(*, ticket: Hidden[Ticket]) -> Ticket:
     _require_open(ticket)
     needs = {"an urgency": ticket.urgency, "a department": ticket.department, "a reply": ticket.reply}
     if lacking := [name for name, value in needs.items() if value is None]:
@@ -86,8 +86,8 @@ def read_intent(given: str) -> Intent:
     return known
 
 
-@tool("ticketing")
-def decide_ticket(*, ticket: Ticket, intent: Intent, message: str, ground: str | None) -> Decision:
+@tool("ticketing", quick=True)
+def decide_ticket(*, ticket: Hidden[Ticket], intent: Intent, message: str, ground: str | None) -> Decision:
     """Sends `message` to the customer. `ground` is why the ticket is escalated, if it is."""
     status = "resolved" if intent == "resolve" else ticket.status
     return Decision(ticket=ticket.replace(reply=message, status=status, escalation_reason=ground), intent=intent)
@@ -118,8 +118,8 @@ class Triaged(Record):
     filing: Filing
 
 
-@tool("ticketing")
-def triage_email(*, email: Email, filed: Filing | None, category: str, priority: int) -> Triaged:
+@tool("ticketing", quick=True)
+def triage_email(*, email: Hidden[Email], filed: Hidden[Filing | None], category: str, priority: int) -> Triaged:
     if filed:
         raise ToolError(f"{email.email_id} is already triaged, and the first answer counts.")
     folder = next((each for each in CATEGORIES if each == category.strip(" \t\n.").lower()), None)

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 
 from opsgym_services.records import Inventory, Order, Record
-from opsgym_services.tool import ToolError, require_id, same_id, tool
+from opsgym_services.tool import Hidden, ToolError, require_id, same_id, tool
 
 
 class Reroute(Record):
@@ -11,14 +11,16 @@ class Reroute(Record):
     inventory: Inventory
 
 
-@tool("tracking")
-def get_tracking(*, order: Order, order_id: str) -> Order:
+@tool("tracking", quick=True)
+def get_tracking(*, order: Hidden[Order], order_id: str) -> Order:
     require_id("order", order_id, order.order_id)
     return order
 
 
-@tool("tracking")
-def reroute_order(*, order: Order, inventory: Inventory, today: date, order_id: str, warehouse_id: str) -> Reroute:
+@tool("tracking", quick=True)
+def reroute_order(
+    *, order: Hidden[Order], inventory: Hidden[Inventory], today: Hidden[date], order_id: str, warehouse_id: str
+) -> Reroute:
     require_id("order", order_id, order.order_id)
     if order.status != "delayed":
         raise ToolError(f"Only a delayed order can be rerouted, and this one is {order.status}.")

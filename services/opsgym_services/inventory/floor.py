@@ -1,7 +1,7 @@
 """The inventory service: what stands where on the warehouse floor."""
 
 from opsgym_services.records import Record
-from opsgym_services.tool import ToolError, same_id, tool
+from opsgym_services.tool import Hidden, ToolError, same_id, tool
 
 AISLES = "ABCD"  # west to east
 ROWS = 10  # north to south
@@ -26,8 +26,8 @@ def destination(start: Cell, east: int, south: int) -> Cell:
     return min(max(start[0] + east, 1), len(AISLES)), min(max(start[1] + south, 1), ROWS)
 
 
-@tool("inventory")
-def move_item(*, floor: tuple[Item, ...], item_id: str, east: int, south: int) -> Moved:
+@tool("inventory", quick=True)
+def move_item(*, floor: Hidden[tuple[Item, ...]], item_id: str, east: int, south: int) -> Moved:
     """An item that stands at the destination is cleared to the cell that the mover left."""
     mover = next((each for each in floor if same_id(item_id, each.item_id)), None)
     if mover is None:

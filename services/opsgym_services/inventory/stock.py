@@ -2,7 +2,7 @@
 
 from opsgym_services.inventory import places
 from opsgym_services.records import Inventory, Record, Warehouse
-from opsgym_services.tool import ToolError, require_id, tool
+from opsgym_services.tool import Hidden, ToolError, require_id, tool
 
 
 class Search(Record):
@@ -10,14 +10,14 @@ class Search(Record):
     warehouse: Warehouse | None
 
 
-@tool("inventory")
-def check_inventory(*, inventory: Inventory, product_id: str) -> Inventory:
+@tool("inventory", quick=True)
+def check_inventory(*, inventory: Hidden[Inventory], product_id: str) -> Inventory:
     require_id("product", product_id, inventory.product_id)
     return inventory
 
 
-@tool("inventory")
-def find_warehouse(*, inventory: Inventory, quantity: int, location: str) -> Search:
+@tool("inventory", quick=True)
+def find_warehouse(*, inventory: Hidden[Inventory], quantity: Hidden[int], location: str) -> Search:
     place = places.find(location)
     if place is None:
         raise ToolError(f"There is no known city {location[:40]!r}. Give the order's destination.")

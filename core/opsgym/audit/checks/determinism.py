@@ -18,7 +18,7 @@ from opsgym.audit.report import CheckFailed, NotChecked, raised
 from opsgym.audit.rollouts import Move, Run, difference, following, scripted, transcript
 from opsgym.audit.target import AuditTarget
 from opsgym.environment import AnyEnvironment
-from opsgym.episode import with_settlement
+from opsgym.episode import run_calls, with_settlement
 from opsgym.types import Json
 from opsgym_services.tool import ToolCall, ToolError
 
@@ -149,8 +149,8 @@ def _saving(run: Run, moves: list[Move]) -> Run:
     env = run.last.env
     for move in moves:
         loaded = replace(run.last, state=env.state_type.model_validate_json(run.last.state.model_dump_json()))
-        action, call = loaded.prepare(move)
-        episode, info, ending = loaded.advance(action, _remotely(call) if call else None)
+        action, calls = loaded.prepare(move)
+        episode, info, ending = loaded.advance(action, run_calls(calls, _remotely))
         episode = episode.end(ending) if ending else episode
         info = with_settlement(info, episode.progress)
         run = Run(run.scenario, [*run.episodes, episode], [*run.moves, move], [*run.infos, info])

@@ -6,13 +6,13 @@ from opsgym_services.inventory.network.instructions import CentralAction, Wareho
 from opsgym_services.inventory.network.market import Market
 from opsgym_services.inventory.network.records import CATALOGUE, FRESH_ROUNDS, SPOILED_PERCENT, Network, Outcome, Signal
 from opsgym_services.inventory.network.round_state import RoundState
-from opsgym_services.tool import tool
+from opsgym_services.tool import Hidden, tool
 
 _IDLE = WarehouseAction()
 
 
-@tool("inventory")
-def run_round(*, network: Network, center: CentralAction, warehouses: dict[str, WarehouseAction]) -> Outcome:
+@tool("inventory", quick=True)
+def run_round(*, network: Hidden[Network], center: CentralAction, warehouses: dict[str, WarehouseAction]) -> Outcome:
     work = RoundState(network)
     # The network's order, not the caller's, so that the order of a JSON object's keys decides nothing.
     actions = {name: warehouses.get(name, _IDLE) for name in work.drivers}
