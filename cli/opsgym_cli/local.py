@@ -15,7 +15,7 @@ from opsgym_gateway.app import create_app
 from opsgym_gateway.context import GatewayOptions
 from opsgym_storage.sql import schema
 from opsgym_storage.sql.evaluations import SHARED, Evaluations
-from opsgym_worker.housekeeping import housekeeping
+from opsgym_worker.maintenance.scheduler import run_maintenance
 
 
 @contextmanager
@@ -36,10 +36,10 @@ def stack(
     app = create_app(exposure.settled(settings, database, listener), database, owner, serving)
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
-        chores, redis = parts.enter_context(housekeeping(settings, database, owner, lasting=lasting))
+        chores, redis = parts.enter_context(run_maintenance(settings, database, owner, lasting=lasting))
         parts.enter_context(listening.serving(app, listener, settings))
         if evaluates and owner != SHARED:
-            from opsgym_worker import worker  # only an evaluation needs Celery loaded
+            from opsgym_worker import app as worker  # only an evaluation needs Celery loaded
 
             parts.enter_context(worker.in_background(settings, database, owner, chores, redis))
             if not lasting:

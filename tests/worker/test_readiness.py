@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from opsgym.errors import Unavailable
-from opsgym_worker.readiness import Readiness
+from opsgym_worker.trials.gateway_client import Readiness
 
 
 class HeldBack(Exception):

@@ -1,1 +1,1 @@
-"""The worker: plays trials for Celery, and keeps house by archiving, sweeping and ending idle episodes."""
+"""The worker, which runs trials, archives finished episodes and ends idle ones."""

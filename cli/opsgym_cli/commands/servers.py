@@ -129,8 +129,7 @@ def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
     """Run a Celery worker, with the archiver and the sweeper. Start as many as you need."""
     from opsgym_cli import listening, preflight
     from opsgym_storage.sql import schema
-    from opsgym_worker.status import create_app
-    from opsgym_worker.worker import run
+    from opsgym_worker.app import create_status_app, run
 
     settings = _settings("worker")
     warnings = preflight.check(settings, "redis_url", "broker_url")
@@ -138,6 +137,6 @@ def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
     with ExitStack() as parts:
         if port is not None:
             hurried = settings.model_copy(update={"drain_seconds": 0})  # it has no episodes to wait for
-            parts.enter_context(listening.serving(create_app(), listening.bind(host, port), hurried))
+            parts.enter_context(listening.serving(create_status_app(), listening.bind(host, port), hurried))
         _started(f"The worker is running, {settings.worker_concurrency} trials at a time", warnings)
         run(settings, database)

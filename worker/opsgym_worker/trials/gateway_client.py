@@ -1,5 +1,9 @@
-"""The gateway as a worker calls it, with the lease of the trial that each request is for."""
+"""The worker's client for the gateway, and the check that the gateway can store a model's reply."""
 
+import logging
+import math
+import threading
+import time
 from collections.abc import Callable
 
 import httpx
@@ -8,17 +12,19 @@ from opsgym.api.episodes import EndEpisode, EndReply, EpisodeRecord, NewStep, St
 from opsgym.api.evaluations import OpenTrial
 from opsgym.client.request import ReplyT
 from opsgym.client.transport import no_answer, read_reply
+from opsgym.errors import OpsgymError
 from opsgym.pool import Pool
 from opsgym.settings import Settings
 from opsgym.validation import ModelT
 from opsgym_services.records import Record
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.sql.trials import Trial
+from opsgym_worker.trials.leases import Lease
 
 _TIMEOUT_SECONDS = 30
 
 
-class Gateway:
+class GatewayClient:
     """Each request is safe to repeat after `Unavailable`."""
 
     def __init__(self, settings: Settings) -> None:
@@ -52,3 +58,41 @@ class Gateway:
         except httpx.RequestError as error:
             raise no_answer("the gateway", error) from None
         return read_reply("The gateway", response, read)
+
+
+logger = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 0.25  # after this long, one thread asks the gateway again while the others go on
+_FRESH_SECONDS = 0.5  # an older answer is never used, so every thread waits for the new one
+_UNRENEWED_SECONDS = 3  # leases are renewed every second, so by now the database has refused this worker's writes
+
+
+class Readiness:
+    def __init__(self, gateway: GatewayClient) -> None:
+        self._gateway = gateway
+        self._is_ready = True
+        self._asked_at = -math.inf
+        self._asking = threading.Lock()
+
+    def wait(self, lease: Lease) -> None:
+        """Return once this worker can write to the database, and the gateway can keep steps and episodes."""
+        while not self._ask() or time.monotonic() - lease.renewed_at > _UNRENEWED_SECONDS:
+            lease.wait(_REFRESH_SECONDS)
+
+    def _ask(self) -> bool:
+        if self._asking.locked() and time.monotonic() - self._asked_at < _FRESH_SECONDS:
+            return self._is_ready
+        with self._asking:
+            if time.monotonic() - self._asked_at >= _REFRESH_SECONDS:
+                try:
+                    self._gateway.require_ready()
+                except OpsgymError as fault:
+                    if self._is_ready:
+                        logger.warning("Model requests wait until their replies can be stored: %s", fault)
+                    self._is_ready = False
+                else:
+                    if not self._is_ready:
+                        logger.warning("Model requests go on")
+                    self._is_ready = True
+                self._asked_at = time.monotonic()
+            return self._is_ready

@@ -1,4 +1,4 @@
-"""Puts a worker together, for its own process or for local mode."""
+"""Assembles a worker, for its own process or for local mode."""
 
 import asyncio
 import logging
@@ -6,6 +6,12 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
@@ -18,16 +24,13 @@ from opsgym_storage.sql.evaluations import SHARED, Evaluations
 from opsgym_storage.sql.judgings import Judgings
 from opsgym_storage.sql.trials import TrialQueue
 from opsgym_worker.broker import Broker
-from opsgym_worker.chores import Chores
-from opsgym_worker.gateway import Gateway
-from opsgym_worker.housekeeping import housekeeping
-from opsgym_worker.leases import Lease, Leases
-from opsgym_worker.meter import Meter
-from opsgym_worker.models import Models
-from opsgym_worker.player import Player
-from opsgym_worker.rater import Rater
-from opsgym_worker.readiness import Readiness
-from opsgym_worker.runner import Runner
+from opsgym_worker.maintenance.scheduler import Scheduler, run_maintenance
+from opsgym_worker.trials.budgets import BudgetTracker
+from opsgym_worker.trials.gateway_client import GatewayClient, Readiness
+from opsgym_worker.trials.judge import JudgeExecutor
+from opsgym_worker.trials.leases import Lease, Leases
+from opsgym_worker.trials.model_calls import ModelCaller
+from opsgym_worker.trials.runner import TrialExecutor, TrialRunner
 
 logger = logging.getLogger(__name__)
 
@@ -38,25 +41,29 @@ _POLL_SECONDS = 0.05
 
 
 class _Worker:
-    def __init__(self, settings: Settings, database: Database, owner: str, chores: Chores, redis: Connection) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, owner: str, scheduler: Scheduler, redis: Connection
+    ) -> None:
         self.queue = TrialQueue(database, owner, settings.lease_seconds)
         self._evaluations = Evaluations(database, owner)
         self._leases = Leases(self.queue, settings.worker_concurrency)
-        self._meter = Meter(self.queue)
-        gateway, failures = Gateway(settings), settings.max_trial_failures
-        models = Models(settings, self._meter, Readiness(gateway), EndpointLimits(redis, _SLOT_SECONDS), chores)
-        player = Player(gateway, Archive(database), models, self._meter, failures)
-        rater = Rater(History(database), Judgings(database), models, self._meter, failures)
+        self._budgets = BudgetTracker(self.queue)
+        gateway, failures = GatewayClient(settings), settings.max_trial_failures
+        models = ModelCaller(
+            settings, self._budgets, Readiness(gateway), EndpointLimits(redis, _SLOT_SECONDS), scheduler
+        )
+        executor = TrialExecutor(gateway, Archive(database), models, self._budgets, failures)
+        judge = JudgeExecutor(History(database), Judgings(database), models, self._budgets, failures)
 
         def play(lease: Lease) -> None:
-            (rater.rate if lease.trial.subject else player.play)(lease)
+            (judge.rate if lease.trial.subject else executor.play)(lease)
 
-        runner = Runner(self.queue, self._leases, self._evaluations, self._meter, play, failures)
+        runner = TrialRunner(self.queue, self._leases, self._evaluations, self._budgets, play, failures)
         self.broker = Broker(settings, runner.work)
-        chores.every(0.2, "sweeper", lambda: asyncio.to_thread(self._sweep))
+        scheduler.every(0.2, "sweeper", lambda: asyncio.to_thread(self._sweep))
         often = min(1, settings.lease_seconds / 4)
-        chores.every(often, "lease renewer", lambda: asyncio.to_thread(self._leases.renew))
-        chores.every(often, "slot renewer", models.renew_slots)
+        scheduler.every(often, "lease renewer", lambda: asyncio.to_thread(self._leases.renew))
+        scheduler.every(often, "slot renewer", models.renew_slots)
 
     def stop(self, seconds: float) -> None:
         """Let each trial store its request in flight, for this long or until a stop signal, and hand all back."""
@@ -71,14 +78,14 @@ class _Worker:
                     logger.warning("Waiting up to %g s for requests in flight. Ctrl-C again drops them.", seconds)
                     has_said = True
             with suppress(Unavailable):  # the leases then run out
-                self._meter.save()
+                self._budgets.save()
                 for lease in self._leases.held():
                     self.queue.release(lease.trial)
 
     def _sweep(self) -> None:
         is_idle, held = self.queue.is_idle(), [lease.trial for lease in self._leases.held()]
-        self._meter.save()
-        self._meter.keep_only({lease.trial.evaluation for lease in self._leases.held()})
+        self._budgets.save()
+        self._budgets.keep_only({lease.trial.evaluation for lease in self._leases.held()})
         if is_idle:
             return
         self.queue.requeue_expired(held)
@@ -90,8 +97,8 @@ class _Worker:
 
 def run(settings: Settings, database: Database) -> None:
     """Work until SIGTERM or Ctrl-C."""
-    with _stop_signals() as received, housekeeping(settings, database) as (chores, redis):
-        worker = _Worker(settings, database, SHARED, chores, redis)
+    with _stop_signals() as received, run_maintenance(settings, database) as (scheduler, redis):
+        worker = _Worker(settings, database, SHARED, scheduler, redis)
         consumer = worker.broker.consume()
         while not received and consumer.is_alive():
             time.sleep(_POLL_SECONDS)
@@ -102,10 +109,10 @@ def run(settings: Settings, database: Database) -> None:
 
 @contextmanager
 def in_background(
-    settings: Settings, database: Database, owner: str, chores: Chores, redis: Connection
+    settings: Settings, database: Database, owner: str, scheduler: Scheduler, redis: Connection
 ) -> Iterator[None]:
     """Run `owner`'s evaluations on threads of this process."""
-    worker = _Worker(settings, database, owner, chores, redis)
+    worker = _Worker(settings, database, owner, scheduler, redis)
     worker.queue.requeue_orphans()
     worker.broker.consume()
     try:
@@ -125,3 +132,13 @@ def _stop_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def create_status_app() -> Starlette:
+    async def health(request: Request) -> Response:
+        return JSONResponse({"status": "healthy"})
+
+    async def metrics(request: Request) -> Response:
+        return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return Starlette(routes=[Route("/health", health), Route("/metrics", metrics)])

@@ -1,7 +1,8 @@
-"""Moves finished episodes from the outbox to SQL. Redis lets go of one only once SQL has it."""
+"""Moves finished episodes from the outbox to SQL. An episode is deleted from Redis only once SQL has it."""
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from opsgym.errors import Unavailable
@@ -11,6 +12,7 @@ from opsgym_storage.redis.outbox import Entry, Outbox
 from opsgym_storage.redis.records import is_outage
 from opsgym_storage.sql import rows
 from opsgym_storage.sql.archive import Archive
+from opsgym_storage.sql.evaluations import Evaluations
 
 logger = logging.getLogger(__name__)
 
@@ -64,3 +66,26 @@ class Archiver:
         else:
             await self._live.remove([each.episode_id for each in entries])
             await self._outbox.release(entries)
+
+
+_RETRY_SECONDS = 60
+
+
+class DeadLetterRetrier:
+    def __init__(self, outbox: Outbox, evaluations: Evaluations) -> None:
+        self._outbox = outbox
+        self._evaluations = evaluations
+        self._noted: set[str] = set()
+        self._retry_at = time.monotonic()
+
+    async def tend(self) -> None:
+        aside, is_due = await self._outbox.aside(), time.monotonic() >= self._retry_at
+        # SQL comes first, so that retries do not pile up in the outbox while it is down.
+        if unnoted := aside if is_due else aside - self._noted:
+            await asyncio.to_thread(self._evaluations.set_aside, unnoted)
+        self._noted = aside
+        if is_due:
+            if aside:
+                logger.warning("Trying again to store the episodes that are set aside: %d", len(aside))
+                await self._outbox.retry(aside)
+            self._retry_at = time.monotonic() + _RETRY_SECONDS

@@ -9,19 +9,19 @@ from opsgym.errors import ErrorPrefix, InvalidInput
 from opsgym.providers.errors import ContextOverflow, OversizeReply, ProviderUnavailable
 from opsgym_storage.sql.episodes import History
 from opsgym_storage.sql.judgings import Finding, Judgings
-from opsgym_worker.leases import Lease
-from opsgym_worker.meter import Account, Meter
-from opsgym_worker.models import Models, require_usage
+from opsgym_worker.trials.budgets import BudgetTracker, TrialAccount
+from opsgym_worker.trials.leases import Lease
+from opsgym_worker.trials.model_calls import ModelCaller, require_usage
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Rater:
+class JudgeExecutor:
     history: History
     judgings: Judgings
-    models: Models
-    meter: Meter
+    models: ModelCaller
+    budgets: BudgetTracker
     max_failures: int
 
     def rate(self, lease: Lease) -> None:
@@ -33,7 +33,7 @@ class Rater:
             finding = Finding(error=f"{ErrorPrefix.WORKER} {trial.failures} times.")
         elif episode_id and (record := self.history.get(episode_id)):
             finding, usage = self._ask(lease, record)
-            self.meter.save()  # the reply is counted before its verdict can be read
+            self.budgets.save()  # the reply is counted before its verdict can be read
         self.judgings.finish(trial, episode_id, finding)
         require_usage(trial, usage)
 
@@ -48,7 +48,7 @@ class Rater:
         name, rubric = lease.trial.request.label, lease.trial.request.system_prompt or ""
         request = judge.request_for(case, rubric, with_schema=self.models.config(name, lease.trial).response_format)
         try:
-            turn, usage = self.models.complete(name, lease, Account(self.meter, lease.trial), request)
+            turn, usage = self.models.complete(name, lease, TrialAccount(self.budgets, lease.trial), request)
         except (ContextOverflow, ProviderUnavailable, OversizeReply) as fault:
             return Finding(error=str(fault)), None
         try:

@@ -1,8 +1,10 @@
-"""Plays one trial through the gateway's API, from wherever its episode stands."""
+"""Leases trials one after another, plays each through the gateway, and handles the ones that fail."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
@@ -14,19 +16,90 @@ from opsgym.api.episodes import EndEpisode, EpisodeRecord, NewStep, Step, StepRe
 from opsgym.api.evaluations import OpenTrial
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import errored
-from opsgym.errors import Conflict, ErrorPrefix, InvalidInput, NotFound, OpsgymError, Unavailable
+from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable
 from opsgym.providers.openai import Answer
 from opsgym.types import Json, Progress, Scenario
 from opsgym.validation import storable
+from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.sql import rows
 from opsgym_storage.sql.archive import Archive
-from opsgym_worker.gateway import Gateway
-from opsgym_worker.leases import Lease
-from opsgym_worker.meter import Account, Meter
-from opsgym_worker.models import Models, require_usage
+from opsgym_storage.sql.evaluations import Evaluations
+from opsgym_storage.sql.trials import TrialQueue
+from opsgym_worker.metrics import TRIALS
+from opsgym_worker.trials.budgets import BudgetTracker, CapReached, TrialAccount
+from opsgym_worker.trials.gateway_client import GatewayClient
+from opsgym_worker.trials.leases import Interrupted, Lease, Leases
+from opsgym_worker.trials.model_calls import ModelCaller, require_usage
 
 logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class TrialRunner:
+    queue: TrialQueue
+    leases: Leases
+    evaluations: Evaluations
+    budgets: BudgetTracker
+    play: Callable[[Lease], None]
+    max_failures: int
+
+    def work(self) -> None:
+        """Run trials until none is waiting."""
+        try:
+            while True:
+                with self.leases.next() as lease:
+                    if lease is None:
+                        return
+                    REQUEST_ID.set(lease.trial.episode_id)
+                    with TRIALS.track_inprogress():
+                        self._attempt(lease)
+        except Unavailable as outage:
+            logger.warning("%s Trials will resume when it is back.", outage)
+        finally:
+            REQUEST_ID.set("")
+
+    def _attempt(self, lease: Lease) -> None:
+        trial = lease.trial
+        try:
+            self.play(lease)
+        except Interrupted:
+            self._release(lease)
+        except CapReached as cap:
+            self._release(lease, first=partial(self.evaluations.cancel, trial.evaluation, str(cap)))
+        except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
+            logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
+            with suppress(Interrupted):
+                lease.wait(_RETRY_SECONDS)  # or this thread would race through every waiting trial
+            self._release(lease)
+        except Exception as fault:
+            code = fault.code if isinstance(fault, Conflict) else None
+            if code == "stale_lease":
+                return
+            # Past the bound, the attempt that failed was the one to record the trial as errored.
+            if (
+                isinstance(fault, ConfigurationError | Forbidden)
+                or code == "version_mismatch"
+                or trial.failures >= self.max_failures
+            ):
+                self._release(lease, first=partial(self.evaluations.fail, trial.evaluation, str(fault)))
+            else:
+                logger.exception("Trial %s failed and will be tried again", trial.episode_id)
+                self._release(lease, failed=True)
+
+    def _release(self, lease: Lease, *, first: Callable[[], None] | None = None, failed: bool = False) -> None:
+        """Waits out an outage of the database, since only this process may have the trial's last replies."""
+        while True:
+            with suppress(Unavailable):
+                self.budgets.save()
+                if first:
+                    first()
+                self.queue.release(lease.trial, delay=_RETRY_SECONDS if failed else 0, failed=failed)
+                return
+            time.sleep(_RETRY_SECONDS)
+
 
 Agent = PolicyAgent | ModelAgent | MultiRoleAgent
 
@@ -44,12 +117,14 @@ class _RequestFailed(BaseException):
         self.fault = fault
 
 
-class Player:
-    def __init__(self, gateway: Gateway, archive: Archive, models: Models, meter: Meter, max_failures: int) -> None:
+class TrialExecutor:
+    def __init__(
+        self, gateway: GatewayClient, archive: Archive, models: ModelCaller, budgets: BudgetTracker, max_failures: int
+    ) -> None:
         self._gateway = gateway
         self._archive = archive
         self._models = models
-        self._meter = meter
+        self._budgets = budgets
         self._max_failures = max_failures
 
     def play(self, lease: Lease) -> None:
@@ -74,7 +149,7 @@ class Player:
 
     def _ending(self, lease: Lease, record: EpisodeRecord) -> EndEpisode | None:
         """Step until the episode is over, or return the reason to end it."""
-        account = Account(self._meter, lease.trial, (step.usage for step in record.steps))
+        account = TrialAccount(self._budgets, lease.trial, (step.usage for step in record.steps))
         if lease.trial.failures >= self._max_failures:
             return EndEpisode(reason="errored", error=f"{ErrorPrefix.WORKER} {lease.trial.failures} times.")
         try:
@@ -84,7 +159,7 @@ class Player:
         except (ProviderUnavailable, OversizeReply, _EnvironmentFailed) as fault:
             return EndEpisode(reason="errored", error=str(fault))
 
-    def _run(self, lease: Lease, account: Account, record: EpisodeRecord) -> EndEpisode | None:
+    def _run(self, lease: Lease, account: TrialAccount, record: EpisodeRecord) -> EndEpisode | None:
         trial, steps = lease.trial, record.steps
         for name in trial.models:  # a setup fault must not be taken for the environment's below
             self._models.config(name, trial)
@@ -122,7 +197,7 @@ class Player:
                         raise  # a built-in policy's action is not valid
                 move = instead
 
-    def _agent(self, lease: Lease, account: Account, record: EpisodeRecord) -> Agent:
+    def _agent(self, lease: Lease, account: TrialAccount, record: EpisodeRecord) -> Agent:
         trial, names = lease.trial, lease.trial.request.agent
         env: AnyEnvironment = registry.find(record.env)(record.task, trial.part.config, trial.part.options)
         scenario, seats = Scenario(env.name, env.task, record.split, trial.seed, record.scenario_key), env.seats()

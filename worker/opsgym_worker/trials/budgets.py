@@ -22,7 +22,7 @@ class CapReached(Exception):
     """No more may be spent, so the evaluation is cancelled."""
 
 
-class Meter:
+class BudgetTracker:
     def __init__(self, queue: TrialQueue) -> None:
         self._queue = queue
         self._saved: dict[str, Spending] = {}  # by all workers, as last read
@@ -70,16 +70,16 @@ class Meter:
             self._saved = {evaluation: total for evaluation, total in self._saved.items() if evaluation in running}
 
 
-class Account:
+class TrialAccount:
     """One trial's spending, and the replies that it has bought for its next step.
 
     Those are saved with the trial's row, so whichever worker plays that step later uses them and asks for no others.
     """
 
-    def __init__(self, meter: Meter, trial: Trial, steps: Iterable[Usage | None] = ()) -> None:
+    def __init__(self, budgets: BudgetTracker, trial: Trial, steps: Iterable[Usage | None] = ()) -> None:
         """`steps` has the usage of each step that is stored already."""
         stored, kept = list(steps), trial.replies
-        self._meter = meter
+        self._budgets = budgets
         self._trial = trial
         self._step = len(stored) + 1
         self._has_stepped = False
@@ -109,7 +109,7 @@ class Account:
     def _note(self, more: Spending) -> None:
         self._spent = self._spent.plus(more)
         replies = {"step": self._step, "answers": self._replies} if self._replies else None
-        self._meter.add(Checkpoint(self._trial, self._spent, replies, self._has_stepped), more)
+        self._budgets.add(Checkpoint(self._trial, self._spent, replies, self._has_stepped), more)
 
 
 def _copy(answer: Answer) -> Answer:

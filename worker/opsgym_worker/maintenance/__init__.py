@@ -1,0 +1,1 @@
+"""Periodic jobs that archive finished episodes and end idle ones."""

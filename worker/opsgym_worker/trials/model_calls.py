@@ -1,0 +1,177 @@
+"""Sends a trial's requests to a model, within the endpoint's rate limits and the evaluation's caps."""
+
+import asyncio
+import logging
+import math
+import threading
+import time
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from opsgym.api.episodes import Usage
+from opsgym.errors import Unavailable
+from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable
+from opsgym.providers.openai import Answer, Endpoint
+from opsgym.settings import ModelEndpoint, Settings
+from opsgym.types import Json
+from opsgym_storage.redis.rate_limits import EndpointLimits, Outcome, Slot
+from opsgym_storage.sql.trials import Trial
+from opsgym_worker.maintenance.scheduler import Scheduler
+from opsgym_worker.metrics import ModelMetrics
+from opsgym_worker.trials.budgets import BudgetTracker, TrialAccount
+from opsgym_worker.trials.gateway_client import Readiness
+from opsgym_worker.trials.leases import Lease
+
+_POLL_SECONDS = 0.05  # for a slot that another worker frees
+_PATIENCE_SECONDS = 0.25  # between two looks at whether the trial should stop waiting
+_HUNG_SECONDS = 2  # a request has hung after this long, or after twice the time of the slowest recent answer
+_FIRST_ANSWER_SECONDS = 5  # stands for that time until there has been an answer
+_RECENT_ANSWERS = 50
+
+
+class ModelRateLimiter:
+    def __init__(self, model: str, config: ModelEndpoint, throttle: EndpointLimits, scheduler: Scheduler) -> None:
+        self._model = model
+        self._config = config
+        self._throttle = throttle
+        self._scheduler = scheduler
+        self._sent_at: dict[Slot, float] = {}
+        self._latencies: deque[float] = deque(maxlen=_RECENT_ANSWERS)
+        self._is_slowed = False
+        # For each project, one thread waits on Redis, and the rest behind it.
+        self._fronts: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._freed = threading.Event()
+
+    @contextmanager
+    def slot(self, project: str, check: Callable[[], None]) -> Iterator[None]:
+        """`check` raises if the request is no longer wanted."""
+        slot, retry_after = Slot(self._model, project, uuid.uuid4().hex), 0.0
+        outcome: Outcome = "failed"
+        check()
+        # An endpoint with no limits costs no trip to Redis until some worker meets a 429.
+        is_paced = bool(self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute)
+        if is_paced and (self._fronts[project].locked() or self._ask(slot)):
+            self._wait(slot, check)
+        self._sent_at[slot] = time.monotonic()
+        try:
+            yield
+            outcome = "answered"
+            self._latencies.append(time.monotonic() - self._sent_at[slot])
+        except ProviderUnavailable as fault:
+            if fault.throttled:
+                outcome, retry_after = "throttled", fault.retry_after
+                is_paced = self._is_slowed = True
+            raise
+        finally:
+            in_flight = len(self._sent_at)
+            del self._sent_at[slot]
+            if is_paced:
+                with suppress(Unavailable):  # the slot then lapses, and a turn that was paid for is not lost
+                    self._scheduler.once(self._throttle.settle(slot, outcome, retry_after, in_flight))
+                self._freed.set()
+
+    async def renew(self) -> None:
+        """Keep this process's slots, and learn of other workers' 429s."""
+        if held := self._sent_at.copy():
+            slowest = max(self._latencies.copy(), default=_FIRST_ANSWER_SECONDS)
+            long_ago = time.monotonic() - max(_HUNG_SECONDS, 2 * slowest)
+            await self._throttle.renew(held, hung={slot for slot, sent_at in held.items() if sent_at < long_ago})
+        self._is_slowed = await self._throttle.slowdown(self._model) is not None
+
+    def _wait(self, slot: Slot, check: Callable[[], None]) -> None:
+        front = self._fronts[slot.project]
+        while not front.acquire(timeout=_PATIENCE_SECONDS):
+            check()
+        try:
+            while True:
+                check()
+                self._freed.clear()
+                if not (wait := self._ask(slot)):
+                    return
+                self._freed.wait(_POLL_SECONDS if wait == math.inf else min(wait, _PATIENCE_SECONDS))
+        finally:
+            front.release()
+
+    def _ask(self, slot: Slot) -> float:
+        return self._scheduler.once(self._throttle.admit(slot, self._config))
+
+
+logger = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 60
+
+
+class ModelCaller:
+    def __init__(
+        self,
+        settings: Settings,
+        budgets: BudgetTracker,
+        readiness: Readiness,
+        throttle: EndpointLimits,
+        scheduler: Scheduler,
+    ) -> None:
+        self._budgets = budgets
+        self._readiness = readiness
+        self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
+        self._limiters = {
+            name: ModelRateLimiter(name, config, throttle, scheduler) for name, config in settings.models.items()
+        }
+        self._metrics = {name: ModelMetrics(name) for name in settings.models}
+        self._quiet_until: dict[str, float] = {}
+
+    def config(self, name: str, trial: Trial) -> ModelEndpoint:
+        if (endpoint := self._endpoints.get(name)) is None:
+            raise ConfigurationError(f"The worker's OPSGYM_MODELS has no model {name!r}.")
+        if (now := endpoint.config.model) != (was := trial.models.get(name)):
+            raise ConfigurationError(
+                f"It began with {was!r} as {name!r}, and the worker now has {now!r} under that name."
+            )
+        return endpoint.config
+
+    def complete(self, name: str, lease: Lease, account: TrialAccount, request: Json) -> Answer:
+        """One reply for a trial: one that it has paid for already, or else a new one."""
+        trial = lease.trial
+
+        def check() -> None:
+            self._readiness.wait(lease)
+            lease.wait()
+            self._budgets.check(trial)
+
+        def guard(ask: Callable[[], Answer]) -> Answer:
+            try:
+                with self._limiters[name].slot(trial.project, check):
+                    answer = self._metrics[name].count(ask)
+                    account.add(answer)
+            except ProviderUnavailable as fault:
+                if not fault.throttled:  # the evaluation itself tells of that
+                    self._warn(name, fault)
+                raise
+            except OversizeReply as fault:
+                if trial.request.token_cap or trial.request.cost_cap:
+                    raise ConfigurationError(f"{fault} Its usage is unknown, so a cap cannot be held.") from None
+                raise
+            return answer
+
+        sampling = trial.request.sampling.model_dump(exclude_none=True)
+        return account.reuse() or self._endpoints[name].complete(request | sampling, lease.wait, guard)
+
+    def _warn(self, name: str, fault: ProviderUnavailable) -> None:
+        """Retries can take minutes, in which an evaluation would otherwise just seem slow."""
+        if (now := time.monotonic()) >= self._quiet_until.get(name, 0):
+            self._quiet_until[name] = now + _QUIET_SECONDS
+            logger.warning("The model %r is failing, and will be retried: %.200r", name, str(fault))
+
+    async def renew_slots(self) -> None:
+        await asyncio.gather(*(limiter.renew() for limiter in self._limiters.values()))
+
+
+def require_usage(trial: Trial, usage: Usage | None) -> None:
+    """A cap that cannot be counted against would let an evaluation spend without bound."""
+    if usage and trial.request.token_cap and None in (usage.prompt_tokens, usage.completion_tokens):
+        raise ConfigurationError("The model's endpoint reported no usage, so token_cap cannot be held.")
+    if usage and trial.request.cost_cap and usage.cost is None:
+        raise ConfigurationError(
+            "A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices."
+        )
