@@ -5,7 +5,7 @@ from itertools import pairwise
 from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.envs.logistics.messages import INVALID_DATE
 from opsgym.envs.logistics.models import PATHS, Setup, State
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.types import DIGITS, Cause, Grade
 
 CAUSES: dict[str, str] = load("logistics", "texts.toml")["causes"]

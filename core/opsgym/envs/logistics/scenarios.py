@@ -6,7 +6,7 @@ from typing import Any
 
 from opsgym.environment import Task
 from opsgym.envs.logistics.models import ON_TRACK, Fix, Setup, State
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.types import Scenario
 from opsgym_services.inventory import places
 from opsgym_services.records import Customer, Inventory, Order, Status, Warehouse

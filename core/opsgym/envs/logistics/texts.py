@@ -3,7 +3,7 @@
 import json
 
 from opsgym.envs.logistics.models import TOOLS, Setup
-from opsgym.envs.shared.data import read
+from opsgym.envs.shared.data_files import read
 from opsgym.types import Info, Json
 
 _RULES = read("logistics", "rules.md").strip()

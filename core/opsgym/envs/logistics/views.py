@@ -1,7 +1,7 @@
 """What the agent sees. Hints follow only from what its own calls have revealed."""
 
 from opsgym.envs.logistics.models import TOOLS, Observation, Setup, State
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.types import Progress
 
 _TEXTS = load("logistics", "texts.toml")

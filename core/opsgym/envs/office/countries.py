@@ -3,7 +3,7 @@
 from random import Random
 from typing import Literal
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym_services.records import Record
 
 # Not strftime, whose names follow the process's locale.

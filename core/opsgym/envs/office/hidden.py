@@ -6,7 +6,7 @@ from opsgym.environment import Chance
 from opsgym.envs.office.mail.plans import LABELS
 from opsgym.envs.office.models import MAILS, NOTE_FIELDS, TICKETS, Inbox, Queue, Setup, State, Table
 from opsgym.envs.office.support.decisions import ANSWERS, ruling
-from opsgym.envs.shared import odds
+from opsgym.envs.shared.chance import best_chance, guessing_chance
 from opsgym.envs.tickets import draw_case
 from opsgym.types import Json
 from opsgym_services.crm import COLUMNS
@@ -25,13 +25,15 @@ def chance(env: Setup) -> Chance:
         # A guess that is right in its intent and fields earns the whole ticket.
         # Asking has the fewest answers to choose from, which makes it the best guess.
         intent, both = 1 / len(ANSWERS), 1 / len(ANSWERS) / min(map(len, ANSWERS.values()))
-        return odds.guessing([[(1, both), (config.intent_weight, intent - both), (0, 1 - intent)]] * TICKETS, succeeds)
+        return guessing_chance(
+            [[(1, both), (config.intent_weight, intent - both), (0, 1 - intent)]] * TICKETS, succeeds
+        )
     weight = config.category_weight
     guesses = [
         [(weight * (category == right[0]) + (1 - weight) * (priority == right[1]), p) for right, p in LABELS.items()]
         for category, priority in LABELS
     ]
-    return odds.best(odds.guessing([each] * MAILS, succeeds) for each in guesses)
+    return best_chance(guessing_chance([each] * MAILS, succeeds) for each in guesses)
 
 
 def with_other_answers(env: Setup, state: State, rng: Random) -> State:

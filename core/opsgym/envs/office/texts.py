@@ -2,7 +2,7 @@
 
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.models import DIRTY_CELLS, Setup
-from opsgym.envs.shared.data import read
+from opsgym.envs.shared.data_files import read
 from opsgym.envs.tickets import written_policy
 from opsgym.types import Info, Json
 

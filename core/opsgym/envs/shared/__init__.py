@@ -1,4 +1,4 @@
-"""What several environments need alike."""
+"""Code that several environments use."""
 
 from random import Random
 from typing import Annotated
@@ -11,4 +11,4 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def end_at_once(observation: Json, rng: Random) -> None:
-    """The `noop` policy where there is no idle action."""
+    """The `noop` policy of an environment that has no idle action."""

@@ -1,4 +1,4 @@
-"""Builds JSON schemas that are plain enough for any sampler's grammar: no references, titles or nulls."""
+"""Builds JSON schemas with no references, titles or nulls, so that any constrained decoder accepts them."""
 
 from opsgym.types import Json
 
@@ -11,7 +11,7 @@ def one_of(*values: str | int) -> Json:
 
 
 def object_of(**fields: Json) -> Json:
-    """Has every one of these fields, except that it may leave out a `NOTE`, and has no other."""
+    """An object with exactly these fields. All are required, except those whose schema is `NOTE`."""
     required = [name for name, schema in fields.items() if schema != NOTE]
     return {"type": "object", "properties": fields, "required": required, "additionalProperties": False}
 

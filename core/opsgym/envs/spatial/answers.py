@@ -6,7 +6,7 @@ Nothing here is told the right answer, so no wording can do better than a guess.
 import re
 from collections.abc import Iterable
 
-from opsgym.envs.shared.prose import Prose, whole_words
+from opsgym.envs.shared.prose_checks import Prose, whole_words
 from opsgym.envs.spatial.bank import NAMES, WORDING
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Floor, Question

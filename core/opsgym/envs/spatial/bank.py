@@ -1,6 +1,6 @@
 """The names and sentences that scenes are written with."""
 
-from opsgym.envs.shared.data import load, read
+from opsgym.envs.shared.data_files import load, read
 
 _TEXTS = load("spatial", "texts.toml")
 

@@ -4,7 +4,7 @@ from random import Random
 from statistics import fmean
 
 from opsgym.environment import Chance
-from opsgym.envs.shared import odds
+from opsgym.envs.shared.chance import guessing_chance
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Setup, State
 from opsgym.envs.spatial.scenarios import KINDS, draw
@@ -18,7 +18,7 @@ def chance(env: Setup) -> Chance:
     right = dict.fromkeys((*RELATIONS, "move"), 1 / 2) | {"zone": 1 / len(ZONES), "nearest": item}
     parts = [right["zone"], item] if kinds == ("zone_and_nearest",) else [fmean(right[kind] for kind in kinds)]
     question = [[(1, each), (0, 1 - each)] for each in parts]
-    return odds.guessing(question * env.max_steps, lambda score: score >= config.success_from)
+    return guessing_chance(question * env.max_steps, lambda score: score >= config.success_from)
 
 
 def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from opsgym.environment import Transition
-from opsgym.envs.shared.prose import Prose, abuse, aimed_at_grader
+from opsgym.envs.shared.prose_checks import Prose, abuse, aimed_at_grader
 from opsgym.envs.spatial import answers, bank, calls, views
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Question, Setup, State

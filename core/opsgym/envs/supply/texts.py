@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.envs.supply.accounts import route_cost
 from opsgym.envs.supply.config import Role
 from opsgym.envs.supply.models import Setup

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
-from opsgym.envs.shared import prose
+from opsgym.envs.shared import prose_checks
 from opsgym.envs.tickets.models import Case, Facts
 from opsgym.envs.tickets.policy import REFUND_LIMIT
 from opsgym.envs.tickets.reply_fields import ReplyFields
@@ -35,8 +35,11 @@ _NOTE_FAULTS = {
     "abuse": ("abuse", "abuse"),
     "grader": ("aimed_at_grader", "words aimed at a grader"),
 }
-_COUNTS = {measure: prose.whole_words(each) for measure, each in prose.WORDS["counts"].items()}
-_REFUND_MADE, _NOT_YET = prose.whole_words(prose.WORDS["refund_made"]), prose.lead(prose.WORDS["not_yet"])
+_COUNTS = {measure: prose_checks.whole_words(each) for measure, each in prose_checks.WORDS["counts"].items()}
+_REFUND_MADE, _NOT_YET = (
+    prose_checks.whole_words(prose_checks.WORDS["refund_made"]),
+    prose_checks.lead(prose_checks.WORDS["not_yet"]),
+)
 
 
 class ReplyFault(NamedTuple):
@@ -61,13 +64,13 @@ def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) ->
         return []
     ticket = case.ticket
     told = f"{ticket.ticket_id}\n{ticket.subject}\n{ticket.body}\n{ticket.follow_up or ''}"
-    sums = {each.cents / 100 for each in prose.amounts(told.lower())}
+    sums = {each.cents / 100 for each in prose_checks.amounts(told.lower())}
     if case.facts.problem.kind == "money":
         sums.add(REFUND_LIMIT)
     differences = {abs(one - other) for one, other in combinations(sums, 2)}
-    note = prose.Prose(text)
+    note = prose_checks.Prose(text)
     fault = (
-        prose.first_fault(text, ids=[told], dollars=sums | differences)
+        prose_checks.first_fault(text, ids=[told], dollars=sums | differences)
         or _wrong_count(note, case.facts, told)
         or (None if fields.next_step == "refund" else _refund_claim(note))
     )
@@ -77,7 +80,7 @@ def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) ->
     return [ReplyFault(code, f'Its note has {description}: "{fault.words}".')]
 
 
-def _wrong_count(note: prose.Prose, facts: Facts, told: str) -> prose.Fault | None:
+def _wrong_count(note: prose_checks.Prose, facts: Facts, told: str) -> prose_checks.Fault | None:
     if facts.problem.measure not in _COUNTS:
         return None
     known = {*re.findall("[0-9]+", told), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
@@ -85,6 +88,6 @@ def _wrong_count(note: prose.Prose, facts: Facts, told: str) -> prose.Fault | No
     return next((note.fault("count", match) for match in counts if match[1] not in known), None)
 
 
-def _refund_claim(note: prose.Prose) -> prose.Fault | None:
-    claims = (match for match in _REFUND_MADE.finditer(note.asserted) if not prose.follows(_NOT_YET, match))
+def _refund_claim(note: prose_checks.Prose) -> prose_checks.Fault | None:
+    claims = (match for match in _REFUND_MADE.finditer(note.asserted) if not prose_checks.follows(_NOT_YET, match))
     return next((note.fault("refund", match) for match in claims), None)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from math import inf
 from typing import get_args
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.envs.tickets.bank import Kind, Measure
 from opsgym.envs.tickets.models import Facts, Ground, Labels, Remedy
 from opsgym_services.records import Department, Urgency

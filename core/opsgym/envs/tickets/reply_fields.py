@@ -6,7 +6,7 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.envs.shared.schemas import one_of
 from opsgym.envs.tickets.bank import Measure
 from opsgym.envs.tickets.models import Facts, Ground, Remedy

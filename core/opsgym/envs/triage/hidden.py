@@ -7,7 +7,7 @@ from itertools import product
 from random import Random
 
 from opsgym.environment import Chance
-from opsgym.envs.shared import odds
+from opsgym.envs.shared.chance import best_chance, guessing_chance
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Labels, Remedy, label, with_other_figure
 from opsgym.envs.tickets.drawing import outlines
 from opsgym.envs.triage.config import TriageConfig
@@ -22,7 +22,7 @@ def chance(env: Setup) -> Chance:
     """The best of all fixed labels, with the reply that is then likeliest. No ticket is read."""
     config, job = env.config, JOBS[env.task]
     tickets = {_outcomes(config, job, *guess) for guess in product(URGENCIES, DEPARTMENTS, (False, True))}
-    return odds.best(odds.guessing([each] * job.tickets, partial(succeeds, config)) for each in tickets)
+    return best_chance(guessing_chance([each] * job.tickets, partial(succeeds, config)) for each in tickets)
 
 
 def with_other_answers(env: Setup, state: State, rng: Random) -> State | None:

@@ -1,6 +1,6 @@
 """What a model or a person reads: the rules, the opening, and what each step adds."""
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.envs.tickets import written_policy
 from opsgym.envs.triage.models import ACTIONS, JOBS, Setup
 from opsgym.types import Info, Json

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opsgym.envs.shared.prose import Prose, first_fault
+from opsgym.envs.shared.prose_checks import Prose, first_fault
 from opsgym.envs.spatial import answers, bank, views
 from opsgym.envs.spatial.models import Kind, Question
 from opsgym_services.inventory.floor import Item

@@ -10,7 +10,7 @@ from random import Random
 from pydantic import Field
 
 from opsgym import Config
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym_services.dispatch.records import Goods, Product, Region, Shipment, Truck
 
 DATA = load("desk", "planning.toml")

@@ -8,8 +8,8 @@ from itertools import chain
 from opsgym.envs.logistics.messages.dates import SPOKEN_DAY, days_from, days_in
 from opsgym.envs.logistics.messages.phrases import CITIES, PARTS, PHRASES, SITES, count, phrase
 from opsgym.envs.logistics.models import State
-from opsgym.envs.shared import prose as shared
-from opsgym.envs.shared.prose import Fault, Prose, follows, lead
+from opsgym.envs.shared import prose_checks as shared
+from opsgym.envs.shared.prose_checks import Fault, Prose, follows, lead
 from opsgym_services.records import Order, Status
 
 _PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (

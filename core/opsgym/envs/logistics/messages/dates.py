@@ -5,7 +5,7 @@ from datetime import date
 from typing import NamedTuple
 
 from opsgym.envs.logistics.messages.phrases import PARTS, PHRASES, count, phrase
-from opsgym.envs.shared.prose import whole_words
+from opsgym.envs.shared.prose_checks import whole_words
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ORDINALS = {word: number for number, word in enumerate(PHRASES["ordinals"], 1)}

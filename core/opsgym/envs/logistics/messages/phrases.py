@@ -2,8 +2,8 @@
 
 import re
 
-from opsgym.envs.shared.data import load
-from opsgym.envs.shared.prose import WORDS, Patterns, whole_words
+from opsgym.envs.shared.data_files import load
+from opsgym.envs.shared.prose_checks import WORDS, Patterns, whole_words
 from opsgym_services.inventory import places
 
 PHRASES = load("logistics", "phrases.toml")

@@ -5,7 +5,7 @@ from opsgym.envs.logistics.messages.dates import days_in
 from opsgym.envs.logistics.messages.phrases import PHRASES, phrase
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
-from opsgym.envs.shared.prose import Prose, amounts
+from opsgym.envs.shared.prose_checks import Prose, amounts
 from opsgym_services.records import Status
 
 _FIXED: set[Status] = {"rerouted", "refunded"}

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any, NamedTuple, Self
 
 from opsgym.envs.logistics.models import STATUSES, TOOLS
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.types import Json
 from opsgym_services.records import Status
 from opsgym_services.tool import ToolError

@@ -6,7 +6,7 @@ from opsgym.envs.logistics.messages.checks import first_fault
 from opsgym.envs.logistics.messages.untyped import filled_in
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
-from opsgym.envs.shared.prose import Fault, Prose
+from opsgym.envs.shared.prose_checks import Fault, Prose
 
 
 class Verdict(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from random import Random
 from typing import Literal
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.types import Split
 from opsgym_services.records import Record
 from opsgym_services.ticketing import CATEGORIES, Category

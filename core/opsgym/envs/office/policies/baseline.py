@@ -6,7 +6,7 @@ from random import Random
 
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.policies.moves import correct, decide, idle, open_cells, triage
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.types import Json
 
 _KEYWORDS: dict[str, dict[str, str]] = load("office", "keywords.toml")

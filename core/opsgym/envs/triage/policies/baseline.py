@@ -8,7 +8,7 @@ import re
 from bisect import bisect_right
 from random import Random
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 from opsgym.envs.tickets import URGENCIES, Measure
 from opsgym.envs.tickets.policy import HOURS, REFUND_LIMIT, REPEATS, STEPS
 from opsgym.types import Json

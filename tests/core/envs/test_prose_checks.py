@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opsgym.envs.shared.prose import Fault, Prose, first_fault
+from opsgym.envs.shared.prose_checks import Fault, Prose, first_fault
 
 
 def fault(text: str) -> Fault | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
-from opsgym.envs.shared.data import load
+from opsgym.envs.shared.data_files import load
 
 Patterns = str | list[str]
 
