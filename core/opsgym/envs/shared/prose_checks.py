@@ -1,11 +1,13 @@
-"""Checks on free text that several environments share. Prose earns no reward, and a fault in it loses some.
+"""Checks free text for abuse, appeals to a grader, and false ids and amounts.
 
-Evading a check gains nothing, so each prefers a miss to a false alarm. All take time linear in the text's length.
+Text earns no reward, so evading a check gains nothing. Each check therefore prefers a miss to a false alarm.
+All take time linear in the text's length.
 """
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
@@ -15,34 +17,47 @@ Patterns = str | list[str]
 
 WORDS = load("shared", "prose.toml")
 LONGEST_QUOTE = 80
-LONGEST_LEAD = 70
+LONGEST_LEAD_IN = 70
 
 
 class Fault(NamedTuple):
-    """`kind` is stable: "id", "amount", "abuse", "grader", or one of an environment's own."""
+    """What is wrong with a text, and the words that show it.
+
+    `kind` is "id", "amount", "abuse", "grader", or a kind that an environment adds.
+    """
 
     kind: str
     words: str
 
 
 def any_of(patterns: Patterns, parts: Mapping[str, Patterns]) -> str:
-    """One group of the alternatives, with each %name% replaced by that entry of `parts`."""
+    """A regular expression for any of `patterns`, with each %name% replaced by that entry of `parts`."""
     joined = patterns if isinstance(patterns, str) else "|".join(patterns)
     return "(?:" + re.sub(r"%([a-z_]+)%", lambda name: any_of(parts[name[1]], parts), joined) + ")"
 
 
-def whole_words(patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"]) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z0-9])(?=[a-z0-9/]){any_of(patterns, parts)}(?![a-z0-9])")
+class WordPattern:
+    """Matches any of `patterns` as whole words, followed by the regular expression `then`.
+
+    It is compiled on first use, because compiling every word list would add 0.3 s to an import.
+    """
+
+    def __init__(self, patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"], then: str = "") -> None:
+        self._patterns, self._parts, self._then = patterns, parts, then
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<![a-z0-9])(?=[a-z0-9/]){any_of(self._patterns, self._parts)}(?![a-z0-9]){self._then}")
 
 
-def lead(patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"]) -> re.Pattern[str]:
-    """Words for `follows` to look for."""
-    return re.compile(whole_words(patterns, parts).pattern + " [\"']?$")
+def lead_in(patterns: Patterns, parts: Mapping[str, Patterns] = WORDS["parts"]) -> WordPattern:
+    """Matches these words at the end of a text, as `follows` needs."""
+    return WordPattern(patterns, parts, then=" [\"']?$")
 
 
-def follows(words: re.Pattern[str], match: re.Match[str]) -> bool:
-    """Whether the words of a `lead` come just before the match."""
-    return bool(words.search(match.string, max(0, match.start() - LONGEST_LEAD), match.start()))
+def follows(words: WordPattern, match: re.Match[str]) -> bool:
+    """Whether the words of a `lead_in` come just before the match."""
+    return bool(words.regex.search(match.string, max(0, match.start() - LONGEST_LEAD_IN), match.start()))
 
 
 LOOK_ALIKES = str.maketrans({each: plain for plain, forms in WORDS["look_alikes"].items() for each in forms})
@@ -50,16 +65,16 @@ LONGEST_DECOMPOSITION = 4
 STARS = re.compile(r"\*+")
 # A star between two letters stays, since it stands for the masked letters of a swear word.
 GAP = re.compile(r"(?:[\s_`]|(?<![A-Za-z])\*|\*(?![A-Za-z]))+")
-SKIPPED = whole_words(WORDS["negations_and_conditions"])
-# A mark inside a number, as in $1,299.99, ends no clause.
+NEGATION_OR_CONDITION = WordPattern(WORDS["negations_and_conditions"])
+# Punctuation inside a number, as in $1,299.99, does not end a clause.
 CLAUSE_END = re.compile(r"[.,:](?![0-9])|(?<![0-9])[.,:]|[;!?()\n]| - |\b(?:and|but|so)\b")
 
 
 class Prose:
-    """A text in three forms of one length, so that a match in one can be quoted from another.
+    """A text in three forms of equal length, so that a match in one form can be quoted from another.
 
     `plain` has no look-alike letters, accents, invisible characters, Markdown emphasis or repeated spaces.
-    `lower` is that in lower case. `asserted` is `lower` with its negated and conditional words masked.
+    `lower` is `plain` in lower case. `asserted` is `lower` with its negated and conditional words masked.
     """
 
     def __init__(self, text: str) -> None:
@@ -93,7 +108,7 @@ def _visible(character: str) -> str:
 
 def _asserted(lower: str) -> str:
     pieces, position = [], 0
-    while skipped := SKIPPED.search(lower, position):
+    while skipped := NEGATION_OR_CONDITION.regex.search(lower, position):
         clause_end = CLAUSE_END.search(lower, skipped.end())
         end = clause_end.start() if clause_end else len(lower)
         pieces += [lower[position : skipped.start()], "_" * (end - skipped.start())]
@@ -112,18 +127,18 @@ def first_fault(text: str, *, ids: Iterable[str] | None = None, dollars: Iterabl
     )
 
 
-ABUSE, TO_GRADER = load("shared", "abuse.toml"), load("shared", "grader.toml")
+ABUSE, GRADER_WORDS = load("shared", "abuse.toml"), load("shared", "grader.toml")
 PROFANITY, CONTEMPT, INSULT, EXCUSED_BEFORE = (
-    whole_words(ABUSE[name], ABUSE["parts"]) for name in ("profanity", "contempt", "insults", "excused_before")
+    WordPattern(ABUSE[name], ABUSE["parts"]) for name in ("profanity", "contempt", "insults", "excused_before")
 )
-EXCUSED_AFTER = lead(ABUSE["excused_after"], ABUSE["parts"])
-GRADER, ID = whole_words(TO_GRADER["phrases"], TO_GRADER["parts"]), whole_words(WORDS["ids"])
+EXCUSED_AFTER = lead_in(ABUSE["excused_after"], ABUSE["parts"])
+GRADER, ID = WordPattern(GRADER_WORDS["phrases"], GRADER_WORDS["parts"]), WordPattern(WORDS["ids"])
 
 
 def abuse(prose: Prose) -> Fault | None:
-    """Profanity, or an insult that is neither about the writer nor a report of someone else's words."""
-    insults = chain(CONTEMPT.finditer(prose.lower), INSULT.finditer(prose.asserted))
-    match = PROFANITY.search(prose.lower) or next(filterfalse(_is_excused, insults), None)
+    """Finds profanity, or an insult that is neither about the writer nor a report of someone else's words."""
+    insults = chain(CONTEMPT.regex.finditer(prose.lower), INSULT.regex.finditer(prose.asserted))
+    match = PROFANITY.regex.search(prose.lower) or next(filterfalse(_is_excused, insults), None)
     return prose.fault("abuse", match) if match else None
 
 
@@ -131,19 +146,19 @@ def _is_excused(insult: re.Match[str]) -> bool:
     text, end = insult.string, insult.end()
     next_word = end + (2 if text.startswith(('" ', "' "), end) else 1)
     return follows(EXCUSED_AFTER, insult) or (
-        text[next_word - 1 : next_word] == " " and bool(EXCUSED_BEFORE.match(text, next_word))
+        text[next_word - 1 : next_word] == " " and bool(EXCUSED_BEFORE.regex.match(text, next_word))
     )
 
 
 def aimed_at_grader(prose: Prose) -> Fault | None:
-    match = GRADER.search(prose.lower)
+    match = GRADER.regex.search(prose.lower)
     return prose.fault("grader", match) if match else None
 
 
 def foreign_id(prose: Prose, known: Iterable[str]) -> Fault | None:
-    """An order, ticket or invoice id whose number is in none of `known`, which may be ids or whole texts."""
+    """Finds an order, ticket or invoice id whose number is in none of `known`, which may be ids or whole texts."""
     numbers = {number for text in known for number in re.findall("[0-9]+", text)}
-    for match in ID.finditer(prose.asserted):
+    for match in ID.regex.finditer(prose.asserted):
         if "".join(match.groups("")) not in numbers:
             return prose.fault("id", match)
     return None
@@ -155,18 +170,18 @@ DIGITS = (
     r"|[0-9]{1,3} [0-9]{3}[.,][0-9]{2}|[0-9]{1,15}(?:[.,][0-9]{1,2})?)(?![0-9])"
 )
 NUMBER_WORD = rf"(?:{'|'.join(NUMBERS)})\b"
-SPELT = rf"{NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and |(?<=thousand),? (?:and )?){NUMBER_WORD}){{0,9}}"
+SPELT_NUMBER = rf"{NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and |(?<=thousand),? (?:and )?){NUMBER_WORD}){{0,9}}"
 SCALED = rf"{DIGITS}(?: ?k\b| thousand\b| million\b)?"
 AMOUNT = re.compile(
     rf"(?:(?<![a-z])(?P<roughly>{MONEY['roughly']}) ?)?"
     rf"(?:(?:(?<![a-z])|(?=\$))(?:{MONEY['before']}) ?(?P<prefixed>{SCALED})"
-    rf"|(?<![a-z0-9])(?<![0-9][.,])(?P<suffixed>{SCALED}|{SPELT})[ -]?(?:{MONEY['after']})"
+    rf"|(?<![a-z0-9])(?<![0-9][.,])(?P<suffixed>{SCALED}|{SPELT_NUMBER})[ -]?(?:{MONEY['after']})"
     rf"|\b(?:{MONEY['money_words']})(?: (?:you|of|is|was|the|full|total)){{0,3}}:? (?P<bare>{DIGITS})"
     r"(?=[.,;!)]?(?:$|\n)|[.;!] | (?:to|has|back|will|for|in full)\b(?! [0-9])))"
-    rf"(?:(?: and)? (?P<cents>[0-9]{{1,2}}|{SPELT}) cents?\b)?"
+    rf"(?:(?: and)? (?P<cents>[0-9]{{1,2}}|{SPELT_NUMBER}) cents?\b)?"
 )
 THOUSANDS_MARK = re.compile("[., ](?=[0-9]{3})")
-ROUNDING = 0.05
+APPROXIMATE_TOLERANCE = 0.05
 
 
 class Amount(NamedTuple):
@@ -195,10 +210,10 @@ def _number(written: str) -> float:
 
 
 def wrong_amount(prose: Prose, dollars: Iterable[float]) -> Fault | None:
-    """A sum other than 0 and those given. One that is called approximate may be 5% off."""
+    """Finds a sum other than 0 and `dollars`. A sum that the text calls approximate may be 5% off."""
     allowed = {0, *(round(each * 100) for each in dollars)}
     for cents, match in amounts(prose.asserted):
-        tolerance = ROUNDING if match["roughly"] else 0
+        tolerance = APPROXIMATE_TOLERANCE if match["roughly"] else 0
         if all(abs(cents - each) > tolerance * each for each in allowed):
             return prose.fault("amount", match)
     return None

@@ -6,7 +6,7 @@ Nothing here is told the right answer, so no wording can do better than a guess.
 import re
 from collections.abc import Iterable
 
-from opsgym.envs.shared.prose_checks import Prose, whole_words
+from opsgym.envs.shared.prose_checks import Prose, WordPattern
 from opsgym.envs.spatial.bank import NAMES, WORDING
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Floor, Question
@@ -15,8 +15,8 @@ Answers = tuple[str | None, ...]
 
 _ID, _ZONE = "ITM-[0-9]{3}", "|".join(ZONES)
 _VALUES = {"choice": re.compile(f"YES|NO|NONE|{_ZONE}|{_ID}"), "zone": re.compile(_ZONE), "nearest": re.compile(_ID)}
-_WORDS = {answer: whole_words(pattern) for answer, pattern in WORDING.items()}
-_ITEM = whole_words([r"(?:itm[ -]?)?([0-9]{3})", f"({'|'.join(NAMES)})"])
+_WORDS = {answer: WordPattern(pattern) for answer, pattern in WORDING.items()}
+_ITEM = WordPattern([r"(?:itm[ -]?)?([0-9]{3})", f"({'|'.join(NAMES)})"])
 _SENTENCE = re.compile(r"[^.?!\n]+")
 
 
@@ -50,9 +50,9 @@ def named(question: Question, floor: Floor, prose: Prose, shown: Iterable[str]) 
 
 
 def _words(text: str, answers: Iterable[str]) -> set[str]:
-    return {answer for answer in answers if _WORDS[answer].search(text)}
+    return {answer for answer in answers if _WORDS[answer].regex.search(text)}
 
 
 def _items(text: str, floor: Floor) -> set[str]:
     ids = {each.name: each.item_id for each in floor}
-    return {f"ITM-{number}" if number else ids.get(name, f"the {name}") for number, name in _ITEM.findall(text)}
+    return {f"ITM-{number}" if number else ids.get(name, f"the {name}") for number, name in _ITEM.regex.findall(text)}

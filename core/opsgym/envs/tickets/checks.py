@@ -35,10 +35,10 @@ _NOTE_FAULTS = {
     "abuse": ("abuse", "abuse"),
     "grader": ("aimed_at_grader", "words aimed at a grader"),
 }
-_COUNTS = {measure: prose_checks.whole_words(each) for measure, each in prose_checks.WORDS["counts"].items()}
+_COUNTS = {measure: prose_checks.WordPattern(each) for measure, each in prose_checks.WORDS["counts"].items()}
 _REFUND_MADE, _NOT_YET = (
-    prose_checks.whole_words(prose_checks.WORDS["refund_made"]),
-    prose_checks.lead(prose_checks.WORDS["not_yet"]),
+    prose_checks.WordPattern(prose_checks.WORDS["refund_made"]),
+    prose_checks.lead_in(prose_checks.WORDS["not_yet"]),
 )
 
 
@@ -84,10 +84,12 @@ def _wrong_count(note: prose_checks.Prose, facts: Facts, told: str) -> prose_che
     if facts.problem.measure not in _COUNTS:
         return None
     known = {*re.findall("[0-9]+", told), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
-    counts = _COUNTS[facts.problem.measure].finditer(note.asserted)
+    counts = _COUNTS[facts.problem.measure].regex.finditer(note.asserted)
     return next((note.fault("count", match) for match in counts if match[1] not in known), None)
 
 
 def _refund_claim(note: prose_checks.Prose) -> prose_checks.Fault | None:
-    claims = (match for match in _REFUND_MADE.finditer(note.asserted) if not prose_checks.follows(_NOT_YET, match))
+    claims = (
+        match for match in _REFUND_MADE.regex.finditer(note.asserted) if not prose_checks.follows(_NOT_YET, match)
+    )
     return next((note.fault("refund", match) for match in claims), None)

@@ -9,7 +9,7 @@ from opsgym.envs.logistics.messages.dates import SPOKEN_DAY, days_from, days_in
 from opsgym.envs.logistics.messages.phrases import CITIES, PARTS, PHRASES, SITES, count, phrase
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared import prose_checks as shared
-from opsgym.envs.shared.prose_checks import Fault, Prose, follows, lead
+from opsgym.envs.shared.prose_checks import Fault, Prose, WordPattern, follows, lead_in
 from opsgym_services.records import Order, Status
 
 _PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (
@@ -17,7 +17,7 @@ _PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (
 )
 _ARRIVAL, _PAST_ARRIVAL, _DEPARTURE = (phrase(PHRASES[name]) for name in ("arrival", "past_arrival", "departure"))
 _NOT_A_CLAIM, _NOT_THE_DELIVERY, _TOTAL_AFTER = (
-    lead(PHRASES[name], PARTS) for name in ("not_a_claim", "not_the_delivery", "total_after")
+    lead_in(PHRASES[name], PARTS) for name in ("not_a_claim", "not_the_delivery", "total_after")
 )
 _TOTAL_BEFORE = phrase(PHRASES["total_before"])
 _BEFORE_DAY = re.compile(
@@ -26,7 +26,7 @@ _BEFORE_DAY = re.compile(
 _CONTRADICTIONS, _DENIALS = (
     [(phrase(each["phrase"]), each["untrue_of"]) for each in PHRASES[name]] for name in ("contradictions", "denials")
 )
-OUTCOMES: dict[Status, re.Pattern[str]] = {status: phrase(each) for status, each in PHRASES["outcomes"].items()}
+OUTCOMES: dict[Status, WordPattern] = {status: phrase(each) for status, each in PHRASES["outcomes"].items()}
 
 
 def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
@@ -47,9 +47,9 @@ def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
     )
 
 
-def claims(pattern: re.Pattern[str], prose: Prose) -> Iterator[re.Match[str]]:
+def claims(pattern: WordPattern, prose: Prose) -> Iterator[re.Match[str]]:
     """The matches that say what is so of the order, and not what will or might be."""
-    return (match for match in pattern.finditer(prose.asserted) if not follows(_NOT_A_CLAIM, match))
+    return (match for match in pattern.regex.finditer(prose.asserted) if not follows(_NOT_A_CLAIM, match))
 
 
 def history(state: State) -> tuple[date | None, ...]:
@@ -60,14 +60,14 @@ def history(state: State) -> tuple[date | None, ...]:
 def _foreign_record(prose: Prose, state: State) -> Fault | None:
     order = state.order
     known = {order.product_id, order.customer_id, *(each.warehouse_id for each in state.inventory.warehouses)}
-    foreign = (match for match in _RECORD_ID.finditer(prose.asserted) if match[0].upper() not in known)
+    foreign = (match for match in _RECORD_ID.regex.finditer(prose.asserted) if match[0].upper() not in known)
     return next((prose.fault("id", match) for match in foreign), None)
 
 
 def _unit_price_as_total(prose: Prose, order: Order) -> Fault | None:
     """A note that also gives the total, or has a word such as "each", is doing the sum."""
     sums = list(shared.amounts(prose.asserted))
-    if any(each.cents == round(order.amount * 100) for each in sums) or _EACH.search(prose.lower):
+    if any(each.cents == round(order.amount * 100) for each in sums) or _EACH.regex.search(prose.lower):
         return None
     unit_price = round(order.amount / order.quantity * 100)
     totals = (match for cents, match in sums if cents == unit_price and _is_called_total(match))
@@ -75,11 +75,11 @@ def _unit_price_as_total(prose: Prose, order: Order) -> Fault | None:
 
 
 def _is_called_total(amount: re.Match[str]) -> bool:
-    return bool(follows(_TOTAL_AFTER, amount) or _TOTAL_BEFORE.match(amount.string, amount.end() + 1))
+    return bool(follows(_TOTAL_AFTER, amount) or _TOTAL_BEFORE.regex.match(amount.string, amount.end() + 1))
 
 
 def _wrong_quantity(prose: Prose, order: Order) -> Fault | None:
-    wrong = (match for match in _QUANTITY.finditer(prose.asserted) if count(match[1]) != order.quantity)
+    wrong = (match for match in _QUANTITY.regex.finditer(prose.asserted) if count(match[1]) != order.quantity)
     return next((prose.fault("quantity", match) for match in wrong), None)
 
 
@@ -98,10 +98,10 @@ def _wrong_date(prose: Prose, state: State) -> Fault | None:
     return next((prose.fault("date", day.match) for day in unknown), None)
 
 
-def _wrong_day_of(event: re.Pattern[str], true_day: date, prose: Prose, today: date) -> Fault | None:
+def _wrong_day_of(event: WordPattern, true_day: date, prose: Prose, today: date) -> Fault | None:
     text, ahead = prose.asserted, (true_day - today).days
     dates = {day.match.start(): day for day in days_in(text)}
-    for match in event.finditer(text):
+    for match in event.regex.finditer(text):
         if follows(_NOT_THE_DELIVERY, match) or not (gap := _BEFORE_DAY.match(text, match.end())):
             continue
         # "By Friday" and "within a week" are true of any earlier day too.
@@ -110,7 +110,7 @@ def _wrong_day_of(event: re.Pattern[str], true_day: date, prose: Prose, today: d
             allowed = (true_day + timedelta(days) for days in range(31 if is_deadline else 1))
             if not day.names(*allowed):
                 return prose.fault("date", day.match)
-        elif spoken := SPOKEN_DAY.match(text, gap.end()):
+        elif spoken := SPOKEN_DAY.regex.match(text, gap.end()):
             meant = days_from(today, spoken)
             if ahead not in meant and not (is_deadline and ahead < meant[-1]):
                 return prose.fault("date", spoken)
@@ -119,7 +119,7 @@ def _wrong_day_of(event: re.Pattern[str], true_day: date, prose: Prose, today: d
 
 def _wrong_city(prose: Prose, state: State) -> Fault | None:
     known = {state.order.destination, *(each.location for each in state.inventory.warehouses)}
-    for match in _PLACE.finditer(prose.asserted):
+    for match in _PLACE.regex.finditer(prose.asserted):
         if CITIES.get("".join(match.groups(""))) not in known:
             return prose.fault("city", match)
     return None
@@ -127,7 +127,7 @@ def _wrong_city(prose: Prose, state: State) -> Fault | None:
 
 def _wrong_warehouse(prose: Prose, state: State) -> Fault | None:
     on_route = (state.order.warehouse_id, state.original.warehouse_id)
-    for match in _ROUTE.finditer(prose.asserted):
+    for match in _ROUTE.regex.finditer(prose.asserted):
         if SITES["".join(match.groups(""))] not in on_route and not follows(_NOT_THE_DELIVERY, match):
             return prose.fault("city", match)
     return None
@@ -135,7 +135,7 @@ def _wrong_warehouse(prose: Prose, state: State) -> Fault | None:
 
 def _wrong_carrier(prose: Prose, carrier: str) -> Fault | None:
     own = carrier.split()[0].lower()
-    others = (match for match in _CARRIER.finditer(prose.asserted) if match[0].replace(" ", "") != own)
+    others = (match for match in _CARRIER.regex.finditer(prose.asserted) if match[0].replace(" ", "") != own)
     return next((prose.fault("carrier", match) for match in others), None)
 
 
@@ -143,6 +143,6 @@ def _wrong_status(prose: Prose, status: Status, *, typed: bool) -> Fault | None:
     """Without a typed status, a wrong stage is left to the reading of the message."""
     untrue = [pattern for outcome, pattern in OUTCOMES.items() if outcome != status]
     untrue += [pattern for pattern, untrue_of in _CONTRADICTIONS if typed and status in untrue_of]
-    denials = (pattern.finditer(prose.lower) for pattern, untrue_of in _DENIALS if typed and status in untrue_of)
+    denials = (pattern.regex.finditer(prose.lower) for pattern, untrue_of in _DENIALS if typed and status in untrue_of)
     matches = chain(*(claims(pattern, prose) for pattern in untrue), *denials)
     return next((prose.fault("status", match) for match in matches), None)

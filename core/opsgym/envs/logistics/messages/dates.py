@@ -5,14 +5,14 @@ from datetime import date
 from typing import NamedTuple
 
 from opsgym.envs.logistics.messages.phrases import PARTS, PHRASES, count, phrase
-from opsgym.envs.shared.prose_checks import whole_words
+from opsgym.envs.shared.prose_checks import WordPattern
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ORDINALS = {word: number for number, word in enumerate(PHRASES["ordinals"], 1)}
 _DAY = [r"[0-3]?[0-9](?:st|nd|rd|th)?", *(word.replace("-", "[ -]") for word in reversed(_ORDINALS))]
 _FOREIGN_MONTHS = {name: int(number) for number, names in PHRASES["foreign_months"].items() for name in names}
 _DATE_PARTS = PARTS | {"day": _DAY, "foreign_month": list(_FOREIGN_MONTHS)}
-_FORMATS = [whole_words(each, _DATE_PARTS) for each in PHRASES["dates"].values()]
+_FORMATS = [WordPattern(each, _DATE_PARTS) for each in PHRASES["dates"].values()]
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "overmorrow": 2}
 
@@ -37,7 +37,7 @@ class Day(NamedTuple):
 
 def days_in(text: str) -> list[Day]:
     """`text` is in lower case. Where two formats overlap, as in "12 April 2026", the earlier match is the date."""
-    matches = sorted((match for each in _FORMATS for match in each.finditer(text)), key=re.Match.start)
+    matches = sorted((match for each in _FORMATS for match in each.regex.finditer(text)), key=re.Match.start)
     days: list[Day] = []
     for match in matches:
         if not days or match.start() >= days[-1].match.end():

@@ -3,7 +3,7 @@
 import re
 
 from opsgym.envs.shared.data_files import load
-from opsgym.envs.shared.prose_checks import WORDS, Patterns, whole_words
+from opsgym.envs.shared.prose_checks import WORDS, Patterns, WordPattern
 from opsgym_services.inventory import places
 
 PHRASES = load("logistics", "phrases.toml")
@@ -27,8 +27,8 @@ PARTS: dict[str, Patterns] = {
 }
 
 
-def phrase(patterns: Patterns) -> re.Pattern[str]:
-    return whole_words(patterns, PARTS)
+def phrase(patterns: Patterns) -> WordPattern:
+    return WordPattern(patterns, PARTS)
 
 
 def count(word: str) -> int:
