@@ -4,9 +4,9 @@ import argparse
 
 from opsgym.settings import Settings
 from opsgym.types import Json
-from opsgym_cli import hosting
 from opsgym_cli.connect import connect
-from opsgym_cli.follow import follow
+from opsgym_cli.evaluation.progress import follow
+from opsgym_cli.training import weights
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     def complete(request: Json) -> Json:
         return {"choices": [{"message": {"content": request["model"]}, "finish_reason": "stop"}]}
 
-    with hosting.answering(complete, "") as endpoint:
+    with weights.answering(complete, "") as endpoint:
         models = {reply: endpoint.replace(model=reply) for reply in flags.replies}
         with connect(None, Settings.load().model_copy(update={"models": models}), evaluates=True) as client:
             for reply in models:

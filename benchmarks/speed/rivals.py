@@ -13,7 +13,7 @@ from openenv.core.env_server import Action, Environment, Observation, State, cre
 
 from opsgym.envs.logistics import Logistics, models
 from opsgym.episode import Episode
-from opsgym_cli import garbage
+from opsgym_cli.server import gc_tuning
 
 
 class Call(Action):
@@ -85,6 +85,6 @@ if __name__ == "__main__":
     form, port = sys.argv[1:]
     forms = {"usual": Usual, "fastest": Fastest}
     app = bare() if form == "bare" else create_fastapi_app(forms[form], Call, View, max_concurrent_envs=20_000)
-    garbage.tend()
+    gc_tuning.tune_gc()
     like_ours = {"loop": "uvloop", "http": "httptools", "backlog": 4096, "ws_ping_interval": 45, "ws_ping_timeout": 600}
     uvicorn.run(app, port=int(port), log_level="warning", **like_ours)

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 import opsgym
-from opsgym_cli import spelling
 from opsgym_cli.commands import (
     audit,
     episodes,
@@ -38,14 +37,14 @@ def _before_any(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Business-operations environments for testing and training LLM agents."""
-    if (path := Path(".env")).is_file():
-        from opsgym_cli import dotenv_file
+    from opsgym_cli import env_vars
 
-        dotenv_file.load(path)
+    if (path := Path(".env")).is_file():
+        env_vars.load_dotenv(path)
     # Celery lets these outrank its settings, so a worker would take its work from another project's broker.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    spelling.warn_of_slips()
+    env_vars.warn_of_misspellings()
 
 
 app.command()(servers.serve)

@@ -20,17 +20,19 @@ def connect(url: str | None, settings: Settings | None = None, *, evaluates: boo
             yield client
         return
 
-    from opsgym_cli import listening, local, preflight
+    from opsgym_cli.server import local, redis_checks, run
     from opsgym_gateway.context import GatewayOptions
 
     # Whoever can open the stores needs no key, so the command makes up one that only it knows.
     key = secrets.token_hex(16)
     settings = (settings or Settings.load()).model_copy(update={"access": "keys"})
     if evaluates:
-        preflight.check(settings, "redis_url", "broker_url")
-    listener = listening.bind("127.0.0.1", 0)
+        redis_checks.check_redis(settings, "redis_url", "broker_url")
+    listener = run.bind("127.0.0.1", 0)
     with (
-        local.stack(settings, listener, GatewayOptions(operator_key=key), lasting=False, evaluates=evaluates) as own,
+        local.local_stack(
+            settings, listener, GatewayOptions(operator_key=key), lasting=False, evaluates=evaluates
+        ) as own,
         Client(own, api_key=key, patience=_PATIENCE) as client,
     ):
         yield client

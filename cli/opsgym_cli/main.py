@@ -62,7 +62,7 @@ def _run() -> object:
 
 
 def _complain(message: str) -> None:
-    from opsgym_cli.terminal import plain
+    from opsgym_cli.render.terminal import plain
 
     with suppress(OSError):
         print(f"Error: {plain(' '.join(map(str.strip, message.splitlines())))}", file=sys.stderr)

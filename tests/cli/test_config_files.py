@@ -3,7 +3,7 @@ import json
 import pytest
 
 from opsgym import InvalidInput
-from opsgym_cli.configs import read_config
+from opsgym_cli.config_files import read_config
 from tests.support.api import TELL, TRACK, Api, ok
 
 PLAIN = "# café\nmax_steps: 10\nrewards:\n  completion: 2\n  invalid: -0.5\n"

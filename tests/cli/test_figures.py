@@ -1,6 +1,6 @@
 import pytest
 
-from opsgym_cli.figures import number, percent, signed
+from opsgym_cli.render.terminal import number, percent, signed
 
 
 @pytest.mark.parametrize(

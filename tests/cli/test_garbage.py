@@ -3,14 +3,14 @@ import sys
 
 PROGRAM = """
 import gc, threading, weakref
-from opsgym_cli import garbage
+from opsgym_cli.server import gc_tuning
 
 class Cycle:
     def __init__(self):
         self.me, self.gone = self, threading.Event()
         weakref.finalize(self, self.gone.set)
 
-garbage.tend()
+gc_tuning.tune_gc()
 assert Cycle().gone.wait(30), "a young cycle goes with no allocation to prompt it"
 
 old = Cycle()

@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 
-from opsgym_cli import terminal
+from opsgym_cli.render import terminal
 from tests.support.model import completion, in_turn
 
 ONE = ("eval", "logistics", "--task", "order_tracking", "--episodes", "1")

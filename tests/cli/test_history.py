@@ -2,13 +2,13 @@ import json
 import re
 
 from opsgym.api.history import EpisodeFilter, PlayedFilter
-from opsgym_cli import filters
+from opsgym_cli import options
 from tests.support.api import Api
 
 
 def test_the_command_line_has_every_filter():
-    assert list(vars(filters.Played())) == list(PlayedFilter.model_fields)
-    assert list(vars(filters.Filters())) == list(EpisodeFilter.model_fields)
+    assert list(vars(options.RunFilters())) == list(PlayedFilter.model_fields)
+    assert list(vars(options.EpisodeFilters())) == list(EpisodeFilter.model_fields)
 
 
 def test_reports_and_episodes_name_the_causes_of_lost_score(cli, local):

@@ -8,7 +8,7 @@ from typer.core import TyperGroup, TyperOption
 
 from opsgym import InvalidInput
 from opsgym_cli.app import app
-from opsgym_cli.wishes import read_wish
+from opsgym_cli.evaluation.request import read_arguments
 
 PROMPT = "Soyez précis.\n\n{rules}"
 
@@ -42,7 +42,7 @@ def test_two_models_are_refused_before_either_runs_and_a_repeated_value_is_not(c
 
 
 def prompt_of(given):
-    return read_wish("logistics", {"system_prompt": given}, None).request.system_prompt
+    return read_arguments("logistics", {"system_prompt": given}, None).request.system_prompt
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_prompt_that_names_a_file_is_that_files_text(folder, name, encoding, n
 def test_an_evaluation_file_finds_its_prompt_beside_it(folder):
     Path("prompts/night.yaml").write_text("env: logistics\nsystem_prompt: prompt.md")
     Path("prompts/prompt.md").write_text(PROMPT, "utf-8")
-    assert read_wish("prompts/night.yaml", {}, None).request.system_prompt == PROMPT
+    assert read_arguments("prompts/night.yaml", {}, None).request.system_prompt == PROMPT
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from opsgym_cli import conventions, dotenv_file
-from opsgym_cli.wishes import read_wish
+from opsgym_cli import env_vars
+from opsgym_cli.evaluation import env_defaults
+from opsgym_cli.evaluation.request import read_arguments
 from tests.support.model import KEY
 from tests.support.processes import environment, free_port
 
@@ -25,9 +26,9 @@ def write_dotenv(folder, **variables):
 def load(monkeypatch, tmp_path):
     def load(shell, dotenv):
         monkeypatch.setattr(os, "environ", environment(shell))
-        monkeypatch.setattr(dotenv_file, "_in_file", {})
-        monkeypatch.setattr(dotenv_file, "_added", set())
-        dotenv_file.load(write_dotenv(tmp_path, **dotenv))
+        monkeypatch.setattr(env_vars, "_in_file", {})
+        monkeypatch.setattr(env_vars, "_added", set())
+        env_vars.load_dotenv(write_dotenv(tmp_path, **dotenv))
 
     return load
 
@@ -66,7 +67,7 @@ def test_a_model_in_a_dotenv_plays_only_when_it_is_named(cli, tmp_path, model):
 def test_only_the_shell_or_a_given_endpoint_lets_a_variable_choose_the_agent(load, name):
     def agent(shell, dotenv, **flags):
         load(shell, dotenv)
-        return read_wish("logistics", flags, None).request.agent
+        return read_arguments("logistics", flags, None).request.agent
 
     assert agent({}, {name: "m"}) == "baseline"
     assert agent({name: "m"}, {"OPENAI_MODEL": "other"} | {name: "m"}) == "m"
@@ -91,7 +92,7 @@ def test_only_the_shell_or_a_given_endpoint_lets_a_variable_choose_the_agent(loa
 )
 def test_a_providers_key_goes_only_to_the_url_that_was_set_with_it(load, capsys, shell, dotenv, url, is_sent):
     load(shell, dotenv)
-    assert ("api_key_env" in conventions.endpoint({"model": "m", "base_url": url})) == is_sent
+    assert ("api_key_env" in env_defaults.endpoint({"model": "m", "base_url": url})) == is_sent
     assert ("--api-key-env" in capsys.readouterr().err) != is_sent
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from opsgym.envs.supply import Supply
 from opsgym.errors import InvalidInput
-from opsgym_cli import entries
+from opsgym_cli import play
 from tests.support.model import completion
 
 SMALL = ("supply", "--task", "v2_train_easy", "--episodes", "1")
@@ -69,4 +69,4 @@ def test_play_asks_for_each_view_in_turn(cli):
 )
 def test_a_line_that_is_no_action_of_the_seat_is_refused(line):
     with pytest.raises(InvalidInput):
-        entries.action(Supply().seats()["center"], line)
+        play.parse_seat_action(Supply().seats()["center"], line)

@@ -9,7 +9,7 @@ from pytest import approx
 import opsgym
 from opsgym.gym import GymEnv
 from opsgym.replay import regrade, verify
-from opsgym_cli import openenv_log
+from opsgym_cli.render import openenv_log
 from tests.support.api import Api
 
 GAME = ("supply", "v2_train_easy")

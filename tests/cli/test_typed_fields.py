@@ -4,7 +4,7 @@ import pytest
 
 from opsgym.envs.spatial import Spatial
 from opsgym.errors import InvalidInput
-from opsgym_cli import typed
+from opsgym_cli import play
 
 FIELDS = {
     "ticket": {"type": "string"},
@@ -28,24 +28,24 @@ DESK = SimpleNamespace(
     ],
 )
 def test_typed_fields_come_in_order_and_the_note_may_be_left_out(line, values):
-    assert typed.action(DESK, line) == dict(zip(FIELDS, values, strict=False))
+    assert play.parse_action(DESK, line) == dict(zip(FIELDS, values, strict=False))
 
 
 @pytest.mark.parametrize("note", ["Sorry about that, Ann.", "Refund is on its way", "On it"])
 def test_a_line_that_goes_straight_to_the_note_has_no_typed_fields(note):
-    assert typed.action(DESK, f"reply T1 {note}") == {"ticket": "T1", "note": note}
+    assert play.parse_action(DESK, f"reply T1 {note}") == {"ticket": "T1", "note": note}
 
 
 @pytest.mark.parametrize("line", ["reply T1", "reply T1 refnud", "reply T1 refund 19.50"])
 def test_a_line_that_stops_short_is_not_played(line):
     with pytest.raises(InvalidInput, match="needs ticket and step and figure and hours"):
-        typed.action(DESK, line)
+        play.parse_action(DESK, line)
 
 
 def test_the_usage_marks_the_note_as_optional():
-    assert "reply TICKET STEP FIGURE HOURS [NOTE]" in typed.usage(DESK)
+    assert "reply TICKET STEP FIGURE HOURS [NOTE]" in play.tool_usage(DESK)
 
 
 @pytest.mark.parametrize("task", Spatial.tasks)
 def test_a_tool_that_opens_with_optional_text_takes_the_whole_line_as_that(task):
-    assert typed.action(Spatial(task), "answer the oil drum") == {"answer": "the oil drum"}
+    assert play.parse_action(Spatial(task), "answer the oil drum") == {"answer": "the oil drum"}

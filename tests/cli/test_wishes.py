@@ -7,9 +7,10 @@ import pytest
 
 from opsgym import InvalidInput
 from opsgym.settings import ModelEndpoint, Settings
-from opsgym_cli import conventions, dotenv_file
-from opsgym_cli.models import settings_for
-from opsgym_cli.wishes import read_wish
+from opsgym_cli import env_vars
+from opsgym_cli.evaluation import env_defaults
+from opsgym_cli.evaluation.models import settings_for
+from opsgym_cli.evaluation.request import read_arguments
 from tests.support.processes import environment
 
 OPENAI, HF, OWN = "https://api.openai.com/v1", "https://router.huggingface.co/v1", "http://localhost:8080/v1"
@@ -19,8 +20,8 @@ KEYS = {"OPENAI_API_KEY": "a", "HF_TOKEN": "b"}
 @pytest.fixture(autouse=True)
 def variables(monkeypatch):
     monkeypatch.setattr(os, "environ", environment({}))
-    monkeypatch.setattr(dotenv_file, "_in_file", {})
-    monkeypatch.setattr(dotenv_file, "_added", set())
+    monkeypatch.setattr(env_vars, "_in_file", {})
+    monkeypatch.setattr(env_vars, "_added", set())
     return os.environ
 
 
@@ -44,15 +45,15 @@ def variables(monkeypatch):
 )
 def test_a_key_goes_only_to_its_own_endpoint(variables, given, flags, expected):
     variables.update(KEYS | given)
-    fields = conventions.endpoint(read_wish("logistics", flags, None).endpoint)
+    fields = env_defaults.endpoint(read_arguments("logistics", flags, None).endpoint)
     assert (fields["model"], fields["base_url"], fields.get("api_key_env")) == expected
 
 
 def test_a_named_agent_is_not_replaced_by_a_model_in_the_environment(variables):
     variables.update({"OPENAI_MODEL": "m", "LH360_TEMPERATURE": "0.2", "LH360_MAX_RETRIES": "1", **KEYS})
-    policy, model = (read_wish("logistics", flags, None) for flags in ({"agent": ["baseline"]}, {}))
+    policy, model = (read_arguments("logistics", flags, None) for flags in ({"agent": ["baseline"]}, {}))
     assert (policy.request.agent, policy.endpoint, policy.request.sampling.temperature) == ("baseline", {}, None)
-    assert (model.request.sampling.temperature, conventions.endpoint(model.endpoint)["max_retries"]) == (0.2, 1)
+    assert (model.request.sampling.temperature, env_defaults.endpoint(model.endpoint)["max_retries"]) == (0.2, 1)
 
 
 def test_flags_outrank_the_file_which_outranks_variables(variables, tmp_path):
@@ -61,9 +62,9 @@ def test_flags_outrank_the_file_which_outranks_variables(variables, tmp_path):
         "Env: office, spatial\nseed: 2\ntoken-cap: 50\nsampling: {top_p: .5}\ntags: 2026"
     )
     assert [
-        read_wish(*each, None).request.seed for each in (("all", {}), (str(file), {}), (str(file), {"seed": 0}))
+        read_arguments(*each, None).request.seed for each in (("all", {}), (str(file), {}), (str(file), {"seed": 0}))
     ] == [1, 2, 0]
-    request = read_wish(str(file), {"temperature": 0}, None).request
+    request = read_arguments(str(file), {"temperature": 0}, None).request
     assert (request.env, request.token_cap, request.tags) == (["office", "spatial"], 50, ["2026"])
     assert request.sampling.model_dump(exclude_none=True) == {"temperature": 0, "top_p": 0.5}
 
@@ -81,7 +82,7 @@ def test_flags_outrank_the_file_which_outranks_variables(variables, tmp_path):
 def test_a_bad_evaluation_file_names_its_cause(tmp_path, content, cause):
     (file := tmp_path / "e.yaml").write_text(content)
     with pytest.raises(InvalidInput, match=cause):
-        read_wish(str(file), {}, None)
+        read_arguments(str(file), {}, None)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_a_bad_evaluation_file_names_its_cause(tmp_path, content, cause):
 def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path, line):
     variables["MODEL_NAME"] = "mine"
     (path := tmp_path / ".env").write_text(f"{line}\nMODEL_NAME=theirs\nENV_SEED=\n", "utf-8-sig")
-    dotenv_file.load(path)
+    env_vars.load_dotenv(path)
     assert (variables["HF_TOKEN"], variables["MODEL_NAME"], "ENV_SEED" in variables) == ("hf_a", "mine", False)
 
 
@@ -110,7 +111,7 @@ def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path,
 def test_a_bad_dotenv_line_is_named_without_its_value(tmp_path, line):
     (path := tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
     with pytest.raises(InvalidInput, match="Line 3 must read HF_TOKEN=value") as refusal:
-        dotenv_file.load(path)
+        env_vars.load_dotenv(path)
     assert "secret" not in str(refusal.value)
 
 
@@ -133,7 +134,7 @@ NIGHT = {"model": "m", "base_url": OWN, "actions": "json"}
 def test_no_other_model_plays_under_a_known_agents_name(variables, tmp_path, in_file, flags, agent, endpoint):
     variables["OPENAI_MODEL"] = "variable"
     (file := tmp_path / "e.json").write_text(json.dumps({"env": "logistics"} | in_file))
-    wish = read_wish(str(file), flags, None, ["mine"])
+    wish = read_arguments(str(file), flags, None, ["mine"])
     assert (wish.request.agent, wish.endpoint) == (agent, endpoint)
 
 
@@ -141,19 +142,21 @@ def test_no_other_model_plays_under_a_known_agents_name(variables, tmp_path, in_
 def test_a_flag_changes_one_field_of_a_configured_model(variables, naming):
     variables.update({"OPENAI_MODEL": "variable", "OPENAI_BASE_URL": OPENAI})
     mine = ModelEndpoint(base_url=OWN, model="served")
-    wish = read_wish("logistics", naming | {"max_concurrency": 1}, None, ["mine"])
+    wish = read_arguments("logistics", naming | {"max_concurrency": 1}, None, ["mine"])
     assert settings_for(Settings(models={"mine": mine}), wish, None).models == {"mine": mine.replace(max_concurrency=1)}
 
 
 def test_a_folder_with_an_equals_sign_is_no_role(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lr=2").mkdir()
-    agents = [read_wish("supply", {"agent": [each]}, None).request.agent for each in ("a/lr=1", "lr=2", "center=lr=2")]
+    agents = [
+        read_arguments("supply", {"agent": [each]}, None).request.agent for each in ("a/lr=1", "lr=2", "center=lr=2")
+    ]
     assert agents == ["a/lr=1", "lr=2", {"center": "lr=2"}]
 
 
 def test_a_tag_is_kept_as_a_filter_takes_it_and_an_empty_task_is_refused():
-    request = read_wish("logistics", {"tag": ["a,b"], "task": ["c, d"]}, None).request
+    request = read_arguments("logistics", {"tag": ["a,b"], "task": ["c, d"]}, None).request
     assert (request.tags, request.tasks) == (["a,b"], ["c", "d"])
     with pytest.raises(InvalidInput, match="name is empty"):
-        read_wish("logistics", {"task": [""]}, None)
+        read_arguments("logistics", {"task": [""]}, None)

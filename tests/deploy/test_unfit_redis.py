@@ -8,7 +8,7 @@ import redis
 
 from opsgym import InvalidInput
 from opsgym.settings import Settings
-from opsgym_cli import preflight, redis_commands
+from opsgym_cli.server import redis_checks
 from tests.support import databases, programs
 from tests.support.api import Api, ok
 from tests.support.processes import Process, free_port, wait_for
@@ -41,7 +41,7 @@ def as_user(server, rules, database=0):
 
 
 def check(name, url):
-    return "".join(preflight.check(Settings(**{name: url}), name))
+    return "".join(redis_checks.check_redis(Settings(**{name: url}), name))
 
 
 @pytest.mark.parametrize("role", ROLES)
@@ -70,11 +70,11 @@ def test_every_evicting_policy_is_refused_though_info_or_config_is_withheld(star
 
 
 @pytest.mark.parametrize(
-    ("setting", "commands"), [("redis_url", redis_commands.STORE), ("broker_url", redis_commands.BROKER)]
+    ("setting", "commands"), [("redis_url", redis_checks.STORE), ("broker_url", redis_checks.BROKER)]
 )
 def test_each_command_that_an_acl_denies_is_named(start_redis, setting, commands):
     server = start_redis("--appendonly", "no")
-    for name in [*map(redis_commands.name_of, commands), "EXEC"]:
+    for name in [*map(redis_checks.name_of, commands), "EXEC"]:
         with pytest.raises(InvalidInput, match=rf"refuses {name}\b"):
             check(setting, as_user(server, f"~* +@all -{name.replace(' ', '|')}"))
     with pytest.raises(InvalidInput, match="ACL"):
@@ -116,13 +116,13 @@ def test_a_redis_that_was_down_at_the_start_is_checked_once_it_is_up(another, st
 
 def test_the_checked_commands_are_all_that_a_deployment_sends(deployed, another, cli, start_redis, tmp_path):
     def only(commands):
-        names = (redis_commands.name_of(each).replace(" ", "|") for each in commands)
+        names = (redis_checks.name_of(each).replace(" ", "|") for each in commands)
         return "+select +multi +exec +" + " +".join(names)
 
     server = start_redis()
     variables = {
-        "OPSGYM_REDIS_URL": as_user(server, f"~opsgym:* {only(redis_commands.STORE)}"),
-        "OPSGYM_BROKER_URL": as_user(server, f"~opsgym* ~_kombu* ~unacked* {only(redis_commands.BROKER)}", 1),
+        "OPSGYM_REDIS_URL": as_user(server, f"~opsgym:* {only(redis_checks.STORE)}"),
+        "OPSGYM_BROKER_URL": as_user(server, f"~opsgym* ~_kombu* ~unacked* {only(redis_checks.BROKER)}", 1),
         "OPSGYM_DATABASE_URL": databases.empty("postgres", deployed, tmp_path),
     }
     cli("migrate", **variables)
@@ -140,4 +140,4 @@ def test_the_checked_commands_are_all_that_a_deployment_sends(deployed, another,
     # Rarer paths are found by reading the source.
     sources = [each.read_text() for pattern in ("*.py", "*.lua") for each in programs.ROOT.glob(f"[sgw]*/**/{pattern}")]
     sent = {name for text in sources for name in re.findall(r"""redis\.(?:run|p?call)\(\s*["']([A-Z]+)""", text)}
-    assert len(sent) > 20 and sent - {"INFO"} <= {each.split()[0] for each in redis_commands.STORE}
+    assert len(sent) > 20 and sent - {"INFO"} <= {each.split()[0] for each in redis_checks.STORE}

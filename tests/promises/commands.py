@@ -3,8 +3,8 @@
 import typer
 
 from opsgym.settings import Settings
-from opsgym_cli import conventions
 from opsgym_cli.app import app
+from opsgym_cli.evaluation import env_defaults
 from tests.promises import schemas
 from tests.promises.facts import shown
 
@@ -16,7 +16,7 @@ def facts():
     schema = Settings.model_json_schema()
     variables = {name: (Settings.model_config["env_prefix"] + name).upper() for name in schema["properties"]}
     yield "settings", [f"needs {variables[name]}" for name in schema.get("required", ())]
-    yield "variables of eval", [name for each in conventions._FAMILIES for name in each[:3] if name]
+    yield "variables of eval", [name for each in env_defaults._FAMILIES for name in each[:3] if name]
     for name, variable in variables.items():
         yield from schemas.taken(f"setting {variable}", schema["properties"][name], schema, defaults=False)
 

@@ -14,7 +14,7 @@ from importlib.metadata import entry_points
 
 # Anything missing here is only slower. Nothing here may read a variable or start a thread as it loads.
 _PRELOADED = """
-    opsgym_cli.main opsgym_cli.app opsgym_cli.local opsgym_cli.connect opsgym_worker.app opsgym_services.app
+    opsgym_cli.main opsgym_cli.app opsgym_cli.server.local opsgym_cli.connect opsgym_worker.app opsgym_services.app
     opsgym.audit rich.console rich.progress rich.table yaml
     alembic.command celery.apps.worker celery.worker.consumer celery.app.amqp httpcore lupa.lua51
     kombu.transport.memory kombu.transport.redis psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
@@ -28,7 +28,7 @@ def _preload():
         import_module(name)
     for each in entry_points(group="opsgym.environments"):
         each.load()
-    assert threading.active_count() == 1 and "opsgym_cli.terminal" not in sys.modules  # it reads variables
+    assert threading.active_count() == 1 and "opsgym_cli.render.terminal" not in sys.modules  # it reads variables
     gc.freeze()
     gc.enable()
 

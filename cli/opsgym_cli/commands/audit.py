@@ -21,8 +21,8 @@ def audit(
     """Check that no score can be had without doing the job. Exits with 1 on a breach."""
     from opsgym import registry
     from opsgym.audit import check_env
-    from opsgym_cli import audits
-    from opsgym_cli.configs import read_configs
+    from opsgym_cli.config_files import read_configs
+    from opsgym_cli.render import audits
 
     if task and not env:
         raise InvalidInput("missing_environment", "--task needs an environment, as in: opsgym audit ENV --task T")
@@ -35,7 +35,7 @@ def audit(
         report = check_env(kind, tasks=task, seeds=seeds, config=configs.get(name), processes=os.cpu_count() or 1)
         reports.append(report)
         if not as_json:
-            audits.show(report)
+            audits.show_audit(report)
     passed = all(each.passed for each in reports)
     if as_json:
         print(json.dumps({"passed": passed, "reports": [each.model_dump(mode="json") for each in reports]}))

@@ -6,9 +6,7 @@ import typer
 
 from opsgym.choices import Dimension
 from opsgym.errors import NotFound
-from opsgym_cli.filters import Filters, Order
-from opsgym_cli.groups import grouped
-from opsgym_cli.options import AsJson, Cursor, PageSize, Url
+from opsgym_cli.options import AsJson, Cursor, EpisodeFilters, Order, PageSize, Url, with_flag_groups
 
 app = typer.Typer(help="List, show, sum up and delete stored episodes.", no_args_is_help=True)
 
@@ -18,9 +16,9 @@ By = Annotated[
 
 
 @app.command("list")
-@grouped
+@with_flag_groups
 def list_episodes(
-    filters: Filters,
+    filters: EpisodeFilters,
     sort: Order = "newest",
     limit: PageSize = 20,
     cursor: Cursor = None,
@@ -28,12 +26,12 @@ def list_episodes(
     url: Url = None,
 ) -> None:
     """List finished episodes."""
-    from opsgym_cli import display, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import episodes, terminal
 
     with connect(url) as client:
         page = client.episodes(**filters.given(), sort=sort, limit=limit, cursor=cursor)
-    terminal.answer(page, display.episodes, as_json)
+    terminal.show_or_dump(page, episodes.show_episodes, as_json)
 
 
 @app.command()
@@ -43,8 +41,8 @@ def show(
     url: Url = None,
 ) -> None:
     """Show an episode step by step, with the model's conversation if it has one."""
-    from opsgym_cli import display, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import episodes, terminal
 
     with connect(url) as client:
         if not episode_id:
@@ -54,49 +52,49 @@ def show(
                 )
             episode_id = newest[0].id
         record = client.episode(episode_id)
-    terminal.answer(record, display.episode, as_json)
+    terminal.show_or_dump(record, episodes.show_episode, as_json)
 
 
 @app.command()
-@grouped
-def aggregates(filters: Filters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
+@with_flag_groups
+def aggregates(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
     """Sum up scores, steps and usage for each group of episodes."""
-    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import analytics, terminal
 
     with connect(url) as client:
         result = client.aggregates(**filters.given(), by=_dimensions(by))
-    terminal.answer(result, findings.aggregates, as_json)
+    terminal.show_or_dump(result, analytics.show_aggregates, as_json)
 
 
 @app.command()
-@grouped
-def failures(filters: Filters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
+@with_flag_groups
+def failures(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
     """Show why each group of episodes lost score: each cause, what it cost, and an episode to look at."""
-    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import analytics, terminal
 
     with connect(url) as client:
         result = client.failures(**filters.given(), by=_dimensions(by))
-    terminal.answer(result, findings.failures, as_json)
+    terminal.show_or_dump(result, analytics.show_failures, as_json)
 
 
 @app.command()
-@grouped
+@with_flag_groups
 def delete(
-    filters: Filters,
+    filters: EpisodeFilters,
     everything: Annotated[bool, typer.Option("--all", help="Needed if no filter is given.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Delete them. Without this they are only counted.")] = False,
     as_json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Delete stored episodes for good. An evaluation goes whole, if all of its episodes match, or not at all."""
-    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import analytics, terminal
 
     with connect(url) as client:
         result = client.delete_episodes(**filters.given(), all=everything, confirm=yes)
-    terminal.answer(result, findings.deletion, as_json)
+    terminal.show_or_dump(result, analytics.show_deletion, as_json)
 
 
 def _dimensions(by: list[str] | None) -> list[str] | None:

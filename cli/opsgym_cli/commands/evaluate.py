@@ -6,22 +6,20 @@ import typer
 
 from opsgym.choices import Split
 from opsgym_cli import options
-from opsgym_cli.groups import grouped
-from opsgym_cli.options import ConfigFile, CostCap, TokenCap, Url, endpoint
-from opsgym_cli.reporting import Reporting
+from opsgym_cli.options import ConfigFile, CostCap, OutputFlags, TokenCap, Url, endpoint, with_flag_groups
 
 
 def _asking(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="What a model is sent")
 
 
-@grouped
+@with_flag_groups
 def evaluate(
     context: typer.Context,
     target: Annotated[
         str, typer.Argument(metavar="ENV", help="An environment, several with commas, all, or a YAML file.")
     ],
-    reporting: Reporting,
+    reporting: OutputFlags,
     task: options.Tasks = None,
     agent: Annotated[
         list[str] | None,
@@ -57,16 +55,16 @@ def evaluate(
 ) -> None:
     """Evaluate an agent and print its scores. By default: the shell's OPENAI_MODEL or the like, else baseline."""
     from opsgym.settings import Settings
-    from opsgym_cli import models, wishes
     from opsgym_cli.connect import connect
-    from opsgym_cli.outcome import await_outcome
+    from opsgym_cli.evaluation import models, request
+    from opsgym_cli.evaluation.progress import await_evaluation
 
     own = {"target", "config", "idempotency_key", "url", "weights", *vars(reporting)}
     flags = {name: value for name, value in context.params.items() if name not in own}
     named = [each.rstrip("/") for each in weights or ()]  # a shell completes a folder's name with one
-    sources = {source: source for source in dict(map(wishes.role_and_name, named)).values()}  # named as typed
+    sources = {source: source for source in dict(map(request.role_and_name, named)).values()}  # named as typed
     own_settings = Settings.load()
-    wish = wishes.read_wish(
+    wish = request.read_arguments(
         target, flags | {"agent": [*(agent or ()), *named]}, config, {*own_settings.models, *sources}
     )
     with (
@@ -76,4 +74,4 @@ def evaluate(
         evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)
         if idempotency_key and not url and evaluation.status != "completed":
             evaluation = client.resume(evaluation.id)  # whichever process first took it may be gone
-        await_outcome(client, evaluation, reporting, url)
+        await_evaluation(client, evaluation, reporting, url)

@@ -6,9 +6,7 @@ import typer
 
 from opsgym.choices import Status
 from opsgym_cli import options
-from opsgym_cli.groups import grouped
-from opsgym_cli.options import AsJson, CostCap, Cursor, PageSize, TokenCap, Url
-from opsgym_cli.reporting import Reporting
+from opsgym_cli.options import AsJson, CostCap, Cursor, OutputFlags, PageSize, TokenCap, Url, with_flag_groups
 
 app = typer.Typer(help="List, show, watch, cancel and resume evaluations.", no_args_is_help=True)
 
@@ -26,36 +24,36 @@ def list_evaluations(
     url: Url = None,
 ) -> None:
     """List evaluations, newest first."""
-    from opsgym_cli import scores, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import evaluations, terminal
 
     with connect(url) as client:
         page = client.evaluations(agent=agent, status=status, limit=limit, cursor=cursor)
-    terminal.answer(page, scores.evaluations, as_json)
+    terminal.show_or_dump(page, evaluations.show_evaluations, as_json)
 
 
 @app.command()
 def show(evaluation_id: Id, as_json: AsJson = False, url: Url = None) -> None:
     """Print an evaluation's scores so far."""
-    from opsgym_cli import scores, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import evaluations, terminal
 
     with connect(url) as client:
         result = client.evaluation(evaluation_id)
-    terminal.answer(result, lambda each: scores.evaluation(each, url), as_json)
+    terminal.show_or_dump(result, lambda each: evaluations.show_evaluation(each, url), as_json)
     if result.error and not as_json:
         terminal.say(result.error, "red")
 
 
 @app.command()
-@grouped
-def watch(evaluation_id: Id, reporting: Reporting, url: Url = None) -> None:
+@with_flag_groups
+def watch(evaluation_id: Id, reporting: OutputFlags, url: Url = None) -> None:
     """Follow an evaluation to its end, and report it as `opsgym eval` does."""
     from opsgym_cli.connect import connect
-    from opsgym_cli.outcome import await_outcome
+    from opsgym_cli.evaluation.progress import await_evaluation
 
     with connect(url) as client:
-        await_outcome(client, client.evaluation(evaluation_id), reporting, url, only_watching=True)
+        await_evaluation(client, client.evaluation(evaluation_id), reporting, url, only_watching=True)
 
 
 @app.command()
@@ -70,10 +68,10 @@ def cancel(evaluation_id: Id, as_json: AsJson = False, url: Url = None) -> None:
 
 
 @app.command()
-@grouped
+@with_flag_groups
 def resume(
     evaluation_id: Id,
-    reporting: Reporting,
+    reporting: OutputFlags,
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
     no_caps: options.NoCaps = False,
@@ -83,9 +81,9 @@ def resume(
     url: Url = None,
 ) -> None:
     """Run an evaluation's missing and errored trials, each from its last step."""
-    from opsgym_cli import models
     from opsgym_cli.connect import connect
-    from opsgym_cli.outcome import await_outcome
+    from opsgym_cli.evaluation import models
+    from opsgym_cli.evaluation.progress import await_evaluation
 
     caps = options.new_caps(token_cap, cost_cap, no_caps)
     changes = options.given(api_key_env=api_key_env, input_price=input_price, output_price=output_price)
@@ -93,14 +91,14 @@ def resume(
         models.settings_to_resume(evaluation_id, changes, url) as settings,
         connect(url, settings, evaluates=True) as client,
     ):
-        await_outcome(client, client.resume(evaluation_id, **caps), reporting, url)
+        await_evaluation(client, client.resume(evaluation_id, **caps), reporting, url)
 
 
 def compare(a: Side, b: Side, as_json: AsJson = False, url: Url = None) -> None:
     """Say whether B is better than A, on the scenarios that both have played."""
-    from opsgym_cli import scores, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import evaluations, terminal
 
     with connect(url) as client:
         result = client.compare(a, b)
-    terminal.answer(result, scores.comparison, as_json)
+    terminal.show_or_dump(result, evaluations.show_comparison, as_json)

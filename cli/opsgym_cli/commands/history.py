@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 
 from opsgym.choices import Actions, Format
-from opsgym_cli.filters import Filters, Order, Played
-from opsgym_cli.groups import grouped
-from opsgym_cli.options import AsJson, Url
+from opsgym_cli.options import AsJson, EpisodeFilters, Order, RunFilters, Url, with_flag_groups
 
 
-@grouped
+@with_flag_groups
 def leaderboard(
-    filters: Played,
+    filters: RunFilters,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="Rank on this many seeds from --seed or 0, and not on 20, 40, 80...")
     ] = None,
@@ -22,17 +20,17 @@ def leaderboard(
     url: Url = None,
 ) -> None:
     """Rank evaluated agents on fixed scenarios, in the test split unless --split names another."""
-    from opsgym_cli import findings, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.render import analytics, terminal
 
     with connect(url) as client:
         result = client.leaderboard(**filters.given(), episodes=episodes)
-    terminal.answer(result, findings.leaderboard, as_json)
+    terminal.show_or_dump(result, analytics.show_leaderboard, as_json)
 
 
-@grouped
+@with_flag_groups
 def export(
-    filters: Filters,
+    filters: EpisodeFilters,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write to this .jsonl or .csv file, and not to standard output.")
     ] = None,

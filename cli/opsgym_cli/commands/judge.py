@@ -37,11 +37,11 @@ def judge(
     from opsgym.api.evaluations import NewEvaluation
     from opsgym.settings import Settings
     from opsgym.validation import parse
-    from opsgym_cli import judgings, models, prompt_file
     from opsgym_cli.connect import connect
-    from opsgym_cli.wishes import Wish
+    from opsgym_cli.evaluation import models, progress, prompts
+    from opsgym_cli.evaluation.request import EvalArguments
 
-    text = prompt_file.read(rubric, "rubric") if rubric else None
+    text = prompts.read_prompt_file(rubric, "rubric") if rubric else None
     fields = options.given(
         model=model,
         base_url=base_url,
@@ -53,23 +53,24 @@ def judge(
         output_price=output_price,
     )
     # On a server the model's name alone is enough, as it is for a name that comes from a variable.
-    wish = Wish(parse(NewEvaluation, {"env": [], "agent": model}, "model"), fields, named_by_variable=True)
+    wish = EvalArguments(parse(NewEvaluation, {"env": [], "agent": model}, "model"), fields, named_by_variable=True)
     sampling = options.given(temperature=temperature, max_tokens=max_tokens)
     caps = options.given(token_cap=token_cap, cost_cap=cost_cap)
     with connect(url, models.settings_for(Settings.load(), wish, url), evaluates=True) as client:
         judging = client.judge(evaluation_id, model, rubric=text, sampling=sampling, **caps)
-        judgings.await_outcome(client, judging, as_json, url)
+        progress.await_judging(client, judging, as_json, url)
 
 
 @app.command()
 def show(judging_id: Id, as_json: AsJson = False, url: Url = None) -> None:
     """Print a judging's mean ratings so far."""
-    from opsgym_cli import judgings, terminal
     from opsgym_cli.connect import connect
+    from opsgym_cli.evaluation import progress
+    from opsgym_cli.render import terminal
 
     with connect(url) as client:
         result = client.judging(judging_id)
-    terminal.answer(result, lambda each: judgings.report(each, url), as_json)
+    terminal.show_or_dump(result, lambda each: progress.show_judging(each, url), as_json)
     if result.error and not as_json:
         terminal.say(result.error, "red")
 
@@ -98,8 +99,8 @@ def resume(
     url: Url = None,
 ) -> None:
     """Ask the judge about the episodes that have no ratings yet."""
-    from opsgym_cli import judgings, models
     from opsgym_cli.connect import connect
+    from opsgym_cli.evaluation import models, progress
 
     caps = options.new_caps(token_cap, cost_cap, no_caps)
     changes = options.given(api_key_env=api_key_env, input_price=input_price, output_price=output_price)
@@ -107,4 +108,4 @@ def resume(
         models.settings_to_resume(judging_id, changes, url) as settings,
         connect(url, settings, evaluates=True) as client,
     ):
-        judgings.await_outcome(client, client.resume_judging(judging_id, **caps), as_json, url)
+        progress.await_judging(client, client.resume_judging(judging_id, **caps), as_json, url)

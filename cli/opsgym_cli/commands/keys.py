@@ -31,11 +31,11 @@ def create(
 ) -> None:
     """Make a key and print it, this once. From then on the server needs keys."""
     from opsgym.validation import clean, parse
-    from opsgym_cli.key_stores import KeyStores
+    from opsgym_cli.key_store import KeyStore
     from opsgym_storage.sql.keys import NewKey
 
     fields = {"name": name, "project": project, "play_only": play_only, "rate_limit": rate_limit}
-    key, secret = KeyStores().create(parse(NewKey, clean(fields), "key"))
+    key, secret = KeyStore().create(parse(NewKey, clean(fields), "key"))
     if as_json:
         print(json.dumps(key.model_dump(mode="json", exclude={"digest"}) | {"key": secret}), flush=True)
     else:
@@ -47,10 +47,10 @@ def create(
 @app.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
-    from opsgym_cli import terminal
-    from opsgym_cli.key_stores import KeyStores
+    from opsgym_cli.key_store import KeyStore
+    from opsgym_cli.render import terminal
 
-    keys = KeyStores().all()
+    keys = KeyStore().all()
     if as_json:
         print(json.dumps({"items": [key.model_dump(mode="json", exclude={"digest"}) for key in keys]}))
     elif not keys:
@@ -78,9 +78,9 @@ def revoke(
 ) -> None:
     """Stop a key from working, on open sockets too."""
     from opsgym.validation import clean
-    from opsgym_cli.key_stores import KeyStores
+    from opsgym_cli.key_store import KeyStore
 
-    revoked = KeyStores().revoke(clean(key.strip()))
+    revoked = KeyStore().revoke(clean(key.strip()))
     _let_gateways_notice()
     print(revoked.model_dump_json(exclude={"digest"}) if as_json else f"Key {revoked.id} is revoked.")
 
@@ -91,10 +91,10 @@ def confirm(
     every: Annotated[bool, typer.Option("--all", help="Every key that is waiting.")] = False,
 ) -> None:
     """Let keys work again that wait after a restore. First revoke those that were revoked after the backup."""
-    from opsgym_cli.key_stores import KeyStores
+    from opsgym_cli.key_store import KeyStore
 
     if bool(ids) == every:
         raise typer.BadParameter("give the ids of the keys, or --all")
-    confirmed = KeyStores().confirm([each.strip() for each in ids or ()])
+    confirmed = KeyStore().confirm([each.strip() for each in ids or ()])
     _let_gateways_notice()
     print(f"Confirmed: {', '.join(confirmed)}." if confirmed else "No key is waiting.")

@@ -19,12 +19,14 @@ def play(
 ) -> None:
     """Play an episode yourself. It is graded and stored like any other."""
     from opsgym import registry
-    from opsgym_cli import configs, game, hints, terminal
+    from opsgym_cli import config_files
     from opsgym_cli.connect import connect
+    from opsgym_cli.play import play_episode
+    from opsgym_cli.render import hints, terminal
 
-    overrides, options = configs.read_config(config, env), {"role": role} if role else {}
+    overrides, options = config_files.read_config(config, env), {"role": role} if role else {}
     rules = registry.find(env)(task, overrides, options)
     with connect(url) as client:
         start = client.start(env, task, seed=seed, split=split, config=overrides, options=options, agent="human")
-        game.play(client, rules, start)
+        play_episode(client, rules, start)
     terminal.say(f"To see it again: {hints.command(f'episodes show {start.id}', url)}")

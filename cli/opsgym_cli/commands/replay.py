@@ -8,14 +8,12 @@ from typing import Annotated
 import typer
 
 from opsgym.errors import InvalidInput, NotFound, OpsgymError
-from opsgym_cli.filters import NO_MATCH, Filters
-from opsgym_cli.groups import grouped
-from opsgym_cli.options import AsJson, ConfigFile, Url
+from opsgym_cli.options import NO_MATCH, AsJson, ConfigFile, EpisodeFilters, Url, with_flag_groups
 
 
-@grouped
+@with_flag_groups
 def replay(
-    filters: Filters,
+    filters: EpisodeFilters,
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="All that match if omitted.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
     config: ConfigFile = None,
@@ -25,15 +23,16 @@ def replay(
     """Play stored episodes again and report any drift. With --config, regrade them too. Nothing stored changes."""
     from pydantic_core import to_json
 
-    from opsgym_cli import configs, replays
+    from opsgym_cli import config_files
     from opsgym_cli.connect import connect
+    from opsgym_cli.replay import replay_episode, show_results
 
     if ids and filters.given():
         raise InvalidInput("invalid_query", "Give episode ids or filters, not both.")
-    overrides = cache(partial(configs.read_for_regrading, config))
+    overrides = cache(partial(config_files.read_for_regrading, config))
     with connect(url) as client:
         chosen = islice(ids or (each.id for each in client.walk(client.episodes, **filters.given())), limit)
-        results = [replays.replay(record, overrides(record.env)) for record in map(client.episode, chosen)]
+        results = [replay_episode(record, overrides(record.env)) for record in map(client.episode, chosen)]
     if not results:
         raise NotFound("unknown_episode", NO_MATCH)
     if config and (left_out := sorted({each.env for each in results if overrides(each.env) is None})):
@@ -44,6 +43,6 @@ def replay(
     if as_json:
         print(to_json({"items": results}).decode())
     else:
-        replays.show(results)
+        show_results(results)
     if failed := sum(each.status != "same" for each in results):
         raise OpsgymError("drift", f"{failed:,} of {len(results):,} episodes did not replay as they are stored.")

@@ -36,7 +36,7 @@ NEEDS = {
 def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settings":
     """Also starts the log, whose lines name the `role`."""
     from opsgym.settings import Settings
-    from opsgym_cli import logs
+    from opsgym_cli.server import logs
 
     settings = Settings.load()
     logs.configure(role or command, settings.log_format, settings.log_level)
@@ -47,18 +47,18 @@ def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settin
 
 def _serving(env: str | None, config: Path | None) -> "GatewayOptions":
     from opsgym import registry
-    from opsgym_cli import configs
+    from opsgym_cli import config_files
     from opsgym_gateway.context import GatewayOptions
 
     if env:
         registry.find(env)
-    return GatewayOptions(root_env=env, configs=configs.read_configs(config, env))
+    return GatewayOptions(root_env=env, configs=config_files.read_configs(config, env))
 
 
 def _started(text: str, warnings: Iterable[str] = ()) -> None:
-    from opsgym_cli import garbage, logs
+    from opsgym_cli.server import gc_tuning, logs
 
-    garbage.tend()
+    gc_tuning.tune_gc()
     for warning in warnings:
         logging.getLogger(__name__).warning(warning)
     logs.announce(text)
@@ -68,11 +68,14 @@ def serve(
     host: Host = "127.0.0.1", port: Port = 8000, env: RootEnv = None, config: ConfigFile = None, is_open: Open = False
 ) -> None:
     """Run the whole server in this process."""
-    from opsgym_cli import listening, local, preflight
+    from opsgym_cli.server import local, redis_checks, run
 
     settings, serving = _settings("serve", is_open=is_open), _serving(env, config)
-    warnings = preflight.check(settings, "redis_url", "broker_url")
-    with suppress(KeyboardInterrupt), local.stack(settings, listening.bind(host, port), serving, lasting=True) as url:
+    warnings = redis_checks.check_redis(settings, "redis_url", "broker_url")
+    with (
+        suppress(KeyboardInterrupt),
+        local.local_stack(settings, run.bind(host, port), serving, lasting=True) as url,
+    ):
         _started(
             f"opsgym is serving {url}: open it in a browser. The API reference is at /docs. Ctrl-C stops it.", warnings
         )
@@ -93,18 +96,18 @@ def gateway(
     host: Host = "127.0.0.1", port: Port = 8000, env: RootEnv = None, config: ConfigFile = None, is_open: Open = False
 ) -> None:
     """Run a gateway. Start as many as you need."""
-    from opsgym_cli import exposure, listening, preflight
+    from opsgym_cli.server import access, redis_checks, run
     from opsgym_gateway.app import create_app
     from opsgym_storage.sql import schema
     from opsgym_storage.sql.evaluations import SHARED
 
     settings = _settings("gateway", is_open=is_open)
-    warnings = preflight.check(settings, "redis_url")
-    serving, listener = _serving(env, config), listening.bind(host, port)
+    warnings = redis_checks.check_redis(settings, "redis_url")
+    serving, listener = _serving(env, config), run.bind(host, port)
     database = schema.open_database(settings, must_answer=False)
-    app = create_app(exposure.settled(settings, database, listener), database, SHARED, serving)
-    _started(f"The gateway is serving {listening.url_of(listener)}", warnings)
-    listening.serve(app, listener, settings)
+    app = create_app(access.resolve_access_mode(settings, database, listener), database, SHARED, serving)
+    _started(f"The gateway is serving {run.url_of(listener)}", warnings)
+    run.serve(app, listener, settings)
 
 
 def service(
@@ -113,30 +116,31 @@ def service(
     port: Port = 8000,
 ) -> None:
     """Run one tool service."""
-    from opsgym_cli import listening
+    from opsgym_cli.server import run
     from opsgym_services.app import SERVICES, create_app
 
     if name not in SERVICES:
         raise InvalidInput.unknown("service", name, SERVICES)
     settings = _settings("service", role=name)
     app = create_app(name, settings.require("service_token"))
-    listener = listening.bind(host, port)
-    _started(f"The {name} service is serving {listening.url_of(listener)}")
-    listening.serve(app, listener, settings)
+    listener = run.bind(host, port)
+    _started(f"The {name} service is serving {run.url_of(listener)}")
+    run.serve(app, listener, settings)
 
 
 def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
     """Run a Celery worker, with the archiver and the sweeper. Start as many as you need."""
-    from opsgym_cli import listening, preflight
+    from opsgym_cli.server import redis_checks, run
     from opsgym_storage.sql import schema
-    from opsgym_worker.app import create_status_app, run
+    from opsgym_worker.app import create_status_app
+    from opsgym_worker.app import run as run_worker
 
     settings = _settings("worker")
-    warnings = preflight.check(settings, "redis_url", "broker_url")
+    warnings = redis_checks.check_redis(settings, "redis_url", "broker_url")
     database = schema.open_database(settings, must_answer=False)
     with ExitStack() as parts:
         if port is not None:
             hurried = settings.model_copy(update={"drain_seconds": 0})  # it has no episodes to wait for
-            parts.enter_context(listening.serving(create_status_app(), listening.bind(host, port), hurried))
+            parts.enter_context(run.serve_in_thread(create_status_app(), run.bind(host, port), hurried))
         _started(f"The worker is running, {settings.worker_concurrency} trials at a time", warnings)
-        run(settings, database)
+        run_worker(settings, database)

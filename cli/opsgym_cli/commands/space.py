@@ -16,10 +16,10 @@ def space(
     config: ConfigFile = None,
 ) -> None:
     """Write an environment out as a Hugging Face Space, for `openenv push`."""
-    from opsgym_cli import configs
+    from opsgym_cli import config_files
     from opsgym_cli.space.folder import contents, write
 
-    write(expanded(folder), contents(env, configs.read_config(config, env)))
+    write(expanded(folder), contents(env, config_files.read_config(config, env)))
     print(f"Wrote {folder}. Send it with: openenv push {shlex.quote(str(folder))} --repo-id OWNER/NAME")
     print(
         "Visitors can play and read. To delete or cancel, give the Space a secret OPSGYM_OWNER_KEY, and use that key."

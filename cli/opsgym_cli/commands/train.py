@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from opsgym.paths import expanded
-from opsgym_cli.groups import grouped
-from opsgym_cli.options import ConfigFile, EnvName, Role, Task, Url
+from opsgym_cli.options import ConfigFile, EnvName, Role, Task, Url, with_flag_groups
 
 app = typer.Typer(help="Train a LoRA adapter with TRL. Run a command again to go on with it.", no_args_is_help=True)
 
@@ -65,27 +64,27 @@ class Grpo:
 
 
 @app.command()
-@grouped
+@with_flag_groups
 def sft(output: Output, run: Run, stage: Sft, url: Url = None) -> None:
     """Warm-start an adapter on a teacher's episodes, or on stored ones."""
     from opsgym.training.config import SftPlan
-    from opsgym_cli import pipeline
+    from opsgym_cli.training import pipeline
 
     pipeline.sft(pipeline.planned(SftPlan, **vars(run), **vars(stage)), expanded(output), url)
 
 
 @app.command()
-@grouped
+@with_flag_groups
 def grpo(output: Output, run: Run, stage: Grpo) -> None:
     """Improve an adapter on live rewards, scoring each group of replies on forks of one state."""
     from opsgym.training.config import GrpoPlan
-    from opsgym_cli import pipeline
+    from opsgym_cli.training import pipeline
 
     pipeline.grpo(pipeline.planned(GrpoPlan, **vars(run), **vars(stage)), expanded(output))
 
 
 @app.command("all")
-@grouped
+@with_flag_groups
 def every_stage(
     output: Output,
     run: Run,
@@ -96,7 +95,7 @@ def every_stage(
 ) -> None:
     """Run SFT and then GRPO, and evaluate the base model and both adapters on held-out scenarios."""
     from opsgym.training.config import GrpoPlan, SftPlan
-    from opsgym_cli import pipeline
+    from opsgym_cli.training import pipeline
 
     pipeline.require_assessable()
     warm, improved = expanded(output) / "sft", expanded(output) / "grpo"

@@ -3,7 +3,7 @@ import re
 import opsgym
 from opsgym.envs.tickets.bank import PROBLEMS
 from opsgym.envs.triage import Triage
-from opsgym_cli import typed
+from opsgym_cli import play
 from tests.support.programs import ROOT
 
 PAGE = (ROOT / "docs" / "triage.md").read_text("utf-8")
@@ -16,7 +16,7 @@ def test_the_sample_episode_is_real():
     assert observation["current_ticket"]["body"] == " ".join(re.findall(r"^> (.*)", sample, re.MULTILINE))
     rows = re.findall(r"^\| `(.*)` \| (.*) \| (.*) \|", sample, re.MULTILINE)
     for line, answer, reward in rows:
-        observation, earned, _, info = env.step(typed.action(Triage("full_triage"), line))
+        observation, earned, _, info = env.step(play.parse_action(Triage("full_triage"), line))
         assert (info["explanation"], earned) == (answer, float(reward))
         if line.startswith("draft_response"):
             assert info["tool_result"]["message"].partition("\n")[0] in " ".join(sample.split())

@@ -1,0 +1,122 @@
+"""Reads the text and YAML files that users name, `--config` files among them."""
+
+import codecs
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from opsgym import registry
+from opsgym.environment import Config
+from opsgym.errors import InvalidInput, OpsgymError
+from opsgym.paths import expanded
+from opsgym.types import Json
+from opsgym.validation import parse
+
+_LARGEST_FILE = 1 << 20
+_MOST_VALUES = 100_000  # aliases can make a small file stand for a vast one
+_BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+@contextmanager
+def errors_name_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OpsgymError as error:
+        raise InvalidInput(error.code, f"{path}: {error}", error.choices) from None
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    found = _read_yaml(path) or {}
+    if not isinstance(found, dict):
+        raise InvalidInput("malformed_yaml", "It must hold keys and values, each as `key: value`.")
+    return found
+
+
+def _read_yaml(path: Path) -> Any:
+    try:
+        root = yaml.compose(read_text(path), yaml.SafeLoader)
+        return root and _value(root, itertools.count())
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cause = "indent with spaces, not tabs" if r"'\t'" in str(error.problem) else error.problem
+        raise InvalidInput("malformed_yaml", f"This is not valid YAML: {line}{cause}.") from None
+    except yaml.YAMLError:
+        raise InvalidInput("malformed_yaml", "This is not a text file.") from None
+    except RecursionError:
+        raise InvalidInput("too_deep", "The YAML nests too deeply.") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        with expanded(path).open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise InvalidInput("unreadable_file", f"{error.strerror}.") from None
+    if len(data) > _LARGEST_FILE:
+        raise InvalidInput("file_too_large", f"The file is over {_LARGEST_FILE:,} bytes.")
+    try:
+        text = data.decode(next((name for bom, name in _BOMS.items() if data.startswith(bom)), "utf-8-sig"))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return text.replace("\xa0", " ")  # text pasted from a web page is indented with these
+
+
+def _value(node: yaml.Node, seen: Iterator[int]) -> Any:
+    """Scalars stay text until a field's type says what they are, since YAML reads 010 as 8 and `no` as 0."""
+    if next(seen) > _MOST_VALUES:
+        raise InvalidInput("file_too_large", f"The file stands for more than {_MOST_VALUES:,} values.")
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(each, seen) for each in node.value]
+    if isinstance(node, yaml.MappingNode):
+        mapping = {}
+        for key, value in node.value:
+            if (name := str(_value(key, seen))) in mapping:
+                raise InvalidInput("malformed_yaml", f"Line {key.start_mark.line + 1} sets {name[:80]!r} again.")
+            mapping[name] = _value(value, seen)
+        return mapping
+    return None if node.tag.endswith(":null") else node.value
+
+
+def read_config(path: Path | None, env: str) -> Json:
+    """The overrides that a config file has for one environment."""
+    registry.find(env)
+    return read_configs(path, env).get(env, {})
+
+
+def read_configs(path: Path | None, env: str | None = None) -> dict[str, Json]:
+    """Overrides by environment. The file has a section for each, or, if `env` is given, may hold just its keys."""
+    if path is None:
+        return {}
+    with errors_name_file(path):
+        found = read_mapping(path)
+        sections = {env: found} if env and found.keys().isdisjoint(registry.names()) else found
+        return {name: _checked(name, section or {}) for name, section in sections.items()}
+
+
+def read_for_regrading(path: Path | None, env: str) -> Json | None:
+    """The overrides for stored episodes of `env`, or None if the file sets nothing for it."""
+    if path is None or env not in registry.names():
+        return None
+    with errors_name_file(path):
+        is_flat = read_mapping(path).keys().isdisjoint(registry.names())
+    try:
+        return read_config(path, env) or None
+    except InvalidInput as error:
+        if not is_flat:
+            raise
+        advice = "Choose one environment's episodes with --env, or indent the keys under its name."
+        raise InvalidInput(
+            error.code, f"{error} It was read for an episode of {env}. {advice}", error.choices
+        ) from None
+
+
+def _checked(env: str, overrides: Any) -> Json:
+    if env not in registry.names():
+        sections = ", ".join(registry.names())
+        raise InvalidInput("invalid_config", f"{env[:80]!r} must be indented under an environment's name: {sections}.")
+    config: Config = parse(registry.find(env).config_type, overrides, "config")
+    return config.model_dump(mode="json", exclude_unset=True)

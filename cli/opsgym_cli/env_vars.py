@@ -1,0 +1,80 @@
+"""Loads `.env`, and warns of misspelled `OPSGYM_` variables."""
+
+import io
+import os
+import re
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
+
+from opsgym.errors import InvalidInput
+
+# Only these can make a line an error, since the file may also serve other programs, with other syntax.
+_OURS = re.compile(
+    r"\b(OPSGYM_\w+|OPENAI_\w+|LH360_\w+|\w*_BASE_URL|MODEL_NAME|HF_TOKEN|ENV_SEED|BASELINE_SEED)\b", re.I
+)
+_SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)(?=\w+[ \t]*=)", re.IGNORECASE | re.MULTILINE)
+_CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
+# Libraries read these, and would then send a key to a host that the file's owner chose for another program.
+_REDIRECTS = {"HTTP_PROXY", "ALL_PROXY", "HF_ENDPOINT"}
+
+_in_file: dict[str, str] = {}
+_added: set[str] = set()
+
+
+def in_file(name: str) -> str:
+    """The variable as `.env` sets it, even where the shell's value wins."""
+    return _in_file.get(name, "").strip()
+
+
+def in_shell(name: str) -> str:
+    """The variable as it was set before `.env` was read."""
+    return "" if name in _added else os.environ.get(name, "").strip()
+
+
+def load_dotenv(path: Path) -> None:
+    """An error names the line and never its value, which may be secret."""
+    from opsgym_cli.config_files import errors_name_file, read_text
+
+    with errors_name_file(path):
+        text = _SHELL_PREFIX.sub("", read_text(path)).translate(_CURLY_QUOTES)
+    if "\x00" in text:
+        raise InvalidInput("malformed_dotenv", f"{path}: This is not a text file. Save it as UTF-8.")
+    found: dict[str, str | None] = {}
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        name, line = binding.key or "", binding.original.string
+        if binding.value is not None and name.isidentifier():
+            name = name.upper() if _OURS.fullmatch(name) else name
+            found[name] = "".join(part.resolve(found | os.environ) for part in parse_variables(binding.value))
+        elif (binding.error or name) and (ours := _OURS.search(line)):
+            number = binding.original.line + line[: ours.start()].count("\n")
+            raise InvalidInput(
+                "malformed_dotenv", f"{path}: Line {number} must read {ours[0]}=value, with any quotes closed."
+            )
+    _in_file.update({name: value for name, value in found.items() if value and name.upper() not in _REDIRECTS})
+    _added.update(name for name in _in_file if not os.environ.get(name))
+    try:
+        os.environ.update({name: _in_file[name] for name in _added})
+    except UnicodeEncodeError:
+        detail = f"{path}: It has characters that this locale lacks. Use a UTF-8 one, such as LC_ALL=C.UTF-8."
+        raise InvalidInput("malformed_dotenv", detail) from None
+
+
+_PREFIX = "OPSGYM_"
+_OF_CLIENTS = ("URL", "API_KEY")
+_ALIKE = 0.88  # a slip of a letter or two. Other names may be a later release's, or hold a model's key
+
+
+def warn_of_misspellings() -> None:
+    if not (given := sorted(name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX))):
+        return
+    from opsgym.settings import Settings
+
+    known = [*map(str.upper, Settings.model_fields), *_OF_CLIENTS]
+    for name in given:
+        shuffled = [each for each in known if sorted(each) == sorted(name.upper())]
+        if name.upper() not in known and (meant := shuffled or get_close_matches(name.upper(), known, 1, _ALIKE)):
+            print(f"Warning: {_PREFIX}{name} is no setting. Did you mean {_PREFIX}{meant[0]}?", file=sys.stderr)

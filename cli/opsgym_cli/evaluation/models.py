@@ -1,0 +1,102 @@
+"""Gives local mode the model that an evaluation names, or that it was begun with."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+
+import httpx
+
+from opsgym.errors import InvalidInput, Unavailable
+from opsgym.http import client_settings
+from opsgym.settings import ModelEndpoint, Settings
+from opsgym.types import Json
+from opsgym.validation import parse, storable
+from opsgym_cli.evaluation import env_defaults
+from opsgym_cli.evaluation.request import EvalArguments
+from opsgym_cli.training import weights
+
+
+def settings_for(settings: Settings, wish: EvalArguments, url: str | None) -> Settings:
+    given, request = wish.endpoint, wish.request
+    if not given or (given.keys() == {"model"} and given["model"] in settings.models):
+        return settings
+    if (url or settings.broker_url) and wish.named_by_variable and len(given) == 1:
+        return settings  # the server may know the model by this name
+    _require_local(settings, url)
+    configured = {name: settings.models[name] for name in request.agents if name in settings.models}
+    if configured and "base_url" not in given and given.get("model") in (None, *configured):
+        changes = {name: value for name, value in given.items() if name != "model"}
+        return _with(
+            settings, {name: parse(ModelEndpoint, dict(each) | changes, "model") for name, each in configured.items()}
+        )
+    name = request.agent if isinstance(request.agent, str) else given.get("model")
+    if name and name not in request.agents:
+        raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")
+    fields = env_defaults.endpoint(given)
+    if not (name and {"model", "base_url"} <= fields.keys()):
+        detail = f"A model needs both --model and --base-url, and has only: {', '.join(given)}."
+        raise InvalidInput("incomplete_model", detail)
+    endpoint = parse(ModelEndpoint, fields, "model")
+    if endpoint.api_key_env and not os.environ.get(endpoint.api_key_env, "").strip():
+        # The name is not repeated, since the likely mistake is to give the key in its place.
+        raise InvalidInput("missing_key", "--api-key-env takes the name of a variable, and that one is not set.")
+    _check_reachable(endpoint)
+    return _with(settings, {name: endpoint})
+
+
+@contextmanager
+def hosting_weights(settings: Settings, sources: Mapping[str, str], url: str | None) -> Iterator[Settings]:
+    """With a model under each of these names, whose weights this process runs for the length of the block."""
+    if sources:
+        _require_local(settings, url)
+    with ExitStack() as hosts:
+        models = {name: hosts.enter_context(weights.hosted(source)) for name, source in sources.items()}
+        yield _with(settings, models) if models else settings
+
+
+def settings_to_resume(evaluation_id: str, changes: Json, url: str | None) -> AbstractContextManager[Settings]:
+    """With the models that it was begun with, unless OPSGYM_MODELS has them. One that had no key may have one now."""
+    settings = Settings.load()
+    if changes:
+        _require_local(settings, url)
+    if url:
+        return nullcontext(settings)
+
+    from opsgym_storage.sql import schema
+    from opsgym_storage.sql.evaluations import Evaluations
+
+    def mended(stored: ModelEndpoint) -> ModelEndpoint:
+        fields = stored.model_dump(exclude_none=True) | changes
+        if "api_key_env" not in fields:
+            fields |= env_defaults.key_for(stored.base_url, stored.model)
+        elif "api_key_env" not in changes:
+            env_defaults.check_stored_key(fields["api_key_env"], stored.base_url)
+        return parse(ModelEndpoint, fields, "model")
+
+    stored = Evaluations(schema.open_database(settings)).endpoints(storable(evaluation_id))
+    sources = {name: source for name, each in stored.items() if (source := weights.source_of(each))}
+    remote = {name: mended(each) for name, each in stored.items() if name not in {*settings.models, *sources}}
+    return hosting_weights(_with(settings, remote), sources, None)
+
+
+def _require_local(settings: Settings, url: str | None) -> None:
+    if url or settings.broker_url:
+        detail = "The model flags work only in local mode. On a server, name one of its OPSGYM_MODELS with --agent."
+        raise InvalidInput("local_only", detail)
+
+
+def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
+    concurrency = max((each.max_concurrency or 0 for each in models.values()), default=0) or settings.worker_concurrency
+    return settings.model_copy(update={"models": settings.models | dict(models), "worker_concurrency": concurrency})
+
+
+def _check_reachable(endpoint: ModelEndpoint) -> None:
+    """A mistyped address would otherwise cost every trial its full round of retries. Any answer will do."""
+    try:
+        with httpx.Client(**client_settings(endpoint.base_url)) as http, http.stream("GET", endpoint.url_of("models")):
+            pass  # the body is not read, since it can be of any size
+    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        place = httpx.URL(endpoint.base_url).netloc.decode()
+        raise Unavailable("no_model", f"Nothing answers at {place}, the model's endpoint: {error}") from None
+    except httpx.RequestError:
+        pass

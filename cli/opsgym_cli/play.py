@@ -1,0 +1,213 @@
+"""Lets a person play an episode at the terminal, and parses the actions that they type."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from opsgym.api.episodes import StartReply, StepReply
+from opsgym.client import Client
+from opsgym.environment import AnyEnvironment, Seat
+from opsgym.errors import InvalidInput
+from opsgym.types import Json
+from opsgym.validation import clean, parse, storable
+from opsgym_cli.render import episodes, terminal
+from opsgym_cli.render.terminal import number, signed
+
+
+class _Quit(Exception):
+    pass
+
+
+def play_episode(client: Client, rules: AnyEnvironment, start: StartReply) -> None:
+    with suppress(ImportError):
+        import readline  # noqa: F401 - importing it gives input() a history and line editing
+
+    seats = rules.seats()
+    terminal.say(f"{rules.rules()}\n")
+    for usage in dict.fromkeys(map(seat_usage, seats.values())) or [tool_usage(rules)]:
+        terminal.say(f"{usage}\n", "dim")
+    if not seats:
+        terminal.say(rules.describe(start.observation, None), "bold")
+    last: StartReply | StepReply = start
+    with suppress(_Quit):
+        while not last.done:
+            try:
+                last = reply = client.step(last, _action(rules, last.observation))
+            except InvalidInput as error:
+                terminal.say(f"{error} That cost no step.", "red")
+                continue
+            terminal.say(reply.info["explanation"] if seats else rules.describe(reply.observation, reply.info))
+            episodes.show_reward(reply.reward, reply.info)
+    end = client.end(start)
+    settlement = f", with a settlement of {signed(end.reward, 2)} for ending early" if end.reward else ""
+    terminal.say(f"Return {number(end.total_reward, 2)}{settlement}.")
+    episodes.show_grade(end.grade, end.ending)
+
+
+def _action(rules: AnyEnvironment, observation: Json) -> Json:
+    """One line for the whole action, or one for each seat after its view."""
+    if not (seats := rules.seats()):
+        return _ask("", tool_usage(rules), partial(parse_action, rules))
+    action: Json = {}
+    for view, seat in seats.items():
+        terminal.say(f"\n{seat.describe(observation, None)}")
+        action = seat.put(action, _ask(view, seat_usage(seat), partial(parse_seat_action, seat)))
+    return action
+
+
+def _ask(who: str, usage: str, read: Callable[[str], Json]) -> Json:
+    while (line := _line(who)) != "quit":
+        if line in ("", "help"):
+            terminal.say(usage, "dim")
+            continue
+        try:
+            return read(line)
+        except InvalidInput as error:
+            terminal.say(f"{error} That cost no step.", "red")
+    raise _Quit
+
+
+def _line(who: str) -> str:
+    try:
+        return input(f"\n{who}> ").strip()
+    except (EOFError, KeyboardInterrupt):
+        print()
+        return "quit"
+
+
+# A comma parts values, except in a sum such as $1,250 or 1,250.50.
+_VALUE = re.compile(r'("[^"]*"|\$?[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+|\$[0-9]{1,3}(?:,[0-9]{3})+|[^\s,]+)[\s,]*')
+_NUMBER = re.compile(r"\$?[0-9][0-9.,]*")
+_LAST = re.compile("(.+)")
+
+
+def _parameters(env: AnyEnvironment) -> dict[str, Json]:
+    return {tool["name"]: _as_typed(env, tool) for tool in env.tools()}
+
+
+def _as_typed(env: AnyEnvironment, tool: Json) -> Json:
+    """A tool that opens with an optional text takes the whole line as that text, if the text alone is an action."""
+    parameters: Json = tool["parameters"]
+    first = next(iter(parameters.get("properties", ())), None)
+    if first in _optional(parameters) and parameters.get("required"):
+        with suppress(InvalidInput):
+            parse(env.action_type, env.action_from_call(tool["name"], {first: "text"}), "action")
+            return {"properties": {first: parameters["properties"][first]}, "required": [first]}
+    return parameters
+
+
+def _optional(parameters: Json) -> list[str]:
+    return [name for name in parameters.get("properties", ()) if name not in parameters.get("required", ())]
+
+
+def _tool_syntax(tool: str, parameters: Json) -> str:
+    names, optional = parameters.get("properties", ()), _optional(parameters)
+    return " ".join((f"  {tool}", *(f"[{name.upper()}]" if name in optional else name.upper() for name in names)))
+
+
+def tool_usage(env: AnyEnvironment) -> str:
+    forms = (_tool_syntax(tool, parameters) for tool, parameters in _parameters(env).items())
+    return "\n".join(("Type one of these, an action as JSON, help or quit:", *forms))
+
+
+def from_json(line: str) -> Json:
+    try:
+        return dict(clean(json.loads(line), max_text=math.inf))
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
+
+
+def parse_action(env: AnyEnvironment, line: str) -> Json:
+    """JSON, or a tool's name and its values. The last is the rest of the line; another needs quotes to hold spaces."""
+    if line.startswith("{"):
+        return from_json(line)
+    tools = _parameters(env)
+    tool, rest = re.findall(r"(\w*)\s*(.*)", storable(line))[0]
+    if tool not in tools:
+        raise InvalidInput.unknown("tool", tool or line, tools)
+    if rest.startswith("(") and rest.endswith(")"):
+        rest = rest[1:-1]
+    schemas, optional = tools[tool].get("properties", {}), _optional(tools[tool])
+    names = list(schemas)
+    if names and names[-1] in optional:
+        names = _without_skipped_fields(schemas, rest)
+    arguments = _values(names, rest)
+    if any(name not in arguments and name not in optional for name in names):
+        raise InvalidInput("missing_value", f"{tool} needs {' and '.join(n for n in names if n not in optional)}.")
+    return env.action_from_call(tool, arguments)
+
+
+def _values(names: list[str], rest: str) -> dict[str, str]:
+    """As many as the line has. An empty pair of quotes is an empty value, except for the last."""
+    values = {}
+    for name in names:
+        found = (_LAST if name == names[-1] else _VALUE).match(rest.removeprefix(f"{name}="))
+        if not found or not ((value := found[1].strip("\"'")) or name != names[-1]):
+            break
+        values[name], rest = value, found.string[found.end() :]
+    return values
+
+
+def _without_skipped_fields(schemas: dict[str, Json], rest: str) -> list[str]:
+    """The parameters that a line fills, for a tool that ends in an optional note.
+
+    A line may go straight to the note, as in `draft_response Sorry about that`. It is read so if it has several words
+    where the typed fields belong, and most of the choices and numbers among those fields do not fit them.
+    """
+    names = list(schemas)
+    typed = [name for name in names[:-1] if "enum" in schemas[name] or schemas[name].get("type") == "number"]
+    if not typed:
+        return names
+    first, values = names.index(typed[0]), _values(names, rest)
+    fitting = sum(_fits(values[name], schemas[name]) for name in typed if name in values)
+    return [*names[:first], names[-1]] if len(values) > first + 1 and 2 * fitting < len(typed) else names
+
+
+def _fits(value: str, schema: Json) -> bool:
+    return value.lower() in map(str, schema["enum"]) if "enum" in schema else bool(_NUMBER.fullmatch(value))
+
+
+def _lists(seat: Seat) -> dict[str, Json]:
+    """The schema of an entry of each list."""
+    fields = seat.reply_schema().get("properties", {})
+    return {name: field["items"] for name, field in fields.items() if "properties" in field.get("items", ())}
+
+
+def _entry_syntax(name: str, entry: Json) -> str:
+    needed = entry.get("required", ())
+    return " ".join((name, *(each.upper() if each in needed else f"[{each.upper()}]" for each in entry["properties"])))
+
+
+def seat_usage(seat: Seat) -> str:
+    forms = (f"  {_entry_syntax(name, entry)}" for name, entry in _lists(seat).items())
+    return "\n".join((f"As {seat.role}, type any of these with ; between them, or JSON, pass, help or quit:", *forms))
+
+
+def parse_seat_action(seat: Seat, line: str) -> Json:
+    part: Json = from_json(line) if line.startswith("{") else {}
+    if not (line.startswith("{") or line == "pass"):
+        for name, *values in filter(None, (each.split() for each in storable(line).split(";"))):
+            part.setdefault(name, []).append(_entry(seat, name, values))
+    parse(seat.action_type, clean(part), "action")
+    return part
+
+
+def _entry(seat: Seat, name: str, values: list[str]) -> Json:
+    lists = _lists(seat)
+    if name not in lists:
+        raise InvalidInput.unknown("list", name, lists)
+    fields = lists[name]["properties"]
+    if not len(lists[name].get("required", ())) <= len(values) <= len(fields):
+        raise InvalidInput("missing_value", f"Type it as: {_entry_syntax(name, lists[name])}.")
+    return {field: _value(text, fields[field]) for field, text in zip(fields, values, strict=False)}
+
+
+def _value(text: str, schema: Json) -> Any:
+    if schema.get("type") != "string":
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return text

@@ -1,0 +1,114 @@
+"""Episodes as people read them."""
+
+import json
+
+from opsgym import registry
+from opsgym.api.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
+from opsgym.api.history import EpisodePage
+from opsgym.types import Grade, Info, Json
+from opsgym_cli.options import NO_MATCH
+from opsgym_cli.render import judgings
+from opsgym_cli.render.terminal import number, say, show_cursor, signed, table, whole
+
+
+def show_reward(value: float, info: Info) -> None:
+    terms = ", ".join(f"{name} {signed(amount, 2)}" for name, amount in info["reward_breakdown"].items())
+    say(f"Reward {signed(value, 2)}" + (f" ({terms})" if terms else ""), "green" if value > 0 else "yellow")
+
+
+def show_grade(result: Grade | None, ending: str | None) -> None:
+    if result:
+        parts = "".join(f", {name} {number(value, 2)}" for name, value in result["breakdown"].items())
+        verdict = "success" if result["success"] else "no success"
+        say(f"Ending: {ending}. Score {number(result['score'])}, {verdict}{parts}.", "bold")
+        for cause in result.get("causes", ()):
+            place = f" at step {cause['step']}" if cause["step"] else ""
+            say(f"Lost {number(cause['lost'])}{place}: {cause['message']} ({cause['code']})", "yellow")
+
+
+def _tokens(usage: Usage) -> None:
+    if usage.prompt_tokens is not None:
+        cost = "" if usage.cost is None else f" Cost: {number(usage.cost, 4)}."
+        say(f"Tokens: {usage.prompt_tokens:,} in, {whole(usage.completion_tokens)} out.{cost}")
+
+
+def format_options(chosen: Json) -> str:
+    return "".join(f", {name} {value}" for name, value in chosen.items())
+
+
+def show_episodes(page: EpisodePage) -> None:
+    def row(each: EpisodeSummary) -> list[str]:
+        score = number(each.grade and each.grade["score"])
+        agent = (each.agent or "-") + (f" (key {each.player})" if each.player else "")
+        return [each.id, each.task, agent, each.ending or "-", str(each.seed), str(each.step_count), score]
+
+    if page.items:
+        table(["id", "task", "agent", "ending"], ["seed", "steps", "score"], map(row, page.items))
+    else:
+        say(NO_MATCH)
+    show_cursor(page.next_cursor)
+
+
+def show_episode(record: EpisodeRecord, *, with_turns: bool = True) -> None:
+    seed = "live" if record.seed is None else f"seed {record.seed}"
+    say(f"Episode {record.id}", "bold")
+    played = f"{record.env} {record.task}{format_options(record.options)}, {record.split} split, {seed}"
+    say(f"{played}, played by {record.agent or 'an unnamed agent'}")
+    if record.player:
+        say(f"Started by the play-only key {record.player}")
+    if record.parent:
+        say(f"A fork of {record.parent}, from step {record.parent_step}")
+    if with_turns and (opening := _opening(record)):
+        say(f"\n{opening}")
+    for step in record.steps:
+        _step(step, step.turn if step.turn and with_turns else Turn(error=step.turn and step.turn.error))
+    settlement = f", including a settlement of {signed(record.settlement, 2)} at the end" if record.settlement else ""
+    say(f"\nReturn {number(record.total_reward, 2)}{settlement}.")
+    show_grade(record.grade, record.ending)
+    _tokens(record.usage)
+    if record.error:
+        say(record.error, "red")
+    judgings.show_verdicts(record.verdicts)
+
+
+def _opening(record: EpisodeRecord) -> str | None:
+    """What the player was first told, unless a stored prompt says so, or these rules are not installed."""
+    if record.steps and (turn := record.steps[0].turn) and (turn.prompt or turn.views):
+        return None
+    if not record.first_observation:  # the environment failed to start it
+        return None
+    if record.env not in registry.names() or registry.find(record.env).version != record.version:
+        return None
+    env = registry.find(record.env)(record.task, record.config, record.options)
+    return env.describe(record.first_observation, None)
+
+
+def _step(step: Step, turn: Turn) -> None:
+    _prompt(turn)
+    say(f"\nStep {step.step}", "bold")
+    _reply(turn)
+    for view, own in (turn.views or {}).items():
+        say(f"\nThe view of {view}, played by {own.agent or 'an unnamed agent'}", "bold")
+        _prompt(own, gap="")
+        _reply(own)
+        if own.error:
+            say(own.error, "red")
+    if turn.views:
+        say()
+    say(f"Action: {json.dumps(step.action, ensure_ascii=False)}", "cyan")
+    say(f"{turn.error or ''} {step.info['explanation']}".strip())
+    show_reward(step.reward, step.info)
+
+
+def _prompt(turn: Turn, gap: str = "\n") -> None:
+    for message in turn.prompt:
+        say(f"{gap}[{message.get('role')}] {message.get('content')}", "dim")
+
+
+def _reply(turn: Turn) -> None:
+    if turn.reasoning:
+        say(f"[reasoning] {turn.reasoning}", "dim")
+    if turn.content:
+        say(f"[assistant] {turn.content}")
+    for call in turn.tool_calls or ():
+        say(f"[assistant] {json.dumps(call.get('function', call), ensure_ascii=False)}")

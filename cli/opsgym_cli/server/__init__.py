@@ -1,0 +1,1 @@
+"""Sets up a server process: its socket, log, start-up checks and local mode."""

@@ -1,0 +1,1 @@
+"""What `opsgym train` does, and the server that lets local weights be evaluated."""
