@@ -11,6 +11,8 @@ from unittest import mock
 
 from opsgym.settings import Settings
 from tests.docs import commands, shell
+from tests.support.api import REROUTING, Api, act, ok
+from tests.support.local import LocalServer
 from tests.support.programs import ROOT
 
 # The files that examples name and do not show, and one that makes supply's episodes two rounds long.
@@ -28,6 +30,22 @@ _SHORTENED = {
     "audit logistics": "--task order_tracking",
     "audit office": "--task data_cleaning",
 }
+
+
+def make_history(folder):
+    """A history file with the episodes and evaluations that the examples assume, and their ids."""
+    server = LocalServer(folder).start().wait_ready()
+    try:
+        api = Api(server.url)
+        episode = api.start("shipment_rerouting", agent="mine")
+        for action in (act("guess"), *REROUTING):
+            ok(api.step(episode, action))
+        evaluation, _ = (api.finished(api.submit(agent, episodes=1))["id"] for agent in ("random", "baseline"))
+    finally:
+        server.stop()
+    with closing(sqlite3.connect(folder / "history.sqlite")) as database:
+        database.execute("VACUUM INTO ?", [str(copy := folder / "copy.sqlite")])
+    return copy, {"episode": episode, "evaluation": evaluation}
 
 
 class Reader:

@@ -2,15 +2,11 @@
 
 import re
 import shutil
-import sqlite3
-from contextlib import closing
 
 import pytest
 
-from tests.docs.reader import Reader
-from tests.support.api import REROUTING, Api, act, ok
+from tests.docs.reader import Reader, make_history
 from tests.support.judge import verdict
-from tests.support.local import LocalServer
 from tests.support.manual import PAGES, Block, blocks
 from tests.support.model import completion
 from tests.support.programs import ROOT
@@ -54,19 +50,7 @@ NOT_RUN = {
 
 @pytest.fixture(scope="module")
 def history(tmp_path_factory):
-    """What the examples take a reader to have done already."""
-    server = LocalServer(folder := tmp_path_factory.mktemp("history")).start().wait_ready()
-    try:
-        api = Api(server.url)
-        episode = api.start("shipment_rerouting", agent="mine")
-        for action in (act("guess"), *REROUTING):
-            ok(api.step(episode, action))
-        evaluation, _ = (api.finished(api.submit(agent, episodes=1))["id"] for agent in ("random", "baseline"))
-    finally:
-        server.stop()
-    with closing(sqlite3.connect(folder / "history.sqlite")) as database:
-        database.execute("VACUUM INTO ?", [str(copy := folder / "copy.sqlite")])
-    return copy, {"episode": episode, "evaluation": evaluation}
+    return make_history(tmp_path_factory.mktemp("history"))
 
 
 @pytest.fixture

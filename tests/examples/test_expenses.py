@@ -2,12 +2,12 @@
 
 import ast
 import json
-import subprocess
 import sys
 
 import pytest
 
 from tests.support.api import Api, ok
+from tests.support.processes import install_package
 from tests.support.programs import ROOT
 
 PACKAGE = ROOT / "examples" / "expenses"
@@ -15,11 +15,7 @@ PACKAGE = ROOT / "examples" / "expenses"
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site")
-    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
-    install = [sys.executable, "-m", "pip", "install", "--quiet", *offline, "--target", folder, PACKAGE]
-    subprocess.run(install, check=True, capture_output=True)
-    return folder
+    return install_package(PACKAGE, tmp_path_factory.mktemp("site"))
 
 
 def test_it_is_one_short_file_that_needs_only_the_public_names():

@@ -17,7 +17,10 @@ class Block(NamedTuple):
 
 
 def blocks(page):
-    text = PAGES[page]
+    return blocks_in(PAGES[page])
+
+
+def blocks_in(text):
     return [
         Block(found[1], textwrap.dedent(found[2]), text[: found.start()].rstrip().rpartition("\n\n")[2])
         for found in FENCED.finditer(text)

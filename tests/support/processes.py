@@ -97,6 +97,14 @@ def run_opsgym(arguments, variables, cwd, input="", timeout=120):
             child.kill()
 
 
+def install_package(source, folder):
+    """Installs a local package alone in `folder`, for PYTHONPATH, and returns the folder."""
+    offline = ["--no-index", "--no-deps", "--no-build-isolation"]
+    install = [sys.executable, "-m", "pip", "install", "--quiet", *offline, "--target", folder, source]
+    subprocess.run(install, check=True, capture_output=True)
+    return folder
+
+
 def _pipe():
     return map(os.fdopen, os.pipe(), "rw")
 

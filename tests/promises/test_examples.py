@@ -1,0 +1,110 @@
+"""The examples in the manual of 0.1.0, frozen in `examples.md`, still run. Evaluations and audits are shortened."""
+
+import json
+import re
+import shutil
+import sys
+import tomllib
+
+import pytest
+
+from tests.docs.reader import Reader, make_history
+from tests.promises.surface import RELEASES
+from tests.support.manual import Block, blocks_in
+from tests.support.model import completion
+from tests.support.processes import install_package
+from tests.support.programs import ROOT
+
+RELEASE = RELEASES / "0.1.0"
+_, *_PARTS = re.split(r"^# Page (\S+)\n", (RELEASE / "examples.md").read_text("utf-8"), flags=re.MULTILINE)
+PAGES = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
+
+# Blocks of data, by their first words: the file to save each as, and a command that then reads it.
+DATA = {
+    "max_steps:": ("one.yaml", "opsgym play logistics --config one.yaml"),
+    "logistics:": ("several.yaml", "opsgym serve --config several.yaml"),
+    "env:": ("night.yaml", ""),
+    '{"central_action"': (
+        "action.json",
+        "curl localhost:8000/envs/supply/reset -d {} && curl localhost:8000/envs/supply/step -d @action.json",
+    ),
+}
+# Blocks that `test_a_pages_examples_run` leaves out, by their first words.
+BLOCKS_NOT_RUN = {
+    "agents, trainers": "It is a drawing",
+    "[project.entry-points": "The test of the example package covers it",
+    "apiVersion:": "It needs kustomize. `make test-deploy` checks today's example",
+    "rule_files:": "It needs promtool. `make test-deploy` checks today's example",
+    "from openenv": "It needs OpenEnv's client. `make test-peers` runs today's example",
+    "from datasets": "It needs TRL. `make test-train` runs today's example",
+}
+# Commands that are not run. The flags of `opsgym`, the targets of `make` and the paths of scripts are still checked.
+COMMANDS_NOT_RUN = {
+    "make": "It installs packages or runs the tests",
+    "pip": "It needs a package index",
+    "docker": "It needs a container engine",
+    "kind": "It needs a cluster",
+    "kubectl": "It needs a cluster",
+    "cat": "It writes a cluster's secret",
+    "openssl": "It writes a cluster's secret",
+    "rm": "It deletes that secret",
+    "openenv": "It uploads a Space",
+    "transformers": "It downloads a model",
+    "opsgym train": "It takes hours",
+    "opsgym (eval|compare) .*runs/": "It needs trained weights",
+    "python benchmarks/": "It is part of a training run",
+    r"opsgym \w+ expenses": "The test of the example package covers it",
+}
+# Output that has changed since the release: the old text, today's text, and the name that the changelog explains.
+CHANGED_OUTPUT = {"spatial.md": ("or with none.", "or with none, in `choice`.", "`choice`")}
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    return make_history(tmp_path_factory.mktemp("history"))
+
+
+@pytest.fixture
+def released_package(monkeypatch):
+    """Today's example has the same module name, so neither may stay imported for the other's tests."""
+    monkeypatch.syspath_prepend(RELEASE / "expenses")
+    sys.modules.pop("opsgym_expenses", None)
+    yield
+    sys.modules.pop("opsgym_expenses", None)
+
+
+@pytest.mark.usefixtures("released_package")
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_examples_run(page, history, tmp_path, cli, serve, model, monkeypatch):
+    file, ids = history
+    shutil.copy(file, tmp_path / "history.sqlite")
+    model.script = lambda request: completion("{}")
+    monkeypatch.chdir(tmp_path)
+    text = PAGES[page]
+    if page in CHANGED_OUTPUT:
+        old, new, name = CHANGED_OUTPUT[page]
+        assert name in (ROOT / "CHANGELOG.md").read_text("utf-8")
+        text = text.replace(old, new)
+
+    reader, runnable = Reader(tmp_path, cli, serve, model, ids, COMMANDS_NOT_RUN), []
+    for block in blocks_in(text):
+        if data := [value for start, value in DATA.items() if block.text.startswith(start)]:
+            [(name, command)] = data
+            reader.save(name, block.text)
+            runnable.append(Block("sh", command, ""))
+        elif not block.text.lstrip().startswith(tuple(BLOCKS_NOT_RUN)):
+            runnable.append(block)
+    for block in runnable:
+        reader.follow(block)
+
+
+def test_the_example_package_is_played_audited_and_evaluated(tmp_path, cli):
+    [documented] = [each.text for each in blocks_in(PAGES["new-environment.md"]) if each.language == "toml"]
+    project = tomllib.loads((RELEASE / "expenses/pyproject.toml").read_text())["project"]
+    assert tomllib.loads(documented)["project"]["entry-points"] == project["entry-points"]
+
+    site = install_package(RELEASE / "expenses", tmp_path / "site")
+    cli("play", "expenses", input="approve\n" * 5, PYTHONPATH=site)
+    cli("audit", "expenses", "--seeds", "20", PYTHONPATH=site)
+    evaluation = json.loads(cli("eval", "expenses", "--agent", "baseline", "--json", PYTHONPATH=site).stdout)
+    assert 0 < evaluation["summary"]["overall"]["mean_score"] < 1
