@@ -77,7 +77,7 @@ peers: $(PEERS:%=.venv/peers/%/.installed)
 # The stack from a wheel with no development packages beside it, as the image has it.
 test-wheel: .venv/.dev wheel
 	@scripts/install-servers
-	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/test_evaluations.py tests/cli/test_installed.py
+	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/routes/test_evaluations.py tests/cli/test_installed.py
 
 # uv builds the sdist, and the wheel from that.
 wheel: .venv/.dev

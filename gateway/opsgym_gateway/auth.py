@@ -14,7 +14,6 @@ from opsgym.http import is_loopback
 from opsgym.settings import Settings
 from opsgym.types import DEFAULT_PROJECT
 from opsgym_storage.redis.key_cache import ApiKeyCache
-from opsgym_storage.sql.filters import WithoutPrivateSplit
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +42,6 @@ class Caller:
     def require_split(self, split: str) -> None:
         if split == "private":
             self.require_key("The private split")
-
-    @property
-    def history(self) -> str:
-        """The project, as far as this caller may read its stored episodes."""
-        return WithoutPrivateSplit(self.project) if self.visitor else self.project
 
     @property
     def player(self) -> str | None:

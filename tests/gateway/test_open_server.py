@@ -115,6 +115,16 @@ def test_a_visitors_episode_never_counts_as_the_owners(visitor, owner):
     assert len(ok(owner.get("/v1/aggregates?agent=claimed"))["items"]) == 2
 
 
+def test_a_visitors_fork_is_grouped_as_a_fork_and_apart_from_the_owners(visitor, owner):
+    parent = stored(owner, agent="forked")
+    for api in (visitor, owner):
+        [fork] = ok(api.post(f"/v1/episodes/{parent}/forks"))["items"]
+        ok(api.post(f"/v1/episodes/{fork['id']}/end"))
+        api.wait_stored(fork["id"])
+    groups = [each["group"] for each in ok(owner.get("/v1/aggregates?agent=forked"))["items"]]
+    assert {(each["fork"], each["setup"]) for each in groups} == {(False, None), (True, None), (True, "key:visitor")}
+
+
 def test_with_no_owner_key_a_made_key_deletes_and_nobody_else(cli, serve):
     api = Api(serve("--open").url)
     problem(api.delete("/v1/episodes", params=EVERYTHING, auth=("", "dummy")), 401, "key_required")

@@ -134,7 +134,7 @@ class EpisodeService:
         fields = {name: getattr(parent, name) for name in EpisodeMetadata.model_fields}
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
-        fields |= {"evaluation": None, "trial": None, "label": None, "player": None}
+        fields |= {"evaluation": None, "trial": None, "label": None, "player": caller.player}
         origins = [EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
         opening = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
         # With no step named, a repeat may find the parent further on than the first request did.

@@ -17,7 +17,7 @@ from opsgym_gateway.exports import spreadsheet, training_sets
 from opsgym_gateway.exports.streaming import Parts
 from opsgym_storage.batching import batches_by_size
 from opsgym_storage.sql.episodes import History
-from opsgym_storage.sql.filters import GRADED, Query, Selection
+from opsgym_storage.sql.filters import GRADED, IS_FORK, Query, Selection
 from opsgym_storage.sql.rows import ERRORED
 from opsgym_storage.sql.tables import episodes
 
@@ -80,13 +80,13 @@ LAYOUTS: dict[Format, Layout] = {
     "jsonl": Layout(_JSONL, _LISTING, _jsonl),
     "csv": Layout("text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], _csv),
     "sft": Layout(_JSONL, _LISTING, _sft, "an episode with a step"),
-    "dpo": Layout(_JSONL, episodes.c[training_sets.PAIRING], _dpo, _RIVALS),
+    "dpo": Layout(_JSONL, [*episodes.c[training_sets.PAIRING], IS_FORK.label("is_fork")], _dpo, _RIVALS),
 }
 
 
-def export(history: History, project: str, query: ExportQuery, on_no_match: Callable[[], None]) -> Parts:
+def export(history: History, selection: Selection, query: ExportQuery, on_no_match: Callable[[], None]) -> Parts:
     """Each part must be read to its end before the next is asked for. A refusal comes before any byte."""
-    layout, selection = LAYOUTS[query.format], Selection(project, query)
+    layout = LAYOUTS[query.format]
     wants_errored = query.with_errored or query.ending == "errored" or any(e.startswith(ERRORED) for e in query.error)
     matching = selection.select(*layout.columns).where(*([] if wants_errored else [GRADED]))
     conditions = _fit_to_train_on(query) if layout.needs else {}

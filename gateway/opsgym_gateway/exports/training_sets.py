@@ -9,7 +9,7 @@ from opsgym.replay import env_for
 from opsgym.types import Json
 
 _SCENARIO = ("env", "task", "split", "seed", "rules")
-PAIRING = (*_SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step", "setup")
+PAIRING = (*_SCENARIO, "id", "ended_at", "step_count", "score", "parent", "parent_step")
 
 Scored = tuple[float, str]  # an episode's score and id
 
@@ -40,7 +40,7 @@ class Rivals:
 
     def add(self, rows: Iterable[Any]) -> None:
         for row in rows:
-            parent, step = (None, 0) if row.setup else (row.parent, row.parent_step or 0)  # a retry is no fork
+            parent, step = (row.parent, row.parent_step or 0) if row.is_fork else (None, 0)
             if row.score is not None and row.step_count > step:
                 self._scores[row.id] = row.score
                 start = (parent, step, "/".join(str(getattr(row, name)) for name in _SCENARIO))

@@ -1,6 +1,7 @@
 """The routes that list, aggregate, export and delete stored episodes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
@@ -32,6 +33,7 @@ from opsgym_storage.analytics.leaderboards import leaderboard
 from opsgym_storage.sql import deletion
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.episodes import History
+from opsgym_storage.sql.filters import Selection
 from opsgym_storage.sql.rows import ERRORS
 
 QueryT = TypeVar("QueryT", bound=PlayedFilter)
@@ -43,7 +45,7 @@ router = APIRouter(prefix="/v1", tags=["history"])
 def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first unless `sort` says otherwise."""
     history, query = context_of(request).history, _read(request, caller.project, PageQuery)
-    page = history.page(caller.history, query)
+    page = history.page(caller.project, query, hide_private=caller.visitor)
     if not page.items:
         check_names(history, caller.project, query)
     return reply(page)
@@ -63,13 +65,13 @@ def delete_episodes(request: Request, caller: FullKey) -> Response:
 @router.get("/aggregates", response_model=Aggregates, openapi_extra=query_of(GroupQuery))
 def get_aggregates(request: Request, caller: FullKey) -> Response:
     """Scores, usage and endings for each group of episodes."""
-    return _answer(request, caller.history, GroupQuery, aggregate)
+    return _answer(request, caller.project, GroupQuery, partial(aggregate, hide_private=caller.visitor))
 
 
 @router.get("/failures", response_model=Failures, openapi_extra=query_of(GroupQuery))
 def get_failures(request: Request, caller: FullKey) -> Response:
     """For each group of episodes, the causes of its lost score, the errors that it met and the terms of its grades."""
-    return _answer(request, caller.history, GroupQuery, failures)
+    return _answer(request, caller.project, GroupQuery, partial(failures, hide_private=caller.visitor))
 
 
 @router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(LeaderboardQuery))
@@ -91,8 +93,8 @@ def export_episodes(request: Request, caller: FullKey) -> Response:
         "Content-Type": LAYOUTS[query.format].media_type,
         "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
     }
-    history = context_of(request).history
-    parts = export(history, caller.history, query, lambda: check_names(history, caller.project, query))
+    history, selection = context_of(request).history, Selection(caller.project, query, hide_private=caller.visitor)
+    parts = export(history, selection, query, lambda: check_names(history, caller.project, query))
     return ExportResponse(BUDGET, caller.project, parts, headers)
 
 

@@ -19,8 +19,10 @@ from opsgym_storage.sql.tables import episodes
 _FAILED = GRADED & ~episodes.c.success
 
 
-def aggregate(database: Database, project: str, query: GroupQuery, most_groups: int) -> Aggregates:
-    groups = Groups.by(Selection(project, query), query.by)
+def aggregate(
+    database: Database, project: str, query: GroupQuery, most_groups: int, *, hide_private: bool = False
+) -> Aggregates:
+    groups = Groups.by(Selection(project, query, hide_private=hide_private), query.by)
     with database.begin() as connection:
         found, rules = groups.survey(connection, most_groups)
         sums = Sums(connection, groups)
@@ -28,8 +30,10 @@ def aggregate(database: Database, project: str, query: GroupQuery, most_groups: 
     return Aggregates(items=items, rules=rules)
 
 
-def failures(database: Database, project: str, query: GroupQuery, most_groups: int) -> Failures:
-    groups = Groups.by(Selection(project, query), query.by)
+def failures(
+    database: Database, project: str, query: GroupQuery, most_groups: int, *, hide_private: bool = False
+) -> Failures:
+    groups = Groups.by(Selection(project, query, hide_private=hide_private), query.by)
     endings = groups.select(func.count().label("stored"), within=episodes.c["ending", "success"])
     with database.begin() as connection:
         found, rules = groups.survey(connection, most_groups)

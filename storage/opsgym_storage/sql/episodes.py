@@ -51,8 +51,8 @@ class History:
         with self._database.begin() as connection:
             return bool(connection.scalar(select(statement.exists())))
 
-    def page(self, project: str, query: PageQuery) -> EpisodePage:
-        selection = Selection(project, query)
+    def page(self, project: str, query: PageQuery, *, hide_private: bool = False) -> EpisodePage:
+        selection = Selection(project, query, hide_private=hide_private)
         statement = selection.select(*columns_of(StoredEpisode))
         rows, cursor = self._page(selection, statement, query.sort, query.cursor, query.limit)
         with self._database.begin() as connection:

@@ -30,7 +30,8 @@ Query = Select[*tuple[Any, ...]]
 # As a rule, the rarest first.
 LISTS = {"cause": episodes.c.losses, "error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}
 GRADED = episodes.c.score.is_not(None)
-IS_FORK = episodes.c.parent.is_not(None) & episodes.c.setup.is_(None)  # a trial's retry has a parent and a setup
+# A trial's retry has a parent too, but its setup is an evaluation's, where a fork's is null or its player's.
+IS_FORK = episodes.c.parent.is_not(None) & (episodes.c.setup.is_(None) | episodes.c.player.is_not(None))
 
 _EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
 _BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}
@@ -38,17 +39,12 @@ _NARROW = {"evaluation", "parent", "seed"}
 _UNMARKED = ("cause", UNEXPLAINED)  # it stands for a lack of causes, so `marks` has no rows for it
 
 
-class WithoutPrivateSplit(str):
-    """A project's name, for a reader who may not see the episodes of its private split."""
-
-    __slots__ = ()
-
-
 class Selection:
     """A project's episodes that pass a filter. `ended_at` and `id` are those of the index that finds them."""
 
-    def __init__(self, project: str, query: PlayedFilter) -> None:
+    def __init__(self, project: str, query: PlayedFilter, *, hide_private: bool = False) -> None:
         self.project = project
+        self._hide_private = hide_private
         self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
         self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]
         self._names.sort(key=_UNMARKED.__eq__)
@@ -74,7 +70,7 @@ class Selection:
 
     def _conditions(self, names: list[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
         yield episodes.c.project == self.project
-        if isinstance(self.project, WithoutPrivateSplit):
+        if self._hide_private:
             yield episodes.c.split != "private"
         for field, value in self._wanted.items():
             if field in _EQUAL:
