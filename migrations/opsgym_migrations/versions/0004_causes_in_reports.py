@@ -6,7 +6,8 @@ from alembic import op
 revision = "0004"
 down_revision = "0003"
 
-_FORK = "(e.parent IS NOT NULL AND e.setup IS NULL) AS fork"
+_FORK = "(e.parent IS NOT NULL AND (e.setup IS NULL OR e.player IS NOT NULL)) AS fork"
+_IS_RETRY = "retry.parent = e.id AND retry.setup IS NOT NULL AND retry.player IS NULL"
 
 
 def upgrade() -> None:
@@ -24,7 +25,7 @@ def upgrade() -> None:
         SELECT id, project, env, task, split, seed, version, rules, agent, setup, evaluation, trial, parent,
             parent_step, ending, score, CASE WHEN score IS NOT NULL THEN success END AS success,
             step_count, invalid_steps, total_reward, prompt_tokens, completion_tokens, cost, requests, seconds,
-            EXISTS (SELECT 1 FROM episodes AS retry WHERE retry.parent = e.id AND retry.setup IS NOT NULL) AS retried,
+            EXISTS (SELECT 1 FROM episodes AS retry WHERE {_IS_RETRY}) AS retried,
             created_at, ended_at, error, breakdown, tags, tools, errors, config, options, causes, settlement, {_FORK}
         FROM episodes AS e
     """)

@@ -19,9 +19,10 @@ from opsgym_storage.sql.tables import episodes
 
 _EACH_K = range(1, 11)
 
-# A resume takes an errored try out of its evaluation, and the retry carries its usage on. A fork has no setup.
+# A resume takes an errored try out of its evaluation, and the retry carries its usage on.
+# A fork is no retry: it has no setup, or only that of its player.
 _retry = episodes.alias("retry")
-_has_retry = exists().where(_retry.c.parent == episodes.c.id, _retry.c.setup.is_not(None))
+_has_retry = exists().where(_retry.c.parent == episodes.c.id, _retry.c.setup.is_not(None), _retry.c.player.is_(None))
 _RETRIED = case((episodes.c.evaluation.is_(None) & episodes.c.setup.is_not(None), _has_retry))
 
 

@@ -116,6 +116,13 @@ def test_the_usage_of_a_retried_try_counts_once(store):
     assert store.sql("SELECT sum(prompt_tokens) FROM analysis_episodes WHERE NOT retried") == [(75,)]
 
 
+def test_a_visitors_fork_is_a_fork_and_no_retry_of_its_parent(store):
+    [parent] = store.add(record(player="visitor", usage={"prompt_tokens": 7}))
+    store.add(record(parent=parent, player="visitor", usage={"prompt_tokens": 5}))
+    assert [(each.group["fork"], each.scores.usage.prompt_tokens) for each in groups(store)] == [(False, 7), (True, 5)]
+    assert store.sql("SELECT fork, retried FROM analysis_episodes ORDER BY fork") == [(False, False), (True, False)]
+
+
 def test_a_failure_breakdown_says_what_the_failures_met_and_lost(store):
     slip, ruin = step(valid=False), step(rewards={"destructive": -1})
     store.add(record(1, steps=[slip]), record(1, steps=[slip], id="0"), record(0.9), record(None, id="lost"))
