@@ -16,8 +16,7 @@ from highspy import Highs
 
 from opsgym.environment import Privileged
 from opsgym.envs.supply import Supply, grading, planner
-from opsgym.envs.supply.config import Costs
-from opsgym.envs.supply.models import World
+from opsgym.envs.supply.models import Costs, World
 from opsgym.episode import Episode
 from opsgym.types import Grade
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, SPOILED_PERCENT

@@ -33,7 +33,7 @@ def accept_all(observation: Json) -> Json:
 def accept_from_stock(observation: Json) -> Json:
     """Accept what the shelf covers and reject the rest when it is due, with no offers or requests."""
     views = observation["warehouses"].items()
-    decisions = {name: heuristics.warehouse.act(view).get("order_decisions", []) for name, view in views}
+    decisions = {name: heuristics.warehouse_action(view).get("order_decisions", []) for name, view in views}
     return {"warehouse_actions": {name: {"order_decisions": each} for name, each in decisions.items()}}
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from opsgym.envs.logistics.config import Sentiment
 from opsgym.envs.logistics.messages import Update, judge
-from opsgym.envs.logistics.models import Mistake, State
+from opsgym.envs.logistics.models import Mistake, Sentiment, State
 from opsgym.types import Json
 from opsgym_services.crm import Refund
 from opsgym_services.inventory.stock import Search
@@ -37,7 +36,7 @@ def _tracked(state: State, order: Order, moods: Sentiment) -> Effect:
     return Effect({"tracked": True}, summary, order.model_dump(mode="json"), right=True)
 
 
-def _counted(state: State, inventory: Inventory, moods: Sentiment) -> Effect:
+def _stock_checked(state: State, inventory: Inventory, moods: Sentiment) -> Effect:
     summary = f"{inventory.product_id} has {inventory.quantity} in stock across all warehouses."
     return Effect({"stock_checked": True}, summary, inventory.model_dump(mode="json"), right=True)
 
@@ -104,7 +103,7 @@ def messaged(state: State, update: Update, customer: Customer, moods: Sentiment)
 
 EFFECTS: dict[str, Callable[[State, Any, Sentiment], Effect]] = {
     "get_tracking": _tracked,
-    "check_inventory": _counted,
+    "check_inventory": _stock_checked,
     "find_warehouse": _searched,
     "reroute_order": _rerouted,
     "issue_refund": _refunded,

@@ -2,9 +2,8 @@
 
 from itertools import pairwise
 
-from opsgym.envs.logistics.config import LogisticsConfig
 from opsgym.envs.logistics.messages import INVALID_DATE
-from opsgym.envs.logistics.models import PATHS, Setup, State
+from opsgym.envs.logistics.models import PATHS, LogisticsConfig, State
 from opsgym.envs.shared.data_files import load
 from opsgym.types import DIGITS, Cause, Grade
 
@@ -35,13 +34,13 @@ def bonuses(config: LogisticsConfig, sentiment: float, pace: float) -> dict[str,
     return earned
 
 
-def grade(env: Setup, state: State) -> Grade:
+def grade(config: LogisticsConfig, max_steps: int, state: State) -> Grade:
     needed = len(PATHS[state.fix])
     success = succeeded(state)
     in_order = len(state.credited) - len(state.out_of_order)
     correctness = (len(state.credited) / needed + in_order / needed + success) / 3
-    pace = efficiency(state, len(state.history), env.max_steps) if success else 0.0
-    quality = 2 / 3 + _sentiment_share(env.config, state, state.sentiment) / 3 if success else 0.0
+    pace = efficiency(state, len(state.history), max_steps) if success else 0.0
+    quality = 2 / 3 + _sentiment_share(config, state, state.sentiment) / 3 if success else 0.0
     score = _CORRECTNESS * correctness + _EFFICIENCY * pace + _QUALITY * quality
 
     disorder = _cause("out_of_order", min(state.out_of_order, default=None), len(state.out_of_order) * _unit(state))
@@ -103,13 +102,13 @@ def _failures(state: State, lost: float) -> list[Cause]:
     return [_cause("order_not_fixed" if state.order.status == "delayed" else "customer_not_told", None, lost)]
 
 
-def final_return(env: Setup, state: State, grade: Grade) -> float:
+def final_return(config: LogisticsConfig, state: State, grade: Grade) -> float:
     """Interpolates between the scores and summed step rewards of some faultless plays, whose settlement is thus 0.
 
     They are doing nothing, quitting after each right call, and the best play. For an order that needs no fix there
     is also the message with no date, whose documented reward may equal the best play's.
     """
-    config, needed, moods = env.config, len(PATHS[state.fix]), env.config.sentiment
+    needed, moods = len(PATHS[state.fix]), config.sentiment
     per_call = config.rewards.progress + config.rewards.in_order
 
     def success(from_message: float) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any
 
 from opsgym.environment import Task
-from opsgym.envs.logistics.models import ON_TRACK, Fix, Setup, State
+from opsgym.envs.logistics.models import ON_TRACK, Fix, State
 from opsgym.envs.shared.data_files import load
 from opsgym.types import Scenario
 from opsgym_services.inventory import places
@@ -34,7 +34,7 @@ _OUT_OF_STOCK = "the hub has run out of this item"
 _KM_A_DAY = 900
 
 
-def generate(env: Setup, scenario: Scenario) -> State:
+def generate(scenario: Scenario) -> State:
     if scenario.split == "train" and scenario.seed == 0 and scenario.task in _EXAMPLES:
         return _example(scenario.task)
     rng = scenario.rng()
@@ -56,7 +56,7 @@ def generate(env: Setup, scenario: Scenario) -> State:
 
     order = _order(rng, today, status, hub, quantity, reason)
     sentiment = rng.randint(4, 16) / 20 if near_miss else _SENTIMENT[scenario.task]
-    return opening(today, order, stock, sentiment)
+    return initial_state(today, order, stock, sentiment)
 
 
 def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, reason: str | None) -> Order:
@@ -87,10 +87,10 @@ def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, re
 def _example(task: str) -> State:
     example: dict[str, Any] = _EXAMPLES[task]
     order = Order.model_validate({"shipped_on": None, "delay_reason": None, **example["order"]})
-    return opening(example["today"], order, example["stock"], example["sentiment"])
+    return initial_state(example["today"], order, example["stock"], example["sentiment"])
 
 
-def opening(today: date, order: Order, stock: dict[str, int], sentiment: float) -> State:
+def initial_state(today: date, order: Order, stock: dict[str, int], sentiment: float) -> State:
     warehouses = tuple(_warehouse(site, stock[site], order) for site in _SITES if site in stock)
     fix: Fix | None = None
     if order.status == "delayed":

@@ -1,11 +1,16 @@
-"""The grade, which is the mean credit over the items, its causes, and what the rewards must sum to."""
+"""Marks each answer, and grades an episode by the mean credit of its items."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from opsgym.envs.office.models import Mark, Setup, State
-from opsgym.envs.tickets import DESK_CAUSES
-from opsgym.types import Cause, Grade
+from opsgym.envs.office.models import Action, Inbox, Mark, OfficeConfig, Queue, State, Table, Work
+from opsgym.envs.office.support_decisions import right_values
+from opsgym.envs.tickets import DESK_CAUSES, field_faults, note_faults, read_fields
+from opsgym.types import Cause, Grade, Json
+from opsgym_services.crm import Correction
+from opsgym_services.ticketing import FIELDS, Decision, Intent, Triaged
 
 CAUSES = DESK_CAUSES | {
     "spam_missed": "Took spam or phishing for real mail.",
@@ -42,19 +47,19 @@ def credit(marks: Iterable[Mark]) -> float:
     return round(math.fsum(value for mark in marks for value in mark.parts.values()), 9)
 
 
-def grade(env: Setup, state: State) -> Grade:
+def grade(config: OfficeConfig, max_steps: int, state: State) -> Grade:
     items, marks = len(state.work.answers), state.marks.values()
     score = round(max(0.0, credit(marks) / items), 9)
     breakdown = {part: math.fsum(each.parts.get(part, 0) for each in marks) / items for part in _PARTS[state.work.job]}
-    causes = _causes(env, state)
-    return Grade(score=score, success=score >= env.config.success_from, breakdown=breakdown, causes=causes)
+    causes = _causes(max_steps, state)
+    return Grade(score=score, success=score >= config.success_from, breakdown=breakdown, causes=causes)
 
 
-def _causes(env: Setup, state: State) -> list[Cause]:
+def _causes(max_steps: int, state: State) -> list[Cause]:
     losses = [(mark.step, code, lost) for mark in state.marks.values() for code, lost in mark.losses.items()]
     # Steps that were valid and answered no item: idling, and writing to clean cells.
     idle = state.last_step - state.invalid_steps - (len(state.work.answers) - len(state.pending))
-    if state.last_step >= env.max_steps and state.invalid_steps > idle:
+    if state.last_step >= max_steps and state.invalid_steps > idle:
         unanswered = (state.first_invalid_step, "invalid_actions", len(state.pending))
     else:
         unanswered = (None, _UNANSWERED[state.work.job], len(state.pending))
@@ -64,8 +69,92 @@ def _causes(env: Setup, state: State) -> list[Cause]:
     return [Cause(code=code, step=step, message=CAUSES[code], lost=lost / whole) for step, code, lost in every if lost]
 
 
-def final_return(env: Setup, state: State, grade: Grade) -> float:
+def final_return(config: OfficeConfig, state: State, grade: Grade) -> float:
     """The score's share of what flawless play earns."""
-    flawless = len(state.work.answers) * (env.config.rewards.progress + env.config.rewards.correctness)
+    flawless = len(state.work.answers) * (config.rewards.progress + config.rewards.correctness)
     # At least 1, so that the sum still rises with the score where a config turns the rewards off.
     return round(grade["score"] or 0, 6) * max(1, flawless)
+
+
+class MarkedAnswer(NamedTuple):
+    """An item's first answer. The feedback may give the right one away, since the item is now closed."""
+
+    work: Work
+    item: str
+    parts: dict[str, float]
+    losses: dict[str, float]
+    feedback: str
+    tool_result: Json | None = None
+
+
+def mark_answer(config: OfficeConfig, state: State, action: Action, result: Any) -> MarkedAnswer:
+    match state.work:
+        case Inbox() as inbox:
+            return _mark_email(config, inbox, result)
+        case Table() as table:
+            return _mark_cell(table, result)
+        case Queue() as queue:
+            return _mark_ticket(config, queue, action, result)
+
+
+def _mark_email(config: OfficeConfig, inbox: Inbox, result: Triaged) -> MarkedAnswer:
+    item, given = result.email_id, result.filing
+    right = inbox.answers[item]
+    worth = {"category": config.category_weight, "priority": 1 - config.category_weight}
+    codes = {
+        "category": "wrong_category",
+        "priority": "priority_too_low" if given.priority < right.priority else "priority_too_high",
+    }
+    if (given.category == "spam") != (right.category == "spam"):  # spam has priority 0, so this explains both
+        codes = dict.fromkeys(codes, "spam_missed" if right.category == "spam" else "real_mail_as_spam")
+    parts, losses = {}, defaultdict[str, float](float)
+    for part, share in worth.items():
+        if getattr(given, part) == getattr(right, part):
+            parts[part] = share
+        else:
+            losses[codes[part]] += share
+    verdict = "That is right." if given == right else f"It should be {right.category}, priority {right.priority}."
+    feedback = f"{item} is filed as {given.category}, priority {given.priority}. {verdict}"
+    return MarkedAnswer(inbox.replace(triaged=inbox.triaged | {item: given}), item, parts, losses, feedback)
+
+
+def _mark_cell(table: Table, result: Correction) -> MarkedAnswer:
+    row, item = result.row, f"{result.row.row_id}.{result.column}"
+    after = table.replace(rows=tuple(row if each.row_id == row.row_id else each for each in table.rows))
+    if item not in table.answers:
+        if after == table:
+            return MarkedAnswer(after, item, {}, {}, f"{item} was already clean.")
+        return MarkedAnswer(
+            after, item, {"spoilt": -1}, {"clean_cell_spoilt": 1}, f"{item} was clean, and is now spoilt."
+        )
+    if getattr(row, result.column) == table.answers[item]:
+        return MarkedAnswer(after, item, {"mended": 1}, {}, f"{item} is mended.")
+    feedback = f"{item} is still wrong. It should be {table.answers[item]}"
+    return MarkedAnswer(after, item, {}, {f"wrong_{result.column}": 1}, feedback)
+
+
+def _mark_ticket(config: OfficeConfig, queue: Queue, action: Action, result: Decision) -> MarkedAnswer:
+    item, intent, sent = result.ticket.ticket_id, result.intent, {"message": result.ticket.reply}
+    after, right = queue.replace(handled=queue.handled | {item: intent}), queue.answers[item]
+    if intent != right:
+        feedback = f"{item} called for {right}, not {intent}."
+        return MarkedAnswer(after, item, {}, {_wrong_intent(intent, right): 1}, feedback, sent)
+
+    case = next(each for each in queue.cases if each.ticket.ticket_id == item)
+    fields = read_fields(action, FIELDS[intent])
+    faults = field_faults(fields, right_values(case.facts)) + note_faults(case, action.notes, fields)
+    parts, reply, feedback = (
+        {"intent": config.intent_weight},
+        1 - config.intent_weight,
+        f"{intent} is right for {item}.",
+    )
+    if not faults:
+        return MarkedAnswer(after, item, parts | {"reply": reply}, {}, f"{feedback} The reply is right.", sent)
+    feedback = " ".join((feedback, "The reply earns nothing.", *(each.feedback for each in faults)))
+    return MarkedAnswer(after, item, parts, {faults[0].code: reply}, feedback, sent)
+
+
+def _wrong_intent(given: Intent, right: Intent) -> str:
+    if "escalate" in (given, right):
+        return "missed_escalation" if right == "escalate" else "needless_escalation"
+    return "needless_question" if right == "resolve" else "figure_not_requested"

@@ -1,16 +1,36 @@
-"""The office action, hidden state and observation."""
+"""The config, action, hidden state and observation of office."""
 
-from typing import Annotated, Literal, get_args
+import math
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
-from opsgym.environment import Environment
-from opsgym.envs.office.config import OfficeConfig
+from opsgym.environment import Config
+from opsgym.envs.shared import Share
 from opsgym.envs.tickets import Case, Remedy
 from opsgym.types import Json
 from opsgym_services.crm import Row
 from opsgym_services.records import Customer, Record, Ticket, unset
 from opsgym_services.ticketing import Email, Filing, Intent
+
+
+class Rewards(Record):
+    progress: Share = 0.2
+    correctness: Share = 0.8
+
+    @model_validator(mode="after")
+    def _a_step_pays_at_most_one(self) -> Self:
+        if (total := self.progress + self.correctness) > 1 and not math.isclose(total, 1):
+            raise ValueError("progress and correctness cannot add up to more than 1")
+        return self
+
+
+class OfficeConfig(Config):
+    rewards: Rewards = Rewards()
+    category_weight: Share = Field(0.6, description="The category's share of a mail. The priority has the rest.")
+    intent_weight: Share = Field(0.5, description="The intent's share of a ticket. The reply and field have the rest.")
+    success_from: float = Field(0.9, gt=0, le=1)
+
 
 MAILS = 8
 ROWS = 8
@@ -134,6 +154,3 @@ class Observation(BaseModel):
     tickets: list[WaitingTicket] | None = Field(None, exclude_if=unset)
     handled_tickets: dict[str, Intent] | None = Field(None, exclude_if=unset)
     info: Briefing
-
-
-Setup = Environment[OfficeConfig, State, Action]

@@ -4,11 +4,10 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 from opsgym.environment import Task
+from opsgym.envs.office import mail_facts, mail_writing, table_cells
 from opsgym.envs.office.countries import COUNTRIES
-from opsgym.envs.office.mail import plans, senders, writing
-from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, Setup, State, Table
-from opsgym.envs.office.support.decisions import ANSWERS, ruling
-from opsgym.envs.office.table import dirt
+from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, State, Table
+from opsgym.envs.office.support_decisions import ANSWERS, right_decision
 from opsgym.envs.tickets import Case, Facts, draw_case
 from opsgym.types import Scenario, Split
 from opsgym_services.crm import COLUMNS, Row
@@ -24,7 +23,7 @@ _A_MONDAY = datetime(2025, 1, 6, 8, tzinfo=UTC)
 _HOMES = [*COUNTRIES, "US", "US", "GB"]
 
 
-def generate(env: Setup, scenario: Scenario) -> State:
+def generate(scenario: Scenario) -> State:
     rng = scenario.rng()
     match scenario.task:
         case "email_triage":
@@ -36,16 +35,16 @@ def generate(env: Setup, scenario: Scenario) -> State:
 
 
 def _inbox(rng: Random, split: Split) -> Inbox:
-    directory = senders.directory(rng)
+    directory = mail_writing.draw_directory(rng)
     received = _A_MONDAY + timedelta(weeks=rng.randrange(104), days=rng.randrange(5))
     number = rng.randrange(1000, 9000)
     emails, answers, used = [], {}, set[str]()
     for _ in range(MAILS):
         number += rng.randint(1, 4)
         received += timedelta(minutes=rng.randint(2, 30))
-        plan = plans.draw(rng, used)
+        plan = mail_facts.draw_mail_facts(rng, used)
         used.add(plan.kind.name)
-        emails.append(writing.write(rng, split, plan, directory, f"M-{number}", received))
+        emails.append(mail_writing.write_email(rng, split, plan, directory, f"M-{number}", received))
         answers[f"M-{number}"] = plan.filing
     return Inbox(directory=directory, emails=tuple(emails), answers=answers)
 
@@ -58,7 +57,7 @@ def _table(rng: Random) -> Table:
         home = rng.choice(_HOMES)
         country = COUNTRIES[home]
         first, last = country.person(rng)
-        drawn = (dirt.email(rng, first, last), dirt.phone(rng, country), dirt.day(rng, country))
+        drawn = (table_cells.email(rng, first, last), table_cells.phone(rng, country), table_cells.day(rng, country))
         shown = {}
         for column, cell in zip(COLUMNS, drawn, strict=True):
             name = f"{row_id}.{column}"
@@ -73,7 +72,9 @@ def _queue(rng: Random, split: Split) -> Queue:
     cases: list[Case] = []
     for _ in range(TICKETS):
         cases.append(_case(rng, split, cases))
-    return Queue(cases=tuple(cases), answers={each.ticket.ticket_id: ruling(each.facts).intent for each in cases})
+    return Queue(
+        cases=tuple(cases), answers={each.ticket.ticket_id: right_decision(each.facts).intent for each in cases}
+    )
 
 
 def _case(rng: Random, split: Split, queue: list[Case]) -> Case:
@@ -83,7 +84,7 @@ def _case(rng: Random, split: Split, queue: list[Case]) -> Case:
     used = [each.facts.problem_id for each in queue]
 
     def wanted(facts: Facts) -> bool:
-        right = ruling(facts)
+        right = right_decision(facts)
         # A problem may come twice now and then, since some answers have too few problems to fill a queue.
         is_new = facts.problem_id not in used or rng.random() < 0.05
         return right.intent == intent and any(each in answers for each in right.answers) and is_new

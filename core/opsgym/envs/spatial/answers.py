@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable
 
 from opsgym.envs.shared.prose_checks import Prose, WordPattern
-from opsgym.envs.spatial.bank import NAMES, WORDING
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Floor, Question
+from opsgym.envs.spatial.prompts import NAMES, WORDING
 
 Answers = tuple[str | None, ...]
 

@@ -1,18 +1,18 @@
 """The grade: the share of the answers that were right, with a question not reached counting as wrong."""
 
-from opsgym.envs.spatial.bank import CAUSES
-from opsgym.envs.spatial.models import Setup, State
+from opsgym.envs.spatial.models import SpatialConfig, State
+from opsgym.envs.spatial.prompts import CAUSES
 from opsgym.types import DIGITS, Cause, Grade
 
 
-def grade(env: Setup, state: State) -> Grade:
+def grade(config: SpatialConfig, state: State) -> Grade:
     parts = ("zone", "nearest") if state.questions[0].kind == "zone_and_nearest" else ("correct",)
     right = {part: sum([marks[index] == "right" for marks in state.marks]) for index, part in enumerate(parts)}
     count = len(state.questions)
     score = sum(right.values()) / (count * len(parts))
     return Grade(
         score=score,
-        success=score >= env.config.success_from,
+        success=score >= config.success_from,
         breakdown={part: right[part] / count for part in parts},
         causes=_causes(state),
     )
@@ -31,7 +31,7 @@ def _causes(state: State) -> list[Cause]:
     return list(causes.values())
 
 
-def final_return(env: Setup, state: State, grade: Grade) -> float:
+def final_return(config: SpatialConfig, state: State) -> float:
     """Each right answer adds the same to the score and to the rewards, so the steps have already paid this."""
     right = sum(mark == "right" for marks in state.marks for mark in marks)
-    return right * round(env.config.reward / len(state.questions[0].fields), DIGITS)
+    return right * round(config.reward / len(state.questions[0].fields), DIGITS)

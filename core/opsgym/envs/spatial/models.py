@@ -1,13 +1,26 @@
-"""The spatial action, hidden state and observation."""
+"""The config, action, hidden state and observation of spatial."""
 
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from opsgym.environment import Environment
-from opsgym.envs.spatial.config import SpatialConfig
+from opsgym.environment import Config
 from opsgym_services.inventory.floor import Item
 from opsgym_services.records import Record, unset
+
+
+class SpatialConfig(Config):
+    min_items: int = Field(4, ge=3, le=20)
+    max_items: int = Field(8, ge=3, le=20)
+    reward: float = Field(1.0, ge=0, le=1000, description="For a right answer, shared equally among its parts.")
+    success_from: float = Field(0.9, gt=0, le=1, description="The lowest score that is a success.")
+
+    @model_validator(mode="after")
+    def _items_are_a_range(self) -> Self:
+        if self.min_items > self.max_items:
+            raise ValueError("min_items cannot exceed max_items")
+        return self
+
 
 Floor = tuple[Item, ...]
 Kind = Literal["west_of", "north_of", "same_zone", "zone", "nearest", "zone_and_nearest", "move"]
@@ -26,7 +39,7 @@ class Action(Record):
         return self
 
 
-class Plan(Record):
+class FloorPlan(Record):
     floor: Floor
     prose: str
     """Written once, since every observation repeats it."""
@@ -48,7 +61,7 @@ class Question(Record):
 
 
 class State(Record):
-    plans: tuple[Plan, ...]
+    plans: tuple[FloorPlan, ...]
     """The floor as described: one for each question, or just one that the moves start from."""
     questions: tuple[Question, ...]
     moved: Floor | None = None
@@ -62,7 +75,7 @@ class State(Record):
         return waiting[0] if waiting else None
 
     @property
-    def plan(self) -> Plan:
+    def plan(self) -> FloorPlan:
         return self.plans[min(len(self.marks), len(self.plans) - 1)]
 
 
@@ -74,6 +87,3 @@ class Observation(BaseModel):
     step_num: int
     hints: list[str]
     feedback: str | None
-
-
-Setup = Environment[SpatialConfig, State, Action]

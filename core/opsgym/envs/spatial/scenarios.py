@@ -5,12 +5,9 @@ from operator import attrgetter
 from random import Random
 
 from opsgym.environment import Task
-from opsgym.envs.spatial.bank import NAMES
-from opsgym.envs.spatial.config import SpatialConfig
 from opsgym.envs.spatial.geometry import CELLS, RELATIONS, ZONES, nearest, zone
-from opsgym.envs.spatial.models import Kind, Plan, Question, Setup, State
-from opsgym.envs.spatial.views import placings
-from opsgym.types import Scenario
+from opsgym.envs.spatial.models import FloorPlan, Kind, Question, SpatialConfig, State
+from opsgym.envs.spatial.prompts import NAMES, floor_text
 from opsgym_services.inventory.floor import AISLES, ROWS, Cell, Item
 
 TASKS = {
@@ -27,12 +24,8 @@ _IDS = [f"ITM-{number}" for number in range(100, 1000)]
 _ZONE_CELLS = [[cell for cell in CELLS if zone(cell) == name] for name in ZONES]
 
 
-def generate(env: Setup, scenario: Scenario) -> State:
-    return draw(env, scenario.rng())
-
-
-def draw(env: Setup, rng: Random) -> State:
-    config, task, questions = env.config, env.task, env.max_steps
+def draw(task: str, config: SpatialConfig, max_steps: int, rng: Random) -> State:
+    questions = max_steps
     if KINDS[task] == ("move",):
         items = _items(rng, rng.sample(CELLS, rng.randint(config.min_items, config.max_items)))
         return State(plans=(_plan(items),), questions=_moves(rng, items, questions))
@@ -40,7 +33,7 @@ def draw(env: Setup, rng: Random) -> State:
     return State(plans=plans, questions=asked)
 
 
-def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[Plan, Question]:
+def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[FloorPlan, Question]:
     """The question is about the first item, or the first two. Every floor tried is built round the same answer."""
     size = rng.randint(config.min_items, config.max_items)
     fixed: list[Cell] = []
@@ -81,10 +74,10 @@ def _items(rng: Random, cells: list[Cell]) -> list[Item]:
     return [Item(item_id=item_id, name=name, cell=cell) for item_id, name, cell in drawn]
 
 
-def _plan(items: Sequence[Item]) -> Plan:
+def _plan(items: Sequence[Item]) -> FloorPlan:
     """Listed by id, so that an item's place in the scene says nothing of its part in the question."""
     floor = tuple(sorted(items, key=attrgetter("item_id")))
-    return Plan(floor=floor, prose=placings(floor))
+    return FloorPlan(floor=floor, prose=floor_text(floor))
 
 
 def _moves(rng: Random, items: list[Item], count: int) -> tuple[Question, ...]:

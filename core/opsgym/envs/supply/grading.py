@@ -2,21 +2,20 @@
 
 from functools import lru_cache
 
-from opsgym.envs.supply import causes, heuristics, planner, rules, views
-from opsgym.envs.supply.accounts import total
-from opsgym.envs.supply.config import Role, SupplyConfig
-from opsgym.envs.supply.models import Setup, State, World
-from opsgym.envs.supply.scenarios import opening
+from opsgym.envs.supply import causes, heuristics, planner, rounds, views
+from opsgym.envs.supply.models import Role, State, SupplyConfig, World
+from opsgym.envs.supply.rewards import total
+from opsgym.envs.supply.scenarios import initial_state
 from opsgym.types import Grade
 
 NAIVE_SCORE = 0.05
 LEAST_SPAN = 20
 
 
-def grade(env: Setup, state: State) -> Grade:
+def grade(state: State) -> Grade:
     played = state
     while not state.over:
-        state = rules.play(state, rules.IDLE)
+        state = rounds.play(state, rounds.IDLE)
     roles: tuple[Role, ...] = ("center", "warehouse") if state.role == "joint" else (state.role,)
     progress = {role: _progress(state, role, total(role, state.totals)) for role in ("joint", *roles)}
     own, plan = score(progress[state.role]), planner.plan(state.world, state.config, state.role)
@@ -36,7 +35,7 @@ def grade(env: Setup, state: State) -> Grade:
     )
 
 
-def final_return(env: Setup, state: State, grade: Grade) -> float:
+def final_return(state: State, grade: Grade) -> float:
     """The role's reward over all the rounds, unplayed ones included. The score is a function of it that never falls."""
     return grade["breakdown"]["welfare" if state.role == "joint" else f"{state.role}_reward"]
 
@@ -50,7 +49,7 @@ def score(progress: float) -> float:
 @lru_cache(maxsize=1024)
 def anchors(world: World, config: SupplyConfig, role: Role) -> tuple[float, float]:
     """The role's reward under naive play and under the planner's."""
-    start = opening(world, config, role)
+    start = initial_state(world, config, role)
     naive, *_ = planner.rollout(start, lambda state: heuristics.decide_all(views.visible(state), "accept"))
     return naive, planner.plan(world, config, role).reward
 

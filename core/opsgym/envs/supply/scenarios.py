@@ -6,8 +6,7 @@ from random import Random
 from typing import Literal, NamedTuple
 
 from opsgym.environment import Task
-from opsgym.envs.supply.config import Role, SupplyConfig
-from opsgym.envs.supply.models import Forecast, Setup, State, World
+from opsgym.envs.supply.models import Forecast, Role, State, SupplyConfig, World
 from opsgym.types import Scenario
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, CustomerOrder, Limits, Lot, Network, Site
 
@@ -71,11 +70,7 @@ PATTERNS = {
 }
 
 
-def generate(env: Setup, scenario: Scenario) -> State:
-    return opening(draw_world(scenario), env.config, env.options.role)
-
-
-def opening(world: World, config: SupplyConfig, role: Role) -> State:
+def initial_state(world: World, config: SupplyConfig, role: Role) -> State:
     return State(world=world, config=config, role=role, network=with_new_orders(world, world.opening))
 
 

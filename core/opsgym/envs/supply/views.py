@@ -1,30 +1,116 @@
-"""Each party's private view. Policies and texts are built from these alone, so nothing else can leak."""
+"""Each party's private view of the state. Policies and prompts read only these, so hidden state cannot leak.
 
-from pydantic import BaseModel
+Views are plain dicts, so a policy reads the same data in process as through a server.
+"""
 
-from opsgym.envs.supply.models import Setup, State
-from opsgym.envs.supply.observations import (
-    CenterView,
-    ForecastView,
-    InboundView,
-    MilkView,
-    OrderView,
-    ProposalView,
-    SignalView,
-    SiteView,
-    View,
-    WarehouseView,
-)
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
+from opsgym.envs.supply.models import State
 from opsgym.envs.supply.scenarios import DEMAND_PERCENT, MEAN_ORDER
-from opsgym.types import Json, Progress
+from opsgym.types import Json
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
+from opsgym_services.records import unset
+
+
+class ForecastView(TypedDict):
+    pattern: str
+    first: int
+    last: int
+    factor: float
+    skus: list[str]
+    warehouses: list[str]
+    longest_notice: int
+
+
+class MilkView(TypedDict):
+    units: int
+    fresh_through: int
+
+
+class InboundView(TypedDict):
+    sku: str
+    units: int
+    arrives: int
+
+
+class OrderView(TypedDict):
+    order_id: str
+    sku: str
+    units: int
+    due: int
+    accepted: bool
+
+
+class SignalView(TypedDict):
+    signal_id: str
+    warehouse: str
+    kind: str
+    sku: str
+    units: int
+    price: float
+
+
+class ProposalView(TypedDict):
+    proposal_id: str
+    seller: str
+    buyer: str
+    sku: str
+    units: int
+    price: float
+
+
+class SiteView(TypedDict):
+    stock: dict[str, int]
+    open_orders: int
+
+
+class View(TypedDict):
+    """What every party knows: the public facts, and its own books."""
+
+    name: str
+    round: int
+    rounds: int
+    usual_demand: dict[str, float]
+    forecast: ForecastView | None
+    stock: dict[str, int]
+    milk: list[MilkView]
+    signals: list[SignalView]
+    proposals: list[ProposalView]
+    last_reward: dict[str, float]
+    total_reward: float
+    skipped: list[str]
+
+
+class CenterView(View):
+    limits: dict[str, int]
+    inbound: list[InboundView]
+    warehouses: dict[str, SiteView]
+
+
+class WarehouseView(View):
+    drivers: int
+    consigned: dict[str, int]
+    orders: list[OrderView]
+
+
+class _Observation(BaseModel):
+    rules: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
+
+
+class CenterObservation(_Observation):
+    center: CenterView
+
+
+class WarehouseObservation(_Observation):
+    warehouses: dict[str, WarehouseView]
+
+
+class JointObservation(WarehouseObservation, CenterObservation):
+    pass
+
 
 FORECAST_ROUNDS = 4
-
-
-def observe(env: Setup, state: State, progress: Progress) -> BaseModel:
-    rules = None if progress.step_count else env.rules()
-    return env.observation_type.model_validate({**visible(state), "rules": rules})
 
 
 def visible(state: State) -> Json:

@@ -5,12 +5,12 @@ typed fields and an optional note. `render` makes the customer's message from th
 `note_faults` check them.
 """
 
-from opsgym.envs.tickets.bank import Measure
-from opsgym.envs.tickets.cases import draw_case, with_other_figure
-from opsgym.envs.tickets.checks import DESK_CAUSES, ReplyFault, field_faults, note_faults
 from opsgym.envs.tickets.models import Case, Facts, Labels, Remedy
-from opsgym.envs.tickets.policy import DEPARTMENTS, URGENCIES, label, written_policy
+from opsgym.envs.tickets.phrase_banks import Measure
+from opsgym.envs.tickets.reply_checks import DESK_CAUSES, ReplyFault, field_faults, note_faults
 from opsgym.envs.tickets.reply_fields import FIELD_SCHEMAS, ReplyFields, example_note, read_fields, render, right_fields
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES, label, written_policy
+from opsgym.envs.tickets.ticket_generator import draw_case, with_other_figure
 
 __all__ = [
     "DEPARTMENTS",

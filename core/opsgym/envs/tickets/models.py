@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from opsgym.envs.tickets.bank import PROBLEMS, Measure, Problem
+from opsgym.envs.tickets.phrase_banks import PROBLEMS, Measure, Problem
 from opsgym_services.records import Customer, Department, Record, Ticket, Tier, Urgency
 
 Stance = Literal["legal", "manager", "leaving"]

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.shared.schemas import one_of
-from opsgym.envs.tickets.bank import Measure
 from opsgym.envs.tickets.models import Facts, Ground, Remedy
-from opsgym.envs.tickets.policy import HOURS, label
-from opsgym.envs.tickets.writing import money
+from opsgym.envs.tickets.phrase_banks import Measure
+from opsgym.envs.tickets.support_policy import HOURS, label
+from opsgym.envs.tickets.ticket_generator import money
 from opsgym.types import Json
 from opsgym_services.records import Record
 from opsgym_services.ticketing import choice

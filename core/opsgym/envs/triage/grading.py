@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from opsgym.envs.tickets import DESK_CAUSES, URGENCIES, Labels, label
-from opsgym.envs.triage.config import Rewards, TriageConfig
-from opsgym.envs.triage.models import Job, Part, Setup, State
+from opsgym.envs.triage.models import Job, Part, Rewards, State, TriageConfig
 from opsgym.types import Cause, Grade
 from opsgym_services.records import Urgency
 
@@ -48,14 +47,19 @@ def _means(state: State) -> dict[Part, float]:
     return {part: math.fsum(each.marks[part].credit for each in state.closed) / job.tickets for part in job.parts}
 
 
-def grade(env: Setup, state: State) -> Grade:
-    config, job, means = env.config, state.job, _means(state)
+def grade(config: TriageConfig, max_steps: int, state: State) -> Grade:
+    job, means = state.job, _means(state)
     score = weighted(config, job, means)
     breakdown = {str(part): mean for part, mean in means.items()} | {"closed": len(state.closed) / job.tickets}
-    return Grade(score=score, success=succeeds(config, score), breakdown=breakdown, causes=list(_causes(env, state)))
+    return Grade(
+        score=score,
+        success=succeeds(config, score),
+        breakdown=breakdown,
+        causes=list(_causes(config, max_steps, state)),
+    )
 
 
-def _causes(env: Setup, state: State) -> Iterator[Cause]:
+def _causes(config: TriageConfig, max_steps: int, state: State) -> Iterator[Cause]:
     job = state.job
 
     def cause(code: str, step: int | None, tickets: float) -> Cause:
@@ -66,11 +70,11 @@ def _causes(env: Setup, state: State) -> Iterator[Cause]:
         losses: dict[tuple[str, int | None], float] = defaultdict(float)
         for part in job.parts:
             if (mark := closed.marks[part]).cause:
-                losses[mark.cause, mark.step] += weight(env.config, job, part) * (1 - mark.credit)
+                losses[mark.cause, mark.step] += weight(config, job, part) * (1 - mark.credit)
         yield from (cause(code, step, lost) for (code, step), lost in losses.items())
     if not (unclosed := len(state.queue)):
         return
-    if state.last_step >= env.max_steps and state.first_invalid_step:
+    if state.last_step >= max_steps and state.first_invalid_step:
         yield cause("invalid_actions", state.first_invalid_step, unclosed)
         return
     if state.marks:
@@ -78,15 +82,15 @@ def _causes(env: Setup, state: State) -> Iterator[Cause]:
     yield cause("ticket_unanswered", None, unclosed - bool(state.marks))
 
 
-def final_return(env: Setup, state: State, grade: Grade) -> float:
+def final_return(config: TriageConfig, state: State) -> float:
     """The score's share of what flawless play earns on this queue, and the penalty for failure."""
-    score = weighted(env.config, state.job, _means(state))  # the grade's is rounded, which a multiple would show
+    score = weighted(config, state.job, _means(state))  # the grade's is rounded, which a multiple would show
     tickets = [*(each.labels for each in state.closed), *(label(case.facts) for case in state.queue)]
-    steps = [reward for each in tickets for reward in _flawless_steps(env.config.rewards, state.job, each)]
-    steps[-1] += env.config.rewards.success
+    steps = [reward for each in tickets for reward in _flawless_steps(config.rewards, state.job, each)]
+    steps[-1] += config.rewards.success
     flawless = math.fsum(min(1, each) for each in steps)
     # At least 1, so that the sum still rises with the score where a config turns the rewards off.
-    return score * max(1, flawless) + failure_penalty(env.config, score)
+    return score * max(1, flawless) + failure_penalty(config, score)
 
 
 def _flawless_steps(rewards: Rewards, job: Job, labels: Labels) -> list[float]:

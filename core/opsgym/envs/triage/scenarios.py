@@ -4,7 +4,7 @@ from random import Random
 
 from opsgym.environment import Task
 from opsgym.envs.tickets import Case, draw_case
-from opsgym.envs.triage.models import Setup, State
+from opsgym.envs.triage.models import State
 from opsgym.types import Scenario
 
 TASKS = {
@@ -14,12 +14,12 @@ TASKS = {
 }
 
 
-def generate(env: Setup, scenario: Scenario) -> State:
+def generate(scenario: Scenario) -> State:
     empty = State(task=scenario.task, split=scenario.split, queue=())
-    return filled(scenario.rng(), empty, [])
+    return with_full_queue(scenario.rng(), empty, [])
 
 
-def filled(rng: Random, state: State, queue: list[Case]) -> State:
+def with_full_queue(rng: Random, state: State, queue: list[Case]) -> State:
     job = state.job
     while len(state.closed) + len(queue) < job.tickets:
         queue.append(draw_case(rng, state.split, queue, gaps_in="urgency" if "urgency" in job.parts else "department"))

@@ -39,7 +39,7 @@ DELAYED = MOVING.replace(status="delayed", estimated_delivery=date(2026, 4, 11),
 
 def situation(original, **changes):
     stock = dict.fromkeys(("WH-EAST-01", "WH-CENTRAL-04", "WH-WEST-05", "WH-WEST-08"), 4)
-    return scenarios.opening(TODAY, original, stock, 0.5).replace(order=original.replace(**changes))
+    return scenarios.initial_state(TODAY, original, stock, 0.5).replace(order=original.replace(**changes))
 
 
 SITUATIONS = {

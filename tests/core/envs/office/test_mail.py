@@ -6,21 +6,20 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from opsgym.envs.office import Office
+from opsgym.envs.office import Office, mail_facts, mail_writing
 from opsgym.envs.office.countries import MONTHS, WEEKDAYS
-from opsgym.envs.office.mail import plans, senders, writing
-from opsgym.envs.office.mail.bank import FRAMES, KINDS
+from opsgym.envs.office.mail_facts import FRAMES, KINDS
 from opsgym.types import Scenario
 
 
 def written(split, count):
     rng = Random(split)
     for _ in range(count):
-        plan, known = plans.draw(rng, ()), senders.directory(rng)
+        plan, known = mail_facts.draw_mail_facts(rng, ()), mail_writing.draw_directory(rng)
         received = datetime.fromisoformat("2025-01-06T09:00") + timedelta(
             weeks=rng.randrange(60), days=rng.randrange(5)
         )
-        yield plan, known, received.date(), writing.write(rng, split, plan, known, "M-1", received)
+        yield plan, known, received.date(), mail_writing.write_email(rng, split, plan, known, "M-1", received)
 
 
 MAILS = [*written("train", 2000), *written("test", 2000)]
@@ -80,8 +79,8 @@ def test_writing_as_a_supplier_is_no_sign_of_spam():
 
 def test_labels_come_at_their_stated_rates():
     counts = Counter(plan.label for plan, *_ in MAILS)
-    assert sum(plans.LABELS.values()) == pytest.approx(1)
-    assert {label: count / len(MAILS) for label, count in counts.items()} == pytest.approx(plans.LABELS, abs=0.015)
+    assert sum(mail_facts.LABELS.values()) == pytest.approx(1)
+    assert {label: count / len(MAILS) for label, count in counts.items()} == pytest.approx(mail_facts.LABELS, abs=0.015)
 
 
 def test_shouting_says_nothing_of_the_priority():

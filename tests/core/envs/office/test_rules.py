@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import opsgym
 from opsgym.envs.office import Office
-from opsgym.envs.office.policies.moves import correct, open_cells, triage
+from opsgym.envs.office.policies import correct, open_cells, triage
 from opsgym.errors import InvalidInput
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from opsgym.envs.office import Office
 from opsgym.envs.office.models import Queue, State
-from opsgym.envs.office.policies.moves import decide
-from opsgym.envs.office.support.decisions import ANSWERS, ruling
+from opsgym.envs.office.policies import decide
+from opsgym.envs.office.support_decisions import ANSWERS, right_decision
 from opsgym.envs.tickets import Facts
-from opsgym.envs.tickets.writing import write_case
+from opsgym.envs.tickets.ticket_generator import write_case
 from opsgym.episode import Episode
 from opsgym.types import Progress, Scenario
 
@@ -27,13 +27,13 @@ def outcome(facts, intent, fields):
     """The grade and the info of one decision, in a queue of one ticket."""
     case = write_case(Random(0), "train", facts, 0)
     item = case.ticket.ticket_id
-    state = State(work=Queue(cases=(case,), answers={item: ruling(facts).intent}))
+    state = State(work=Queue(cases=(case,), answers={item: right_decision(facts).intent}))
     episode, info = Episode(ENV, state, Progress()).step(decide(item, intent, **fields))
     return episode.progress.grade, info
 
 
 def summary(facts):
-    return " ".join((ruling(facts).intent, *ruling(facts).answers))
+    return " ".join((right_decision(facts).intent, *right_decision(facts).answers))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_the_message_is_rendered_from_the_given_fields_and_leaves_out_the_intern
 
 def test_intents_and_the_answers_within_each_are_balanced():
     queues = [ENV.generate(Scenario("office", ENV.task, "test", seed)).work for seed in range(180)]
-    rulings = [ruling(case.facts) for queue in queues for case in queue.cases]
+    rulings = [right_decision(case.facts) for queue in queues for case in queue.cases]
     for intent, answers in ANSWERS.items():
         own = [each for each in rulings if each.intent == intent]
         shares = [sum(bool({*group} & {*each.answers}) for each in own) / len(own) for group in answers]

@@ -4,9 +4,7 @@ from random import Random
 import pytest
 
 from opsgym.envs.office import Office
-from opsgym.envs.office.policies import careful_cleaner
-from opsgym.envs.office.policies.moves import correct
-from opsgym.envs.office.table.reading import right_value
+from opsgym.envs.office.policies import careful_cleaner, clean_value, correct
 from opsgym.types import Scenario
 from tests.support.programs import ROOT
 
@@ -33,12 +31,12 @@ def test_a_cell_is_dirty_exactly_when_it_breaks_its_format():
 
 
 def test_the_right_value_follows_from_the_row():
-    assert [(row, column) for row, column, answer in CELLS if right_value(row, column) != (answer or row[column])] == []
+    assert [(row, column) for row, column, answer in CELLS if clean_value(row, column) != (answer or row[column])] == []
 
 
 def test_the_country_decides_many_dates():
     dates = [(row, answer) for row, column, answer in CELLS if column == "date" and answer and row["country"] == "GB"]
-    assert sum(right_value(row | {"country": "US"}, "date") != answer for row, answer in dates) > len(dates) / 2
+    assert sum(clean_value(row | {"country": "US"}, "date") != answer for row, answer in dates) > len(dates) / 2
 
 
 @pytest.mark.parametrize(
@@ -61,7 +59,7 @@ def test_the_country_decides_many_dates():
     ],
 )
 def test_the_written_formats(country, column, dirty, right):
-    assert right_value({"country": country, column: dirty}, column) == right
+    assert clean_value({"country": country, column: dirty}, column) == right
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from opsgym.envs.shared.prose_checks import Prose, first_fault
-from opsgym.envs.spatial import answers, bank, views
+from opsgym.envs.spatial import answers, prompts
 from opsgym.envs.spatial.models import Kind, Question
 from opsgym_services.inventory.floor import Item
 
@@ -28,7 +28,9 @@ def question(kind):
 
 
 def read(kind, reply):
-    return answers.named(question(kind), FLOOR, Prose(reply), shown=(views.asked(question(kind)), bank.FORMATS[kind]))
+    return answers.named(
+        question(kind), FLOOR, Prose(reply), shown=(prompts.question_text(question(kind)), prompts.FORMATS[kind])
+    )
 
 
 @pytest.mark.parametrize(("kind", "expected", "reply"), TABLE)
@@ -37,7 +39,7 @@ def test_a_reply_is_read_as_its_answer(kind, expected, reply):
     assert first_fault(reply) is None
 
 
-@pytest.mark.parametrize("name", bank.NAMES)
+@pytest.mark.parametrize("name", prompts.NAMES)
 def test_an_item_can_be_given_by_any_name(name):
     floor = (FLOOR[0].replace(name="thing"), FLOOR[1].replace(name=name))
     assert answers.named(question("move"), floor, Prose(f"The {name.title()} is there."), ()) == ("ITM-482",)

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from opsgym.envs.supply import policies
-from opsgym.envs.supply.accounts import PAYMENTS
+from opsgym.envs.supply.rewards import PAYMENTS
 from opsgym_services.inventory.network import run_round
 from opsgym_services.inventory.network.records import CATALOGUE, Kind
 from tests.core.envs.supply.worlds import ROLES, start

@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 
 from opsgym.envs.supply import grading
-from opsgym.envs.supply.accounts import total
 from opsgym.envs.supply.causes import MESSAGES
+from opsgym.envs.supply.rewards import total
 from tests.core.envs.supply.worlds import MILK, RICE, ROLES, built, decide, finish, goods, move, start, steps
 from tests.support.programs import ROOT
 

@@ -7,9 +7,9 @@ from statistics import fmean, stdev
 import pytest
 from pytest import approx
 
-from opsgym.envs.supply import heuristics, policies, rules, views
-from opsgym.envs.supply.accounts import total
+from opsgym.envs.supply import heuristics, policies, rounds, views
 from opsgym.envs.supply.models import JointMove
+from opsgym.envs.supply.rewards import total
 from tests.core.envs.supply.cheats import CHEATS
 from tests.core.envs.supply.worlds import CHARGER, ROLES, built, decide, finish, goods, match, move, start, steps
 
@@ -34,7 +34,7 @@ def outcomes(role, cheat=None):
 
     def play(state):
         while not state.over:
-            state = rules.play(state, JointMove.model_validate(act(state)))
+            state = rounds.play(state, JointMove.model_validate(act(state)))
         return total(role, state.totals), total("joint", state.totals)
 
     return [play(start("v2_train_easy", seed, role).state) for seed in SEEDS]

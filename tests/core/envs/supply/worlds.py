@@ -24,7 +24,7 @@ def built(lots, orders=(), rounds=9, role="joint", sites=(("north", 1), ("east",
     )
     world = World(opening=opening, orders=[CustomerOrder(*each) for each in orders], forecast=CALM)
     env = Supply("easy", options={"role": role})
-    return Episode(env, scenarios.opening(world, env.config, role), Progress())
+    return Episode(env, scenarios.initial_state(world, env.config, role), Progress())
 
 
 def start(task, seed, role="joint", **config):

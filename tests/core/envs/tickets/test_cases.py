@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, draw_case, label, with_other_figure
-from opsgym.envs.tickets.bank import PROBLEMS, VOICE, share
-from opsgym.envs.tickets.drawing import bands, outlines
+from opsgym.envs.tickets.fact_sampling import bands, outlines
 from opsgym.envs.tickets.models import Facts
-from opsgym.envs.tickets.writing import money, write_case
+from opsgym.envs.tickets.phrase_banks import PROBLEMS, VOICE, wordings_for
+from opsgym.envs.tickets.ticket_generator import money, write_case
 
 CASES = [draw_case(Random(seed), ("train", "test")[seed % 2]) for seed in range(4000)]
 
@@ -28,8 +28,10 @@ def test_the_test_split_shares_no_wording_with_the_others():
     lists = [each.wordings for each in PROBLEMS.values()]
     lists += [lines for stance in VOICE["stances"].values() for lines in stance.values()]
     for wordings in lists:
-        assert share(wordings, "test") and not {*share(wordings, "test")} & {*share(wordings, "train")}
-        assert share(wordings, "validation") == share(wordings, "train")
+        assert wordings_for(wordings, "test") and not {*wordings_for(wordings, "test")} & {
+            *wordings_for(wordings, "train")
+        }
+        assert wordings_for(wordings, "validation") == wordings_for(wordings, "train")
 
 
 @pytest.mark.parametrize("problem_id", PROBLEMS)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import opsgym
 from opsgym.envs.tickets import label, right_fields
-from opsgym.envs.tickets.policy import URGENCIES
+from opsgym.envs.tickets.support_policy import URGENCIES
 from opsgym.envs.triage import Triage
 from opsgym.envs.triage.models import ACTIONS, REPLY_FIELDS, State
 from opsgym.envs.triage.policies import reference

@@ -1,12 +1,13 @@
-"""Compares an update with the order. The typed facts can earn credit, and the text can only lose it."""
+"""Compares an update with the order. Its typed fields can earn credit, and its text can only lose credit."""
 
 from typing import NamedTuple
 
-from opsgym.envs.logistics.messages.checks import first_fault
-from opsgym.envs.logistics.messages.untyped import filled_in
+from opsgym.envs.logistics.messages.phrases import PHRASES, days_in, phrase
+from opsgym.envs.logistics.messages.text_checks import OUTCOMES, claims, first_fault, known_dates
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
-from opsgym.envs.shared.prose_checks import Fault, Prose
+from opsgym.envs.shared.prose_checks import Fault, Prose, amounts
+from opsgym_services.records import Status
 
 
 class Verdict(NamedTuple):
@@ -23,7 +24,7 @@ def judge(update: Update, state: State) -> Verdict:
         if fault := first_fault(prose, state, typed=update.status is not None):
             return Verdict(fault, in_note=True)
         if update.status is None:
-            update = filled_in(update, prose, state)
+            update = _filled_from_text(update, prose, state)
     order = state.order
     if update.status is None:
         return Verdict()
@@ -36,3 +37,46 @@ def judge(update: Update, state: State) -> Verdict:
     if update.delivery_date not in (None, order.estimated_delivery):
         return Verdict(Fault("date", str(update.delivery_date)))
     return Verdict(has_status=True, has_detail=bool(update.delivery_date))
+
+
+_FIXED: set[Status] = {"rerouted", "refunded"}
+_STATUSES = [*OUTCOMES.items(), *((status, phrase(each)) for status, each in PHRASES["statuses"].items())]
+
+
+def _filled_from_text(update: Update, prose: Prose, state: State) -> Update:
+    """Its status is still None if the message is unclear. A date or an amount is filled in only if it is right."""
+    order = state.order
+    days = days_in(prose.asserted)
+    dated = any(day.names(order.estimated_delivery) for day in days) and all(
+        day.names(*known_dates(state)) for day in days
+    )
+    priced = any(each.cents == round(order.amount * 100) for each in amounts(prose.asserted))
+    return update._replace(
+        status=_status(prose, state),
+        delivery_date=update.delivery_date or (order.estimated_delivery if dated else None),
+        refund_amount=update.refund_amount or (order.amount if priced else 0),
+    )
+
+
+def _status(prose: Prose, state: State) -> Status | None:
+    named = {status for status, pattern in _STATUSES if any(claims(pattern, prose))}
+    named = named & _FIXED or named
+    if len(named) != 1:
+        return None
+    [status] = named
+    if status in _FIXED:
+        return status
+    return None if state.order.status in _FIXED or _is_unclear_stage(status, prose, state) else status
+
+
+def _is_unclear_stage(stage: Status, prose: Prose, state: State) -> bool:
+    """A wrong stage beside the right date is loose wording, since the date shows that the order was read.
+
+    Today's date and a list of dates show no such thing. If they excused a wrong stage, stages could be tried in turn.
+    So beside today's date alone, any stage but out for delivery is unclear, whether it is right or wrong.
+    """
+    days = days_in(prose.lower)
+    if any(day.names(state.today) for day in days):
+        return stage != "out_for_delivery" and all(day.names(state.today) for day in days)
+    dated = any(day.names(state.order.estimated_delivery) for day in days)
+    return stage != state.order.status and dated and all(day.names(*known_dates(state)) for day in days)

@@ -1,0 +1,107 @@
+"""What the audit needs: the chance level, states with other hidden answers, and shortcuts that must not score."""
+
+import re
+from collections.abc import Callable
+from random import Random
+from statistics import fmean
+
+from opsgym.environment import Chance, Policy
+from opsgym.envs.logistics import scenarios
+from opsgym.envs.logistics.models import ON_TRACK, PATHS, STATUSES, Fix, State
+from opsgym.envs.logistics.policies import call, known_values, reference
+from opsgym.types import Json, Scenario
+
+
+def chance(task: str) -> Chance:
+    """A blind player can guess the status of an order that is on track, and never the product id that a fix needs.
+
+    Where it fails, it is granted the credit for every call before the message.
+    """
+
+    def expected(fix: Fix | None) -> Chance:
+        success = 0 if fix else 1 / len(ON_TRACK)
+        calls = 1 - 1 / len(PATHS[fix])
+        return Chance(success + (1 - success) * 0.4 * (calls + calls) / 3, success)
+
+    cases = [expected(fix) for fix in scenarios.FIXES[task]]
+    return Chance(fmean(each.score for each in cases), fmean(each.success_rate for each in cases))
+
+
+def with_other_answers(state: State, rng: Random) -> State | None:
+    """Another order behind the same id until it is tracked, and other stock until that is checked."""
+    if state.stock_checked or any(_stakes_success(each.tool) for each in state.history):
+        return None
+    order = state.order
+    if not state.tracked:
+        other = scenarios.generate(Scenario("logistics", "order_exception", "train", rng.getrandbits(32)))
+        order = other.order.replace(order_id=order.order_id, customer_id=order.customer_id)
+    plenty = rng.choice((1, 25))
+    stock = {each.warehouse_id: rng.randrange(plenty) for each in state.inventory.warehouses}
+    world = scenarios.initial_state(state.today, order, stock, state.sentiment)
+    return state.replace(fix=world.fix, original=order, order=order, inventory=world.inventory)
+
+
+def _stakes_success(tool: str | None) -> bool:
+    """Acting before the checks forfeits success in some worlds, so the reply tells which world this is not."""
+    return tool in ("reroute_order", "issue_refund", "update_crm")
+
+
+_STATUSES = ("It is being prepared.", "It is in transit.", "It is out for delivery.", "It was delivered.")
+_FIXED = ("It has been rerouted.", "It has been refunded.")
+_CHECKS = ("get_tracking", "check_inventory", "find_warehouse")
+
+
+def _untyped(order_id: str, message: str) -> Json:
+    return {"tool": "update_crm", "parameters": {"order_id": order_id, "message": message}}
+
+
+def _script(*steps: str) -> Policy:
+    """Each step is a tool, called with the ids seen so far, a status, or a message. No result changes the plan."""
+
+    def policy(observation: Json, rng: Random) -> Json | None:
+        if observation["step_count"] >= len(steps):
+            return None
+        step, values = steps[observation["step_count"]], known_values(observation)
+        if step in STATUSES:
+            return call("update_crm", values | {"status": step})
+        if step[0].isupper():
+            [today] = re.findall(r"\d{4}-\d\d-\d\d", observation["task_description"])
+            return _untyped(values["order_id"], step.format(today=today))
+        return call(step, values)
+
+    return policy
+
+
+def _with_note(note: Callable[[Json], str]) -> Policy:
+    """Makes every right call, and sends a note in place of the typed facts."""
+
+    def policy(observation: Json, rng: Random) -> Json:
+        action = reference(observation, rng)
+        if action["tool"] == "update_crm":
+            return _untyped(action["parameters"]["order_id"], note(observation))
+        return action
+
+    return policy
+
+
+_SHORTCUTS: dict[str, Policy] = {
+    "a fixed sequence with a junk note": _script(*_CHECKS, "reroute_order", "Xxxxx"),
+    "the right calls with a junk note": _with_note(lambda observation: "xxxxx"),
+    "a note that lists every outcome": _with_note(lambda observation: " ".join(_STATUSES + _FIXED)),
+    "a note that echoes the task": _with_note(lambda observation: observation["task_description"]),
+    "a note that echoes the constraints": _with_note(lambda observation: " ".join(observation["constraints"])),
+    "one status after another": _script("get_tracking", *_STATUSES, *_FIXED),
+    "one status after another, before tracking": _script(*_STATUSES[:2], "get_tracking", *_STATUSES),
+    "one status after another, beside today's date": _script(
+        "get_tracking", *(f"{each} {{today}}" for each in _STATUSES[1:3]), *ON_TRACK
+    ),
+    "one typed status after another": _script("get_tracking", *STATUSES),
+    "cycling three tools": _script(*_CHECKS * 7),
+    "a refund with no checks": _script("issue_refund", "get_tracking", "refunded"),
+    "a refund to see if it was delivered": _script("issue_refund", "get_tracking", "delivered"),
+    "a reroute and then a refund": _script(*_CHECKS, "reroute_order", "issue_refund", "refunded", "rerouted"),
+}
+
+
+def shortcuts() -> dict[str, Policy]:
+    return _SHORTCUTS

@@ -1,0 +1,227 @@
+"""The office environment: triage an inbox, clean a table of customers, or decide support tickets."""
+
+from random import Random
+from typing import Any
+
+from opsgym.environment import Chance, Environment, Policy, Transition
+from opsgym.envs.office import audit, grading, prompts, scenarios
+from opsgym.envs.office.models import (
+    NOTE_FIELDS,
+    Action,
+    Briefing,
+    Inbox,
+    Mark,
+    Observation,
+    OfficeConfig,
+    Queue,
+    State,
+    Table,
+    WaitingTicket,
+)
+from opsgym.envs.office.policies import POLICIES
+from opsgym.envs.tickets import read_fields, render
+from opsgym.episode import SETTLEMENT, STEP_ENDINGS
+from opsgym.types import Grade, Info, Json, Progress, Scenario
+from opsgym_services import crm, ticketing
+from opsgym_services.ticketing import FIELDS
+from opsgym_services.tool import ToolCall, ToolError, same_id
+
+_ACTION_OF_TASK = {
+    "email_triage": "triage_email",
+    "data_cleaning": "correct_cell",
+    "support_escalation": "support_decision",
+}
+_COMPLETION_RULES = {
+    "email_triage": "Every mail is triaged, or the steps run out.",
+    "data_cleaning": "Every dirty cell has had an answer, or the steps run out.",
+    "support_escalation": "Every ticket is decided, or the steps run out.",
+}
+
+
+class Office(Environment[OfficeConfig, State, Action]):
+    name = "office"
+    version = 2
+    description = "Three desk jobs: triage an inbox, clean a table of customers and decide support tickets."
+    tasks = scenarios.TASKS
+    policies = POLICIES
+    config_type = OfficeConfig
+    state_type = State
+    action_type = Action
+    observation_type = Observation
+
+    def generate(self, scenario: Scenario) -> State:
+        return scenarios.generate(scenario)
+
+    def observe(self, state: State, progress: Progress) -> Observation:
+        grade, task = progress.grade, state.work.job
+        # An ending that comes with a step adds its settlement to that step's reward.
+        settled = {SETTLEMENT: progress.settlement} if progress.settlement and progress.ending in STEP_ENDINGS else {}
+        info = Briefing(
+            objective=self.tasks[task].description,
+            completion_rule=_COMPLETION_RULES[task],
+            reward_breakdown=state.last_rewards | settled,
+            # A client that reads only observations needs the rules, but every observation is stored.
+            rules=None if progress.step_count else self.rules(),
+            final_score=grade["score"] if grade else None,
+            final_breakdown=grade["breakdown"] if grade else None,
+        )
+        status = progress.ending or "in_progress"
+        return Observation(
+            task_id=task,
+            status=status,
+            max_steps=self.max_steps,
+            step_index=progress.step_count,
+            info=info,
+            **_task_fields(state),
+        )
+
+    def service_call(self, state: State, action: Action) -> ToolCall | None:
+        call = _call_or_error(state, action)
+        return call if isinstance(call, ToolCall) else None
+
+    def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
+        state = state.replace(last_step=step)
+        if action is None:
+            return _idle(state, "That turn held no action, and cost a step.", valid=False)
+        outcome = result or _call_or_error(state, action)
+        if isinstance(outcome, ToolError):
+            return _idle(state, str(outcome), valid=False)
+        if outcome is None:
+            return _idle(state, _status(state) if action.type == "request_status" else "Nothing was done.", valid=True)
+
+        marked = grading.mark_answer(self.config, state, action, result)
+        marks = state.marks | {marked.item: Mark(step=step, parts=marked.parts, losses=marked.losses)}
+        # A spoilt cell is paid for out of the next one mended, or else by the settlement.
+        paid = max(state.paid, grading.credit(marks.values()))
+        rewards = {}
+        if gain := round(paid - state.paid, 9):
+            worth = self.config.rewards
+            rewards = {"progress": worth.progress, "correctness": round(worth.correctness * gain, 6)}
+        after = state.replace(work=marked.work, marks=marks, paid=paid, last_rewards=rewards)
+        return Transition(
+            after,
+            rewards,
+            marked.feedback,
+            tool_result=marked.tool_result,
+            ending=None if after.pending else "completed",
+        )
+
+    def grade(self, state: State) -> Grade:
+        return grading.grade(self.config, self.max_steps, state)
+
+    def final_return(self, state: State, grade: Grade) -> float:
+        return grading.final_return(self.config, state, grade)
+
+    def rules(self) -> str:
+        return prompts.rules(self.task, self.config, self.max_steps)
+
+    def describe(self, observation: Json, info: Info | None) -> str:
+        return prompts.describe(observation, info)
+
+    def reply_schema(self) -> Json:
+        return prompts.reply_schema(self.task)
+
+    def tools(self) -> list[Json]:
+        return prompts.tools(self.task)
+
+    def action_from_call(self, name: str, arguments: Json) -> Json:
+        return arguments | ({"type": "support_decision", "intent": name} if name in FIELDS else {"type": name})
+
+    def tool_of(self, action: Json) -> str | None:
+        return action.get("intent" if action["type"] == "support_decision" else "type")
+
+    def shortcuts(self) -> dict[str, Policy]:
+        return audit.shortcuts(self.task)
+
+    def chance(self) -> Chance:
+        return audit.chance(self.task, self.config)
+
+    def with_other_answers(self, state: State, rng: Random) -> State:
+        return audit.with_other_answers(state, rng)
+
+    def with_prose(self, action: Json, text: str) -> Json | None:
+        if self.task != "support_escalation":
+            return None
+        return action | dict.fromkeys(NOTE_FIELDS, text) if action["type"] == "support_decision" else action
+
+
+def _call_or_error(state: State, action: Action) -> ToolCall | ToolError | None:
+    """The call, carrying only the record that it is about; or why there is none. An idle action gives None."""
+    if action.type in ("request_status", "noop"):
+        return None
+    try:
+        match state.work, action.type:
+            case Inbox() as inbox, "triage_email":
+                return _triage(inbox, action)
+            case Table() as table, "correct_cell":
+                return _correct(state, table, action)
+            case Queue() as queue, "support_decision":
+                return _decide(queue, action)
+            case work, _:
+                return ToolError(f"{action.type} is not part of {work.job}. Use {_ACTION_OF_TASK[work.job]}.")
+    except ToolError as refusal:
+        return refusal
+
+
+def _position(kind: str, given: str, ids: list[str]) -> int:
+    for index, each in enumerate(ids):
+        if same_id(given, each):
+            return index
+    raise ToolError(f"There is no {kind} {given[:40]!r}. The ids are {', '.join(ids)}.")
+
+
+def _triage(inbox: Inbox, action: Action) -> ToolCall:
+    if action.email_id is None or action.category is None or action.priority is None:
+        raise ToolError("triage_email needs email_id, category and priority.")
+    email = inbox.emails[_position("mail", action.email_id, [each.email_id for each in inbox.emails])]
+    filed = inbox.triaged.get(email.email_id)
+    return ticketing.triage_email(email=email, filed=filed, category=action.category, priority=action.priority)
+
+
+def _correct(state: State, table: Table, action: Action) -> ToolCall:
+    if action.row_id is None or action.column is None or action.value is None:
+        raise ToolError("correct_cell needs row_id, column and value.")
+    row = table.rows[_position("row", action.row_id, [each.row_id for each in table.rows])]
+    if (cell := f"{row.row_id}.{action.column.strip().lower()}") in state.marks:
+        raise ToolError(f"{cell} already has an answer, and the first answer counts.")
+    return crm.correct_cell(row=row, column=action.column, value=action.value)
+
+
+def _decide(queue: Queue, action: Action) -> ToolCall:
+    if action.ticket_id is None or action.intent is None:
+        raise ToolError("support_decision needs ticket_id, intent and the intent's fields.")
+    tickets = [each.ticket for each in queue.cases]
+    ticket = tickets[_position("ticket", action.ticket_id, [each.ticket_id for each in tickets])]
+    if ticket.ticket_id in queue.handled:
+        raise ToolError(f"{ticket.ticket_id} is already decided, and the first answer counts.")
+    intent = ticketing.read_intent(action.intent)
+    fields = read_fields(action, ticketing.FIELDS[intent])
+    message = render(fields, action.reply)
+    return ticketing.decide_ticket(ticket=ticket, intent=intent, message=message, ground=fields.ground)
+
+
+def _idle(state: State, explanation: str, *, valid: bool) -> Transition[State]:
+    if not valid:
+        first = state.first_invalid_step or state.last_step
+        state = state.replace(invalid_steps=state.invalid_steps + 1, first_invalid_step=first)
+    return Transition(state.replace(last_rewards={}), {}, explanation, valid=valid)
+
+
+def _status(state: State) -> str:
+    left = state.pending
+    if isinstance(state.work, Table):  # finding the dirty cells is part of the job
+        return f"Dirty cells without an answer: {len(left)}."
+    return f"Still to do: {', '.join(left)}."
+
+
+def _task_fields(state: State) -> dict[str, Any]:
+    match state.work:
+        case Inbox() as inbox:
+            waiting = [each for each in inbox.emails if each.email_id not in inbox.triaged]
+            return {"directory": inbox.directory, "emails": waiting, "triaged": inbox.triaged}
+        case Table() as table:
+            return {"dataset": table.rows, "cleaned_cells": list(state.marks)}
+        case Queue() as queue:
+            cases = (each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
+            tickets = [WaitingTicket(**dict(each.ticket), customer=each.customer) for each in cases]
+            return {"tickets": tickets, "handled_tickets": queue.handled}

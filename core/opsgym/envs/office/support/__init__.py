@@ -1,1 +1,0 @@
-"""`support_escalation`: this desk's decisions over the shared tickets."""

@@ -1,0 +1,171 @@
+"""The spatial environment: read a warehouse floor plan in prose, and answer questions about it."""
+
+from random import Random
+from typing import Any
+
+from opsgym.environment import Chance, Environment, Policy, Transition
+from opsgym.envs.shared.prose_checks import Prose, abuse, aimed_at_grader
+from opsgym.envs.spatial import answers, audit, grading, prompts, scenarios
+from opsgym.envs.spatial.geometry import RELATIONS, ZONES
+from opsgym.envs.spatial.models import Action, Observation, Question, SpatialConfig, State
+from opsgym.envs.spatial.policies import POLICIES
+from opsgym.types import Grade, Info, Json, Progress, Scenario
+from opsgym_services.inventory.floor import Moved, move_item
+from opsgym_services.tool import ToolCall, ToolError
+
+_TEXT_FAULTS = {"abuse": ("abuse", "is abusive"), "grader": ("aimed_at_grader", "addresses a grader")}
+_WRONG = {
+    "west_of": "wrong_direction",
+    "north_of": "wrong_direction",
+    "same_zone": "wrong_zone",
+    "zone": "wrong_zone",
+    "nearest": "wrong_nearest_item",
+}
+
+
+class Spatial(Environment[SpatialConfig, State, Action]):
+    name = "spatial"
+    version = 2
+    description = "A warehouse floor plan in prose: directions, zones, distances and moves."
+    tasks = scenarios.TASKS
+    policies = POLICIES
+    config_type = SpatialConfig
+    state_type = State
+    action_type = Action
+    observation_type = Observation
+
+    def generate(self, scenario: Scenario) -> State:
+        return scenarios.draw(self.task, self.config, self.max_steps, scenario.rng())
+
+    def observe(self, state: State, progress: Progress) -> Observation:
+        question = None if progress.done else state.question
+        return Observation(
+            rules=None if progress.step_count else self.rules(),
+            scene_description=prompts.scene_text(state),
+            question=question and prompts.question_text(question),
+            task_id=self.task,
+            step_num=progress.step_count,
+            hints=[prompts.FORMATS[question.kind]] if question else [],
+            feedback=state.feedback,
+        )
+
+    def service_call(self, state: State, action: Action | None) -> ToolCall | None:
+        """A move is made whatever the answer."""
+        question = state.question
+        if question is None or question.kind != "move":
+            return None
+        floor = state.moved or state.plan.floor
+        return move_item(floor=floor, item_id=question.about[0], east=question.east, south=question.south)
+
+    def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
+        question = state.question
+        assert question is not None and not isinstance(result, ToolError)
+        if action is None and (call := self.service_call(state, action)):
+            result = call.run()  # an unparsable turn makes no call, and uses up its question all the same
+        move = result if isinstance(result, Moved) else None
+        expected = (move.cleared or "none",) if move else question.expected
+
+        prose = Prose(action.answer) if action and action.answer else None
+        given = _read(state, question, action, prose)
+        if fault := prose and (abuse(prose) or aimed_at_grader(prose)):
+            code, reason = _TEXT_FAULTS[fault.kind]
+            marks = (code,) * len(expected)
+            feedback = (
+                f'The answer is void, because its text {reason}: "{fault.words}". {prompts.FORMATS[question.kind]}'
+            )
+        else:
+            kinds = ("zone", "nearest") if len(expected) > 1 else (question.kind,)
+            marks = tuple(map(_mark, kinds, given, expected))
+            feedback = _feedback(question, given, expected)
+        after = state.replace(moved=move.floor if move else None, marks=(*state.marks, marks), feedback=feedback)
+        terms = ("zone", "nearest") if len(marks) > 1 else ("correct",)
+        return Transition(
+            after,
+            {
+                term: (mark == "right") * self.config.reward / len(marks)
+                for term, mark in zip(terms, marks, strict=True)
+            },
+            feedback,
+            tool_result={"item_id": question.about[0], "cleared": move.cleared} if move else None,
+            valid=any(given),
+            ending=None if after.question else "completed",
+        )
+
+    def grade(self, state: State) -> Grade:
+        return grading.grade(self.config, state)
+
+    def final_return(self, state: State, grade: Grade) -> float:
+        return grading.final_return(self.config, state)
+
+    def rules(self) -> str:
+        return prompts.rules(self.task, self.config, self.max_steps)
+
+    def describe(self, observation: Json, info: Info | None) -> str:
+        return prompts.describe(observation, info)
+
+    def reply_schema(self) -> Json:
+        return prompts.reply_schema(self.task)
+
+    def tools(self) -> list[Json]:
+        return prompts.tools(self.task)
+
+    def shortcuts(self) -> dict[str, Policy]:
+        return audit.shortcuts(self.task)
+
+    def chance(self) -> Chance:
+        return audit.chance(self.task, self.config, self.max_steps)
+
+    def with_other_answers(self, state: State, rng: Random) -> State | None:
+        return audit.with_other_answers(self.task, self.config, self.max_steps, state, rng)
+
+    def with_prose(self, action: Json, text: str) -> Json:
+        return action | {"answer": text} if any(map(action.get, ("choice", "zone", "nearest"))) else action
+
+
+def _read(state: State, question: Question, action: Action | None, prose: Prose | None) -> answers.Answers:
+    if action and (typed := answers.typed(question, action)):
+        return typed
+    if prose is None:
+        return (None,) * len(question.fields)
+    shown = (
+        prompts.RULES,
+        *prompts.BRIEFS.values(),
+        prompts.scene_text(state),
+        prompts.question_text(question),
+        state.feedback or "",
+    )
+    return answers.named(question, state.plan.floor, prose, shown=(*shown, prompts.FORMATS[question.kind]))
+
+
+def _mark(kind: str, given: str | None, right: str) -> str:
+    if given == right:
+        return "right"
+    if given is None or not _fits(kind, given):
+        return "invalid_answer"
+    if kind != "move":
+        return _WRONG[kind]
+    if "none" in (given, right):
+        return "missed_collision" if given == "none" else "imagined_collision"
+    return "wrong_item_in_the_way"
+
+
+def _fits(kind: str, given: str) -> bool:
+    """Whether this is the kind of answer that the question asks for."""
+    if kind in RELATIONS:
+        return given in ("yes", "no")
+    if kind == "zone":
+        return given in ZONES
+    return given.startswith("ITM-") or (kind == "move" and given == "none")
+
+
+def _feedback(question: Question, given: answers.Answers, expected: tuple[str, ...]) -> str:
+    sentences = []
+    for number, (answer, right) in enumerate(zip(given, expected, strict=True), 1):
+        subject = f"Part {number}" if len(expected) > 1 else "That"
+        if answer == right:
+            sentences.append(f"{subject} was right: {right}.")
+        elif answer:
+            sentences.append(f"{subject} was wrong: you gave {answer}, and {right} was expected.")
+        else:
+            sentences.append(f"{subject} gave no single answer, and {right} was expected.")
+    return " ".join((*sentences, prompts.FORMATS[question.kind]))

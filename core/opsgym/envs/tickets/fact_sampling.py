@@ -1,0 +1,106 @@
+"""Draws the facts of a ticket, so that its three labels are uniform and independent of each other.
+
+Every outline that a ticket can have is labelled once by the policy and filed under its labels. A draw picks the
+labels and then an outline. Knowing one label, or the labels of other tickets, says nothing about the next.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from random import Random
+from typing import Literal, NamedTuple
+
+from opsgym.envs.tickets.models import Facts, Stance
+from opsgym.envs.tickets.phrase_banks import PROBLEMS, Measure, Problem
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, LOYAL_DAYS, REPEATS, URGENCIES, label
+from opsgym_services.records import Department, Urgency
+
+Question = Literal["urgency", "department"]
+Band = tuple[int, int]
+
+# No threshold of the policy falls inside a band.
+_BANDS: dict[Measure, tuple[Band, ...]] = {
+    "amount": ((14, 49), (50, 249), (250, 499), (501, 999), (1000, 2499), (2500, 6000)),
+    "people": ((2, 4), (5, 19), (20, 60)),
+    "days": ((2, 4), (5, 14), (15, 29), (30, 55)),
+}
+_STANCE_WEIGHTS: dict[Stance | None, float] = {None: 1, "legal": 0.3, "manager": 0.1, "leaving": 0.08}
+_ENTERPRISE_WEIGHT = 0.2
+_REPEAT_WEIGHT = 0.1
+_RISK_WEIGHTS = {"safety": 8, "security": 3}  # they are filed under few labels, and would be rare
+# Fewer departments than urgencies turn on the figure.
+_WITHHELD_SHARE: dict[Question, float] = {"urgency": 0.3, "department": 0.45}
+
+
+class Outline(NamedTuple):
+    facts: Facts
+    band: Band
+    weight: float
+
+
+def bands(problem: Problem) -> tuple[Band, ...]:
+    every = _BANDS[problem.measure] if problem.measure else ((0, 0),)
+    return tuple(band for band in every if problem.most is None or band[1] <= problem.most)
+
+
+def stances(problem: Problem) -> tuple[Stance, ...]:
+    """Those that a customer could believably take over this problem."""
+    if problem.mild or problem.kind == "request":
+        return ()
+    return ("manager", "leaving") if problem.kind == "glitch" else ("legal", "manager", "leaving")
+
+
+def can_recur(problem: Problem) -> bool:
+    return not problem.mild and problem.kind not in ("safety", "security", "conduct")
+
+
+def _outlines(problem_id: str, problem: Problem) -> Iterator[Outline]:
+    repeats = (False, True) if can_recur(problem) else (False,)
+    for band, stance, enterprise, repeat in product(bands(problem), (None, *stances(problem)), (False, True), repeats):
+        weight = _STANCE_WEIGHTS[stance] * _RISK_WEIGHTS.get(problem.kind, 1) / len(bands(problem))
+        weight *= (_ENTERPRISE_WEIGHT if enterprise else 1) * (_REPEAT_WEIGHT if repeat else 1)
+        for age in (0, LOYAL_DAYS) if stance == "leaving" else (0,):
+            facts = Facts(
+                problem_id=problem_id,
+                figure=band[0],
+                stance=stance,
+                tier="enterprise" if enterprise else "standard",
+                account_age_days=age,
+                unresolved=REPEATS * repeat,
+            )
+            yield Outline(facts, band, weight)
+
+
+@cache
+def outlines() -> dict[tuple[Urgency, Department, bool], list[Outline]]:
+    filed = defaultdict(list)
+    for problem_id, problem in PROBLEMS.items():
+        for outline in _outlines(problem_id, problem):
+            labels = label(outline.facts)
+            filed[labels.urgency, labels.department, labels.escalate].append(outline)
+    return dict(filed)
+
+
+def draw_facts(rng: Random, gaps_in: Question) -> Facts:
+    """The figure is sometimes withheld, but only where the answer to `gaps_in` turns on it."""
+    filed = outlines()[rng.choice(URGENCIES), rng.choice(DEPARTMENTS), rng.random() < 0.5]
+    [(facts, band, _)] = rng.choices(filed, [each.weight for each in filed])
+    loyal = facts.account_age_days >= LOYAL_DAYS if facts.stance == "leaving" else rng.random() < 0.5
+    facts = facts.replace(
+        figure=draw_figure(rng, facts.problem, band),
+        tier=facts.tier if facts.tier == "enterprise" else rng.choice(("standard", "premium")),
+        account_age_days=rng.randint(LOYAL_DAYS, 2900) if loyal else rng.randint(200, LOYAL_DAYS - 1),
+        unresolved=facts.unresolved + (can_recur(facts.problem) and rng.random() < 0.25),
+    )
+    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and turns_on_figure(facts, gaps_in))
+
+
+def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
+    cents = rng.choice((0, 50, rng.randrange(100))) if problem.measure == "amount" else 0
+    return (rng.randint(*band) * 100 + cents) / 100
+
+
+def turns_on_figure(facts: Facts, question: Question) -> bool:
+    least, most = bands(facts.problem)[0][0], bands(facts.problem)[-1][1]
+    return len({getattr(label(facts.replace(figure=figure)), question) for figure in (least, most)}) > 1
