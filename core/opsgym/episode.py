@@ -7,14 +7,14 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, TypeAdapter
 
 from opsgym.environment import AnyEnvironment
-from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
-from opsgym.types import DIGITS, Cause, Ending, Grade, Info, Json, Progress, Scenario, Split
-from opsgym.validation import parse
+from opsgym.errors import Conflict, InvalidInput
+from opsgym.types import DIGITS, Cause, Ending, ErrorCode, Grade, Info, Json, Progress, Scenario, Split
+from opsgym.validation import parse, storable
 from opsgym_services.tool import ToolCall, ToolResult
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,7 @@ ServiceCalls = ToolCall | list[ToolCall] | None
 _START = Progress()
 _CAUSES = TypeAdapter(list[Cause])
 _ROUNDING = 1e-4
+_LONGEST_ERROR = 1000
 
 
 def already_over(progress: Progress) -> Conflict:
@@ -34,10 +35,15 @@ def already_over(progress: Progress) -> Conflict:
     return Conflict("episode_over", detail)
 
 
-def errored(progress: Progress, error: str | None) -> Progress:
+def errored(progress: Progress, code: ErrorCode, error: str | None) -> Progress:
     """An ending that is no fault of the agent's, so its score is null and never 0."""
     grade = Grade(score=None, success=False, breakdown={}, causes=[])
-    return progress.replace(ending="errored", grade=grade, error=error)
+    return progress.replace(ending="errored", grade=grade, error=error, error_code=code)
+
+
+def failure_text(part: Literal["environment", "grader"], fault: Exception) -> str:
+    """The error that is stored when an environment's own code raises."""
+    return storable(f"The {part} failed: {fault!r}"[:_LONGEST_ERROR])
 
 
 def with_settlement(info: Info, progress: Progress) -> Info:
@@ -103,14 +109,15 @@ class Episode:
 
     def end(self, ending: Ending, error: str | None = None) -> "Episode":
         if ending == "errored":
-            return Episode(self.env, self.state, errored(self.progress, error))
+            return Episode(self.env, self.state, errored(self.progress, "caller", error))
         try:
             grade = _checked(self.env.grade(self.state))
             progress = _settled(self.progress, ending, self.env.final_return(self.state, grade))
         except Exception as fault:
             logger.exception("The %s grader failed", self.env.name)
-            return self.end("errored", f"{ErrorPrefix.GRADER}: {fault!r}")
-        return Episode(self.env, self.state, progress.replace(ending=ending, grade=grade, error=error))
+            return Episode(self.env, self.state, errored(self.progress, "grader", failure_text("grader", fault)))
+        progress = progress.replace(ending=ending, grade=grade, error=error, error_code="caller" if error else None)
+        return Episode(self.env, self.state, progress)
 
 
 def _settled(progress: Progress, ending: Ending, total: float | None) -> Progress:

@@ -13,7 +13,6 @@ OpsgymError
 
 import re
 from collections.abc import Iterable
-from enum import StrEnum
 from typing import Self
 
 
@@ -81,13 +80,3 @@ BY_STATUS = {
     each.status: each
     for each in (InvalidInput, TooLarge, Forbidden, Unauthorized, NotFound, Conflict, Unavailable, Busy)
 }
-
-
-class ErrorPrefix(StrEnum):
-    """How opsgym's own `error` of an errored episode starts. The history files the episode under the name."""
-
-    GRADER = "The grader failed"
-    ENVIRONMENT = "The environment failed"
-    SERVER = "The server stopped"
-    WORKER = "Its worker failed or died"
-    STOPPED = "Its evaluation stopped"

@@ -7,7 +7,7 @@ from opsgym import registry
 from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode, errored
-from opsgym.errors import Conflict, ErrorPrefix, InvalidInput
+from opsgym.errors import Conflict, InvalidInput
 from opsgym.types import Info, Json, Progress
 from opsgym.validation import merged
 
@@ -26,8 +26,8 @@ def rebuild(record: EpisodeRecord, steps: int) -> Episode:
     episode = _start(record)
     _compare("The start", {"observation": record.first_observation}, {"observation": episode.observe()})
     for step in islice(record.steps, steps):
-        if step.done and (record.error or "").startswith(ErrorPrefix.ENVIRONMENT):  # it raised, and changed nothing
-            return replace(episode, progress=errored(episode.progress.after(0), record.error))
+        if step.done and record.error_code == "environment":  # the step raised, so it changed nothing
+            return replace(episode, progress=errored(episode.progress.after(0), "environment", record.error))
         episode, info = _step(episode, step)
         progress = episode.progress
         now = {"reward": progress.last_reward, "done": progress.done, "info": info, "observation": episode.observe()}
@@ -38,7 +38,9 @@ def rebuild(record: EpisodeRecord, steps: int) -> Episode:
 def verify(record: EpisodeRecord) -> None:
     """Raises `Conflict` unless a finished episode's actions give its steps, state and grade again."""
     episode = _finished(rebuild(record, record.step_count), record)
-    now = episode.progress.model_dump(exclude={"error"}) | {"state": episode.state.model_dump(mode="json")}
+    now = episode.progress.model_dump(exclude={"error", "error_code"}) | {
+        "state": episode.state.model_dump(mode="json")
+    }
     _compare("The end", dict(record), now)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from random import Random
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -64,6 +64,10 @@ class Info(TypedDict):
     valid: bool
 
 
+# Where an episode's error came from. The history lists an errored episode under `errored:CODE`.
+ErrorCode = Literal["endpoint", "worker", "stopped", "server", "environment", "grader", "caller"]
+
+
 class Progress(Record):
     """What every episode counts, whatever its environment."""
 
@@ -74,6 +78,7 @@ class Progress(Record):
     ending: Ending | None = None
     grade: Grade | None = None
     error: str | None = None
+    error_code: ErrorCode | None = Field(None, description="Where the error came from. An errored episode has one.")
 
     @property
     def done(self) -> bool:

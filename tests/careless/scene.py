@@ -48,7 +48,7 @@ class Scene:
         wait_for(lambda: started <= self.stored(), "every episode to be stored", 20)
         for episode in started:
             record = EpisodeRecord(**self.api.episode(episode))
-            assert record.ending != "errored" or not (record.error or "").startswith("The grader"), record.config
+            assert record.error_code != "grader", record.config
             replay.verify(record)
         for log, size in zip(self._logs, sizes, strict=True):
             assert "Traceback" not in (news := log.read_bytes()[size:].decode(errors="replace")), news[-3000:]

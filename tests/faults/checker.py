@@ -12,7 +12,7 @@ from psycopg.rows import namedtuple_row
 
 from opsgym import replay
 from opsgym.api.episodes import EpisodeRecord, Usage
-from opsgym.errors import Conflict, ErrorPrefix
+from opsgym.errors import Conflict
 from tests.faults.ledger import digest, outcome
 from tests.faults.repertoire import actions_of
 
@@ -65,7 +65,7 @@ def check(ledger, rows):
 
 def _was_cut_off(row):
     """Its client walked away, and a fault came before the reaper did."""
-    return row["ending"] == "errored" and row["error"].startswith(ErrorPrefix.SERVER)
+    return row["ending"] == "errored" and row["error_code"] == "server"
 
 
 def _is_whole(row):

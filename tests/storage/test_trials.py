@@ -7,6 +7,7 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.api.evaluations import Caps, EvaluationTask, NewEvaluation
+from opsgym.errors import OpsgymError
 from opsgym_storage.sql.evaluations import Evaluations
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Capacity, Checkpoint, TrialQueue
@@ -124,7 +125,7 @@ def test_a_projects_evaluations_share_one_batch(database):
 def test_a_stopped_evaluation_hands_out_nothing_and_its_held_trial_is_told_to_stop_but_keeps_its_lease(database):
     evaluation = submit(database)
     [held], queue = TrialQueue(database, "", -1).lease(1), TrialQueue(database, "", 60)
-    Evaluations(database).fail(evaluation, "no credit")
+    Evaluations(database).fail(evaluation, OpsgymError("endpoint_refused", "no credit"))
     assert (queue.lease(1), queue.renew([held]), queue.waiting()) == ([], set(), 0)
 
     queue.requeue_expired()

@@ -52,13 +52,22 @@ UNUSABLE = {
 }
 
 
-@pytest.mark.parametrize("reply", UNUSABLE.values(), ids=UNUSABLE)
-def test_an_unusable_turn_costs_a_step_and_the_model_is_told_why(api, model, reply):
-    model.script = in_turn(reply)
+CODES = {
+    "cut off": "cut_off_turn",
+    "text past the limit": "text_too_long",
+    "turn past the limit": "body_too_large",
+    "too many calls": "too_many_values",
+}
+
+
+@pytest.mark.parametrize("name", UNUSABLE)
+def test_an_unusable_turn_costs_a_step_and_the_model_is_told_why(api, model, name):
+    model.script, code = in_turn(UNUSABLE[name]), CODES.get(name, "unparsable_turn")
     episode = play(api)
     bad = episode["steps"][0]
 
     assert (bad["action"], bad["reward"], episode["step_count"], len(model.requests)) == (None, -0.1, 3, 3)
+    assert bad["turn"]["error_code"] == code
     assert bad["turn"]["error"] in model.requests[1]["messages"][-1]["content"]
     assert episode["grade"]["score"] == 0.95
 
@@ -119,7 +128,7 @@ def test_a_lasting_fault_gives_no_score_and_no_place_in_the_mean(api, model):
     model.script = lambda request: (503, {"error": "overloaded"})
     episode = play(api, status="failed")
     assert (episode["ending"], episode["grade"]["score"], len(model.requests)) == ("errored", None, 3)
-    assert "overloaded" in episode["error"]
+    assert "overloaded" in episode["error"] and episode["error_code"] == "endpoint"
     assert [episode["summary"][name] for name in ("episodes", "errored", "mean_score")] == [0, 1, None]
 
 
@@ -127,12 +136,13 @@ def test_an_evaluation_with_nothing_graded_has_failed_with_the_cause_and_can_be_
     model.script = lambda request: (500, {"error": "out of memory"})
     evaluation = api.finished(api.submit("with-tools", tasks=["order_tracking"], episodes=3))
     assert (evaluation["status"], evaluation["counts"]["errored"]) == ("failed", 3)
-    assert "out of memory" in evaluation["error"]
+    assert "out of memory" in evaluation["error"] and evaluation["error_code"] == "no_trial_graded"
 
     model.reset()
     ok(api.post(f"/v1/evaluations/{evaluation['id']}/resume"))
     evaluation = api.finished(evaluation["id"])
-    assert (evaluation["status"], evaluation["error"], evaluation["counts"]["completed"]) == ("completed", None, 3)
+    assert (evaluation["status"], evaluation["counts"]["completed"]) == ("completed", 3)
+    assert (evaluation["error"], evaluation["error_code"]) == (None, None)
 
 
 def test_a_reply_past_the_size_limit_errors_the_trial_and_is_not_asked_for_again(api, model):
@@ -167,11 +177,12 @@ def test_a_setup_fault_stops_the_evaluation_with_the_providers_words_and_no_key(
         0,
         0,
     )
-    assert "No credit for [key]" in evaluation["error"]
+    assert "No credit for [key]" in evaluation["error"] and evaluation["error_code"] == "endpoint_refused"
     wait_for(lambda: not api.finished(evaluation["id"])["counts"]["running"], "its trials to stop")
     assert len(model.requests) <= 8
 
 
 def test_a_missing_key_is_named(api, model):
-    assert "UNSET_KEY" in api.finished(api.submit("without-key"))["error"]
+    evaluation = api.finished(api.submit("without-key"))
+    assert "UNSET_KEY" in evaluation["error"] and evaluation["error_code"] == "missing_model_key"
     assert model.requests == []

@@ -23,5 +23,5 @@ def test_a_trial_left_by_a_failed_evaluation_gets_no_score(serve, model):
     api = Api(serve(OPSGYM_IDLE_SECONDS=1, OPSGYM_MODELS=model.setting()).url)
     evaluation = api.submit("with-json", tasks=["order_tracking"], episodes=1)
     [episode] = wait_for(lambda: api.episodes(evaluation=evaluation), "the reaper")
-    assert (episode["ending"], episode["grade"]["score"]) == ("errored", None)
+    assert (episode["ending"], episode["error_code"], episode["grade"]["score"]) == ("errored", "stopped", None)
     assert api.finished(evaluation)["status"] == "failed"

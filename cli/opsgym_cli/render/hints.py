@@ -3,11 +3,11 @@
 import re
 import shlex
 
-from opsgym.api.evaluations import Caps, Evaluation, Judging
-from opsgym.providers.errors import NO_SUCH_ROUTE
+from opsgym.api.evaluations import Evaluation, Judging
 from opsgym_cli.options import OpenEnvUrl
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/]*@")
+_FLAGS_TO_RESUME = {"token_cap_reached": " --token-cap N", "cost_cap_reached": " --cost-cap N"}
 
 
 def command(words: str, url: str | None) -> str:
@@ -18,15 +18,14 @@ def command(words: str, url: str | None) -> str:
 
 
 def resume(evaluation: Evaluation | Judging, url: str | None) -> str:
-    cause = evaluation.error or ""
-    flags = "".join(f" --{cap.replace('_', '-')} N" for cap in Caps.model_fields if f"its {cap}" in cause)
-    if "the model's prices" in cause and not url:
+    flags = _FLAGS_TO_RESUME.get(evaluation.error_code or "", "")
+    if evaluation.error_code == "cost_unknown" and not url:
         flags += " --input-price X --output-price X"
     return command(f"{_kind(evaluation)}s resume {evaluation.id}{flags}", url)
 
 
 def after_stop(evaluation: Evaluation | Judging, url: str | None) -> str:
-    if NO_SUCH_ROUTE in (evaluation.error or "") and not url:  # a resume would ask the same endpoint again
+    if evaluation.error_code == "endpoint_not_found" and not url:  # a resume would ask the same endpoint again
         return f"Then start a new {_kind(evaluation)}."
     return f"To go on: {resume(evaluation, url)}"
 

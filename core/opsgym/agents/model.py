@@ -49,10 +49,10 @@ class ModelAgent:
 
     def after_refusal(self, move: NewStep, refusal: InvalidInput) -> NewStep | None:
         """The step that stands for a turn which the gateway refused: the model's fault, so it is played."""
-        if move.turn is None or move.turn.error == refusal.detail:
+        if move.turn is None or move.turn.error_code == refusal.code:
             return None
         outsize = refusal.code in ("body_too_large", "too_many_values", "too_deep")
-        turn = shortened(move.turn, refusal) if outsize else move.turn.model_copy(update={"error": refusal.detail})
+        turn = shortened(move.turn, refusal) if outsize else _refused(move.turn, refusal)
         return move.replace(action=None, turn=turn)
 
     def _format(self, interface: AgentInterface) -> Json:
@@ -67,21 +67,25 @@ class ModelAgent:
     def _read(self, number: int, turn: Turn, usage: Usage | None, call: Json | None) -> NewStep:
         action = None
         if turn.finish_reason == "length":
-            turn.error = CUT_OFF
+            turn.mark_unreadable(CUT_OFF)
         else:
             try:
                 action = (
                     parsing.action_in_call(self.env, call) if call else parsing.action_in_text(self.env, turn.content)
                 )
             except InvalidInput as error:
-                turn.error = error.detail
+                turn.mark_unreadable(error.detail)
         return NewStep(action=action, step=number, turn=turn, usage=usage)
 
 
 def shortened(turn: TurnT, refusal: InvalidInput) -> TurnT:
     """What is kept of a turn that is past one of the gateway's limits."""
     start = (turn.content or str(turn.tool_calls or ""))[:_KEPT_OF_OUTSIZE_TURN]
-    return turn.model_copy(update={"content": start, "tool_calls": None, "reasoning": None, "error": refusal.detail})
+    return _refused(turn, refusal).model_copy(update={"content": start, "tool_calls": None, "reasoning": None})
+
+
+def _refused(turn: TurnT, refusal: InvalidInput) -> TurnT:
+    return turn.model_copy(update={"error": refusal.detail, "error_code": refusal.code})
 
 
 def _give_distinct_ids(calls: list[Json], number: int) -> None:

@@ -51,7 +51,7 @@ class MultiRoleAgent:
             "too_deep": lambda view: _depth(turns[view].tool_calls),
             "text_too_long": lambda view: len(to_json(self.seats[view].part(move.action))),
         }
-        suspects = [view for view, turn in turns.items() if turn.error != refusal.detail]
+        suspects = [view for view, turn in turns.items() if turn.error_code != refusal.code]
         if refusal.code not in measures or not suspects:
             return None
         view = max(suspects, key=measures[refusal.code])
@@ -70,7 +70,7 @@ def _ask(
     try:
         return _read(seat, turn), turn
     except InvalidInput as error:
-        turn.error = error.detail
+        turn.mark_unreadable(error.detail)
         return None, turn
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from opsgym.api.verdicts import Verdict
-from opsgym.types import Ending, Grade, Info, Json, Progress, Seed, Split
+from opsgym.types import Ending, ErrorCode, Grade, Info, Json, Progress, Seed, Split
 from opsgym_services.records import Record
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
@@ -54,9 +54,24 @@ class Turn(BaseModel):
     finish_reason: str | None = None
     continued: bool = Field(False, description="This step runs a further tool call of the turn before.")
     error: str | None = Field(None, description="Why no action could be read from the turn.")
+    # Any type is accepted, because a caller may keep a value of its own under this name.
+    error_code: Any = Field(
+        None, description="Set with `error`: `unparsable_turn`, `cut_off_turn`, or the code of the gateway's refusal."
+    )
     views: dict[str, Annotated["ViewTurn", BeforeValidator(_from_text)]] | None = Field(
         None, description="In place of the rest: a turn for each private view."
     )
+
+    @model_validator(mode="after")
+    def _fill_error_code(self) -> Self:
+        if self.error and self.error_code is None:
+            self.mark_unreadable(self.error)
+        return self
+
+    def mark_unreadable(self, error: str) -> None:
+        """Record why no action could be read from this turn."""
+        self.error = error
+        self.error_code = "cut_off_turn" if self.finish_reason == "length" else "unparsable_turn"
 
 
 class ViewTurn(Turn):
@@ -105,6 +120,7 @@ class NewForks(Record):
 class EndEpisode(Record):
     reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller"
     error: str | None = Field(None, description="What went wrong, kept with the episode.")
+    error_code: ErrorCode = Field("endpoint", description="For workers. Anyone else's error has the code `caller`.")
 
 
 class StartReply(BaseModel):

@@ -102,6 +102,7 @@ class EvaluationBrief(NewEvaluation):
     models: dict[str, str] = Field(description="For each agent that is a model, its name at its endpoint.")
     status: Status
     error: str | None
+    error_code: str | None = Field(None, description="Set with `error`, such as `token_cap_reached`.")
     counts: Counts
     spent: Spent
     created_at: datetime

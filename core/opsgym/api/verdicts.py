@@ -48,5 +48,6 @@ class JudgingSummary(Judge):
     id: str
     status: Status
     error: str | None
+    error_code: str | None = Field(None, description="Set with `error`, as for an evaluation.")
     counts: VerdictCounts
     means: Ratings | None = Field(description="Over the episodes that are rated.")

@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import httpx
 
+from opsgym.errors import OpsgymError
 from opsgym.validation import storable
 
 _OVERFLOW = re.compile(
@@ -15,14 +16,13 @@ _OVERFLOW = re.compile(
 )
 _REPLY_BUDGET = re.compile(r"max_(completion_|new_)?tokens|in the completion")
 _LONGEST_RETRY_AFTER = 300
-NO_SUCH_ROUTE = "Check the model's name, and its base URL, which usually ends in /v1."
 
 
 class ContextOverflow(Exception):
     """The model's fault: the episode ends, and its score counts."""
 
 
-class ConfigurationError(Exception):
+class ConfigurationError(OpsgymError):
     """A bad key, model or parameter. No trial can succeed, so the evaluation stops."""
 
 
@@ -49,7 +49,10 @@ def fault_in(response: httpx.Response, words: str, *, first_turn: bool) -> Excep
         return ProviderUnavailable(
             message, min(max(0, _retry_after(response.headers)), _LONGEST_RETRY_AFTER), status == 429
         )
-    return ConfigurationError(f"{message} {NO_SUCH_ROUTE}" if status in (404, 405) else message)
+    if status in (404, 405):
+        advice = "Check the model's name, and its base URL, which usually ends in /v1."
+        return ConfigurationError("endpoint_not_found", f"{message} {advice}")
+    return ConfigurationError("endpoint_refused", message)
 
 
 def _retry_after(headers: httpx.Headers) -> float:

@@ -71,9 +71,8 @@ def _api_key(config: ModelEndpoint) -> str | None:
         return None
     key = os.environ.get(config.api_key_env, "").strip()
     if not (key and key.isascii() and key.isprintable()):
-        raise ConfigurationError(
-            f"The variable {config.api_key_env}, which should hold the model's key, is empty or no key."
-        )
+        detail = f"The variable {config.api_key_env}, which should hold the model's key, is empty or no key."
+        raise ConfigurationError("missing_model_key", detail)
     return key
 
 

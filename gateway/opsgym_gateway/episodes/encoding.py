@@ -7,7 +7,6 @@ from pydantic_core import from_json, to_json
 
 from opsgym.api.episodes import EpisodeRecord, NewStep, Step, StepReply
 from opsgym.episode import Episode
-from opsgym.errors import ErrorPrefix
 from opsgym.types import Ending, Grade, Info, Json, Progress
 
 _check = TypeAdapter(Info).validate_python
@@ -35,7 +34,7 @@ class EncodedStep(NamedTuple):
     @classmethod
     def failed(cls, episode_id: str, before: Episode, at: Progress) -> Self:
         """The agent is not shown the exception, whose text may hold hidden state."""
-        explanation = f"{ErrorPrefix.ENVIRONMENT}, so the episode ends with no score. The server's log has the cause."
+        explanation = "The environment failed, so the episode ends with no score. The server's log has the cause."
         told = to_json(Info(explanation=explanation, reward_breakdown={}, tool_result=None, valid=True))
         return cls(episode_id, at.step_count, to_json(before.observe()), 0, True, told, at.grade, at.ending)
 

@@ -23,8 +23,8 @@ from opsgym.api.episodes import (
 from opsgym.api.evaluations import OpenTrial
 from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.environment import AnyEnvironment
-from opsgym.episode import STEP_ENDINGS, Episode, already_over, errored, with_settlement
-from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, OpsgymError, TooLarge, Unavailable
+from opsgym.episode import STEP_ENDINGS, Episode, already_over, errored, failure_text, with_settlement
+from opsgym.errors import Conflict, Forbidden, InvalidInput, OpsgymError, TooLarge, Unavailable
 from opsgym.private_split import SplitSecret
 from opsgym.replay import env_for
 from opsgym.settings import Settings
@@ -41,7 +41,6 @@ from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_ERROR = 1000
 _GRACE = 1 / 60  # of the idle time, so a minute by default
 
 
@@ -190,7 +189,10 @@ class EpisodeService:
         while (snapshot := await self._reader.snapshot(caller, episode_id)) and not snapshot.progress.done:
             _check_lease(snapshot, caller.lease)
             ended = await self._compute.end(snapshot.origin.project, snapshot.restore(), request.reason, request.error)
-            if snapshot := await self._live.commit(snapshot._replace(progress=ended.progress)):
+            progress = ended.progress
+            if progress.error_code == "caller" and caller.lease is not None:  # a worker knows where its error came from
+                progress = progress.replace(error_code=request.error_code)
+            if snapshot := await self._live.commit(snapshot._replace(progress=progress)):
                 break
         final = snapshot.progress if snapshot else await self._reader.get(caller, episode_id)
         return EndReply(
@@ -281,7 +283,7 @@ class EpisodeService:
 
 def _failed(origin: EpisodeMetadata, episode: Episode, fault: Exception) -> tuple[Episode, EncodedStep]:
     """A step that ends the episode with no score. It keeps the action and its turn, which may have been paid for."""
-    progress = errored(episode.progress.after(0), f"{ErrorPrefix.ENVIRONMENT}: {fault!r}"[:_LONGEST_ERROR])
+    progress = errored(episode.progress.after(0), "environment", failure_text("environment", fault))
     return replace(episode, progress=progress), EncodedStep.failed(origin.id, episode, progress)
 
 
@@ -349,5 +351,5 @@ def _begin(
         logger.exception(
             "The %s environment failed to start %s with %s seed %d", env.name, env.task, request.split, seed
         )
-        detail = f"{ErrorPrefix.ENVIRONMENT} to start this {env.name} scenario. The server's log has the cause."
+        detail = f"The environment failed to start this {env.name} scenario. The server's log has the cause."
         raise OpsgymError("environment_failed", detail) from None

@@ -14,7 +14,7 @@ COLUMNS = (
     *("id", "env", "task", "split", "seed", "version", "rules", "agent", "setup", "evaluation", "trial", "label"),
     *("parent", "parent_step", "ending", "score", "success", "step_count", "invalid_steps", "total_reward"),
     *("prompt_tokens", "completion_tokens", "cost", "requests", "seconds", "created_at", "ended_at"),
-    *("error", "tags", "tools", "errors", "breakdown", "options", "causes", "settlement"),
+    *("error", "tags", "tools", "errors", "breakdown", "options", "causes", "settlement", "error_code"),
 )
 
 # Where Excel's list separator is a semicolon, it starts a cell at each one, and at each line, whatever the quotes.

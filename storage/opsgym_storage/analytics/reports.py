@@ -87,7 +87,7 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
     queued = row.total - running - completed - errored
     return {
         **row.request,
-        **{name: getattr(row, name) for name in ("id", "status", "error", "created_at", "ended_at")},
+        **{name: getattr(row, name) for name in ("id", "status", "error", "error_code", "created_at", "ended_at")},
         "models": model_names(row),
         "counts": Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
         "spent": _spent(connection, row),

@@ -72,6 +72,8 @@ def parts(fields: Fields) -> Json:
     origin, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
     if head.progress.grade:
         head.progress.grade.setdefault("causes", [])  # format 1 has none
+    if head.progress.error_code is None and (head.progress.error or head.progress.ending == "errored"):
+        head.progress = head.progress.replace(error_code=_format_1_error_code(origin, head.progress))
     steps = [lz4.block.decompress(fields[b"%d" % number]) for number in range(1, head.progress.step_count + 1)]
     return {
         **vars(origin),
@@ -81,6 +83,13 @@ def parts(fields: Fields) -> Json:
         "first_observation": fields[b"first"],
         "steps": b"[%b]" % b",".join(steps),
     }
+
+
+def _format_1_error_code(origin: EpisodeMetadata, progress: Progress) -> str:
+    """Format 1 stored no code, so this upgrade reads the wording of release 0.1.0."""
+    starts = {"grader": "The grader failed", "worker": "Its worker failed or died", "stopped": "Its evaluation stopped"}
+    codes = (code for code, start in starts.items() if (progress.error or "").startswith(start))
+    return next(codes, "endpoint" if origin.evaluation else "caller")
 
 
 def totals(episode: Json, moves: Moves) -> Json:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, exists, func, select, update
 
 from opsgym.api.evaluations import ACTIVE, Caps, EvaluationTask, NewEvaluation, Status
-from opsgym.errors import Conflict, NotFound
+from opsgym.errors import Conflict, NotFound, OpsgymError
 from opsgym.settings import ModelEndpoint
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.tables import episodes, evaluations, trials, verdicts
@@ -103,6 +103,7 @@ class Evaluations:
                     owner=SHARED if with_the_workers else self._owner,
                     status="running" if row.started else "queued",
                     error=None,
+                    error_code=None,
                     ended_at=None,
                 )
             )
@@ -111,10 +112,10 @@ class Evaluations:
         with self._database.begin() as connection:
             return connection.execute(select(exists().where(evaluations.c.id == evaluation_id, IS_ACTIVE))).scalar_one()
 
-    def fail(self, evaluation_id: str, error: str) -> None:
+    def fail(self, evaluation_id: str, error: OpsgymError) -> None:
         self._close("failed", evaluations.c.id == evaluation_id, error)
 
-    def cancel(self, evaluation_id: str, reason: str | None = None) -> None:
+    def cancel(self, evaluation_id: str, reason: OpsgymError | None = None) -> None:
         self._close("cancelled", evaluations.c.id == evaluation_id, reason)
 
     def cancel_owned(self) -> None:
@@ -143,33 +144,37 @@ class Evaluations:
                     error,
                 )
 
-    def _close(self, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
+    def _close(self, status: Status, which: ColumnElement[bool], error: OpsgymError | None = None) -> None:
         with self._database.begin() as connection:
             _close(connection, status, which, error)
 
 
-def _close(connection: Connection, status: Status, which: ColumnElement[bool], error: str | None = None) -> None:
+def _close(
+    connection: Connection, status: Status, which: ColumnElement[bool], error: OpsgymError | None = None
+) -> None:
     statement = update(evaluations).where(IS_ACTIVE, which)
-    connection.execute(statement.values(status=status, error=error, ended_at=datetime.now(UTC)))
+    why = {"error": error and error.detail, "error_code": error and error.code}
+    connection.execute(statement.values(status=status, ended_at=datetime.now(UTC), **why))
 
 
-def _failure(connection: Connection, evaluation_id: str) -> str | None:
+def _failure(connection: Connection, evaluation_id: str) -> OpsgymError | None:
     """Why an evaluation with no trial left to run has failed. None if it has not."""
     if connection.scalar(select(exists().where(trials.c.evaluation == evaluation_id, _IS_SET_ASIDE))):
-        return _SET_ASIDE
+        return OpsgymError("episodes_set_aside", _SET_ASIDE)
     is_its = episodes.c.evaluation == evaluation_id
     if connection.scalar(select(exists().where(is_its, episodes.c.score.is_not(None)))):
         return None
     errors = select(episodes.c.error).where(is_its).group_by(episodes.c.error)
-    return f"No trial was graded. {connection.scalar(errors.order_by(func.count().desc()).limit(1)) or ''}".strip()
+    commonest = connection.scalar(errors.order_by(func.count().desc()).limit(1)) or ""
+    return OpsgymError("no_trial_graded", f"No trial was graded. {commonest}".strip())
 
 
-def _judging_failure(connection: Connection, judging_id: str) -> str | None:
+def _judging_failure(connection: Connection, judging_id: str) -> OpsgymError | None:
     """A judging has failed if it has verdicts, and none of them has ratings."""
     errors = select(verdicts.c.error).filter_by(judging=judging_id).group_by(verdicts.c.error)
     rated_first = errors.order_by(verdicts.c.error.is_not(None), func.count().desc())
     error = connection.scalar(rated_first.limit(1))
-    return f"No episode was rated. {error}" if error else None
+    return OpsgymError("no_episode_rated", f"No episode was rated. {error}") if error else None
 
 
 def _retry_unrated(connection: Connection, judging_id: str) -> bool:

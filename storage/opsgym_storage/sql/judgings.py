@@ -143,5 +143,5 @@ def _summary(connection: Connection, row: Any) -> JudgingSummary:
         skipped=ended - rated - unreadable - errored,
     )
     rounded = {name: round(mean, DIGITS) for name, mean in zip(_CRITERIA, means, strict=True) if rated}
-    fields = {name: getattr(row, name) for name in ("id", "rubric", "setup", "status", "error")}
+    fields = {name: getattr(row, name) for name in ("id", "rubric", "setup", "status", "error", "error_code")}
     return JudgingSummary(**fields, judge=row.agent, counts=counts, means=Ratings(**rounded) if rated else None)

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
@@ -15,8 +15,7 @@ from opsgym import registry
 from opsgym.api.episodes import EpisodeSummary, Step, Usage
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import SETTLEMENT
-from opsgym.errors import ErrorPrefix
-from opsgym.types import Cause, Json
+from opsgym.types import Cause, ErrorCode, Json
 from opsgym_storage.redis import records
 from opsgym_storage.redis.records import Move, Moves
 from opsgym_storage.sql.database import encoded
@@ -30,7 +29,7 @@ ERRORED = "errored:"
 _BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")
 ERRORS = (
     *("invalid_action", "unparsable_turn", "cut_off_turn", *_BAD_ENDINGS),
-    *(ERRORED + cause for cause in ("endpoint", "worker", "stopped", "server", "environment", "grader", "caller")),
+    *(ERRORED + code for code in get_args(ErrorCode)),
 )
 
 _SHAPES_REPLIES = ("model", "actions", "response_format", "temperature", "max_tokens")
@@ -77,8 +76,7 @@ def errors_met(episode: Json, moves: Moves) -> list[str]:
     if episode["ending"] in _BAD_ENDINGS:
         errors.add(episode["ending"])
     elif episode["ending"] == "errored":
-        ours = (cause.name.lower() for cause in ErrorPrefix if (episode["error"] or "").startswith(cause))
-        errors.add(ERRORED + next(ours, "endpoint" if episode["evaluation"] else "caller"))
+        errors.add(ERRORED + episode["error_code"])
     return sorted(errors)
 
 

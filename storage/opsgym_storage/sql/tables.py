@@ -80,6 +80,7 @@ evaluations = Table(
     Column("subject", Text),  # set, like the next two, if the row is a judging: the evaluation that it rates
     Column("rubric", Text),
     Column("setup", Text),
+    Column("error_code", Text),
     UniqueConstraint("project", "key", name="one_evaluation_for_each_key"),
     Index("evaluations_by_subject", "subject"),
     Index("evaluations_by_status", "status"),
@@ -156,6 +157,7 @@ episodes = Table(
     Column("secret_id", Text),
     Column("player", Text),
     Column("losses", JSON, nullable=False, server_default="{}"),  # the score that its causes cost, by their code
+    Column("error_code", Text),
     Index("episodes_by_time", "project", "ended_at", "id"),
     *(
         Index(f"episodes_by_{name}", "project", name, "ended_at", "id")

@@ -70,7 +70,7 @@ def test_a_cap_stops_the_spending_and_a_higher_one_lets_it_go_on(api, model, cap
     evaluation = api.submit("priced", **TRACKING, episodes=20, **{cap: size})
     stopped = api.finished(evaluation)
     wait_for(lambda: not api.finished(evaluation)["counts"]["running"], "its trials to stop")
-    assert (stopped["status"], cap in stopped["error"]) == ("cancelled", True)
+    assert (stopped["status"], stopped["error_code"]) == ("cancelled", f"{cap}_reached")
     assert 10 <= len(model.requests) < 10 + 8  # those in flight go through
 
     ok(resume(api, evaluation, **{cap: None}))

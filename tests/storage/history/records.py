@@ -37,6 +37,8 @@ def record(score=1.0, hours=0, steps=None, **fields):
         "state": {},
     }
     usual |= {"ending": "errored" if score is None else "completed", "steps": steps, "step_count": len(steps)}
+    if score is None:
+        usual["error_code"] = "endpoint" if fields.get("evaluation") else "caller"
     return EpisodeRecord(**usual | fields, invalid_steps=sum(not each.info["valid"] for each in steps))
 
 

@@ -44,8 +44,8 @@ def test_only_an_offered_tool_that_was_called_counts_as_used(env, task, action, 
         ({"steps": [step(None, valid=False, turn=CUT)]}, ["cut_off_turn"]),
         ({"steps": [step(turn={"views": {"a": UNREAD, "b": CUT, "c": {}}})]}, ["cut_off_turn", "unparsable_turn"]),
         ({"ending": "context_overflow"}, ["context_overflow"]),
-        ({"score": None, "error": "The model endpoint answered 500", "evaluation": "e"}, ["errored:endpoint"]),
-        ({"score": None, "error": "Its worker failed or died 5 times.", "evaluation": "e"}, ["errored:worker"]),
+        ({"score": None, "error": "The grader failed", "error_code": "endpoint"}, ["errored:endpoint"]),
+        ({"score": None, "error_code": "worker"}, ["errored:worker"]),
         ({"score": None}, ["errored:caller"]),
     ],
 )
@@ -59,8 +59,8 @@ def test_a_broken_grader_is_named_as_the_cause():
         def grade(self, state):
             raise KeyError
 
-    error = Episode.start(Broken(), "test", 0).end("completed").progress.error
-    assert row(None, error=error, evaluation="e")["errors"] == ["errored:grader"]
+    code = Episode.start(Broken(), "test", 0).end("completed").progress.error_code
+    assert row(None, error_code=code)["errors"] == ["errored:grader"]
 
 
 def test_the_rules_digest_follows_all_three_parts_and_not_the_order_of_keys():

@@ -14,10 +14,10 @@ def test_the_views_read_the_same_on_both_databases(store):
 
     rows = store.sql(f"SELECT score, success FROM analysis_episodes WHERE evaluation = '{evaluation}' ORDER BY seed")
     assert rows == [(1, True), (0, False), (None, None)]
-    columns = "step, inherited, valid, reward, finish_reason, turn_error, cost, CAST(action AS text)"
+    columns = "step, inherited, valid, reward, finish_reason, turn_error, turn_error_code, cost, CAST(action AS text)"
     first, second = store.sql(f"SELECT {columns} FROM analysis_steps WHERE episode = 'fork' ORDER BY step")
-    assert (*first[:-1], json.loads(first[-1])) == (1, True, True, 0, None, None, None, {"tool": "get_tracking"})
-    assert second == (2, False, False, -0.5, "length", "Cut.", 0.25, None)
+    assert (*first[:-1], json.loads(first[-1])) == (1, True, True, 0, None, None, None, None, {"tool": "get_tracking"})
+    assert second == (2, False, False, -0.5, "length", "Cut.", "cut_off_turn", 0.25, None)
     rows = store.sql("SELECT id, split, status, trials, graded, errored, system_prompt FROM analysis_evaluations")
     assert rows == [(evaluation, "test", "completed", 3, 2, 1, "Hurry.")]
 

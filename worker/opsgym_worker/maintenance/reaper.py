@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 
 from opsgym.episode import errored
-from opsgym.errors import ErrorPrefix, OpsgymError, Unavailable
+from opsgym.errors import OpsgymError, Unavailable
 from opsgym.grading_pool import GradingPool
 from opsgym.types import Progress
 from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
@@ -64,11 +64,12 @@ class Reaper:
 
     async def _final(self, snapshot: Snapshot) -> Progress:
         if snapshot.origin.evaluation:
-            return errored(snapshot.progress, f"{ErrorPrefix.STOPPED} before this trial finished.")
+            return errored(snapshot.progress, "stopped", "Its evaluation stopped before this trial finished.")
         if await self._live.was_cut_off(snapshot.origin.id):
-            return errored(snapshot.progress, f"{ErrorPrefix.SERVER} during this episode, and nobody went on with it.")
+            detail = "The server stopped during this episode, and nobody went on with it."
+            return errored(snapshot.progress, "server", detail)
         try:
             episode = snapshot.restore()
         except (OpsgymError, ValueError) as error:
-            return errored(snapshot.progress, f"{ErrorPrefix.GRADER} once it was abandoned: {error}")
+            return errored(snapshot.progress, "grader", f"The grader failed once it was abandoned: {error}")
         return (await self._grader.end(episode, "abandoned")).progress

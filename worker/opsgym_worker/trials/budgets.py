@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable
 from pydantic import TypeAdapter
 
 from opsgym.api.episodes import Usage
+from opsgym.errors import OpsgymError
 from opsgym.providers.openai import Answer
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, Trial, TrialQueue
@@ -18,7 +19,7 @@ _NOTHING = Spending()
 _ANSWERS = TypeAdapter(list[Answer])
 
 
-class CapReached(Exception):
+class CapReached(OpsgymError):
     """No more may be spent, so the evaluation is cancelled."""
 
 
@@ -38,9 +39,9 @@ class BudgetTracker:
             saved = max(trial.evaluation_spent, self._saved.get(trial.evaluation, _NOTHING))
             spent = saved.plus(self._unsaved.get(trial.evaluation, _NOTHING))
         if caps.token_cap and spent.tokens >= caps.token_cap:
-            raise CapReached(f"It reached its token_cap of {caps.token_cap:,}.")
+            raise CapReached("token_cap_reached", f"It reached its token_cap of {caps.token_cap:,}.")
         if caps.cost_cap and spent.cost >= caps.cost_cap:
-            raise CapReached(f"It reached its cost_cap of {caps.cost_cap:g}.")
+            raise CapReached("cost_cap_reached", f"It reached its cost_cap of {caps.cost_cap:g}.")
 
     def add(self, checkpoint: Checkpoint, more: Spending) -> None:
         trial = checkpoint.trial

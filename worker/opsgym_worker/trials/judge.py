@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from opsgym.agents import judge
 from opsgym.api.episodes import EpisodeRecord, Usage
-from opsgym.errors import ErrorPrefix, InvalidInput
+from opsgym.episode import failure_text
+from opsgym.errors import InvalidInput
 from opsgym.providers.errors import ContextOverflow, OversizeReply, ProviderUnavailable
 from opsgym_storage.sql.episodes import History
 from opsgym_storage.sql.judgings import Finding, Judgings
@@ -30,7 +31,7 @@ class JudgeExecutor:
         finding: Finding | None = None
         usage = None
         if episode_id and trial.failures >= self.max_failures:
-            finding = Finding(error=f"{ErrorPrefix.WORKER} {trial.failures} times.")
+            finding = Finding(error=f"Its worker failed or died {trial.failures} times.")
         elif episode_id and (record := self.history.get(episode_id)):
             finding, usage = self._ask(lease, record)
             self.budgets.save()  # the reply is counted before its verdict can be read
@@ -42,7 +43,7 @@ class JudgeExecutor:
             case = judge.case_of(record)
         except Exception as fault:
             logger.exception("The %s environment failed to show episode %s to a judge", record.env, record.id)
-            return Finding(error=judge.excerpt(f"{ErrorPrefix.ENVIRONMENT}: {fault!r}")), None
+            return Finding(error=failure_text("environment", fault)), None
         if case is None:
             return None, None
         name, rubric = lease.trial.request.label, lease.trial.request.system_prompt or ""

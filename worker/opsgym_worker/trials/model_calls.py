@@ -123,10 +123,12 @@ class ModelCaller:
 
     def config(self, name: str, trial: Trial) -> ModelEndpoint:
         if (endpoint := self._endpoints.get(name)) is None:
-            raise ConfigurationError(f"The worker's OPSGYM_MODELS has no model {name!r}.")
+            raise ConfigurationError("unknown_model", f"The worker's OPSGYM_MODELS has no model {name!r}.")
         if (now := endpoint.config.model) != (was := trial.models.get(name)):
             raise ConfigurationError(
-                f"It began with {was!r} as {name!r}, and the worker now has {now!r} under that name."
+                "model_changed",
+                f"Model {name!r} changed from {was!r} to {now!r} during this evaluation. "
+                "Restore it in OPSGYM_MODELS, or start a new evaluation.",
             )
         return endpoint.config
 
@@ -150,7 +152,8 @@ class ModelCaller:
                 raise
             except OversizeReply as fault:
                 if trial.request.token_cap or trial.request.cost_cap:
-                    raise ConfigurationError(f"{fault} Its usage is unknown, so a cap cannot be held.") from None
+                    detail = f"{fault} Its usage is unknown, so a cap cannot be held."
+                    raise ConfigurationError("usage_unknown", detail) from None
                 raise
             return answer
 
@@ -170,8 +173,11 @@ class ModelCaller:
 def require_usage(trial: Trial, usage: Usage | None) -> None:
     """A cap that cannot be counted against would let an evaluation spend without bound."""
     if usage and trial.request.token_cap and None in (usage.prompt_tokens, usage.completion_tokens):
-        raise ConfigurationError("The model's endpoint reported no usage, so token_cap cannot be held.")
+        raise ConfigurationError(
+            "usage_unknown", "The model's endpoint reported no usage, so token_cap cannot be held."
+        )
     if usage and trial.request.cost_cap and usage.cost is None:
         raise ConfigurationError(
-            "A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices."
+            "cost_unknown",
+            "A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices.",
         )

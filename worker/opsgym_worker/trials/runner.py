@@ -15,12 +15,11 @@ from opsgym.agents.policy import PolicyAgent
 from opsgym.api.episodes import EndEpisode, EpisodeRecord, NewStep, Step, StepReply, Usage
 from opsgym.api.evaluations import OpenTrial
 from opsgym.environment import AnyEnvironment
-from opsgym.episode import errored
-from opsgym.errors import Conflict, ErrorPrefix, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
+from opsgym.episode import errored, failure_text
+from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable
 from opsgym.providers.openai import Answer
 from opsgym.types import Json, Progress, Scenario
-from opsgym.validation import storable
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.sql import rows
 from opsgym_storage.sql.archive import Archive
@@ -68,7 +67,7 @@ class TrialRunner:
         except Interrupted:
             self._release(lease)
         except CapReached as cap:
-            self._release(lease, first=partial(self.evaluations.cancel, trial.evaluation, str(cap)))
+            self._release(lease, first=partial(self.evaluations.cancel, trial.evaluation, cap))
         except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
             logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
             with suppress(Interrupted):
@@ -84,7 +83,8 @@ class TrialRunner:
                 or code == "version_mismatch"
                 or trial.failures >= self.max_failures
             ):
-                self._release(lease, first=partial(self.evaluations.fail, trial.evaluation, str(fault)))
+                error = fault if isinstance(fault, OpsgymError) else OpsgymError("worker_failed", str(fault))
+                self._release(lease, first=partial(self.evaluations.fail, trial.evaluation, error))
             else:
                 logger.exception("Trial %s failed and will be tried again", trial.episode_id)
                 self._release(lease, failed=True)
@@ -102,8 +102,6 @@ class TrialRunner:
 
 
 Agent = PolicyAgent | ModelAgent | MultiRoleAgent
-
-_LONGEST_ERROR = 1000
 
 
 class _EnvironmentFailed(Exception):
@@ -130,7 +128,8 @@ class TrialExecutor:
     def play(self, lease: Lease) -> None:
         trial, part = lease.trial, lease.trial.part
         if (version := registry.find(part.env).version) != part.version:
-            raise ConfigurationError(f"It has version {part.version} of {part.env}; the worker has {version}.")
+            detail = f"It has version {part.version} of {part.env}; the worker has {version}."
+            raise ConfigurationError("version_mismatch", detail)
         opening = OpenTrial(
             **part.model_dump(exclude={"name"}),
             **{name: getattr(trial, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
@@ -151,13 +150,16 @@ class TrialExecutor:
         """Step until the episode is over, or return the reason to end it."""
         account = TrialAccount(self._budgets, lease.trial, (step.usage for step in record.steps))
         if lease.trial.failures >= self._max_failures:
-            return EndEpisode(reason="errored", error=f"{ErrorPrefix.WORKER} {lease.trial.failures} times.")
+            detail = f"Its worker failed or died {lease.trial.failures} times."
+            return EndEpisode(reason="errored", error=detail, error_code="worker")
         try:
             return self._run(lease, account, record)
         except ContextOverflow as fault:
-            return EndEpisode(reason="context_overflow", error=str(fault))
-        except (ProviderUnavailable, OversizeReply, _EnvironmentFailed) as fault:
-            return EndEpisode(reason="errored", error=str(fault))
+            return EndEpisode(reason="context_overflow", error=str(fault), error_code="endpoint")
+        except (ProviderUnavailable, OversizeReply) as fault:
+            return EndEpisode(reason="errored", error=str(fault), error_code="endpoint")
+        except _EnvironmentFailed as fault:
+            return EndEpisode(reason="errored", error=str(fault), error_code="environment")
 
     def _run(self, lease: Lease, account: TrialAccount, record: EpisodeRecord) -> EndEpisode | None:
         trial, steps = lease.trial, record.steps
@@ -190,8 +192,10 @@ class TrialExecutor:
                 lease.wait(1 if waited else 0.1)
                 waited = True
             except InvalidInput as refusal:
-                if refusal.code == "episode_too_large":  # a model's own doing, and graded. A policy writes nothing
-                    raise (ContextOverflow if move.usage else ConfigurationError)(refusal.detail) from None
+                if refusal.code == "episode_too_large":
+                    if move.usage:  # the model wrote too much, so the episode ends and is graded
+                        raise ContextOverflow(refusal.detail) from None
+                    raise ConfigurationError(refusal.code, refusal.detail) from None
                 with _environment_code(record):
                     if (instead := agent.after_refusal(move, refusal)) is None:
                         raise  # a built-in policy's action is not valid
@@ -220,19 +224,18 @@ class TrialExecutor:
             names = {seat.role: names for seat in seats.values()}
         return MultiRoleAgent(seats, {role: Member(name, named(name)) for role, name in names.items()})
 
-    def _store_failed_start(self, lease: Lease, opening: OpenTrial, cause: str) -> None:
+    def _store_failed_start(self, lease: Lease, opening: OpenTrial, error: str) -> None:
         """The trial is stored as an errored episode with no steps, so that the other trials can go on."""
         trial = lease.trial
-        error = cause if cause.startswith(ErrorPrefix.ENVIRONMENT) else f"{ErrorPrefix.ENVIRONMENT}: {cause}"
         if trial.previous and trial.tokens:  # a new episode would hide the paid steps from the next resume
-            raise ConfigurationError(error)
+            raise ConfigurationError("environment_failed", error)
         try:
-            self._gateway.end(trial, EndEpisode(reason="errored", error=error))
+            self._gateway.end(trial, EndEpisode(reason="errored", error=error, error_code="environment"))
         except Conflict:  # it was started once, so the environment has changed since
-            raise ConfigurationError(error) from None
+            raise ConfigurationError("environment_failed", error) from None
         except NotFound:
             now = datetime.now(UTC)
-            fields = opening.model_dump(exclude={"previous"}) | dict(errored(Progress(), error))
+            fields = opening.model_dump(exclude={"previous"}) | dict(errored(Progress(), "environment", error))
             empty: Json = {"first_observation": {}, "steps": [], "state": {}, "invalid_steps": 0, "usage": Usage()}
             record = EpisodeRecord(id=trial.episode_id, **fields, **empty, created_at=now, ended_at=now)
             self._archive.add([rows.row_of(dict(record), [])])
@@ -247,4 +250,4 @@ def _environment_code(record: EpisodeRecord) -> Iterator[None]:
         raise failed.fault from None
     except Exception as fault:
         logger.exception("The %s environment failed in trial %s", record.env, record.id)
-        raise _EnvironmentFailed(storable(f"{ErrorPrefix.ENVIRONMENT}: {fault!r}"[:_LONGEST_ERROR])) from None
+        raise _EnvironmentFailed(failure_text("environment", fault)) from None
