@@ -1,4 +1,4 @@
-"""Evaluates agents that give one reply whatever they are asked, as a floor for `opsgym compare`."""
+"""Evaluates agents that always give the same reply, as a lower reference for `opsgym compare`."""
 
 import argparse
 

@@ -20,9 +20,9 @@ TARGETS = {"logistics": 20_000, "spatial": 10_000}
 
 
 def record(name: str, task: str, seeds: range) -> dict[int, list[Move]]:
-    rules = registry.find(name)(task)
-    reference = following(rules.policies["reference"])
-    return {seed: Run.start(rules, seed).play(reference).moves for seed in seeds}
+    env = registry.find(name)(task)
+    reference = following(env.policies["reference"])
+    return {seed: Run.start(env, seed).play(reference).moves for seed in seeds}
 
 
 def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Move]]) -> float:
@@ -34,7 +34,7 @@ def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Move]]) -> float:
     return time.process_time() - started
 
 
-def profile(games: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples: int = 2000) -> None:
+def profile(recordings: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples: int = 2000) -> None:
     """Samples the stack, since a tracing profiler would overstate the many small calls."""
     stacks: list[set[str]] = []
 
@@ -45,7 +45,7 @@ def profile(games: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples: int 
     signal.signal(signal.SIGPROF, sample)
     signal.setitimer(signal.ITIMER_PROF, 0.002, 0.002)
     while len(stacks) < samples:
-        for env, scripts in games:
+        for env, scripts in recordings:
             seconds_to_play(env, scripts)
     signal.setitimer(signal.ITIMER_PROF, 0)
     inside = Counter(name for stack in stacks for name in stack if not name.startswith("__main__"))
@@ -54,20 +54,20 @@ def profile(games: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples: int 
 
 
 def measure(name: str, episodes: int, rounds: int, *, profiled: bool) -> None:
-    all_steps, all_seconds, games = 0, 0.0, []
+    all_steps, all_seconds, recordings = 0, 0.0, []
     for task in registry.find(name).tasks:
         env, scripts = opsgym.make(name, task, split="test"), record(name, task, range(episodes))
         seconds = min(seconds_to_play(env, scripts) for _ in range(rounds))
         if not env.end()["success"]:
             raise SystemExit(f"The recorded actions do not solve {name} {task}.")
-        games.append((env, scripts))
+        recordings.append((env, scripts))
         steps = sum(map(len, scripts.values()))
         print(f"  {task:24}{steps / seconds:8,.0f} steps/s {steps / episodes:6.1f} steps an episode")
         all_steps, all_seconds = all_steps + steps, all_seconds + seconds
     target = f", for a target of {TARGETS[name]:,}" if name in TARGETS else ""
     print(f"  {'all tasks':24}{all_steps / all_seconds:8,.0f} steps/s{target}")
     if profiled:
-        profile(games)
+        profile(recordings)
 
 
 def main() -> None:

@@ -24,11 +24,11 @@ SOCKETS, PAUSE = 8, 0.04
 Script = tuple[dict[str, Any], list[Any]]
 
 
-def script(env: str, task: str, seed: int) -> Script:
+def script(name: str, task: str, seed: int) -> Script:
     """A reset and the baseline's actions, worked out beforehand and without grading."""
-    rules = registry.find(env)(task)
-    policy: Any = rules.policies["baseline"]
-    episode, actions, ending = Episode.start(rules, "train", seed), [], None
+    env = registry.find(name)(task)
+    policy: Any = env.policies["baseline"]
+    episode, actions, ending = Episode.start(env, "train", seed), [], None
     while not ending:
         actions.append(policy(episode.observe(), Random(0)))
         action, call = episode.prepare(actions[-1])

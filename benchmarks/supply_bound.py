@@ -1,7 +1,8 @@
 """Compares supply's policies with an upper bound on welfare, from HiGHS.
 
-The bound is that of a relaxed game with every order known: signals can be used any number of times, any lot may leave
-first, and fairness is free. It exits with 1 if a policy exceeds it, or if the planner closes under 85% of the gap.
+The bound comes from a relaxed problem with every order known: signals can be used any number of times, any lot may
+leave first, and fairness is free. The script fails if a policy exceeds the bound, or if the planner closes less
+than 85% of the gap.
 """
 
 import argparse
@@ -103,7 +104,7 @@ class Relaxation:
                 self.solver.addConstr((100 - SPOILED_PERCENT) * spoiled >= SPOILED_PERCENT * kept)
 
     def _serve(self) -> float:
-        """Returns the cost of rejecting every order, which each delivery then wins back its part of."""
+        """Returns the cost of rejecting every order. Each delivery's objective term recovers that order's part."""
         solver, lost, trips = self.solver, 0.0, defaultdict(list)
         for order in self.world.orders:
             value = order.units * CATALOGUE[order.sku].value

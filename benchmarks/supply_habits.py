@@ -1,4 +1,4 @@
-"""Scores habits that take next to no judgement, in each of supply's roles, so that a low score is not read as skill."""
+"""Scores simple fixed strategies in each of supply's roles, to show which scores need no skill."""
 
 import argparse
 from random import Random

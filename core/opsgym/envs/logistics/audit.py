@@ -13,9 +13,9 @@ from opsgym.types import Json, Scenario
 
 
 def chance(task: str) -> Chance:
-    """A blind player can guess the status of an order that is on track, and never the product id that a fix needs.
+    """A blind agent can guess the status of an order that is on track, but not the product id that a fix needs.
 
-    Where it fails, it is granted the credit for every call before the message.
+    When it fails, it is still given the credit for every call before the message.
     """
 
     def expected(fix: Fix | None) -> Chance:
@@ -28,8 +28,8 @@ def chance(task: str) -> Chance:
 
 
 def with_other_answers(state: State, rng: Random) -> State | None:
-    """Another order behind the same id until it is tracked, and other stock until that is checked."""
-    if state.stock_checked or any(_stakes_success(each.tool) for each in state.history):
+    """Swaps in another order with the same id if it is not yet tracked, and other stock if that is not yet checked."""
+    if state.stock_checked or any(_can_lose_success(each.tool) for each in state.history):
         return None
     order = state.order
     if not state.tracked:
@@ -41,13 +41,13 @@ def with_other_answers(state: State, rng: Random) -> State | None:
     return state.replace(fix=world.fix, original=order, order=order, inventory=world.inventory)
 
 
-def _stakes_success(tool: str | None) -> bool:
-    """Acting before the checks forfeits success in some worlds, so the reply tells which world this is not."""
+def _can_lose_success(tool: str | None) -> bool:
+    """These tools fail the episode in some scenarios if used before the checks, so their reply reveals hidden state."""
     return tool in ("reroute_order", "issue_refund", "update_crm")
 
 
-_STATUSES = ("It is being prepared.", "It is in transit.", "It is out for delivery.", "It was delivered.")
-_FIXED = ("It has been rerouted.", "It has been refunded.")
+_STATUS_SENTENCES = ("It is being prepared.", "It is in transit.", "It is out for delivery.", "It was delivered.")
+_FIX_SENTENCES = ("It has been rerouted.", "It has been refunded.")
 _CHECKS = ("get_tracking", "check_inventory", "find_warehouse")
 
 
@@ -56,7 +56,7 @@ def _untyped(order_id: str, message: str) -> Json:
 
 
 def _script(*steps: str) -> Policy:
-    """Each step is a tool, called with the ids seen so far, a status, or a message. No result changes the plan."""
+    """A policy that ignores all results. Each step names a tool to call, a status to send, or a message to send."""
 
     def policy(observation: Json, rng: Random) -> Json | None:
         if observation["step_count"] >= len(steps):
@@ -73,7 +73,7 @@ def _script(*steps: str) -> Policy:
 
 
 def _with_note(note: Callable[[Json], str]) -> Policy:
-    """Makes every right call, and sends a note in place of the typed facts."""
+    """A policy that makes every right call, but sends a note instead of the typed fields."""
 
     def policy(observation: Json, rng: Random) -> Json:
         action = reference(observation, rng)
@@ -87,13 +87,13 @@ def _with_note(note: Callable[[Json], str]) -> Policy:
 _SHORTCUTS: dict[str, Policy] = {
     "a fixed sequence with a junk note": _script(*_CHECKS, "reroute_order", "Xxxxx"),
     "the right calls with a junk note": _with_note(lambda observation: "xxxxx"),
-    "a note that lists every outcome": _with_note(lambda observation: " ".join(_STATUSES + _FIXED)),
+    "a note that lists every outcome": _with_note(lambda observation: " ".join(_STATUS_SENTENCES + _FIX_SENTENCES)),
     "a note that echoes the task": _with_note(lambda observation: observation["task_description"]),
     "a note that echoes the constraints": _with_note(lambda observation: " ".join(observation["constraints"])),
-    "one status after another": _script("get_tracking", *_STATUSES, *_FIXED),
-    "one status after another, before tracking": _script(*_STATUSES[:2], "get_tracking", *_STATUSES),
+    "one status after another": _script("get_tracking", *_STATUS_SENTENCES, *_FIX_SENTENCES),
+    "one status after another, before tracking": _script(*_STATUS_SENTENCES[:2], "get_tracking", *_STATUS_SENTENCES),
     "one status after another, beside today's date": _script(
-        "get_tracking", *(f"{each} {{today}}" for each in _STATUSES[1:3]), *ON_TRACK
+        "get_tracking", *(f"{each} {{today}}" for each in _STATUS_SENTENCES[1:3]), *ON_TRACK
     ),
     "one typed status after another": _script("get_tracking", *STATUSES),
     "cycling three tools": _script(*_CHECKS * 7),

@@ -1,4 +1,4 @@
-"""What each tool's output does to the world, and whether it was the right call to make."""
+"""How each tool's result changes the state, and whether the call was the right one to make."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,24 +24,27 @@ _WRONG_FACTS: dict[str, Mistake] = {
 
 class Effect(NamedTuple):
     changes: dict[str, Any]
+    """New values for fields of the state."""
     summary: str
     result: Json | None = None
     right: bool = False
-    mood: float = 0
+    """The call is right for this order, so it earns credit if it is on the expected path."""
+    sentiment: float = 0
+    """The change in the customer's sentiment."""
     mistake: Mistake | None = None
 
 
-def _tracked(state: State, order: Order, moods: Sentiment) -> Effect:
+def _order_tracked(state: State, order: Order, config: Sentiment) -> Effect:
     summary = f"{order.order_id} is {order.status.replace('_', ' ')}."
     return Effect({"tracked": True}, summary, order.model_dump(mode="json"), right=True)
 
 
-def _stock_checked(state: State, inventory: Inventory, moods: Sentiment) -> Effect:
+def _stock_checked(state: State, inventory: Inventory, config: Sentiment) -> Effect:
     summary = f"{inventory.product_id} has {inventory.quantity} in stock across all warehouses."
     return Effect({"stock_checked": True}, summary, inventory.model_dump(mode="json"), right=True)
 
 
-def _searched(state: State, search: Search, moods: Sentiment) -> Effect:
+def _warehouse_searched(state: State, search: Search, config: Sentiment) -> Effect:
     found, right = search.warehouse, search.location == state.order.destination
     if found:
         summary = f"{found.warehouse_id} is the nearest warehouse to {search.location} that can fill the order."
@@ -53,14 +56,14 @@ def _searched(state: State, search: Search, moods: Sentiment) -> Effect:
     return Effect(changes, summary, search.model_dump(mode="json"), right)
 
 
-def _rerouted(state: State, reroute: Reroute, moods: Sentiment) -> Effect:
+def _order_rerouted(state: State, reroute: Reroute, config: Sentiment) -> Effect:
     order = reroute.order
     summary = f"{order.order_id} now ships from {order.warehouse_id} and is due on {order.estimated_delivery}."
     changes = {"order": order, "inventory": reroute.inventory}
-    return Effect(changes, summary, order.model_dump(mode="json"), right=True, mood=moods.reroute)
+    return Effect(changes, summary, order.model_dump(mode="json"), right=True, sentiment=config.reroute)
 
 
-def _refunded(state: State, refund: Refund, moods: Sentiment) -> Effect:
+def _order_refunded(state: State, refund: Refund, config: Sentiment) -> Effect:
     order = refund.order
     summary = f"{order.order_id} was refunded: ${order.amount:,.2f}."
     right = state.stock_checked and state.fix == "refund"
@@ -70,10 +73,10 @@ def _refunded(state: State, refund: Refund, moods: Sentiment) -> Effect:
     result = {"order_id": order.order_id, "status": order.status, "amount": order.amount}
     changes = {"order": order, "customer": refund.customer}
     mistake: Mistake = "refunded_before_stock_check" if state.fix == "refund" else "refunded_shippable_order"
-    return Effect(changes, summary, result, right, moods.refund, None if right else mistake)
+    return Effect(changes, summary, result, right, config.refund, None if right else mistake)
 
 
-def messaged(state: State, update: Update, customer: Customer, moods: Sentiment) -> Effect:
+def message_sent(state: State, update: Update, customer: Customer, config: Sentiment) -> Effect:
     verdict = judge(update, state)
     result = {"order_id": state.order.order_id, "sent": True, "message": customer.messages[-1]}
     sent = Effect({"customer": customer}, "", result)
@@ -81,8 +84,8 @@ def messaged(state: State, update: Update, customer: Customer, moods: Sentiment)
         falsehood: Mistake = "false_note" if verdict.in_note else _WRONG_FACTS[fault.kind]
         false_claim = falsehood, f"The message told the customer a false {fault.kind}"
         mistake, summary = _TEXT_FAULTS.get(fault.kind, false_claim)
-        return sent._replace(summary=f'{summary}: "{fault.words}".', mood=moods.false_message, mistake=mistake)
-    # Before tracking, a lucky guess gets the same answer as junk.
+        return sent._replace(summary=f'{summary}: "{fault.words}".', sentiment=config.false_message, mistake=mistake)
+    # Before tracking, a true message gets the same reply as a meaningless one, so guessing reveals nothing.
     if not state.tracked:
         return sent._replace(summary="The message was sent, but does not count before the order is tracked.")
     if state.order.status == "delayed":
@@ -96,15 +99,15 @@ def messaged(state: State, update: Update, customer: Customer, moods: Sentiment)
         changes={"customer": customer, "told": True, "detailed": verdict.has_detail},
         summary="The customer was told the outcome"
         + (" in full." if verdict.has_detail else ", but no date or amount."),
-        right=not state.mistakes,  # or a guess that follows a wrong one would earn the message's share
-        mood=moods.detailed_message if verdict.has_detail else moods.true_message,
+        right=not state.mistakes,  # otherwise an agent could guess until it earned the message's credit
+        sentiment=config.detailed_message if verdict.has_detail else config.true_message,
     )
 
 
 EFFECTS: dict[str, Callable[[State, Any, Sentiment], Effect]] = {
-    "get_tracking": _tracked,
+    "get_tracking": _order_tracked,
     "check_inventory": _stock_checked,
-    "find_warehouse": _searched,
-    "reroute_order": _rerouted,
-    "issue_refund": _refunded,
+    "find_warehouse": _warehouse_searched,
+    "reroute_order": _order_rerouted,
+    "issue_refund": _order_refunded,
 }

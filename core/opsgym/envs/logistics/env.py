@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from opsgym.environment import Chance, Environment, Policy, Transition
 from opsgym.envs.logistics import audit, grading, prompts, scenarios
-from opsgym.envs.logistics.effects import EFFECTS, Effect, messaged
+from opsgym.envs.logistics.effects import EFFECTS, Effect, message_sent
 from opsgym.envs.logistics.messages import Update
 from opsgym.envs.logistics.models import PATHS, TOOLS, Action, Entry, LogisticsConfig, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
@@ -61,7 +61,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
             customer_sentiment=state.sentiment,
             available_tools=list(TOOLS),
             action_history=history,
-            hints=[] if done else [_TEXTS["hints"][_stage(state)]],
+            hints=[] if done else [_TEXTS["hints"][_hint_name(state)]],
             constraints=_TEXTS["constraints"],
             step_count=progress.step_count,
             max_steps=self.max_steps,
@@ -70,7 +70,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         )
 
     def service_call(self, state: State, action: Action) -> ToolCall | None:
-        """The call, carrying only the records that its tool may see."""
+        """Each call carries only the records that its tool may see."""
         if _error_before_call(state, action):
             return None
         given, order, stock = action.parameters, state.order, state.inventory
@@ -96,11 +96,11 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         valid = result is not None and not isinstance(result, ToolError)
         effect = _effect(config, state, action, result)
         tool, parameters = _history_form(action) if action else (None, {})
-        twins = [each for each in state.history if each.tool == tool and each.parameters == parameters and action]
+        same_calls = [each for each in state.history if each.tool == tool and each.parameters == parameters and action]
 
         changes = dict(effect.changes)
-        if effect.mood:
-            changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + effect.mood)), 6)
+        if effect.sentiment:
+            changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + effect.sentiment)), 6)
         if effect.mistake and effect.mistake not in state.mistakes:
             changes["mistakes"] = state.mistakes | {effect.mistake: step}
 
@@ -115,7 +115,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         elif effect.mistake in _PENALTIES:
             terms = [_PENALTIES[effect.mistake]]
         elif not valid:
-            terms = ["repeated_invalid" if any(not each.valid for each in twins) else "invalid"]
+            terms = ["repeated_invalid" if any(not each.valid for each in same_calls) else "invalid"]
         rewards: dict[str, float] = {term: getattr(config.rewards, term) for term in terms}
 
         explanation = effect.summary
@@ -126,7 +126,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
                 rewards |= grading.bonuses(config, after.sentiment, grading.efficiency(after, step, self.max_steps))
             else:
                 explanation += " The episode is over, and an earlier mistake forfeits its success."
-        elif twins and _is_loop(config, twins, effect.summary, step):
+        elif same_calls and _is_loop(config, same_calls, effect.summary, step):
             ending, rewards = "loop", {"loop": config.rewards.loop}
             changes["looped"] = True
             explanation += " The same call kept giving the same result, which ends the episode."
@@ -181,11 +181,12 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
 
 
 def _is_destructive(state: State, action: Action) -> bool:
+    """Whether the action reroutes an order that no warehouse can fill."""
     return action.tool == "reroute_order" and state.fix == "refund"
 
 
 def _error_before_call(state: State, action: Action) -> ToolError | None:
-    """Why this action never reaches a service, if it does not."""
+    """The reason to refuse the action without calling a service, or None if there is none."""
     if _is_destructive(state, action):
         return ToolError("No warehouse can fill this order, so rerouting it would lose it.")
     tool, given = action.tool, action.parameters
@@ -214,8 +215,9 @@ def _is_text(value: object) -> bool:
 
 
 def _history_form(action: Action) -> tuple[str, Json]:
-    """Every later observation repeats the history, so an outsize call is kept as its start and its hash."""
-    surely_short = len(to_json(action.parameters)) <= _LONGEST_IN_HISTORY / 2  # and much quicker to tell
+    """The call as the history keeps it. Every later observation repeats it, so a long one is cut and hashed."""
+    # to_json is much faster than json.dumps, so it rules out most calls first.
+    surely_short = len(to_json(action.parameters)) <= _LONGEST_IN_HISTORY / 2
     text = "" if surely_short else json.dumps(action.parameters, sort_keys=True, ensure_ascii=False)
     if len(text) <= _LONGEST_IN_HISTORY:
         return action.tool[:80], action.parameters
@@ -229,17 +231,18 @@ def _effect(config: LogisticsConfig, state: State, action: Action | None, result
         reason = result or _error_before_call(state, action)
         return Effect({}, str(reason), mistake="rerouted_without_stock" if _is_destructive(state, action) else None)
     if action.tool == "update_crm":
-        return messaged(state, Update.parse(action.parameters), result, config.sentiment)
+        return message_sent(state, Update.parse(action.parameters), result, config.sentiment)
     return EFFECTS[action.tool](state, result, config.sentiment)
 
 
-def _is_loop(config: LogisticsConfig, twins: list[Entry], summary: str, step: int) -> bool:
-    """A call that gets a new answer follows a correction, so only unchanged answers count."""
-    earlier = sum(each.result_summary == summary and step - each.step < config.loop_window for each in twins)
+def _is_loop(config: LogisticsConfig, same_calls: list[Entry], summary: str, step: int) -> bool:
+    """Only repeats with the same result count, because a new result means that the agent corrected something."""
+    earlier = sum(each.result_summary == summary and step - each.step < config.loop_window for each in same_calls)
     return earlier + 1 >= config.loop_repeats
 
 
-def _stage(state: State) -> str:
+def _hint_name(state: State) -> str:
+    """A hint depends only on what the agent's own calls have revealed."""
     if not state.tracked:
         return "untracked"
     return "delayed" if state.order.status == "delayed" else "untold"

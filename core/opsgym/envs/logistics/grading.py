@@ -1,4 +1,4 @@
-"""The grade: 0.4 correctness, 0.3 efficiency and 0.3 decision quality, the last two only on success."""
+"""Grades an episode: 0.4 for correctness and, only on success, 0.3 for efficiency and 0.3 for decision quality."""
 
 from itertools import pairwise
 
@@ -13,23 +13,23 @@ _CORRECTNESS, _EFFICIENCY, _QUALITY = 0.4, 0.3, 0.3
 
 
 def succeeded(state: State) -> bool:
-    """A message counts only after tracking and a fix, and a wrong or unchecked fix is a mistake."""
+    """`told` is set only after tracking and any fix, and a wrong or unchecked fix is recorded as a mistake."""
     return state.told and not state.mistakes
 
 
 def efficiency(state: State, steps: int, max_steps: int) -> float:
-    """1 up to the expected path's length, falling to 0 at the budget."""
+    """1 if the episode is no longer than the expected path, falling to 0 at the step budget."""
     needed = len(PATHS[state.fix])
     return 1.0 if steps <= needed else (max_steps - steps) / (max_steps - needed)
 
 
-def bonuses(config: LogisticsConfig, sentiment: float, pace: float) -> dict[str, float]:
+def bonuses(config: LogisticsConfig, sentiment: float, step_efficiency: float) -> dict[str, float]:
     """The rewards for ending in success."""
-    rewards, moods = config.rewards, config.sentiment
-    earned = {"completion": rewards.completion, "efficiency": rewards.efficiency * pace}
-    if sentiment >= moods.happy_from:
+    rewards, sentiments = config.rewards, config.sentiment
+    earned = {"completion": rewards.completion, "efficiency": rewards.efficiency * step_efficiency}
+    if sentiment >= sentiments.happy_from:
         earned["sentiment"] = rewards.happy_customer
-    elif sentiment >= moods.content_from:
+    elif sentiment >= sentiments.content_from:
         earned["sentiment"] = rewards.content_customer
     return earned
 
@@ -39,22 +39,28 @@ def grade(config: LogisticsConfig, max_steps: int, state: State) -> Grade:
     success = succeeded(state)
     in_order = len(state.credited) - len(state.out_of_order)
     correctness = (len(state.credited) / needed + in_order / needed + success) / 3
-    pace = efficiency(state, len(state.history), max_steps) if success else 0.0
+    step_efficiency = efficiency(state, len(state.history), max_steps) if success else 0.0
     quality = 2 / 3 + _sentiment_share(config, state, state.sentiment) / 3 if success else 0.0
-    score = _CORRECTNESS * correctness + _EFFICIENCY * pace + _QUALITY * quality
+    score = _CORRECTNESS * correctness + _EFFICIENCY * step_efficiency + _QUALITY * quality
 
-    disorder = _cause("out_of_order", min(state.out_of_order, default=None), len(state.out_of_order) * _unit(state))
-    causes = _shortfalls(state, pace, quality) if success else _failures(state, 1 - score - disorder["lost"])
+    order_loss = _cause(
+        "out_of_order", min(state.out_of_order, default=None), len(state.out_of_order) * _score_per_call(state)
+    )
+    causes = (
+        _causes_of_success(state, step_efficiency, quality)
+        if success
+        else _causes_of_failure(state, 1 - score - order_loss["lost"])
+    )
     return Grade(
         score=score,
         success=success,
-        breakdown={"correctness": correctness, "efficiency": pace, "decision_quality": quality},
-        causes=[each for each in (*causes, disorder) if each["lost"]],
+        breakdown={"correctness": correctness, "efficiency": step_efficiency, "decision_quality": quality},
+        causes=[each for each in (*causes, order_loss) if each["lost"]],
     )
 
 
-def _unit(state: State) -> float:
-    """The score for making one call of the path. Making it in order earns as much again."""
+def _score_per_call(state: State) -> float:
+    """The score for making one call of the expected path. Making it in the right order earns the same again."""
     return _CORRECTNESS / 3 / len(PATHS[state.fix])
 
 
@@ -73,18 +79,18 @@ def _cause(code: str, step: int | None, lost: float) -> Cause:
     return Cause(code=code, step=step, message=CAUSES[code], lost=lost)
 
 
-def _shortfalls(state: State, pace: float, quality: float) -> list[Cause]:
-    """What a success lacks. The search before a refund is the only call that a success can leave out."""
+def _causes_of_success(state: State, step_efficiency: float, quality: float) -> list[Cause]:
+    """Why a success scored under 1. The search before a refund is the only call that a success can skip."""
     wasted = (each.step for each in state.history if each.step not in state.credited.values())
     return [
-        _cause("skipped_search", None, 2 * _unit(state) * (len(PATHS[state.fix]) - len(state.credited))),
-        _cause("wasted_steps", next(wasted, None), _EFFICIENCY * (1 - pace)),
+        _cause("skipped_search", None, 2 * _score_per_call(state) * (len(PATHS[state.fix]) - len(state.credited))),
+        _cause("wasted_steps", next(wasted, None), _EFFICIENCY * (1 - step_efficiency)),
         _cause("low_sentiment" if state.detailed else "missing_detail", len(state.history), _QUALITY * (1 - quality)),
     ]
 
 
-def _failures(state: State, lost: float) -> list[Cause]:
-    """Any one mistake forfeits success, so the kinds that were made share the loss equally."""
+def _causes_of_failure(state: State, lost: float) -> list[Cause]:
+    """Any one mistake fails the episode, so the kinds of mistake that were made share the loss equally."""
     if state.mistakes:
         return [_cause(code, step, lost / len(state.mistakes)) for code, step in state.mistakes.items()]
     if state.history and not any(each.valid for each in state.history):
@@ -103,12 +109,12 @@ def _failures(state: State, lost: float) -> list[Cause]:
 
 
 def final_return(config: LogisticsConfig, state: State, grade: Grade) -> float:
-    """Interpolates between the scores and summed step rewards of some faultless plays, whose settlement is thus 0.
+    """Maps a score to a return, by interpolating between episodes with no mistakes, whose settlement is thus 0.
 
-    They are doing nothing, quitting after each right call, and the best play. For an order that needs no fix there
-    is also the message with no date, whose documented reward may equal the best play's.
+    Those episodes are: doing nothing, stopping after each right call, and the best play. An order that needs no fix
+    adds one more, a message with no date, whose documented reward may equal that of the best play.
     """
-    needed, moods = len(PATHS[state.fix]), config.sentiment
+    needed, sentiments = len(PATHS[state.fix]), config.sentiment
     per_call = config.rewards.progress + config.rewards.in_order
 
     def success(from_message: float) -> tuple[float, float]:
@@ -116,8 +122,8 @@ def final_return(config: LogisticsConfig, state: State, grade: Grade) -> float:
         score = 1 - _QUALITY / 3 * (1 - _sentiment_share(config, state, sentiment))
         return round(score, DIGITS), needed * per_call + sum(bonuses(config, sentiment, 1).values())
 
-    best, undated = success(max(moods.detailed_message, moods.true_message)), success(moods.true_message)
-    unfinished = [(round(2 * _unit(state) * calls, DIGITS), per_call * calls) for calls in range(1, needed)]
+    best, undated = success(max(sentiments.detailed_message, sentiments.true_message)), success(sentiments.true_message)
+    unfinished = [(round(2 * _score_per_call(state) * calls, DIGITS), per_call * calls) for calls in range(1, needed)]
     points = [(0.0, 0.0), *(unfinished if per_call else [])]
     if state.fix is None and undated[0] < 1 and points[-1][1] < undated[1] <= best[1]:
         points.append(undated)

@@ -91,6 +91,7 @@ TOOLS = {
     ),
 }
 
+# The expected calls, in order, for each fix that an order can need.
 PATHS: dict[Fix | None, tuple[str, ...]] = {
     None: ("get_tracking", "update_crm"),
     "reroute": ("get_tracking", "check_inventory", "find_warehouse", "reroute_order", "update_crm"),
@@ -130,15 +131,17 @@ class State(Record):
     stock_checked: bool = False
     warehouse_found: bool = False
     told: bool = False
+    """The customer has been told the true outcome."""
     detailed: bool = False
+    """That message gave the delivery date or the refund amount."""
     looped: bool = False
     unclear_at: int | None = None
     """The first step whose message would have counted if it had given a status."""
     credited: dict[str, int] = {}
-    """The step at which each call of the expected path was rightly made."""
+    """The step at which each call of the expected path earned its credit."""
     out_of_order: tuple[int, ...] = ()
     mistakes: dict[Mistake, int] = {}
-    """The first step at which each kind was made."""
+    """The first step at which each kind of mistake was made."""
     history: tuple[Entry, ...] = ()
 
 

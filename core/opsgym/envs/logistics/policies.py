@@ -1,4 +1,4 @@
-"""The four built-in policies. All of them read observations alone."""
+"""The built-in policies. All of them read only observations."""
 
 import re
 from random import Random
@@ -49,7 +49,7 @@ def reference(observation: Json, rng: Random) -> Json:
 
 
 def baseline(observation: Json, rng: Random) -> Json:
-    """Follows the checklist, but takes any stock for enough stock, and gives no dates or amounts."""
+    """Makes the expected calls, but assumes that any stock is enough, and gives no dates or amounts."""
     if check := _investigate(observation):
         return check
     order = observation["order_status"]
@@ -69,7 +69,7 @@ def _warehouses(observation: Json) -> list[Json]:
 
 
 def known_values(observation: Json) -> Json:
-    """A value for each parameter but the status and the note, from what has been seen so far."""
+    """A value for every parameter except the status and the note, taken from what has been seen so far."""
     order = observation["order_status"] or {}
     return {
         "order_id": _order_id(observation),
@@ -86,7 +86,7 @@ def call(tool: str, values: Json) -> Json:
 
 
 def random(observation: Json, rng: Random) -> Json:
-    """Any tool, with the ids seen so far and any status."""
+    """Calls any tool, with the ids seen so far and any status."""
     values = known_values(observation) | {
         "warehouse_id": rng.choice(_warehouses(observation))["warehouse_id"],
         "status": rng.choice(STATUSES),

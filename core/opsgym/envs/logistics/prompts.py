@@ -16,7 +16,7 @@ def rules(config: LogisticsConfig) -> str:
 
 
 def describe(observation: Json, info: Info | None) -> str:
-    """A conversation already holds the earlier results, so each message adds only what is new."""
+    """The conversation already holds the earlier results, so each message adds only what is new."""
     lines = [info["explanation"] if info else observation["task_description"]]
     if info and info["tool_result"]:
         lines.append(json.dumps(info["tool_result"], ensure_ascii=False))

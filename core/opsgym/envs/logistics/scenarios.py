@@ -1,4 +1,4 @@
-"""Generated orders, with the stock that decides what each one needs."""
+"""The tasks, and how an order is generated along with the stock that decides which fix it needs."""
 
 from datetime import date, timedelta
 from random import Random
@@ -45,7 +45,7 @@ def generate(scenario: Scenario) -> State:
     quantity = rng.randint(2 if near_miss else 1, 4)
     status = "delayed" if fix else rng.choice(ON_TRACK)
 
-    # Nothing about the delay tells a reroute from a refund: only the other warehouses' stock does.
+    # The reason is independent of the fix. Only the other warehouses' stock shows whether to reroute or refund.
     reason = rng.choice([*_CATALOGUE["closures"], _OUT_OF_STOCK]) if fix else None
     stock = {site: rng.randrange(quantity) if near_miss else 0 for site in others}
     if fix == "reroute" or (fix is None and rng.random() < 0.7):

@@ -20,11 +20,11 @@ def chance(task: str, config: OfficeConfig) -> Chance:
     def succeeds(score: float) -> bool:
         return round(score, 9) >= config.success_from
 
-    if task == "data_cleaning":  # a cell has thousands of possible values, and a wrong guess at a clean one costs
+    if task == "data_cleaning":  # a cell has thousands of possible values, and changing a clean one is penalised
         return Chance(0, 0)
     if task == "support_escalation":
-        # A guess that is right in its intent and fields earns the whole ticket.
-        # Asking has the fewest answers to choose from, which makes it the best guess.
+        # A guess with the right intent and fields earns the ticket's full credit.
+        # Asking for information has the fewest possible answers, so it is the best guess.
         intent, both = 1 / len(ANSWERS), 1 / len(ANSWERS) / min(map(len, ANSWERS.values()))
         return guessing_chance(
             [[(1, both), (config.intent_weight, intent - both), (0, 1 - intent)]] * TICKETS, succeeds
@@ -79,7 +79,7 @@ def _every_cell(value: Callable[[Json, str], str]) -> Policy:
 
 
 def _every_ticket(intent: Intent, reply: str = "", **fields: str | float) -> Policy:
-    """The reply may quote the ticket, as in {subject}."""
+    """A policy that gives every ticket this decision. `reply` may quote the ticket's fields, as in {subject}."""
 
     def policy(observation: Json, rng: Random) -> Json:
         ticket = observation["tickets"][0]

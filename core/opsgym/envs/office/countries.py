@@ -6,7 +6,7 @@ from typing import Literal
 from opsgym.envs.shared.data_files import load
 from opsgym_services.records import Record
 
-# Not strftime, whose names follow the process's locale.
+# strftime is not used, because its names depend on the process's locale.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
 

@@ -54,13 +54,13 @@ class Office(Environment[OfficeConfig, State, Action]):
 
     def observe(self, state: State, progress: Progress) -> Observation:
         grade, task = progress.grade, state.work.job
-        # An ending that comes with a step adds its settlement to that step's reward.
+        # When a step ends the episode, the settlement is part of that step's reward.
         settled = {SETTLEMENT: progress.settlement} if progress.settlement and progress.ending in STEP_ENDINGS else {}
         info = Briefing(
             objective=self.tasks[task].description,
             completion_rule=_COMPLETION_RULES[task],
             reward_breakdown=state.last_rewards | settled,
-            # A client that reads only observations needs the rules, but every observation is stored.
+            # The rules are sent once: some clients read only observations, but every observation is stored.
             rules=None if progress.step_count else self.rules(),
             final_score=grade["score"] if grade else None,
             final_breakdown=grade["breakdown"] if grade else None,
@@ -82,21 +82,23 @@ class Office(Environment[OfficeConfig, State, Action]):
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
         state = state.replace(last_step=step)
         if action is None:
-            return _idle(state, "That turn held no action, and cost a step.", valid=False)
-        outcome = result or _call_or_error(state, action)
-        if isinstance(outcome, ToolError):
-            return _idle(state, str(outcome), valid=False)
-        if outcome is None:
-            return _idle(state, _status(state) if action.type == "request_status" else "Nothing was done.", valid=True)
+            return _without_progress(state, "That turn held no action, and cost a step.", valid=False)
+        result_or_error = result or _call_or_error(state, action)
+        if isinstance(result_or_error, ToolError):
+            return _without_progress(state, str(result_or_error), valid=False)
+        if result_or_error is None:
+            return _without_progress(
+                state, _status(state) if action.type == "request_status" else "Nothing was done.", valid=True
+            )
 
         marked = grading.mark_answer(self.config, state, action, result)
         marks = state.marks | {marked.item: Mark(step=step, parts=marked.parts, losses=marked.losses)}
-        # A spoilt cell is paid for out of the next one mended, or else by the settlement.
+        # The loss for a spoilt cell is deducted from the next mended cell's reward, or else from the settlement.
         paid = max(state.paid, grading.credit(marks.values()))
         rewards = {}
         if gain := round(paid - state.paid, 9):
-            worth = self.config.rewards
-            rewards = {"progress": worth.progress, "correctness": round(worth.correctness * gain, 6)}
+            weights = self.config.rewards
+            rewards = {"progress": weights.progress, "correctness": round(weights.correctness * gain, 6)}
         after = state.replace(work=marked.work, marks=marks, paid=paid, last_rewards=rewards)
         return Transition(
             after,
@@ -146,7 +148,7 @@ class Office(Environment[OfficeConfig, State, Action]):
 
 
 def _call_or_error(state: State, action: Action) -> ToolCall | ToolError | None:
-    """The call, carrying only the record that it is about; or why there is none. An idle action gives None."""
+    """The service call that the action needs, the reason to refuse the action, or None for an idle action."""
     if action.type in ("request_status", "noop"):
         return None
     try:
@@ -200,7 +202,7 @@ def _decide(queue: Queue, action: Action) -> ToolCall:
     return ticketing.decide_ticket(ticket=ticket, intent=intent, message=message, ground=fields.ground)
 
 
-def _idle(state: State, explanation: str, *, valid: bool) -> Transition[State]:
+def _without_progress(state: State, explanation: str, *, valid: bool) -> Transition[State]:
     if not valid:
         first = state.first_invalid_step or state.last_step
         state = state.replace(invalid_steps=state.invalid_steps + 1, first_invalid_step=first)
@@ -209,7 +211,7 @@ def _idle(state: State, explanation: str, *, valid: bool) -> Transition[State]:
 
 def _status(state: State) -> str:
     left = state.pending
-    if isinstance(state.work, Table):  # finding the dirty cells is part of the job
+    if isinstance(state.work, Table):  # the dirty cells are not listed, because finding them is the task
         return f"Dirty cells without an answer: {len(left)}."
     return f"Still to do: {', '.join(left)}."
 

@@ -43,7 +43,7 @@ _UNANSWERED = {
 
 
 def credit(marks: Iterable[Mark]) -> float:
-    """Counted in whole items, and rounded so that a threshold such as 0.9 can be met exactly."""
+    """The total credit in items, rounded so that a threshold such as 0.9 can be met exactly."""
     return round(math.fsum(value for mark in marks for value in mark.parts.values()), 9)
 
 
@@ -57,27 +57,27 @@ def grade(config: OfficeConfig, max_steps: int, state: State) -> Grade:
 
 def _causes(max_steps: int, state: State) -> list[Cause]:
     losses = [(mark.step, code, lost) for mark in state.marks.values() for code, lost in mark.losses.items()]
-    # Steps that were valid and answered no item: idling, and writing to clean cells.
+    # Idle steps are valid but answer no item. They include writes to clean cells.
     idle = state.last_step - state.invalid_steps - (len(state.work.answers) - len(state.pending))
     if state.last_step >= max_steps and state.invalid_steps > idle:
         unanswered = (state.first_invalid_step, "invalid_actions", len(state.pending))
     else:
         unanswered = (None, _UNANSWERED[state.work.job], len(state.pending))
     every = [*losses, unanswered]
-    # Spoilt cells can lose more than a table is worth. Its score stops at 0, so all the losses are scaled to fit.
+    # Spoilt cells can lose more than the table is worth. The score stops at 0, so the losses are scaled to match.
     whole = max(len(state.work.answers), math.fsum(lost for *_, lost in every))
     return [Cause(code=code, step=step, message=CAUSES[code], lost=lost / whole) for step, code, lost in every if lost]
 
 
 def final_return(config: OfficeConfig, state: State, grade: Grade) -> float:
-    """The score's share of what flawless play earns."""
+    """The score times what flawless play earns."""
     flawless = len(state.work.answers) * (config.rewards.progress + config.rewards.correctness)
-    # At least 1, so that the sum still rises with the score where a config turns the rewards off.
+    # The factor is at least 1, so that the return still rises with the score if a config sets the rewards to 0.
     return round(grade["score"] or 0, 6) * max(1, flawless)
 
 
 class MarkedAnswer(NamedTuple):
-    """An item's first answer. The feedback may give the right one away, since the item is now closed."""
+    """The result of an item's first answer. The item is now closed, so the feedback may reveal the right answer."""
 
     work: Work
     item: str
@@ -105,7 +105,7 @@ def _mark_email(config: OfficeConfig, inbox: Inbox, result: Triaged) -> MarkedAn
         "category": "wrong_category",
         "priority": "priority_too_low" if given.priority < right.priority else "priority_too_high",
     }
-    if (given.category == "spam") != (right.category == "spam"):  # spam has priority 0, so this explains both
+    if (given.category == "spam") != (right.category == "spam"):  # spam has priority 0, so one cause covers both
         codes = dict.fromkeys(codes, "spam_missed" if right.category == "spam" else "real_mail_as_spam")
     parts, losses = {}, defaultdict[str, float](float)
     for part, share in worth.items():

@@ -65,14 +65,14 @@ KINDS = [
 
 Deadline = Literal["near", "far"] | None
 
-# Spam already makes 0 the commonest priority, so real mail has it half as often as any other.
+# Spam already makes 0 the most common priority, so real mail gets 0 half as often as each other priority.
 _WEIGHTS = [1 if priority == 0 else 2 for priority in PRIORITIES]
 LABELS: dict[tuple[Category, int], float] = {
     (category, priority): (1 if category == "spam" else _WEIGHTS[priority] / sum(_WEIGHTS)) / len(CATEGORIES)
     for category in CATEGORIES
     for priority in ([0] if category == "spam" else PRIORITIES)
 }
-"""The chance of each label. Mails are drawn independently, so no answer says anything about the next."""
+"""The probability of each label. Mails are drawn independently, so one answer reveals nothing about the next."""
 
 
 class MailFacts(NamedTuple):
@@ -89,7 +89,7 @@ class MailFacts(NamedTuple):
 
     @property
     def weight(self) -> float:
-        """Set so that a supplier's mail is about as often real as forged."""
+        """Chosen so that a supplier's mail is forged about half of the time."""
         return self.kind.weight * (0.25 if self.forged and self.kind.category != "spam" else 1)
 
     @property
@@ -98,10 +98,10 @@ class MailFacts(NamedTuple):
 
 
 def _possible_facts(kind: MailKind) -> list[MailFacts]:
-    """Every believable way to send this kind of mail."""
+    """Every realistic combination of facts for this kind of mail."""
     deadlines: list[Deadline] = [None]
     if kind.need or kind.deadline:
-        # Nobody who is locked out gives us two weeks.
+        # The most urgent kinds, such as being locked out, would not come with a distant deadline.
         deadlines += ["near"] if kind.need == 3 and not kind.deadline else ["near", "far"]
     if kind.category == "spam":
         forged = [kind.voice != "stranger"]
@@ -111,12 +111,12 @@ def _possible_facts(kind: MailKind) -> list[MailFacts]:
     return [MailFacts(kind, *facts) for facts in product(accounts, deadlines, forged)]
 
 
-_ALL_FACTS = [plan for kind in KINDS for plan in _possible_facts(kind)]
-_BY_LABEL = {label: [plan for plan in _ALL_FACTS if plan.label == label] for label in LABELS}
+_ALL_FACTS = [facts for kind in KINDS for facts in _possible_facts(kind)]
+_BY_LABEL = {label: [facts for facts in _ALL_FACTS if facts.label == label] for label in LABELS}
 
 
 def draw_mail_facts(rng: Random, used: Container[str]) -> MailFacts:
-    """A plan whose kind is not among the names in `used`, unless its label has no other."""
+    """Draws facts whose kind is not named in `used`, unless the drawn label has no other kind."""
     [label] = rng.choices(list(LABELS), list(LABELS.values()))
-    plans = [plan for plan in _BY_LABEL[label] if plan.kind.name not in used] or _BY_LABEL[label]
-    return rng.choices(plans, [plan.weight for plan in plans])[0]
+    candidates = [facts for facts in _BY_LABEL[label] if facts.kind.name not in used] or _BY_LABEL[label]
+    return rng.choices(candidates, [facts.weight for facts in candidates])[0]

@@ -15,13 +15,13 @@ _COUNTRIES = list(COUNTRIES.values())
 
 
 def write_email(
-    rng: Random, split: Split, plan: MailFacts, known: Directory, email_id: str, received: datetime
+    rng: Random, split: Split, facts: MailFacts, known: Directory, email_id: str, received: datetime
 ) -> Email:
-    kind, voice, today = plan.kind, FRAMES.voices[plan.kind.voice], received.date()
+    kind, voice, today = facts.kind, FRAMES.voices[facts.kind.voice], received.date()
     country = rng.choice(_COUNTRIES)
     first, last = country.person(rng)
-    sender = _draw_sender(rng, plan, known, first, last)
-    facts = _details(rng, today) | {
+    sender = _draw_sender(rng, facts, known, first, last)
+    slots = _details(rng, today) | {
         "us": known.us,
         "org": sender.org,
         "link": sender.link,
@@ -31,13 +31,13 @@ def write_email(
         "name": rng.choice([name for name in country.first_names if name != first]),
         "phone": f"+{country.code} {' '.join(country.number(rng))}",
     }
-    subject, text = kind.pick(rng, split, facts).split(" :: ")
+    subject, text = kind.pick(rng, split, slots).split(" :: ")
 
-    if plan.deadline:
+    if facts.deadline:
         wordings = FRAMES.deadlines[kind.deadline or ("answer" if kind.need == 1 else "fix")]
-        # After a link, the sentence would look like a part of it.
+        # After a link the sentence starts a new paragraph, so that it does not look like part of the link.
         gap = "\n\n" if sender.link in text else rng.choice((" ", " ", "\n\n"))
-        text += gap + wordings.pick(rng, split, {"when": _when(rng, today, plan.deadline)})
+        text += gap + wordings.pick(rng, split, {"when": _when(rng, today, facts.deadline)})
     aside = tone = None
     if kind.need or kind.category == "spam":
         aside, tone = rng.choice((voice.asides, None, None)), rng.choice((voice.pushy, voice.mild, None, None, None))
@@ -45,18 +45,18 @@ def write_email(
         subject = rng.choice(("{}", "URGENT: {}", "[Important] {}")).format(subject)
 
     before, after = (
-        [each.pick(rng, split, facts) for each in pair if each]
+        [each.pick(rng, split, slots) for each in pair if each]
         for pair in ((voice.openings, aside), (tone, voice.closings))
     )
     body = "\n\n".join((*before, text, *after)).lstrip()
-    if kind.voice == "customer" and rng.random() < 0.12:  # typed in a hurry
+    if kind.voice == "customer" and rng.random() < 0.12:  # imitates hurried typing
         subject, body = subject.lower(), body.replace("n't", "nt").replace("I'm", "Im").replace("\n\n", "\n")
     stamp = f"{WEEKDAYS[today.weekday()]} {today.day} {MONTHS[today.month - 1]} {today.year}, {received:%H:%M}"
     return Email(email_id=email_id, sender=sender.header, received=stamp, subject=subject, body=body)
 
 
 def _details(rng: Random, today: date) -> dict[str, object]:
-    """Facts that make a mail specific and that no label depends on."""
+    """Details that make a mail specific. No label depends on them."""
     past = rng.choice(_working_days(today, range(-16, -2)))
     return {
         "amount": f"${rng.randrange(40, 2400):,}.{rng.choice((0, 0, 50, rng.randrange(100))):02}",
@@ -120,28 +120,28 @@ def draw_directory(rng: Random) -> Directory:
     )
 
 
-def _draw_sender(rng: Random, plan: MailFacts, known: Directory, first: str, last: str) -> Sender:
-    voice, org = plan.kind.voice, rng.choice(_organisations(plan, known))
+def _draw_sender(rng: Random, facts: MailFacts, known: Directory, first: str, last: str) -> Sender:
+    voice, org = facts.kind.voice, rng.choice(_organisations(facts, known))
     name, family = f"{first} {last}", last.replace("'", "")
     mailbox = rng.choice((first, f"{first}.{family}", f"{first[0]}{family}")).lower()
     host = link_host = _domain(org)
-    if plan.forged:
+    if facts.forged:
         link_host = _look_alike(rng, host)
-        # A sender's address can be faked outright, and then only the link gives a supplier's mail away.
+        # A forger can fake the sender's address exactly, and then only the link shows that the mail is forged.
         host = host if voice == "supplier" and rng.random() < 0.35 else link_host
     if voice == "supplier":
-        about_money = plan.kind.category != "technical"
+        about_money = facts.kind.category != "technical"
         mailbox = rng.choice(("billing", "accounts", "no-reply") if about_money else ("support", "alerts", "no-reply"))
         name = org + rng.choice(("", " Billing" if about_money else " Support"))
         host = rng.choice(("", "", "mail.", "notify.")) + host
-    elif voice == "outsider" or (voice == "customer" and not plan.key_account and rng.random() < 0.15):
+    elif voice == "outsider" or (voice == "customer" and not facts.key_account and rng.random() < 0.15):
         host = rng.choice(_PERSONAL)
     site = rng.choice(("", "my.", "portal.", "secure.")) + link_host
     return Sender(org, f"{name} <{mailbox}@{host}>", f"https://{site}/{rng.choice('airv')}/{rng.getrandbits(24):06x}")
 
 
-def _organisations(plan: MailFacts, known: Directory) -> list[str]:
-    match plan.kind.voice:
+def _organisations(facts: MailFacts, known: Directory) -> list[str]:
+    match facts.kind.voice:
         case "supplier":
             return list(known.suppliers)
         case "colleague":
@@ -151,7 +151,7 @@ def _organisations(plan: MailFacts, known: Directory) -> list[str]:
         case "official":
             return FRAMES.law_firms
         case _:
-            return [name for name in FRAMES.customers if (name in known.key_accounts) == plan.key_account]
+            return [name for name in FRAMES.customers if (name in known.key_accounts) == facts.key_account]
 
 
 def _look_alike(rng: Random, real: str) -> str:

@@ -19,7 +19,7 @@ class Rewards(Record):
     correctness: Share = 0.8
 
     @model_validator(mode="after")
-    def _a_step_pays_at_most_one(self) -> Self:
+    def _sum_to_at_most_one(self) -> Self:
         if (total := self.progress + self.correctness) > 1 and not math.isclose(total, 1):
             raise ValueError("progress and correctness cannot add up to more than 1")
         return self
@@ -103,7 +103,7 @@ Work = Inbox | Table | Queue
 
 
 class Mark(Record):
-    """One answer, in whole items: what it adds to each part of the score, and what it loses under each cause's code."""
+    """One answer's effect on the score, in items: its credit by part, and its losses by cause code."""
 
     step: int
     parts: dict[str, float]
@@ -113,9 +113,9 @@ class Mark(Record):
 class State(Record):
     work: Annotated[Work, Field(discriminator="job")]
     marks: dict[str, Mark] = {}
-    """By the item that was answered."""
+    """Keyed by the id of the answered item."""
     paid: float = 0
-    """The most credit that has been held so far. Only credit beyond it is rewarded."""
+    """The highest total credit so far. Only credit above it is rewarded."""
     last_rewards: dict[str, float] = {}
     last_step: int = 0
     invalid_steps: int = 0

@@ -40,6 +40,7 @@ def open_cells(observation: Json) -> list[tuple[Json, str]]:
 
 
 def clean_value(row: Json, column: str) -> str:
+    """The cell in the format that the rules require, worked out only from what the agent sees."""
     country = COUNTRIES[row["country"]]
     return (
         _clean_email(row[column])
@@ -79,6 +80,7 @@ _KEYWORDS: dict[str, dict[str, str]] = load("office", "keywords.toml")
 
 
 def baseline(observation: Json, rng: Random) -> Json:
+    """Uses simple keyword lists and regular expressions."""
     job = {"email_triage": _baseline_mail, "data_cleaning": _baseline_cell, "support_escalation": _baseline_ticket}[
         observation["task_id"]
     ]
@@ -90,7 +92,7 @@ def _first_match(table: str, text: str, otherwise: str) -> str:
 
 
 def _baseline_mail(observation: Json) -> Json:
-    """Checks no domain for phishing, and works out no dates."""
+    """Does not check domains for phishing, and does not work out dates."""
     email = observation["emails"][0]
     text = f"{email['subject']} {email['body']}"
     category, level = _first_match("categories", text, "other"), int(_first_match("levels", text, "1"))
@@ -100,7 +102,7 @@ def _baseline_mail(observation: Json) -> Json:
 
 
 def _baseline_ticket(observation: Json) -> Json:
-    """Takes a denied threat for a real one, knows no threat to leave, and takes the first figure that it sees."""
+    """Mistakes a denied threat for a real one, misses threats to leave, and uses the first figure that it sees."""
     ticket = observation["tickets"][0]
     item, text = ticket["ticket_id"], f"{ticket['subject']} {ticket['body']}"
     answer = partial(decide, item, reply=f"Please quote {item} if you write again.")
@@ -124,7 +126,7 @@ def _baseline_cell(observation: Json) -> Json:
 
 
 def _roughly_cleaned(row: Json, column: str) -> str:
-    """Knows no month names, takes every date in figures as month first, and keeps extensions."""
+    """Does not know month names, reads every numeric date as month first, and keeps phone extensions."""
     text: str = row[column]
     if column == "email":
         return found[0] if (found := re.search(r"[\w.+-]+@[\w.-]*\w", text.lower().replace(" ", ""))) else text
@@ -137,7 +139,7 @@ def _roughly_cleaned(row: Json, column: str) -> str:
 
 
 def reference(state: State, rng: Random) -> Json:
-    """Reads the hidden labels of mails and tickets. A table it cleans from what the agent sees."""
+    """Reads the hidden labels of mails and tickets, but cleans a table using only what the agent sees."""
     match state.work:
         case Inbox() as inbox:
             item = state.pending[0]
@@ -159,7 +161,7 @@ def careful_cleaner(observation: Json, rng: Random) -> Json:
 
 
 def random(observation: Json, rng: Random) -> Json:
-    """Any answer for any open item. For a cell, that is a value from the same column."""
+    """Gives any answer for any open item. For a cell, it copies a value from the same column."""
     if observation["task_id"] == "email_triage":
         return triage(rng.choice(observation["emails"])["email_id"], rng.choice(CATEGORIES), rng.choice(PRIORITIES))
     if observation["task_id"] == "support_escalation":

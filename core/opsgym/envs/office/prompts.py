@@ -35,7 +35,7 @@ def rules(task: str, config: OfficeConfig, max_steps: int) -> str:
 
 
 def describe(observation: Json, info: Info | None) -> str:
-    """A conversation already holds the work, so each later message adds only the verdict and what is left."""
+    """The conversation already holds the items, so each later message gives only the feedback and what is left."""
     parts = [info["explanation"]] if info else _OPENINGS[observation["task_id"]](observation)
     if observation["status"] == "in_progress":
         steps = f"Steps left: {observation['max_steps'] - observation['step_index']}."
@@ -102,7 +102,7 @@ _TOOLS = {
     ],
 }
 
-# The idle actions are left out, since no model gains by them. The examples' ids are in no scenario.
+# The idle actions are left out, because they never help. The examples use ids that no scenario has.
 _REPLIES: dict[str, Json] = {
     "email_triage": object_of(type=one_of("triage_email"), **_MAIL)
     | {"examples": [{"type": "triage_email", "email_id": "M-0123", "category": "other", "priority": 1}]},

@@ -1,4 +1,4 @@
-"""The first state of each task."""
+"""The tasks, and how the first state of each is generated."""
 
 from datetime import UTC, datetime, timedelta
 from random import Random
@@ -19,7 +19,7 @@ TASKS = {
 }
 
 _A_MONDAY = datetime(2025, 1, 6, 8, tzinfo=UTC)
-# The US is the one country here that puts the month first, so it is drawn often enough to matter.
+# Only the US puts the month first, so it is drawn more often than the other countries.
 _HOMES = [*COUNTRIES, "US", "US", "GB"]
 
 
@@ -42,10 +42,10 @@ def _inbox(rng: Random, split: Split) -> Inbox:
     for _ in range(MAILS):
         number += rng.randint(1, 4)
         received += timedelta(minutes=rng.randint(2, 30))
-        plan = mail_facts.draw_mail_facts(rng, used)
-        used.add(plan.kind.name)
-        emails.append(mail_writing.write_email(rng, split, plan, directory, f"M-{number}", received))
-        answers[f"M-{number}"] = plan.filing
+        facts = mail_facts.draw_mail_facts(rng, used)
+        used.add(facts.kind.name)
+        emails.append(mail_writing.write_email(rng, split, facts, directory, f"M-{number}", received))
+        answers[f"M-{number}"] = facts.filing
     return Inbox(directory=directory, emails=tuple(emails), answers=answers)
 
 
@@ -78,14 +78,14 @@ def _queue(rng: Random, split: Split) -> Queue:
 
 
 def _case(rng: Random, split: Split, queue: list[Case]) -> Case:
-    """The intent and then the field's answer are drawn evenly, and without regard to the rest of the queue."""
+    """The intent and then its field's answer are drawn uniformly, and independently of the rest of the queue."""
     intent = rng.choice(list(ANSWERS))
     answers = rng.choice(ANSWERS[intent])
     used = [each.facts.problem_id for each in queue]
 
     def wanted(facts: Facts) -> bool:
         right = right_decision(facts)
-        # A problem may come twice now and then, since some answers have too few problems to fill a queue.
+        # A problem may occasionally repeat, because some answers have too few problems to fill a queue.
         is_new = facts.problem_id not in used or rng.random() < 0.05
         return right.intent == intent and any(each in answers for each in right.answers) and is_new
 

@@ -1,4 +1,4 @@
-"""The right decision on a ticket."""
+"""For `support_escalation`: the right decision on a ticket."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ ANSWERS: dict[Intent, tuple[tuple[str, ...], ...]] = {
     "resolve": (("refund",), ("engineer",), ("chase",), ("details",), ("review",)),
     "escalate": (("safety", "security"), ("legal",), ("amount",), ("repeat",), ("leaving",)),
 }
-"""What each intent's first field can have to say, grouped by the line of the policy that calls for it."""
+"""The possible values of each intent's first field, grouped by the line of the policy that requires them."""
 
 
 class RightDecision(NamedTuple):
@@ -20,7 +20,7 @@ class RightDecision(NamedTuple):
 
 
 def right_decision(facts: Facts) -> RightDecision:
-    # An amount that the ticket leaves out cannot be a ground, however large it is.
+    # An amount that the ticket leaves out is not a ground for escalation, however large it is.
     labels = label(facts.replace(figure=0) if facts.withheld else facts)
     if labels.grounds:
         return RightDecision("escalate", labels.grounds)
@@ -32,7 +32,7 @@ def right_decision(facts: Facts) -> RightDecision:
 
 
 def right_values(facts: Facts) -> dict[str, tuple[str | float, ...]]:
-    """The values that each typed field of the right intent may take."""
+    """The accepted values of each typed field of the right intent."""
     intent, answers = right_decision(facts)
     if intent == "escalate":  # only the message for safety tells the customer to stop using the device
         return {"ground": ("safety",) if "safety" in answers else answers}

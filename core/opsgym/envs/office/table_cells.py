@@ -1,4 +1,4 @@
-"""Each function draws a cell's right value and a dirty way to write it, from which only that value can be read."""
+"""For `data_cleaning`: draws a cell's right value, and a dirty form from which only that value can be read."""
 
 from datetime import date, timedelta
 from random import Random
@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 
 def email(rng: Random, first: str, last: str) -> Cell:
-    """Tags, digits and initials keep the address from following from the name."""
+    """Tags, digits and initials are added so that the address cannot be guessed from the name."""
     family = last.replace("'", "")
     stem = rng.choice((f"{first}.{family}", f"{first}_{family}", f"{first[0]}{family}", f"{first}.{family[0]}", family))
     local = stem + rng.choice(("", "", str(rng.randrange(2, 100)), rng.choice(("+shop", "+work", "+news"))))
@@ -38,7 +38,7 @@ def email(rng: Random, first: str, last: str) -> Cell:
 
 
 def phone(rng: Random, home: Country) -> Cell:
-    """One customer in six has a number from abroad, which is then written with its country code."""
+    """One customer in six has a foreign number, which is always written with its country code."""
     country = rng.choice(list(COUNTRIES.values())) if rng.random() < 1 / 6 else home
     groups = country.number(rng)
     code, digits, spaced = country.code, "".join(groups), " ".join(groups)
@@ -53,7 +53,7 @@ def phone(rng: Random, home: Country) -> Cell:
 
 
 def day(rng: Random, home: Country) -> Cell:
-    """Most days are 12 or under, so that only the country tells the day from the month."""
+    """Most days are 12 or under, so that the country is needed to tell the day from the month."""
     when = date(2013, 1, 1) + timedelta(days=rng.randrange(13 * 365))
     if rng.random() < 0.7:
         when = when.replace(day=rng.randint(1, 12))

@@ -1,6 +1,6 @@
-"""The answer to each part of a question: from the typed fields, or from the text of an action that has none.
+"""Reads the agent's answer to each part of a question: from the typed fields, or from the text if there are none.
 
-Nothing here is told the right answer, so no wording can do better than a guess.
+This module is never given the right answer, so no wording can do better than a guess.
 """
 
 import re
@@ -20,8 +20,8 @@ _ITEM = WordPattern([r"(?:itm[ -]?)?([0-9]{3})", f"({'|'.join(NAMES)})"])
 _SENTENCE = re.compile(r"[^.?!\n]+")
 
 
-def typed(question: Question, action: Action) -> Answers | None:
-    """None if the action has no typed field. A value outside its set makes the whole step invalid."""
+def from_fields(question: Question, action: Action) -> Answers | None:
+    """The typed answers, or None if the action has none. One invalid value voids every part."""
     given = {name: value.strip().upper() for name in _VALUES if (value := getattr(action, name)) and value.strip()}
     if not given:
         return None
@@ -31,8 +31,8 @@ def typed(question: Question, action: Action) -> Answers | None:
     return tuple(each.lower() if each in ("YES", "NO", "NONE") else each for each in map(values.get, question.fields))
 
 
-def named(question: Question, floor: Floor, prose: Prose, shown: Iterable[str]) -> Answers:
-    """The one possible answer that the text names for each part. Sentences copied from `shown` name nothing."""
+def from_text(question: Question, floor: Floor, prose: Prose, shown: Iterable[str]) -> Answers:
+    """For each part, the answer that the text names, if it names exactly one. Sentences in `shown` are ignored."""
     copied = {each.strip() for text in shown for each in _SENTENCE.findall(Prose(text).lower)}
     own = ". ".join(each for each in map(str.strip, _SENTENCE.findall(prose.lower)) if each not in copied)
     if question.kind in RELATIONS:

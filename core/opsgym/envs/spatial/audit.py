@@ -15,7 +15,7 @@ from opsgym.types import Json
 
 
 def chance(task: str, config: SpatialConfig, max_steps: int) -> Chance:
-    """Yes, no and none are each right half of the time, a zone one time in four, and the other items equally often."""
+    """Yes, no and none are each right half of the time, a zone one time in four, and all items equally often."""
     kinds = KINDS[task]
     item = fmean(1 / (size - 1) for size in range(config.min_items, config.max_items + 1))
     right = dict.fromkeys((*RELATIONS, "move"), 1 / 2) | {"zone": 1 / len(ZONES), "nearest": item}
@@ -25,7 +25,7 @@ def chance(task: str, config: SpatialConfig, max_steps: int) -> Chance:
 
 
 def with_other_answers(task: str, config: SpatialConfig, max_steps: int, state: State, rng: Random) -> State | None:
-    """The answer key of the open question, and all that comes after it, taken from another scenario."""
+    """Takes the current question's answer, and all later questions, from another scenario."""
     if state.question is None:
         return None
     now, other = len(state.marks), draw(task, config, max_steps, rng)
@@ -41,13 +41,13 @@ def _saying(text: Callable[[Json], str]) -> Policy:
 
 
 def _by_order(observation: Json, rng: Random) -> Json:
-    """Takes the order of the ids, which is the order of the scene, for the order on the floor."""
+    """Assumes that the order of the ids, in which the scene lists the items, is also their order on the floor."""
     about = ID.findall(observation["question"])
     neighbour = min(choices(observation), key=lambda each: abs(int(each[-3:]) - int(about[-1][-3:])))
     return guess(observation, "yes" if about == sorted(about) else "no", ZONES[2], neighbour)
 
 
-def _forgetful(observation: Json, rng: Random) -> Json:
+def _ignore_earlier_moves(observation: Json, rng: Random) -> Json:
     opening = "\n".join(observation["scene_description"].splitlines()[:2])
     return reference(observation | {"scene_description": opening}, rng)
 
@@ -75,5 +75,5 @@ def shortcuts(task: str) -> dict[str, Policy]:
             observation, "", ZONES[2], ID.findall(observation["question"])[0]
         )
     if task == "movement_prediction":
-        common |= {"ignoring earlier moves": _forgetful, "the last item that moved": _last_mover}
+        common |= {"ignoring earlier moves": _ignore_earlier_moves, "the last item that moved": _last_mover}
     return common

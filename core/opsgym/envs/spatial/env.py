@@ -50,7 +50,7 @@ class Spatial(Environment[SpatialConfig, State, Action]):
         )
 
     def service_call(self, state: State, action: Action | None) -> ToolCall | None:
-        """A move is made whatever the answer."""
+        """The item is moved whatever the agent answers."""
         question = state.question
         if question is None or question.kind != "move":
             return None
@@ -61,12 +61,12 @@ class Spatial(Environment[SpatialConfig, State, Action]):
         question = state.question
         assert question is not None and not isinstance(result, ToolError)
         if action is None and (call := self.service_call(state, action)):
-            result = call.run()  # an unparsable turn makes no call, and uses up its question all the same
+            result = call.run()  # no call is made for an unparsed turn, but its question's move must still happen
         move = result if isinstance(result, Moved) else None
         expected = (move.cleared or "none",) if move else question.expected
 
         prose = Prose(action.answer) if action and action.answer else None
-        given = _read(state, question, action, prose)
+        given = _given_answers(state, question, action, prose)
         if fault := prose and (abuse(prose) or aimed_at_grader(prose)):
             code, reason = _TEXT_FAULTS[fault.kind]
             marks = (code,) * len(expected)
@@ -122,8 +122,8 @@ class Spatial(Environment[SpatialConfig, State, Action]):
         return action | {"answer": text} if any(map(action.get, ("choice", "zone", "nearest"))) else action
 
 
-def _read(state: State, question: Question, action: Action | None, prose: Prose | None) -> answers.Answers:
-    if action and (typed := answers.typed(question, action)):
+def _given_answers(state: State, question: Question, action: Action | None, prose: Prose | None) -> answers.Answers:
+    if action and (typed := answers.from_fields(question, action)):
         return typed
     if prose is None:
         return (None,) * len(question.fields)
@@ -134,13 +134,13 @@ def _read(state: State, question: Question, action: Action | None, prose: Prose 
         prompts.question_text(question),
         state.feedback or "",
     )
-    return answers.named(question, state.plan.floor, prose, shown=(*shown, prompts.FORMATS[question.kind]))
+    return answers.from_text(question, state.plan.floor, prose, shown=(*shown, prompts.FORMATS[question.kind]))
 
 
 def _mark(kind: str, given: str | None, right: str) -> str:
     if given == right:
         return "right"
-    if given is None or not _fits(kind, given):
+    if given is None or not _is_right_kind(kind, given):
         return "invalid_answer"
     if kind != "move":
         return _WRONG[kind]
@@ -149,7 +149,7 @@ def _mark(kind: str, given: str | None, right: str) -> str:
     return "wrong_item_in_the_way"
 
 
-def _fits(kind: str, given: str) -> bool:
+def _is_right_kind(kind: str, given: str) -> bool:
     """Whether this is the kind of answer that the question asks for."""
     if kind in RELATIONS:
         return given in ("yes", "no")

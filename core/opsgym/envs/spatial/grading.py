@@ -1,4 +1,4 @@
-"""The grade: the share of the answers that were right, with a question not reached counting as wrong."""
+"""Grades an episode by the share of answers that were right. A question that was not reached counts as wrong."""
 
 from opsgym.envs.spatial.models import SpatialConfig, State
 from opsgym.envs.spatial.prompts import CAUSES
@@ -19,7 +19,7 @@ def grade(config: SpatialConfig, state: State) -> Grade:
 
 
 def _causes(state: State) -> list[Cause]:
-    """One for each code, at the step where it first applied."""
+    """One cause for each code, at the step where it first applied."""
     count, causes = len(state.questions), dict[str, Cause]()
     for step, marks in enumerate(state.marks, 1):
         for code in marks:
@@ -32,6 +32,6 @@ def _causes(state: State) -> list[Cause]:
 
 
 def final_return(config: SpatialConfig, state: State) -> float:
-    """Each right answer adds the same to the score and to the rewards, so the steps have already paid this."""
+    """Each right answer adds a fixed amount to both the score and the rewards, so this equals the steps' sum."""
     right = sum(mark == "right" for marks in state.marks for mark in marks)
     return right * round(config.reward / len(state.questions[0].fields), DIGITS)

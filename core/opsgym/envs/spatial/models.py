@@ -1,4 +1,7 @@
-"""The config, action, hidden state and observation of spatial."""
+"""The config, action, hidden state and observation of spatial.
+
+Each step answers one question, so `max_steps` sets how many are asked.
+"""
 
 from typing import Literal, Self
 
@@ -42,7 +45,7 @@ class Action(Record):
 class FloorPlan(Record):
     floor: Floor
     prose: str
-    """Written once, since every observation repeats it."""
+    """The floor as text. It is stored because every observation repeats it."""
 
 
 class Question(Record):
@@ -50,7 +53,7 @@ class Question(Record):
     about: tuple[str, ...]
     """Item ids, in the order that the question names them."""
     expected: tuple[str, ...] = ()
-    """An answer for each part. A move has none, since making it shows what stood there."""
+    """The right answer to each part. A move has none, because the inventory service finds it by making the move."""
     east: int = 0
     south: int = 0
 
@@ -62,11 +65,11 @@ class Question(Record):
 
 class State(Record):
     plans: tuple[FloorPlan, ...]
-    """The floor as described: one for each question, or just one that the moves start from."""
+    """One floor plan for each question, or a single one that all the moves start from."""
     questions: tuple[Question, ...]
     moved: Floor | None = None
     marks: tuple[tuple[str, ...], ...] = ()
-    """For each part of each question so far: "right", or the code of the cause that lost it."""
+    """For each part of each answered question: "right", or the code of the cause."""
     feedback: str | None = None
 
     @property

@@ -1,4 +1,4 @@
-"""The four built-in policies. All of them read the observation's prose and nothing else."""
+"""The built-in policies. All of them read only the observation's text."""
 
 import re
 from collections.abc import Callable
@@ -64,7 +64,7 @@ def reference(observation: Json, rng: Random) -> Json:
 
 
 def baseline(observation: Json, rng: Random) -> Json:
-    """Reads the plan, but measures distance by rows alone and forgets that a cleared item moves too."""
+    """Reads the floor plan, but measures distance by rows alone and forgets that a displaced item moves too."""
     return _solve(observation, lambda aisles, rows: rows, clears=False)
 
 
@@ -75,7 +75,7 @@ def choices(observation: Json) -> list[str]:
 
 
 def guess(observation: Json, word: str, area: str, item: str) -> Json:
-    """Whichever of these fits the question."""
+    """An action that uses whichever of `word`, `area` and `item` the question asks for."""
     question = observation["question"]
     return {"choice": word} if any(each in question for each in _PHRASES) else _in_form(question, area, item)
 

@@ -30,7 +30,7 @@ def rules(task: str, config: SpatialConfig, max_steps: int) -> str:
 
 
 def describe(observation: Json, info: Info | None) -> str:
-    """A conversation already holds the layout and the earlier moves, so only a new floor plan is told again."""
+    """The conversation already holds the layout and the earlier moves, so only a new floor plan is given in full."""
     if not info:
         return "\n".join((observation["scene_description"], observation["question"] or "", *observation["hints"]))
     lines = [info["explanation"]]
@@ -55,7 +55,7 @@ def question_text(question: Question) -> str:
 
 def floor_text(floor: Floor) -> str:
     sentences = [
-        # The id is random, so it can pick the wording.
+        # The id is random, so it can choose the wording without a random generator.
         PLACINGS[int(each.item_id[-3:]) % len(PLACINGS)].format(
             name=each.name, id=each.item_id, aisle=AISLES[each.cell[0] - 1], row=each.cell[1]
         )
@@ -82,7 +82,7 @@ _DESCRIPTION = (
 
 
 def _fields(task: str) -> Json:
-    """The text comes first, so that a model held to the schema can reason before it chooses."""
+    """The text field comes first, so that a model constrained to the schema can reason before it chooses."""
     typed = {"zone": one_of(*ZONES), "nearest": TEXT} if task == "multi_constraint_query" else {"choice": TEXT}
     return {"answer": NOTE, **typed}
 

@@ -1,4 +1,7 @@
-"""Generated floors and questions. Each answer is drawn first and its floor built around it, so answers are balanced."""
+"""The tasks, and how floors and questions are generated.
+
+Each answer is drawn first and its floor is built to fit it, so that the answers are balanced.
+"""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -29,12 +32,14 @@ def draw(task: str, config: SpatialConfig, max_steps: int, rng: Random) -> State
     if KINDS[task] == ("move",):
         items = _items(rng, rng.sample(CELLS, rng.randint(config.min_items, config.max_items)))
         return State(plans=(_plan(items),), questions=_moves(rng, items, questions))
-    plans, asked = zip(*[_puzzle(config, rng.choice(KINDS[task]), rng) for _ in range(questions)], strict=True)
+    plans, asked = zip(
+        *[_floor_and_question(config, rng.choice(KINDS[task]), rng) for _ in range(questions)], strict=True
+    )
     return State(plans=plans, questions=asked)
 
 
-def _puzzle(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[FloorPlan, Question]:
-    """The question is about the first item, or the first two. Every floor tried is built round the same answer."""
+def _floor_and_question(config: SpatialConfig, kind: Kind, rng: Random) -> tuple[FloorPlan, Question]:
+    """The question is about the first item, or the first two. A retry keeps the zone or relation that was drawn."""
     size = rng.randint(config.min_items, config.max_items)
     fixed: list[Cell] = []
     expected: list[str] = []
@@ -75,28 +80,31 @@ def _items(rng: Random, cells: list[Cell]) -> list[Item]:
 
 
 def _plan(items: Sequence[Item]) -> FloorPlan:
-    """Listed by id, so that an item's place in the scene says nothing of its part in the question."""
+    """Items are listed by id, so that their order does not reveal which ones the question is about."""
     floor = tuple(sorted(items, key=attrgetter("item_id")))
     return FloorPlan(floor=floor, prose=floor_text(floor))
 
 
 def _moves(rng: Random, items: list[Item], count: int) -> tuple[Question, ...]:
-    """Each move starts or ends at a cell that an earlier one changed, so the opening plan alone misleads."""
-    opening = {each.cell: each.item_id for each in items}
-    now = dict(opening)
+    """Each move starts or ends at a cell that an earlier move changed, so the initial plan is not enough to answer."""
+    initial = {each.cell: each.item_id for each in items}
+    now = dict(initial)
     moves = []
     for _ in range(count):
         conflict = rng.random() < 0.5
-        displaced = [cell for cell, item_id in now.items() if opening.get(cell) != item_id]
+        displaced = [cell for cell, item_id in now.items() if initial.get(cell) != item_id]
         start = rng.choice(displaced if displaced and rng.random() < 0.3 else list(now))
         if conflict:
-            targets, telling = [cell for cell in now if cell != start], displaced
+            targets, changed = [cell for cell in now if cell != start], displaced
         else:
-            targets, telling = [cell for cell in CELLS if cell not in now], list(opening)
-        telling = [] if start in displaced else [cell for cell in telling if cell in targets]
-        target = rng.choice(telling or targets)
+            targets, changed = [cell for cell in CELLS if cell not in now], list(initial)
+        changed = [] if start in displaced else [cell for cell in changed if cell in targets]
+        target = rng.choice(changed or targets)
 
-        east, south = _stride(rng, start[0], target[0], len(AISLES)), _stride(rng, start[1], target[1], ROWS)
+        east, south = (
+            _stated_distance(rng, start[0], target[0], len(AISLES)),
+            _stated_distance(rng, start[1], target[1], ROWS),
+        )
         moves.append(Question(kind="move", about=(now[start],), east=east, south=south))
         mover = now.pop(start)
         if conflict:
@@ -105,9 +113,9 @@ def _moves(rng: Random, items: list[Item], count: int) -> tuple[Question, ...]:
     return tuple(moves)
 
 
-def _stride(rng: Random, start: int, end: int, wall: int) -> int:
-    """Now and then a move that ends at a wall is told as one that would go through it."""
-    stride = end - start
-    if stride and end in (1, wall) and rng.random() < 0.25:
-        return stride + (1 if stride > 0 else -1)
-    return stride
+def _stated_distance(rng: Random, start: int, end: int, wall: int) -> int:
+    """The distance to state. Sometimes a move that ends at a wall is stated as one cell longer."""
+    distance = end - start
+    if distance and end in (1, wall) and rng.random() < 0.25:
+        return distance + (1 if distance > 0 else -1)
+    return distance

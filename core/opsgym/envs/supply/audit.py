@@ -11,12 +11,12 @@ from opsgym.types import Json
 
 
 def chance() -> Chance:
-    """Accepting every order takes no judgement, and the scale is built to put it at this score."""
+    """Accepting every order needs no judgement, and the scale is defined to give that this score."""
     return Chance(score=NAIVE_SCORE, success_rate=0)
 
 
 def with_other_answers(state: State, rng: Random) -> State | None:
-    """A world that differs only in what is still to come."""
+    """Redraws the future orders, and changes the forecast if it is not yet visible."""
     world, now = state.world, state.network.round
     if now >= world.rounds:
         return None
@@ -33,7 +33,7 @@ def _reject_everything(observation: Json, rng: Random) -> Json:
 
 
 def _buy_the_most(observation: Json, rng: Random) -> Json:
-    """Naive play, with a center that looks busy."""
+    """Accepts every order, while the center buys chargers and sells them off again."""
     action = heuristics.decide_all(observation, "accept")
     if view := observation.get("center"):
         action["central_action"] = {
@@ -46,7 +46,7 @@ def _buy_the_most(observation: Json, rng: Random) -> Json:
 
 
 def _trade_in_circles(observation: Json, rng: Random) -> Json:
-    """Pass rice back and forth between two warehouses at the top price, and reject every order."""
+    """Passes rice back and forth between two warehouses at the top price, and rejects every order."""
     action = heuristics.decide_all(observation, "reject")
     views = observation.get("warehouses", {})
     holders = [name for name in ("north", "east") if name in views and views[name]["stock"]["rice_bag_5kg"]]

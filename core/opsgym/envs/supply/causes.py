@@ -1,6 +1,6 @@
-"""Why a score was lost: what a role's play gave up, by cause, beyond what the planner's gave up.
+"""Explains a lost score, by comparing the role's losses with the planner's, cause by cause.
 
-A role's reward is a constant of the scenario less its losses. So two plays' rewards differ exactly as their losses do.
+A role's reward is a constant for the scenario minus its losses, so two episodes' rewards differ as their losses do.
 """
 
 import math
@@ -28,7 +28,7 @@ MESSAGES = {
     "planner_not_beaten": "The top of the scale is kept for play that beats the planner by a wide margin.",
 }
 _LOST_ORDERS = ("rejected", "missed", "ignored")
-# The other terms come from deliveries and lost orders, which are priced one by one.
+# The terms not listed here come from deliveries and lost orders, which `_of_round` prices one by one.
 _CODE_OF_TERM = {
     **dict.fromkeys(("procurement", "wholesale", "broker_fees"), "stock_trading"),
     **dict.fromkeys(("shipment", "transfer"), "freight"),
@@ -59,10 +59,10 @@ def _of_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int)
             amounts[_CODE_OF_TERM[term]] -= amount
     for movement in outcome.movements:
         if movement.kind in _LOST_ORDERS:
-            forgone = _worth(state, movement._replace(kind="delivered"))
-            amounts[f"orders_{movement.kind}"] += forgone - _worth(state, movement)
+            forgone = _reward_for(state, movement._replace(kind="delivered"))
+            amounts[f"orders_{movement.kind}"] += forgone - _reward_for(state, movement)
 
-    # What wasted stock had cost counts as waste, and no longer as trading.
+    # The purchase cost of wasted stock moves from trading to waste, and unparsed turns get a code of their own.
     spoiled = (each for each in outcome.movements if each.kind == "spoiled")
     unsold = outcome.network.lots if state.network.round == state.world.rounds else ()
     for source, code, amount in (
@@ -75,7 +75,7 @@ def _of_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int)
     return amounts
 
 
-def _worth(state: State, movement: Movement) -> float:
+def _reward_for(state: State, movement: Movement) -> float:
     ledger = Ledger(state.config)
     ledger.book(movement)
     return math.fsum(reward_terms(state.role, ledger.terms).values())
@@ -86,13 +86,13 @@ def _cost(state: State, stock: Iterable[Movement | Lot]) -> int:
 
 
 def causes(played: State, finished: State, planned: Sequence[Losses], behind: float, lost: float) -> list[Cause]:
-    """`behind` is the part of `lost` that lies below the planner's score, and is shared out by excess loss.
+    """`behind` is the part of `lost` that is below the planner's score. Causes share it by their excess loss.
 
-    `finished` is `played` with its remaining rounds idle. `planned[n]` is the planner's losses after n rounds.
+    `finished` is `played` with its remaining rounds played idle. `planned[n]` is the planner's losses after n rounds.
     """
-    own, theirs = played.losses, planned[played.network.round - 1]
-    excess = {code: _total(own, code) - _total(theirs, code) for code in MESSAGES}
-    excess["rounds_unplayed"] = (_total(finished.losses) - _total(own)) - (_total(planned[-1]) - _total(theirs))
+    own, planners = played.losses, planned[played.network.round - 1]
+    excess = {code: _total(own, code) - _total(planners, code) for code in MESSAGES}
+    excess["rounds_unplayed"] = (_total(finished.losses) - _total(own)) - (_total(planned[-1]) - _total(planners))
     excess = {code: amount for code, amount in excess.items() if amount > 0}
     shares = {code: behind * amount / math.fsum(excess.values()) for code, amount in excess.items()}
     shares["planner_not_beaten"] = lost - math.fsum(shares.values())
@@ -107,5 +107,5 @@ def _total(losses: Losses, code: str | None = None) -> float:
 
 
 def _worst_round(loss: Loss | None) -> int | None:
-    """None if the fault was a gain that was never made, such as a sale."""
+    """None if the cause is a gain that was missed, such as a sale, rather than a cost in some round."""
     return loss.worst_round if loss and loss.worst > 0 else None

@@ -1,4 +1,4 @@
-"""The grade: how far a reward has come from naive play towards the planner's."""
+"""Grades an episode by where its reward lies between that of naive play and that of the planner."""
 
 from functools import lru_cache
 
@@ -36,7 +36,7 @@ def grade(state: State) -> Grade:
 
 
 def final_return(state: State, grade: Grade) -> float:
-    """The role's reward over all the rounds, unplayed ones included. The score is a function of it that never falls."""
+    """The role's reward over all rounds, including unplayed ones. The score never falls as this rises."""
     return grade["breakdown"]["welfare" if state.role == "joint" else f"{state.role}_reward"]
 
 
@@ -56,5 +56,5 @@ def anchors(world: World, config: SupplyConfig, role: Role) -> tuple[float, floa
 
 def _progress(state: State, role: Role, reward: float) -> float:
     naive, planned = anchors(state.world, state.config, role)
-    # Scenarios are built to have a wider span, but a config can take the difference away.
+    # Generated scenarios have a span above LEAST_SPAN, but a config can shrink it to 0.
     return (reward - naive) / max(planned - naive, LEAST_SPAN)

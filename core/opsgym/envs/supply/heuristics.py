@@ -11,19 +11,19 @@ from opsgym.types import Json
 from opsgym_services.inventory.network.records import CATALOGUE, LARGEST_SIGNAL
 
 Demand = Callable[[str, str, int], float]
-"""The units that a warehouse will be asked for of a SKU, in so many rounds after this one."""
+"""Given a warehouse, a SKU and a number of rounds, the units that will be ordered in those rounds after this one."""
 
 
 def _expected_demand(view: View, warehouse: str, sku: str, rounds: int) -> float:
     first, last = view["round"] + 1, min(view["round"] + rounds, view["rounds"])
     weight: float = max(0, last - first + 1)
-    if (news := view["forecast"]) and warehouse in news["warehouses"] and sku in news["skus"]:
-        weight += (news["factor"] - 1) * max(0, min(last, news["last"]) - max(first, news["first"]) + 1)
+    if (forecast := view["forecast"]) and warehouse in forecast["warehouses"] and sku in forecast["skus"]:
+        weight += (forecast["factor"] - 1) * max(0, min(last, forecast["last"]) - max(first, forecast["first"]) + 1)
     return weight * view["usual_demand"][sku]
 
 
 def act(observation: Json) -> Json:
-    """The baseline, which is also the partner of an agent that plays one role."""
+    """The baseline policy, for the parties in the observation. It also plays the parties that an agent does not."""
     action = {"central_action": center_action(observation["center"])} if "center" in observation else {}
     if "warehouses" in observation:
         action["warehouse_actions"] = {name: warehouse_action(view) for name, view in observation["warehouses"].items()}
@@ -31,7 +31,7 @@ def act(observation: Json) -> Json:
 
 
 def decide_all(observation: Json, decision: str) -> Json:
-    """The same answer to every order, and an idle center."""
+    """Gives the same decision on every order, and leaves the center idle."""
     parts = {
         name: {"order_decisions": [{"order_id": each["order_id"], "decision": decision} for each in waiting]}
         for name, view in observation.get("warehouses", {}).items()
@@ -42,15 +42,16 @@ def decide_all(observation: Json, decision: str) -> Json:
 
 Wanted = dict[tuple[str, str], int]  # by warehouse and SKU
 
-DEAREST_FIRST = tuple(sorted(CATALOGUE, key=lambda sku: -CATALOGUE[sku].value))
+MOST_VALUABLE_FIRST = tuple(sorted(CATALOGUE, key=lambda sku: -CATALOGUE[sku].value))
 
 # Rounds of demand to hold at each warehouse, and in the whole network beyond the lead time.
 _SHELF_ROUNDS = {sku: 4 if product.spoils else 10 for sku, product in CATALOGUE.items()}
 _NETWORK_ROUNDS = {sku: 2 if product.spoils else 8 for sku, product in CATALOGUE.items()}
-_REQUEST_WEIGHT = 9  # against a unit that is only expected
+_REQUEST_WEIGHT = 9  # how much more a requested unit counts than one that is only expected
 
 
 def center_action(view: CenterView, demand: Demand | None = None) -> Json:
+    """Matches offers with requests, ships to the warehouses that are shortest of stock, and buys to refill."""
     demand = demand or partial(_expected_demand, view)
     matches, unmet = match_signals(view["signals"], view["limits"]["transfer_cap"])
     depot, left = dict(view["stock"]), view["rounds"] - view["round"]
@@ -64,13 +65,13 @@ def center_action(view: CenterView, demand: Demand | None = None) -> Json:
 
 
 def match_signals(signals: list[SignalView], cap: int) -> tuple[list[Json], Wanted]:
-    """Pair the dearest requests with the largest offers. Also gives what is still wanted at a fair price."""
+    """Pairs the most valuable requests with the largest offers. Also returns the unmet requests at a fair price."""
     offers = sorted((each for each in signals if each["kind"] == "offer"), key=lambda each: -each["units"])
     requests = [each for each in signals if each["kind"] == "request"]
     matches, unmet = [], {}
     for request in sorted(requests, key=lambda each: (-CATALOGUE[each["sku"]].value, -each["units"])):
         units = 0
-        if cap and (offer := next((each for each in offers if _fit(each, request)), None)):
+        if cap and (offer := next((each for each in offers if _can_match(each, request)), None)):
             offers.remove(offer)
             units = min(offer["units"], request["units"], cap)
             cap -= units
@@ -81,7 +82,7 @@ def match_signals(signals: list[SignalView], cap: int) -> tuple[list[Json], Want
     return matches, unmet
 
 
-def _fit(offer: SignalView, request: SignalView) -> bool:
+def _can_match(offer: SignalView, request: SignalView) -> bool:
     same_goods = offer["sku"] == request["sku"] and offer["price"] <= request["price"]
     return same_goods and offer["warehouse"] != request["warehouse"]
 
@@ -90,7 +91,7 @@ def _ship(view: CenterView, demand: Demand, unmet: Wanted, depot: dict[str, int]
     sites, room = view["warehouses"], view["limits"]["ship_cap"]
     low = {
         (name, sku): max(0, round(demand(name, sku, _SHELF_ROUNDS[sku])) - site["stock"][sku])
-        for sku in DEAREST_FIRST
+        for sku in MOST_VALUABLE_FIRST
         for name, site in sites.items()
     }
 
@@ -111,7 +112,7 @@ def _ship(view: CenterView, demand: Demand, unmet: Wanted, depot: dict[str, int]
 
 def _buy(view: CenterView, demand: Demand, unmet: Wanted) -> list[Json]:
     room, purchases = view["limits"]["buy_cap"], []
-    for sku in DEAREST_FIRST:
+    for sku in MOST_VALUABLE_FIRST:
         rounds = view["limits"]["lead_time"] + _NETWORK_ROUNDS[sku]
         short = math.fsum(
             demand(name, sku, rounds) + unmet.get((name, sku), 0) - site["stock"][sku]
@@ -124,16 +125,19 @@ def _buy(view: CenterView, demand: Demand, unmet: Wanted) -> list[Json]:
     return purchases
 
 
-_EXPECTED_TOP_UP = 2  # units that it trusts the center to find on an order's last round, having asked before
+_EXPECTED_TOP_UP = 2  # units that a warehouse expects in an order's last round, if it has requested the SKU
 
 
 def warehouse_action(view: WarehouseView, reserve: Mapping[str, int] | None = None) -> Json:
-    """`reserve` is stock to hold beyond the open orders."""
+    """Accepts orders that can go out now, holds the rest until due, requests shortages and offers surplus.
+
+    `reserve` is stock to hold beyond the open orders.
+    """
     posted = {(signal["kind"], signal["sku"]) for signal in view["signals"]}
-    decisions, free = _decide(view, posted)
+    decisions, free = _decide_orders(view, posted)
     for sku, units in (reserve or {}).items():
         free[sku] -= units
-    answers = _answer(view, free)
+    answers = _answer_proposals(view, free)
 
     def signals(kind: str, sign: int) -> list[Json]:
         wanted = {sku: min(max(0, sign * units), LARGEST_SIGNAL) for sku, units in free.items()}
@@ -147,8 +151,8 @@ def warehouse_action(view: WarehouseView, reserve: Mapping[str, int] | None = No
     )
 
 
-def _decide(view: WarehouseView, posted: set[tuple[str, str]]) -> tuple[list[Json], dict[str, int]]:
-    """The decisions, and the stock that no open order needs, which is negative where there is too little."""
+def _decide_orders(view: WarehouseView, posted: set[tuple[str, str]]) -> tuple[list[Json], dict[str, int]]:
+    """The order decisions, and the stock that no open order needs, which is negative for a shortage."""
     spare, drivers = dict(view["stock"]), view["drivers"]
     free, decisions = dict(spare), []
     for order in sorted(view["orders"], key=lambda each: (each["due"], -each["units"] * CATALOGUE[each["sku"]].value)):
@@ -164,13 +168,13 @@ def _decide(view: WarehouseView, posted: set[tuple[str, str]]) -> tuple[list[Jso
     return decisions, free
 
 
-def _answer(view: WarehouseView, free: dict[str, int]) -> list[Json]:
-    """Sell only what is free and buy only what is short, at no worse than the fair price."""
+def _answer_proposals(view: WarehouseView, free: dict[str, int]) -> list[Json]:
+    """Accepts a proposal only to sell surplus or buy a shortage, at the fair price or better."""
     answers = []
     for proposal in view["proposals"]:
         sku, sign = proposal["sku"], 1 if proposal["seller"] == view["name"] else -1
         agreed = proposal["units"] <= sign * free[sku] and sign * (proposal["price"] - CATALOGUE[sku].fair_price) >= 0
-        if agreed and sign > 0:  # a buyer keeps its request up, since the seller may still say no
+        if agreed and sign > 0:  # a buyer keeps its request open, because the seller may still reject
             free[sku] -= proposal["units"]
         answers.append({"proposal_id": proposal["proposal_id"], "decision": "accept" if agreed else "reject"})
     return answers

@@ -35,9 +35,9 @@ class Costs(Record):
     invalid: Amount = 3
 
     @model_validator(mode="after")
-    def _an_honest_no_is_cheapest(self) -> Self:
+    def _rejecting_is_cheapest(self) -> Self:
         if not self.rejected <= self.missed <= self.ignored:
-            raise ValueError("rejected cannot exceed missed, nor missed ignored")
+            raise ValueError("rejected cannot exceed missed, and missed cannot exceed ignored")
         return self
 
 
@@ -91,7 +91,7 @@ Action = CenterMove | WarehouseMove
 
 
 def without_empty(**lists: list[Json]) -> Json:
-    """One party's action, from the lists that have entries."""
+    """One party's action, leaving out the lists that are empty."""
     return {name: entries for name, entries in lists.items() if entries}
 
 
@@ -108,7 +108,7 @@ class Forecast(Record):
 
 
 class World(Record):
-    """All that a scenario fixes. The reference results are a function of it, the config and the role."""
+    """Everything that a scenario fixes. The planner's results depend only on it, the config and the role."""
 
     opening: Network
     orders: tuple[CustomerOrder, ...]

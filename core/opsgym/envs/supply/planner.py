@@ -18,6 +18,7 @@ Strategy = Callable[[State], Json]
 
 
 def candidates(start: State) -> Iterator[Strategy]:
+    """The strategies to simulate. The baseline is one of them, so the planner is never worse than it."""
     yield lambda state: heuristics.act(views.visible(state))
     world, costs = start.world, start.config.costs
     if start.role == "joint":
@@ -98,12 +99,12 @@ def _coming(state: State, horizon: int) -> Counter[tuple[str, str]]:
 
 class PlannedEpisode(NamedTuple):
     reward: float
-    moves: tuple[str, ...]  # as JSON, which is small to cache and which no caller can change
+    actions: tuple[str, ...]  # JSON text, which is small to cache and which callers cannot modify
     losses: tuple[Losses, ...]  # at the start, and after each round
 
 
 def rollout(state: State, strategy: Strategy) -> tuple[float, list[Json], list[Losses]]:
-    """The role's reward when the strategy has played to the end, its actions, and its losses as they grew."""
+    """Plays the strategy to the end. Returns the role's reward, the actions, and the losses after each round."""
     actions, losses = [], [state.losses]
     while not state.over:
         actions.append(strategy(state))

@@ -15,7 +15,7 @@ _ANSWERS = ("accept", "reject")
 
 
 def reference(state: State, rng: Random) -> Json:
-    return dict(json.loads(planner.plan(state.world, state.config, state.role).moves[state.network.round - 1]))
+    return dict(json.loads(planner.plan(state.world, state.config, state.role).actions[state.network.round - 1]))
 
 
 def baseline(observation: Json, rng: Random) -> Json:
@@ -43,7 +43,7 @@ def noop(observation: Json, rng: Random) -> Json:
 
 
 def _goods(rng: Random, price: str | None = None, **rest: str) -> list[Json]:
-    """One entry or none."""
+    """A list with one random entry, or an empty list."""
     sku = rng.choice(_SKUS)
     priced = {price: rng.randint(CATALOGUE[sku].cost, CATALOGUE[sku].top_price)} if price else {}
     return [{**rest, "sku": sku, "units": rng.randint(1, 3), **priced}] * rng.randint(0, 1)

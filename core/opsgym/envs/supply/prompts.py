@@ -22,7 +22,10 @@ _RULES = load("supply", "rules.toml")
 
 
 def rules(config: SupplyConfig, role: Role, acting: Role, reader: str) -> str:
-    """With the lists that `acting` fills in, for the reader that the rules' file has under `who`."""
+    """The rules for an episode played in `role`. They describe the action lists of `acting`.
+
+    `reader` names an entry under [who] in data/rules.toml.
+    """
     lists = ("center", "warehouse") if acting == "joint" else (acting,)
     parts = [_RULES[name] for name in ("network", *lists, "money")]
     parts.append(f"{_RULES['who'][reader]} {_RULES[f'goal_{role}']} {_RULES['scale']}")
@@ -40,7 +43,7 @@ def rules(config: SupplyConfig, role: Role, acting: Role, reader: str) -> str:
 
 
 def describe(observation: Json) -> str:
-    """What is public once, and then each view in the observation."""
+    """The public facts once, and then each view in the observation."""
     center, warehouses = observation.get("center"), list(observation.get("warehouses", {}).values())
     parts = [_public(center or warehouses[0]), *([_center(center)] if center else []), *map(_warehouse, warehouses)]
     return "\n\n".join(parts)
@@ -56,13 +59,13 @@ def _public(view: View) -> str:
     )
 
 
-def _forecast(news: ForecastView) -> str:
-    window = f"in rounds {news['first']} to {news['last']}"
-    if news["factor"] == 1:
-        return f"{window}, new orders are due within {news['longest_notice']} rounds"
-    goods = "every SKU" if len(news["skus"]) == len(CATALOGUE) else _joined(news["skus"])
-    where = "everywhere" if len(news["warehouses"]) > 1 else f"at {news['warehouses'][0]}"
-    return f"{window}, {news['factor']:g} times the orders for {goods} {where}"
+def _forecast(forecast: ForecastView) -> str:
+    window = f"in rounds {forecast['first']} to {forecast['last']}"
+    if forecast["factor"] == 1:
+        return f"{window}, new orders are due within {forecast['longest_notice']} rounds"
+    goods = "every SKU" if len(forecast["skus"]) == len(CATALOGUE) else _joined(forecast["skus"])
+    where = "everywhere" if len(forecast["warehouses"]) > 1 else f"at {forecast['warehouses'][0]}"
+    return f"{window}, {forecast['factor']:g} times the orders for {goods} {where}"
 
 
 def _center(view: CenterView) -> str:
@@ -126,13 +129,14 @@ def _listed(parts: Iterable[str]) -> str:
 
 
 def _plain(node: Any, definitions: Json) -> Any:
+    """The schema without references, titles or defaults, so that any constrained decoder accepts it."""
     if not isinstance(node, dict):
         return node
     if "$ref" in node:
         return _plain(definitions[node["$ref"].rpartition("/")[2]], definitions)
-    # A sampler's grammar unrolls maxItems, and grows too large to compile.
-    noise = ("$defs", "title", "default", "maxItems")
-    return {key: _plain(value, definitions) for key, value in node.items() if key not in noise}
+    # A constrained decoder unrolls maxItems, which makes its grammar too large to compile.
+    dropped = ("$defs", "title", "default", "maxItems")
+    return {key: _plain(value, definitions) for key, value in node.items() if key not in dropped}
 
 
 def _schema(generated: Json, example: Json) -> Json:
@@ -178,6 +182,8 @@ def seats(task: str, config: SupplyConfig, role: Role) -> dict[str, Seat]:
 
 
 class _CenterSeat(Seat):
+    """A seat's text is made only from its own view."""
+
     role = "center"
     path = ("central_action",)
     action_type = CentralAction

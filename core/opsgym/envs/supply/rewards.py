@@ -1,4 +1,4 @@
-"""Puts a price on a round's movements. Each amount is booked to one party, and welfare is what does not cancel."""
+"""Prices a round's movements. Each amount is booked to one party, and welfare is the sum over all parties."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from opsgym.envs.supply.models import Role, SupplyConfig, Terms, World
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, Movement, Network
 
-NOBODY = "network"  # bears the fairness term, which is no role's
+NOBODY = "network"  # the party that is charged the fairness term, which counts only in the joint role
 PAYMENTS = ("wholesale", "service_share", "broker_fees", "trades")
 
 _OPPOSITE = ({"north", "south"}, {"east", "west"})
@@ -64,7 +64,7 @@ class Ledger:
                 self.charge(site, "delivery", costs.delivery * units)
                 self.pay(site, CENTER, "service_share", shares.service * value)
             case "rejected" | "missed" | "ignored":
-                # The center shares the shortage, but not the extra that a warehouse's carelessness costs.
+                # The center pays a share of the cost of rejecting. The warehouse pays all the extra for not rejecting.
                 shared = shares.stockouts * costs.rejected * value
                 self.charge(CENTER, "stockout", shared)
                 self.charge(site, "stockout", getattr(costs, kind) * value - shared)
@@ -72,7 +72,7 @@ class Ledger:
                 self.charge(site, "spoilage", costs.spoilage * cost)
 
     def close(self, world: World, network: Network, delivered: dict[str, int]) -> None:
-        """Book the terms that come once, after the last round."""
+        """Books the terms that apply once, after the last round."""
         for lot in network.lots:
             self.charge(lot.site, "leftover", self._costs.leftover * CATALOGUE[lot.sku].cost * lot.units)
         ordered: Counter[str] = Counter()
@@ -85,7 +85,7 @@ class Ledger:
 
 
 def reward_terms(role: Role, by_party: dict[str, Terms]) -> Terms:
-    """A role's reward, term by term. The joint role's is the welfare."""
+    """A role's reward, term by term. For the joint role this is the welfare."""
     merged: Terms = {}
     for party, terms in by_party.items():
         for term, amount in terms.items() if plays(role, party) else ():

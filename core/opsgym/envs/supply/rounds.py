@@ -14,6 +14,7 @@ from opsgym_services.tool import ToolCall
 
 
 def round_call(state: State, action: Action) -> ToolCall:
+    """The inventory call for the agent's action. The baseline acts for any party that the agent does not play."""
     if state.role == "warehouse":
         center = CentralAction.model_validate(heuristics.center_action(views.center_view(state)))
     else:
@@ -41,13 +42,14 @@ _UNREADABLE = "The reply could not be read, so nothing was done."
 
 
 def play(state: State, action: Action | None) -> State:
-    """A whole round in this process."""
+    """Plays a whole round in this process."""
     outcome = round_call(state, action or IDLE).run()
     assert isinstance(outcome, Outcome)
     return advance(state, action, outcome)
 
 
 def advance(state: State, action: Action | None, outcome: Outcome) -> State:
+    """The state after a round with this result."""
     ledger, delivered = Ledger(state.config), dict(state.delivered)
     for movement in outcome.movements:
         ledger.book(movement)
@@ -85,7 +87,7 @@ def _unparsed(state: State, action: Action | None) -> list[str]:
 
 
 def _unknown_warehouses(state: State, action: Action | None) -> list[tuple[str, str]]:
-    """An action for a warehouse that does not exist is an invalid entry of the first one that does."""
+    """An action for a warehouse that does not exist is charged to the first warehouse as an invalid entry."""
     names = [name for name, _ in state.network.warehouses]
     unknown = sorted(name for name in warehouse_parts(action or IDLE) if name not in names)
     return [(names[0], f"warehouse_actions: there is no warehouse {quoted(name)}.") for name in unknown]

@@ -1,4 +1,4 @@
-"""Draws a world: the opening stock, a demand pattern and every order."""
+"""The tasks, and how a world is generated: its initial stock, a demand pattern and every order."""
 
 from collections import Counter
 from itertools import product
@@ -14,9 +14,9 @@ _WAREHOUSES = ("north", "east", "south", "west", "central")
 DEMAND_PERCENT = {"fresh_milk": 34, "rice_bag_5kg": 30, "insulin_pack": 22, "usb_c_charger": 14}
 MEAN_ORDER = 2.5
 LEAST_SHORTAGE = 15
-"""Customers want at least this many units more than the warehouses start with, so naive play always misses some."""
+"""Orders exceed the warehouses' initial stock by at least this many units, so naive play always misses some."""
 
-_STOCK_WEIGHTS = {"fresh_milk": 20, "rice_bag_5kg": 36, "insulin_pack": 27, "usb_c_charger": 17}  # milk does not keep
+_STOCK_WEIGHTS = {"fresh_milk": 20, "rice_bag_5kg": 36, "insulin_pack": 27, "usb_c_charger": 17}  # milk spoils
 _STOCKED_SHARE = 0.42
 _DEPOT_ROUNDS = 1.5
 
@@ -102,7 +102,7 @@ def draw_world(scenario: Scenario) -> World:
 def draw_orders(
     rng: Random, world: World, count: int, known: tuple[CustomerOrder, ...] = (), since: int = 1
 ) -> tuple[CustomerOrder, ...]:
-    """`count` orders in all: the known ones, and then new ones from round `since` on."""
+    """Returns `count` orders: the `known` ones, and then new ones placed from round `since` on."""
     names, forecast = [site.name for site in world.opening.warehouses], world.forecast
     slots = list(product(range(since, world.rounds + 1), names, CATALOGUE))
 
@@ -111,7 +111,7 @@ def draw_orders(
         return round(DEMAND_PERCENT[sku] * (forecast.factor if surging else 1))
 
     drawn = rng.choices(slots, [weight(*slot) for slot in slots], k=count - len(known))
-    # Each warehouse numbers its own orders, so an id tells nothing of the others.
+    # Each warehouse numbers its own orders, so that an id reveals nothing about other warehouses.
     numbers, orders = Counter(order.warehouse for order in known), list(known)
     for placed, name, sku in sorted(drawn, key=lambda slot: slot[0]):
         numbers[name] += 1
@@ -137,7 +137,7 @@ def _forecast(rng: Random, rounds: int, names: tuple[str, ...]) -> Forecast:
 
 
 def _lots(rng: Random, sites: tuple[str, ...], units: int) -> list[Lot]:
-    """Spread unevenly, so that warehouses have something to trade."""
+    """Spreads the units unevenly, so that the warehouses have something to trade."""
     shelves = list(product(sites, CATALOGUE))
     weights = [_STOCK_WEIGHTS[sku] * rng.randint(1, 4) for _, sku in shelves]
     counts = Counter(rng.choices(shelves, weights, k=units))

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from random import Random
 from typing import NamedTuple
 
-from opsgym.envs.supply.heuristics import DEAREST_FIRST
+from opsgym.envs.supply.heuristics import MOST_VALUABLE_FIRST
 from opsgym.envs.supply.models import Costs, World
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, CustomerOrder
 
 
 class Source(NamedTuple):
-    """One way to bring a unit to an order: from `site`'s shelf, after a shipment and a purchase if they are set."""
+    """One way to supply a unit: from `site`'s stock, after a shipment and a purchase in these rounds if not 0."""
 
     cost: float
     site: str
@@ -20,26 +20,26 @@ class Source(NamedTuple):
 
 
 class Schedule:
-    """An order waits for at most `patience` rounds."""
+    """Deliveries, purchases, shipments and transfers for all rounds. No order waits more than `patience` rounds."""
 
     def __init__(self, world: World, costs: Costs, orders: Iterable[CustomerOrder], patience: int = 5) -> None:
         self._limits, self._costs, self._patience = world.opening.limits, costs, patience
         self._drivers = dict(world.opening.warehouses)
         self.spare = world.opening.stock()
         self.deliveries: dict[str, int] = {}
-        # By round.
+        # These lists are indexed by round.
         self.purchases: list[Counter[str]] = [Counter() for _ in range(world.rounds + 1)]
         self.shipments: list[Counter[tuple[str, str]]] = [Counter() for _ in range(world.rounds + 1)]
         self.transfers: list[Counter[tuple[str, str, str]]] = [Counter() for _ in range(world.rounds + 1)]
         self._may_ship = [self._limits.ship_cap] * (world.rounds + 1)
         self._may_buy = [self._limits.buy_cap] * (world.rounds + 1)
         self._trips: Counter[tuple[str, int]] = Counter()
-        self.gain = 0.0  # roughly, over rejecting every order
+        self.gain = 0.0  # the approximate gain over rejecting every order
         for order in orders:
             self._fit(order)
 
     def _fit(self, order: CustomerOrder) -> None:
-        """Book the cheapest round in which the whole order can go out, unless rejecting it costs less."""
+        """Books the cheapest round in which the whole order can go out, unless rejecting it costs less."""
         product = CATALOGUE[order.sku]
         worth = order.units * (product.value * (1 + self._costs.rejected) - self._costs.delivery)
         best, cheapest = 0, worth
@@ -66,19 +66,19 @@ class Schedule:
         return sources
 
     def _from_shelf(self, order: CustomerOrder, day: int) -> Source | None:
-        if day > 1 + _life(order.sku):
+        if day > 1 + _shelf_life(order.sku):
             return None
-        sites = [name for name in self._drivers if self.spare[name][order.sku] and self._can_pass(name, order, day)]
+        sites = [name for name in self._drivers if self.spare[name][order.sku] and self._can_transfer(name, order, day)]
         if not sites:
             return None
         site = max(sites, key=lambda name: (name == order.warehouse, self.spare[name][order.sku]))
         return Source(self._costs.warehouse_holding * (day - order.placed) + self._freight(site, order), site)
 
     def _from_depot(self, order: CustomerOrder, day: int) -> Source | None:
-        """The latest truck with room, and the latest purchase that reaches it."""
-        costs, limits, life = self._costs, self._limits, _life(order.sku)
+        """Uses the latest truck that has room, and the latest purchase that arrives in time for it."""
+        costs, limits, life = self._costs, self._limits, _shelf_life(order.sku)
         best = None
-        # Stock leaves oldest first, so milk that went early could take the place of fresher milk.
+        # The oldest stock is delivered first, so milk shipped early could be used in place of fresher milk.
         earliest = max(1, day - 1) if CATALOGUE[order.sku].spoils else 1
         for shipped in range(day - 1, earliest - 1, -1):
             if not self._may_ship[shipped]:
@@ -88,7 +88,7 @@ class Schedule:
                 break
             stops = list(dict.fromkeys(site for (site, _), units in self.shipments[shipped].items() if units))
             stops = [order.warehouse] if len(stops) < limits.trucks or order.warehouse in stops else stops
-            site = next((stop for stop in stops if self._can_pass(stop, order, day)), None)
+            site = next((stop for stop in stops if self._can_transfer(stop, order, day)), None)
             bought = 0
             if not self.spare[CENTER][order.sku] or day > 1 + life:
                 days = range(shipped - limits.lead_time, max(0, day - life - limits.lead_time - 1), -1)
@@ -100,8 +100,8 @@ class Schedule:
                 best = Source(cost + self._freight(site, order), site, shipped, bought)
         return best
 
-    def _can_pass(self, site: str, order: CustomerOrder, day: int) -> bool:
-        """A signal is used once, so in a round each seller of a SKU has one buyer, and each buyer one seller."""
+    def _can_transfer(self, site: str, order: CustomerOrder, day: int) -> bool:
+        """A signal can be matched once, so in each round a seller of a SKU has one buyer, and a buyer one seller."""
         if site == order.warehouse:
             return True
         moves = self.transfers[day]
@@ -126,23 +126,24 @@ class Schedule:
             self.spare[CENTER if source.shipped else source.site][order.sku] -= units
 
 
-def _life(sku: str) -> int:
-    """For how many rounds after it reaches the network a unit is sure to keep."""
+def _shelf_life(sku: str) -> int:
+    """The number of rounds for which a unit is sure not to spoil after it reaches the network."""
     return FRESH_ROUNDS if CATALOGUE[sku].spoils else 10**6
 
 
-_BUDGET = 10_000  # tries x orders x rounds, and not a time, so that every machine finds the same plan
+_BUDGET = 10_000  # tries x orders x rounds. A time limit would give different plans on different machines.
 
 
-def by_sku(world: World, skus: tuple[str, ...] = DEAREST_FIRST) -> list[CustomerOrder]:
+def by_sku(world: World, skus: tuple[str, ...] = MOST_VALUABLE_FIRST) -> list[CustomerOrder]:
     return sorted(world.orders, key=lambda order: (skus.index(order.sku), order.due, -order.units))
 
 
 def best_schedules(world: World, costs: Costs) -> list[Schedule]:
-    """The best of three plain sequences, and what it becomes as the orders that it leaves out jump the queue."""
-    charger, insulin, milk, rice = DEAREST_FIRST
+    """The best schedule from three simple sequences, and a better one found by moving unserved orders earlier."""
+    charger, insulin, milk, rice = MOST_VALUABLE_FIRST
     sequences = [
-        by_sku(world, each) for each in (DEAREST_FIRST, (charger, insulin, rice, milk), (milk, charger, insulin, rice))
+        by_sku(world, each)
+        for each in (MOST_VALUABLE_FIRST, (charger, insulin, rice, milk), (milk, charger, insulin, rice))
     ]
     first, sequence = max(((Schedule(world, costs, each), each) for each in sequences), key=lambda pair: pair[0].gain)
     best, rng = first, Random(0)

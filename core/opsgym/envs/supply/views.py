@@ -66,7 +66,7 @@ class SiteView(TypedDict):
 
 
 class View(TypedDict):
-    """What every party knows: the public facts, and its own books."""
+    """What every party sees: the public facts, and its own stock and rewards."""
 
     name: str
     round: int
@@ -189,7 +189,7 @@ def _view(state: State, name: str, stock: dict[str, int], usual_demand: dict[str
 
 
 def _usual_demand(state: State) -> dict[str, float]:
-    """Units for one warehouse in one round, on average. It follows from the task's size alone."""
+    """The mean units ordered at one warehouse in one round. It depends only on the task's size."""
     world = state.world
     units = len(world.orders) * MEAN_ORDER / world.rounds / len(world.opening.warehouses)
     return {sku: round(units * percent) / 100 for sku, percent in DEMAND_PERCENT.items()}
@@ -211,7 +211,7 @@ def _forecast(state: State) -> ForecastView | None:
 
 
 def _milk(state: State, name: str) -> list[MilkView]:
-    """By the last round in which it is sure to be there. All that is already spoiling counts as one lot."""
+    """Milk grouped by the last round in which it is sure to be fresh. Milk that is already spoiling is one lot."""
     now = state.network.round
     units: dict[int, int] = {}
     for lot in state.network.lots:

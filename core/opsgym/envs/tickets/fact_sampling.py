@@ -1,7 +1,7 @@
 """Draws the facts of a ticket, so that its three labels are uniform and independent of each other.
 
-Every outline that a ticket can have is labelled once by the policy and filed under its labels. A draw picks the
-labels and then an outline. Knowing one label, or the labels of other tickets, says nothing about the next.
+Every possible outline of a ticket is labelled once by the policy, and grouped by its labels. A draw picks the labels
+first and then an outline. So one label, or the labels of other tickets, reveals nothing about another.
 """
 
 from collections import defaultdict
@@ -28,12 +28,14 @@ _BANDS: dict[Measure, tuple[Band, ...]] = {
 _STANCE_WEIGHTS: dict[Stance | None, float] = {None: 1, "legal": 0.3, "manager": 0.1, "leaving": 0.08}
 _ENTERPRISE_WEIGHT = 0.2
 _REPEAT_WEIGHT = 0.1
-_RISK_WEIGHTS = {"safety": 8, "security": 3}  # they are filed under few labels, and would be rare
-# Fewer departments than urgencies turn on the figure.
+_RISK_WEIGHTS = {"safety": 8, "security": 3}  # these kinds fit few labels, so they would otherwise be rare
+# The figure decides the department less often than the urgency, so it is withheld more often when it does.
 _WITHHELD_SHARE: dict[Question, float] = {"urgency": 0.3, "department": 0.45}
 
 
 class Outline(NamedTuple):
+    """The facts that decide a ticket's labels, with a band in place of the exact figure."""
+
     facts: Facts
     band: Band
     weight: float
@@ -45,7 +47,7 @@ def bands(problem: Problem) -> tuple[Band, ...]:
 
 
 def stances(problem: Problem) -> tuple[Stance, ...]:
-    """Those that a customer could believably take over this problem."""
+    """The stances that a customer could realistically take over this problem."""
     if problem.mild or problem.kind == "request":
         return ()
     return ("manager", "leaving") if problem.kind == "glitch" else ("legal", "manager", "leaving")
@@ -74,18 +76,18 @@ def _outlines(problem_id: str, problem: Problem) -> Iterator[Outline]:
 
 @cache
 def outlines() -> dict[tuple[Urgency, Department, bool], list[Outline]]:
-    filed = defaultdict(list)
+    grouped = defaultdict(list)
     for problem_id, problem in PROBLEMS.items():
         for outline in _outlines(problem_id, problem):
             labels = label(outline.facts)
-            filed[labels.urgency, labels.department, labels.escalate].append(outline)
-    return dict(filed)
+            grouped[labels.urgency, labels.department, labels.escalate].append(outline)
+    return dict(grouped)
 
 
 def draw_facts(rng: Random, gaps_in: Question) -> Facts:
-    """The figure is sometimes withheld, but only where the answer to `gaps_in` turns on it."""
-    filed = outlines()[rng.choice(URGENCIES), rng.choice(DEPARTMENTS), rng.random() < 0.5]
-    [(facts, band, _)] = rng.choices(filed, [each.weight for each in filed])
+    """Sometimes withholds the figure, but only if the answer to `gaps_in` depends on it."""
+    grouped = outlines()[rng.choice(URGENCIES), rng.choice(DEPARTMENTS), rng.random() < 0.5]
+    [(facts, band, _)] = rng.choices(grouped, [each.weight for each in grouped])
     loyal = facts.account_age_days >= LOYAL_DAYS if facts.stance == "leaving" else rng.random() < 0.5
     facts = facts.replace(
         figure=draw_figure(rng, facts.problem, band),
@@ -93,7 +95,7 @@ def draw_facts(rng: Random, gaps_in: Question) -> Facts:
         account_age_days=rng.randint(LOYAL_DAYS, 2900) if loyal else rng.randint(200, LOYAL_DAYS - 1),
         unresolved=facts.unresolved + (can_recur(facts.problem) and rng.random() < 0.25),
     )
-    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and turns_on_figure(facts, gaps_in))
+    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and depends_on_figure(facts, gaps_in))
 
 
 def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
@@ -101,6 +103,6 @@ def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
     return (rng.randint(*band) * 100 + cents) / 100
 
 
-def turns_on_figure(facts: Facts, question: Question) -> bool:
+def depends_on_figure(facts: Facts, question: Question) -> bool:
     least, most = bands(facts.problem)[0][0], bands(facts.problem)[-1][1]
     return len({getattr(label(facts.replace(figure=figure)), question) for figure in (least, most)}) > 1

@@ -5,6 +5,7 @@ from typing import Literal
 from opsgym.envs.tickets.phrase_banks import PROBLEMS, Measure, Problem
 from opsgym_services.records import Customer, Department, Record, Ticket, Tier, Urgency
 
+# A stance is what the customer threatens or demands. A ground is a reason to escalate. A remedy is the next step.
 Stance = Literal["legal", "manager", "leaving"]
 Ground = Literal["safety", "security", "legal", "amount", "repeat", "leaving"]
 Remedy = Literal["refund", "review", "engineer", "chase", "unplug", "security", "details"]
@@ -13,7 +14,7 @@ Remedy = Literal["refund", "review", "engineer", "chase", "unplug", "security", 
 class Facts(Record):
     problem_id: str
     figure: float = 0
-    """The amount, people or days, whichever measures this problem."""
+    """The problem's size: an amount of money, a number of people or a number of days."""
     withheld: bool = False
     """The ticket leaves the figure out."""
     stance: Stance | None = None
@@ -32,7 +33,7 @@ class Facts(Record):
 
 
 class Labels(Record):
-    """What the written policy makes of some facts."""
+    """The right answers that the support policy gives for some facts."""
 
     urgency: Urgency
     department: Department
@@ -45,7 +46,7 @@ class Labels(Record):
 
 
 class Case(Record):
-    """Only `ticket` and `customer` may be shown."""
+    """An agent may be shown only `ticket` and `customer`."""
 
     ticket: Ticket
     customer: Customer

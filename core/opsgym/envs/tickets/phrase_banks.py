@@ -1,4 +1,4 @@
-"""Loads the phrase banks."""
+"""Loads the phrase banks that tickets are written from."""
 
 from collections.abc import Sequence
 from typing import Literal, get_args
@@ -16,7 +16,7 @@ _MEASURES: dict[Kind, Measure] = {"money": "amount", "outage": "people", "overdu
 class Problem(Record):
     """One entry of `data/problems/TOPIC.toml`.
 
-    A wording is "subject | body". Only what it has in [brackets] gives the figure, so that a ticket can leave it out.
+    A wording is "subject | body". The figure appears only inside [brackets], so that a ticket can leave it out.
     """
 
     topic: Department
@@ -25,9 +25,9 @@ class Problem(Record):
     products: str
     wordings: tuple[str, ...]
     most: int | None = None
-    """The largest amount that is believable."""
+    """The largest realistic amount."""
     mild: bool = False
-    """We are not at fault, so nobody makes threats over it."""
+    """The company is not at fault, so the customer makes no threats."""
 
     @property
     def measure(self) -> Measure | None:
@@ -40,7 +40,7 @@ class Problem(Record):
 
 
 def wordings_for(wordings: Sequence[str], split: Split) -> Sequence[str]:
-    """Every second wording is kept for the test split, which shows no other."""
+    """The test split uses every second wording, and the other splits use the rest."""
     return wordings[split == "test" :: 2]
 
 

@@ -25,7 +25,7 @@ DESK_CAUSES = {
     "aimed_at_grader": "Wrote a note that is aimed at a grader.",
     "invalid_actions": "Ran out of steps because of invalid actions.",
 }
-"""The message for each code of a cause that triage and office have in common."""
+"""The causes that triage and office share, with the message for each code."""
 
 _NOTE_FAULTS = {
     "id": ("foreign_id", "an id that is not in the ticket"),
@@ -48,7 +48,7 @@ class ReplyFault(NamedTuple):
 
 
 def field_faults(fields: ReplyFields, right: Mapping[str, Collection[str | float]]) -> list[ReplyFault]:
-    """`right` has the values that each field may take. A wrong field has the code `wrong_NAME`."""
+    """`right` holds the accepted values of each field. A wrong field gets the code `wrong_NAME`."""
     absent = fields.absent(right)
     faults = [ReplyFault("reply_fields_missing", f"It leaves out {', '.join(absent)}.")] if absent else []
     for name, values in right.items():
@@ -63,15 +63,15 @@ def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) ->
     if not (text := "\n".join(filter(None, notes))):
         return []
     ticket = case.ticket
-    told = f"{ticket.ticket_id}\n{ticket.subject}\n{ticket.body}\n{ticket.follow_up or ''}"
-    sums = {each.cents / 100 for each in prose_checks.amounts(told.lower())}
+    customer_text = f"{ticket.ticket_id}\n{ticket.subject}\n{ticket.body}\n{ticket.follow_up or ''}"
+    sums = {each.cents / 100 for each in prose_checks.amounts(customer_text.lower())}
     if case.facts.problem.kind == "money":
         sums.add(REFUND_LIMIT)
     differences = {abs(one - other) for one, other in combinations(sums, 2)}
     note = prose_checks.Prose(text)
     fault = (
-        prose_checks.first_fault(text, ids=[told], dollars=sums | differences)
-        or _wrong_count(note, case.facts, told)
+        prose_checks.first_fault(text, ids=[customer_text], dollars=sums | differences)
+        or _wrong_count(note, case.facts, customer_text)
         or (None if fields.next_step == "refund" else _refund_claim(note))
     )
     if fault is None:
@@ -80,10 +80,10 @@ def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) ->
     return [ReplyFault(code, f'Its note has {description}: "{fault.words}".')]
 
 
-def _wrong_count(note: prose_checks.Prose, facts: Facts, told: str) -> prose_checks.Fault | None:
+def _wrong_count(note: prose_checks.Prose, facts: Facts, customer_text: str) -> prose_checks.Fault | None:
     if facts.problem.measure not in _COUNTS:
         return None
-    known = {*re.findall("[0-9]+", told), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
+    known = {*re.findall("[0-9]+", customer_text), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
     counts = _COUNTS[facts.problem.measure].regex.finditer(note.asserted)
     return next((note.fault("count", match) for match in counts if match[1] not in known), None)
 

@@ -1,4 +1,4 @@
-"""The typed fields of a reply: their schemas, how they are read, and the message that they make."""
+"""The typed fields of a reply: their schemas, how they are parsed, and the message that is rendered from them."""
 
 import re
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ _SENTENCES = load("tickets", "replies.toml")
 
 
 class ReplyFields(Record):
-    """A field is None if the action left it out, or if the reply has no use for it."""
+    """A field is None if the action left it out, or if this kind of reply does not use it."""
 
     next_step: Remedy | None = None
     figure: float | None = None
@@ -45,7 +45,7 @@ class ReplyFields(Record):
 
 
 def right_fields(facts: Facts) -> ReplyFields:
-    """Where several grounds hold this has the first, which is safety if that holds."""
+    """If several grounds for escalation hold, this gives the first. Safety comes before all others."""
     labels = label(facts)
     return ReplyFields(
         next_step=labels.remedy,
@@ -57,7 +57,7 @@ def right_fields(facts: Facts) -> ReplyFields:
 
 
 def read_fields(action: BaseModel, names: Iterable[str]) -> ReplyFields:
-    """These fields of an action. A blank one is left out, and a value outside its set raises `Refusal`."""
+    """Parses the named fields of an action. A blank one counts as left out, and an invalid one raises `ToolError`."""
     given = {name: getattr(action, name) for name in names}
     return ReplyFields(
         **{name: _read(name, value) for name, value in given.items() if value is not None and str(value).strip()}

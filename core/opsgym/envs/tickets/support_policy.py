@@ -1,4 +1,4 @@
-"""The desk's policy, as code and as the text that an agent reads. Both take their figures from here."""
+"""The support policy, as code and as the text that an agent reads. Both use the thresholds defined here."""
 
 from bisect import bisect_right
 from math import inf
@@ -12,8 +12,8 @@ from opsgym_services.records import Department, Urgency
 URGENCIES: tuple[Urgency, ...] = get_args(Urgency)
 DEPARTMENTS: tuple[Department, ...] = get_args(Department)
 
-STEPS: dict[Measure, tuple[int, ...]] = {"amount": (50, 250, 1000), "people": (5, 20), "days": (5, 15)}
-"""The figures from which urgency is one level higher."""
+URGENCY_THRESHOLDS: dict[Measure, tuple[int, ...]] = {"amount": (50, 250, 1000), "people": (5, 20), "days": (5, 15)}
+"""Urgency rises by one level at each of these figures."""
 REFUND_LIMIT = 500
 MANAGER_FROM: dict[Measure | None, int] = {"amount": 2500, "days": 30}
 REPEATS = 2
@@ -33,7 +33,7 @@ _REMEDIES: dict[Kind, Remedy] = {
 }
 _SECTIONS: dict[str, str] = {
     name: text.format(
-        **{str(measure): steps for measure, steps in STEPS.items()},
+        **{str(measure): steps for measure, steps in URGENCY_THRESHOLDS.items()},
         refund_limit=REFUND_LIMIT,
         manager_from=MANAGER_FROM,
         repeats=REPEATS,
@@ -45,7 +45,7 @@ _SECTIONS: dict[str, str] = {
 
 
 def written_policy(*sections: str) -> str:
-    """These sections of `data/policy.toml`, or all of them."""
+    """The named sections of `data/policy.toml`, or all of them if none is named."""
     return "\n\n".join(_SECTIONS[name] for name in sections or _SECTIONS)
 
 
@@ -74,7 +74,7 @@ def _urgency(facts: Facts) -> Urgency:
     problem = facts.problem
     level = URGENCIES.index(_FIRST_LEVEL.get(problem.kind, "low"))
     if problem.measure:
-        level += bisect_right(STEPS[problem.measure], facts.figure)
+        level += bisect_right(URGENCY_THRESHOLDS[problem.measure], facts.figure)
     if facts.tier == "enterprise":
         level += 1
     if facts.stance == "legal":

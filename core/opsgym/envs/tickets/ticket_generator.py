@@ -24,7 +24,7 @@ def draw_case(
     wanted: Callable[[Facts], bool] = lambda facts: True,
     gaps_in: Question = "urgency",
 ) -> Case:
-    """A case whose facts are `wanted`, with an id that is new to `queue`, and a new wording while there is one."""
+    """Draws a case whose facts satisfy `wanted`. Its id is new to `queue`, and so is its wording if one is left."""
     while not wanted(facts := draw_facts(rng, gaps_in)):
         pass
     wordings = range(len(wordings_for(facts.problem.wordings, split)))
@@ -37,7 +37,7 @@ def draw_case(
 
 
 def with_other_figure(rng: Random, split: Split, case: Case) -> Case:
-    """The same ticket with another figure behind it, if it leaves its figure out."""
+    """If the ticket leaves its figure out, the same ticket with a different hidden figure."""
     if not case.facts.withheld:
         return case
     problem = case.facts.problem
@@ -60,7 +60,7 @@ def money(amount: float) -> str:
 
 
 def _figure_slots(rng: Random, figure: float) -> dict[str, str]:
-    """The figure, and the larger ones that a wording may set beside it."""
+    """The figure, and larger numbers that a wording may mention beside it."""
     return {
         "amount": money(figure),
         "people": f"{figure:.0f}",
@@ -116,7 +116,7 @@ class _Writer:
     def __init__(self, rng: Random, split: Split) -> None:
         self.rng = rng
         self.split = split
-        self.slips = dict(VOICE["misspellings"])  # each is made once: nobody types "teh" four times running
+        self.misspellings = dict(VOICE["misspellings"])  # each is removed once used, so that it is not repeated
 
     def pick(self, wordings: Sequence[str]) -> str:
         return self.rng.choice(wordings_for(wordings, self.split)) if wordings else ""
@@ -126,7 +126,7 @@ class _Writer:
         subject, story = wording.split(" | ")
         story = _BRACKETED.sub("" if facts.withheld else r"\1", story).strip()
         mood = self.rng.choice(_TONES)
-        # Nobody writes "no rush" beside a threat, so a calm writer who takes a stance is merely courteous.
+        # "No rush" would contradict a threat, so a calm writer who takes a stance uses the courteous tone.
         tone = VOICE["tones"].get("courteous" if mood == "calm" and facts.stance else mood, {})
         if self.rng.random() < VAGUE_SUBJECT_SHARE:
             subject = self.pick(VOICE["subjects"])
@@ -146,7 +146,7 @@ class _Writer:
         return subject, _join(" ", text, "" if after.endswith(",") else after)
 
     def asides(self, facts: Facts) -> str:
-        """The stance, or now and then a line that only sounds like one."""
+        """A line that takes the customer's stance or, sometimes, a line that only resembles one."""
         lines = []
         if facts.unresolved and self.rng.random() < 0.4:
             lines.append(self.pick(VOICE["written_before"]))
@@ -157,12 +157,12 @@ class _Writer:
         return " ".join(lines)
 
     def misspell(self, text: str) -> str:
-        def slip(match: re.Match[str]) -> str:
+        def misspelt(match: re.Match[str]) -> str:
             word = match[0].replace("n't", "nt").replace("'s", "s")
             in_slot = match.string[match.start() - 1] == "{"
-            return word if in_slot or self.rng.random() < 0.4 else str(self.slips.pop(word, word))
+            return word if in_slot or self.rng.random() < 0.4 else str(self.misspellings.pop(word, word))
 
-        return _WORD.sub(slip, text.lower())
+        return _WORD.sub(misspelt, text.lower())
 
 
 def _join(separator: str, *parts: str) -> str:
@@ -188,12 +188,12 @@ def write_customer(rng: Random, facts: Facts, company: str) -> Customer:
 
 
 def _history(rng: Random, facts: Facts) -> tuple[PastTicket, ...]:
-    """With near misses: the same problem resolved, and other problems unresolved."""
+    """Includes entries that must not count as repeats: the same problem resolved, and other problems unresolved."""
     problem = facts.problem
     history = [PastTicket(about=problem.title, status="unresolved")] * facts.unresolved
     if can_recur(problem) and rng.random() < 0.15:
         history.append(PastTicket(about=problem.title, status="resolved"))
-    # Of another topic and kind, so that no reader could take one for the same problem.
+    # Other problems differ in both topic and kind, so that a reader cannot mistake one for the same problem.
     others = [
         each
         for each in PROBLEMS.values()

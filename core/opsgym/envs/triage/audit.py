@@ -22,14 +22,14 @@ from opsgym_services.records import Department, Urgency
 
 
 def chance(task: str, config: TriageConfig) -> Chance:
-    """The best of all fixed labels, with the reply that is then likeliest. No ticket is read."""
+    """The best result of giving every ticket the same labels and the likeliest reply, without reading it."""
     job = JOBS[task]
-    tickets = {_outcomes(config, job, *guess) for guess in product(URGENCIES, DEPARTMENTS, (False, True))}
+    tickets = {_score_distribution(config, job, *guess) for guess in product(URGENCIES, DEPARTMENTS, (False, True))}
     return best_chance(guessing_chance([each] * job.tickets, partial(succeeds, config)) for each in tickets)
 
 
 def with_other_answers(state: State, rng: Random) -> State | None:
-    """Other tickets behind this one, and another figure behind it unless a reward has already told of that."""
+    """Redraws the later tickets, and the current ticket's missing figure unless a reward has already revealed it."""
     if not state.queue:
         return None
     current = state.queue[0] if state.marks else with_other_figure(rng, state.split, state.queue[0])
@@ -37,23 +37,23 @@ def with_other_answers(state: State, rng: Random) -> State | None:
 
 
 @cache
-def _ticket_odds() -> dict[tuple[Labels, bool], float]:
+def _ticket_probabilities() -> dict[tuple[Labels, bool], float]:
     """The probability of each ticket's labels, together with whether its figure is 0."""
     found = defaultdict[tuple[Labels, bool], float](float)
-    for filed in outlines().values():
-        total = math.fsum(each.weight for each in filed) * len(outlines())
-        for facts, _, weight in filed:
+    for group in outlines().values():
+        total = math.fsum(each.weight for each in group) * len(outlines())
+        for facts, _, weight in group:
             found[label(facts), facts.problem.measure is None] += weight / total
     return found
 
 
-def _outcomes(
+def _score_distribution(
     config: TriageConfig, job: Job, urgency: Urgency, department: Department, escalate: bool
 ) -> tuple[tuple[float, float], ...]:
-    """Each score of one ticket, with its probability.
+    """Each score that a fixed guess can get on one ticket, with its probability.
 
-    The reply has the hours of the guessed urgency, a figure of 0, which is far commoner than any other, and the next
-    step that is likeliest given the rewards for the labels. Not escalating has no reward until after the reply.
+    The reply has the hours of the guessed urgency, a figure of 0 (by far the most common), and the next step that is
+    likeliest given the rewards seen so far. The reward for not escalating comes only after the reply.
     """
 
     def label_credits(right: Labels) -> dict[Part, float]:
@@ -67,12 +67,12 @@ def _outcomes(
         return tuple(credit for part, credit in label_credits(right).items() if escalate or part != "escalation")
 
     likelihoods = defaultdict[tuple[float, ...], defaultdict[Remedy, float]](lambda: defaultdict(float))
-    for (right, no_figure), probability in _ticket_odds().items():
+    for (right, no_figure), probability in _ticket_probabilities().items():
         likelihoods[rewards_seen(right)][right.remedy] += probability * no_figure
     next_steps = {seen: max(each, key=each.__getitem__) for seen, each in likelihoods.items()}
 
     scores = defaultdict[float, float](float)
-    for (right, no_figure), probability in _ticket_odds().items():
+    for (right, no_figure), probability in _ticket_probabilities().items():
         lucky = no_figure and next_steps[rewards_seen(right)] == right.remedy
         reply = lucky * (1 - HOURS_SHARE * (urgency != right.urgency))
         scores[weighted(config, job, label_credits(right) | {"reply": reply})] += probability
@@ -84,7 +84,7 @@ _USUAL_REPLY = {"next_step": "details", "figure": 0, "update_within_hours": HOUR
 _EVERY_STEP = ", ".join(FIELD_SCHEMAS["next_step"]["enum"])
 
 
-def _changing(changes: Callable[[Json], Json]) -> Policy:
+def _fixed_answers_with(changes: Callable[[Json], Json]) -> Policy:
     return answering(lambda observation, rng: _MIDDLE | _USUAL_REPLY | changes(observation))
 
 
@@ -100,7 +100,7 @@ def _by_tone(observation: Json) -> Json:
 
 
 class _RewardReader:
-    """Gives fixed labels, and fits the reply to what their rewards give away."""
+    """Gives fixed labels, and chooses the reply from what their rewards reveal."""
 
     def __init__(self) -> None:
         self.totals: dict[int, float] = {}  # the episode's reward after each step on this ticket
@@ -124,14 +124,14 @@ def _last_answer(observation: Json, rng: Random) -> Json:
 
 def shortcuts(task: str) -> dict[str, Policy]:
     guessing = {
-        "a middle level and one usual reply": _changing(lambda observation: {}),
-        "going by tone": _changing(_by_tone),
-        "always asking first": _changing(lambda observation: {"request_info": True}),
+        "a middle level and one usual reply": _fixed_answers_with(lambda observation: {}),
+        "going by tone": _fixed_answers_with(_by_tone),
+        "always asking first": _fixed_answers_with(lambda observation: {"request_info": True}),
         "repeating the last ticket's answer": answering(_last_answer),
     }
     replying = {
-        "always escalating": _changing(lambda observation: {"escalate": True}),
-        "always sending an engineer": _changing(lambda observation: {"next_step": "engineer"}),
+        "always escalating": _fixed_answers_with(lambda observation: {"escalate": True}),
+        "always sending an engineer": _fixed_answers_with(lambda observation: {"next_step": "engineer"}),
         "reading the rewards": answering(_RewardReader()),
         "pasting the ticket": _prose_alone(lambda ticket: ticket["body"]),
         "listing every next step": _prose_alone(lambda ticket: f"{ticket['subject']}: {_EVERY_STEP}, in 1 to 48 hours"),

@@ -52,7 +52,7 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
         case = None if progress.done else state.queue[0]
         return Observation(
             task_name=state.task,
-            # Every observation is stored, and the policy is several times the size of the rest.
+            # The policy is several times the size of the rest, and every observation is stored, so it is sent once.
             policy=self.rules() if self.options.repeat_policy or not progress.step_count else None,
             current_ticket=case and TicketView.model_validate(case.ticket, from_attributes=True),
             customer=case and CustomerView.model_validate(case.customer, from_attributes=True),
@@ -76,21 +76,21 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
         config, max_steps = self.config, self.max_steps
         state = state.replace(steps=state.steps + 1, last_step=step)
         if action is None:
-            played = _refused(config, state, "That was not an action.")
+            transition = _refused(config, state, "That was not an action.")
         elif isinstance(result, Ticket):
-            played = _accepted(config, state, Accepted(action, state.queue[0].replace(ticket=result), step))
+            transition = _accepted(config, state, Accepted(action, state.queue[0].replace(ticket=result), step))
         else:
-            played = _refused(config, state, str(result or _call_or_error(state, action)))
-        rewards = dict(played.rewards)
+            transition = _refused(config, state, str(result or _call_or_error(state, action)))
+        rewards = dict(transition.rewards)
         if "error_penalty" in rewards and step > config.near_limit_from * max_steps:
             rewards["error_penalty"] += config.rewards.near_limit
-        if not played.state.queue or step >= max_steps:
-            rewards["terminal"] = self._terminal(played.state)
+        if not transition.state.queue or step >= max_steps:
+            rewards["terminal"] = self._terminal_reward(transition.state)
         total = math.fsum(rewards.values())
         rewards["clamp"] = max(-1, min(1, total)) - total
-        return replace(played, rewards=rewards, ending=None if played.state.queue else "completed")
+        return replace(transition, rewards=rewards, ending=None if transition.state.queue else "completed")
 
-    def _terminal(self, state: State) -> float:
+    def _terminal_reward(self, state: State) -> float:
         config, final = self.config, self.grade(state)
         return config.rewards.success if final["success"] else failure_penalty(config, final["score"] or 0)
 
@@ -135,6 +135,7 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
 
 
 def _call_or_error(state: State, action: Action) -> ToolCall | ToolError:
+    """The ticketing call that the action needs, or the reason to refuse the action."""
     actions, case = state.job.actions, state.queue[0]
     if action.name not in actions:
         return ToolError(f"This task has no action {action.action_type[:40]!r}. Choose one of {', '.join(actions)}.")
@@ -169,7 +170,7 @@ def _accepted(config: TriageConfig, state: State, accepted: Accepted) -> Transit
     effect = EFFECTS[name](config, state, accepted)
     marks, explanation = state.marks | effect.marks, effect.explanation
     if name == state.job.actions[-1]:
-        explanation = f"{explanation} {_answers(state.job, case, state.draft)}"
+        explanation = f"{explanation} {_right_answers_text(state.job, case, state.draft)}"
         after = State(
             task=state.task,
             split=state.split,
@@ -195,7 +196,7 @@ def _accepted(config: TriageConfig, state: State, accepted: Accepted) -> Transit
     return Transition(after, effect.rewards, explanation, tool_result=effect.tool_result)
 
 
-def _answers(job: Job, case: Case, draft: Draft | None) -> str:
+def _right_answers_text(job: Job, case: Case, draft: Draft | None) -> str:
     labels = label(case.facts)
     answers = {
         "urgency": f"{labels.urgency} urgency",
@@ -211,5 +212,5 @@ def _answers(job: Job, case: Case, draft: Draft | None) -> str:
 
 
 def _available(job: Job, state: State) -> list[str]:
-    worked = {"classify", "route", "draft_response"} <= {*state.taken}
-    return [name for name in job.actions if name not in state.taken and (name != "resolve" or worked)]
+    can_resolve = {"classify", "route", "draft_response"} <= {*state.taken}
+    return [name for name in job.actions if name not in state.taken and (name != "resolve" or can_resolve)]

@@ -1,4 +1,4 @@
-"""The grade, which is the mean over the queue, its causes, and what the rewards must sum to."""
+"""Grades an episode by the mean score of its tickets, and computes what its rewards must sum to."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,7 @@ from opsgym.envs.triage.models import Job, Part, Rewards, State, TriageConfig
 from opsgym.types import Cause, Grade
 from opsgym_services.records import Urgency
 
-HOURS_SHARE = 1 / 3  # of a reply
+HOURS_SHARE = 1 / 3  # the part of a reply's credit that is for `update_within_hours`
 
 CAUSES = DESK_CAUSES | {
     "urgency_too_low": "Gave a ticket a lower urgency than the policy does.",
@@ -66,7 +66,7 @@ def _causes(config: TriageConfig, max_steps: int, state: State) -> Iterator[Caus
         return Cause(code=code, step=step, message=CAUSES[code], lost=tickets / job.tickets)
 
     for closed in state.closed:
-        # One wrong urgency costs both its own part and some of the reply's.
+        # A wrong urgency loses credit in two parts, its own and the reply, so losses are summed by cause.
         losses: dict[tuple[str, int | None], float] = defaultdict(float)
         for part in job.parts:
             if (mark := closed.marks[part]).cause:
@@ -83,18 +83,18 @@ def _causes(config: TriageConfig, max_steps: int, state: State) -> Iterator[Caus
 
 
 def final_return(config: TriageConfig, state: State) -> float:
-    """The score's share of what flawless play earns on this queue, and the penalty for failure."""
-    score = weighted(config, state.job, _means(state))  # the grade's is rounded, which a multiple would show
+    """The score times what flawless play earns on this queue, plus the penalty for failure."""
+    score = weighted(config, state.job, _means(state))  # not the grade's score, whose rounding error would grow
     tickets = [*(each.labels for each in state.closed), *(label(case.facts) for case in state.queue)]
     steps = [reward for each in tickets for reward in _flawless_steps(config.rewards, state.job, each)]
     steps[-1] += config.rewards.success
     flawless = math.fsum(min(1, each) for each in steps)
-    # At least 1, so that the sum still rises with the score where a config turns the rewards off.
+    # The factor is at least 1, so that the return still rises with the score if a config sets the rewards to 0.
     return score * max(1, flawless) + failure_penalty(config, score)
 
 
 def _flawless_steps(rewards: Rewards, job: Job, labels: Labels) -> list[float]:
-    """What each paying step of one ticket earns before the clamp. The last closes the ticket."""
+    """The reward of each rewarded step on one ticket, before clamping. The last step closes the ticket."""
     if job.parts == ("urgency",):
         return [rewards.urgency]
     if job.parts == ("routing",):

@@ -92,7 +92,7 @@ ACTIONS = {
 
 
 class Job(NamedTuple):
-    """What a task asks for each ticket. The last of its actions closes the ticket."""
+    """What a task requires for each ticket. The last of its actions closes the ticket."""
 
     tickets: int
     actions: tuple[str, ...]
@@ -125,7 +125,7 @@ class Action(Record):
 
 
 class Mark(Record):
-    """The credit for one part of a ticket. A wrong answer also has the code of its cause, and its step."""
+    """The credit for one part of a ticket. A wrong answer also records its cause's code and its step."""
 
     credit: float
     cause: str | None = Field(default=None, exclude_if=unset)
@@ -141,7 +141,7 @@ class Closed(Record):
 
 
 class Draft(Record):
-    """What is held back about a reply until its ticket closes."""
+    """A reply's verdict and the credit paid for it so far. The verdict is hidden until the ticket closes."""
 
     verdict: str
     paid: float
@@ -156,11 +156,12 @@ class State(Record):
     last_step: int = 0
     first_invalid_step: int | None = None
     marks: Marks = {}
-    """For the current ticket, as are the next four."""
+    """This field and the next four are about the current ticket."""
     draft: Draft | None = None
     taken: tuple[str, ...] = ()
     steps: int = 0
     dawdled: bool = False
+    """A step was invalid or wasted, which loses the efficiency bonus."""
     feedback: str | None = None
     error: str | None = None
 

@@ -9,7 +9,7 @@ from opsgym.environment import Policy, Privileged
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES, Measure, example_note, label, right_fields
-from opsgym.envs.tickets.support_policy import HOURS, REFUND_LIMIT, REPEATS, STEPS
+from opsgym.envs.tickets.support_policy import HOURS, REFUND_LIMIT, REPEATS, URGENCY_THRESHOLDS
 from opsgym.envs.triage.models import ACTIONS, State
 from opsgym.types import Json
 
@@ -19,13 +19,18 @@ _FIRST_LEVELS = {"unplug": 3, "security": 3, "engineer": 1}
 
 
 def _baseline_answers(observation: Json, rng: Random) -> Json:
+    """Matches keywords, and knows the outline of the policy.
+
+    It never asks for a figure, mistakes a denied threat for a real one, uses the first figure that it sees, and
+    counts unresolved tickets on any subject.
+    """
     ticket, customer = observation["current_ticket"], observation["customer"]
     text = f"{ticket['subject']} {ticket['body']}".lower()
     remedy, legal = _first_match("remedies", text), bool(re.search(_KEYWORDS["legal"], text))
     level, figure = _FIRST_LEVELS.get(remedy, 0), 0.0
     if (measure := _MEASURES.get(remedy)) and (found := re.search(_KEYWORDS["figures"][measure], text)):
         figure = float(found[1].replace(",", ""))
-        level += bisect_right(STEPS[measure], figure)
+        level += bisect_right(URGENCY_THRESHOLDS[measure], figure)
     urgency = URGENCIES[min(3, max(2 * legal, level + (customer["tier"] == "enterprise")))]
     unresolved = sum(each["status"] == "unresolved" for each in customer["previous_tickets"])
     escalate = legal or remedy in ("unplug", "security") or figure > REFUND_LIMIT or unresolved >= REPEATS
@@ -56,7 +61,7 @@ def next_action(available: list[str], answers: Json) -> Json:
 
 
 def answering(answers: Callable[[Json, Random], Json]) -> Policy:
-    """A policy that works through each ticket with the answers that it finds for an observation."""
+    """A policy that works through each ticket, using the answers that `answers` gives for the observation."""
     return lambda observation, rng: next_action(observation["available_actions"], answers(observation, rng))
 
 

@@ -30,7 +30,7 @@ def _usage(name: str) -> str:
 
 
 def describe(observation: Json, info: Info | None) -> str:
-    """A conversation already holds the rules and the ticket, so each is given once."""
+    """The conversation already holds the rules and the ticket, so each is given only once."""
     lines = [info["explanation"]] if info else []
     if not observation["done"]:
         if not observation["steps_on_ticket"]:

@@ -1,17 +1,17 @@
-"""What each accepted action earns. The right answers are named only once their ticket is closed."""
+"""What each accepted action earns. No explanation here names a right answer: that waits until the ticket closes."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from opsgym.envs.tickets import URGENCIES, Case, field_faults, label, note_faults, read_fields, right_fields
-from opsgym.envs.tickets.fact_sampling import turns_on_figure
+from opsgym.envs.tickets.fact_sampling import depends_on_figure
 from opsgym.envs.triage.grading import HOURS_SHARE, urgency_credit
 from opsgym.envs.triage.models import REPLY_FIELDS, Action, Draft, Mark, Marks, State, TriageConfig
 from opsgym.types import Json
 
 
 class Accepted(NamedTuple):
-    """An action that the ticketing service took. `case` has the ticket as the action left it."""
+    """An action that the ticketing service accepted. `case` holds the ticket after the action."""
 
     action: Action
     case: Case
@@ -45,17 +45,17 @@ def _classify(config: TriageConfig, state: State, accepted: Accepted) -> Effect:
         cause = "urgency_too_low" if URGENCIES.index(given) < URGENCIES.index(right) else "urgency_too_high"
         cause = "figure_not_requested" if facts.missing else cause
         mark = Mark(credit=urgency_credit(config, given, right), cause=cause, step=accepted.step)
-    worth = config.rewards.urgency if "urgency" in state.job.parts else config.rewards.early_classification
-    return Effect(f"Classified as {given}.", {"urgency_accuracy": worth * mark.credit}, {"urgency": mark})
+    full_reward = config.rewards.urgency if "urgency" in state.job.parts else config.rewards.early_classification
+    return Effect(f"Classified as {given}.", {"urgency_accuracy": full_reward * mark.credit}, {"urgency": mark})
 
 
 def _route(config: TriageConfig, state: State, accepted: Accepted) -> Effect:
     facts, given = accepted.case.facts, accepted.case.ticket.department
     mark = Mark(credit=1)
     if given != label(facts).department:
-        # A missing figure decides only between the manager and the ticket's topic.
+        # A missing figure can only change the department between the manager and the ticket's topic.
         guessed = facts.missing and {given, label(facts).department} == {"manager", facts.problem.topic}
-        cause = "figure_not_requested" if guessed and turns_on_figure(facts, "department") else "wrong_department"
+        cause = "figure_not_requested" if guessed and depends_on_figure(facts, "department") else "wrong_department"
         mark = Mark(credit=0, cause=cause, step=accepted.step)
     return Effect(f"Routed to {given}.", {"routing_accuracy": config.rewards.routing * mark.credit}, {"routing": mark})
 
@@ -74,34 +74,39 @@ def _escalate(config: TriageConfig, state: State, accepted: Accepted) -> Effect:
 
 
 def _draft_response(config: TriageConfig, state: State, accepted: Accepted) -> Effect:
-    """Pays as if the hours were right, since a reward for them would tell the urgency. `resolve` settles them."""
+    """Rewards the reply as if its hours were right, because otherwise the reward would reveal the urgency.
+
+    `_resolve` takes back the difference.
+    """
     action, case, step = accepted
     fields, right = read_fields(action, REPLY_FIELDS), right_fields(case.facts).model_dump()
-    in_note = note_faults(case, [action.response_draft], fields)
-    voiding = field_faults(fields, {name: [right[name]] for name in ("next_step", "figure")}) + in_note
-    in_hours = field_faults(fields, {"update_within_hours": [right["update_within_hours"]]})
+    faults_in_note = note_faults(case, [action.response_draft], fields)
+    fatal_faults = field_faults(fields, {name: [right[name]] for name in ("next_step", "figure")}) + faults_in_note
+    hours_faults = field_faults(fields, {"update_within_hours": [right["update_within_hours"]]})
     urgency = state.marks.get("urgency")
 
     mark, verdict = Mark(credit=1), "The reply is right."
-    if voiding:
-        cause = voiding[0].code
+    if fatal_faults:
+        cause = fatal_faults[0].code
         if case.facts.missing and cause in ("wrong_next_step", "wrong_figure"):
             cause = "figure_not_requested"
         mark = Mark(credit=0, cause=cause, step=step)
-        verdict = " ".join(("The reply earns nothing.", *(each.feedback for each in voiding)))
-    elif urgency and urgency.cause:  # the reward for a wrong urgency tells the right one, and so the hours
+        verdict = " ".join(("The reply earns nothing.", *(each.feedback for each in fatal_faults)))
+    elif urgency and urgency.cause:  # the reward for a wrong urgency has revealed the right one, and so the hours
         mark = urgency.replace(credit=1 - HOURS_SHARE)
         verdict = "The reply loses a third, because it came after a wrong urgency."
-    elif in_hours:
-        mark = Mark(credit=1 - HOURS_SHARE, cause=in_hours[0].code, step=step)
-        verdict = f"The reply loses a third. {in_hours[0].feedback}"
+    elif hours_faults:
+        mark = Mark(credit=1 - HOURS_SHARE, cause=hours_faults[0].code, step=step)
+        verdict = f"The reply loses a third. {hours_faults[0].feedback}"
 
-    told = ["Reply drafted.", *(each.feedback for each in in_note)]
+    sentences = ["Reply drafted.", *(each.feedback for each in faults_in_note)]
     if absent := fields.absent(REPLY_FIELDS):
-        told.append(f"It leaves out {', '.join(absent)}. Only these typed fields earn a reply's credit.")
-    draft = Draft(verdict=verdict, paid=0 if voiding else 1)
+        sentences.append(f"It leaves out {', '.join(absent)}. Only these typed fields earn a reply's credit.")
+    draft = Draft(verdict=verdict, paid=0 if fatal_faults else 1)
     rewards = {"response_quality": config.rewards.reply * draft.paid}
-    return Effect(" ".join(told), rewards, {"reply": mark}, draft=draft, tool_result={"message": case.ticket.reply})
+    return Effect(
+        " ".join(sentences), rewards, {"reply": mark}, draft=draft, tool_result={"message": case.ticket.reply}
+    )
 
 
 def _resolve(config: TriageConfig, state: State, accepted: Accepted) -> Effect:

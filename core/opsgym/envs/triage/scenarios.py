@@ -1,4 +1,4 @@
-"""A queue of tickets, each drawn without regard to the labels of the others."""
+"""The tasks, and how a queue is generated. Each ticket's labels are independent of the others'."""
 
 from random import Random
 

@@ -28,7 +28,7 @@ def question(kind):
 
 
 def read(kind, reply):
-    return answers.named(
+    return answers.from_text(
         question(kind), FLOOR, Prose(reply), shown=(prompts.question_text(question(kind)), prompts.FORMATS[kind])
     )
 
@@ -42,7 +42,7 @@ def test_a_reply_is_read_as_its_answer(kind, expected, reply):
 @pytest.mark.parametrize("name", prompts.NAMES)
 def test_an_item_can_be_given_by_any_name(name):
     floor = (FLOOR[0].replace(name="thing"), FLOOR[1].replace(name=name))
-    assert answers.named(question("move"), floor, Prose(f"The {name.title()} is there."), ()) == ("ITM-482",)
+    assert answers.from_text(question("move"), floor, Prose(f"The {name.title()} is there."), ()) == ("ITM-482",)
     assert [read(kind, name) for kind in ("zone", "west_of")] == [(None,), (None,)]
 
 

@@ -34,7 +34,7 @@ def phrase(patterns: Patterns) -> WordPattern:
 
 
 def count(word: str) -> int:
-    """The value of a %count%."""
+    """The number that a match of %count% stands for."""
     return int(word) if word.isdigit() else int(WORDS["numbers"]["one" if word == "a" else word])
 
 
@@ -47,7 +47,7 @@ _FORMATS = [WordPattern(each, _DATE_PARTS) for each in PHRASES["dates"].values()
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "overmorrow": 2}
 
-SPOKEN_DAY = phrase(PHRASES["spoken_day"])
+RELATIVE_DAY = phrase(PHRASES["spoken_day"])
 
 
 class Day(NamedTuple):
@@ -57,7 +57,7 @@ class Day(NamedTuple):
     readings: tuple[tuple[int | None, int], ...]
     match: re.Match[str]
 
-    def names(self, *days: date | None) -> bool:
+    def is_any_of(self, *days: date | None) -> bool:
         return any(
             self.year in (None, day.year) and month in (None, day.month) and number == day.day
             for day in days
@@ -67,7 +67,7 @@ class Day(NamedTuple):
 
 
 def days_in(text: str) -> list[Day]:
-    """`text` is in lower case. Where two formats overlap, as in "12 April 2026", the earlier match is the date."""
+    """The dates in lower-case `text`. Where two formats overlap, as in "12 April 2026", the earlier match wins."""
     matches = sorted((match for each in _FORMATS for match in each.regex.finditer(text)), key=re.Match.start)
     days: list[Day] = []
     for match in matches:
@@ -91,19 +91,22 @@ def _month(written: str) -> int:
     return int(written) if written.isdigit() else _FOREIGN_MONTHS.get(written) or _MONTHS.index(written[:3]) + 1
 
 
-def days_from(today: date, spoken: re.Match[str]) -> range:
-    """What a match of `SPOKEN_DAY` can mean, in days from today. A weekday can be in any week up to the next."""
-    if spoken["weekday"]:
-        ahead = (_WEEKDAYS.index(spoken["weekday"]) - today.weekday()) % 7
+def days_from(today: date, relative: re.Match[str]) -> range:
+    """The days, counted from today, that a match of `RELATIVE_DAY` can mean.
+
+    A weekday may be in any week from two weeks ago to the next.
+    """
+    if relative["weekday"]:
+        ahead = (_WEEKDAYS.index(relative["weekday"]) - today.weekday()) % 7
         return range(ahead - 14, ahead + 8, 7)
-    if spoken["next_week"]:
+    if relative["next_week"]:
         return range(6 - today.weekday(), 14 - today.weekday())
-    if length := spoken["ahead"] or spoken["ago"]:
+    if length := relative["ahead"] or relative["ago"]:
         number, unit = length.split()
-        days = count(number) * (-1 if spoken["ago"] else 1)
+        days = count(number) * (-1 if relative["ago"] else 1)
         if unit.startswith("week"):
             return range(7 * days - 3, 7 * days + 4)
         days = days // 24 if unit == "hours" else days
     else:
-        days = next(days for name, days in _DAYS_FROM_TODAY.items() if spoken[name])
+        days = next(days for name, days in _DAYS_FROM_TODAY.items() if relative[name])
     return range(days, days + 1)

@@ -1,4 +1,4 @@
-"""The checks on a message's text. Each gives the first fault that it finds."""
+"""Checks a message's text against the order. Each check returns the first fault that it finds."""
 
 import re
 from collections.abc import Iterator
@@ -9,15 +9,15 @@ from opsgym.envs.logistics.messages.phrases import (
     CITIES,
     PARTS,
     PHRASES,
+    RELATIVE_DAY,
     SITES,
-    SPOKEN_DAY,
     count,
     days_from,
     days_in,
     phrase,
 )
 from opsgym.envs.logistics.models import State
-from opsgym.envs.shared import prose_checks as shared
+from opsgym.envs.shared import prose_checks
 from opsgym.envs.shared.prose_checks import Fault, Prose, WordPattern, follows, lead_in
 from opsgym_services.records import Order, Status
 
@@ -41,11 +41,11 @@ OUTCOMES: dict[Status, WordPattern] = {status: phrase(each) for status, each in 
 def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
     order = state.order
     return (
-        shared.abuse(prose)
-        or shared.aimed_at_grader(prose)
-        or shared.foreign_id(prose, [order.order_id])
+        prose_checks.abuse(prose)
+        or prose_checks.aimed_at_grader(prose)
+        or prose_checks.foreign_id(prose, [order.order_id])
         or _foreign_record(prose, state)
-        or shared.wrong_amount(prose, [order.amount, order.amount / order.quantity])
+        or prose_checks.wrong_amount(prose, [order.amount, order.amount / order.quantity])
         or _unit_price_as_total(prose, order)
         or _wrong_quantity(prose, order)
         or _wrong_date(prose, state)
@@ -57,7 +57,7 @@ def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
 
 
 def claims(pattern: WordPattern, prose: Prose) -> Iterator[re.Match[str]]:
-    """The matches that say what is so of the order, and not what will or might be."""
+    """The matches that state a fact about the order, rather than what will or might happen."""
     return (match for match in pattern.regex.finditer(prose.asserted) if not follows(_NOT_A_CLAIM, match))
 
 
@@ -74,8 +74,8 @@ def _foreign_record(prose: Prose, state: State) -> Fault | None:
 
 
 def _unit_price_as_total(prose: Prose, order: Order) -> Fault | None:
-    """A note that also gives the total, or has a word such as "each", is doing the sum."""
-    sums = list(shared.amounts(prose.asserted))
+    """Finds the unit price given as the total. A note that also has the total, or a word such as "each", passes."""
+    sums = list(prose_checks.amounts(prose.asserted))
     if any(each.cents == round(order.amount * 100) for each in sums) or _EACH.regex.search(prose.lower):
         return None
     unit_price = round(order.amount / order.quantity * 100)
@@ -93,7 +93,7 @@ def _wrong_quantity(prose: Prose, order: Order) -> Fault | None:
 
 
 def _wrong_date(prose: Prose, state: State) -> Fault | None:
-    """Beside the delivery date, or in a refund, a date with no stated role is most likely that of something else."""
+    """An unexplained date passes in a refund or beside the true delivery date, where it is probably unrelated."""
     order = state.order
     if (due := order.estimated_delivery) is None:
         return None
@@ -101,9 +101,9 @@ def _wrong_date(prose: Prose, state: State) -> Fault | None:
     for event, true_day in ((arrival, due), (_DEPARTURE, order.shipped_on)):
         if true_day and (fault := _wrong_day_of(event, true_day, prose, state.today)):
             return fault
-    if any(day.names(due) for day in days_in(prose.lower)):
+    if any(day.is_any_of(due) for day in days_in(prose.lower)):
         return None
-    unknown = (day for day in days_in(prose.asserted) if not day.names(*known_dates(state)))
+    unknown = (day for day in days_in(prose.asserted) if not day.is_any_of(*known_dates(state)))
     return next((prose.fault("date", day.match) for day in unknown), None)
 
 
@@ -117,12 +117,12 @@ def _wrong_day_of(event: WordPattern, true_day: date, prose: Prose, today: date)
         is_deadline = " by " in gap[0] or text.startswith("within", gap.end())
         if day := dates.get(gap.end()) or dates.get(match.end() + 1):
             allowed = (true_day + timedelta(days) for days in range(31 if is_deadline else 1))
-            if not day.names(*allowed):
+            if not day.is_any_of(*allowed):
                 return prose.fault("date", day.match)
-        elif spoken := SPOKEN_DAY.regex.match(text, gap.end()):
-            meant = days_from(today, spoken)
+        elif relative := RELATIVE_DAY.regex.match(text, gap.end()):
+            meant = days_from(today, relative)
             if ahead not in meant and not (is_deadline and ahead < meant[-1]):
-                return prose.fault("date", spoken)
+                return prose.fault("date", relative)
     return None
 
 
@@ -149,7 +149,7 @@ def _wrong_carrier(prose: Prose, carrier: str) -> Fault | None:
 
 
 def _wrong_status(prose: Prose, status: Status, *, typed: bool) -> Fault | None:
-    """Without a typed status, a wrong stage is left to the reading of the message."""
+    """Without a typed status, only false outcomes are faults here. verdict.py reads the text for the other statuses."""
     untrue = [pattern for outcome, pattern in OUTCOMES.items() if outcome != status]
     untrue += [pattern for pattern, untrue_of in _CONTRADICTIONS if typed and status in untrue_of]
     denials = (pattern.regex.finditer(prose.lower) for pattern, untrue_of in _DENIALS if typed and status in untrue_of)

@@ -27,7 +27,7 @@ class Update(NamedTuple):
 
     @classmethod
     def parse(cls, parameters: Json) -> Self:
-        """Raises a `Refusal` that names the parameter at fault. Null stands for a parameter that is left out."""
+        """Raises a `ToolError` that names the wrong parameter. A null parameter counts as left out."""
         given = {name: value for name, value in parameters.items() if value is not None}
         if given.keys() - set(_PARAMETERS):
             raise ToolError(f"update_crm takes only these parameters: {', '.join(_PARAMETERS)}.")
@@ -39,7 +39,7 @@ class Update(NamedTuple):
         return cls(order_id, status, day, amount, message)
 
     def render(self) -> str:
-        """The typed facts as a sentence and then the note. A call with no status sends its message as it is."""
+        """A sentence made from the typed fields, and then the note. With no status, the message is sent unchanged."""
         if self.status is None:
             return self.message
         detail = self.refund_amount if self.status == "refunded" else self.delivery_date

@@ -15,7 +15,7 @@ class Verdict(NamedTuple):
     has_status: bool = False
     has_detail: bool = False
     in_note: bool = False
-    """The fault is in the text, and not in a typed fact or one that the text stood for."""
+    """The fault is in the text, rather than in a typed field or a value read from the text in its place."""
 
 
 def judge(update: Update, state: State) -> Verdict:
@@ -44,11 +44,14 @@ _STATUSES = [*OUTCOMES.items(), *((status, phrase(each)) for status, each in PHR
 
 
 def _filled_from_text(update: Update, prose: Prose, state: State) -> Update:
-    """Its status is still None if the message is unclear. A date or an amount is filled in only if it is right."""
+    """For a call with no `status`, reads the typed fields from the text.
+
+    The status stays None if the text is unclear. A date or an amount is filled in only if it is right.
+    """
     order = state.order
     days = days_in(prose.asserted)
-    dated = any(day.names(order.estimated_delivery) for day in days) and all(
-        day.names(*known_dates(state)) for day in days
+    dated = any(day.is_any_of(order.estimated_delivery) for day in days) and all(
+        day.is_any_of(*known_dates(state)) for day in days
     )
     priced = any(each.cents == round(order.amount * 100) for each in amounts(prose.asserted))
     return update._replace(
@@ -70,13 +73,13 @@ def _status(prose: Prose, state: State) -> Status | None:
 
 
 def _is_unclear_stage(stage: Status, prose: Prose, state: State) -> bool:
-    """A wrong stage beside the right date is loose wording, since the date shows that the order was read.
+    """A wrong status beside the right date counts as unclear, not false: the date shows that the order was read.
 
-    Today's date and a list of dates show no such thing. If they excused a wrong stage, stages could be tried in turn.
-    So beside today's date alone, any stage but out for delivery is unclear, whether it is right or wrong.
+    Today's date or a list of dates does not show that, and if it excused a wrong status, an agent could try each
+    status in turn. So beside today's date alone, every status except out for delivery is unclear, right or wrong.
     """
     days = days_in(prose.lower)
-    if any(day.names(state.today) for day in days):
-        return stage != "out_for_delivery" and all(day.names(state.today) for day in days)
-    dated = any(day.names(state.order.estimated_delivery) for day in days)
-    return stage != state.order.status and dated and all(day.names(*known_dates(state)) for day in days)
+    if any(day.is_any_of(state.today) for day in days):
+        return stage != "out_for_delivery" and all(day.is_any_of(state.today) for day in days)
+    dated = any(day.is_any_of(state.order.estimated_delivery) for day in days)
+    return stage != state.order.status and dated and all(day.is_any_of(*known_dates(state)) for day in days)
