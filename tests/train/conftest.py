@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 import trl
-from tokenizers import ByteLevelBPETokenizer
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from opsgym import registry
@@ -41,7 +41,9 @@ def tiny(tmp_path_factory):
     pieces.train_from_iterator(
         texts(), 1200, show_progress=False, special_tokens=["<|pad|>", "<|im_start|>", "<|im_end|>"]
     )
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, pad_token="<|pad|>", eos_token="<|im_end|>")
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(pieces.to_str()), pad_token="<|pad|>", eos_token="<|im_end|>"
+    )
     tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates/qwen2_5.jinja").read_text()
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import opsgym
-from opsgym.providers.local import Decoder
+from opsgym.providers.local import LocalModel
 from opsgym.training import runs
 from opsgym.training.decisions import Outcome
 from tests.support.programs import ROOT
@@ -89,8 +89,7 @@ def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run,
 def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, monkeypatch):
     if stage.startswith("grpo"):  # random weights earn nothing, so there would be nothing to learn from
         monkeypatch.setattr("opsgym.training.decisions.DecisionSampler.outcome", reward_by_text)
-        many_ends = property(lambda _: list(range(300)), lambda *_: None)
-        monkeypatch.setattr("trl.GRPOTrainer.eos_token_ids", many_ends, raising=False)
+        monkeypatch.setattr("opsgym.training.weights.end_tokens", lambda model, tokenizer: range(len(tokenizer)))
     monkeypatch.setattr(runs, "_CHECKPOINT_SECONDS", 0)
     run(f"train {stage} --model {tiny} --output whole")
     fail_on_call(monkeypatch, runs, "save", 2, MemoryError)
@@ -112,7 +111,7 @@ def reward_by_text(practice, decision, reply):
 
 def test_a_failed_evaluation_of_weights_resumes_unless_they_have_changed(run, tiny, monkeypatch):
     shutil.copytree(tiny, "model")
-    fail_on_call(monkeypatch, Decoder, "complete", 2, MemoryError)
+    fail_on_call(monkeypatch, LocalModel, "complete", 2, MemoryError)
     with pytest.raises(opsgym.OpsgymError, match="MemoryError") as stop:
         run("eval spatial --task object_location --weights model --episodes 3 --max-tokens 2")
     resume = str(stop.value).rpartition("opsgym ")[2]

@@ -2,9 +2,9 @@ import inspect
 import re
 
 import pytest
-from transformers import AutoTokenizer
+import torch
+from transformers import AutoTokenizer, LlamaForCausalLM
 from transformers.utils import get_json_schema
-from trl import GRPOTrainer
 
 import opsgym
 from opsgym import registry
@@ -32,14 +32,15 @@ def test_the_documented_example_trains_against_a_server_and_ends_every_episode(l
     """Random weights call no tool, so the first turn of every other rollout is written for them."""
     call = '{"name": "get_tracking", "arguments": {"order_id": "ORD-88421"}}'
     written = AutoTokenizer.from_pretrained(tiny).encode(f"<tool_call>\n{call}\n</tool_call><|im_end|>")
-    generate = GRPOTrainer._generate_single_turn
+    generate = LlamaForCausalLM.generate
 
-    def first_turn_written(self, *arguments, **more):
-        monkeypatch.setattr(GRPOTrainer, "_generate_single_turn", generate)
-        ids, *rest = generate(self, *arguments, **more)
-        return [written, *ids[1:]], *rest
+    def first_turn_written(self, input_ids, **settings):
+        monkeypatch.setattr(LlamaForCausalLM, "generate", generate)
+        ids = generate(self, input_ids=input_ids, **settings)
+        ids[0, input_ids.shape[1] :][: len(written)] = torch.tensor(written)
+        return ids
 
-    monkeypatch.setattr(GRPOTrainer, "_generate_single_turn", first_turn_written)
+    monkeypatch.setattr(LlamaForCausalLM, "generate", first_turn_written)
     monkeypatch.chdir(tmp_path)
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
     small = "max_steps=1, num_generations=2, per_device_train_batch_size=2, use_cpu=True, bf16=False"

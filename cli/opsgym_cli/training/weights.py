@@ -43,9 +43,9 @@ def source_of(endpoint: ModelEndpoint) -> str | None:
 @contextmanager
 def hosted(source: str) -> Iterator[ModelEndpoint]:
     require_extra()
-    from opsgym.providers.local import Decoder
+    from opsgym.providers.local import LocalModel
 
-    with answering(Decoder(source).complete, identity(source)) as endpoint:
+    with answering(LocalModel(source).complete, identity(source)) as endpoint:
         yield endpoint
 
 
@@ -60,6 +60,7 @@ def answering(complete: Callable[[Json], Json], model: str) -> Iterator[ModelEnd
             status, body = self._answer()
             self.send_response(status)
             self.send_header("Content-Length", str(len(data := json.dumps(body).encode())))
+            self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(data)
 

@@ -26,8 +26,9 @@ def train(plan: GrpoPlan, folder: Path) -> None:
         completion_ids: list[list[int]], seed: list[int], log_metric: Callable[[str, float], None], **rest: Any
     ) -> list[float]:
         texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=True)
+        end_tokens = weights.end_tokens(model, tokenizer)  # read late, since the trainer may add one
         outcomes = [
-            practice.outcome(decisions[each], text if ids[-1] in trainer.eos_token_ids else None)
+            practice.outcome(decisions[each], text if ids[-1] in end_tokens else None)
             for each, text, ids in zip(seed, texts, completion_ids, strict=True)
         ]
         log_metric("invalid", fmean(each.invalid for each in outcomes))
@@ -47,5 +48,5 @@ def train(plan: GrpoPlan, folder: Path) -> None:
         max_completion_length=plan.max_tokens,
     )
     rows = Dataset.from_list([{"prompt": each.prompt, "seed": seed} for seed, each in decisions.items()])
-    trainer: Any = GRPOTrainer(model, roll_out, config, train_dataset=rows, processing_class=tokenizer)
-    runs.train(trainer, folder, plan.temperature)
+    trainer = GRPOTrainer(model, roll_out, config, train_dataset=rows, processing_class=tokenizer)
+    runs.train(trainer, folder)

@@ -10,7 +10,7 @@ from typing import Any
 
 from transformers import PrinterCallback, TrainerCallback
 
-from opsgym.training import thrift, weights
+from opsgym.training import weights
 from opsgym.training.folders import CHECKPOINTS
 from opsgym.types import Json
 
@@ -99,9 +99,7 @@ def _last_checkpoint(checkpoints: Path) -> Path | None:
     return whole[max(whole)] if whole else None
 
 
-def train(trainer: Any, folder: Path, temperature: float = 1.0) -> None:
-    if weights.device() == "cpu" and weights.is_plain(trainer.model):
-        thrift.economise(trainer.model.get_base_model(), temperature)
+def train(trainer: Any, folder: Path) -> None:
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(_Keeper(folder))
     checkpoints = Path(trainer.args.output_dir)

@@ -10,10 +10,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from opsgym.errors import InvalidInput
 from opsgym.paths import expanded
-from opsgym.training import attention
 
 ADAPTER = "adapter_config.json"
-_PLAIN = ("llama", "qwen2", "qwen3")
 
 
 def device() -> str:
@@ -28,10 +26,10 @@ def has_bf16() -> bool:
     return device() == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def is_plain(model: Any) -> bool:
-    """Every layer attends to every earlier token, and the logits are a bare projection."""
-    layers = getattr(model.config, "layer_types", None) or ()
-    return model.config.model_type in _PLAIN and all(each == "full_attention" for each in layers)
+def end_tokens(model: Any, tokenizer: Any) -> list[int]:
+    """The ids of the tokens that end a reply."""
+    ids = model.generation_config.eos_token_id
+    return sorted({tokenizer.eos_token_id, *(ids if isinstance(ids, list) else [ids])} - {None})
 
 
 def load(source: str) -> tuple[Any, Any]:
@@ -52,8 +50,6 @@ def load(source: str) -> tuple[Any, Any]:
         raise InvalidInput("bad_model", f"{source} is no model or adapter that can be loaded: {cause}") from None
     if not tokenizer.chat_template:
         raise InvalidInput("bad_model", f"{source} has no chat template. Use an instruction-tuned model.")
-    if device() == "cpu" and has_bf16() and is_plain(model):
-        model.set_attn_implementation(attention.NAME)
     return model.to(device()), tokenizer
 
 
