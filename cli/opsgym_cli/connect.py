@@ -7,16 +7,17 @@ from contextlib import contextmanager
 
 from opsgym.client import Client
 from opsgym.settings import Settings
+from opsgym_cli.options import Server
 
 _PATIENCE = 5
 
 
 @contextmanager
-def connect(url: str | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
-    if url:
+def connect(server: Server | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
+    if server:
         # People have these to hand: OpenEnv's clients take one environment's URL, and OpenAI's take one with /v1.
-        server = re.sub(r"(?<!/)(/envs/[^/]+(/.*)?|/v1/?)$", "", url.strip())
-        with Client(server, patience=_PATIENCE) as client:
+        base_url = re.sub(r"(?<!/)(/envs/[^/]+(/.*)?|/v1/?)$", "", server.url.strip())
+        with Client(base_url, patience=_PATIENCE) as client:
             yield client
         return
 

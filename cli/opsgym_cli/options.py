@@ -16,21 +16,25 @@ from opsgym.errors import InvalidInput
 from opsgym.paths import expanded
 
 
-class OpenEnvUrl(str):
-    """A server that one of OpenEnv's variables names. That may have been set for another program, so it gets no key."""
+@dataclass(frozen=True)
+class Server:
+    """The server that a command talks to. In local mode there is none."""
 
-    __slots__ = ()
+    url: str
+    from_openenv_variable: bool
 
 
-def _withhold_key(context: typer.Context, url: str | None) -> str | None:
-    source = context.get_parameter_source("url")
-    if not (url and source and source.name == "ENVIRONMENT") or os.environ.get("OPSGYM_URL"):
-        return url
-    if os.environ.pop("OPSGYM_API_KEY", None):
+def _server(context: typer.Context, url: str | None) -> Server | None:
+    """OpenEnv's variables may have been set for another program, so a server that they name gets no API key."""
+    if not url:
+        return None
+    source = context.get_parameter_source("server")
+    from_openenv = bool(source and source.name == "ENVIRONMENT" and not os.environ.get("OPSGYM_URL"))
+    if from_openenv and os.environ.pop("OPSGYM_API_KEY", ""):
         name = "ENV_BASE_URL" if os.environ.get("ENV_BASE_URL") else "OPENENV_BASE_URL"
-        note = f"Note: Using the server in {name}, without OPSGYM_API_KEY. That goes only to --url or OPSGYM_URL."
+        note = f"Note: Using the server in {name}, without OPSGYM_API_KEY. That key goes only to --url or OPSGYM_URL."
         print(note, file=sys.stderr)
-    return OpenEnvUrl(url)
+    return Server(url, from_openenv)
 
 
 EnvName = Annotated[str, typer.Argument(metavar="ENV", help="The environment, such as logistics.")]
@@ -39,12 +43,15 @@ Tasks = Annotated[list[str] | None, typer.Option(help="Repeat it for several. Ev
 Role = Annotated[str | None, typer.Option(help="Only this role, where the environment has several.")]
 PageSize = Annotated[int, typer.Option(min=1, help="How many on a page.")]
 Cursor = Annotated[str | None, typer.Option(help="Go on from an earlier page.")]
-Url = Annotated[
-    str | None,
+ServerUrl = Annotated[
+    Server | None,
     typer.Option(
+        "--url",
+        metavar="URL",
+        parser=str,
         envvar=["OPSGYM_URL", "ENV_BASE_URL", "OPENENV_BASE_URL"],
         show_envvar=False,
-        callback=_withhold_key,
+        callback=_server,
         help="Use this server, not local mode. Or set OPSGYM_URL.",
     ),
 ]
@@ -58,25 +65,9 @@ TokenCap = Annotated[int | None, typer.Option(min=1, help="Stop once the models 
 CostCap = Annotated[float | None, typer.Option(help="Stop once they have cost this much.")]
 
 
-def endpoint(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="A model, in local mode")
-
-
-ApiKeyEnv = Annotated[str | None, endpoint("The variable that holds the key.")]
-InputPrice = Annotated[float | None, endpoint("For a million tokens in.")]
-OutputPrice = Annotated[float | None, endpoint("For a million tokens out.")]
-NoCaps = Annotated[bool, typer.Option("--no-caps", help="Lift the caps that it had.")]
-
-
 def given(**flags: Any) -> dict[str, Any]:
-    """The flags that have a value."""
-    return {name: value for name, value in flags.items() if value is not None}
-
-
-def new_caps(token_cap: int | None, cost_cap: float | None, no_caps: bool) -> dict[str, Any]:
-    """The caps that a resume changes. None lifts a cap, and one that is left out stays as it was."""
-    caps = {"token_cap": token_cap, "cost_cap": cost_cap}
-    return caps if no_caps else given(**caps)
+    """Keeps the flags that have a value."""
+    return {name: value for name, value in flags.items() if value not in (None, [])}
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -128,7 +119,7 @@ class RunFilters:
     before: Annotated[str | None, _filter("Ended before then: 30d is over 30 days ago.", metavar="TIME")] = None
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value not in (None, [])}
+        return given(**vars(self))
 
 
 @dataclass
@@ -176,3 +167,35 @@ class OutputFlags:
         self.output = path = self.output and expanded(self.output)
         if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
             raise InvalidInput("unwritable_file", f"--output: {path} cannot be written. Does its folder exist?")
+
+
+def model_flag(help: str) -> Any:
+    return typer.Option(help=help, rich_help_panel="A model, in local mode")
+
+
+@dataclass
+class KeyAndPriceFlags:
+    """The parts of a model's endpoint that a resume may change."""
+
+    api_key_env: Annotated[str | None, model_flag("The name of the variable that holds the API key.")] = None
+    input_price: Annotated[float | None, model_flag("The price of a million input tokens.")] = None
+    output_price: Annotated[float | None, model_flag("The price of a million output tokens.")] = None
+
+
+@dataclass
+class EndpointFlags(KeyAndPriceFlags):
+    base_url: Annotated[str | None, model_flag("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None
+    max_concurrency: Annotated[int | None, model_flag("The most requests at once. 8 if omitted.")] = None
+    requests_per_minute: Annotated[float | None, model_flag("The most requests in a minute.")] = None
+
+
+@dataclass
+class ResumeCapFlags:
+    token_cap: TokenCap = None
+    cost_cap: CostCap = None
+    no_caps: Annotated[bool, typer.Option("--no-caps", help="Remove the caps that were set before.")] = False
+
+    def changes(self) -> dict[str, Any]:
+        """None removes a cap. A cap that is left out keeps its value."""
+        caps = {"token_cap": self.token_cap, "cost_cap": self.cost_cap}
+        return caps if self.no_caps else given(**caps)

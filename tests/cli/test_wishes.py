@@ -9,7 +9,7 @@ from opsgym import InvalidInput
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym_cli import env_vars
 from opsgym_cli.evaluation import env_defaults
-from opsgym_cli.evaluation.models import settings_for
+from opsgym_cli.evaluation.models import settings_for_evaluation
 from opsgym_cli.evaluation.request import read_arguments
 from tests.support.processes import environment
 
@@ -143,7 +143,9 @@ def test_a_flag_changes_one_field_of_a_configured_model(variables, naming):
     variables.update({"OPENAI_MODEL": "variable", "OPENAI_BASE_URL": OPENAI})
     mine = ModelEndpoint(base_url=OWN, model="served")
     wish = read_arguments("logistics", naming | {"max_concurrency": 1}, None, ["mine"])
-    assert settings_for(Settings(models={"mine": mine}), wish, None).models == {"mine": mine.replace(max_concurrency=1)}
+    assert settings_for_evaluation(Settings(models={"mine": mine}), wish, None).models == {
+        "mine": mine.replace(max_concurrency=1)
+    }
 
 
 def test_a_folder_with_an_equals_sign_is_no_role(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import typer
 
 from opsgym.choices import Dimension
 from opsgym.errors import NotFound
-from opsgym_cli.options import AsJson, Cursor, EpisodeFilters, Order, PageSize, Url, with_flag_groups
+from opsgym_cli.options import AsJson, Cursor, EpisodeFilters, Order, PageSize, ServerUrl, with_flag_groups
 
 app = typer.Typer(help="List, show, sum up and delete stored episodes.", no_args_is_help=True)
 
@@ -23,13 +23,13 @@ def list_episodes(
     limit: PageSize = 20,
     cursor: Cursor = None,
     as_json: AsJson = False,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """List finished episodes."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import episodes, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         page = client.episodes(**filters.given(), sort=sort, limit=limit, cursor=cursor)
     terminal.show_or_dump(page, episodes.show_episodes, as_json)
 
@@ -38,13 +38,13 @@ def list_episodes(
 def show(
     episode_id: Annotated[str | None, typer.Argument(metavar="ID", help="The newest if omitted.")] = None,
     as_json: AsJson = False,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """Show an episode step by step, with the model's conversation if it has one."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import episodes, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         if not episode_id:
             if not (newest := client.episodes(limit=1).items):
                 raise NotFound(
@@ -57,24 +57,24 @@ def show(
 
 @app.command()
 @with_flag_groups
-def aggregates(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
+def aggregates(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Sum up scores, steps and usage for each group of episodes."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import analytics, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.aggregates(**filters.given(), by=_dimensions(by))
     terminal.show_or_dump(result, analytics.show_aggregates, as_json)
 
 
 @app.command()
 @with_flag_groups
-def failures(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, url: Url = None) -> None:
+def failures(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Show why each group of episodes lost score: each cause, what it cost, and an episode to look at."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import analytics, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.failures(**filters.given(), by=_dimensions(by))
     terminal.show_or_dump(result, analytics.show_failures, as_json)
 
@@ -86,13 +86,13 @@ def delete(
     everything: Annotated[bool, typer.Option("--all", help="Needed if no filter is given.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Delete them. Without this they are only counted.")] = False,
     as_json: AsJson = False,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """Delete stored episodes for good. An evaluation goes whole, if all of its episodes match, or not at all."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import analytics, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.delete_episodes(**filters.given(), all=everything, confirm=yes)
     terminal.show_or_dump(result, analytics.show_deletion, as_json)
 

@@ -6,7 +6,7 @@ import typer
 
 from opsgym.choices import Split
 from opsgym_cli import options
-from opsgym_cli.options import ConfigFile, CostCap, OutputFlags, TokenCap, Url, endpoint, with_flag_groups
+from opsgym_cli.options import ConfigFile, CostCap, OutputFlags, ServerUrl, TokenCap, model_flag, with_flag_groups
 
 
 def _asking(help: str) -> Any:
@@ -20,6 +20,7 @@ def evaluate(
         str, typer.Argument(metavar="ENV", help="An environment, several with commas, all, or a YAML file.")
     ],
     reporting: OutputFlags,
+    endpoint: options.EndpointFlags,
     task: options.Tasks = None,
     agent: Annotated[
         list[str] | None,
@@ -41,17 +42,11 @@ def evaluate(
     temperature: Annotated[float | None, _asking("Sent only if given.")] = None,
     max_tokens: Annotated[int | None, _asking("For each turn. Sent only if given.")] = None,
     weights: Annotated[
-        list[str] | None, endpoint("Run this adapter's folder or Hugging Face model here. Or ROLE=WEIGHTS.")
+        list[str] | None, model_flag("Run this adapter's folder or Hugging Face model here. Or ROLE=WEIGHTS.")
     ] = None,
-    model: Annotated[str | None, endpoint("The model's name at its endpoint.")] = None,
-    base_url: Annotated[str | None, endpoint("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None,
-    api_key_env: options.ApiKeyEnv = None,
-    actions: Annotated[Literal["tools", "json"] | None, endpoint("Tool calls (the default) or JSON.")] = None,
-    max_concurrency: Annotated[int | None, endpoint("Requests at once. 8 if omitted.")] = None,
-    requests_per_minute: Annotated[float | None, endpoint("At most this many.")] = None,
-    input_price: options.InputPrice = None,
-    output_price: options.OutputPrice = None,
-    url: Url = None,
+    model: Annotated[str | None, model_flag("The model's name at its endpoint.")] = None,
+    actions: Annotated[Literal["tools", "json"] | None, model_flag("Tool calls (the default) or JSON.")] = None,
+    server: ServerUrl = None,
 ) -> None:
     """Evaluate an agent and print its scores. By default: the shell's OPENAI_MODEL or the like, else baseline."""
     from opsgym.settings import Settings
@@ -59,7 +54,7 @@ def evaluate(
     from opsgym_cli.evaluation import models, request
     from opsgym_cli.evaluation.progress import await_evaluation
 
-    own = {"target", "config", "idempotency_key", "url", "weights", *vars(reporting)}
+    own = {"target", "config", "idempotency_key", "server", "weights", *vars(reporting)}
     flags = {name: value for name, value in context.params.items() if name not in own}
     named = [each.rstrip("/") for each in weights or ()]  # a shell completes a folder's name with one
     sources = {source: source for source in dict(map(request.role_and_name, named)).values()}  # named as typed
@@ -68,10 +63,10 @@ def evaluate(
         target, flags | {"agent": [*(agent or ()), *named]}, config, {*own_settings.models, *sources}
     )
     with (
-        models.hosting_weights(models.settings_for(own_settings, wish, url), sources, url) as settings,
-        connect(url, settings, evaluates=True) as client,
+        models.hosting_weights(models.settings_for_evaluation(own_settings, wish, server), sources, server) as settings,
+        connect(server, settings, evaluates=True) as client,
     ):
         evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)
-        if idempotency_key and not url and evaluation.status != "completed":
+        if idempotency_key and not server and evaluation.status != "completed":
             evaluation = client.resume(evaluation.id)  # whichever process first took it may be gone
-        await_evaluation(client, evaluation, reporting, url)
+        await_evaluation(client, evaluation, reporting, server)

@@ -6,7 +6,7 @@ import typer
 
 from opsgym.choices import Status
 from opsgym_cli import options
-from opsgym_cli.options import AsJson, CostCap, Cursor, OutputFlags, PageSize, TokenCap, Url, with_flag_groups
+from opsgym_cli.options import AsJson, Cursor, OutputFlags, PageSize, ServerUrl, with_flag_groups
 
 app = typer.Typer(help="List, show, watch, cancel and resume evaluations.", no_args_is_help=True)
 
@@ -21,47 +21,47 @@ def list_evaluations(
     limit: PageSize = 20,
     cursor: Cursor = None,
     as_json: AsJson = False,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """List evaluations, newest first."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import evaluations, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         page = client.evaluations(agent=agent, status=status, limit=limit, cursor=cursor)
     terminal.show_or_dump(page, evaluations.show_evaluations, as_json)
 
 
 @app.command()
-def show(evaluation_id: Id, as_json: AsJson = False, url: Url = None) -> None:
+def show(evaluation_id: Id, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Print an evaluation's scores so far."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import evaluations, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.evaluation(evaluation_id)
-    terminal.show_or_dump(result, lambda each: evaluations.show_evaluation(each, url), as_json)
+    terminal.show_or_dump(result, lambda each: evaluations.show_evaluation(each, server), as_json)
     if result.error and not as_json:
         terminal.say(result.error, "red")
 
 
 @app.command()
 @with_flag_groups
-def watch(evaluation_id: Id, reporting: OutputFlags, url: Url = None) -> None:
+def watch(evaluation_id: Id, reporting: OutputFlags, server: ServerUrl = None) -> None:
     """Follow an evaluation to its end, and report it as `opsgym eval` does."""
     from opsgym_cli.connect import connect
     from opsgym_cli.evaluation.progress import await_evaluation
 
-    with connect(url) as client:
-        await_evaluation(client, client.evaluation(evaluation_id), reporting, url, only_watching=True)
+    with connect(server) as client:
+        await_evaluation(client, client.evaluation(evaluation_id), reporting, server, only_watching=True)
 
 
 @app.command()
-def cancel(evaluation_id: Id, as_json: AsJson = False, url: Url = None) -> None:
+def cancel(evaluation_id: Id, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Stop an evaluation. Its results so far stay, and it can be resumed."""
     from opsgym_cli.connect import connect
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.cancel(evaluation_id)
     graded = f"{result.counts.completed:,} of {result.counts.total:,} trials graded"
     print(result.model_dump_json() if as_json else f"Evaluation {result.id} is {result.status}, with {graded}.")
@@ -72,33 +72,27 @@ def cancel(evaluation_id: Id, as_json: AsJson = False, url: Url = None) -> None:
 def resume(
     evaluation_id: Id,
     reporting: OutputFlags,
-    token_cap: TokenCap = None,
-    cost_cap: CostCap = None,
-    no_caps: options.NoCaps = False,
-    api_key_env: options.ApiKeyEnv = None,
-    input_price: options.InputPrice = None,
-    output_price: options.OutputPrice = None,
-    url: Url = None,
+    caps: options.ResumeCapFlags,
+    endpoint: options.KeyAndPriceFlags,
+    server: ServerUrl = None,
 ) -> None:
     """Run an evaluation's missing and errored trials, each from its last step."""
     from opsgym_cli.connect import connect
     from opsgym_cli.evaluation import models
     from opsgym_cli.evaluation.progress import await_evaluation
 
-    caps = options.new_caps(token_cap, cost_cap, no_caps)
-    changes = options.given(api_key_env=api_key_env, input_price=input_price, output_price=output_price)
     with (
-        models.settings_to_resume(evaluation_id, changes, url) as settings,
-        connect(url, settings, evaluates=True) as client,
+        models.settings_to_resume(evaluation_id, options.given(**vars(endpoint)), server) as settings,
+        connect(server, settings, evaluates=True) as client,
     ):
-        await_evaluation(client, client.resume(evaluation_id, **caps), reporting, url)
+        await_evaluation(client, client.resume(evaluation_id, **caps.changes()), reporting, server)
 
 
-def compare(a: Side, b: Side, as_json: AsJson = False, url: Url = None) -> None:
+def compare(a: Side, b: Side, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Say whether B is better than A, on the scenarios that both have played."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import evaluations, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.compare(a, b)
     terminal.show_or_dump(result, evaluations.show_comparison, as_json)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from opsgym.choices import Actions, Format
-from opsgym_cli.options import AsJson, EpisodeFilters, Order, RunFilters, Url, with_flag_groups
+from opsgym_cli.options import AsJson, EpisodeFilters, Order, RunFilters, ServerUrl, with_flag_groups
 
 
 @with_flag_groups
@@ -17,13 +17,13 @@ def leaderboard(
         int | None, typer.Option(min=1, help="Rank on this many seeds from --seed or 0, and not on 20, 40, 80...")
     ] = None,
     as_json: AsJson = False,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """Rank evaluated agents on fixed scenarios, in the test split unless --split names another."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import analytics, terminal
 
-    with connect(url) as client:
+    with connect(server) as client:
         result = client.leaderboard(**filters.given(), episodes=episodes)
     terminal.show_or_dump(result, analytics.show_leaderboard, as_json)
 
@@ -42,7 +42,7 @@ def export(
     with_errored: Annotated[bool, typer.Option("--with-errored", help="Also those that have no score.")] = False,
     sort: Order = "newest",
     limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers.
 
@@ -51,5 +51,5 @@ def export(
     from opsgym_cli.connect import connect
 
     settings = {"format": format, "actions": actions, "with_errored": with_errored, "sort": sort, "limit": limit}
-    with connect(url) as client:
+    with connect(server) as client:
         client.export(output or sys.stdout.buffer, **filters.given(), **settings)

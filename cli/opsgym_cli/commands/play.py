@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from opsgym.choices import Split
-from opsgym_cli.options import ConfigFile, EnvName, Role, Task, Url
+from opsgym_cli.options import ConfigFile, EnvName, Role, ServerUrl, Task
 
 
 def play(
@@ -15,7 +15,7 @@ def play(
     seed: Annotated[int, typer.Option(min=0, help="Which scenario.")] = 0,
     split: Annotated[Split, typer.Option(help="Which pool of scenarios.")] = "train",
     config: ConfigFile = None,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """Play an episode yourself. It is graded and stored like any other."""
     from opsgym import registry
@@ -26,7 +26,7 @@ def play(
 
     overrides, options = config_files.read_config(config, env), {"role": role} if role else {}
     rules = registry.find(env)(task, overrides, options)
-    with connect(url) as client:
+    with connect(server) as client:
         start = client.start(env, task, seed=seed, split=split, config=overrides, options=options, agent="human")
         play_episode(client, rules, start)
-    terminal.say(f"To see it again: {hints.command(f'episodes show {start.id}', url)}")
+    terminal.say(f"To see it again: {hints.command(f'episodes show {start.id}', server)}")

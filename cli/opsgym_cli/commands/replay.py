@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from opsgym.errors import InvalidInput, NotFound, OpsgymError
-from opsgym_cli.options import NO_MATCH, AsJson, ConfigFile, EpisodeFilters, Url, with_flag_groups
+from opsgym_cli.options import NO_MATCH, AsJson, ConfigFile, EpisodeFilters, ServerUrl, with_flag_groups
 
 
 @with_flag_groups
@@ -18,7 +18,7 @@ def replay(
     limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
-    url: Url = None,
+    server: ServerUrl = None,
 ) -> None:
     """Play stored episodes again and report any drift. With --config, regrade them too. Nothing stored changes."""
     from pydantic_core import to_json
@@ -30,7 +30,7 @@ def replay(
     if ids and filters.given():
         raise InvalidInput("invalid_query", "Give episode ids or filters, not both.")
     overrides = cache(partial(config_files.read_for_regrading, config))
-    with connect(url) as client:
+    with connect(server) as client:
         chosen = islice(ids or (each.id for each in client.walk(client.episodes, **filters.given())), limit)
         results = [replay_episode(record, overrides(record.env)) for record in map(client.episode, chosen)]
     if not results:

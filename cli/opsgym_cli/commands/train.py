@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from opsgym.paths import expanded
-from opsgym_cli.options import ConfigFile, EnvName, Role, Task, Url, with_flag_groups
+from opsgym_cli.options import ConfigFile, EnvName, Role, ServerUrl, Task, with_flag_groups
 
 app = typer.Typer(help="Train a LoRA adapter with TRL. Run a command again to go on with it.", no_args_is_help=True)
 
@@ -65,12 +65,12 @@ class Grpo:
 
 @app.command()
 @with_flag_groups
-def sft(output: Output, run: Run, stage: Sft, url: Url = None) -> None:
+def sft(output: Output, run: Run, stage: Sft, server: ServerUrl = None) -> None:
     """Warm-start an adapter on a teacher's episodes, or on stored ones."""
     from opsgym.training.config import SftPlan
     from opsgym_cli.training import pipeline
 
-    pipeline.sft(pipeline.planned(SftPlan, **vars(run), **vars(stage)), expanded(output), url)
+    pipeline.sft(pipeline.planned(SftPlan, **vars(run), **vars(stage)), expanded(output), server)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Gives local mode the model that an evaluation names, or that it was begun with."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import httpx
@@ -13,24 +13,42 @@ from opsgym.types import Json
 from opsgym.validation import parse, storable
 from opsgym_cli.evaluation import env_defaults
 from opsgym_cli.evaluation.request import EvalArguments
+from opsgym_cli.options import Server
 from opsgym_cli.training import weights
 
 
-def settings_for(settings: Settings, wish: EvalArguments, url: str | None) -> Settings:
-    given, request = wish.endpoint, wish.request
-    if not given or (given.keys() == {"model"} and given["model"] in settings.models):
+def settings_for_evaluation(settings: Settings, arguments: EvalArguments, server: Server | None) -> Settings:
+    given, request = arguments.endpoint, arguments.request
+    if not given or (arguments.model_from_variable and _may_be_on_server(settings, given, server)):
         return settings
-    if (url or settings.broker_url) and wish.named_by_variable and len(given) == 1:
-        return settings  # the server may know the model by this name
-    _require_local(settings, url)
-    configured = {name: settings.models[name] for name in request.agents if name in settings.models}
-    if configured and "base_url" not in given and given.get("model") in (None, *configured):
-        changes = {name: value for name, value in given.items() if name != "model"}
-        return _with(
-            settings, {name: parse(ModelEndpoint, dict(each) | changes, "model") for name, each in configured.items()}
-        )
     name = request.agent if isinstance(request.agent, str) else given.get("model")
-    if name and name not in request.agents:
+    return _with_endpoint(settings, given, name, request.agents, server)
+
+
+def settings_for_judge(settings: Settings, given: Json, server: Server | None) -> Settings:
+    if _may_be_on_server(settings, given, server):
+        return settings
+    return _with_endpoint(settings, given, given["model"], [given["model"]], server)
+
+
+def _may_be_on_server(settings: Settings, given: Json, server: Server | None) -> bool:
+    """A name with no other field is passed on, since a deployment's workers may have a model by that name."""
+    return bool(server or settings.broker_url) and given.keys() == {"model"}
+
+
+def _with_endpoint(
+    settings: Settings, given: Json, name: str | None, agents: Collection[str], server: Server | None
+) -> Settings:
+    """Applies the `given` endpoint fields to the configured models among `agents`, or else adds the model `name`."""
+    if given.keys() == {"model"} and given["model"] in settings.models:
+        return settings
+    _require_local(settings, server)
+    configured = {agent: settings.models[agent] for agent in agents if agent in settings.models}
+    if configured and "base_url" not in given and given.get("model") in (None, *configured):
+        changes = {field: value for field, value in given.items() if field != "model"}
+        changed = {agent: parse(ModelEndpoint, dict(each) | changes, "model") for agent, each in configured.items()}
+        return _with(settings, changed)
+    if name and name not in agents:
         raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")
     fields = env_defaults.endpoint(given)
     if not (name and {"model", "base_url"} <= fields.keys()):
@@ -45,21 +63,21 @@ def settings_for(settings: Settings, wish: EvalArguments, url: str | None) -> Se
 
 
 @contextmanager
-def hosting_weights(settings: Settings, sources: Mapping[str, str], url: str | None) -> Iterator[Settings]:
+def hosting_weights(settings: Settings, sources: Mapping[str, str], server: Server | None) -> Iterator[Settings]:
     """With a model under each of these names, whose weights this process runs for the length of the block."""
     if sources:
-        _require_local(settings, url)
+        _require_local(settings, server)
     with ExitStack() as hosts:
         models = {name: hosts.enter_context(weights.hosted(source)) for name, source in sources.items()}
         yield _with(settings, models) if models else settings
 
 
-def settings_to_resume(evaluation_id: str, changes: Json, url: str | None) -> AbstractContextManager[Settings]:
+def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None) -> AbstractContextManager[Settings]:
     """With the models that it was begun with, unless OPSGYM_MODELS has them. One that had no key may have one now."""
     settings = Settings.load()
     if changes:
-        _require_local(settings, url)
-    if url:
+        _require_local(settings, server)
+    if server:
         return nullcontext(settings)
 
     from opsgym_storage.sql import schema
@@ -79,8 +97,8 @@ def settings_to_resume(evaluation_id: str, changes: Json, url: str | None) -> Ab
     return hosting_weights(_with(settings, remote), sources, None)
 
 
-def _require_local(settings: Settings, url: str | None) -> None:
-    if url or settings.broker_url:
+def _require_local(settings: Settings, server: Server | None) -> None:
+    if server or settings.broker_url:
         detail = "The model flags work only in local mode. On a server, name one of its OPSGYM_MODELS with --agent."
         raise InvalidInput("local_only", detail)
 

@@ -14,7 +14,7 @@ from opsgym.api.evaluations import ACTIVE, Evaluation, Judging
 from opsgym.client import Client
 from opsgym.errors import OpsgymError, Unavailable
 from opsgym_cli.main import Stopped
-from opsgym_cli.options import OutputFlags
+from opsgym_cli.options import OutputFlags, Server
 from opsgym_cli.render import episodes, evaluations, hints, judgings, openenv_log, terminal
 from opsgym_cli.render.terminal import number, plain
 
@@ -88,25 +88,27 @@ _GRACE_SECONDS = 15
 
 
 def await_evaluation(
-    client: Client, evaluation: Evaluation, flags: OutputFlags, url: str | None, *, only_watching: bool = False
+    client: Client, evaluation: Evaluation, flags: OutputFlags, server: Server | None, *, only_watching: bool = False
 ) -> Evaluation:
     """Raises unless the evaluation completes with every trial graded, and scores enough."""
-    runs_here = not (url or only_watching)
+    runs_here = not (server or only_watching)
     try:
         show = _in_full if flags.verbose else openenv_log.episode if flags.log_format == "openenv" else None
         result = follow(client, evaluation, quiet=flags.quiet, show=show)
         if runs_here:
             result = after_requests_in_flight(result, client.evaluation)
     except KeyboardInterrupt:
-        hint = f"Stopped. {hints.after_stop(evaluation, url)}" if runs_here else hints.after_leaving(evaluation, url)
+        hint = (
+            f"Stopped. {hints.after_stop(evaluation, server)}" if runs_here else hints.after_leaving(evaluation, server)
+        )
         raise Stopped(hint) from None
-    _report(client, result, flags, url)
+    _report(client, result, flags, server)
     if result.status != "completed":
-        raise OpsgymError("evaluation_stopped", hints.why_stopped(result, url))
+        raise OpsgymError("evaluation_stopped", hints.why_stopped(result, server))
     if result.counts.errored:
         cause = next((each.error for each in episodes_of(client, result.id) if each.ending == "errored"), "") or ""
         detail = f"{result.counts.errored:,} trials errored and have no score. {cause}"
-        raise OpsgymError("trials_errored", f"{detail} To try them again: {hints.resume(result, url)}")
+        raise OpsgymError("trials_errored", f"{detail} To try them again: {hints.resume(result, server)}")
     if (score := result.summary.overall.mean_score or 0) < (flags.fail_under or 0):
         raise OpsgymError("score_too_low", f"The mean score, {score:g}, is under {flags.fail_under:g}.")
     return result
@@ -121,13 +123,13 @@ def after_requests_in_flight(run: RunT, fetch: Callable[[str], RunT]) -> RunT:
     return run
 
 
-def _report(client: Client, result: Evaluation, flags: OutputFlags, url: str | None) -> None:
+def _report(client: Client, result: Evaluation, flags: OutputFlags, server: Server | None) -> None:
     if flags.as_json:
         print(result.model_dump_json())
     elif flags.log_format == "openenv":
         openenv_log.summary(result)
     elif not flags.quiet:
-        evaluations.show_evaluation(result, url)
+        evaluations.show_evaluation(result, server)
     if flags.output:
         try:
             _write(flags.output, client, result)
@@ -148,25 +150,25 @@ def _write(path: Path, client: Client, result: Evaluation) -> None:
         file.write("\n]}\n")
 
 
-def await_judging(client: Client, judging: Judging, as_json: bool, url: str | None) -> None:
+def await_judging(client: Client, judging: Judging, as_json: bool, server: Server | None) -> None:
     """Raises unless the judging completes with an answer for each episode that has prose."""
     try:
         result = _follow_judging(client, judging)
-        if not url:
+        if not server:
             result = after_requests_in_flight(result, client.judging)
     except KeyboardInterrupt:
-        stop = hints.command(f"judgings cancel {judging.id}", url)
-        hint = f"It goes on. To stop it: {stop}" if url else f"Stopped. {hints.after_stop(judging, url)}"
+        stop = hints.command(f"judgings cancel {judging.id}", server)
+        hint = f"It goes on. To stop it: {stop}" if server else f"Stopped. {hints.after_stop(judging, server)}"
         raise Stopped(hint) from None
-    terminal.show_or_dump(result, lambda each: show_judging(each, url), as_json)
+    terminal.show_or_dump(result, lambda each: show_judging(each, server), as_json)
     if result.status != "completed":
-        raise OpsgymError("judging_stopped", hints.why_stopped(result, url))
+        raise OpsgymError("judging_stopped", hints.why_stopped(result, server))
     if result.counts.errored:
         detail = f"The judge gave no answer for {result.counts.errored:,} episodes."
-        raise OpsgymError("verdicts_errored", f"{detail} To try them again: {hints.resume(result, url)}")
+        raise OpsgymError("verdicts_errored", f"{detail} To try them again: {hints.resume(result, server)}")
 
 
-def show_judging(judging: Judging, url: str | None) -> None:
+def show_judging(judging: Judging, server: Server | None) -> None:
     terminal.say(f"Judging {judging.id} of evaluation {judging.evaluation}: {judging.status}", "bold")
     judgings.show_summaries([judging])
     if judging.spent.tokens:
@@ -176,7 +178,7 @@ def show_judging(judging: Judging, url: str | None) -> None:
         terminal.say("No graded episode of this evaluation has prose.")
     elif judging.counts.rated:
         listing = f"episodes list --evaluation {judging.evaluation} --judge {judging.setup} --max-rating 0.5"
-        terminal.say(f"Those with a low rating: {hints.command(listing, url)}")
+        terminal.say(f"Those with a low rating: {hints.command(listing, server)}")
 
 
 def _follow_judging(client: Client, judging: Judging) -> Judging:

@@ -24,7 +24,7 @@ _SYNONYMS = {"task": "tasks", "tag": "tags", "envs": "env"}
 class EvalArguments:
     request: NewEvaluation
     endpoint: Json  # the fields of a model that is not configured, as far as they are given
-    named_by_variable: bool
+    model_from_variable: bool
 
 
 def read_arguments(target: str, flags: Json, config: Path | None, models: Collection[str] = ()) -> EvalArguments:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from opsgym.api.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, Scores
+from opsgym_cli.options import Server
 from opsgym_cli.render import episodes, hints, judgings
 from opsgym_cli.render.terminal import (
     number,
@@ -65,7 +66,7 @@ def _episodes(count: int) -> str:
     return f"{count:,} episode{'' if count == 1 else 's'}"
 
 
-def show_evaluation(result: Evaluation, url: str | None) -> None:
+def show_evaluation(result: Evaluation, server: Server | None) -> None:
     overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
     options = episodes.format_options(result.plan[0].options) if one_env else ""
     say(f"{result.label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
@@ -84,7 +85,7 @@ def show_evaluation(result: Evaluation, url: str | None) -> None:
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
     show_causes(overall.causes, _CAUSES_SHOWN)
     if len(overall.causes) > _CAUSES_SHOWN:
-        say(f"Every cause: {hints.command(f'episodes failures --evaluation {result.id}', url)}")
+        say(f"Every cause: {hints.command(f'episodes failures --evaluation {result.id}', server)}")
     if overall.errored and overall.score_floor is not None:
         say(
             f"The scores leave out errored trials. With those as 0, the overall score is {number(overall.score_floor)}."
@@ -96,7 +97,7 @@ def show_evaluation(result: Evaluation, url: str | None) -> None:
         say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
     if result.models and overall.invalid_steps >= round(overall.episodes * (overall.mean_steps or 0)) > 0:
         say("Every step was invalid. If the model or its server has no tool calls, try --actions json.", "yellow")
-    say(f"Its episodes: {hints.command(f'episodes list --evaluation {result.id}', url)}")
+    say(f"Its episodes: {hints.command(f'episodes list --evaluation {result.id}', server)}")
 
 
 def _usage(name: str, scores: Scores) -> list[str]:

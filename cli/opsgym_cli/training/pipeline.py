@@ -19,7 +19,7 @@ from opsgym_cli import config_files
 from opsgym_cli.connect import connect
 from opsgym_cli.evaluation import models
 from opsgym_cli.evaluation.progress import await_evaluation
-from opsgym_cli.options import OutputFlags
+from opsgym_cli.options import OutputFlags, Server
 from opsgym_cli.render import evaluations
 from opsgym_cli.render.terminal import say
 from opsgym_cli.training import weights
@@ -39,10 +39,10 @@ def planned(kind: type[PlanT], env: str, role: str | None, config: Path | None, 
     return plan
 
 
-def sft(plan: SftPlan, folder: Path, url: str | None) -> None:
+def sft(plan: SftPlan, folder: Path, server: Server | None) -> None:
     with claimed(folder, plan, weights.digest(plan.model)):
         if not (data := folder / DATA).exists():
-            _collect(plan, data, url)
+            _collect(plan, data, server)
         from opsgym.training import runs, sft
 
         if not runs.finished(folder):
@@ -59,15 +59,15 @@ def grpo(plan: GrpoPlan, folder: Path) -> None:
     say(f"The GRPO adapter and its curves are in {folder}")
 
 
-def _collect(plan: SftPlan, data: Path, url: str | None) -> None:
+def _collect(plan: SftPlan, data: Path, server: Server | None) -> None:
     env = plan.rules()
-    with _connected(url, None, evaluates=not plan.tag) as client:
+    with _connected(server, None, evaluates=not plan.tag) as client:
         if plan.tag:
             rules = rules_digest(env.version, env.config.model_dump(mode="json"), env.options.model_dump(mode="json"))
             filters = {"env": env.name, "task": env.task, "split": "train", "rules": rules, "tag": plan.tag}
         else:
             request = {"agent": plan.teacher, "episodes": plan.episodes, "split": "train"}
-            filters = {"evaluation": _evaluated(client, plan, request, str(data.resolve()), url).id}
+            filters = {"evaluation": _evaluated(client, plan, request, str(data.resolve()), server).id}
         # A built-in teacher is meant to be imitated, even where its play falls short of a success.
         imitated = plan.min_score is None and not plan.tag and plan.teacher in env.policies
         client.export(data, format="sft", actions="json", min_score=0 if imitated else plan.min_score, **filters)
@@ -96,7 +96,7 @@ def assess(plan: Plan, stages: Mapping[str, str], request: Json) -> None:
         say(f"{first} (A) against {name} (B): {evaluations.format_verdict(comparison)}")
 
 
-def _evaluated(client: Client, plan: Plan, request: Json, subject: str, url: str | None) -> Evaluation:
+def _evaluated(client: Client, plan: Plan, request: Json, subject: str, server: Server | None) -> Evaluation:
     """The same request about the same subject finds its earlier evaluation, and plays only what that lacks."""
     env = plan.rules()
     request = request | {"env": env.name, "tasks": [env.task], "config": plan.config, "options": plan.options}
@@ -105,15 +105,15 @@ def _evaluated(client: Client, plan: Plan, request: Json, subject: str, url: str
     if evaluation.status != "completed" or evaluation.counts.errored:
         evaluation = client.resume(evaluation.id)
     say(f"{evaluation.label} plays {request['episodes']:,} {request['split']} scenarios: evaluation {evaluation.id}")
-    return await_evaluation(client, evaluation, OutputFlags(quiet=True), url)
+    return await_evaluation(client, evaluation, OutputFlags(quiet=True), server)
 
 
 @contextmanager
-def _connected(url: str | None, settings: Settings | None, *, evaluates: bool) -> Iterator[Client]:
+def _connected(server: Server | None, settings: Settings | None, *, evaluates: bool) -> Iterator[Client]:
     """Local mode ignores Ctrl-C once it has begun to stop, which suits a command that ends there. These go on."""
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     handlers = {each: signal.getsignal(each) for each in numbers}
-    with connect(url, settings, evaluates=evaluates) as client:
+    with connect(server, settings, evaluates=evaluates) as client:
         yield client
     for each, handler in handlers.items():
         signal.signal(each, handler)
