@@ -1,12 +1,12 @@
 """Reads the text and YAML files that users name, `--config` files among them."""
 
-import codecs
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
 from opsgym import registry
@@ -18,7 +18,7 @@ from opsgym.validation import parse
 
 _LARGEST_FILE = 1 << 20
 _MOST_VALUES = 100_000  # aliases can make a small file stand for a vast one
-_BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @contextmanager
@@ -58,11 +58,10 @@ def read_text(path: Path) -> str:
         raise InvalidInput("unreadable_file", f"{error.strerror}.") from None
     if len(data) > _LARGEST_FILE:
         raise InvalidInput("file_too_large", f"The file is over {_LARGEST_FILE:,} bytes.")
-    try:
-        text = data.decode(next((name for bom, name in _BOMS.items() if data.startswith(bom)), "utf-8-sig"))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
-    return text.replace("\xa0", " ")  # text pasted from a web page is indented with these
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if text is None or "\x00" in str(text):
+        raise InvalidInput("unreadable_file", "This is not a text file in a known encoding. Save it as UTF-8.")
+    return str(text).replace("\xa0", " ")  # text pasted from a web page is indented with these
 
 
 def _value(node: yaml.Node, seen: Iterator[int]) -> Any:

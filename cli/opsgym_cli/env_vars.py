@@ -1,14 +1,14 @@
 """Loads `.env`, and warns of misspelled `OPSGYM_` variables."""
 
 import io
+import logging
 import os
 import re
 import sys
 from difflib import get_close_matches
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-from dotenv.variables import parse_variables
+from dotenv import dotenv_values
 
 from opsgym.errors import InvalidInput
 
@@ -39,21 +39,11 @@ def load_dotenv(path: Path) -> None:
     """An error names the line and never its value, which may be secret."""
     from opsgym_cli.config_files import errors_name_file, read_text
 
+    logging.getLogger("dotenv").setLevel(logging.ERROR)  # it warns of lines that are meant for other programs
     with errors_name_file(path):
         text = _SHELL_PREFIX.sub("", read_text(path)).translate(_CURLY_QUOTES)
-    if "\x00" in text:
-        raise InvalidInput("malformed_dotenv", f"{path}: This is not a text file. Save it as UTF-8.")
-    found: dict[str, str | None] = {}
-    for binding in parse_stream(io.StringIO(text, newline=None)):
-        name, line = binding.key or "", binding.original.string
-        if binding.value is not None and name.isidentifier():
-            name = name.upper() if _OURS.fullmatch(name) else name
-            found[name] = "".join(part.resolve(found | os.environ) for part in parse_variables(binding.value))
-        elif (binding.error or name) and (ours := _OURS.search(line)):
-            number = binding.original.line + line[: ours.start()].count("\n")
-            raise InvalidInput(
-                "malformed_dotenv", f"{path}: Line {number} must read {ours[0]}=value, with any quotes closed."
-            )
+        found = _parse(text)
+        _check_lines(text, found)
     _in_file.update({name: value for name, value in found.items() if value and name.upper() not in _REDIRECTS})
     _added.update(name for name in _in_file if not os.environ.get(name))
     try:
@@ -61,6 +51,24 @@ def load_dotenv(path: Path) -> None:
     except UnicodeEncodeError:
         detail = f"{path}: It has characters that this locale lacks. Use a UTF-8 one, such as LC_ALL=C.UTF-8."
         raise InvalidInput("malformed_dotenv", detail) from None
+
+
+def _parse(text: str) -> dict[str, str]:
+    return {
+        name.upper() if _OURS.fullmatch(name) else name: value
+        for name, value in dotenv_values(stream=io.StringIO(text, newline=None)).items()
+        if value is not None and name.isidentifier()
+    }
+
+
+def _check_lines(text: str, found: dict[str, str]) -> None:
+    """python-dotenv skips a line that it cannot parse, which would leave a setting at its default."""
+    multiline = " ".join(f"{name} {value}" for name, value in found.items() if "\n" in value).upper()
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (ours := _OURS.search(re.split("[=#]", line)[0])) or (name := ours[0].upper()) in multiline:
+            continue
+        if name not in found or name not in _parse(line):
+            raise InvalidInput("malformed_dotenv", f"Line {number} must read {ours[0]}=value, with any quotes closed.")
 
 
 _PREFIX = "OPSGYM_"

@@ -27,7 +27,7 @@ BAD = {
     "max_steps=5": "keys and values",
     "logistics:\nmax_steps: 5": "'max_steps' must be indented",
     "spatial: {nope: 1}": "'nope'",
-    "\x00\x01": "not a text file",
+    "\x00\x01": "text file",
     "a: &a [*a]": "nests too deeply",
     "a: &a [1,1,1,1]\n"
     + "".join(f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefg", "bcdefgh", strict=True)): "100,000",

@@ -73,7 +73,7 @@ def test_a_prompt_that_names_no_readable_file_is_refused(folder, name):
         prompt_of(name)
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b" \r\n", "empty"), (b"PK\x03\x04\x00", "not a plain text")])
+@pytest.mark.parametrize(("content", "cause"), [(b" \r\n", "empty"), (b"PK\x03\x04\x00", "text file")])
 def test_a_prompt_file_with_no_text_is_refused(folder, content, cause):
     Path("prompt.txt").write_bytes(content)
     with pytest.raises(InvalidInput, match=cause):

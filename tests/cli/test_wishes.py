@@ -96,6 +96,8 @@ def test_a_bad_evaluation_file_names_its_cause(tmp_path, content, cause):
         "hf_token=hf_a\xa0",
         "HF_TOKEN=old\nPART=hf\nHF_TOKEN=${PART}_a",
         "[section]\nother: thing\n# HF_TOKEN: old\nHF_TOKEN=hf_a",
+        'OPSGYM_MODELS=\'{"a": {\n"api_key_env": "OPENAI_API_KEY"}}\'\nHF_TOKEN=hf_a',
+        "OTHER='HF_TOKEN\nHF_TOKEN=hf_a",
     ],
 )
 def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path, line):
@@ -109,7 +111,7 @@ def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path,
     "line", ["HF_TOKEN: hf_secret", 'HF_TOKEN="hf_secret', "HF_TOKEN\thf_secret", "HF_TOKEN,hf_secret"]
 )
 def test_a_bad_dotenv_line_is_named_without_its_value(tmp_path, line):
-    (path := tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
+    (path := tmp_path / ".env").write_text(f"HF_TOKEN=old\n\n{line}\n")
     with pytest.raises(InvalidInput, match="Line 3 must read HF_TOKEN=value") as refusal:
         env_vars.load_dotenv(path)
     assert "secret" not in str(refusal.value)

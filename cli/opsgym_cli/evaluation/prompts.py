@@ -40,6 +40,6 @@ def read_prompt_file(path: Path, kind: str) -> str:
         text = re.sub(r"\r\n?", "\n", read_text(path)).strip()
         if not text:
             raise InvalidInput("empty_prompt", f"The {kind}'s file is empty.")
-        if "\x00" in text or text.startswith(("%PDF", "{\\rtf")):
+        if text.startswith(("%PDF", "{\\rtf")):
             raise InvalidInput("unreadable_file", "This is not a plain text file. Save it as UTF-8.")
     return text
