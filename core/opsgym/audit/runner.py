@@ -1,8 +1,6 @@
 """Runs every check on every task."""
 
-import logging
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from opsgym import registry
@@ -12,6 +10,7 @@ from opsgym.audit.checks.leaks import check_leaks
 from opsgym.audit.checks.prose import check_prose
 from opsgym.audit.checks.rewards import check_causes, check_farming, check_returns
 from opsgym.audit.checks.shortcuts import check_shortcuts
+from opsgym.audit.processes import map_in_processes
 from opsgym.audit.report import CheckFailed, NotChecked, Report, TaskReport, Verdict, raised
 from opsgym.audit.rollouts import summarise
 from opsgym.audit.target import AuditTarget
@@ -56,9 +55,7 @@ def check_env(
     envs = {task: kind(task, config, options) for task in ([tasks] if isinstance(tasks, str) else tasks or kind.tasks)}
     audit = partial(_check_task, seeds=seeds)
     if (processes := min(processes, len(envs))) > 1:
-        muted = (logging.root.manager.disable,)  # a spawned process does not inherit it
-        with ProcessPoolExecutor(processes, initializer=logging.disable, initargs=muted) as pool:
-            reports = list(pool.map(audit, envs.values()))
+        reports = map_in_processes(audit, envs.values(), processes)
     else:
         reports = list(map(audit, envs.values()))
     return Report(env=kind.name, version=kind.version, seeds=seeds, tasks=dict(zip(envs, reports, strict=True)))

@@ -1,7 +1,10 @@
 """A sound environment, and one with a single fault for each thing that the audit looks for."""
 
 import math
+import os
 import random
+import socket
+import sys
 import time
 from dataclasses import replace
 from datetime import date
@@ -342,3 +345,17 @@ class ReadsTheAnswerFromTheRemark(Quiz):
     def settle(self, state, action, result, step):
         found = action and action.answer in WORDS and f'"answers":["{pending(state)}"' in action.remark
         return super().settle(state, Answer(answer=pending(state)) if found else action, result, step)
+
+
+class Hangs(Quiz):
+    """Each process that plays it connects to a test's port, and the determinism check's process then waits there."""
+
+    tasks = dict.fromkeys(("first", "second"), Quiz.tasks["parity"])
+    connections = []
+
+    def generate(self, scenario):
+        if not self.connections:
+            self.connections.append(socket.create_connection(("127.0.0.1", int(os.environ["QUIZ_PORT"]))))
+        if sys.getprofile():
+            self.connections[0].recv(1)
+        return super().generate(scenario)

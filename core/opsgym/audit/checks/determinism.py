@@ -1,10 +1,8 @@
 """Checks that a replay, a save and load at each step, a fork and another process all give the same episode."""
 
 import json
-import os
 import pkgutil
 import random
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
@@ -14,6 +12,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from opsgym.audit.processes import run_python
 from opsgym.audit.report import CheckFailed, NotChecked, raised
 from opsgym.audit.rollouts import Move, Run, difference, following, scripted, transcript
 from opsgym.audit.target import AuditTarget
@@ -22,7 +21,6 @@ from opsgym.episode import run_calls, with_settlement
 from opsgym.types import Json
 from opsgym_services.tool import ToolCall, ToolError
 
-_TIMEOUT_SECONDS = 600
 _TIME = ("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns", "process_time")
 _CLOCKS = {*_TIME, "date.today", "datetime.today", "datetime.now", "datetime.utcnow"}
 _GLOBAL_GENERATOR = getattr(random.random, "__self__", None)
@@ -43,14 +41,8 @@ def arguments_of(env: AnyEnvironment) -> tuple[str, Json, Json]:
 def transcripts(env: AnyEnvironment, turns: list[tuple[str, int]], *, hash_seed: int, watch: bool) -> list[list[Json]]:
     """One for each policy and seed in `turns`."""
     kind = type(env)
-    done = subprocess.run(
-        [sys.executable, "-P", "-c", f"import {__name__} as it; it.main()"],
-        input=json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments_of(env), turns, watch]),
-        env={**os.environ, "PYTHONHASHSEED": str(hash_seed), "PYTHONPATH": os.pathsep.join(sys.path)},
-        capture_output=True,
-        text=True,
-        timeout=_TIMEOUT_SECONDS,
-    )
+    job = json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments_of(env), turns, watch])
+    done = run_python(main, job, {"PYTHONHASHSEED": str(hash_seed)})
     if done.returncode:
         last_line = done.stderr.strip().rpartition("\n")[2]
         raise CheckFailed(f"In a process with PYTHONHASHSEED={hash_seed}, it does not play: {last_line}")
@@ -60,8 +52,8 @@ def transcripts(env: AnyEnvironment, turns: list[tuple[str, int]], *, hash_seed:
     return list(played)
 
 
-def main() -> None:
-    name, arguments, turns, watching = json.load(sys.stdin)
+def main(job: str) -> None:
+    name, arguments, turns, watching = json.loads(job)
     watch = _Watch(package=name.partition(":")[0].partition(".")[0])
     with redirect_stdout(sys.stderr):
         sys.setprofile(watch if watching else None)
