@@ -16,6 +16,10 @@ _QUEUE = "opsgym.trials"
 _TASK = "opsgym.run_trials"
 _MOST_MESSAGES = 64
 _THREADS_FOR_EACH, _SPARE_THREADS = 16, 64  # The queue limits the trials. A thread is made only when one needs it.
+# With ack emulation, each acknowledgement is a write to Redis, and one that fails keeps its prefetch slot. Once every
+# slot is lost that way, the worker never reads another message. A lost message does no harm, so the emulation is off.
+_REDIS_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "ack_emulation": False}
+_MEMORY_OPTIONS = {"polling_interval": 0.05}  # at the default interval, each task waits about a second
 
 
 def _verified(url: str) -> str:
@@ -28,7 +32,6 @@ def _verified(url: str) -> str:
 class Broker:
     def __init__(self, settings: Settings, work: Callable[[], None]) -> None:
         self._app = Celery("opsgym", broker=_verified(settings.broker_url or "memory://localhost"))
-        patience: dict[str, float] = {"socket_timeout": 5, "socket_connect_timeout": 5} if settings.broker_url else {}
         self._app.conf.update(
             task_default_queue=_QUEUE,
             task_ignore_result=True,
@@ -41,8 +44,7 @@ class Broker:
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_channel_error_retry=True,  # or a full Redis stops the worker, whose archiver is what makes room
-            # At the default interval, the in-memory queue makes each task wait about a second.
-            broker_transport_options=patience or {"polling_interval": 0.05},
+            broker_transport_options=_REDIS_OPTIONS if settings.broker_url else _MEMORY_OPTIONS,
         )
         self._app.set_default()  # or the pool's threads would look for the task in another app
 
