@@ -83,7 +83,7 @@ def test_play_goes_on_without_postgres_and_the_history_catches_up(api, stack):
 
 
 def test_a_hung_postgres_is_told_from_a_slow_statement_and_holds_up_one_caller_at_most(stack, monkeypatch):
-    monkeypatch.setattr(postgres, "_QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(postgres, "_POLL_SECONDS", 0.02)
     database = Database(Settings(database_url=stack.variables("worker")["OPSGYM_DATABASE_URL"] + "?connect_timeout=2"))
 
     def ask(statement="SELECT 1"):

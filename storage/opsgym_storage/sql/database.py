@@ -89,7 +89,7 @@ class Database:
         if not self.is_sqlite:
             from opsgym_storage.sql import postgres  # local mode need not load the driver
 
-            self._silence = (postgres.Silence,)
+            self._silence = (postgres.ConnectionTimeout,)
             event.listen(self.engine, "do_connect", postgres.connect)
             event.listen(self.engine, "connect", partial(postgres.set_up, self.patience))
             event.listen(self.engine, "checkout", postgres.replace_if_read_only)

@@ -1,22 +1,29 @@
-"""Connections that can tell a slow statement from a Postgres that has hung.
+"""Opens Postgres connections, each with a watchdog that tells a slow statement from a server that has hung.
 
-No timeout would do. The server's own needs a running server, TCP's is answered by the kernel of a frozen one, and
-a fixed one here would cut off a long query or migration.
+No timeout can do that. `statement_timeout` needs a running server, the kernel of a frozen server still answers TCP
+keepalives, and a fixed deadline here would cut off a long query or migration.
 """
 
+import socket
+import threading
 import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psycopg
-from psycopg.abc import RV, PQGen
+from psycopg.pq import TransactionStatus
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.pool import ConnectionPoolEntry
 
-Silence = psycopg.errors.ConnectionTimeout
+ConnectionTimeout = psycopg.errors.ConnectionTimeout
 
-_QUIET_SECONDS = 2
-# The URL may set each otherwise. The last four find out, in about 20 s, that the server's host is gone.
-_PATIENCE = {
+_POLL_SECONDS = 0.5
+_POLLS_BEFORE_PROBE = 4
+# The URL can override each. The last four detect, in about 20 s, that the server's host is gone.
+_TIMEOUTS = {
     "connect_timeout": 5,
     "keepalives_idle": 5,
     "keepalives_interval": 5,
@@ -27,11 +34,15 @@ _PATIENCE = {
 
 def connect(dialect: object, record: object, arguments: Any, parameters: dict[str, Any]) -> psycopg.Connection:
     """For SQLAlchemy's `do_connect` event."""
-    parameters = {"application_name": "opsgym"} | _PATIENCE | parameters
+    parameters = {"application_name": "opsgym"} | _TIMEOUTS | parameters
     if "," in parameters.get("host", ""):  # of several hosts, the first that answers may be a standby
         parameters.setdefault("target_session_attrs", "read-write")
-    connection = _Watched.connect(*arguments, **parameters)
-    connection.address = arguments, parameters
+    open_connection = partial(psycopg.connect, *arguments, **parameters)
+    connection: psycopg.Connection = open_connection()
+    # The watchdog has its own descriptor, because the connection's number may be reused once that is closed.
+    duplicate = socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM)
+    watched = weakref.ref(connection), duplicate, open_connection
+    threading.Thread(target=_watch, args=watched, name="postgres-watchdog", daemon=True).start()
     return connection
 
 
@@ -61,39 +72,31 @@ def replace_if_read_only(connection: psycopg.Connection, record: ConnectionPoolE
     record.info["used"] = True
 
 
-class _Watched(psycopg.Connection):
-    """While a reply is overdue, it checks that the server still answers a new connection."""
+def _watch(
+    reference: weakref.ref[psycopg.Connection], duplicate: socket.socket, probe: Callable[[], psycopg.Connection]
+) -> None:
+    """Shut the socket down if a statement is overdue and a new connection times out. The statement then raises."""
 
-    address: tuple[tuple[Any, ...], dict[str, Any]]
+    def status() -> TransactionStatus:
+        connection = reference()
+        return connection.info.transaction_status if connection else TransactionStatus.UNKNOWN
 
-    def wait(self, gen: PQGen[RV], *arguments: Any, **options: Any) -> RV:
-        try:
-            return super().wait(self._watch(gen), *arguments, **options)
-        except Silence:
-            self.close()
-            raise
+    with duplicate:
+        busy_polls = 0
+        while (now := status()) != TransactionStatus.UNKNOWN:  # the status of a closed connection
+            busy_polls = busy_polls + 1 if now == TransactionStatus.ACTIVE else 0
+            if busy_polls > _POLLS_BEFORE_PROBE:
+                busy_polls = 0
+                if _times_out(probe) and status() == TransactionStatus.ACTIVE:
+                    with suppress(OSError):  # the peer may have closed it already
+                        duplicate.shutdown(socket.SHUT_RDWR)
+            time.sleep(_POLL_SECONDS)
 
-    def _watch(self, exchange: PQGen[RV]) -> PQGen[RV]:
-        """psycopg resumes an exchange ten times a second, with no event if the socket has none."""
-        heard = time.monotonic()
-        try:
-            awaited = next(exchange)
-            while True:
-                if event := (yield awaited):
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > _QUIET_SECONDS:
-                    self._knock()
-                    heard = time.monotonic()
-                awaited = exchange.send(event)
-        except StopIteration as end:
-            result: RV = end.value
-            return result
 
-    def _knock(self) -> None:
-        arguments, parameters = self.address
-        try:
-            psycopg.connect(*arguments, **parameters).close()
-        except Silence:
-            raise
-        except psycopg.OperationalError:
-            pass  # a refusal, as for too many connections, is an answer too
+def _times_out(probe: Callable[[], psycopg.Connection]) -> bool:
+    """A refusal, as for too many connections, shows that the server is running."""
+    try:
+        probe().close()
+    except psycopg.OperationalError as error:
+        return isinstance(error, ConnectionTimeout)
+    return False
