@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.stack import peak_megabytes
 from opsgym.settings import Settings
 from opsgym_storage.sql.database import Database
-from tests.storage.history.records import Store, record, step
+from tests.storage.records import Store, record, step
 from tests.support.api import Api
 from tests.support.local import LocalServer
 

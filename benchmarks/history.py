@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 
 from benchmarks.stack import deployment, peak_megabytes
-from opsgym_storage.sql.cursors import cursor_at
+from opsgym_storage.sql.episodes import encode_cursor
 from opsgym_storage.sql.filters import LISTS
 from opsgym_storage.sql.tables import episodes, evaluations, marks
 from tests.support.api import Api, ok
@@ -105,7 +105,7 @@ def deep(api: Api, query: dict) -> dict:
     backwards = {"sort": "worst" if sort == "best" else "oldest", "limit": 101}
     last = ok(api.get("/v1/episodes", params=query | backwards))["items"][100]
     return query | {
-        "cursor": cursor_at(last["grade"]["score"] if sort == "best" else last["ended_at"], last["id"], sort)
+        "cursor": encode_cursor(last["grade"]["score"] if sort == "best" else last["ended_at"], last["id"], sort)
     }
 
 

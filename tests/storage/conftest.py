@@ -3,6 +3,7 @@ import pytest
 from opsgym.settings import Settings
 from opsgym_storage.sql import schema
 from opsgym_storage.sql.database import Database
+from tests.storage.records import Store
 from tests.support import databases
 
 
@@ -24,3 +25,8 @@ def database(database_url):
     schema.migrate(database)
     yield database
     database.engine.dispose()
+
+
+@pytest.fixture
+def store(database):
+    return Store(database)

@@ -13,7 +13,7 @@ from opsgym.settings import Settings
 from opsgym_storage.redis import records
 from opsgym_storage.sql import schema
 from opsgym_storage.sql.database import Database
-from tests.storage.history.records import record
+from tests.storage.records import record
 
 # The ending, the error and the evaluation, and then the code.
 EPISODES = [

@@ -39,7 +39,7 @@ class ProviderUnavailable(Exception):
         self.throttled = throttled
 
 
-def fault_in(response: httpx.Response, words: str, *, first_turn: bool) -> Exception:
+def error_for_response(response: httpx.Response, words: str, *, first_turn: bool) -> Exception:
     status = response.status_code
     message = f"The model endpoint answered {status}: {storable(words.strip()[:1000])}"
     # Before the model has said anything, a reply budget that does not fit is the operator's mistake.

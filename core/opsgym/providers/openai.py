@@ -16,7 +16,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 from opsgym.api.episodes import MOST_TOKENS, Turn, Usage
 from opsgym.errors import InvalidInput
 from opsgym.pool import Pool, ReplyTooLarge
-from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable, fault_in
+from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable, error_for_response
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.validation import clean
@@ -112,7 +112,7 @@ class Endpoint:
         first_turn = all(message["role"] != "assistant" for message in body["messages"])
         if response.status_code in (401, 403) and not key:
             text = f"{text.strip()[:800]} No key was sent: name its variable with --api-key-env or api_key_env."
-        raise fault_in(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
+        raise error_for_response(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
 
     def _priced(self, usage: Usage, seconds: float) -> Usage:
         """The operator's prices outrank the endpoint's own figure."""

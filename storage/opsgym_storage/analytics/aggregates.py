@@ -10,9 +10,9 @@ from opsgym.api.scores import CauseCount
 from opsgym.types import DIGITS, Json
 from opsgym_storage.analytics.causes import CauseSums
 from opsgym_storage.analytics.groups import Groups
-from opsgym_storage.analytics.scores import Sums, term_means, terms
+from opsgym_storage.analytics.scores import ScoreSums, term_means, terms
 from opsgym_storage.sql.database import Database
-from opsgym_storage.sql.dialects import beside, elements
+from opsgym_storage.sql.dialects import elements, join_each
 from opsgym_storage.sql.filters import GRADED, Query, Selection
 from opsgym_storage.sql.tables import episodes
 
@@ -25,7 +25,7 @@ def aggregate(
     groups = Groups.by(Selection(project, query, hide_private=hide_private), query.by)
     with database.begin() as connection:
         found, rules = groups.survey(connection, most_groups)
-        sums = Sums(connection, groups)
+        sums = ScoreSums(connection, groups)
     items = [Aggregate(group=group, scores=sums.scores([key])) for key, group in found.items()]
     return Aggregates(items=items, rules=rules)
 
@@ -53,7 +53,7 @@ def _errors(groups: Groups) -> Query:
         func.coalesce(func.min(failure), func.min(episodes.c.id)).label("example"),
         within=[error.c.value.label("error")],
     )
-    return beside(statement, error)
+    return join_each(statement, error)
 
 
 def _failure_group(

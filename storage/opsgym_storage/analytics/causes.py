@@ -19,7 +19,7 @@ from sqlalchemy import (
 from opsgym.api.scores import UNEXPLAINED, CauseCount
 from opsgym.types import DIGITS, Cause
 from opsgym_storage.analytics.groups import Groups, Key
-from opsgym_storage.sql.dialects import beside
+from opsgym_storage.sql.dialects import join_each
 from opsgym_storage.sql.filters import GRADED, Query, names_of
 from opsgym_storage.sql.tables import episodes
 
@@ -36,7 +36,7 @@ def by_scenario(groups: Groups) -> Query:
         func.min(episodes.c.id).label("example"),
         within=[*episodes.c["env", "task", "seed"], code.label("code")],
     )
-    return beside(statement, each, keep_empty=True).where(GRADED)
+    return join_each(statement, each, keep_empty=True).where(GRADED)
 
 
 def _by_code(groups: Groups) -> Query:
@@ -60,7 +60,7 @@ def _by_code(groups: Groups) -> Query:
         func.min(graded.c.id).label("example"),
     ).select_from(graded)
     places: list[ColumnElement[Any]] = [literal_column(str(place + 1)) for place in range(len(keys) + 1)]
-    return beside(statement, each, keep_empty=True).group_by(*places)
+    return join_each(statement, each, keep_empty=True).group_by(*places)
 
 
 def _lost(each: TableValuedAlias, source: FromClause) -> ColumnElement[float]:

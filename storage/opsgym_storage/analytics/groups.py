@@ -11,7 +11,7 @@ from opsgym.api.analytics import EnvSpec
 from opsgym.choices import Dimension
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym_storage.sql.dialects import UtcDay, beside
+from opsgym_storage.sql.dialects import UtcDay, join_each
 from opsgym_storage.sql.filters import GRADED, IS_FORK, LISTS, Query, Selection, names_of
 from opsgym_storage.sql.tables import episodes
 
@@ -42,7 +42,7 @@ class Groups:
         for name in dict.fromkeys(("env", "rules", "split", "fork", *dimensions, "setup")):
             if name in LISTS:
                 each, keys[name] = names_of(name)
-                source = beside(source, each, keep_empty=True)
+                source = join_each(source, each, keep_empty=True)
             else:
                 keys[name] = _DERIVED[name] if name in _DERIVED else episodes.c[name]
         return cls(source, keys)

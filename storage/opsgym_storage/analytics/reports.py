@@ -17,8 +17,8 @@ from opsgym.errors import NotFound
 from opsgym.types import DIGITS, Json
 from opsgym_storage.analytics.scores import summarise
 from opsgym_storage.sql import judgings, spending
-from opsgym_storage.sql.cursors import cursor_at, place_of
 from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.episodes import decode_cursor, encode_cursor
 from opsgym_storage.sql.evaluations import IS_JUDGING, model_names
 from opsgym_storage.sql.tables import episodes, evaluations, trials
 
@@ -59,12 +59,16 @@ class Reports:
             project=project, **query.model_dump(include={"agent", "status"}, exclude_none=True)
         )
         if query.cursor:
-            statement = statement.where(tuple_(evaluations.c.created_at, evaluations.c.id) < place_of(query.cursor))
+            statement = statement.where(
+                tuple_(evaluations.c.created_at, evaluations.c.id) < decode_cursor(query.cursor)
+            )
         with self._database.begin() as connection:
             rows = connection.execute(statement.limit(query.limit + 1)).all()
             items = [_brief(connection, row) for row in rows[: query.limit]]
         more = len(rows) > query.limit
-        return EvaluationPage(items=items, next_cursor=cursor_at(items[-1].created_at, items[-1].id) if more else None)
+        return EvaluationPage(
+            items=items, next_cursor=encode_cursor(items[-1].created_at, items[-1].id) if more else None
+        )
 
 
 def _row(connection: Connection, project: str, name: str, or_agent: bool = False) -> Any:

@@ -13,7 +13,7 @@ from opsgym.statistics import Sample, all_pass, any_pass, spanning
 from opsgym.types import DIGITS
 from opsgym_storage.analytics.causes import CauseSums
 from opsgym_storage.analytics.groups import Groups, Key
-from opsgym_storage.sql.dialects import beside, entries
+from opsgym_storage.sql.dialects import entries, join_each
 from opsgym_storage.sql.filters import GRADED, Query
 from opsgym_storage.sql.tables import episodes
 
@@ -26,7 +26,7 @@ _has_retry = exists().where(_retry.c.parent == episodes.c.id, _retry.c.setup.is_
 _RETRIED = case((episodes.c.evaluation.is_(None) & episodes.c.setup.is_not(None), _has_retry))
 
 
-class Sums:
+class ScoreSums:
     def __init__(self, connection: Connection, groups: Groups) -> None:
         self._rows = [groups.fetch(connection, each(groups)) for each in (_endings, _outcomes, terms)]
         self._causes = CauseSums(connection, groups)
@@ -39,7 +39,7 @@ class Sums:
 
 
 def summarise(connection: Connection, evaluation_id: str, plan: list[EvaluationTask], trials: int) -> Summary:
-    sums, ks = Sums(connection, Groups.of_evaluation(evaluation_id)), sorted({*_EACH_K, trials})
+    sums, ks = ScoreSums(connection, Groups.of_evaluation(evaluation_id)), sorted({*_EACH_K, trials})
     keys = {part.name: (part.env, part.task) for part in plan}
     tasks = {name: sums.scores([key], ks) for name, key in keys.items()}
     return Summary(overall=sums.scores(list(keys.values()), ks), tasks=tasks)
@@ -75,7 +75,7 @@ def terms(groups: Groups, *within: Any) -> Query:
     """The sum and the count of each term of the grades' breakdowns."""
     term = entries(episodes.c.breakdown)
     sums = func.sum(cast(term.c.value, Double)).label("total"), func.count().label("grades")
-    return beside(groups.select(*sums, within=[term.c.key.label("name"), *within]), term)
+    return join_each(groups.select(*sums, within=[term.c.key.label("name"), *within]), term)
 
 
 def term_means(rows: list[Any]) -> dict[str, float]:

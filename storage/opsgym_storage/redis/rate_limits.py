@@ -9,7 +9,7 @@ from opsgym.api.evaluations import Slowdown
 from opsgym.settings import ModelEndpoint
 from opsgym_storage.redis.connection import Connection
 
-Outcome = Literal["answered", "throttled", "failed"]
+RequestResult = Literal["answered", "throttled", "failed"]
 
 _MEMORY_SECONDS = 60  # after this long with no 429, the endpoint has its full concurrency again
 
@@ -42,7 +42,7 @@ class EndpointLimits:
         wait = await self._redis.script("admit", _keys(slot.model, slot.project), slot.request, slot.project, *limits)
         return math.inf if wait < 0 else float(wait) / 1000
 
-    async def settle(self, slot: Slot, outcome: Outcome, retry_after: float, in_flight: int = 0) -> None:
+    async def settle(self, slot: Slot, outcome: RequestResult, retry_after: float, in_flight: int = 0) -> None:
         """`in_flight` counts the caller's own requests, which hold no slots while an endpoint is not paced."""
         arguments = slot.request, slot.project, outcome, retry_after * 1000, _MEMORY_SECONDS * 1000, in_flight
         await self._redis.script("settle", _keys(slot.model, slot.project), *arguments)

@@ -45,7 +45,7 @@ def entries(mapping: ColumnElement[Any]) -> TableValuedAlias:
     return _Entries(mapping).table_valued("key", "value")
 
 
-def beside(
+def join_each(
     statement: Select[*tuple[Any, ...]], rows: TableValuedAlias, *, keep_empty: bool = False
 ) -> Select[*tuple[Any, ...]]:
     """Repeats each row of the statement for each of its `elements` or `entries`."""

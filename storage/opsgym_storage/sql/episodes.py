@@ -1,6 +1,8 @@
-"""Reads finished episodes from SQL."""
+"""Reads finished episodes from SQL, by id, in pages and in batches."""
 
+import base64
 from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import count
 from typing import Annotated, Any
 
@@ -10,12 +12,17 @@ from sqlalchemy import func, select, tuple_
 from opsgym.api.episodes import EpisodeRecord
 from opsgym.api.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym.choices import Sort
-from opsgym_storage.sql.cursors import cursor_at, moment, place_of
+from opsgym.errors import InvalidInput
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.filters import Query, Selection
 from opsgym_storage.sql.judgings import verdicts_of
 from opsgym_storage.sql.rows import columns_of, fields_of
 from opsgym_storage.sql.tables import episodes, marks
+
+
+def _parse_time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
 
 _WHOLE = select(*columns_of(EpisodeRecord))
 _SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
@@ -27,7 +34,7 @@ _SORTS: dict[Sort, tuple[str, bool]] = {  # the column, and whether it descends
     "shortest": ("step_count", False),
 }
 _READERS: dict[str, Callable[[str], Any]] = {
-    "ended_at": moment,
+    "ended_at": _parse_time,
     "score": TypeAdapter(Score).validate_strings,
     "step_count": TypeAdapter(Annotated[int, Field(ge=0, lt=2**31)]).validate_strings,
 }
@@ -89,10 +96,26 @@ class History:
         key = (selection.ended_at, selection.id) if name == "ended_at" else episodes.c[name, "id"]
         statement = statement.where(key[0].is_not(None)).order_by(*(each.desc() if descends else each for each in key))
         if cursor:
-            place = place_of(cursor, sort, _READERS[name])
+            place = decode_cursor(cursor, sort, _READERS[name])
             statement = statement.where(tuple_(*key) < place if descends else tuple_(*key) > place)
         with self._database.begin() as connection:
             rows = connection.execute(statement.limit(size + 1)).all()
         if len(rows) <= size:
             return rows, None
-        return rows[:size], cursor_at(getattr(rows[size - 1], name), rows[size - 1].id, sort)
+        return rows[:size], encode_cursor(getattr(rows[size - 1], name), rows[size - 1].id, sort)
+
+
+def encode_cursor(value: object, row_id: str, sort: str = "newest") -> str:
+    """A cursor holds the last row's sort value and id, so rows that arrive later do not shift the pages."""
+    return base64.urlsafe_b64encode(f"{sort}|{value}|{row_id}".encode()).decode().rstrip("=")
+
+
+def decode_cursor(cursor: str, sort: str = "newest", read: Callable[[str], Any] = _parse_time) -> tuple[Any, str]:
+    try:
+        made_for, value, row_id = base64.urlsafe_b64decode(cursor + "==").decode().split("|")
+        if made_for == sort and row_id.isalnum():
+            return read(value), row_id
+    except (ValueError, OverflowError):
+        pass
+    detail = "That is not a cursor of this list. Pass a page's next_cursor unchanged, and keep the same sort."
+    raise InvalidInput("invalid_cursor", detail)

@@ -27,7 +27,7 @@ _CRITERIA = tuple(Ratings.model_fields)
 _JUDGE = (evaluations.c.agent.label("judge"), *evaluations.c["rubric", "setup"])
 
 
-class Finding(NamedTuple):
+class JudgeResult(NamedTuple):
     """What came of asking the judge about one episode."""
 
     ratings: Ratings | None = None
@@ -82,7 +82,7 @@ class Judgings:
             episode_id: str | None = connection.scalar(graded)
         return episode_id
 
-    def finish(self, trial: Trial, episode_id: str | None, finding: Finding | None) -> None:
+    def finish(self, trial: Trial, episode_id: str | None, finding: JudgeResult | None) -> None:
         """End a judging's trial and store its verdict, unless its lease is stale or its judging has been deleted.
 
         There is no `finding` for an episode with no prose.

@@ -13,7 +13,7 @@ import opsgym
 from opsgym.settings import Settings
 from opsgym_gateway.exports.spreadsheet import _cell
 from opsgym_storage.sql.database import Database
-from tests.storage.history.records import Store, record, step
+from tests.storage.records import Store, record, step
 from tests.support.api import Api
 
 

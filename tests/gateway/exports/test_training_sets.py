@@ -8,7 +8,7 @@ import opsgym
 from opsgym.envs.supply.policies import POLICIES
 from opsgym.settings import Settings
 from opsgym_storage.sql.database import Database
-from tests.storage.history.records import Store
+from tests.storage.records import Store
 from tests.support.api import REROUTING, TELL, TRACK, Api
 from tests.support.model import completion, in_turn
 from tests.support.processes import wait_for

@@ -9,7 +9,7 @@ from opsgym.episode import failure_text
 from opsgym.errors import InvalidInput
 from opsgym.providers.errors import ContextOverflow, OversizeReply, ProviderUnavailable
 from opsgym_storage.sql.episodes import History
-from opsgym_storage.sql.judgings import Finding, Judgings
+from opsgym_storage.sql.judgings import JudgeResult, Judgings
 from opsgym_worker.trials.budgets import BudgetTracker, TrialAccount
 from opsgym_worker.trials.leases import Lease
 from opsgym_worker.trials.model_calls import ModelCaller, require_usage
@@ -28,22 +28,22 @@ class JudgeExecutor:
     def rate(self, lease: Lease) -> None:
         trial = lease.trial
         episode_id = self.judgings.episode_for(trial)
-        finding: Finding | None = None
+        finding: JudgeResult | None = None
         usage = None
         if episode_id and trial.failures >= self.max_failures:
-            finding = Finding(error=f"Its worker failed or died {trial.failures} times.")
+            finding = JudgeResult(error=f"Its worker failed or died {trial.failures} times.")
         elif episode_id and (record := self.history.get(episode_id)):
             finding, usage = self._ask(lease, record)
             self.budgets.save()  # the reply is counted before its verdict can be read
         self.judgings.finish(trial, episode_id, finding)
         require_usage(trial, usage)
 
-    def _ask(self, lease: Lease, record: EpisodeRecord) -> tuple[Finding | None, Usage | None]:
+    def _ask(self, lease: Lease, record: EpisodeRecord) -> tuple[JudgeResult | None, Usage | None]:
         try:
             case = judge.case_of(record)
         except Exception as fault:
             logger.exception("The %s environment failed to show episode %s to a judge", record.env, record.id)
-            return Finding(error=failure_text("environment", fault)), None
+            return JudgeResult(error=failure_text("environment", fault)), None
         if case is None:
             return None, None
         name, rubric = lease.trial.request.label, lease.trial.request.system_prompt or ""
@@ -51,8 +51,8 @@ class JudgeExecutor:
         try:
             turn, usage = self.models.complete(name, lease, TrialAccount(self.budgets, lease.trial), request)
         except (ContextOverflow, ProviderUnavailable, OversizeReply) as fault:
-            return Finding(error=str(fault)), None
+            return JudgeResult(error=str(fault)), None
         try:
-            return Finding(*judge.read_verdict(turn, case), answered=True), usage
+            return JudgeResult(*judge.read_verdict(turn, case), answered=True), usage
         except InvalidInput as fault:
-            return Finding(reason=judge.excerpt(turn.content), error=fault.detail, answered=True), usage
+            return JudgeResult(reason=judge.excerpt(turn.content), error=fault.detail, answered=True), usage

@@ -16,7 +16,7 @@ from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderU
 from opsgym.providers.openai import Answer, Endpoint
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
-from opsgym_storage.redis.rate_limits import EndpointLimits, Outcome, Slot
+from opsgym_storage.redis.rate_limits import EndpointLimits, RequestResult, Slot
 from opsgym_storage.sql.trials import Trial
 from opsgym_worker.maintenance.scheduler import Scheduler
 from opsgym_worker.metrics import ModelMetrics
@@ -48,7 +48,7 @@ class ModelRateLimiter:
     def slot(self, project: str, check: Callable[[], None]) -> Iterator[None]:
         """`check` raises if the request is no longer wanted."""
         slot, retry_after = Slot(self._model, project, uuid.uuid4().hex), 0.0
-        outcome: Outcome = "failed"
+        outcome: RequestResult = "failed"
         check()
         # An endpoint with no limits costs no trip to Redis until some worker meets a 429.
         is_paced = bool(self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute)

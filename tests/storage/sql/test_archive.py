@@ -1,4 +1,4 @@
-from tests.storage.history.records import record
+from tests.storage.records import record
 
 
 def test_a_batch_that_is_partly_stored_already_is_stored_whole_and_once(store):

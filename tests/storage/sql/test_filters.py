@@ -6,8 +6,8 @@ import pytest
 from opsgym.api.history import PageQuery
 from opsgym.errors import InvalidInput
 from opsgym.validation import parse
-from opsgym_storage.sql.cursors import cursor_at
-from tests.storage.history.records import EASY, HARD, NOON, drawn_causes, record, step
+from opsgym_storage.sql.episodes import encode_cursor
+from tests.storage.records import EASY, HARD, NOON, drawn_causes, record, step
 
 # Each filter's values, and what it means, written again without SQL.
 FILTERS = {
@@ -79,7 +79,7 @@ def test_arrivals_shift_no_page(store):
     for sort, first in firsts.items():
         assert [each.id for each in first.items] + walk(store, first.next_cursor, tag="x", sort=sort) == ids[::-1]
 
-    for sort, cursor in [("worst", first.next_cursor), ("best", cursor_at("nan", "a", "best")), ("newest", "é")]:
+    for sort, cursor in [("worst", first.next_cursor), ("best", encode_cursor("nan", "a", "best")), ("newest", "é")]:
         with pytest.raises(InvalidInput, match="not a cursor"):
             walk(store, cursor, sort=sort)
 

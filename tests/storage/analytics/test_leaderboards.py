@@ -5,11 +5,10 @@ import pytest
 from opsgym import registry
 from opsgym.api.evaluations import Caps
 from opsgym.api.history import LeaderboardQuery
-from opsgym_storage.analytics.leaderboards import leaderboard
-from opsgym_storage.analytics.ranking import Attempt, Competitor, Scenarios, rank
+from opsgym_storage.analytics.leaderboards import Attempt, Competitor, Scenarios, leaderboard, rank
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, TrialQueue
-from tests.storage.history.records import EASY, HARD, record
+from tests.storage.records import EASY, HARD, record
 
 EVERY_TASK = tuple(registry.find("logistics").tasks)
 

@@ -7,7 +7,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable, fault_in
+from opsgym.providers.errors import (
+    ConfigurationError,
+    ContextOverflow,
+    OversizeReply,
+    ProviderUnavailable,
+    error_for_response,
+)
 from opsgym.providers.openai import MAX_REPLY_BYTES, Endpoint
 from opsgym.settings import ModelEndpoint
 from tests.support.model import completion, in_turn
@@ -30,7 +36,7 @@ REQUEST = {"messages": [{"role": "user", "content": "Hello"}]}
     ],
 )
 def test_whose_fault_an_error_is(status, words, first_turn, whose):
-    assert type(fault_in(httpx.Response(status), words, first_turn=first_turn)) is whose
+    assert type(error_for_response(httpx.Response(status), words, first_turn=first_turn)) is whose
 
 
 def test_the_wait_is_at_least_what_the_endpoint_asked_for(model):
@@ -49,7 +55,7 @@ def test_the_wait_is_at_least_what_the_endpoint_asked_for(model):
     ],
 )
 def test_retry_after_is_read_in_each_of_its_forms(headers, seconds):
-    assert fault_in(httpx.Response(429, headers=headers), "", first_turn=True).retry_after == seconds
+    assert error_for_response(httpx.Response(429, headers=headers), "", first_turn=True).retry_after == seconds
 
 
 def test_a_reply_that_only_drips_times_out():

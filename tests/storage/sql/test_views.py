@@ -1,7 +1,7 @@
 import json
 import re
 
-from tests.storage.history.records import record, step
+from tests.storage.records import record, step
 from tests.support.programs import ROOT
 
 PAGE = (ROOT / "docs/history.md").read_text()

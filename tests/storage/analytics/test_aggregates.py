@@ -10,7 +10,7 @@ from opsgym.errors import InvalidInput
 from opsgym.statistics import Sample
 from opsgym_storage.analytics.aggregates import aggregate, failures
 from opsgym_storage.analytics.reports import Reports
-from tests.storage.history.records import EASY, HARD, record, step
+from tests.storage.records import EASY, HARD, record, step
 
 
 def groups(store, **query):

@@ -4,7 +4,7 @@ from opsgym import registry
 from opsgym.api.episodes import NewEpisode
 from opsgym.episode import Episode
 from opsgym_storage.sql.rows import ERRORS, row_of, rules_digest
-from tests.storage.history.records import record, step
+from tests.storage.records import record, step
 
 UNREAD, CUT = {"error": "No action."}, {"error": "Cut off.", "finish_reason": "length"}
 

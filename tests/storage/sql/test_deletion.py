@@ -6,7 +6,7 @@ from opsgym.errors import InvalidInput, NotFound
 from opsgym_storage.analytics.leaderboards import leaderboard
 from opsgym_storage.analytics.reports import Reports
 from opsgym_storage.sql import deletion
-from tests.storage.history.records import record
+from tests.storage.records import record
 
 
 def delete(store, **filters):

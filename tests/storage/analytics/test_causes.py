@@ -8,7 +8,7 @@ from opsgym_storage.analytics.aggregates import aggregate, failures
 from opsgym_storage.analytics.comparisons import compare
 from opsgym_storage.analytics.reports import Reports
 from opsgym_storage.sql.deletion import delete_episodes
-from tests.storage.history.records import EASY, HARD, drawn_causes, record
+from tests.storage.records import EASY, HARD, drawn_causes, record
 
 close_to = partial(pytest.approx, abs=1e-5)
 

@@ -5,7 +5,7 @@ from opsgym.api.evaluations import Caps
 from opsgym_storage.analytics.reports import Reports
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, TrialQueue
-from tests.storage.history.records import record
+from tests.storage.records import record
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "cost": 0.5}
 
