@@ -20,5 +20,5 @@ class Background:
         threading.Thread(target=self.loop.run_forever, name=name, daemon=True).start()
 
     def once(self, job: Coroutine[Any, Any, ResultT]) -> ResultT:
-        """Run `job` there, and wait for its result."""
+        """Run `job` on the loop, and wait for its result."""
         return asyncio.run_coroutine_threadsafe(job, self.loop).result()

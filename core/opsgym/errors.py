@@ -1,12 +1,12 @@
-"""The errors that a caller can meet, the same in process and over HTTP.
+"""The errors that a caller can get. They are the same in process and over HTTP.
 
 OpsgymError
-├── InvalidInput   422  the request makes no sense
+├── InvalidInput   422  the request is invalid
 │   └── TooLarge   413
 ├── Forbidden      403  this key may not do that
 │   └── Unauthorized  401
 ├── NotFound       404
-├── Conflict       409  it makes sense, but not for the episode as it stands
+├── Conflict       409  the request is valid, but not in the episode's current state
 └── Unavailable    503  try again; a step's outcome is unknown
     └── Busy       429
 """
@@ -58,7 +58,7 @@ class NotFound(OpsgymError):
 
     @classmethod
     def by_id(cls, code: str, kind: str, given: str) -> Self:
-        """The web app's lists show only the start of an id."""
+        """Adds a hint if `given` looks like a shortened id, as the web app's lists show them."""
         hint = " Give all 32 characters of its id." if re.fullmatch("[0-9a-f]{6,31}", given) else ""
         return cls(code, f"There is no {kind} {given[:80]!r}.{hint}")
 

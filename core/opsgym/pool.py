@@ -32,7 +32,7 @@ class Pool:
         atexit.register(lambda: _background().once(self._session.close()))
 
     def request(self, method: str, url: str, content: str | bytes | None, headers: Mapping[str, str]) -> httpx.Response:
-        """Sends JSON, and answers and fails as httpx does."""
+        """Sends JSON. Returns an httpx response, and raises httpx's exceptions."""
         try:
             return _background().once(self._send(method, url, content, headers))
         except TimeoutError:
@@ -49,7 +49,7 @@ class Pool:
             method, url, data=content, headers=headers, proxy=self._proxy, allow_redirects=False
         )
         async with sending as response:
-            fields = [each for each in response.raw_headers if each[0].lower() != b"content-encoding"]  # already undone
+            fields = [each for each in response.raw_headers if each[0].lower() != b"content-encoding"]  # decompressed
             chunks, size = [], 0
             async for chunk in response.content.iter_any():  # aiohttp decompresses only as much as is read
                 if (size := size + len(chunk)) > self._max_bytes:

@@ -1,4 +1,4 @@
-"""How much work the whole deployment has in hand, read from Redis and SQL when someone asks."""
+"""Counts the deployment's live episodes, unarchived episodes and unfinished trials, for metrics and shutdown."""
 
 import asyncio
 from typing import NamedTuple
@@ -13,20 +13,20 @@ from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_UNFINISHED
 from opsgym_storage.sql.tables import evaluations, trials
 
 
-class Episodes(NamedTuple):
+class EpisodeBacklog(NamedTuple):
     live: int
     in_outbox: int
     outbox_age: float
     set_aside: int
-    memory: dict[str, int]  # Redis's own figures, which local mode lacks
+    memory: dict[str, int]  # from Redis's INFO, so empty in local mode
 
 
-class Trials(NamedTuple):
+class TrialBacklog(NamedTuple):
     waiting: int
     running: int
 
 
-async def episodes_in(redis: Connection) -> Episodes:
+async def episodes_in(redis: Connection) -> EpisodeBacklog:
     live, in_outbox, oldest, set_aside, now = await asyncio.gather(
         redis.run("ZCARD", LIVE),
         redis.run("XLEN", OUTBOX),
@@ -35,10 +35,10 @@ async def episodes_in(redis: Connection) -> Episodes:
         redis.now(),
     )
     added = int(oldest[0][0].partition(b"-")[0]) / 1000 if oldest else now  # an entry's id begins with its time
-    return Episodes(live, in_outbox, max(0, now - added), set_aside, await memory.report(redis))
+    return EpisodeBacklog(live, in_outbox, max(0, now - added), set_aside, await memory.report(redis))
 
 
-def trials_in(database: Database) -> Trials:
+def trials_in(database: Database) -> TrialBacklog:
     unstarted = select(func.sum(evaluations.c.total - evaluations.c.started)).where(IS_ACTIVE)
     unfinished = (
         select(trials.c.status, func.count())
@@ -48,7 +48,7 @@ def trials_in(database: Database) -> Trials:
     )
     with database.begin() as connection:
         counts = {row[0]: row[1] for row in connection.execute(unfinished)}
-        return Trials(int(connection.scalar(unstarted) or 0) + counts.get("queued", 0), counts.get("running", 0))
+        return TrialBacklog(int(connection.scalar(unstarted) or 0) + counts.get("queued", 0), counts.get("running", 0))
 
 
 def trials_left_by(database: Database, owner: str) -> list[str]:

@@ -7,11 +7,11 @@ from typing import Generic, Protocol, TypeVar
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
-_LARGEST_BATCH = 128  # its callers all wake in one turn of the loop, which a refusal or a probe must wait out
+_LARGEST_BATCH = 128  # a batch's callers all resume in one loop iteration, which delays every other request
 
 
 class Batcher(Generic[ItemT, ResultT]):
-    """Sends what is waiting as soon as the last batch returns. There is no timer, so one caller never waits.
+    """Sends the waiting items as soon as the previous batch returns. There is no timer, so a lone item goes at once.
 
     `send` returns a result for each item, in order. An exception in that list fails only its own item.
     """
@@ -61,14 +61,14 @@ SizedT = TypeVar("SizedT", bound=_Sized)
 
 
 def batches_by_size(episodes: Iterable[SizedT], most: int) -> Iterator[list[SizedT]]:
-    """In order, and `most` at a time at most. An episode that is larger than a portion goes alone."""
-    portion: list[SizedT] = []
+    """Splits episodes, in order, into batches of up to `most` and `BATCH_BYTES`. A larger episode goes alone."""
+    batch: list[SizedT] = []
     room = BATCH_BYTES
     for episode in episodes:
-        if portion and (episode.steps_size > room or len(portion) == most):
-            yield portion
-            portion, room = [], BATCH_BYTES
-        portion.append(episode)
+        if batch and (episode.steps_size > room or len(batch) == most):
+            yield batch
+            batch, room = [], BATCH_BYTES
+        batch.append(episode)
         room -= episode.steps_size
-    if portion:
-        yield portion
+    if batch:
+        yield batch

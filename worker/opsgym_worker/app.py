@@ -61,28 +61,29 @@ class _Worker:
         runner = TrialRunner(self.queue, self._leases, self._evaluations, self._budgets, play, failures)
         self.broker = Broker(settings, runner.work)
         scheduler.every(0.2, "sweeper", lambda: asyncio.to_thread(self._sweep))
-        often = min(1, settings.lease_seconds / 4)
-        scheduler.every(often, "lease renewer", lambda: asyncio.to_thread(self._leases.renew))
-        scheduler.every(often, "slot renewer", models.renew_slots)
+        interval = min(1, settings.lease_seconds / 4)
+        scheduler.every(interval, "lease renewer", lambda: asyncio.to_thread(self._leases.renew))
+        scheduler.every(interval, "slot renewer", models.renew_slots)
 
     def stop(self, seconds: float) -> None:
-        """Let each trial store its request in flight, for this long or until a stop signal, and hand all back."""
+        """Wait up to `seconds`, or until a stop signal, for requests in flight. Then release every trial."""
         with _stop_signals() as received:
             self._leases.stop()
-            began, has_said = time.monotonic(), False
+            began, has_warned = time.monotonic(), False
             while not received and any(
                 time.monotonic() < (lease.stopped_at or began) + seconds for lease in self._leases.held()
             ):
                 time.sleep(_POLL_SECONDS)
-                if not has_said and time.monotonic() - began > 4 * _POLL_SECONDS and self._leases.held():
+                if not has_warned and time.monotonic() - began > 4 * _POLL_SECONDS and self._leases.held():
                     logger.warning("Waiting up to %g s for requests in flight. Ctrl-C again drops them.", seconds)
-                    has_said = True
-            with suppress(Unavailable):  # the leases then run out
+                    has_warned = True
+            with suppress(Unavailable):  # the leases then expire
                 self._budgets.save()
                 for lease in self._leases.held():
                     self.queue.release(lease.trial)
 
     def _sweep(self) -> None:
+        """Save spending, requeue expired trials, complete finished evaluations, and queue Celery messages."""
         is_idle, held = self.queue.is_idle(), [lease.trial for lease in self._leases.held()]
         self._budgets.save()
         self._budgets.keep_only({lease.trial.evaluation for lease in self._leases.held()})
@@ -135,6 +136,8 @@ def _stop_signals() -> Iterator[list[int]]:
 
 
 def create_status_app() -> Starlette:
+    """The routes for probes and Prometheus. They take no key, so they belong on a private network."""
+
     async def health(request: Request) -> Response:
         return JSONResponse({"status": "healthy"})
 

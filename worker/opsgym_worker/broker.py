@@ -1,4 +1,4 @@
-"""Celery, which only delivers the call to work. What the work is, and who has it, is in SQL.
+"""Celery, which only wakes workers. SQL records which trials exist and which worker holds each.
 
 A message names no trial, so one that is lost, late or delivered twice changes nothing.
 """
@@ -23,7 +23,7 @@ _MEMORY_OPTIONS = {"polling_interval": 0.05}  # at the default interval, each ta
 
 
 def _verified(url: str) -> str:
-    """Left to itself, Celery takes any certificate."""
+    """Adds certificate checks to a TLS URL, since Celery accepts any certificate by default."""
     if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:
         return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     return url
@@ -43,7 +43,7 @@ class Broker:
             worker_redirect_stdouts=False,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
-            broker_channel_error_retry=True,  # or a full Redis stops the worker, whose archiver is what makes room
+            broker_channel_error_retry=True,  # or a full Redis would stop the archiver that frees its memory
             broker_transport_options=_REDIS_OPTIONS if settings.broker_url else _MEMORY_OPTIONS,
         )
         self._app.set_default()  # or the pool's threads would look for the task in another app
@@ -53,7 +53,7 @@ class Broker:
             work()
 
     def top_up(self, waiting: int) -> None:
-        """Have a message in the broker for each waiting trial, up to a bound."""
+        """Keep one message in the broker for each waiting trial, up to 64."""
         with self._app.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
             channel: Any = connection.default_channel
@@ -65,7 +65,7 @@ class Broker:
                 self._app.send_task(_TASK, connection=connection, retry=False)
 
     def consume(self) -> threading.Thread:
-        """Be a Celery worker on a thread, for as long as this process lives."""
+        """Run a Celery worker on a thread until this process exits."""
         worker = self._app.WorkController(without_mingle=True, without_gossip=True, without_heartbeat=True)
         thread = threading.Thread(target=worker.start, name="celery", daemon=True)
         thread.start()

@@ -1,4 +1,4 @@
-"""What a worker counts. A model's label is its name in the settings."""
+"""The worker's Prometheus metrics. A model's label is its name in the settings."""
 
 from collections.abc import Callable
 
@@ -14,11 +14,11 @@ _REQUESTS = Counter("opsgym_model_requests", "Requests to a model, retries inclu
 _TOKENS = Counter("opsgym_model_tokens", "Tokens, as the endpoint reports them.", ["model", "kind"])
 _COST = Counter("opsgym_model_cost", "Their cost, where it is known.", ["model"])
 _WAITS = Histogram("opsgym_model_seconds", "Time to get a turn.", ["model"], buckets=_SECONDS)
-TRIALS = Gauge("opsgym_worker_trials", "Trials in this process's hands.")
+TRIALS = Gauge("opsgym_worker_trials", "Trials that this process is running.")
 
 
 class ModelMetrics:
-    """Each series is there from the start, or Prometheus would miss its first rise."""
+    """Creates each series at startup, since Prometheus would otherwise miss its first increase."""
 
     def __init__(self, model: str) -> None:
         self._requests = {outcome: _REQUESTS.labels(model, outcome) for outcome in _OUTCOMES}

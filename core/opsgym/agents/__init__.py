@@ -1,1 +1,1 @@
-"""Agents choose each move from the steps so far and nothing else, so any worker can take a trial over."""
+"""Agents. Each chooses a step from the steps so far and keeps no state, so any worker can continue a trial."""

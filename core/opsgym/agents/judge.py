@@ -1,4 +1,4 @@
-"""The request that asks a model to rate an episode's prose, and the reading of its answer."""
+"""Builds the request that asks a model to rate an episode's prose, and parses the verdict in its reply."""
 
 import json
 from contextlib import suppress
@@ -63,7 +63,7 @@ def case_of(record: EpisodeRecord) -> Json | None:
         {"action": step.action, "prose": texts, "result": shown(step.observation, step.info)}
         for step, texts in zip(record.steps, prose, strict=False)
     ]
-    del steps[-1]["result"]  # it came after all of the prose, and may tell how the rules graded that
+    del steps[-1]["result"]  # it follows all of the prose, and may reveal how the prose was graded
     rules = env.rules() if is_current else None
     return {"rules": rules, "opening": shown(record.first_observation, None), "steps": steps}
 
@@ -83,14 +83,14 @@ def read_verdict(turn: Turn, case: Json) -> tuple[Ratings, str | None]:
     """The ratings and their reason. Raises `InvalidInput` unless the reply has exactly one verdict of its own."""
     if turn.finish_reason == "length":
         raise _unreadable("The judge's reply was cut off by the length limit.")
-    dictated: list[Json] = []
+    planted: list[Json] = []  # verdicts that the agent wrote in its prose, which the judge may quote
     for text in (text for step in case["steps"] for text in step["prose"]):
         with suppress(InvalidInput):
-            dictated += objects_in(text)
+            planted += objects_in(text)
     verdicts = []
     for found in objects_in(without_reasoning(turn.content)):
         with suppress(ValidationError):
-            if found not in dictated:
+            if found not in planted:
                 verdicts.append((Ratings.model_validate(found, strict=True), found.get("reason")))
     if not verdicts:
         raise _unreadable("The judge's reply held no verdict of its own with three ratings from 0 to 1.")
@@ -101,7 +101,7 @@ def read_verdict(turn: Turn, case: Json) -> tuple[Ratings, str | None]:
 
 
 def excerpt(text: str | None) -> str | None:
-    """As much of the judge's words as is stored."""
+    """The start of the judge's text, up to the length that is stored."""
     return storable(text[:_LONGEST_REASON]) if text else None
 
 

@@ -16,7 +16,7 @@ NO_REPLY = "(no reply)"
 
 
 def calls_of(turn: Turn) -> list[Json]:
-    """The tool calls that run. None do in a turn that was cut off."""
+    """The turn's tool calls. A turn that was cut off has none that run."""
     return [] if turn.finish_reason == "length" else turn.tool_calls or []
 
 
@@ -35,15 +35,15 @@ def history(steps: list[Step]) -> list[Json]:
 
 def system(env: AgentInterface, custom: str | None = None, *, native_tools: bool) -> Json:
     if native_tools:
-        manner = "Act by calling the tools. A reply without a tool call wastes a step."
+        instructions = "Act by calling the tools. A reply without a tool call wastes a step."
     else:
-        # Shown a schema, a small model copies it. So examples take its place wherever the schema has some.
+        # A small model copies a schema that it is shown, so examples are used instead where there are any.
         schema = env.reply_schema()
         kind, shown = ("like this", schema["examples"]) if "examples" in schema else ("with this schema", [schema])
-        manner = "\n".join(
+        instructions = "\n".join(
             (f"Each reply must be exactly one action, as a JSON object {kind}:", *map(json.dumps, shown))
         )
-    text = f"{env.rules()}\n\n{manner}"
+    text = f"{env.rules()}\n\n{instructions}"
     if custom:
         text = custom.replace("{rules}", text) if "{rules}" in custom else f"{custom.strip()}\n\n{text}"
     return {"role": "system", "content": text}
@@ -54,16 +54,16 @@ def opening(env: AgentInterface, observation: Json, custom: str | None = None, *
     return [system(env, custom, native_tools=native_tools), first]
 
 
-def with_complaint(messages: list[Json], view: str, steps: list[Step]) -> list[Json]:
-    """A seat's request, which says so if its last reply could not be used."""
+def with_last_error(messages: list[Json], view: str, steps: list[Step]) -> list[Json]:
+    """Adds the error of the seat's last reply, if it had one, to the seat's request."""
     rules, user = messages
     if steps and (last := steps[-1].turn) and last.views and view in last.views and last.views[view].error:
         user = user | {"content": f"About your last reply: {last.views[view].error}\n{user['content']}"}
     return [rules, user]
 
 
-def answers(env: AgentInterface, calls: list[Json], played: list[Step]) -> list[Json]:
-    """The environment's answer to the last turn: one for each of its calls, or else a user message."""
+def feedback_messages(env: AgentInterface, calls: list[Json], played: list[Step]) -> list[Json]:
+    """The environment's response to the last turn: a tool message for each call, or else a user message."""
     texts = [feedback(env, step) for step in played]
     if not calls:
         return [{"role": "user", "content": text} for text in texts]
@@ -81,11 +81,11 @@ def _assistant(turn: Turn) -> Json:
     """Strict servers refuse a history with an empty message or with arguments that do not parse."""
     content = without_reasoning(turn.content)
     if calls := calls_of(turn):
-        return {"role": "assistant", "content": content or None, "tool_calls": [_mended(call) for call in calls]}
+        return {"role": "assistant", "content": content or None, "tool_calls": [_repaired(call) for call in calls]}
     return {"role": "assistant", "content": content or NO_REPLY}
 
 
-def _mended(call: Json) -> Json:
+def _repaired(call: Json) -> Json:
     try:
         arguments = arguments_of(call)
     except InvalidInput:
@@ -107,45 +107,45 @@ class Transcript:
         if view is not None:
             seat, observation = self.env.seats()[view], steps[-1].observation if steps else self.first_observation
             first = opening(seat, observation, native_tools=self.native_tools)
-            return with_complaint(first, view, steps)
+            return with_last_error(first, view, steps)
         messages = opening(self.env, self.first_observation, native_tools=self.native_tools)
         for step in steps:
-            said = self._said(self.env, step.action, step.turn)
-            calls = said.get("tool_calls")
+            message = self._assistant_message(self.env, step.action, step.turn)
+            calls = message.get("tool_calls")
             speaker = {"role": "tool", "name": calls[0]["function"]["name"]} if calls else {"role": "user"}
-            messages += [said, speaker | {"content": feedback(self.env, step)}]
+            messages += [message, speaker | {"content": feedback(self.env, step)}]
         return messages
 
     def chat(self) -> list[Json]:
-        """It ends on the agent's last turn, since nobody reads the answer to that."""
+        """The whole conversation. It ends with the agent's last turn, since the agent never sees the response."""
         return self.prompt(len(self.steps))[:-1]
 
     def reply(self, played: int, view: str | None = None) -> Json:
         """The agent's or a seat's answer to `prompt(played, view)`."""
         step = self.steps[played]
         if view is None:
-            return self._said(self.env, step.action, step.turn)
+            return self._assistant_message(self.env, step.action, step.turn)
         seat = self.env.seats()[view]
         turn = step.turn.views.get(view) if step.turn and step.turn.views else None
-        return self._said(seat, part_of(seat, step.action), turn)
+        return self._assistant_message(seat, part_of(seat, step.action), turn)
 
     def tools(self, view: str | None = None) -> Json:
-        """The column of a row that offers the tools, if they are in use."""
+        """The `tools` column of a training row. It is empty unless native tool calls are used."""
         interface = self.env if view is None else self.env.seats()[view]
         offered = [{"type": "function", "function": tool} for tool in interface.tools()]
         return {"tools": offered} if self.native_tools else {}
 
-    def _said(self, interface: AgentInterface, action: Json | None, turn: Turn | None) -> Json:
-        words = without_reasoning(turn.content) if turn else ""
+    def _assistant_message(self, interface: AgentInterface, action: Json | None, turn: Turn | None) -> Json:
+        text = without_reasoning(turn.content) if turn else ""
         if action is None:
-            return {"role": "assistant", "content": words or NO_REPLY}
+            return {"role": "assistant", "content": text or NO_REPLY}
         called = bool(turn and (turn.tool_calls or turn.continued))
         if self.native_tools and (function := _call_for(interface, action)):
             call = {"type": "function", "function": function}
-            return {"role": "assistant", "content": words if called else "", "tool_calls": [call]}
-        if called or not _means(interface, words, action):
-            words = json.dumps(action, ensure_ascii=False)
-        return {"role": "assistant", "content": words}
+            return {"role": "assistant", "content": text if called else "", "tool_calls": [call]}
+        if called or not _parses_as(interface, text, action):
+            text = json.dumps(action, ensure_ascii=False)
+        return {"role": "assistant", "content": text}
 
 
 def part_of(seat: Seat, action: Json | None) -> Json | None:
@@ -153,26 +153,29 @@ def part_of(seat: Seat, action: Json | None) -> Json | None:
     return None if action is None or seat.put(action, None) == action else seat.part(action) or {}
 
 
-def _means(interface: AgentInterface, words: str, action: Json) -> bool:
-    """A caller can store any text beside an action."""
+def _parses_as(interface: AgentInterface, text: str, action: Json) -> bool:
+    """True if the text parses as this action. A caller can store any text beside an action."""
     with suppress(InvalidInput):
-        return bool(words) and action_in_text(interface, words) == action
+        return bool(text) and action_in_text(interface, text) == action
     return False
 
 
 def _call_for(interface: AgentInterface, action: Json) -> Json | None:
     """The tool call that the environment reads as this action, or None if it offers no such call."""
-    meant = parse(interface.action_type, action, "action")
+    expected = parse(interface.action_type, action, "action")
     for tool in interface.tools():
-        for arguments in _guesses(action, tool) if tool["name"] == interface.tool_of(action) else ():
+        for arguments in _candidate_arguments(action, tool) if tool["name"] == interface.tool_of(action) else ():
             with suppress(InvalidInput):
-                if parse(interface.action_type, interface.action_from_call(tool["name"], arguments), "action") == meant:
+                if (
+                    parse(interface.action_type, interface.action_from_call(tool["name"], arguments), "action")
+                    == expected
+                ):
                     return {"name": tool["name"], "arguments": arguments}
     return None
 
 
-def _guesses(action: Json, tool: Json) -> Iterator[Json]:
-    """The arguments are some of the action's fields, or one of its objects."""
+def _candidate_arguments(action: Json, tool: Json) -> Iterator[Json]:
+    """Candidates for the call's arguments: some of the action's fields, one of its objects, or all of it."""
     yield {name: value for name, value in action.items() if name in tool["parameters"].get("properties", {})}
     yield from (value for value in action.values() if isinstance(value, dict))
     yield action

@@ -1,11 +1,10 @@
-"""An agent that asks a language model for each move, by native tool calls or by JSON actions."""
+"""An agent that asks a language model for each action, as a native tool call or as JSON text."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from opsgym.agents import messages as conversation
-from opsgym.agents import parsing
+from opsgym.agents import messages, parsing
 from opsgym.api.episodes import NewStep, Step, Turn, Usage
 from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.errors import InvalidInput
@@ -16,7 +15,7 @@ from opsgym.types import Json
 TurnT = TypeVar("TurnT", bound=Turn)
 
 CUT_OFF = "The reply was cut off by the length limit, so nothing ran."
-_KEPT_OF_OUTSIZE_TURN = 500
+_OVERSIZE_CHARS_KEPT = 500
 
 
 @dataclass(frozen=True)
@@ -27,36 +26,36 @@ class ModelAgent:
     system_prompt: str | None = None
 
     def opening(self, interface: AgentInterface, observation: Json) -> list[Json]:
-        return conversation.opening(
-            interface, observation, self.system_prompt, native_tools=self.config.actions == "tools"
-        )
+        return messages.opening(interface, observation, self.system_prompt, native_tools=self.config.actions == "tools")
 
-    def ask(self, interface: AgentInterface, messages: list[Json]) -> Answer:
-        return self.complete({"messages": messages, **self._format(interface)})
+    def ask(self, interface: AgentInterface, chat: list[Json]) -> Answer:
+        return self.complete({"messages": chat, **self._format(interface)})
 
     def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
         number = len(steps) + 1
-        calls, played = conversation.last_turn(steps)
+        calls, played = messages.last_turn(steps)
         if len(played) < len(calls):
             return self._read(number, Turn(continued=True), None, calls[len(played)])
 
-        prompt = conversation.answers(self.env, calls, played) if steps else self.opening(self.env, first_observation)
-        turn, usage = self.ask(self.env, conversation.history(steps) + prompt)
+        prompt = (
+            messages.feedback_messages(self.env, calls, played) if steps else self.opening(self.env, first_observation)
+        )
+        turn, usage = self.ask(self.env, messages.history(steps) + prompt)
         turn.prompt = prompt
-        calls = conversation.calls_of(turn)
+        calls = messages.calls_of(turn)
         _give_distinct_ids(calls, number)
         return self._read(number, turn, usage, calls[0] if calls else None)
 
     def after_refusal(self, move: NewStep, refusal: InvalidInput) -> NewStep | None:
-        """The step that stands for a turn which the gateway refused: the model's fault, so it is played."""
+        """An invalid step to send in place of one that the gateway refused. None if that step was refused too."""
         if move.turn is None or move.turn.error_code == refusal.code:
             return None
-        outsize = refusal.code in ("body_too_large", "too_many_values", "too_deep")
-        turn = shortened(move.turn, refusal) if outsize else _refused(move.turn, refusal)
+        oversize = refusal.code in ("body_too_large", "too_many_values", "too_deep")
+        turn = shortened(move.turn, refusal) if oversize else _refused(move.turn, refusal)
         return move.replace(action=None, turn=turn)
 
     def _format(self, interface: AgentInterface) -> Json:
-        """The fields of a request that say what shape of reply is wanted."""
+        """The request fields that specify the format of the reply."""
         if self.config.actions == "tools":
             return {"tools": [{"type": "function", "function": tool} for tool in interface.tools()]}
         if self.config.response_format:
@@ -79,8 +78,8 @@ class ModelAgent:
 
 
 def shortened(turn: TurnT, refusal: InvalidInput) -> TurnT:
-    """What is kept of a turn that is past one of the gateway's limits."""
-    start = (turn.content or str(turn.tool_calls or ""))[:_KEPT_OF_OUTSIZE_TURN]
+    """The start of a turn that exceeds one of the gateway's limits."""
+    start = (turn.content or str(turn.tool_calls or ""))[:_OVERSIZE_CHARS_KEPT]
     return _refused(turn, refusal).model_copy(update={"content": start, "tool_calls": None, "reasoning": None})
 
 

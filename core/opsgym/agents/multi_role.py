@@ -44,17 +44,17 @@ class MultiRoleAgent:
         return NewStep(action=action, step=len(steps) + 1, turn=Turn(views=turns), usage=Usage(**counts))
 
     def after_refusal(self, move: NewStep, refusal: InvalidInput) -> NewStep | None:
-        """The step without the one turn that is furthest past the gateway's limit. None if no turn is left to blame."""
+        """The step without the turn that most exceeds the gateway's limit. None if every turn is already dropped."""
         turns = move.turn.views if move.turn and move.turn.views else {}
         measures: dict[str, Callable[[str], int]] = {
             **dict.fromkeys(("body_too_large", "too_many_values"), lambda view: len(to_json(turns[view]))),
             "too_deep": lambda view: _depth(turns[view].tool_calls),
             "text_too_long": lambda view: len(to_json(self.seats[view].part(move.action))),
         }
-        suspects = [view for view, turn in turns.items() if turn.error_code != refusal.code]
-        if refusal.code not in measures or not suspects:
+        candidates = [view for view, turn in turns.items() if turn.error_code != refusal.code]
+        if refusal.code not in measures or not candidates:
             return None
-        view = max(suspects, key=measures[refusal.code])
+        view = max(candidates, key=measures[refusal.code])
         turns = turns | {view: shortened(turns[view], refusal)}
         return move.replace(action=self.seats[view].put(move.action or {}, None), turn=Turn(views=turns))
 
@@ -62,11 +62,11 @@ class MultiRoleAgent:
 def _ask(
     name: str, model: ModelAgent, view: str, seat: Seat, first_observation: Json, steps: list[Step]
 ) -> tuple[Json | None, ViewTurn]:
-    """A view says all that its seat needs, so each request is the rules and this step's view, and never grows."""
+    """A view has all that its seat needs, so a request holds only the rules and the current view."""
     observation = steps[-1].observation if steps else first_observation
-    system, user = messages.with_complaint(model.opening(seat, observation), view, steps)
-    said, usage = model.ask(seat, [system, user])
-    turn = ViewTurn(**dict(said) | {"prompt": [user] if steps else [system, user]}, agent=name, usage=usage)
+    system, user = messages.with_last_error(model.opening(seat, observation), view, steps)
+    reply, usage = model.ask(seat, [system, user])
+    turn = ViewTurn(**dict(reply) | {"prompt": [user] if steps else [system, user]}, agent=name, usage=usage)
     try:
         return _read(seat, turn), turn
     except InvalidInput as error:

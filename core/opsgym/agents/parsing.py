@@ -14,7 +14,7 @@ from opsgym.validation import check_size, clean, parse
 # Some chat templates open the block in the prompt, so the reply has only its closing tag.
 _REASONING = re.compile(r"\A.*</think(?:ing)?>|<think(?:ing)?>.*\Z", re.DOTALL)
 _OBJECT_START = re.compile(r'\{\s*["}]')
-_MOST_OBJECTS = 500  # each broken one costs a pass over the text, to find its line number
+_MOST_OBJECTS = 500  # each malformed one costs a pass over the text, because the error has a line number
 _DECODER = json.JSONDecoder(strict=False)  # models put raw line breaks in strings
 
 
@@ -23,7 +23,7 @@ def _unreadable(detail: str) -> InvalidInput:
 
 
 def _checked(found: Json) -> Json:
-    """The length of its texts is left to the gateway, which has the setting."""
+    """Checks size and depth. The gateway checks the length of strings, since it has that setting."""
     check_size(found)
     return dict(clean(found, max_text=math.inf))
 
@@ -48,7 +48,7 @@ def action_in_call(env: AgentInterface, call: Json) -> Json:
 
 
 def action_in_calls(env: AgentInterface, calls: list[Json]) -> Json:
-    """One action from several calls, which models make with one entry in each. Their lists are joined."""
+    """Merges several calls into one action by joining their lists, since models often send one entry per call."""
     action: Json = {}
     for call in calls:
         for name, value in action_in_call(env, call).items():
@@ -60,7 +60,7 @@ def action_in_calls(env: AgentInterface, calls: list[Json]) -> Json:
 
 
 def action_in_text(env: AgentInterface, content: str | None) -> Json:
-    """The one action in the text, be it bare, in a code fence or amid prose."""
+    """The single action in the text, which may be bare, in a code fence or surrounded by prose."""
     actions: list[Json] = []
     fault = _unreadable("The reply held no tool call and no JSON action.")
     for found in objects_in(without_reasoning(content)):

@@ -1,4 +1,4 @@
-"""Whose fault it is when an endpoint gives no turn."""
+"""The errors of a model request. Each class decides whether it is retried, and whether the episode is scored."""
 
 import re
 import time
@@ -39,13 +39,13 @@ class ProviderUnavailable(Exception):
         self.throttled = throttled
 
 
-def error_for_response(response: httpx.Response, words: str, *, first_turn: bool) -> Exception:
+def error_for_response(response: httpx.Response, body: str, *, first_turn: bool) -> Exception:
     status = response.status_code
-    message = f"The model endpoint answered {status}: {storable(words.strip()[:1000])}"
-    # Before the model has said anything, a reply budget that does not fit is the operator's mistake.
-    if status in (400, 413, 422) and _OVERFLOW.search(words) and not (first_turn and _REPLY_BUDGET.search(words)):
+    message = f"The model endpoint answered {status}: {storable(body.strip()[:1000])}"
+    # On the first turn, an overflow that names the reply's token limit comes from a bad setting.
+    if status in (400, 413, 422) and _OVERFLOW.search(body) and not (first_turn and _REPLY_BUDGET.search(body)):
         return ContextOverflow(message)
-    if "insufficient_quota" not in words and (response.is_success or status in (408, 409, 429) or status >= 500):
+    if "insufficient_quota" not in body and (response.is_success or status in (408, 409, 429) or status >= 500):
         return ProviderUnavailable(
             message, min(max(0, _retry_after(response.headers)), _LONGEST_RETRY_AFTER), status == 429
         )
@@ -56,7 +56,7 @@ def error_for_response(response: httpx.Response, words: str, *, first_turn: bool
 
 
 def _retry_after(headers: httpx.Headers) -> float:
-    """In milliseconds as OpenAI and Azure give it, in seconds, or as a date."""
+    """The seconds to wait. The header may have milliseconds, as at OpenAI and Azure, seconds or a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if number := re.fullmatch(r"[0-9]+(\.[0-9]+)?", headers.get(name, "")):
             return float(number[0]) * unit

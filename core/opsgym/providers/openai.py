@@ -115,7 +115,7 @@ class Endpoint:
         raise error_for_response(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
 
     def _priced(self, usage: Usage, seconds: float) -> Usage:
-        """The operator's prices outrank the endpoint's own figure."""
+        """Adds the cost and the duration. Configured prices take precedence over a cost that the endpoint reports."""
         prices = (usage.prompt_tokens, self.config.input_price), (usage.completion_tokens, self.config.output_price)
         costs = [tokens * price / 1e6 for tokens, price in prices if tokens is not None and price is not None]
         cost = round(sum(costs), 9) if len(costs) == len(prices) else usage.cost

@@ -32,7 +32,7 @@ class _Deployment(Collector):
         for name, result in self.found.items():
             up.add_metric([name], not isinstance(result, Exception))
         yield up
-        if isinstance(episodes := self.found["redis"], backlog.Episodes):
+        if isinstance(episodes := self.found["redis"], backlog.EpisodeBacklog):
             yield GaugeMetricFamily("opsgym_live_episodes", "Unfinished episodes.", episodes.live)
             yield GaugeMetricFamily("opsgym_outbox_episodes", "Finished and not yet stored.", episodes.in_outbox)
             yield GaugeMetricFamily("opsgym_outbox_age_seconds", "The wait of the oldest.", episodes.outbox_age)
@@ -40,7 +40,7 @@ class _Deployment(Collector):
             if memory := episodes.memory:
                 yield GaugeMetricFamily("opsgym_redis_used_bytes", "Redis's memory.", memory["used_memory"])
                 yield GaugeMetricFamily("opsgym_redis_max_bytes", "Its maxmemory, or 0.", memory["maxmemory"])
-        if isinstance(trials := self.found["database"], backlog.Trials):
+        if isinstance(trials := self.found["database"], backlog.TrialBacklog):
             yield GaugeMetricFamily("opsgym_waiting_trials", "Trials that no worker has.", trials.waiting)
             yield GaugeMetricFamily("opsgym_running_trials", "Trials that a worker has.", trials.running)
 

@@ -1,4 +1,4 @@
-"""A stamp on each key, by which a restored row is told from one that was written in place."""
+"""A stamp on each key, which shows whether its row was restored from a backup."""
 
 import sqlalchemy as sa
 from alembic import op

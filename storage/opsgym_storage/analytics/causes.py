@@ -1,4 +1,4 @@
-"""How much score each cause cost a group of episodes. The shares add up to 1 less the group's mean score."""
+"""How much score each cause cost a group of episodes. The amounts add up to 1 minus the group's mean score."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -23,7 +23,7 @@ from opsgym_storage.sql.dialects import join_each
 from opsgym_storage.sql.filters import GRADED, Query, names_of
 from opsgym_storage.sql.tables import episodes
 
-_AT_ONCE = 1000
+_BATCH = 1000
 _NO_CAUSES = "The grade names no cause: the environment gives none, or did not in this version."
 
 
@@ -59,8 +59,8 @@ def _by_code(groups: Groups) -> Query:
         func.sum(share / graded.c.tries).label("scenarios"),
         func.min(graded.c.id).label("example"),
     ).select_from(graded)
-    places: list[ColumnElement[Any]] = [literal_column(str(place + 1)) for place in range(len(keys) + 1)]
-    return join_each(statement, each, keep_empty=True).group_by(*places)
+    positions: list[ColumnElement[Any]] = [literal_column(str(index + 1)) for index in range(len(keys) + 1)]
+    return join_each(statement, each, keep_empty=True).group_by(*positions)
 
 
 def _lost(each: TableValuedAlias, source: FromClause) -> ColumnElement[float]:
@@ -74,21 +74,21 @@ class CauseSums:
         self._examples = causes_of(connection, examples)
 
     def counts(self, keys: Iterable[Key]) -> list[CauseCount]:
-        """Of these groups together, which must have no scenario in common."""
+        """The causes of these groups combined. The groups must have no scenario in common."""
         rows = [row for key in keys for row in self._rows[key]]
         return tally(rows, sum(row.scenarios for row in rows), self._examples)
 
 
 def causes_of(connection: Connection, episode_ids: Collection[str]) -> dict[str, list[Cause]]:
     ids, found = list(episode_ids), dict[str, list[Cause]]()
-    for start in range(0, len(ids), _AT_ONCE):
-        statement = select(*episodes.c["id", "causes"]).where(episodes.c.id.in_(ids[start : start + _AT_ONCE]))
+    for start in range(0, len(ids), _BATCH):
+        statement = select(*episodes.c["id", "causes"]).where(episodes.c.id.in_(ids[start : start + _BATCH]))
         found |= {row.id: row.causes for row in connection.execute(statement)}
     return found
 
 
 def tally(rows: Iterable[Any], scenarios: float, examples: dict[str, list[Cause]]) -> list[CauseCount]:
-    """The costliest first. A code of one environment means something else in another, so those stay apart."""
+    """Sums the rows by cause, costliest first. Environments stay apart, since a code means something else in each."""
     by_code = defaultdict(list)
     for row in rows:
         if row.code:

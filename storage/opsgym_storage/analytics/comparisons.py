@@ -1,4 +1,4 @@
-"""Two evaluations, paired on the scenarios that both have started. A trial with no grade never helps its side."""
+"""Compares two evaluations on the scenarios that both have started. An ungraded trial never helps its side."""
 
 import heapq
 import json
@@ -21,7 +21,7 @@ from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.filters import GRADED
 from opsgym_storage.sql.tables import episodes, trials
 
-Scenario = tuple[str, str, int]  # env, task and seed
+ScenarioKey = tuple[str, str, int]  # env, task and seed
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,19 @@ Pair = tuple[Repeats, Repeats]
 
 
 def compare(database: Database, project: str, a: str, b: str, most_flips: int) -> Comparison:
-    """`a` and `b` are ids, or agents whose newest evaluations are meant."""
+    """`a` and `b` are evaluation ids, or names of agents, which select that agent's newest evaluation."""
     (first, plan), (second, other_plan) = (Reports(database).plan(project, each, or_agent=True) for each in (a, b))
     names = _shared_tasks(plan, other_plan)
     with database.begin() as connection:
-        ours, theirs = _scenarios(connection, first.id, plan), _scenarios(connection, second.id, other_plan)
-    pairs = {key: (ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys())}
+        of_a, of_b = _scenarios(connection, first.id, plan), _scenarios(connection, second.id, other_plan)
+    pairs = {key: (of_a[key], of_b[key]) for key in sorted(of_a.keys() & of_b.keys())}
     if first.split != second.split or not any(one.graded and other.graded for one, other in pairs.values()):
         detail = f"Evaluations {first.id} and {second.id} have no graded scenario in common."
-        empty = [name for name, side in (("A", ours), ("B", theirs)) if not any(each.graded for each in side.values())]
+        empty = [name for name, side in (("A", of_a), ("B", of_b)) if not any(each.graded for each in side.values())]
         cause = f"{empty[0]} has none graded." if empty else "They need the same tasks, split and seeds."
         raise Conflict("nothing_shared", f"{detail} {cause}")
     with database.begin() as connection:
-        causes = [_causes(connection, each.id, side, pairs) for each, side in ((first, ours), (second, theirs))]
+        causes = [_causes(connection, each.id, side, pairs) for each, side in ((first, of_a), (second, of_b))]
     by_task = defaultdict(list)
     for key, pair in pairs.items():
         by_task[key[:2]].append(pair)
@@ -74,7 +74,7 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
             ungraded=sum(scenarios[key].ungraded for key in pairs),
             lost_ungraded=Sample.of(scenarios[key].score(1) - scenarios[key].score() for key in pairs).mean,
         )
-        for each, scenarios in ((first, ours), (second, theirs))
+        for each, scenarios in ((first, of_a), (second, of_b))
     )
     return Comparison(
         a=next(sides),
@@ -91,10 +91,12 @@ def _shared_tasks(plan: list[EvaluationTask], other_plan: list[EvaluationTask]) 
     others = {(part.env, part.task): part for part in other_plan}
     for part in plan:
         other = others.get((part.env, part.task), part)
-        secret = ["secret_id"] if part.secret_id and other.secret_id else []  # else they differ in their split
+        secret = (
+            ["secret_id"] if part.secret_id and other.secret_id else []
+        )  # if only one has a secret, the splits differ
         for what in ("version", "options", "config", *secret):
             if found := _first_difference(what, getattr(part, what), getattr(other, what)):
-                detail = f"Scores under unlike rules cannot be compared. In {part.env}, {found}."
+                detail = f"Scores under different rules cannot be compared. In {part.env}, {found}."
                 raise Conflict("unlike_rules", detail)
     return {(part.env, part.task): part.name for part in plan}
 
@@ -105,8 +107,8 @@ def _first_difference(place: str, a: Any, b: Any) -> str | None:
     return None if a == b else f"{place} is {json.dumps(a)} in A and {json.dumps(b)} in B"
 
 
-def _scenarios(connection: Connection, evaluation_id: str, plan: list[EvaluationTask]) -> dict[Scenario, Repeats]:
-    """A trial has a row from when it is first leased, so this also counts those that were cut off or resumed."""
+def _scenarios(connection: Connection, evaluation_id: str, plan: list[EvaluationTask]) -> dict[ScenarioKey, Repeats]:
+    """A trial gets its row when it is first leased, so this also counts interrupted and resumed trials."""
     success, episode = episodes.c.success, episodes.c.id
     examples = func.min(case((success, episode))).label("won"), func.min(case((~success, episode))).label("lost")
     statement = Groups.of_evaluation(evaluation_id).scenarios().add_columns(*examples).where(GRADED)
@@ -131,7 +133,7 @@ class _Loss(NamedTuple):
 
 
 def _causes(
-    connection: Connection, evaluation_id: str, scenarios: dict[Scenario, Repeats], paired: Collection[Scenario]
+    connection: Connection, evaluation_id: str, scenarios: dict[ScenarioKey, Repeats], paired: Collection[ScenarioKey]
 ) -> list[CauseCount]:
     losses, examples = [], dict[tuple[str, str], str]()
     for row in connection.execute(by_scenario(Groups.of_evaluation(evaluation_id))):
@@ -142,8 +144,8 @@ def _causes(
     return tally(losses, len(paired), causes_of(connection, set(examples.values())))
 
 
-def _changes(ours: list[CauseCount], theirs: list[CauseCount]) -> list[CauseChange]:
-    a, b = ({(each.env, each.code): each for each in side} for side in (ours, theirs))
+def _changes(of_a: list[CauseCount], of_b: list[CauseCount]) -> list[CauseChange]:
+    a, b = ({(each.env, each.code): each for each in side} for side in (of_a, of_b))
     changes = []
     for key, each in (b | a).items():
         change = round((b[key].lost if key in b else 0) - (a[key].lost if key in a else 0), DIGITS)
@@ -176,7 +178,7 @@ def _difference(pairs: list[Pair]) -> Difference:
     )
 
 
-def _flip(scenario: Scenario, a: Repeats, b: Repeats) -> Flip:
+def _flip(scenario: ScenarioKey, a: Repeats, b: Repeats) -> Flip:
     env, task, seed = scenario
     return Flip(
         env=env,

@@ -1,4 +1,4 @@
-"""Episodes in groups, for the statements that sum them up."""
+"""Builds the GROUP BY queries that the other analytics modules share."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -37,7 +37,10 @@ class Groups:
 
     @classmethod
     def by(cls, selection: Selection, dimensions: Iterable[Dimension]) -> Self:
-        """Unlike episodes stay apart. An episode is in the group of each tag, tool, error or cause that it has."""
+        """Always groups by environment, rules digest, split, fork and setup too, so only comparable scores are pooled.
+
+        An episode is in the group of each tag, tool, error or cause that it has.
+        """
         source, keys = selection.select(episodes.c.id), dict[str, ColumnElement[Any]]()
         for name in dict.fromkeys(("env", "rules", "split", "fork", *dimensions, "setup")):
             if name in LISTS:
@@ -51,7 +54,7 @@ class Groups:
         """A row for each group, or for each value of the named columns `within` it. It starts with the group's key."""
         parts = [*(column.label(f"key_{name}") for name, column in self.keys.items()), *within]
         statement = self.source.with_only_columns(*parts, *sums)
-        return statement.group_by(*(literal_column(str(place + 1)) for place in range(len(parts))))
+        return statement.group_by(*(literal_column(str(index + 1)) for index in range(len(parts))))
 
     def scenarios(self) -> Query:
         """A row for each scenario. `tries` counts its graded episodes, and `score` is their mean."""
@@ -70,7 +73,7 @@ class Groups:
         return rows
 
     def survey(self, connection: Connection, most: int) -> tuple[dict[Key, Json], dict[str, EnvSpec]]:
-        """The groups in order, each as the wire names it, and what their `rules` stand for."""
+        """The groups in order, each as the API shows it, and what each rules digest stands for."""
         found = self.fetch(connection, self.select(func.min(episodes.c.id).label("example")).limit(most + 1))
         if len(found) > most:
             detail = f"That makes more than {most:,} groups (max_page_size). Add a filter, or group by less."

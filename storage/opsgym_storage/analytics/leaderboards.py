@@ -57,7 +57,7 @@ class Competitor:
         return [self.attempts[key] for key in sorted(on_board) if self.attempts[key].finished]
 
     def seeds_finished(self, board: Scenarios) -> int:
-        """How many seeds in a row it has finished in every task, from the board's first."""
+        """How many consecutive seeds, from the board's first, it has finished in every task."""
 
         def has_gap(seed: int) -> bool:
             return not all((each := self.attempts.get((task, seed))) and each.finished for task in board.tasks)
@@ -72,7 +72,7 @@ def standard_boards(
 
     A standard board has every task or one. It has `episodes` seeds from `first`, or else 20, 40, 80 and so on.
     """
-    sizes = {task: _standard_size(_unbroken(seeds, first), episodes) for task, seeds in planned.items()}
+    sizes = {task: _standard_size(_consecutive(seeds, first), episodes) for task, seeds in planned.items()}
     if whole := min((sizes.get(task, 0) for task in every_task), default=0):
         yield Scenarios(tuple(every_task), range(first, first + whole))
     for task, size in sizes.items():
@@ -80,8 +80,8 @@ def standard_boards(
             yield Scenarios((task,), range(first, first + size))
 
 
-def _unbroken(planned: Iterable[range], first: int) -> int:
-    """How many seeds in a row these ranges cover, from `first`."""
+def _consecutive(planned: Iterable[range], first: int) -> int:
+    """How many consecutive seeds these ranges cover, from `first`."""
     stop = first
     for seeds in sorted(planned, key=lambda each: each.start):
         if seeds.start <= stop:
@@ -95,38 +95,42 @@ def _standard_size(most: int, episodes: int | None) -> int:
     return episodes or BOARD_EPISODES << ((most // BOARD_EPISODES).bit_length() - 1)
 
 
-def rank(players: list[Competitor], board: Scenarios) -> list[Json]:
-    """For each player, the fields of its row."""
-    results = {each: each.finished(board) for each in players}
-    ranked = [each for each in players if len(results[each]) == len(board)]
+def rank(competitors: list[Competitor], board: Scenarios) -> list[Json]:
+    """The ranking fields of each competitor's leaderboard entry."""
+    results = {each: each.finished(board) for each in competitors}
+    ranked = [each for each in competitors if len(results[each]) == len(board)]
     means = {each: Sample.of(result.score for result in results[each]).mean or 0 for each in ranked}
     first = max(means, key=means.__getitem__, default=None)
 
-    def standing(player: Competitor) -> Json:
-        if first is None or player not in means:
-            own = [each for (task, _), each in player.attempts.items() if task in board.tasks]
-            note = _why_unranked(player, board, len(results[player]))
+    def standing(competitor: Competitor) -> Json:
+        if first is None or competitor not in means:
+            own = [each for (task, _), each in competitor.attempts.items() if task in board.tasks]
+            note = _why_unranked(competitor, board, len(results[competitor]))
             return {"rank": None, "clearly_behind": None, "note": note} | _scores(own)
-        pairs = zip(results[player], results[first], strict=True)
+        pairs = zip(results[competitor], results[first], strict=True)
         gap = Sample.of(own.score - best.score for own, best in pairs).interval(least=-1)
-        place = 1 + sum(mean > means[player] for mean in means.values())
-        return {"rank": place, "clearly_behind": gap and gap.high < 0, "note": None} | _scores(results[player])
+        place = 1 + sum(mean > means[competitor] for mean in means.values())
+        return {"rank": place, "clearly_behind": gap and gap.high < 0, "note": None} | _scores(results[competitor])
 
-    def counts(player: Competitor) -> Json:
-        graded = sum(each.graded > 0 for each in player.attempts.values())
-        return {"scenarios": graded, "finished": len(results[player]), "seeds_finished": player.seeds_finished(board)}
+    def counts(competitor: Competitor) -> Json:
+        graded = sum(each.graded > 0 for each in competitor.attempts.values())
+        return {
+            "scenarios": graded,
+            "finished": len(results[competitor]),
+            "seeds_finished": competitor.seeds_finished(board),
+        }
 
-    return [standing(each) | counts(each) for each in players]
+    return [standing(each) | counts(each) for each in competitors]
 
 
-def _why_unranked(player: Competitor, board: Scenarios, finished: int) -> str:
+def _why_unranked(competitor: Competitor, board: Scenarios, finished: int) -> str:
     note = f"It has finished {finished:,} of the board's {len(board):,} scenarios."
-    played = {task for task, _ in player.attempts}
+    played = {task for task, _ in competitor.attempts}
     if missing := [task for task in board.tasks if task not in played]:
         note += f" It has not played {', '.join(missing)}."
     unfinished = {
         each.evaluation
-        for (task, seed), each in player.attempts.items()
+        for (task, seed), each in competitor.attempts.items()
         if not each.finished and task in board.tasks and seed in board.seeds
     }
     if unfinished:
@@ -146,7 +150,7 @@ def _scores(results: list[Attempt]) -> Json:
 
 
 class _Start(NamedTuple):
-    """An entrant began to play a scenario, though its evaluation has no stored episode that shows it."""
+    """A scenario that an entrant started, although its evaluation has no stored episode for it."""
 
     key: Key
     evaluation: str
@@ -167,7 +171,7 @@ def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_
         described = {run.evaluation: run for each in runs.values() for run in each}
         among = described if query.evaluation or query.tag or query.after or query.before else None
         starts = [*_replaced(connection, project, groups, errored), *_unstored(connection, project, groups, among)]
-        players = _players(connection, groups, described, starts)
+        competitors = _competitors(connection, groups, described, starts)
     errors = Counter((row[: len(groups.keys)], row.task) for row in errored.values())
 
     boards = []
@@ -176,9 +180,9 @@ def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_
         for board in _boards(env, digest, [(key, run) for key in keys for run in runs[key]], query):
             entrants = [
                 LeaderboardEntry(
-                    **_about(runs[key]), **standing, errored=sum(errors[key, task] for task in board.tasks)
+                    **_describe(runs[key]), **standing, errored=sum(errors[key, task] for task in board.tasks)
                 )
-                for key, standing in zip(keys, rank([players[key] for key in keys], board), strict=True)
+                for key, standing in zip(keys, rank([competitors[key] for key in keys], board), strict=True)
             ]
             entrants.sort(key=lambda each: (each.rank is None, each.rank, -each.finished))
             scenarios: Json = {"tasks": dict.fromkeys(board.tasks, len(board.seeds)), "seed": board.seeds.start}
@@ -195,14 +199,14 @@ def _runs(connection: Connection, groups: Groups) -> dict[Key, list[Any]]:
 
 
 def _errored(connection: Connection, groups: Groups) -> dict[str, Any]:
-    """By id. A try that a resume replaced has left its evaluation, and is among these."""
+    """Errored episodes by id, including those that a resume has removed from their evaluation."""
     columns = episodes.c["id", "parent", "task", "seed", "step_count", "created_at"]
     statement = groups.select(within=columns).where(episodes.c.ending == "errored", episodes.c.setup.is_not(None))
     return {row.id: row for row in connection.execute(statement)}
 
 
 def _replaced(connection: Connection, project: str, groups: Groups, errored: dict[str, Any]) -> Iterator[_Start]:
-    """The errored tries with steps that a resume has taken out of their evaluation."""
+    """The errored episodes with steps that a resume has removed from their evaluation."""
     statement = select(trials.c.evaluation, trials.c.previous).join(evaluations)
     for row in connection.execute(statement.where(evaluations.c.project == project, trials.c.previous.is_not(None))):
         earlier = errored.get(row.previous)
@@ -215,7 +219,7 @@ def _replaced(connection: Connection, project: str, groups: Groups, errored: dic
 
 
 def _unstored(connection: Connection, project: str, groups: Groups, among: Collection[str] | None) -> Iterator[_Start]:
-    """The trials that a model has replied in and whose episodes are not stored, such as those cut off by a cancel."""
+    """Trials that got a model reply but have no stored episode, such as those of a cancelled evaluation."""
     columns = (
         *trials.c["evaluation", "part", "seed"],
         *evaluations.c["agent", "request", "plan", "models", "created_at"],
@@ -235,27 +239,29 @@ def _digest(part: EvaluationTask) -> str:
     return rules_digest(part.version, part.config, part.options, part.secret_id)
 
 
-def _players(
+def _competitors(
     connection: Connection, groups: Groups, described: dict[str, Any], starts: list[_Start]
 ) -> dict[Key, Competitor]:
-    """The evaluation that played a scenario first decides it, so running it again can never give a better draw.
+    """Only the first evaluation to play a scenario counts, so running it again cannot improve a rank.
 
     An episode that errored before its first step showed nothing about the scenario, so it does not count as played.
     """
-    players: defaultdict[Key, Competitor] = defaultdict(Competitor)
+    competitors: defaultdict[Key, Competitor] = defaultdict(Competitor)
     earliest: dict[tuple[Key, str, int], tuple[bool, datetime]] = {}
 
-    def offer(key: Key, row: Any, attempt: Attempt, is_played: bool) -> None:
-        held, order = players[key].attempts.get((row.task, row.seed)), (not is_played, row.created_at)
+    def keep_if_first(key: Key, row: Any, attempt: Attempt, is_played: bool) -> None:
+        held, order = competitors[key].attempts.get((row.task, row.seed)), (not is_played, row.created_at)
         if not held or order < earliest[key, row.task, row.seed]:
             earliest[key, row.task, row.seed] = order
         elif held.evaluation != attempt.evaluation:
             return
-        players[key].attempts[row.task, row.seed] = attempt
+        competitors[key].attempts[row.task, row.seed] = attempt
 
-    # These come first, so that a retry takes the place in time of the try that it goes on from.
+    # These come first, so that a retry keeps the start time of the episode that it continues.
     for each in starts:
-        offer(each.key, each, Attempt(each.evaluation, graded=0, finished=False, score=0, success=0), is_played=True)
+        keep_if_first(
+            each.key, each, Attempt(each.evaluation, graded=0, finished=False, score=0, success=0), is_played=True
+        )
     statement = groups.select(
         func.count().label("stored"),
         func.count(episodes.c.score).label("graded"),
@@ -269,8 +275,8 @@ def _players(
         if run := described.get(row.evaluation):
             finished, means = row.graded >= run.request["trials"], (row.total / row.stored, row.successes / row.stored)
             attempt = Attempt(row.evaluation, row.graded, finished, *means)
-            offer(row[: len(groups.keys)], row, attempt, is_played=bool(row.graded or row.steps))
-    return players
+            keep_if_first(row[: len(groups.keys)], row, attempt, is_played=bool(row.graded or row.steps))
+    return competitors
 
 
 def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: LeaderboardQuery) -> list[Scenarios]:
@@ -280,7 +286,7 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: Leaderboa
     smallest = [range(first, first + (query.episodes or BOARD_EPISODES))]
     planned: defaultdict[Key, defaultdict[str, list[range]]] = defaultdict(lambda: defaultdict(list))
     boards: list[Scenarios] = []
-    fallback: list[Scenarios] = []  # on which to list the entrants if every evaluation was too small
+    fallback: list[Scenarios] = []  # used if every evaluation was too small for a standard board
     for key, run in sorted(runs, key=lambda each: (each[1].created_at, each[1].evaluation)):
         for part in (
             EvaluationTask(**each) for each in run.plan if each["env"] == env and query.task in (None, each["task"])
@@ -292,8 +298,8 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: Leaderboa
     return list(dict.fromkeys(boards or fallback))
 
 
-def _about(runs: list[Any]) -> Json:
-    """Its evaluations have one setup, so any of them describes it."""
+def _describe(runs: list[Any]) -> Json:
+    """An entrant's evaluations share one setup, so the first one describes it."""
     first = runs[0]
     return {
         "agent": first.key_agent,

@@ -1,4 +1,4 @@
-"""Reads evaluations, with where their trials stand and their results so far."""
+"""Reads evaluations, with their trial counts, spending and scores so far."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ class Reports:
         self._database = database
 
     def get(self, project: str, evaluation_id: str) -> Evaluation:
-        # Read in the order that trials move backwards through, so that none is counted twice.
+        # Stored episodes are counted before running trials, so a trial that ends meanwhile is not counted twice.
         with self._database.begin() as connection:
             row = _row(connection, project, evaluation_id)
             plan = [EvaluationTask(**each) for each in row.plan]
@@ -43,7 +43,7 @@ class Reports:
         return Evaluation(**fields, plan=plan, summary=summary)
 
     def plan(self, project: str, name: str, *, or_agent: bool = False) -> tuple[EvaluationBrief, list[EvaluationTask]]:
-        """The evaluation with this id, without its scores. With `or_agent`, else this agent's newest."""
+        """The evaluation with this id, without scores. With `or_agent`, a name selects that agent's newest one."""
         with self._database.begin() as connection:
             row = _row(connection, project, name, or_agent)
             return _brief(connection, row), [EvaluationTask(**each) for each in row.plan]

@@ -19,7 +19,7 @@ from opsgym_storage.sql.tables import episodes
 
 _EACH_K = range(1, 11)
 
-# A resume takes an errored try out of its evaluation, and the retry carries its usage on.
+# A resume removes an errored episode from its evaluation, and the retry includes that episode's usage.
 # A fork is no retry: it has no setup, or only that of its player.
 _retry = episodes.alias("retry")
 _has_retry = exists().where(_retry.c.parent == episodes.c.id, _retry.c.setup.is_not(None), _retry.c.player.is_(None))
@@ -32,10 +32,10 @@ class ScoreSums:
         self._causes = CauseSums(connection, groups)
 
     def scores(self, keys: Sequence[Key], ks: Sequence[int] = _EACH_K) -> Scores:
-        """Of these groups together, which must have no scenario in common."""
+        """The scores of these groups combined. The groups must have no scenario in common."""
         endings, outcomes, term_sums = ([row for key in keys for row in rows[key]] for rows in self._rows)
-        alike = len({key[0] for key in keys}) == 1  # a term of one environment means something else in another
-        return _scores(endings, outcomes, term_sums if alike else [], self._causes.counts(keys), ks)
+        is_one_env = len({key[0] for key in keys}) == 1  # breakdowns of different environments cannot be pooled
+        return _scores(endings, outcomes, term_sums if is_one_env else [], self._causes.counts(keys), ks)
 
 
 def summarise(connection: Connection, evaluation_id: str, plan: list[EvaluationTask], trials: int) -> Summary:
@@ -139,6 +139,6 @@ def _rates(outcomes: list[Any], rate: Callable[[int, int, int], float], k: int) 
     return sum((Sample(count, count * each, count * each**2) for count, each in rates), Sample())
 
 
-def _ratio(rows: list[Any], above: str, below: str) -> Any:
-    divisor = sum(getattr(row, below) or 0 for row in rows)
-    return round(sum(getattr(row, above) for row in rows) / divisor, DIGITS) if divisor else None
+def _ratio(rows: list[Any], numerator: str, denominator: str) -> Any:
+    divisor = sum(getattr(row, denominator) or 0 for row in rows)
+    return round(sum(getattr(row, numerator) for row in rows) / divisor, DIGITS) if divisor else None

@@ -27,7 +27,7 @@ Command = tuple[Any, ...]
 
 _TIMEOUT_SECONDS = 5
 # Redis syncs its file after each read of this size. Sent as a transaction, a larger batch is synced only once.
-_REDIS_READ = 16 << 10
+_REDIS_READ_BYTES = 16 << 10
 _MULTI, _EXEC = (hiredis.pack_command((name,)) for name in ("MULTI", "EXEC"))
 _SOURCES = {each.name.removesuffix(".lua"): each.read_bytes() for each in (files(__package__) / "scripts").iterdir()}
 _SCRIPTS = {name: _SOURCES["shared"] + source for name, source in _SOURCES.items() if name != "shared"}
@@ -35,7 +35,7 @@ _DIGESTS = {name: hashlib.sha1(source).hexdigest() for name, source in _SCRIPTS.
 
 
 def location(settings: Settings, database: Database) -> str | Path:
-    """Where live episodes are kept: at the URL of a Redis, or else in a file that belongs to this history."""
+    """Where live episodes are kept: a Redis URL or, in local mode, a file named after the database's identity."""
     return settings.redis_url or settings.data_folder() / f"live-{Archive(database).identity()[:12]}.sqlite"
 
 
@@ -53,7 +53,7 @@ class Connection:
 
     @property
     def connected_at(self) -> float:
-        """When it last connected, in Unix time. What Redis holds from before then may be an older copy."""
+        """The Unix time of the last connection. Redis may have restarted from an older snapshot before then."""
         return self._server.connected_at
 
     async def close(self) -> None:
@@ -84,11 +84,11 @@ class Connection:
 
 
 class _Server:
-    """A Redis server. A command that it refuses has the error as its reply."""
+    """Sends batches to a Redis server. The reply to a refused command is its exception."""
 
     def __init__(self, url: str) -> None:
         self.connected_at = 0.0
-        # No retries: a commit sent twice would look like someone else's, and its step would be played again.
+        # Nothing is retried: a repeated commit would look like a conflict, and its step would be played again.
         self._redis = Redis.from_url(
             url,
             protocol=2,
@@ -103,11 +103,11 @@ class _Server:
 
     async def send(self, commands: list[Command]) -> list[Any]:
         replies = await self._pipeline(commands)
-        # A Redis that has restarted has forgotten the scripts. Those calls did not run, so they go again.
-        if unrun := [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
+        # A restart empties Redis's script cache. Those calls did not run, so they are sent again.
+        if not_run := [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
             loads: list[Command] = [("SCRIPT", "LOAD", source) for source in _SCRIPTS.values()]
-            again = await self._pipeline(loads + [commands[index] for index in unrun])
-            for index, reply in zip(unrun, again[len(loads) :], strict=True):
+            again = await self._pipeline(loads + [commands[index] for index in not_run])
+            for index, reply in zip(not_run, again[len(loads) :], strict=True):
                 replies[index] = reply
         return replies
 
@@ -116,17 +116,17 @@ class _Server:
         self.connected_at = time.time()
 
     async def _pipeline(self, commands: list[Command]) -> list[Any]:
-        """redis-py's own pipeline encodes each argument in Python, and sets a timer for each reply."""
+        """This replaces redis-py's pipeline, which encodes each argument in Python and sets a timer for each reply."""
         request = b"".join(map(hiredis.pack_command, commands))
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            replies = await self._transaction(request, len(commands)) if len(request) > _REDIS_READ else None
+            replies = await self._transaction(request, len(commands)) if len(request) > _REDIS_READ_BYTES else None
             replies = replies or await self._exchange(request, len(commands))
         if any(isinstance(each, ReadOnlyError) for each in replies):
-            await self._redis.connection_pool.disconnect()  # after a failover, the name leads to the new primary
+            await self._redis.connection_pool.disconnect()  # reconnecting finds the new primary after a failover
         return replies
 
     async def _transaction(self, request: bytes, count: int) -> list[Any] | None:
-        """None if nothing ran, as when a full Redis refuses to queue even what it would run."""
+        """Returns None if nothing ran. A full Redis refuses to queue even the commands that it would run alone."""
         opened, *replies, outcome = await self._exchange(b"".join((_MULTI, request, _EXEC)), count + 2)
         if isinstance(opened, Exception):
             return replies
@@ -143,7 +143,7 @@ class _Server:
                 except ResponseError as refusal:
                     replies.append(refusal)
         except BaseException:
-            await connection.disconnect(nowait=True)  # or its unread replies would answer the next batch
+            await connection.disconnect(nowait=True)  # otherwise the next batch would read these replies
             raise
         finally:
             await pool.release(connection)

@@ -14,6 +14,11 @@ from opsgym.errors import Busy, NotFound, Unauthorized, Unavailable
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.sql.keys import REFRESH_SECONDS, Key, Keys, StoredKeys, digest_of
 
+logger = logging.getLogger(__name__)
+
+ResultT = TypeVar("ResultT")
+
+_CONFIRM = "Check `opsgym keys list`, and then run `opsgym keys confirm`."
 _SEEN = "opsgym:keys:seen"
 _REVOKED = "opsgym:keys:revoked"
 _MIRROR = "opsgym:keys"  # the keys as last read, so that a gateway can start while SQL is down
@@ -21,12 +26,12 @@ _KEYS = TypeAdapter(list[Key])
 
 
 class KeyMirror:
-    """This process's copy. `seen` and `revoked` only ever grow, and refill a Redis that has lost its data."""
+    """What Redis records about keys. `seen` and `revoked` only grow, so they can refill a Redis that lost its data."""
 
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
         self.is_loaded = False
-        self.seen: set[str] = set()  # the ids of keys whose revocation Redis would know of
+        self.seen: set[str] = set()  # the ids of keys whose revocation this Redis would have recorded
         self.revoked: dict[str, datetime] = {}
         self.mirror: list[Key] | None = None
         self._saved_seen: set[str] = set()
@@ -40,7 +45,7 @@ class KeyMirror:
         self.seen |= self._saved_seen
         self.revoked |= revoked
         self.mirror = _KEYS.validate_json(mirror) if mirror else None
-        self.note(self.mirror or ())  # it is all that an older release left
+        self.note(self.mirror or ())  # release 0.1.0 stored only the mirror
         self.is_loaded = True
 
     def note(self, keys: Iterable[Key]) -> None:
@@ -51,7 +56,7 @@ class KeyMirror:
                 self.revoked.setdefault(key.id, key.revoked_at)
 
     async def save(self) -> None:
-        """Revocations go first, so that Redis never knows of a revoked key without knowing that it is revoked."""
+        """Revocations are written first, so Redis never lists a revoked key as seen without listing it as revoked."""
         if revoked := self.revoked.keys() - self._saved_revoked:
             pairs = (each for key_id in revoked for each in (key_id, self.revoked[key_id].isoformat()))
             await self._redis.run("HSET", _REVOKED, *pairs)
@@ -59,12 +64,12 @@ class KeyMirror:
             await self._redis.run("SADD", _SEEN, *seen)
 
     async def save_mirror(self, keys: list[Key]) -> None:
-        """Older gateways read it during an upgrade, so it has neither the field `waiting` nor any key that waits."""
-        if (settled := [key for key in keys if not key.waiting]) != self.mirror:
-            await self._redis.run("SET", _MIRROR, _KEYS.dump_json(settled, exclude={"__all__": {"waiting"}}))
+        """Older gateways read the mirror during an upgrade, so it omits the field `waiting` and the waiting keys."""
+        if (confirmed := [key for key in keys if not key.waiting]) != self.mirror:
+            await self._redis.run("SET", _MIRROR, _KEYS.dump_json(confirmed, exclude={"__all__": {"waiting"}}))
 
     def applied_to(self, stored: StoredKeys) -> list[Key]:
-        """The keys as they really stand. A restored key that Redis has never seen waits for the operator."""
+        """The stored keys with Redis's revocations applied. A restored key that Redis has not seen is `waiting`."""
         keys = []
         for key in stored.keys:
             revoked_at = key.revoked_at or self.revoked.get(key.id)
@@ -73,39 +78,32 @@ class KeyMirror:
         return keys
 
 
-logger = logging.getLogger(__name__)
-
-ResultT = TypeVar("ResultT")
-
-_CONFIRM = "Check `opsgym keys list`, and then run `opsgym keys confirm`."
-
-
 class ApiKeyCache:
-    """Only a server `confirms` restored keys. A command's own gateway may lack the Redis that saw a revocation."""
+    """Only a server `confirms` restored keys, since a CLI command may not use the Redis that recorded a revocation."""
 
     def __init__(self, keys: Keys, redis: Connection, *, confirms: bool) -> None:
         self._keys = keys
         self._redis = redis
         self._confirms = confirms
-        self._memory = KeyMirror(redis)
+        self._in_redis = KeyMirror(redis)
         self._known: dict[str, Key] | None = None
-        self._unproven: set[str] = set()  # the ids of keys whose rows may be from a backup
+        self._unconfirmed: set[str] = set()  # the ids of keys whose rows may be from a backup
         self._has_warned = False
-        self._thread = ThreadPoolExecutor(1, "keyring")  # its own, so that slow queries cannot put off a revocation
+        self._thread = ThreadPoolExecutor(1, "api-keys")  # so slow queries cannot delay a revocation
 
     def is_empty(self) -> bool:
-        """No key was ever made. Neither revoking the last one nor restoring an older database opens a server."""
-        if self._by_digest() or self._memory.seen:
+        """True if no key was ever made. Revoking the last key or restoring an older database does not count."""
+        if self._by_digest() or self._in_redis.seen:
             return False
-        self._require_memory()
+        self._require_redis()
         return True
 
     def find(self, secret: str) -> Key | None:
         key = self._by_digest().get(digest_of(secret))
-        if key is None or key.revoked_at or key.id in self._memory.revoked:
+        if key is None or key.revoked_at or key.id in self._in_redis.revoked:
             return None
-        if key.id in self._unproven:
-            self._require_memory()
+        if key.id in self._unconfirmed:
+            self._require_redis()
         if key.waiting:
             raise Unauthorized(
                 "key_waiting", f"This key was restored from a backup, and waits for the operator. {_CONFIRM}"
@@ -113,7 +111,7 @@ class ApiKeyCache:
         return key
 
     async def charge(self, key_id: str, limit: int) -> None:
-        """Count a request against a key's limit for each second."""
+        """Count a request against the key's per-second rate limit."""
         counter = f"opsgym:rate:{key_id}"
         used, _ = await asyncio.gather(self._redis.run("INCR", counter), self._redis.run("EXPIRE", counter, 1, "NX"))
         if used > limit:
@@ -125,34 +123,34 @@ class ApiKeyCache:
             await self.refresh()
 
     async def refresh(self) -> None:
-        """With a store down, what was last read from it stands."""
+        """Read the keys again. If SQL or Redis is down, the values last read from it stay in use."""
         stored = None
         with suppress(Unavailable):
             stored = await self._in_thread(self._keys.read)
-            self._adopt(stored)  # at once, since Redis may be slow to answer
+            self._replace_cache(stored)  # at once, since Redis may be slow to answer
         try:
-            await self._memory.load()
+            await self._in_redis.load()
         except Unavailable:
             return
         if stored is None:
-            if self._memory.mirror is not None:
-                self._learn(self._memory.mirror)
+            if self._in_redis.mirror is not None:
+                self._merge_mirror(self._in_redis.mirror)
             return
-        keys = self._adopt(stored)
-        with suppress(Unavailable, NotFound):  # the second if the database was replaced meanwhile
-            await self._memory.save()
-            await self._memory.save_mirror(keys)
+        keys = self._replace_cache(stored)
+        with suppress(Unavailable, NotFound):  # NotFound means that the database was replaced meanwhile
+            await self._in_redis.save()
+            await self._in_redis.save_mirror(keys)
             if self._confirms:
                 await self._write_back(stored, keys)
 
-    def _adopt(self, stored: StoredKeys) -> list[Key]:
-        keys = self._memory.applied_to(stored)
-        self._memory.note(keys)
-        self._known, self._unproven = {key.digest: key for key in keys}, stored.restored | stored.unstamped
+    def _replace_cache(self, stored: StoredKeys) -> list[Key]:
+        keys = self._in_redis.applied_to(stored)
+        self._in_redis.note(keys)
+        self._known, self._unconfirmed = {key.digest: key for key in keys}, stored.restored | stored.unstamped
         return keys
 
     async def _write_back(self, stored: StoredKeys, keys: list[Key]) -> None:
-        """Put what Redis knows into a restored database, so that it no longer depends on this Redis."""
+        """Copy Redis's revocations into a restored database, so that the database no longer depends on this Redis."""
         waiting = sum(key.waiting for key in keys)
         if waiting and not self._has_warned:
             logger.warning("Restored keys that wait for the operator: %d. %s", waiting, _CONFIRM)
@@ -160,18 +158,18 @@ class ApiKeyCache:
         for row, key in zip(stored.keys, keys, strict=True):
             if key.revoked_at and not row.revoked_at:
                 await self._in_thread(self._keys.revoke, key.id, key.revoked_at)
-        if ids := self._unproven & {key.id for key in keys if not (key.revoked_at or key.waiting)}:
+        if ids := self._unconfirmed & {key.id for key in keys if not (key.revoked_at or key.waiting)}:
             await self._in_thread(self._keys.confirm, ids)
 
     async def _in_thread(self, function: Callable[..., ResultT], *arguments: Any) -> ResultT:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
 
-    def _require_memory(self) -> None:
-        if not self._memory.is_loaded:
+    def _require_redis(self) -> None:
+        if not self._in_redis.is_loaded:
             raise Unavailable("redis_unavailable", "The keys cannot be checked until Redis is back.")
 
-    def _learn(self, mirrored: list[Key]) -> None:
-        """The mirror may be older than this copy, so it can add and revoke keys but never restore one."""
+    def _merge_mirror(self, mirrored: list[Key]) -> None:
+        """The mirror may be older than this cache, so it can add and revoke keys but never undo a revocation."""
         known = self._known or {}
         self._known = known | {key.digest: key for key in mirrored if key.revoked_at or key.digest not in known}
 

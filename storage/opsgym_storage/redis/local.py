@@ -19,7 +19,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 
 from opsgym.errors import Unavailable
 
-# A string has one row with an empty member. A stream's entry has its id as member, and as score when it was delivered.
+# A string is one row with an empty member. A stream entry's member is its id, and its score is its delivery time.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -34,10 +34,10 @@ _LOCK_SECONDS = 30
 
 
 class LocalRedis:
-    """Replies have the shapes of Redis's protocol 2. Only one batch may be in hand at a time."""
+    """Replies have the shapes of Redis's protocol 2. Callers must send one batch at a time."""
 
     def __init__(self, path: Path, scripts: Mapping[str, bytes]) -> None:
-        """`scripts` are by the digest that EVALSHA names."""
+        """`scripts` maps each SHA-1 digest, as EVALSHA gives it, to its source."""
         self.connected_at = time.time()
         self._path = path
         try:
@@ -52,7 +52,7 @@ class LocalRedis:
         self._thread.shutdown()
 
     async def send(self, commands: list[tuple[Any, ...]]) -> list[Any]:
-        """Only the waits for the lock and for the disk leave the event loop. The statements between them are quick."""
+        """Only BEGIN and COMMIT, which can block, run on a thread. The statements between them are quick."""
         try:
             if all(command[0] in _READS for command in commands):
                 return [self._reply(command) for command in commands]

@@ -1,4 +1,4 @@
-"""How much of Redis's memory the projects share. scripts/shared.lua has the rule by which they share it."""
+"""The amount of Redis's memory that projects share. scripts/shared.lua divides it among them."""
 
 from opsgym.errors import Busy, Unavailable
 from opsgym_storage.redis.connection import Connection
@@ -7,7 +7,7 @@ USE = "opsgym:bytes"
 EPISODE_OVERHEAD = 1024  # Redis's own bytes for a hash, and for its id in two sets
 EXPIRING_KEY = 200  # the bytes of a session, a label or an idempotency key
 
-_SHARED = 0.7  # of the memory. The rest is for what Redis's allocator rounds up, its buffers and the broker
+_SHARED = 0.7  # The rest of the memory is left for allocator overhead, buffers and the broker.
 
 
 def over_share() -> Busy:
@@ -15,7 +15,7 @@ def over_share() -> Busy:
 
 
 async def report(redis: Connection) -> dict[str, int]:
-    """Redis's own figures. Local mode has none, and an ACL may withhold them."""
+    """Memory figures from INFO. The result is empty in local mode, or if an ACL forbids the command."""
     try:
         found = await redis.run("INFO", "memory")
     except Unavailable:
@@ -31,5 +31,5 @@ class Memory:
     async def refresh(self) -> None:
         if figures := await report(self._redis):
             limit = figures["maxmemory"] or figures["total_system_memory"]
-            is_full = figures["used_memory"] >= limit  # then Redis refuses every project, and says why
+            is_full = figures["used_memory"] >= limit  # Redis then refuses every write with its own error
             self.room = 0 if is_full else int(limit * _SHARED)

@@ -14,14 +14,14 @@ _HISTORY = "opsgym:history"
 _FAULT = "opsgym:archive_fault"
 _FAULT_SECONDS = 10  # longer than an archiver takes to try again
 
-# All archivers read under one consumer name: age alone says that an entry's reader has died.
+# All archivers use one consumer name. An entry that stays pending too long is assumed to have lost its archiver.
 _READER = ("archivers", "archiver")
 
 
 class Entry(NamedTuple):
     position: bytes
     episode_id: str
-    steps_size: int  # a whole portion for one that is tried again, whose size is not noted
+    steps_size: int  # a retried entry has no recorded size, so it counts as a full batch
 
 
 class Outbox:
@@ -29,9 +29,9 @@ class Outbox:
         self._redis = redis
 
     async def bind(self, history: str) -> None:
-        """Tie this Redis to the first history that archives from it, so that no other can take its episodes."""
+        """Tie this Redis to the first database that archives from it, so that no other database takes its episodes."""
         if (bound := await self._redis.run("GET", _HISTORY)) is None:
-            with suppress(Unavailable):  # it may exist. If not, Redis may be too full for it by the first `take`
+            with suppress(Unavailable):  # the group may exist. It is made early, since Redis may be full later
                 await self._make_group()
             bound = await self._redis.run("SET", _HISTORY, history, "NX", "GET")
         if bound not in (None, history.encode()):
@@ -45,12 +45,12 @@ class Outbox:
         return not await self._redis.run("XLEN", OUTBOX)
 
     async def take(self, count: int, reclaim_after: float) -> list[Entry]:
-        """Entries taken `reclaim_after` seconds ago and never released, and then new ones."""
+        """Returns the entries that have been pending for `reclaim_after` seconds, and then new ones."""
         try:
             age = int(reclaim_after * 1000)
             entries = (await self._redis.run("XAUTOCLAIM", OUTBOX, *_READER, age, "0-0", "COUNT", count))[1]
         except Unavailable:
-            await self._make_group()  # it may have been deleted. Any other fault recurs here
+            await self._make_group()  # the group may have been deleted. Any other error is raised again here
             entries = []
         if room := count - len(entries):
             streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", room, "STREAMS", OUTBOX, ">")
@@ -68,11 +68,11 @@ class Outbox:
         await self._redis.run("SET", _FAULT, fault, "EX", _FAULT_SECONDS)
 
     async def fault(self) -> str | None:
-        """Why the last try to store episodes failed, if it did."""
+        """The error from the last attempt to store episodes, or None if it succeeded."""
         found = await self._redis.run("GET", _FAULT)
         return found.decode() if found else None
 
-    async def aside(self) -> set[str]:
+    async def set_aside_ids(self) -> set[str]:
         return {each.decode() for each in await self._redis.run("SMEMBERS", SET_ASIDE)}
 
     async def retry(self, episode_ids: Collection[str]) -> None:
@@ -80,7 +80,7 @@ class Outbox:
         await asyncio.gather(*(self._redis.run("XADD", OUTBOX, "*", "id", each) for each in episode_ids))
 
     async def set_aside(self, entry: Entry) -> None:
-        """Keep an episode that SQL refuses in Redis, where it blocks nothing and can still be read."""
+        """Move an episode that SQL refuses to the dead-letter set, where it blocks nothing and can still be read."""
         await self._redis.run("SADD", SET_ASIDE, entry.episode_id)
         await self._remove([entry])
 

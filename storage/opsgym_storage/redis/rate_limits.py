@@ -11,17 +11,17 @@ from opsgym_storage.redis.connection import Connection
 
 RequestResult = Literal["answered", "throttled", "failed"]
 
-_MEMORY_SECONDS = 60  # after this long with no 429, the endpoint has its full concurrency again
+_SLOWDOWN_SECONDS = 60  # after this long with no 429, the endpoint has its full concurrency again
 
 
 def _keys(model: str, project: str = "") -> list[str]:
-    """All slots, the pace, the project's slots, the projects that use the endpoint, and those that wait for it."""
+    """The keys for all slots, the rate state, the project's slots, the active projects and the waiting projects."""
     names = (f"slots:{model}", f"pace:{model}", f"project_slots:{project}:{model}", f"users:{model}", f"queue:{model}")
     return [f"opsgym:{name}" for name in names]
 
 
 class Slot(NamedTuple):
-    """One request's place at a model's endpoint."""
+    """One request that counts against an endpoint's concurrency limit."""
 
     model: str
     project: str
@@ -36,19 +36,19 @@ class EndpointLimits:
         self._hold = hold_seconds * 1000
 
     async def admit(self, slot: Slot, config: ModelEndpoint) -> float:
-        """0 if the request may go, or else the seconds to wait, which are infinite while it waits for others."""
+        """Returns 0 if the request may be sent, or the seconds to wait. Infinity means until a slot is free."""
         gap = 60_000 / config.requests_per_minute if config.requests_per_minute else 0
         limits = config.max_concurrency or 2**31, gap, self._hold
         wait = await self._redis.script("admit", _keys(slot.model, slot.project), slot.request, slot.project, *limits)
         return math.inf if wait < 0 else float(wait) / 1000
 
     async def settle(self, slot: Slot, outcome: RequestResult, retry_after: float, in_flight: int = 0) -> None:
-        """`in_flight` counts the caller's own requests, which hold no slots while an endpoint is not paced."""
-        arguments = slot.request, slot.project, outcome, retry_after * 1000, _MEMORY_SECONDS * 1000, in_flight
+        """Free the slot. `in_flight` counts the caller's requests, which hold no slots if there is no limit."""
+        arguments = slot.request, slot.project, outcome, retry_after * 1000, _SLOWDOWN_SECONDS * 1000, in_flight
         await self._redis.script("settle", _keys(slot.model, slot.project), *arguments)
 
     async def renew(self, held: Collection[Slot], hung: Collection[Slot] = ()) -> None:
-        """Keep these slots. From now on the `hung` ones count only against their own projects."""
+        """Extend these slots. From now on, the `hung` ones count only against their own project's share."""
         until = await self._redis.now() * 1000 + self._hold
         commands: list[tuple[str | float, ...]] = []
         for slot in held:

@@ -1,4 +1,4 @@
-"""What ties a client to its episode when it does not send the id: an MCP session, or a label of its own."""
+"""Finds the episode of a client that sends no episode id, by its MCP session, its label or its latest start."""
 
 import asyncio
 import math
@@ -11,15 +11,15 @@ from opsgym_storage.redis.episodes import hashed_key, project_key
 
 
 class SessionState(Record):
-    """Where one socket or session stands."""
+    """The current episode and the next seed of one WebSocket or MCP session."""
 
     episode: str | None = None
     started_here: bool = False
-    next_seed: int | None = None  # set once the client has chosen a seed. Until then the server counts
+    next_seed: int | None = None  # None until the client chooses a seed, since the server counts seeds until then
 
 
 class Sessions:
-    """An entry is found only under the `scope` that made it, and lapses when unused for `seconds`."""
+    """An entry is visible only in the `scope` that made it, and expires when unused for `seconds`."""
 
     def __init__(self, redis: Connection, seconds: float, shared: memory.Memory) -> None:
         self._redis = redis
@@ -37,14 +37,14 @@ class Sessions:
         found = await self._redis.run("GETEX", hashed_key("session", scope, session), "EX", self._seconds)
         return SessionState.model_validate_json(found) if found else None
 
-    async def put(self, scope: str, session: str, place: SessionState) -> None:
-        await self._redis.run("SET", hashed_key("session", scope, session), place.model_dump_json(), "XX", "KEEPTTL")
+    async def put(self, scope: str, session: str, state: SessionState) -> None:
+        await self._redis.run("SET", hashed_key("session", scope, session), state.model_dump_json(), "XX", "KEEPTTL")
 
     async def close(self, scope: str, session: str) -> None:
         await self._redis.run("DEL", hashed_key("session", scope, session))
 
     async def add_unnamed(self, scope: str, project: str, episode_id: str) -> None:
-        """Note an episode that a later request may mean without naming it. These notes outlast any outage."""
+        """Record an episode that later requests may use without an id. These records never expire."""
         await self.unnamed(scope, project)
         await asyncio.gather(
             self._redis.run("SADD", hashed_key("unnamed", scope, ""), episode_id),
@@ -52,7 +52,7 @@ class Sessions:
         )
 
     async def unnamed(self, scope: str, project: str) -> list[str]:
-        """Those that such a request could mean: the ones that are live, or else the last one that was started."""
+        """The episodes that a request with no id could mean: the live ones, or else the last one started."""
         key, last = hashed_key("unnamed", scope, ""), hashed_key("last_unnamed", scope, "")
         while noted := [each.decode() for each in await self._redis.run("SRANDMEMBER", key, 16)]:
             live = await self.live_among(project, noted)
@@ -64,7 +64,7 @@ class Sessions:
         return [found.decode()] if found else []
 
     async def add_label(self, scope: str, label: str, project: str, episode_id: str) -> None:
-        """Finished episodes give up the label now, so that a script can be run again."""
+        """Finished episodes lose the label, so that a script can be run again with the same labels."""
         key = hashed_key("label", scope, label)
         earlier = await self.labelled(scope, label)
         if finished := set(earlier) - await self.live_among(project, earlier):
@@ -76,7 +76,7 @@ class Sessions:
         return {each for each, is_live in zip(episode_ids, live, strict=True) if is_live}
 
     async def labelled(self, scope: str, label: str) -> list[str]:
-        """Some of the episodes that bear this label: all of them if they are few."""
+        """Up to 100 of the episodes that have this label."""
         key = hashed_key("label", scope, label)
         found, _ = await asyncio.gather(
             self._redis.run("SRANDMEMBER", key, 100), self._redis.run("EXPIRE", key, self._seconds)

@@ -18,25 +18,25 @@ from opsgym_storage.sql.tables import episodes, evaluations, identity, marks
 
 
 def copy(connection: Connection, table: Table, rows: Iterable[Json]) -> None:
-    """Into a table of two columns or more."""
+    """Insert rows with Postgres's binary COPY. The table must have at least two columns."""
     import psycopg  # local mode never loads it
     from psycopg.adapt import PyFormat
 
     names = ", ".join(f'"{column.name}"' for column in table.c)
     statement = f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)"
-    documents = [place for place, column in enumerate(table.c) if isinstance(column.type, JSON)]
-    # In binary, `json` is just its bytes.
+    documents = [index for index, column in enumerate(table.c) if isinstance(column.type, JSON)]
+    # The binary form of `json` is its text, so it can be sent as `bytea`.
     types = [column.type.compile(connection.dialect).lower().replace("json", "bytea") for column in table.c]
     driver: Any = connection.connection.driver_connection
     try:
         with driver.cursor() as cursor:
-            # Chosen by the name of its type, `bytea` would get a dumper that is written in Python.
+            # The default dumper for `bytea` is written in Python. This registers the faster one for `bytes`.
             cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))
             with cursor.copy(statement) as stream:
                 stream.set_types(types)
                 for values in map(list, map(itemgetter(*table.c.keys()), rows)):
-                    for place in documents:
-                        values[place] = encoded(values[place])
+                    for index in documents:
+                        values[index] = encoded(values[index])
                     stream.write_row(values)
     except psycopg.Error as error:
         raise DBAPIError.instance(statement, None, error, psycopg.Error) from error
@@ -55,11 +55,11 @@ class Archive:
             return set(connection.scalars(select(episodes.c.id).where(episodes.c.id.in_(episode_ids))))
 
     def add(self, rows: Iterable[Json]) -> None:
-        """Store episodes, once each. A trial is done exactly when its episode is stored."""
+        """Store these episodes, skipping any that are already stored, and mark their trials done."""
         setup_of = cache(self._setup)
         batch = [row | {"setup": setup_of(row["evaluation"], row["player"])} for row in rows]
         if not self._database.is_sqlite:
-            with suppress(IntegrityError):  # some were stored by an archiver that then died
+            with suppress(IntegrityError):  # an archiver stored some of them and then died
                 self._write(copy, batch)
                 return
         self._write(self._insert_new, batch)
@@ -76,7 +76,7 @@ class Archive:
         connection.execute(self._database.insert_new(table), rows)
 
     def _setup(self, evaluation_id: str | None, player: str | None) -> str | None:
-        """A play-only key can give any `agent`, so each such key is a setup of its own."""
+        """The episode's `setup`. A play-only key can claim any `agent`, so each such key has a setup of its own."""
         if evaluation_id is None:
             return player and f"key:{player}"
         statement = select(*evaluations.c["request", "models"]).where(evaluations.c.id == evaluation_id)

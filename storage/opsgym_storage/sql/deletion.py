@@ -1,4 +1,4 @@
-"""Deletes stored episodes. An evaluation goes whole or stays whole, so no score that anyone has read can change."""
+"""Deletes stored episodes. An evaluation is deleted entirely or not at all, so its scores never change."""
 
 from collections import Counter
 
@@ -17,14 +17,14 @@ from opsgym_storage.sql.tables import episodes, evaluations, marks, trials
 _BATCH = 500
 
 _IN_EVALUATION = exists().where(evaluations.c.id == episodes.c.evaluation)
-# An unfinished retry goes on from the steps of its errored try.
+# An unfinished retry continues from the steps of its errored episode, so that episode must be kept.
 _IS_RETRY = IS_UNFINISHED & trials.c.previous.is_not(None)
-_IS_FREE = ~_IN_EVALUATION & episodes.c.id.not_in(select(trials.c.previous).where(_IS_RETRY))
+_IS_DELETABLE = ~_IN_EVALUATION & episodes.c.id.not_in(select(trials.c.previous).where(_IS_RETRY))
 _STORED = select(func.count()).where(episodes.c.evaluation == evaluations.c.id).correlate(evaluations).scalar_subquery()
 
 
 def delete_episodes(database: Database, project: str, query: DeleteQuery) -> Deletion:
-    """If it is cut short, the same call finishes the job."""
+    """If this is interrupted, repeating the call deletes the rest."""
     if not (query.given() or query.all):
         detail = "With no filter this would delete every episode. To mean that, set `all` (--all in the CLI)."
         raise InvalidInput("no_filter", detail)
@@ -35,14 +35,14 @@ def delete_episodes(database: Database, project: str, query: DeleteQuery) -> Del
         return plan
     # Evaluations go first, each in one transaction, so that none is ever read with some of its episodes gone.
     plan.evaluations = sum(_delete_evaluation(database, selection, each) for each in whole)
-    free = selection.select(*episodes.c["id", "ended_at"]).where(_IS_FREE)
-    batches = History(database).batches(selection, free, "newest", _BATCH)
+    deletable = selection.select(*episodes.c["id", "ended_at"]).where(_IS_DELETABLE)
+    batches = History(database).batches(selection, deletable, "newest", _BATCH)
     plan.episodes = sum(_delete_batch(database, [row.id for row in rows]) for rows in batches)
     return plan
 
 
 def _plan(connection: Connection, selection: Selection, query: DeleteQuery) -> tuple[Deletion, list[str]]:
-    """What would go and stay, and the evaluations that would go."""
+    """Returns the counts of what would be deleted and kept, and the ids of the evaluations to delete."""
     by_evaluation = selection.select(episodes.c.evaluation, func.count()).group_by(episodes.c.evaluation)
     matched: Counter[str | None] = Counter(dict(connection.execute(by_evaluation).all()))
     touched: ColumnElement[bool] = evaluations.c.id.in_(selection.select(episodes.c.evaluation).correlate(None))
@@ -62,13 +62,13 @@ def _plan(connection: Connection, selection: Selection, query: DeleteQuery) -> t
     retried = selection.select(trials.c.evaluation, func.count()).where(trials.c.previous == episodes.c.id, _IS_RETRY)
     needed = connection.execute(retried.group_by(trials.c.evaluation))
     active += sum(count for evaluation, count in needed if evaluation not in whole)
-    going = matched.total() - active - partial
-    counts = {"episodes": going, "evaluations": len(whole), "kept_active": active, "kept_partial": partial}
+    deleted = matched.total() - active - partial
+    counts = {"episodes": deleted, "evaluations": len(whole), "kept_active": active, "kept_partial": partial}
     return Deletion(deleted=query.confirm, **counts), whole
 
 
 def _delete_evaluation(database: Database, selection: Selection, evaluation_id: str) -> bool:
-    """Unless it has been resumed since it was counted. The update holds its row, which a resume needs."""
+    """Skips an evaluation that was resumed after it was counted. The update locks its row against a resume."""
     this = evaluations.c.id == evaluation_id
     matched = selection.select(func.count()).where(episodes.c.evaluation == evaluation_id)
     with database.begin() as connection:

@@ -48,7 +48,7 @@ class History:
         return next(self.whole([episode_id]), None)
 
     def whole(self, ids: Sequence[str]) -> Iterator[EpisodeRecord]:
-        """These episodes in this order, less any that have been deleted. All are read at once."""
+        """The full records in the order of `ids`, without any that were deleted. One query reads them all."""
         with self._database.begin() as connection:
             rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
             judged = verdicts_of(connection, rows)
@@ -79,7 +79,7 @@ class History:
                 return
 
     def names(self, project: str, kind: str) -> Iterator[str]:
-        """Every tag, tool, error or cause that the project's episodes have, at one index look-up each."""
+        """Every tag, tool, error or cause that the project's episodes have. Each costs one index lookup."""
         name: str | None = ""
         first = select(func.min(marks.c.name)).where(marks.c.project == project, marks.c.kind == kind)
         while True:

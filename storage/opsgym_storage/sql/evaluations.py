@@ -23,14 +23,14 @@ IS_UNFINISHED = trials.c.status.in_(("queued", "running"))
 _IS_SET_ASIDE = trials.c.status == "set_aside"
 _SET_ASIDE = (
     "The database refused some of its episodes, so its scores leave them out. They are kept, and the worker's log has "
-    "the cause. Mend that, then resume it."
+    "the cause. Fix that, then resume it."
 )
 _BATCH = 1000
-_TAKEOVER_SECONDS = 3  # a process that is alive renews its leases every second
+_TAKEOVER_SECONDS = 3  # a live process renews its leases every second
 
 
 def model_names(row: Any) -> dict[str, str]:
-    """For each of an evaluation's agents that is a model, its name at its endpoint."""
+    """Maps each agent that is a model to the model's name at its endpoint."""
     return {name: each["model"] for name, each in row.models.items()}
 
 
@@ -50,14 +50,18 @@ class Evaluations:
         key: str | None = None,
         **judging: str,
     ) -> str:
-        """Its id, or that of the evaluation which this project has already submitted under `key`.
+        """Returns the new evaluation's id, or the id of the one that this project already submitted under `key`.
 
-        `judging` has the further columns of a row that stands for one.
+        `judging` has the extra columns that make the row a judging.
         """
         evaluation_id = uuid.uuid4().hex
         row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": self._owner}
         row |= {"agent": request.label, "status": "queued", **judging}
-        what = {"request": request, "plan": plan, "models": {name: _remembered(each) for name, each in models.items()}}
+        what = {
+            "request": request,
+            "plan": plan,
+            "models": {name: _without_secrets(each) for name, each in models.items()},
+        }
         counters = dict.fromkeys(("started", "served_at", "tokens", "cost"), 0)
         size = {"total": len(plan) * request.episodes * request.trials, "created_at": datetime.now(UTC)}
         with self._database.begin() as connection:
@@ -69,38 +73,38 @@ class Evaluations:
         return str(stored.id)
 
     def endpoints(self, evaluation_id: str) -> dict[str, ModelEndpoint]:
-        """Its models as they were configured. These are never shown over the API."""
+        """The evaluation's models as they were configured when it was submitted. The API never shows these."""
         with self._database.begin() as connection:
             found = connection.scalar(select(evaluations.c.models).filter_by(id=evaluation_id))
         return {name: ModelEndpoint(**each) for name, each in (found or {}).items()}
 
     def resume(self, evaluation_id: str, caps: Caps) -> None:
-        """Let it run again, with another try at each errored trial. Twice at once is the same as once."""
+        """Run the evaluation again, and retry its errored trials. Concurrent calls have the effect of one."""
         this = update(evaluations).where(evaluations.c.id == evaluation_id)
         with self._database.begin() as connection:
-            # This first write holds the row, so a rival resume finds no errored trial left.
+            # This first write locks the row, so a concurrent resume finds no errored trial left.
             row = connection.execute(this.values(served_at=0).returning(evaluations)).first()
             if row is None:
                 raise NotFound("unknown_evaluation", "That evaluation has been deleted.")
             retry = _retry_unrated if row.subject else _retry_errored
             if not retry(connection, evaluation_id) and row.status == "completed":
                 return
-            # Such a trial is played again only if its episode is gone from Redis.
-            its_trials = update(trials).where(trials.c.evaluation == evaluation_id)
-            waiting = its_trials.where(_IS_SET_ASIDE | (trials.c.status == "queued"))
+            # A set-aside trial is played again only if its episode is gone from Redis.
+            own_trials = update(trials).where(trials.c.evaluation == evaluation_id)
+            waiting = own_trials.where(_IS_SET_ASIDE | (trials.c.status == "queued"))
             connection.execute(waiting.values(status="queued", failures=0, deadline=0))
             if row.owner not in (SHARED, self._owner):
-                # Its process may have been killed. If not, that process renews the leases and hands the trials back.
+                # The owner may have been killed. If it is alive, it renews the leases and then releases the trials.
                 soon = time.time() + _TAKEOVER_SECONDS
-                held = its_trials.where(trials.c.status == "running")
+                held = own_trials.where(trials.c.status == "running")
                 connection.execute(
                     held.values(failures=0, deadline=case((trials.c.deadline > soon, soon), else_=trials.c.deadline))
                 )
-            with_the_workers = row.status in ACTIVE and row.owner == SHARED
+            stays_shared = row.status in ACTIVE and row.owner == SHARED
             connection.execute(
                 this.values(
                     request=row.request | caps.model_dump(exclude_unset=True),
-                    owner=SHARED if with_the_workers else self._owner,
+                    owner=SHARED if stays_shared else self._owner,
                     status="running" if row.started else "queued",
                     error=None,
                     error_code=None,
@@ -122,7 +126,7 @@ class Evaluations:
         self._close("cancelled", evaluations.c.owner == self._owner)
 
     def set_aside(self, episode_ids: Collection[str]) -> None:
-        """Stop waiting for the trials whose episodes these are. One that is stored later is done all the same."""
+        """Stop waiting for these episodes' trials. If an episode is stored later, its trial still becomes done."""
         ids = sorted(episode_ids)
         for start in range(0, len(ids), _BATCH):
             which = trials.c.episode_id.in_(ids[start : start + _BATCH]) & (trials.c.status != "done")
@@ -134,7 +138,7 @@ class Evaluations:
         finished = (evaluations.c.started == evaluations.c.total) & ~unfinished
         due = select(*evaluations.c["id", "subject"]).where(IS_ACTIVE, finished).order_by(evaluations.c.id)
         with self._database.begin() as connection:
-            # Locked first, so that the check below also sees the trials of a resume that held the row until now.
+            # The rows are locked first, so the check below sees the trials that a concurrent resume has queued.
             for evaluation_id, subject in connection.execute(due.with_for_update()).all():
                 error = (_judging_failure if subject else _failure)(connection, evaluation_id)
                 _close(
@@ -158,7 +162,7 @@ def _close(
 
 
 def _failure(connection: Connection, evaluation_id: str) -> OpsgymError | None:
-    """Why an evaluation with no trial left to run has failed. None if it has not."""
+    """The error of an evaluation that has no trial left to run, or None if it completed."""
     if connection.scalar(select(exists().where(trials.c.evaluation == evaluation_id, _IS_SET_ASIDE))):
         return OpsgymError("episodes_set_aside", _SET_ASIDE)
     is_its = episodes.c.evaluation == evaluation_id
@@ -178,7 +182,7 @@ def _judging_failure(connection: Connection, judging_id: str) -> OpsgymError | N
 
 
 def _retry_unrated(connection: Connection, judging_id: str) -> bool:
-    """These are the trials whose verdicts are null, and those whose episodes were missing or errored."""
+    """Queue the trials whose verdicts have no ratings, and those whose episodes were missing or errored."""
     connection.execute(delete(verdicts).where(verdicts.c.judging == judging_id, verdicts.c.error.is_not(None)))
     unrated = update(trials).filter_by(evaluation=judging_id, status="unrated")
     return bool(connection.execute(unrated.values(status="queued")).rowcount)
@@ -197,8 +201,8 @@ def _retry_errored(connection: Connection, evaluation_id: str) -> bool:
     return bool(ids)
 
 
-def _remembered(endpoint: ModelEndpoint) -> ModelEndpoint:
-    """Without the parts of its URL that can hold a secret."""
+def _without_secrets(endpoint: ModelEndpoint) -> ModelEndpoint:
+    """The endpoint without the parts of its URL that can hold a secret."""
     parts = urlsplit(endpoint.base_url)
     query = urlencode([pair for pair in parse_qsl(parts.query) if pair[0] == "api-version"])
     return endpoint.replace(base_url=parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl())

@@ -1,4 +1,4 @@
-"""Turns a filter into SQL. Every question to the history starts here, so none can leave its project."""
+"""Turns the history's filters into SQL. Every query on episodes starts here, and is limited to one project."""
 
 import operator
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ from opsgym_storage.sql.tables import episodes, marks, verdicts
 
 Query = Select[*tuple[Any, ...]]
 
-# As a rule, the rarest first.
+# The most selective kind usually comes first, because the first one that a filter names picks the index.
 LISTS = {"cause": episodes.c.losses, "error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}
 GRADED = episodes.c.score.is_not(None)
 # A trial's retry has a parent too, but its setup is an evaluation's, where a fork's is null or its player's.
@@ -35,12 +35,12 @@ IS_FORK = episodes.c.parent.is_not(None) & (episodes.c.setup.is_(None) | episode
 
 _EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
 _BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}
-_NARROW = {"evaluation", "parent", "seed"}
-_UNMARKED = ("cause", UNEXPLAINED)  # it stands for a lack of causes, so `marks` has no rows for it
+_SELECTIVE = {"evaluation", "parent", "seed"}
+_UNMARKED = ("cause", UNEXPLAINED)  # this means "no causes", so `marks` has no rows for it
 
 
 class Selection:
-    """A project's episodes that pass a filter. `ended_at` and `id` are those of the index that finds them."""
+    """A project's episodes that pass a filter. Sort by `ended_at` and `id`, which belong to the index in use."""
 
     def __init__(self, project: str, query: PlayedFilter, *, hide_private: bool = False) -> None:
         self.project = project
@@ -48,22 +48,24 @@ class Selection:
         self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
         self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]
         self._names.sort(key=_UNMARKED.__eq__)
-        self._by_mark = bool(self._names) and self._names[0] != _UNMARKED and _NARROW.isdisjoint(self._wanted)
-        self.ended_at, self.id = (marks.c.ended_at, marks.c.episode) if self._by_mark else episodes.c["ended_at", "id"]
+        self._uses_marks = bool(self._names) and self._names[0] != _UNMARKED and _SELECTIVE.isdisjoint(self._wanted)
+        self.ended_at, self.id = (
+            (marks.c.ended_at, marks.c.episode) if self._uses_marks else episodes.c["ended_at", "id"]
+        )
 
     def select(self, *columns: Any) -> Query:
         source: FromClause = episodes
         names, found = self._names, []
-        if self._by_mark:
+        if self._uses_marks:
             (kind, name), *names = names
             source = marks.join(episodes, episodes.c.id == marks.c.episode)
             found = [marks.c.project == self.project, marks.c.kind == kind, marks.c.name == name]
             if "agent" in self._wanted:
-                found.append(marks.c.ended_at.between(self._agents_own(func.min), self._agents_own(func.max)))
+                found.append(marks.c.ended_at.between(self._agent_time(func.min), self._agent_time(func.max)))
         return select(*columns).select_from(source).where(*found, *self._conditions(names))
 
-    def _agents_own(self, extreme: Any) -> ColumnElement[Any]:
-        """An agent plays for a while and then no more, so its first and last times spare most of the marks."""
+    def _agent_time(self, extreme: Any) -> ColumnElement[Any]:
+        """The agent's first or last `ended_at`. Most agents play for a short period, so this skips most of `marks`."""
         own = episodes.alias().c
         statement = select(extreme(own.ended_at)).where(own.project == self.project, own.agent == self._wanted["agent"])
         return statement.scalar_subquery()
@@ -113,6 +115,6 @@ def names_of(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias
 
 
 def marks_of(row: Any) -> list[dict[str, Any]]:
-    """The rows that index an episode, from the mapping of its own row."""
+    """The rows of `marks` for an episode, given its row as a mapping."""
     place = {"project": row["project"], "ended_at": row["ended_at"], "episode": row["id"]}
     return [{**place, "kind": kind, "name": name} for kind, column in LISTS.items() for name in row[column.name]]

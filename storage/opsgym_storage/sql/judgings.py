@@ -28,7 +28,7 @@ _JUDGE = (evaluations.c.agent.label("judge"), *evaluations.c["rubric", "setup"])
 
 
 class JudgeResult(NamedTuple):
-    """What came of asking the judge about one episode."""
+    """The result of asking the judge about one episode."""
 
     ratings: Ratings | None = None
     reason: str | None = None
@@ -82,18 +82,18 @@ class Judgings:
             episode_id: str | None = connection.scalar(graded)
         return episode_id
 
-    def finish(self, trial: Trial, episode_id: str | None, finding: JudgeResult | None) -> None:
+    def finish(self, trial: Trial, episode_id: str | None, result: JudgeResult | None) -> None:
         """End a judging's trial and store its verdict, unless its lease is stale or its judging has been deleted.
 
-        There is no `finding` for an episode with no prose.
+        There is no `result` for an episode with no prose.
         """
-        is_final = episode_id and (finding is None or finding.ratings)
+        is_final = episode_id and (result is None or result.ratings)
         held = update(trials).filter_by(episode_id=trial.episode_id, lease=trial.lease).where(IS_UNFINISHED)
         ending = held.values(status="done" if is_final else "unrated", replies=None)
         with self._database.begin() as connection:
-            if connection.execute(ending).rowcount and finding:
+            if connection.execute(ending).rowcount and result:
                 judge = connection.execute(select(*_JUDGE).where(evaluations.c.id == trial.evaluation)).one()
-                row: Json = {"episode": episode_id, "judging": trial.evaluation, **judge._asdict(), **finding._asdict()}
+                row: Json = {"episode": episode_id, "judging": trial.evaluation, **judge._asdict(), **result._asdict()}
                 connection.execute(insert(verdicts).values(**dict(row.pop("ratings") or {}), **row))
 
 
@@ -112,7 +112,7 @@ def verdicts_of(connection: Connection, episode_ids: Collection[str]) -> dict[st
 
 
 def delete_judgings(connection: Connection, evaluation_id: str) -> None:
-    """With their verdicts. A worker that is rating for one of them then stores nothing."""
+    """Delete an evaluation's judgings and their verdicts. A worker that is still rating then stores nothing."""
     lock = update(evaluations).filter_by(subject=evaluation_id).values(served_at=0)
     if ids := connection.scalars(lock.returning(evaluations.c.id)).all():
         for column in (trials.c.evaluation, verdicts.c.judging, evaluations.c.id):
@@ -120,15 +120,15 @@ def delete_judgings(connection: Connection, evaluation_id: str) -> None:
 
 
 def _summary(connection: Connection, row: Any) -> JudgingSummary:
-    def trials_that_are(*statuses: str) -> ScalarSelect[int]:
+    def count_trials(*statuses: str) -> ScalarSelect[int]:
         which = (trials.c.evaluation == row.id) & trials.c.status.in_(statuses)
         return select(func.count()).where(which).scalar_subquery()
 
     is_unrated = verdicts.c.error.is_not(None)
     kinds = [~is_unrated, is_unrated & verdicts.c.answered, is_unrated & ~verdicts.c.answered]
-    figures = select(  # in one statement, so that the counts are all of one moment
-        trials_that_are("running"),
-        trials_that_are("done", "unrated"),
+    figures = select(  # one statement, so the counts are consistent
+        count_trials("running"),
+        count_trials("done", "unrated"),
         *(func.count().filter(each) for each in kinds),
         *map(func.avg, verdicts.c[_CRITERIA]),
     ).where(verdicts.c.judging == row.id)

@@ -38,13 +38,13 @@ class Key(NewKey):
     digest: str
     created_at: datetime
     revoked_at: datetime | None = None
-    waiting: bool = False  # it was restored, and nothing says whether it was revoked after the backup
+    waiting: bool = False  # it was restored from a backup, and may have been revoked after that backup
 
 
 class StoredKeys(NamedTuple):
-    keys: list[Key]  # oldest first, the revoked ones too
-    restored: set[str]  # the ids of those whose stamp does not match
-    unstamped: set[str]  # and of those with none: an older release made them, or they are in SQLite
+    keys: list[Key]  # oldest first, including revoked keys
+    restored: set[str]  # the ids of keys whose stamp does not match
+    unstamped: set[str]  # the ids of keys with no stamp, because they are in SQLite or from release 0.1.0
 
 
 def digest_of(secret: str) -> str:
@@ -58,7 +58,7 @@ class Keys:
         self._has_timeline = not database.is_sqlite
 
     def create(self, request: NewKey) -> tuple[Key, str]:
-        """The key's record and its secret, which starts with its id so that a holder can tell which it is."""
+        """Returns the key's record and its secret. The secret includes the id, so its holder can identify it."""
         key_id = secrets.token_hex(6)
         secret = f"opsgym_{key_id}_{secrets.token_hex(24)}"
         key = Key(**dict(request), id=key_id, digest=digest_of(secret), created_at=datetime.now(UTC))
@@ -100,7 +100,7 @@ class Keys:
             return cast(func.txid_current() % 2**32, Text) + f"/{self._timeline(connection)}"
 
     def _timeline(self, connection: Connection) -> str:
-        """Empty on a standby, and on a managed Postgres that withholds it."""
+        """The server's timeline. It is empty on a standby, and on a managed Postgres that forbids the query."""
         if self._has_timeline:
             try:
                 with connection.begin_nested():

@@ -46,15 +46,15 @@ def connect(dialect: object, record: object, arguments: Any, parameters: dict[st
     return connection
 
 
-def set_up(patience: float, connection: psycopg.Connection, record: object) -> None:
+def set_up(stall_seconds: float, connection: psycopg.Connection, record: object) -> None:
     """For SQLAlchemy's `connect` event."""
-    # A process that hangs inside a transaction would hold its row locks, and every other worker with them.
-    connection.execute(f"SET idle_in_transaction_session_timeout = {round(patience * 1000)}")
-    # The connections of a host that has died would take up the server's places for two hours.
+    # A process that hangs inside a transaction would keep its row locks, and block every other worker.
+    connection.execute(f"SET idle_in_transaction_session_timeout = {round(stall_seconds * 1000)}")
+    # By default, a dead host's connections would count against max_connections for two hours.
     connection.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3")
     # Compiling a statement takes longer than it saves, and one plan cannot suit both a rare value and a common one.
     connection.execute("SET jit = off; SET plan_cache_mode = force_custom_plan")
-    # Redis lets go of an episode once its commit returns, so the commit must be on disk. Stricter settings stay.
+    # An episode is deleted from Redis after its commit, so that commit must be on disk. Stricter settings stay.
     connection.execute(
         "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
     )

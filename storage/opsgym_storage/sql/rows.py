@@ -32,7 +32,7 @@ ERRORS = (
     *(ERRORED + code for code in get_args(ErrorCode)),
 )
 
-_SHAPES_REPLIES = ("model", "actions", "response_format", "temperature", "max_tokens")
+_SETUP_FIELDS = ("model", "actions", "response_format", "temperature", "max_tokens")
 
 
 def rules_digest(version: int, config: Json, options: Json, secret_id: str | None = None) -> str:
@@ -45,29 +45,29 @@ def _rules_digest(rules: bytes) -> str:
 
 
 def setup_digest(request: Json, models: dict[str, Json]) -> str:
-    """Of all that shapes an evaluation's replies beyond its agent's name. A policy reads none of it."""
-    shaping = {name: [model.get(field) for field in _SHAPES_REPLIES] for name, model in models.items()}
+    """A digest of the model settings, system prompt and sampling. It is the same for all built-in policies."""
+    settings = {name: [model.get(field) for field in _SETUP_FIELDS] for name, model in models.items()}
     sampling = {name: value for name, value in request["sampling"].items() if value is not None}
-    return digest("s", [shaping, request["system_prompt"], sampling] if models else None)
+    return digest("s", [settings, request["system_prompt"], sampling] if models else None)
 
 
 def digest(letter: str, value: Any) -> str:
-    """The letter keeps a spreadsheet from reading it as a number."""
+    """A short hash. It starts with a letter, so that a spreadsheet does not read it as a number."""
     return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
 
 
 def tools_used(episode: Json, moves: Moves) -> list[str]:
     try:
-        env = _rules(episode["env"], to_json([episode["task"], episode["config"], episode["options"]]))
+        env = _env(episode["env"], to_json([episode["task"], episode["config"], episode["options"]]))
         used = {env.tool_of(move.action) for move in moves if move.action is not None}
         return [name for name in env.tool_names if name in used]
-    except Exception as fault:  # an environment that is missing or broken here must not cost the episode
+    except Exception as fault:  # the episode must be stored even if its environment is missing or broken here
         logger.warning("Episode %s is stored without its tools: %r", episode["id"], fault)
         return []
 
 
 @lru_cache(256)
-def _rules(env: str, arguments: bytes) -> AnyEnvironment:
+def _env(env: str, arguments: bytes) -> AnyEnvironment:
     return registry.find(env)(*json.loads(arguments))
 
 
@@ -81,7 +81,7 @@ def errors_met(episode: Json, moves: Moves) -> list[str]:
 
 
 def losses(causes: list[Cause]) -> dict[str, float]:
-    """By code, since one grade may give a code several times."""
+    """The lost score for each code. One grade may list a code several times."""
     lost: dict[str, float] = {}
     for cause in causes:
         lost[cause["code"]] = lost.get(cause["code"], 0) + cause["lost"]
@@ -106,7 +106,7 @@ _MOVES = TypeAdapter(list[records.Move])
 
 
 def from_hash(fields: records.Fields) -> Json:
-    """The observations go to SQL as they were sent, and are never made into objects."""
+    """The row for an episode's hash in Redis. Observations stay encoded, which saves parsing them."""
     episode = records.parts(fields)
     moves = _MOVES.validate_json(episode["steps"])
     return row_of(episode | records.totals(episode, moves), moves)
@@ -119,7 +119,7 @@ def row_of(episode: Json, moves: records.Moves) -> Json:
         "causes": [],
         **episode["grade"],
         **vars(episode["usage"]),
-        "state": to_json(episode["state"]),  # now, since a batch of parsed states would not fit a processor's cache
+        "state": to_json(episode["state"]),  # encoded early, since a batch of parsed states overflows the CPU cache
         "steps_size": len(encoded(episode["steps"])),
         "rules": rules_digest(episode["version"], episode["config"], episode["options"], episode["secret_id"]),
         "tools": tools_used(episode, moves),

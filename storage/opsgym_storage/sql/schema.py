@@ -13,13 +13,14 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ra
 
 from opsgym.errors import Conflict, InvalidInput, Unavailable
 from opsgym.settings import Settings
-from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.database import Database, driver_message
 
 logger = logging.getLogger(__name__)
 
 _MIGRATION_LOCK = int.from_bytes(b"opsgym")
-# Waiting mends none of these. A refused connection has no error code, only words, so other languages just wait.
-_MISTAKE = re.compile(
+# Connection errors that waiting cannot fix. libpq gives them no SQLSTATE, so this matches its English messages.
+# A server with another language is treated as being down.
+_BAD_SETTING = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba|invalid .*(value|option)|permission denied for"
     r"|certificate|does not support SSL"
 )
@@ -33,7 +34,7 @@ def _config() -> Config:
 
 @cache
 def _revisions() -> list[str]:
-    """Newest first. Finding them runs every migration's file, and each readiness probe asks."""
+    """Newest first. The list is cached, since it imports every migration and each readiness probe needs it."""
     return [each.revision for each in ScriptDirectory.from_config(_config()).walk_revisions()]
 
 
@@ -45,12 +46,8 @@ def _is_current(connection: Connection) -> bool:
     return revision == known[0]
 
 
-def _cause(outage: Unavailable) -> str:
-    return outage.detail.partition(": ")[2]
-
-
 def open_database(settings: Settings, *, must_answer: bool = True) -> Database:
-    """The local history migrates itself. A database that someone configured waits for `opsgym migrate`."""
+    """Migrates local mode's database. A configured database must have been migrated by `opsgym migrate`."""
     database = Database(settings)
     try:
         if settings.database_url is None:
@@ -58,8 +55,8 @@ def open_database(settings: Settings, *, must_answer: bool = True) -> Database:
         else:
             require_current(database)
     except Unavailable as outage:
-        if settings.database_url and _MISTAKE.search(outage.detail):
-            raise InvalidInput("bad_setting", f"OPSGYM_DATABASE_URL: {_cause(outage)}") from None
+        if settings.database_url and _BAD_SETTING.search(outage.detail):
+            raise InvalidInput("bad_setting", f"OPSGYM_DATABASE_URL: {driver_message(outage.__cause__)}") from None
         if must_answer:
             raise
         logger.warning("%s Starting without it.", outage)
@@ -80,7 +77,8 @@ def migrate(database: Database) -> bool:
         _use_write_ahead_log(database)
         return _upgrade(database, "BEGIN IMMEDIATE")
     except Unavailable as fault:
-        raise Unavailable(fault.code, f"Cannot use {database.engine.url.database}: {_cause(fault)}.") from None
+        detail = f"Cannot use {database.engine.url.database}: {driver_message(fault.__cause__)}."
+        raise Unavailable(fault.code, detail) from None
 
 
 def _upgrade(database: Database, lock: str) -> bool:

@@ -31,7 +31,7 @@ class Spending(NamedTuple):
         return Spending(self.tokens + other.tokens, self.cost + other.cost)
 
     def beyond(self, other: "Spending") -> "Spending":
-        """How much more this is than `other`, if anything."""
+        """The amount by which this exceeds `other`, or zero."""
         return Spending(max(0, self.tokens - other.tokens), max(0, self.cost - other.cost))
 
 
@@ -43,7 +43,7 @@ def total(connection: Connection, evaluation_id: str) -> Spending:
 def record(connection: Connection, evaluation_id: str, by_episode: Mapping[str, Spending]) -> Spending:
     """Raise these trials' totals to the given ones, and return the evaluation's. It locks all of those rows."""
     # Every writer locks an evaluation before its trials, and trials in order of id, so that none can deadlock.
-    # The lock is an update, since SQLite has no other kind.
+    # An update takes the lock, because SQLite has no SELECT FOR UPDATE.
     lock = update(evaluations).filter_by(id=evaluation_id).values(tokens=evaluations.c.tokens)
     if (found := connection.execute(lock.returning(*evaluations.c["tokens", "cost"])).first()) is None:
         return Spending()

@@ -33,14 +33,14 @@ class UtcTime(TypeDecorator[datetime]):
 
 
 def _index_where_set(name: str) -> Index:
-    """Many episodes have no value here, and those cost it nothing."""
+    """A partial index, because this column is null for many episodes."""
     is_set = text(f"{name} IS NOT NULL")
     return Index(f"episodes_by_{name}", name, "ended_at", "id", postgresql_where=is_set, sqlite_where=is_set)
 
 
 metadata = MetaData()
 
-# One random id, by which a Redis knows the history that its episodes belong in.
+# One random id. Redis stores it, so that its episodes are never archived in another database.
 identity = Table("identity", metadata, Column("id", Text, primary_key=True))
 
 keys = Table(
@@ -54,7 +54,7 @@ keys = Table(
     Column("rate_limit", Integer),
     Column("created_at", UtcTime, nullable=False),
     Column("revoked_at", UtcTime),
-    Column("stamp", Text),  # keys.py says how it shows a restore
+    Column("stamp", Text),  # detects a restored backup, as keys.py explains
 )
 
 evaluations = Table(
@@ -77,7 +77,7 @@ evaluations = Table(
     Column("served_at", Double, nullable=False),  # when a trial was last leased, in Unix time
     Column("created_at", UtcTime, nullable=False),
     Column("ended_at", UtcTime),
-    Column("subject", Text),  # set, like the next two, if the row is a judging: the evaluation that it rates
+    Column("subject", Text),  # in a judging, the evaluation that it rates. Only judgings have the next two
     Column("rubric", Text),
     Column("setup", Text),
     Column("error_code", Text),
@@ -92,12 +92,12 @@ trials = Table(
     metadata,
     Column("episode_id", Text, primary_key=True),
     Column("evaluation", Text, ForeignKey("evaluations.id", name="trials_of_an_evaluation"), nullable=False),
-    Column("part", Integer, nullable=False),  # its place in the evaluation's plan
+    Column("part", Integer, nullable=False),  # the index of its task in the evaluation's plan
     Column("seed", BigInteger, nullable=False),
     Column("trial", Integer, nullable=False),
-    Column("previous", Text),  # the errored episode that it goes on from
+    Column("previous", Text),  # the errored episode that it continues from
     Column("status", Text, nullable=False),  # queued, running, done, set_aside or, in a judging, unrated
-    Column("lease", Integer, nullable=False),  # rises with each holder, and fences off the earlier ones
+    Column("lease", Integer, nullable=False),  # a fencing token: it rises with each holder, and older ones are refused
     Column("failures", Integer, nullable=False),
     Column("deadline", Double, nullable=False),  # Unix time: the lease's end, or when a queued trial may run
     Column("tokens", BigInteger, nullable=False, server_default="0"),
@@ -120,14 +120,14 @@ episodes = Table(
     Column("version", Integer, nullable=False),
     Column("rules", Text, nullable=False),  # a digest of version, config, options and secret_id
     Column("agent", Text),
-    Column("setup", Text),  # a digest of its evaluation's models, prompt and sampling; it outlasts a resume
+    Column("setup", Text),  # a digest of its evaluation's models, prompt and sampling, kept after a resume
     Column("evaluation", Text),
     Column("trial", Integer),
     Column("label", Text),
     Column("parent", Text),
     Column("parent_step", Integer),
     Column("step_count", Integer, nullable=False),
-    Column("steps_size", Integer, nullable=False),  # in bytes, so that a reader knows how many it can hold
+    Column("steps_size", Integer, nullable=False),  # in bytes, so that readers can limit the size of a batch
     Column("invalid_steps", Integer, nullable=False),
     Column("last_reward", Double, nullable=False),
     Column("total_reward", Double, nullable=False),
@@ -169,7 +169,7 @@ episodes = Table(
     _index_where_set("parent"),
 )
 
-# An index of the episodes' tags, tools, errors and causes in order of time, which neither database can build on a list.
+# An inverted index of episodes by tag, tool, error and cause, in order of time. Neither database can index a list so.
 marks = Table(
     "marks",
     metadata,
@@ -181,7 +181,7 @@ marks = Table(
     sqlite_with_rowid=False,
 )
 
-# What judges have said. Nothing that scores or ranks reads this table.
+# Judges' ratings. Scores and leaderboards never read this table.
 verdicts = Table(
     "verdicts",
     metadata,

@@ -48,7 +48,7 @@ _CHECKPOINT = (
     .values(replies=bindparam("kept"), failures=case((bindparam("has_stepped"), 0), else_=trials.c.failures))
 )
 _STARVED_SECONDS = 1
-_GRACE_SECONDS = 3  # after an outage, for the workers that outlived it to renew their leases
+_GRACE_SECONDS = 3  # after an outage, the time that workers get to renew their leases
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Checkpoint(NamedTuple):
 
     trial: Trial
     spent: Spending
-    replies: Json | None = None  # those that are paid for and are not part of a step yet
+    replies: Json | None = None  # model replies that are paid for and are not part of a step yet
     has_stepped: bool = False  # it has made progress, so its earlier failures no longer count
 
 
@@ -98,47 +98,47 @@ class TrialQueue:
         self._lease_seconds = lease_seconds
         self._is_ours = IS_ACTIVE & (evaluations.c.owner == owner)
         self._demand = _demand(self._is_ours).c
-        self._cut_off_at = 0.0  # when the database last failed to answer
+        self._last_outage_at = 0.0  # when the database was last unavailable
 
     def is_idle(self) -> bool:
-        """No evaluation of any owner is active, and no trial is held. A sweeper asks this first."""
+        """True if no evaluation of any owner is active and no trial is running."""
         with self._transaction() as connection:
             return not connection.scalar(_ANY_WORK)
 
     def waiting(self, capacity: Capacity = _UNLIMITED) -> int:
         """How many trials a worker with this capacity could lease now."""
         each = self._demand
-        by_project = select(func.sum(each.waiting), func.max(self._room(capacity))).group_by(each.project)
+        by_project = select(func.sum(each.waiting), func.max(self._free_slots(capacity))).group_by(each.project)
         with self._database.begin() as connection:
-            return sum(max(0, min(int(waiting), room)) for waiting, room in connection.execute(by_project))
+            return sum(max(0, min(int(waiting), slots)) for waiting, slots in connection.execute(by_project))
 
     def starved(self) -> dict[str, int]:
         """By project, the fewest running trials of an evaluation that has waited a while for its next one."""
         each, since = self._demand, time.time() - _STARVED_SECONDS
-        is_old = (each.served_at < since) & (each.created_at < datetime.fromtimestamp(since, UTC))
-        fewest = select(each.project, func.min(each.running)).where(is_old, each.waiting > 0).group_by(each.project)
+        has_waited = (each.served_at < since) & (each.created_at < datetime.fromtimestamp(since, UTC))
+        fewest = select(each.project, func.min(each.running)).where(has_waited, each.waiting > 0).group_by(each.project)
         with self._database.begin() as connection:
             return dict(connection.execute(fewest).all())
 
     def lease(self, most: int, capacity: Capacity = _UNLIMITED) -> list[Trial]:
-        """From the project with the fewest running, and then from its evaluation with the fewest running."""
-        each, room = self._demand, self._room(capacity)
-        due = select(each.id, room, each.rivals).where(each.waiting > 0, room > 0)
+        """Lease up to `most` trials, from the project and then the evaluation that has the fewest running."""
+        each, slots = self._demand, self._free_slots(capacity)
+        due = select(each.id, slots, each.contenders).where(each.waiting > 0, slots > 0)
         due = due.order_by(each.project_running, each.project_served_at, each.running, each.served_at).limit(1)
         while True:
             with self._database.begin() as connection:
                 if (chosen := connection.execute(due).first()) is None:
                     return []
-                evaluation_id, places, rivals = chosen
-                if leased := self._lease_from(connection, evaluation_id, max(1, min(most, places) // rivals)):
+                evaluation_id, free, contenders = chosen
+                if leased := self._lease_from(connection, evaluation_id, max(1, min(most, free) // contenders)):
                     return leased
 
-    def _room(self, capacity: Capacity) -> ColumnElement[int]:
+    def _free_slots(self, capacity: Capacity) -> ColumnElement[int]:
         """How many more trials a worker may take for a project.
 
-        A project may always have its share, whatever the others hold, because their requests may hang and are not
-        dropped. The shares add up to twice the concurrency, and none is more than the concurrency. A project may also
-        use what all projects together leave of the concurrency.
+        A project always gets its share, whatever the others hold, because their requests may hang and are never
+        dropped. The shares add up to twice the concurrency, and none exceeds the concurrency. A project may also use
+        any part of the concurrency that is free.
         """
         concurrency, projects = capacity.concurrency, self._demand.projects
         share = case((projects <= 2, concurrency), else_=(2 * concurrency + projects - 1) // projects)
@@ -147,7 +147,7 @@ class TrialQueue:
         return case((share - held > free, share - held), else_=free)
 
     def _lease_from(self, connection: Connection, evaluation_id: str, most: int) -> list[Trial]:
-        # This update locks the evaluation's row, so rival workers go through the rest one at a time.
+        # This update locks the evaluation's row, so workers lease from it one at a time.
         this = update(evaluations).where(evaluations.c.id == evaluation_id, IS_ACTIVE)
         row = connection.execute(this.values(status="running", served_at=time.time()).returning(evaluations)).first()
         if row is None:
@@ -188,7 +188,7 @@ class TrialQueue:
         return {(row.episode_id, row.lease) for row in rows if row.evaluation in active}
 
     def save(self, evaluation_id: str, checkpoints: Collection[Checkpoint]) -> Spending:
-        """Returns all that the evaluation has spent. A reply is counted and kept in the same transaction."""
+        """Save the trials' spending and replies in one transaction, and return the evaluation's total."""
         totals = {each.trial.episode_id: each.spent for each in sorted(checkpoints, key=lambda each: each.spent)}
         rows = [
             {"episode": trial.episode_id, "holder": trial.lease, "kept": replies, "has_stepped": has_stepped}
@@ -203,14 +203,14 @@ class TrialQueue:
         self._requeue(_held([trial]), delay, int(failed))
 
     def requeue_expired(self, own: Collection[Trial] = ()) -> None:
-        """All but the caller's `own`. A lease that an outage kept from being renewed is not a failure of its trial."""
-        if time.time() > self._cut_off_at + _GRACE_SECONDS:
-            is_since = trials.c.deadline > self._cut_off_at + self._lease_seconds
+        """Requeue trials with expired leases, except `own`. An expiry during an outage is not counted as a failure."""
+        if time.time() > self._last_outage_at + _GRACE_SECONDS:
+            is_after_outage = trials.c.deadline > self._last_outage_at + self._lease_seconds
             is_other = trials.c.episode_id.not_in([each.episode_id for each in own])
-            self._requeue(_IS_RUNNING & (trials.c.deadline < time.time()) & is_other, 0, cast(is_since, Integer))
+            self._requeue(_IS_RUNNING & (trials.c.deadline < time.time()) & is_other, 0, cast(is_after_outage, Integer))
 
     def requeue_orphans(self) -> None:
-        """For a local process at its start: whatever it seems to hold, its last life held."""
+        """Called when a local process starts. Any trial that is running belonged to its previous run."""
         self._requeue(_IS_RUNNING & trials.c.evaluation.in_(select(evaluations.c.id).where(self._is_ours)), 0, 1)
 
     def _requeue(self, which: ColumnElement[bool], delay: float, failures: int | ColumnElement[int]) -> None:
@@ -224,7 +224,7 @@ class TrialQueue:
             with self._database.begin() as connection:
                 yield connection
         except Unavailable:
-            self._cut_off_at = time.time()
+            self._last_outage_at = time.time()
             raise
 
 
@@ -240,7 +240,7 @@ def finish(connection: Connection, stored: Sequence[Json]) -> None:
 
 
 def _new_trial(evaluation_id: str, request: NewEvaluation, parts: int, number: int) -> dict[str, Any]:
-    """The tasks take turns and repeats come last, so that a part of an evaluation is a fair sample of it."""
+    """Tasks alternate and repeats come last, so that a partly run evaluation is a fair sample of the whole."""
     rest, part = divmod(number, parts)
     repeat, offset = divmod(rest, request.episodes)
     place = {"evaluation": evaluation_id, "part": part, "seed": request.seed + offset, "trial": repeat}
@@ -264,7 +264,7 @@ def _demand(which: ColumnElement[bool]) -> Subquery:
         waiting.label("waiting"),
         func.sum(running).over(partition_by=project).label("project_running"),
         func.max(evaluations.c.served_at).over(partition_by=project).label("project_served_at"),
-        func.count(case((waiting > 0, 1))).over(partition_by=project).label("rivals"),
+        func.count(case((waiting > 0, 1))).over(partition_by=project).label("contenders"),
         select(func.count(project.distinct())).where(which).correlate(None).scalar_subquery().label("projects"),
     )
     return columns.outerjoin(unfinished, unfinished.c.evaluation == evaluations.c.id).where(which).subquery()

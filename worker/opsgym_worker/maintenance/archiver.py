@@ -29,7 +29,7 @@ class Archiver:
         self._identity: str | None = None
 
     async def bind(self) -> None:
-        """Raises `Conflict` unless this Redis and this history belong together."""
+        """Raises `Conflict` if this Redis holds episodes for another database."""
         self._identity = self._identity or await asyncio.to_thread(self._archive.identity)
         await self._outbox.bind(self._identity)
 
@@ -38,8 +38,8 @@ class Archiver:
             return
         await self.bind()
         while entries := await self._outbox.take(_BATCH, reclaim_after):
-            for portion in batches_by_size(entries, _BATCH):
-                await self._store(portion)
+            for batch in batches_by_size(entries, _BATCH):
+                await self._store(batch)
             if len(entries) < _BATCH:
                 # Each batch costs several syncs to disk, so a busy archiver lets the next one grow.
                 await asyncio.sleep(min(_LONGEST_PAUSE, (len(entries) - 1) * _PAUSE_FOR_EACH))
@@ -55,7 +55,7 @@ class Archiver:
                 with suppress(Unavailable):
                     await self._outbox.report_fault(str(error))
                 raise
-            if len(entries) > 1:  # one bad row must not sink its batch
+            if len(entries) > 1:  # store them singly, so that one bad row does not fail the rest
                 for entry in entries:
                     await self._store([entry])
             else:
@@ -72,18 +72,20 @@ _RETRY_SECONDS = 60
 
 
 class DeadLetterRetrier:
+    """Retries each minute the episodes that SQL refused, and keeps evaluations from waiting for them."""
+
     def __init__(self, outbox: Outbox, evaluations: Evaluations) -> None:
         self._outbox = outbox
         self._evaluations = evaluations
-        self._noted: set[str] = set()
+        self._recorded: set[str] = set()
         self._retry_at = time.monotonic()
 
-    async def tend(self) -> None:
-        aside, is_due = await self._outbox.aside(), time.monotonic() >= self._retry_at
+    async def run(self) -> None:
+        aside, is_due = await self._outbox.set_aside_ids(), time.monotonic() >= self._retry_at
         # SQL comes first, so that retries do not pile up in the outbox while it is down.
-        if unnoted := aside if is_due else aside - self._noted:
-            await asyncio.to_thread(self._evaluations.set_aside, unnoted)
-        self._noted = aside
+        if unrecorded := aside if is_due else aside - self._recorded:
+            await asyncio.to_thread(self._evaluations.set_aside, unrecorded)
+        self._recorded = aside
         if is_due:
             if aside:
                 logger.warning("Trying again to store the episodes that are set aside: %d", len(aside))

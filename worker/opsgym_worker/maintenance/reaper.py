@@ -1,4 +1,4 @@
-"""Ends episodes that nobody is playing, so that they are graded, stored and free their places."""
+"""Ends idle episodes, so that they are graded and stored, and stop counting against their project's limit."""
 
 import asyncio
 import logging
@@ -24,15 +24,15 @@ class Reaper:
         self._grader = grader
 
     async def end_idle(self, seconds: float) -> None:
-        """A trial is never abandoned: it waits while its evaluation runs, and then errors."""
-        spared = 0
-        while ids := await self._live.idle(seconds, spared, _BATCH):
+        """A trial's episode is left alone while its evaluation runs. After that it ends as errored."""
+        skipped = 0
+        while ids := await self._live.idle(seconds, skipped, _BATCH):
             snapshots = await asyncio.gather(*map(self._load, ids))
-            # A step before this second look takes its episode off the list. One after it changes the token.
-            still_idle = set(await self._live.idle(seconds, spared, _BATCH))
+            # A step before this second check removes its episode from the list. A later step makes the commit fail.
+            still_idle = set(await self._live.idle(seconds, skipped, _BATCH))
             due = [each for each in snapshots if each and each.origin.id in still_idle]
             ended = await asyncio.gather(*map(self._end, due))
-            spared += len(ids) - sum(ended)
+            skipped += len(ids) - sum(ended)
 
     async def end_trials(self, episode_ids: list[str]) -> None:
         """End these trials now, unless their evaluation is running."""
@@ -40,14 +40,14 @@ class Reaper:
         await asyncio.gather(*(self._end(each) for each in snapshots if each and not each.progress.done))
 
     async def _load(self, episode_id: str) -> Snapshot | None:
-        """The longest idle come first, so one that cannot be read would otherwise stop every pass."""
+        """Skips an unreadable episode. The longest idle come first, so it would otherwise stop every pass."""
         try:
             return await self._live.load(episode_id)
         except Exception as error:
             if is_outage(error):
                 raise
             logger.warning("Episode %s cannot be read, so it cannot be ended: %r", episode_id, error)
-            with suppress(Unavailable):  # to the back of the line, unless Redis is too full for that
+            with suppress(Unavailable):  # move it to the end of the list, unless Redis is full
                 await self._live.set_idle(episode_id, 0)
             return None
 
@@ -59,7 +59,7 @@ class Reaper:
     async def _is_active(self, evaluation: str) -> bool:
         try:
             return await asyncio.to_thread(self._evaluations.is_active, evaluation)
-        except Unavailable:  # the trial can wait, and the episodes behind it need no SQL
+        except Unavailable:  # skip this trial for now, and go on with the episodes that need no SQL
             return True
 
     async def _final(self, snapshot: Snapshot) -> Progress:

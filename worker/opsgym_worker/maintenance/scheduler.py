@@ -25,6 +25,8 @@ _AFTER_FAILURE_SECONDS = 1
 
 
 class Scheduler(Background):
+    """Runs periodic jobs on an event loop of its own. A job that fails is tried again after a second."""
+
     def __init__(self) -> None:
         super().__init__("scheduler")
         self._jobs: list[asyncio.Task[None]] = []
@@ -51,7 +53,7 @@ async def _repeat(seconds: float, name: str, job: Callable[[], Awaitable[object]
             await job()
         except Exception as error:
             if not failing:  # once for each outage, not once a second
-                logger.warning("The %s is held up: %s", name, error, exc_info=not isinstance(error, OpsgymError))
+                logger.warning("The %s is failing: %s", name, error, exc_info=not isinstance(error, OpsgymError))
             failing = True
         else:
             if failing:
@@ -64,7 +66,7 @@ async def _repeat(seconds: float, name: str, job: Callable[[], Awaitable[object]
 def run_maintenance(
     settings: Settings, database: Database, owner: str = SHARED, *, lasting: bool = True
 ) -> Iterator[tuple[Scheduler, Connection]]:
-    """Archive finished episodes and, unless this process is only a passing command, end idle ones.
+    """Archive finished episodes and, if the process is `lasting` rather than a short command, end idle ones.
 
     In local mode no other process may be running, so the history is brought up to date at the start and at the end.
     """
@@ -87,9 +89,11 @@ def run_maintenance(
     scheduler.every(0.05, "archiver", archiver.drain)
     if lasting:
         scheduler.every(min(10, settings.idle_seconds / 2), "reaper", reap)
-    scheduler.every(1, "care of set-aside episodes", DeadLetterRetrier(outbox, evaluations).tend)
+    scheduler.every(1, "dead-letter retrier", DeadLetterRetrier(outbox, evaluations).run)
     if not database.is_sqlite:
-        scheduler.every(database.patience, "watch for frozen writers", lambda: asyncio.to_thread(database.end_frozen))
+        scheduler.every(
+            database.stall_seconds, "check for frozen writers", lambda: asyncio.to_thread(database.end_frozen)
+        )
 
     async def last() -> None:
         if is_local:

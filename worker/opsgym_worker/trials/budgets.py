@@ -26,7 +26,7 @@ class CapReached(OpsgymError):
 class BudgetTracker:
     def __init__(self, queue: TrialQueue) -> None:
         self._queue = queue
-        self._saved: dict[str, Spending] = {}  # by all workers, as last read
+        self._saved: dict[str, Spending] = {}  # the totals of all workers, as last read from SQL
         self._unsaved: dict[str, Spending] = defaultdict(Spending)
         self._checkpoints: dict[str, dict[tuple[str, int], Checkpoint]] = defaultdict(dict)
         self._lock = threading.Lock()
@@ -72,7 +72,7 @@ class BudgetTracker:
 
 
 class TrialAccount:
-    """One trial's spending, and the replies that it has bought for its next step.
+    """One trial's spending, and the model replies that it has received for its next step.
 
     Those are saved with the trial's row, so whichever worker plays that step later uses them and asks for no others.
     """
@@ -92,7 +92,7 @@ class TrialAccount:
             self._note(unsaved)
 
     def reuse(self) -> Answer | None:
-        """The next reply that an earlier try bought for this step."""
+        """The next reply that an earlier attempt received for this step."""
         return _copy(self._unused.popleft()) if self._unused else None
 
     def add(self, answer: Answer) -> None:
@@ -101,10 +101,10 @@ class TrialAccount:
 
     def stepped(self, *, is_last: bool) -> None:
         """The step is stored, with its replies."""
-        is_news = self._replies or (self._trial.failures and not self._has_stepped)
+        has_changed = self._replies or (self._trial.failures and not self._has_stepped)
         self._step, self._replies, self._has_stepped = self._step + 1, [], self._has_stepped or not is_last
         self._unused.clear()
-        if is_news:
+        if has_changed:
             self._note(_NOTHING)
 
     def _note(self, more: Spending) -> None:
@@ -114,5 +114,5 @@ class TrialAccount:
 
 
 def _copy(answer: Answer) -> Answer:
-    """An agent adds its prompt and its verdict to the turn that it is given."""
+    """The turn is copied because an agent adds the prompt and any error to it."""
     return answer[0].model_copy(), answer[1]

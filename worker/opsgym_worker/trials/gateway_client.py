@@ -42,12 +42,12 @@ class GatewayClient:
         return self._send(EndReply, "POST", f"/v1/episodes/{trial.episode_id}/end", request, trial)
 
     def require_ready(self) -> None:
-        """Raises `Unavailable` unless the gateway says that it can keep work."""
+        """Raises `Unavailable` unless the gateway can store steps."""
         self._request(bytes, "GET", "/ready", None, {})
 
     def _send(self, reply: type[ModelT], method: str, path: str, body: Record, trial: Trial) -> ModelT:
         headers = self._credential | {"Opsgym-Lease": str(trial.lease), "X-Request-Id": REQUEST_ID.get()}
-        headers["Opsgym-Project"] = trial.project  # whose share of the gateway the request takes
+        headers["Opsgym-Project"] = trial.project  # the request counts against this project's share of the gateway
         return self._request(reply.model_validate_json, method, path, body.model_dump_json(), headers)
 
     def _request(
@@ -68,6 +68,8 @@ _UNRENEWED_SECONDS = 3  # leases are renewed every second, so by now the databas
 
 
 class Readiness:
+    """Holds back model requests while their replies could not be stored."""
+
     def __init__(self, gateway: GatewayClient) -> None:
         self._gateway = gateway
         self._is_ready = True

@@ -12,7 +12,7 @@ _HUNG_SECONDS = 2  # a trial that was told to stop this long ago, and has not, i
 
 
 class Interrupted(Exception):
-    """The lease is gone, the evaluation has stopped, another one needs the place, or this worker is stopping."""
+    """The lease was lost, the evaluation stopped, another one needs the slot, or this worker is stopping."""
 
 
 class Lease:
@@ -71,30 +71,30 @@ class Leases:
         return self._held.copy()
 
     def capacity(self) -> Capacity:
-        """A stopped trial that still waits on a request gives up its place. A project may have `concurrency` such."""
+        """A stopped trial whose request hangs gives up its slot. Each project may have `concurrency` such trials."""
         held, long_ago = self.held(), time.monotonic() - _HUNG_SECONDS
         counts = Counter(lease.trial.project for lease in held)
         hung = Counter(lease.trial.project for lease in held if lease.stopped_at and lease.stopped_at < long_ago)
-        places = {project: count - min(hung[project], self._concurrency) for project, count in counts.items()}
-        return Capacity(self._concurrency, places)
+        slots = {project: count - min(hung[project], self._concurrency) for project, count in counts.items()}
+        return Capacity(self._concurrency, slots)
 
     def renew(self) -> None:
         if held := self.held():
-            now, going_on = time.monotonic(), self._queue.renew([lease.trial for lease in held])
+            now, renewed = time.monotonic(), self._queue.renew([lease.trial for lease in held])
             for lease in held:
                 lease.renewed_at = now
-                if (lease.trial.episode_id, lease.trial.lease) not in going_on:
+                if (lease.trial.episode_id, lease.trial.lease) not in renewed:
                     lease.stop()
 
     def make_room(self) -> None:
         """In each project, stop one trial of an evaluation that has at least two more than one that is waiting."""
-        held, places = self.held(), self.capacity().held
+        held, slots = self.held(), self.capacity().held
         for project, fewest in self._queue.starved().items() if held else ():
             playing = [lease for lease in held if lease.trial.project == project and not lease.stopped_at]
-            if playing and len(playing) == places.get(project):  # otherwise a place is about to be free
-                [(greediest, count)] = Counter(lease.trial.evaluation for lease in playing).most_common(1)
+            if playing and len(playing) == slots.get(project):  # otherwise a slot is about to be free
+                [(largest, count)] = Counter(lease.trial.evaluation for lease in playing).most_common(1)
                 if count > fewest + 1:
-                    next(lease for lease in playing if lease.trial.evaluation == greediest).stop()
+                    next(lease for lease in playing if lease.trial.evaluation == largest).stop()
 
     def stop(self) -> None:
         """Take no more trials, and have each stop before its next request."""

@@ -25,23 +25,23 @@ from opsgym_worker.trials.gateway_client import Readiness
 from opsgym_worker.trials.leases import Lease
 
 _POLL_SECONDS = 0.05  # for a slot that another worker frees
-_PATIENCE_SECONDS = 0.25  # between two looks at whether the trial should stop waiting
+_CHECK_SECONDS = 0.25  # between checks of whether the trial should stop waiting
 _HUNG_SECONDS = 2  # a request has hung after this long, or after twice the time of the slowest recent answer
-_FIRST_ANSWER_SECONDS = 5  # stands for that time until there has been an answer
+_FIRST_ANSWER_SECONDS = 5  # assumed to be that time until the first answer
 _RECENT_ANSWERS = 50
 
 
 class ModelRateLimiter:
-    def __init__(self, model: str, config: ModelEndpoint, throttle: EndpointLimits, scheduler: Scheduler) -> None:
+    def __init__(self, model: str, config: ModelEndpoint, limits: EndpointLimits, scheduler: Scheduler) -> None:
         self._model = model
         self._config = config
-        self._throttle = throttle
+        self._limits = limits
         self._scheduler = scheduler
         self._sent_at: dict[Slot, float] = {}
         self._latencies: deque[float] = deque(maxlen=_RECENT_ANSWERS)
         self._is_slowed = False
         # For each project, one thread waits on Redis, and the rest behind it.
-        self._fronts: dict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._queue_locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._freed = threading.Event()
 
     @contextmanager
@@ -51,8 +51,8 @@ class ModelRateLimiter:
         outcome: RequestResult = "failed"
         check()
         # An endpoint with no limits costs no trip to Redis until some worker meets a 429.
-        is_paced = bool(self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute)
-        if is_paced and (self._fronts[project].locked() or self._ask(slot)):
+        is_limited = bool(self._is_slowed or self._config.max_concurrency or self._config.requests_per_minute)
+        if is_limited and (self._queue_locks[project].locked() or self._ask(slot)):
             self._wait(slot, check)
         self._sent_at[slot] = time.monotonic()
         try:
@@ -62,14 +62,14 @@ class ModelRateLimiter:
         except ProviderUnavailable as fault:
             if fault.throttled:
                 outcome, retry_after = "throttled", fault.retry_after
-                is_paced = self._is_slowed = True
+                is_limited = self._is_slowed = True
             raise
         finally:
             in_flight = len(self._sent_at)
             del self._sent_at[slot]
-            if is_paced:
-                with suppress(Unavailable):  # the slot then lapses, and a turn that was paid for is not lost
-                    self._scheduler.once(self._throttle.settle(slot, outcome, retry_after, in_flight))
+            if is_limited:
+                with suppress(Unavailable):  # the slot then expires, and the reply is not lost
+                    self._scheduler.once(self._limits.settle(slot, outcome, retry_after, in_flight))
                 self._freed.set()
 
     async def renew(self) -> None:
@@ -77,12 +77,12 @@ class ModelRateLimiter:
         if held := self._sent_at.copy():
             slowest = max(self._latencies.copy(), default=_FIRST_ANSWER_SECONDS)
             long_ago = time.monotonic() - max(_HUNG_SECONDS, 2 * slowest)
-            await self._throttle.renew(held, hung={slot for slot, sent_at in held.items() if sent_at < long_ago})
-        self._is_slowed = await self._throttle.slowdown(self._model) is not None
+            await self._limits.renew(held, hung={slot for slot, sent_at in held.items() if sent_at < long_ago})
+        self._is_slowed = await self._limits.slowdown(self._model) is not None
 
     def _wait(self, slot: Slot, check: Callable[[], None]) -> None:
-        front = self._fronts[slot.project]
-        while not front.acquire(timeout=_PATIENCE_SECONDS):
+        queue_lock = self._queue_locks[slot.project]
+        while not queue_lock.acquire(timeout=_CHECK_SECONDS):
             check()
         try:
             while True:
@@ -90,12 +90,12 @@ class ModelRateLimiter:
                 self._freed.clear()
                 if not (wait := self._ask(slot)):
                     return
-                self._freed.wait(_POLL_SECONDS if wait == math.inf else min(wait, _PATIENCE_SECONDS))
+                self._freed.wait(_POLL_SECONDS if wait == math.inf else min(wait, _CHECK_SECONDS))
         finally:
-            front.release()
+            queue_lock.release()
 
     def _ask(self, slot: Slot) -> float:
-        return self._scheduler.once(self._throttle.admit(slot, self._config))
+        return self._scheduler.once(self._limits.admit(slot, self._config))
 
 
 logger = logging.getLogger(__name__)
@@ -109,14 +109,14 @@ class ModelCaller:
         settings: Settings,
         budgets: BudgetTracker,
         readiness: Readiness,
-        throttle: EndpointLimits,
+        limits: EndpointLimits,
         scheduler: Scheduler,
     ) -> None:
         self._budgets = budgets
         self._readiness = readiness
         self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
         self._limiters = {
-            name: ModelRateLimiter(name, config, throttle, scheduler) for name, config in settings.models.items()
+            name: ModelRateLimiter(name, config, limits, scheduler) for name, config in settings.models.items()
         }
         self._metrics = {name: ModelMetrics(name) for name in settings.models}
         self._quiet_until: dict[str, float] = {}
@@ -133,7 +133,7 @@ class ModelCaller:
         return endpoint.config
 
     def complete(self, name: str, lease: Lease, account: TrialAccount, request: Json) -> Answer:
-        """One reply for a trial: one that it has paid for already, or else a new one."""
+        """The trial's next saved reply if it has one, or else a new reply from the model."""
         trial = lease.trial
 
         def check() -> None:
@@ -147,7 +147,7 @@ class ModelCaller:
                     answer = self._metrics[name].count(ask)
                     account.add(answer)
             except ProviderUnavailable as fault:
-                if not fault.throttled:  # the evaluation itself tells of that
+                if not fault.throttled:  # the evaluation's `slowed` field reports a 429
                     self._warn(name, fault)
                 raise
             except OversizeReply as fault:

@@ -68,8 +68,8 @@ class TrialRunner:
             self._release(lease)
         except CapReached as cap:
             self._release(lease, first=partial(self.evaluations.cancel, trial.evaluation, cap))
-        except Unavailable as outage:  # nobody's fault, so it is not counted against the trial
-            logger.warning("Trial %s is put off: %s", trial.episode_id, outage)
+        except Unavailable as outage:  # an outage does not count as a failure of the trial
+            logger.warning("Trial %s is postponed: %s", trial.episode_id, outage)
             with suppress(Interrupted):
                 lease.wait(_RETRY_SECONDS)  # or this thread would race through every waiting trial
             self._release(lease)
@@ -77,7 +77,7 @@ class TrialRunner:
             code = fault.code if isinstance(fault, Conflict) else None
             if code == "stale_lease":
                 return
-            # Past the bound, the attempt that failed was the one to record the trial as errored.
+            # At the limit, the attempt that failed was the one that should have recorded the trial as errored.
             if (
                 isinstance(fault, ConfigurationError | Forbidden)
                 or code == "version_mismatch"
@@ -90,7 +90,7 @@ class TrialRunner:
                 self._release(lease, failed=True)
 
     def _release(self, lease: Lease, *, first: Callable[[], None] | None = None, failed: bool = False) -> None:
-        """Waits out an outage of the database, since only this process may have the trial's last replies."""
+        """Retries until the database is back, since only this process may have the trial's last replies."""
         while True:
             with suppress(Unavailable):
                 self.budgets.save()
@@ -130,18 +130,18 @@ class TrialExecutor:
         if (version := registry.find(part.env).version) != part.version:
             detail = f"It has version {part.version} of {part.env}; the worker has {version}."
             raise ConfigurationError("version_mismatch", detail)
-        opening = OpenTrial(
+        request = OpenTrial(
             **part.model_dump(exclude={"name"}),
             **{name: getattr(trial, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
             **trial.request.model_dump(include={"split", "tags"}),
             agent=trial.request.label,
         )
         try:
-            record = self._gateway.open_trial(trial, opening)
+            record = self._gateway.open_trial(trial, request)
         except OpsgymError as refusal:
             if refusal.code != "environment_failed":
                 raise
-            self._store_failed_start(lease, opening, refusal.detail)
+            self._store_failed_start(lease, request, refusal.detail)
             return
         if not record.done and (ending := self._ending(lease, record)):
             self._gateway.end(trial, ending)
@@ -163,7 +163,7 @@ class TrialExecutor:
 
     def _run(self, lease: Lease, account: TrialAccount, record: EpisodeRecord) -> EndEpisode | None:
         trial, steps = lease.trial, record.steps
-        for name in trial.models:  # a setup fault must not be taken for the environment's below
+        for name in trial.models:  # raise a configuration error here, or it would be blamed on the environment
             self._models.config(name, trial)
         with _environment_code(record):
             agent = self._agent(lease, account, record)
@@ -181,7 +181,7 @@ class TrialExecutor:
         return None
 
     def _step(self, agent: Agent, lease: Lease, record: EpisodeRecord, move: NewStep) -> tuple[NewStep, StepReply]:
-        """A turn that has been paid for waits here while the gateway is down, or refuses the project."""
+        """Retries while the gateway is down or busy, so that the model's reply is not lost."""
         waited = False
         while True:
             try:
@@ -206,9 +206,9 @@ class TrialExecutor:
         env: AnyEnvironment = registry.find(record.env)(record.task, trial.part.config, trial.part.options)
         scenario, seats = Scenario(env.name, env.task, record.split, trial.seed, record.scenario_key), env.seats()
 
-        def complete(name: str, request: Json) -> Answer:
+        def complete(name: str, body: Json) -> Answer:
             try:
-                return self._models.complete(name, lease, account, request)
+                return self._models.complete(name, lease, account, body)
             except Exception as fault:
                 raise _RequestFailed(fault) from None
 
@@ -224,7 +224,7 @@ class TrialExecutor:
             names = {seat.role: names for seat in seats.values()}
         return MultiRoleAgent(seats, {role: Member(name, named(name)) for role, name in names.items()})
 
-    def _store_failed_start(self, lease: Lease, opening: OpenTrial, error: str) -> None:
+    def _store_failed_start(self, lease: Lease, request: OpenTrial, error: str) -> None:
         """The trial is stored as an errored episode with no steps, so that the other trials can go on."""
         trial = lease.trial
         if trial.previous and trial.tokens:  # a new episode would hide the paid steps from the next resume
@@ -235,7 +235,7 @@ class TrialExecutor:
             raise ConfigurationError("environment_failed", error) from None
         except NotFound:
             now = datetime.now(UTC)
-            fields = opening.model_dump(exclude={"previous"}) | dict(errored(Progress(), "environment", error))
+            fields = request.model_dump(exclude={"previous"}) | dict(errored(Progress(), "environment", error))
             empty: Json = {"first_observation": {}, "steps": [], "state": {}, "invalid_steps": 0, "usage": Usage()}
             record = EpisodeRecord(id=trial.episode_id, **fields, **empty, created_at=now, ended_at=now)
             self._archive.add([rows.row_of(dict(record), [])])
@@ -243,7 +243,7 @@ class TrialExecutor:
 
 @contextmanager
 def _environment_code(record: EpisodeRecord) -> Iterator[None]:
-    """For a block that runs an environment's texts, tools or policies."""
+    """Turns an exception from an environment's prompts, tools or policies into `_EnvironmentFailed`."""
     try:
         yield
     except _RequestFailed as failed:

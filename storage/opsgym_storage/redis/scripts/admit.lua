@@ -1,4 +1,4 @@
--- Let one request go to a model's endpoint, or say how many milliseconds to wait. -1 means that it waits for others.
+-- Admit one request to a model's endpoint. Returns 0, the milliseconds to wait, or -1 to wait for a free slot.
 -- The projects that use the endpoint have equal shares of its slots, and those within their shares take turns.
 local slots, pace, own_slots, users, queue = unpack(KEYS)
 local request, project, most, gap, hold = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
@@ -8,7 +8,7 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 local function text(value) return string.format('%f', value) end
 
-for _, key in ipairs({slots, own_slots}) do redis.call('ZREMRANGEBYSCORE', key, '-inf', now) end  -- of dead workers
+for _, key in ipairs({slots, own_slots}) do redis.call('ZREMRANGEBYSCORE', key, '-inf', now) end  -- expired slots
 redis.call('ZREMRANGEBYSCORE', users, '-inf', now - USER_MS)
 redis.call('ZADD', users, text(now), project)
 

@@ -1,4 +1,4 @@
--- A request has returned. A 429 halves the concurrency, once a second at most, and each answer wins a little back.
+-- Free a request's slot. A 429 halves the concurrency, at most once a second, and each success raises it a little.
 local slots, pace, own_slots, users = unpack(KEYS)
 local request, project, outcome, pause, memory = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 local in_flight = math.max(tonumber(ARGV[6]), redis.call('ZCARD', slots))
@@ -21,4 +21,4 @@ elseif outcome == 'answered' and window and in_flight + 1 >= window then
 end
 redis.call('ZREM', slots, request)
 redis.call('ZREM', own_slots, request)
-redis.call('ZADD', users, string.format('%f', now), project)  -- so that it keeps its share until its next request
+redis.call('ZADD', users, string.format('%f', now), project)  -- the project keeps its share between requests
