@@ -9,6 +9,9 @@ from tests.support.api import TELL, TRACK, act, ok, tokens
 from tests.support.model import KEY, as_call, call, completion, in_turn
 from tests.support.processes import wait_for
 
+# Turns are handled alike in local mode, which the other tests in this folder use.
+pytestmark = pytest.mark.parametrize("api", ["deployed"], indirect=True)
+
 
 def play(api, agent="with-tools", status="completed"):
     """Evaluate on the worked example's scenario."""

@@ -15,7 +15,7 @@ from tests.support.processes import OPSGYM, Process, wait_for
 TRIALS, TURNS = 4, 8
 
 
-class Wanderer:
+class HeldModel:
     """Plays order_tracking to its step limit, and holds back each trial's fourth answer until released."""
 
     def __init__(self):
@@ -34,7 +34,7 @@ class Wanderer:
 
 @pytest.fixture
 def script(model):
-    model.script = script = Wanderer()
+    model.script = script = HeldModel()
     yield script
     script.release.set()
 

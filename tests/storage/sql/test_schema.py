@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import inspect
 
 from opsgym.settings import Settings
+from opsgym_storage.sql import schema
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.tables import metadata
 from tests.support.programs import ROOT
@@ -32,6 +33,15 @@ def layout(connection):
     for view in inspector.get_view_names():
         found[view] = list(connection.exec_driver_sql(f"SELECT * FROM {view}").keys())
     return found
+
+
+@pytest.fixture
+def database(database_url):
+    """These tests damage the schema, so each has a database of its own."""
+    database = Database(Settings(database_url=database_url))
+    schema.migrate(database)
+    yield database
+    database.engine.dispose()
 
 
 @pytest.fixture
@@ -89,7 +99,7 @@ def test_a_database_from_a_newer_version_is_refused_in_one_line(cli, database, d
         assert "revision 9999, from a newer opsgym" in line
 
 
-def test_so_is_a_local_history(cli, tmp_path):
+def test_a_local_history_from_a_newer_version_is_refused(cli, tmp_path):
     cli("migrate")
     with closing(sqlite3.connect(tmp_path / "history.sqlite")) as history, history:
         history.execute(FROM_THE_FUTURE)
