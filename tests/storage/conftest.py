@@ -28,10 +28,7 @@ def database_url(new_database):
 @pytest.fixture(scope="session")
 def migrated():
     """One migrated database of each kind, since migrating takes longer than most of these tests."""
-    by_kind = {}
-    yield by_kind
-    for database in by_kind.values():
-        database.engine.dispose()
+    return {}
 
 
 @pytest.fixture
@@ -44,7 +41,8 @@ def database(kind, migrated, new_database):
         for table in reversed(metadata.sorted_tables):
             if table is not identity:
                 connection.execute(table.delete())
-    return migrated[kind]
+    yield migrated[kind]
+    migrated[kind].engine.dispose()  # an open connection would delay Postgres's shutdown
 
 
 @pytest.fixture
