@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from opsgym_services.dispatch.records import Goods, Loading, Region
 from opsgym_services.records import Record
-from opsgym_services.tool import ToolError, same_id, tool
+from opsgym_services.tool import Hidden, ToolError, same_id, tool
 
 
 class Load(Record):
@@ -30,9 +30,10 @@ class Refused(Record):
 
 
 class Plan(Record):
-    """A region as a call leaves it, with what is free and what its bookings cost."""
+    """A region's bookings as a call leaves them, with what is free and what they cost."""
 
-    region: Region
+    region_id: str
+    bookings: dict[str, str]
     refused: tuple[Refused, ...]
     loads: tuple[TruckLoad, ...]
     free_stock: dict[str, dict[str, int]]
@@ -41,13 +42,21 @@ class Plan(Record):
     cost: int
 
 
-@tool("tracking")
-def view_region(*, region: Region) -> Plan:
-    return _plan(region)
+class View(Plan):
+    region: Region
 
 
-@tool("tracking")
-def book_orders(*, region: Region, loads: tuple[Load, ...]) -> Plan:
+class Count(Plan):
+    stock: dict[str, dict[str, int]]
+
+
+@tool("tracking", quick=True)
+def view_region(*, region: Hidden[Region]) -> View:
+    return View(**dict(_plan(region)), region=region)
+
+
+@tool("tracking", quick=True)
+def book_orders(*, region: Hidden[Region], loads: tuple[Load, ...]) -> Plan:
     """Every named order first leaves its truck, so one call can swap orders between full trucks."""
     named = [order_id for load in loads for order_id in load.order_ids]
     moving = {_match(order_id, region.orders) for order_id in named}
@@ -71,8 +80,8 @@ def book_orders(*, region: Region, loads: tuple[Load, ...]) -> Plan:
     return _plan(region.with_bookings(loading.bookings | going_back), refused)
 
 
-@tool("tracking")
-def unbook_orders(*, region: Region, order_ids: tuple[str, ...]) -> Plan:
+@tool("tracking", quick=True)
+def unbook_orders(*, region: Hidden[Region], order_ids: tuple[str, ...]) -> Plan:
     bookings, refused = dict(region.bookings), []
     for given in order_ids:
         if order_id := _match(given, bookings):
@@ -82,13 +91,13 @@ def unbook_orders(*, region: Region, order_ids: tuple[str, ...]) -> Plan:
     return _plan(region.replace(bookings=bookings), refused)
 
 
-@tool("inventory")
-def get_stock(*, region: Region) -> Stock:
+@tool("inventory", quick=True)
+def get_stock(*, region: Hidden[Region]) -> Stock:
     return Stock(region_id=region.region_id, free=Loading(region, region.bookings.items()).free_stock)
 
 
-@tool("inventory")
-def correct_stock(*, region: Region, warehouse_id: str, product_id: str, units: int) -> Plan:
+@tool("inventory", quick=True)
+def correct_stock(*, region: Hidden[Region], warehouse_id: str, product_id: str, units: int) -> Count:
     """Sets the units on the shelf. If booked orders need more, the latest bookings are undone."""
     warehouse, product = _match(warehouse_id, region.stock), _match(product_id, region.products)
     if warehouse is None:
@@ -100,7 +109,7 @@ def correct_stock(*, region: Region, warehouse_id: str, product_id: str, units: 
     counted = region.with_stock(warehouse, product, units)
     reason = f"{warehouse} no longer has enough of {product}, so the order was unbooked."
     undone = [Refused(order_id=each, reason=reason) for each in region.bookings if each not in counted.bookings]
-    return _plan(counted, undone)
+    return Count(**dict(_plan(counted, undone)), stock=counted.stock)
 
 
 def _match(given: str, known: Iterable[str]) -> str | None:
@@ -121,7 +130,8 @@ def _plan(region: Region, refused: Iterable[Refused] = ()) -> Plan:
         if not truck.withdrawn
     )
     return Plan(
-        region=region,
+        region_id=region.region_id,
+        bookings=region.bookings,
         refused=tuple(refused),
         loads=tuple(loads),
         free_stock=loading.free_stock,

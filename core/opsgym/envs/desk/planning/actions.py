@@ -78,11 +78,10 @@ def apply(regions: Sequence[Region], name: str, result: Any) -> tuple[tuple[Regi
     """The regions after a call that its service accepted, and the answer, as text and as the same facts in JSON."""
     if isinstance(result, tools.Stock):
         return tuple(regions), _stock_table(result.free), result.model_dump(mode="json")
-    region, whole = result.region, name == "view_region"
-    after = tuple(region if each.region_id == region.region_id else each for each in regions)
-    text = f"{_region_tables(region)}\n\n{_status(result)}" if whole else _status(result)
-    facts = result.model_dump(mode="json", exclude=None if whole else {"region"})
-    return after, text, {"region_id": region.region_id} | facts
+    changes = {"bookings": result.bookings} | ({"stock": result.stock} if name == "correct_stock" else {})
+    after = tuple(each.replace(**changes) if each.region_id == result.region_id else each for each in regions)
+    text = f"{_region_tables(result.region)}\n\n{_status(result)}" if name == "view_region" else _status(result)
+    return after, text, result.model_dump(mode="json", exclude={"bookings", "stock"})
 
 
 def _region_tables(region: Region) -> str:
@@ -131,7 +130,7 @@ def _status(plan: tools.Plan) -> str:
         "\n".join(f"Refused {each.order_id}: {each.reason}" for each in plan.refused),
         _table(("truck", "free kg", "free litres", "goods", "booked"), loads),
         _stock_table(plan.free_stock),
-        f"Unbooked: {' '.join(plan.unbooked) or 'none'}.\nThe cost of {plan.region.region_id} is now ${plan.cost}: "
+        f"Unbooked: {' '.join(plan.unbooked) or 'none'}.\nThe cost of {plan.region_id} is now ${plan.cost}: "
         f"${plan.fees} in fees and ${plan.cost - plan.fees} for lateness.",
     )
     return "\n\n".join(filter(None, parts))

@@ -29,9 +29,9 @@ _MAX_SIZE = 40  # of one order, in kilograms and in litres
 
 
 class PlanningConfig(Config):
-    regions: int = Field(2, ge=1, le=len(DATA["regions"]), description="How many regions there are to plan.")
+    regions: int = Field(3, ge=1, le=len(DATA["regions"]), description="How many regions there are to plan.")
     # The time to prove an optimum grows steeply with the orders, so a larger job takes more regions.
-    orders: int = Field(28, ge=6, le=30, description="How many orders each region starts with.")
+    orders: int = Field(24, ge=6, le=24, description="How many orders each region starts with.")
 
 
 def generate_regions(rng: Random, regions: int, orders: int) -> tuple[Region, ...]:

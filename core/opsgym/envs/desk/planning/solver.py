@@ -20,6 +20,7 @@ def _solve(region_json: str) -> tuple[tuple[str, str], ...]:
     model = Highs()  # type: ignore[no-untyped-call]
     model.silent()
     model.setOptionValue("mip_rel_gap", 0.0)
+    model.setOptionValue("mip_allow_restart", False)  # with restarts, solving took a quarter longer
 
     # The objective is the cost less that of booking nothing. A booking that saves no lateness is never needed.
     booked = {}
