@@ -3,7 +3,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from tests.support import programs
+from tests.support import programs, watchdog
 from tests.support.api import Api
 from tests.support.deployment import Deployment
 from tests.support.local import LocalServer
@@ -16,6 +16,33 @@ settings.load_profile("seeded")
 # Under nohup or in the background these start out ignored, and the servers under test would inherit that.
 for number in (signal.SIGINT, signal.SIGHUP):
     signal.signal(number, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exit-with-parent", action="store_true", help="End the run if its parent, such as make, dies.")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        watchdog.join(config.workerinput["run"])
+    elif config.getoption("--exit-with-parent"):
+        watchdog.exit_with_parent()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["run"] = tuple(watchdog.current())
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionfinish(session, exitstatus):
+    """Ctrl-C does not reach the watchdog's process group, and xdist would wait for the workers in it."""
+    if exitstatus == pytest.ExitCode.INTERRUPTED and session.config.pluginmanager.has_plugin("dsession"):
+        watchdog.end()
+
+
+def pytest_unconfigure():
+    watchdog.end()
 
 
 def pytest_collection_modifyitems(items):

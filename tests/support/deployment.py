@@ -17,7 +17,7 @@ import psycopg
 import redis
 import yaml
 
-from tests.support import programs
+from tests.support import programs, watchdog
 from tests.support.processes import OPSGYM, Process, answers, free_port, run_opsgym
 
 _VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")
@@ -31,8 +31,7 @@ class Deployment:
         self._services = yaml.safe_load((programs.ROOT / "docker-compose.yml").read_text())["services"]
         self._services.pop("proxy", None)  # only the tests of the proxy install and start it
         self._ports = {name: free_port() for name in self._services}
-        # Not under pytest's own folder, which the user that Postgres runs as cannot enter.
-        self.folder = Path(tempfile.mkdtemp(prefix="opsgym-"))
+        self.folder = Path(tempfile.mkdtemp(dir=watchdog.current().folder))
         self.folder.chmod(0o755)
         self.processes = {}
 

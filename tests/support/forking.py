@@ -15,6 +15,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support import watchdog
+
 _READ_AT_START = re.compile(r"PYTHON.*|LANG|LC_.*|LD_.*|TZ|TMPDIR")
 
 
@@ -25,16 +27,18 @@ def _read_at_start(variables):
 class ForkServer:
     def __init__(self, variables):
         self._variables, self._lock = variables, threading.Lock()
-        self._server, self._seen = None, set()
+        self._server = None
 
     def takes(self, command, variables):
-        """Each subcommand's first run is left to the true executable, where a fault in its imports would show."""
+        """A subcommand's first use in a test run starts the real executable, which would show a broken import."""
         if _read_at_start(variables) != _read_at_start(self._variables):
             return False
-        subcommand = tuple(command[1:2])
-        seen = subcommand in self._seen
-        self._seen.add(subcommand)
-        return seen
+        subcommand = str(command[1:2]).encode().hex()[:64]
+        try:
+            Path(watchdog.current().folder, f"started-{subcommand}").touch(exist_ok=False)
+        except FileExistsError:
+            return True
+        return False
 
     def start(self, command, variables, folder, streams):
         ours, theirs = socket.socketpair()
@@ -53,12 +57,12 @@ class ForkServer:
         self._requests, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", Path(__file__).with_name("forkserver.py"), str(theirs.fileno())]
-            streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-            return subprocess.Popen(command, env=self._variables, pass_fds=[theirs.fileno()], **streams)
+            popen = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "pass_fds": [theirs.fileno()]}
+            return subprocess.Popen(command, env=self._variables, process_group=watchdog.current().group, **popen)
 
 
 class Fork:
-    """Answers as a `subprocess.Popen` does."""
+    """A forked process, with the methods of `subprocess.Popen` that the tests use."""
 
     def __init__(self, command, reports):
         self.args, self._reports, self._lock = command, reports, threading.Lock()

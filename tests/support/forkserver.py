@@ -1,5 +1,6 @@
 """A program that imports opsgym once, and then forks a run of the command for each request. See `forking.py`."""
 
+import faulthandler
 import gc
 import json
 import os
@@ -77,6 +78,7 @@ def main():
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
+    faulthandler.enable()  # so that a process that is aborted for hanging logs where it hung
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

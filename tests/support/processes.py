@@ -14,6 +14,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.support import watchdog
 from tests.support.forking import ForkServer
 
 OPSGYM = os.environ.get("COMMAND_UNDER_TEST") or str(Path(sys.executable).with_name("opsgym"))
@@ -26,7 +27,7 @@ _forks = None
 
 
 def free_port():
-    """A TCP port. Holding the UDP port of the same number keeps other test runs off it until this process ends."""
+    """A TCP port. Holding the UDP port of the same number reserves it against other test runs until this one ends."""
     while True:
         port, claim = next(_ports), socket.socket(type=socket.SOCK_DGRAM)
         try:
@@ -64,7 +65,7 @@ def environment(variables):
 
 @contextmanager
 def forking():
-    """Lets `opsgym` start as a fork. The benchmarks do without, and so does the test of the wheel."""
+    """Inside this block `opsgym` starts as a fork. The benchmarks and the wheel's tests use the real executable."""
     global _forks
     server = ForkServer(environment({}))
     _forks = None if os.environ.get("COMMAND_UNDER_TEST") else server
@@ -79,6 +80,8 @@ def _start(command, variables, stdin, stdout, stderr, cwd, **popen):
     env = environment(variables)
     if _forks and command[0] == OPSGYM and not popen and _forks.takes(command, env):
         return _forks.start(command, env, cwd, (stdin, stdout, stderr))
+    if not popen.get("start_new_session"):
+        popen = {"process_group": watchdog.current().group} | popen
     return subprocess.Popen(command, env=env, cwd=cwd, stdin=stdin, stdout=stdout, stderr=stderr, **popen)
 
 
@@ -138,10 +141,16 @@ class Process:
             self.start()
         return self.wait_ready()
 
-    def stop(self, with_signal=None):
+    def stop(self, with_signal=None, timeout=30):
         self.child.send_signal(with_signal or self._stop_with)
         try:
-            return self.child.wait(30)
+            return self.child.wait(timeout)
+        except subprocess.TimeoutExpired as hung:
+            self.child.send_signal(signal.SIGABRT)
+            with suppress(subprocess.TimeoutExpired):
+                self.child.wait(5)
+            hung.add_note(self.log.read_text(errors="replace")[-10_000:])
+            raise
         finally:
             self.child.kill()
 
