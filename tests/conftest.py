@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 for number in (signal.SIGINT, signal.SIGHUP):
     signal.signal(number, signal.default_int_handler)
 
+_resets = {}  # for each shared server that has been started, the function that undoes what a test left
+
 
 def pytest_addoption(parser):
     parser.addoption("--exit-with-parent", action="store_true", help="End the run if its parent, such as make, dies.")
@@ -78,7 +80,9 @@ def model(model_server):
 @pytest.fixture(scope="session")
 def local(tmp_path_factory, model_server):
     server = LocalServer(tmp_path_factory.mktemp("local"), OPSGYM_MODELS=model_server.setting(), SCRIPTED_KEY=KEY)
-    yield server.start().wait_ready()
+    with Api(server.start().wait_ready().url) as api:
+        _resets["local"] = api.cancel_evaluations
+        yield server
     server.stop()
 
 
@@ -89,21 +93,39 @@ def deployed(model_server):
     stack = Deployment({"OPSGYM_MODELS": model_server.setting()}, {"SCRIPTED_KEY": KEY, **quick})
     try:
         stack.up()
+        _resets["deployed"] = stack.reset
         yield stack
     finally:
         stack.down()
 
 
+@pytest.fixture
+def stack(deployed):
+    """The deployment, for a test that stops its processes or runs evaluations. It is put back in order afterwards."""
+    yield deployed
+    deployed.reset()
+
+
 @pytest.fixture(params=["local", "deployed"])
 def api(request):
-    """One suite runs against both ways of running."""
+    """Runs the test against a local server, and again against the deployment."""
     with Api(request.getfixturevalue(request.param).url) as client:
         yield client
 
 
+@pytest.fixture(autouse=True)
+def reset_after_failure(request):
+    """An evaluation that a failed test leaves running would go on calling the model during the next tests."""
+    failures = request.session.testsfailed
+    yield
+    if request.session.testsfailed > failures:
+        for reset in _resets.values():
+            reset()
+
+
 @pytest.fixture
 def serve(tmp_path):
-    """Starts servers of the test's own, which share a history."""
+    """Starts servers of the test's own, which share one data folder."""
     servers = []
 
     def start(*flags, **variables):

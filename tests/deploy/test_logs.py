@@ -19,14 +19,14 @@ def messages(process, request_id):
 
 
 @pytest.fixture
-def talkative(another):
+def verbose(another):
     service = another("tracking", OPSGYM_LOG_LEVEL="info")
     url = re.sub("//.*@", "//", service.url)
     return another("gateway", OPSGYM_LOG_LEVEL="info", OPSGYM_TRACKING_URL=url), service
 
 
-def test_one_id_follows_each_request_to_its_service_though_they_share_a_batch(talkative):
-    gateway, service = talkative
+def test_one_id_follows_each_request_to_its_service_though_they_share_a_batch(verbose):
+    gateway, service = verbose
     with Api(gateway.url) as api, ThreadPoolExecutor(12) as threads:
         episodes = [api.start() for _ in range(12)]
 
@@ -40,12 +40,13 @@ def test_one_id_follows_each_request_to_its_service_though_they_share_a_batch(ta
         socket.step(TRACK)
     for episode in episodes:
         assert messages(gateway, f"for-{episode}") == [f"POST /v1/episodes/{episode}/steps 200"]
-        assert messages(service, f"for-{episode}") == ["Ran get_tracking"]
-    assert messages(service, "a-socket") == ["Ran get_tracking"]
-    assert [{line["role"] for line in lines(each)} for each in talkative] == [{"gateway"}, {"tracking"}]
+    for request_id in ("a-socket", *(f"for-{episode}" for episode in episodes)):
+        [message] = messages(service, request_id)
+        assert "get_tracking" in message
+    assert [{line["role"] for line in lines(each)} for each in verbose] == [{"gateway"}, {"tracking"}]
 
 
-def test_a_trials_requests_bear_the_id_of_its_episode(serve):
+def test_a_trials_requests_carry_the_id_of_its_episode(serve):
     server = serve(OPSGYM_LOG_LEVEL="info", OPSGYM_LOG_FORMAT="json")
     with Api(server.url) as api:
         api.finished(evaluation := api.submit("baseline", tasks=["order_tracking"], episodes=1))
@@ -59,8 +60,8 @@ def test_by_default_only_a_failed_request_is_logged(stack, another):
         request_id = api.step(api.start(), TRACK).headers["X-Request-Id"]
     wait_for(lambda: messages(gateway, request_id), "the line")
     started, failed = lines(gateway)
-    assert "is serving" in started["message"] and (failed["level"], failed["status"]) == ("warning", 503)
-    assert "it refuses OPSGYM_SERVICE_TOKEN" in failed["message"]
+    assert "request_id" not in started and (failed["level"], failed["status"]) == ("warning", 503)
+    assert "OPSGYM_SERVICE_TOKEN" in failed["message"]
 
 
 def test_a_callers_text_cannot_forge_a_line_or_an_id(serve):

@@ -41,7 +41,7 @@ def test_a_gateway_counts_each_step_once_whatever_its_protocol(serve):
         2,
         1,
     ]
-    wait_for(lambda: Scrape(server.url)("sockets") == 0, "the socket to be counted out")
+    wait_for(lambda: Scrape(server.url)("sockets") == 0, "the socket count to fall")
 
 
 def test_callers_cannot_make_new_series(local):

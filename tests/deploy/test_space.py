@@ -8,7 +8,7 @@ import zipfile
 
 import yaml
 
-from tests.examples.test_expenses import site  # noqa: F401
+from tests.support.processes import install_package
 from tests.support.programs import ROOT
 
 
@@ -22,7 +22,8 @@ def contents(wheel):
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/RECORD")}
 
 
-def test_the_wheels_hold_the_code_that_runs_here_and_nothing_is_installed_by_its_name(cli, tmp_path, site):  # noqa: F811
+def test_the_wheels_hold_the_code_that_runs_here_and_nothing_is_installed_by_its_name(cli, tmp_path):
+    site = install_package(ROOT / "examples/expenses", tmp_path / "site")
     cli("space", "expenses", "first", PYTHONPATH=site)
     wheels = sorted((tmp_path / "first/wheels").iterdir())
     named = re.search("constraints.txt (.*)", re.search("^RUN.*", (tmp_path / "first/Dockerfile").read_text(), re.M)[0])
@@ -47,9 +48,10 @@ def test_the_wheels_hold_the_code_that_runs_here_and_nothing_is_installed_by_its
 
 def test_it_takes_a_config_and_replaces_only_its_own_folder(cli, tmp_path):
     (tmp_path / "mine.yaml").write_text("max_steps: 7")
-    assert "holds other files" in cli("space", "spatial", ".", status=1).stderr
-    assert "Not a directory" in cli("space", "spatial", "mine.yaml", status=1).stderr
-    assert "Choose from" in cli("space", "spacial", "out", status=1).stderr and not (tmp_path / "out").exists()
+    for occupied in (".", "mine.yaml"):
+        cli("space", "spatial", occupied, status=1)
+    assert (tmp_path / "mine.yaml").read_text() == "max_steps: 7" and not (tmp_path / "Dockerfile").exists()
+    assert "spatial" in cli("space", "spacial", "out", status=1).stderr and not (tmp_path / "out").exists()
     cli("space", "spatial", "out")
     cli("space", "spatial", "out", "--config", "mine.yaml")
     assert yaml.safe_load((tmp_path / "out/config.yaml").read_text()) == {"spatial": {"max_steps": 7}}

@@ -15,7 +15,7 @@ PASSWORD = "p@ss/w:rd%41+#?"
 
 @pytest.fixture(scope="module")
 def managed(deployed):
-    """The variables, and the certificate that vouches for both stores."""
+    """The variables, and the certificate that both stores present."""
     home = deployed.folder / "postgres"
     key, certificate = home / "tls.key", home / "tls.crt"
     subject = ["-subj", "/CN=stores", "-addext", "subjectAltName=IP:127.0.0.1"]

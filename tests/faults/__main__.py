@@ -10,7 +10,7 @@ from functools import partial
 from random import Random
 
 from tests.faults import checker, faults, run
-from tests.faults.repertoire import repertoire
+from tests.faults.scripts import make_scripts
 from tests.support.deployment import Deployment
 from tests.support.local import LocalServer
 from tests.support.processes import forking
@@ -21,9 +21,9 @@ SEEDS = {"logistics": 60, "triage": 20, "office": 10, "spatial": 20, "supply": 1
 
 def long_run(stack, options):
     began, groups = time.monotonic(), faults.plan(Random(options.seed), options.faults)
-    manner = {"seed": options.seed, "pieces": repertoire(SEEDS), "mischief": 0.05, "think": 0}
+    play = {"seed": options.seed, "scripts": make_scripts(SEEDS), "race_chance": 0.05, "think_seconds": 0}
     size = {"steps": options.steps, "pairs": 16}
-    ledger = run.play_through(stack, stack.key, groups, say=partial(print, flush=True), **size, **manner)
+    ledger = run.play_through(stack, stack.key, groups, say=partial(print, flush=True), **size, **play)
     findings = [checker.Finding("left in Redis", each) for each in run.settle(stack, stack.key, ledger)]
     run.ask_again_after_a_rollback(stack, stack.key, ledger)
     findings += checker.check(ledger, checker.stored_episodes(stack, ledger))
@@ -36,11 +36,11 @@ def long_local_run(folder, options):
     kinds = ("kill", "kill", "pause", "restart", "fill the disk of")
     groups = [[faults.Fault(kind, "server", rng.choice((0, 1, 3)))] for kind in kinds * max(1, options.faults // 25)]
     rng.shuffle(groups)
-    manner = {"seed": options.seed, "pieces": repertoire(SEEDS), "mischief": 0.05, "think": 0}
+    play = {"seed": options.seed, "scripts": make_scripts(SEEDS), "race_chance": 0.05, "think_seconds": 0}
     server = LocalServer(folder).start().wait_ready()
     try:
         size = {"steps": options.steps // 5, "pairs": 8}
-        ledger = run.play_through_locally(server, groups, say=partial(print, flush=True), **size, **manner)
+        ledger = run.play_through_locally(server, groups, say=partial(print, flush=True), **size, **play)
         run.settle_locally(server, ledger)
     finally:
         server.stop()

@@ -1,4 +1,4 @@
-"""Holds what the clients were told against what the history has, and replays every stored episode."""
+"""Compares the clients' replies with the history, and replays every stored episode."""
 
 import json
 import sqlite3
@@ -14,7 +14,7 @@ from opsgym import replay
 from opsgym.api.episodes import EpisodeRecord, Usage
 from opsgym.errors import Conflict
 from tests.faults.ledger import digest, outcome
-from tests.faults.repertoire import actions_of
+from tests.faults.scripts import actions_of
 
 
 class Finding(NamedTuple):
@@ -40,20 +40,20 @@ def locally_stored_episodes(folder):
 
 
 def check(ledger, rows):
-    findings = [Finding("surprise", each) for each in ledger.surprises]
-    copies, untold, trials = Counter(), Counter(), defaultdict(list)
+    findings = [Finding("unexpected reply", each) for each in ledger.unexpected]
+    copies, unknown, trials = Counter(), Counter(), defaultdict(list)
     for row in rows:
         copies[row["id"]] += 1
         row["grade"] = {name: row[name] for name in ("score", "success", "breakdown", "causes")}
-        found = [*_is_whole(row)]
+        found = [*_is_complete(row)]
         if row["evaluation"]:
             trials[row["evaluation"]].append((row["task"], row["seed"], row["trial"]))
-            found += _is_as_on_a_calm_day(row)
+            found += _matches_play_in_process(row)
         elif told := ledger.episodes.get(row["id"]):
-            found += _is_as_told(told, row)
+            found += _matches_replies(told, row)
         else:
-            untold[row["agent"]] += 1
-            if row["steps"] or untold[row["agent"]] > ledger.unheard_resets[row["agent"]]:
+            unknown[row["agent"]] += 1
+            if row["steps"] or unknown[row["agent"]] > ledger.unanswered_resets[row["agent"]]:
                 found.append(("doubled episode", f"no client was told of it, and {row['agent']} asked only once"))
         findings += [Finding(kind, f"{row['id']}: {detail}") for kind, detail in found]
     findings += [Finding("lost episode", each) for each in ledger.episodes if each not in copies]
@@ -64,11 +64,11 @@ def check(ledger, rows):
 
 
 def _was_cut_off(row):
-    """Its client walked away, and a fault came before the reaper did."""
+    """Its client stopped playing, and an outage began before the reaper ended it."""
     return row["ending"] == "errored" and row["error_code"] == "server"
 
 
-def _is_whole(row):
+def _is_complete(row):
     if [step["step"] for step in row["steps"]] != list(range(1, row["step_count"] + 1)):
         yield "partial step", f"it counts {row['step_count']} steps, and those are not the ones that it holds"
     elif row["score"] is None:
@@ -82,7 +82,7 @@ def _is_whole(row):
             yield "drift", drift.detail
 
 
-def _is_as_told(told, row):
+def _matches_replies(told, row):
     steps = {step["step"]: (step["action"], outcome(step)) for step in row["steps"]}
     for number, *acknowledged in told.steps:
         if steps.get(number) != tuple(acknowledged):
@@ -90,10 +90,10 @@ def _is_as_told(told, row):
     # A client goes on asking until it is sure, so there is no step that it does not know of.
     if row["step_count"] > told.step_count:
         yield "doubled step", f"{row['step_count']} are stored, and {told.step_count} were acknowledged"
-    sights = [row["first_observation"], *(step["observation"] for step in row["steps"])]
+    observations = [row["first_observation"], *(step["observation"] for step in row["steps"])]
     start = ((row["env"], row["task"], row["seed"]), row["parent"])
     if start != (told.scenario, told.parent) or any(
-        number >= len(sights) or digest(sights[number]) != seen for number, seen in told.sights
+        number >= len(observations) or digest(observations[number]) != seen for number, seen in told.observations
     ):
         yield "other episode", "a start, fork or resume showed something else"
     if any(each != (row["ending"], row["grade"]) for each in told.endings) or (
@@ -102,9 +102,9 @@ def _is_as_told(told, row):
         yield "other ending", f"it is stored as {row['ending']} with {row['grade']}, and told as {told.endings}"
 
 
-def _is_as_on_a_calm_day(row):
-    calm = actions_of(*(row[name] for name in ("agent", "env", "task", "split", "seed", "trial")))
-    if [step["action"] for step in row["steps"]] != calm or row["ending"] == "abandoned":
+def _matches_play_in_process(row):
+    expected = actions_of(*(row[name] for name in ("agent", "env", "task", "split", "seed", "trial")))
+    if [step["action"] for step in row["steps"]] != expected or row["ending"] == "abandoned":
         yield "other trial", "its policy plays otherwise in process"
 
 

@@ -1,38 +1,38 @@
-"""Seeded clients that play one episode after another, and write down all that they are told."""
+"""Seeded clients that play one episode after another, and record every reply."""
 
 import asyncio
 import itertools
 from random import Random
 
 from opsgym.api.evaluations import ACTIVE
-from tests.faults.lines import Rest, Socket, Surprise
-from tests.faults.repertoire import SPLIT
+from tests.faults.scripts import SPLIT
+from tests.faults.transports import Rest, Socket, UnexpectedReply
 
 EVALUATION = {"env": "logistics", "agent": "baseline", "episodes": 4}
 
 
 class Client:
-    """`mischief` is the chance that a request races a copy of itself, and again that it races another."""
+    """`race_chance` is the chance that a request races a copy of itself, and again that it races another."""
 
-    def __init__(self, http, urls, ledger, seed, pieces, *, mischief, think):
-        self.ledger, self.pieces, self.mischief, self.think = ledger, pieces, mischief, think
+    def __init__(self, http, urls, ledger, seed, scripts, *, race_chance, think_seconds):
+        self.ledger, self.scripts, self.race_chance, self.think_seconds = ledger, scripts, race_chance, think_seconds
         # Retries draw from a generator of their own, so that their timing does not change what is played.
-        self.rng, self.line = Random(seed), (http, urls, ledger, Random(f"{seed} routes"))
-        self.rest = Rest(*self.line)
+        self.rng, self.transport = Random(seed), (http, urls, ledger, Random(f"{seed} routes"))
+        self.rest = Rest(*self.transport)
         self.names = (f"{ledger.run} {seed} {number}" for number in itertools.count())
 
     async def run(self, is_over):
         while not is_over():
             try:
-                await self.play(self.rng.choice(self.pieces))
-            except Surprise as surprise:
-                self.ledger.surprises.append(str(surprise))
+                await self.play(self.rng.choice(self.scripts))
+            except UnexpectedReply as error:
+                self.ledger.unexpected.append(str(error))
 
     def maybe(self, times=1):
-        return self.rng.random() < times * self.mischief
+        return self.rng.random() < times * self.race_chance
 
-    def opening(self, piece):
-        _, task, seed = piece.scenario
+    def opening(self, script):
+        _, task, seed = script.scenario
         return {"task": task, "seed": seed, "split": SPLIT, "agent": next(self.names)}
 
     async def end(self, told):
@@ -40,7 +40,7 @@ class Client:
         told.endings.append((reply["ending"], reply["grade"]))
 
     async def race(self, *requests):
-        """Each is seen through to its answer, whatever became of the others."""
+        """Sends the requests at once, and waits for all of them even if one fails."""
         self.ledger.counts["races"] += len(requests) > 1
         results = await asyncio.gather(*requests, return_exceptions=True)
         for failure in (each for each in results if isinstance(each, BaseException)):
@@ -49,19 +49,19 @@ class Client:
 
 
 class RestClient(Client):
-    async def play(self, piece):
-        body = self.opening(piece) | {"env": piece.scenario[0]}
+    async def play(self, script):
+        body = self.opening(script) | {"env": script.scenario[0]}
         replies = await self.create("/v1/episodes", body)
-        [told, *_] = [self.ledger.open(each["id"], piece.scenario, each["observation"]) for each in replies]
-        await self.finish(told, piece.actions)
+        [told, *_] = [self.ledger.open(each["id"], script.scenario, each["observation"]) for each in replies]
+        await self.finish(told, script.actions)
         if told.step_count and self.maybe(2):  # by now its parent may be in either store
-            await self.fork(told, self.rng.randrange(told.step_count), piece.actions)
+            await self.fork(told, self.rng.randrange(told.step_count), script.actions)
 
     async def create(self, path, body):
         copies = 1 + self.maybe(2)
         replies = await self.race(*(self.rest.call("POST", path, body, key=body["agent"]) for _ in range(copies)))
         if replies[0] != replies[-1]:
-            raise Surprise(f"Two requests to {path} with the key {body['agent']} got different answers")
+            raise UnexpectedReply(f"Two requests to {path} with the key {body['agent']} got different answers")
         return replies
 
     async def fork(self, parent, kept, actions):
@@ -81,55 +81,55 @@ class RestClient(Client):
             if index == forks_at:
                 await self.fork(told, index, actions)
             if index == leaves_at:
-                if self.rng.random() < 0.5:  # or else it walks away, and the reaper has to end the episode
+                if self.rng.random() < 0.5:  # otherwise the client just stops, and the reaper has to end the episode
                     await self.race(self.step(told, index + 1, actions[index], "episode_over"), self.end(told))
                 return
             await self.contested_step(told, index + 1, actions)
             if told.endings:
                 return
-            await asyncio.sleep(self.think)
+            await asyncio.sleep(self.think_seconds)
         await self.end(told)
 
     async def contested_step(self, told, number, actions):
         sent = [actions[number - 1]] * (1 + self.maybe()) + [self.rng.choice(actions)] * self.maybe()
-        excused = ["step_taken"] * (sent[0] != sent[-1])
-        await self.race(*(self.step(told, number, action, *excused) for action in sent))
+        allowed = ["step_taken"] * (sent[0] != sent[-1])
+        await self.race(*(self.step(told, number, action, *allowed) for action in sent))
         if told.step_count != number:
-            raise Surprise(f"Every action for step {number} of {told.id} was refused")
+            raise UnexpectedReply(f"Every action for step {number} of {told.id} was refused")
 
-    async def step(self, told, number, action, *excused):
+    async def step(self, told, number, action, *allowed):
         body = {"action": action, "step": number}
-        if reply := await self.rest.call("POST", f"/v1/episodes/{told.id}/steps", body, excused=excused):
+        if reply := await self.rest.call("POST", f"/v1/episodes/{told.id}/steps", body, allowed=allowed):
             self.ledger.step(told, number, action, reply)
 
 
 class SocketClient(Client):
     async def run(self, is_over):
-        self.sockets = {piece.scenario[0]: Socket(*self.line, piece.scenario[0]) for piece in self.pieces}
+        self.sockets = {script.scenario[0]: Socket(*self.transport, script.scenario[0]) for script in self.scripts}
         try:
             await super().run(is_over)
         finally:
             for socket in self.sockets.values():
                 await socket.drop()
 
-    async def play(self, piece):
-        socket = self.sockets[piece.scenario[0]]
-        reply = await socket.reset(self.opening(piece))
-        told = self.ledger.open(reply["id"], piece.scenario, reply["observation"])
-        for number, action in enumerate(piece.actions, 1):
+    async def play(self, script):
+        socket = self.sockets[script.scenario[0]]
+        reply = await socket.reset(self.opening(script))
+        told = self.ledger.open(reply["id"], script.scenario, reply["observation"])
+        for number, action in enumerate(script.actions, 1):
             if self.maybe(0.5):
                 await socket.drop()
             self.ledger.step(told, number, action, await socket.step(told, number, action))
             if told.endings:
                 return
-            await asyncio.sleep(self.think)
+            await asyncio.sleep(self.think_seconds)
         await self.end(told)
 
 
 class Evaluator(Client):
-    """Keeps the worker in work, with one small evaluation after another."""
+    """Keeps the worker busy, with one small evaluation after another."""
 
-    async def play(self, piece):
+    async def play(self, script):
         body = EVALUATION | {"seed": self.rng.randrange(1000), "tags": [self.ledger.run]}
         found = await self.rest.call("POST", "/v1/evaluations", body, key=next(self.names))
         try:
@@ -138,5 +138,5 @@ class Evaluator(Client):
                     await asyncio.sleep(0.5)
                     found = await self.rest.call("GET", f"/v1/evaluations/{found['id']}")
         except TimeoutError:
-            raise Surprise(f"Evaluation {found['id']} is stuck at {found['counts']}") from None
+            raise UnexpectedReply(f"Evaluation {found['id']} is stuck at {found['counts']}") from None
         self.ledger.evaluations[found["id"]] = found

@@ -1,20 +1,14 @@
 import pytest
 
-from tests.faults.repertoire import repertoire
-
-
-@pytest.fixture
-def stack(deployed):
-    yield deployed
-    deployed.restore()
+from tests.faults.scripts import make_scripts
 
 
 @pytest.fixture(scope="session")
 def key(deployed):
-    """Of a project of its own, so that other tests on this deployment never see these episodes."""
+    """A key of a separate project, so that other tests on this deployment never see these episodes."""
     return deployed.new_key("--project", "faults")["key"]
 
 
 @pytest.fixture(scope="session")
-def pieces():
-    return repertoire({"logistics": 4, "triage": 1})
+def scripts():
+    return make_scripts({"logistics": 4, "triage": 1})

@@ -1,4 +1,4 @@
-"""What is done to a server's processes, and undone."""
+"""The faults. Each is a context manager that breaks a process and then repairs it."""
 
 import os
 import shutil
@@ -52,7 +52,7 @@ def _signal(pids, number):
 
 
 def _freeze(stack, process):
-    """Stop a process and give its ids. Postgres is a process for each connection and more, which it lists itself."""
+    """Pause a process and return its ids. Postgres has many processes, which it lists itself."""
     pids = [process.child.pid]
     if process is not stack.processes.get("postgres"):
         _signal(pids, signal.SIGSTOP)
@@ -64,12 +64,12 @@ def _freeze(stack, process):
     return pids
 
 
-def _revive(stack, process):
+def _start_again(stack, process):
     def is_back():
         try:
             return process.ensure_running()
         except AssertionError:
-            # Postgres will not start until the last process of its former life has gone.
+            # Postgres will not start until every process of its last run has exited.
             if process is not stack.processes.get("postgres"):
                 raise
 
@@ -92,7 +92,7 @@ def kill(stack, process):
     try:
         yield
     finally:
-        _revive(stack, process)
+        _start_again(stack, process)
 
 
 @contextmanager
@@ -102,7 +102,7 @@ def restart(stack, process):
         assert status in CLEAN_EXITS, process.log.read_text()[-2000:]
         yield
     finally:
-        _revive(stack, process)
+        _start_again(stack, process)
 
 
 @contextmanager
@@ -152,15 +152,15 @@ def fill_disk(stack, process):
         yield
     finally:
         limit("unlimited")
-        if process is not stack.processes.get("server"):  # it may be on its way out, or have a child that is limited
+        if process is not stack.processes.get("server"):  # it may be exiting, or have a child that is limited
             with suppress(subprocess.TimeoutExpired):
                 process.stop(signal.SIGQUIT)
-        _revive(stack, process)
+        _start_again(stack, process)
 
 
 @contextmanager
 def fail_over(stack, process):
-    """Every session ends, and those that replace it are read-only for their whole lives, as on a demoted primary."""
+    """Every session ends, and those that replace it stay read-only, as on a demoted primary."""
     url = stack.variables("migrate")["OPSGYM_DATABASE_URL"]
     others = (
         "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'opsgym' AND pid <> pg_backend_pid()"
@@ -196,8 +196,8 @@ def roll_redis_back(stack):
         (stack.folder / "redis-copy").rename(stack.folder / "appendonlydir")
 
 
-def inflict(stack, processes, group, ledger):
-    """Hold these faults until the clients have felt them, and mend them."""
+def inject(stack, processes, group, ledger):
+    """Keep these faults in place until they have affected the clients, and then repair them."""
     counts, parts = ledger.counts, {fault.part for fault in group}
     if "worker" in parts:
         wait_for(lambda: stack.sql("SELECT 1 FROM trials WHERE status = 'running'"), "a trial to interrupt", 120)
@@ -210,4 +210,4 @@ def inflict(stack, processes, group, ledger):
         if parts <= {"worker", "postgres"} or (len(group) == 1 and "gateway" in group[0].part):
             wait_for(lambda: counts["steps"] > before["steps"] + 10, f"play to go on without {parts}")
         else:
-            wait_for(lambda: counts["retries"] > before["retries"], f"a client to miss {parts}")
+            wait_for(lambda: counts["retries"] > before["retries"], f"a client to retry because of {parts}")

@@ -1,4 +1,4 @@
-"""What the clients sent and were told, which the checker holds against Postgres."""
+"""Records the clients' requests and replies, which the checker compares with the history."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 
 def digest(value):
-    """A long run is told more than is worth keeping whole."""
+    """A long run gets too many replies to keep them whole."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()[:12]
 
 
@@ -17,14 +17,14 @@ def outcome(step):
 
 
 @dataclass
-class Told:
+class SeenEpisode:
     """One episode, as its client knows it."""
 
     id: str
     scenario: tuple[str, str, int]
     parent: str | None = None
     steps: list = field(default_factory=list)  # (number, action, outcome) for each acknowledgement, repeats included
-    sights: list = field(default_factory=list)  # (number, observation) from each start, fork and resume
+    observations: list = field(default_factory=list)  # (number, observation) from each start, fork and resume
     endings: list = field(default_factory=list)  # (ending, grade)
 
     @property
@@ -37,16 +37,16 @@ class Ledger:
         self.run = uuid.uuid4().hex[:8]  # every agent's name begins with it
         self.episodes = {}
         self.evaluations = {}  # by id, as each stood when it ended
-        self.unheard_resets = Counter()  # by agent: a socket's reset has no idempotency key
-        self.surprises = []  # answers that no fault excuses
+        self.unanswered_resets = Counter()  # by agent: a socket's reset has no idempotency key
+        self.unexpected = []  # replies that no injected fault explains
         self.counts = Counter(steps=0, retries=0)
 
     def open(self, episode_id, scenario, observation, parent=None, kept=0):
         if episode_id not in self.episodes:
             inherited = [step for step in parent.steps if step[0] <= kept] if parent else []
-            self.episodes[episode_id] = Told(episode_id, scenario, parent and parent.id, inherited)
+            self.episodes[episode_id] = SeenEpisode(episode_id, scenario, parent and parent.id, inherited)
         told = self.episodes[episode_id]
-        told.sights.append((kept, digest(observation)))
+        told.observations.append((kept, digest(observation)))
         return told
 
     def step(self, told, number, action, reply):

@@ -1,4 +1,4 @@
-"""One run: clients play while faults come and go, and then the deployment is left to settle."""
+"""One run: clients play while faults are injected, and then every episode is ended and stored."""
 
 import asyncio
 import re
@@ -26,14 +26,16 @@ def another(stack, name, **variables):
         process.stop()
 
 
-def play(urls, key, crowd, meanwhile, *, seed, **manner):
-    """The ledger of `crowd`'s play for as long as `meanwhile(ledger)` takes."""
+def play(urls, key, client_types, meanwhile, *, seed, **options):
+    """Runs one client of each listed type for as long as `meanwhile(ledger)` takes, and returns the ledger."""
     ledger = Ledger()
 
     async def everyone():
         headers = {"Authorization": f"Bearer {key}"}
         async with aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0)) as http:
-            clients = [kind(http, urls, ledger, f"{seed}.{place}", **manner) for place, kind in enumerate(crowd)]
+            clients = [
+                kind(http, urls, ledger, f"{seed}.{place}", **options) for place, kind in enumerate(client_types)
+            ]
             side = asyncio.create_task(asyncio.to_thread(meanwhile, ledger))
             await asyncio.gather(*(client.run(side.done) for client in clients))
             await side
@@ -42,23 +44,23 @@ def play(urls, key, crowd, meanwhile, *, seed, **manner):
     return ledger
 
 
-def play_through(stack, key, groups, **manner):
-    """Play on a deployment with two gateways, and copy Redis's files while the clients are still at it."""
+def play_through(stack, key, groups, **options):
+    """Play on a deployment with two gateways, and copy Redis's files while the clients are still playing."""
     with another(stack, "gateway") as second:
         processes = {name: second if name == "second gateway" else stack[name] for name in faults.PARTS}
         urls = [stack.bare_url, second.url]
-        return _play_through(stack, processes, urls, key, groups, lambda: faults.copy_redis(stack), **manner)
+        return _play_through(stack, processes, urls, key, groups, lambda: faults.copy_redis(stack), **options)
 
 
-def play_through_locally(server, groups, **manner):
+def play_through_locally(server, groups, **options):
     stack = SimpleNamespace(processes={"server": server})
-    return _play_through(stack, stack.processes, [server.url], "none", groups, lambda: None, **manner)
+    return _play_through(stack, stack.processes, [server.url], "none", groups, lambda: None, **options)
 
 
-def _play_through(stack, processes, urls, key, groups, at_last, *, steps, pairs, say=print, **manner):
+def _play_through(stack, processes, urls, key, groups, at_end, *, steps, pairs, say=print, **options):
     """Spread the groups of faults over `steps` steps, played by `pairs` clients of each protocol."""
 
-    def strike(ledger):
+    def inject_in_turn(ledger):
         for number, group in enumerate([*groups, None], 1):
             due = max(steps * number // (len(groups) + 1), ledger.counts["steps"] + 10)
             wait_for(lambda due=due: ledger.counts["steps"] >= due, f"step {due:,}", timeout=600)
@@ -66,16 +68,16 @@ def _play_through(stack, processes, urls, key, groups, at_last, *, steps, pairs,
                 assert process.child.poll() is None, f"The {name} died by itself:\n{process.log.read_text()[-3000:]}"
             if group:
                 say(f"At step {ledger.counts['steps']:,}: {' and '.join(map(str, group))}")
-                faults.inflict(stack, processes, group, ledger)
+                faults.inject(stack, processes, group, ledger)
                 ledger.counts["faults"] += len(group)
-        at_last()
+        at_end()
 
-    return play(urls, key, [Evaluator, *[RestClient, SocketClient] * pairs], strike, **manner)
+    return play(urls, key, [Evaluator, *[RestClient, SocketClient] * pairs], inject_in_turn, **options)
 
 
 def flush(stack, key, *, end):
-    """Wait until one more episode is stored, and so those before it. Unless it is ended, the reaper has to."""
-    with Api(stack.bare_url.replace("://", f"://:{key}@")) as api:
+    """Wait until one more episode is stored, and so those before it. Without `end`, the reaper must end it."""
+    with Api(stack.url_with(key)) as api:
         last = api.start()
         if end:
             ok(api.post(f"/v1/episodes/{last}/end"))
@@ -93,7 +95,7 @@ def settle(stack, key, ledger):
     with another(stack, "worker", OPSGYM_IDLE_SECONDS=0.2):
         flush(stack, key, end=False)
         with suppress(AssertionError):
-            wait_for(lambda: not held(), "Redis to let go", pause=0.2)
+            wait_for(lambda: not held(), "the episodes to leave Redis", pause=0.2)
     return held()
 
 
@@ -113,7 +115,7 @@ def ask_again_after_a_rollback(stack, key, ledger):
     faults.roll_redis_back(stack)
     with stack.redis() as client:
         revived = ledger.episodes.keys() & {each.decode() for each in client.zrange("opsgym:live", 0, -1)}
-    with Api(stack.bare_url.replace("://", f"://:{key}@")) as api:
+    with Api(stack.url_with(key)) as api:
         wait_for(lambda: api.get("/ready").is_success, "the gateway to reconnect")
         for place, episode in enumerate(sorted(revived)):
             told = ledger.episodes[episode]

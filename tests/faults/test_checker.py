@@ -1,4 +1,4 @@
-"""The checker is worth something only if it fails when a safeguard is gone."""
+"""The checker fails when a safeguard is removed from the product, and when a stored row is corrupted."""
 
 import re
 import shutil
@@ -12,18 +12,18 @@ from tests.faults import checker, run
 from tests.faults.clients import Evaluator, RestClient
 from tests.support.processes import wait_for
 
-# For each safeguard: its text in commit.lua, and what stands there instead.
+# For each safeguard: its text in commit.lua, and the text that replaces it.
 WRITE_TOKEN = r"if .* ~= old_token then", "if false then"
 OUTBOX = r"redis\.call\('XADD', outbox.*", ""
 
 
-def play_on(url, stack, key, pieces, crowd=()):
+def play_on(url, stack, key, scripts, client_types=()):
     def until_enough(ledger):
-        wait_for(lambda: ledger.counts["races"] > 60 or ledger.surprises, "some races")
+        wait_for(lambda: ledger.counts["races"] > 60 or ledger.unexpected, "some races")
 
-    manner = {"seed": 0, "pieces": pieces, "mischief": 0.3, "think": 0}
-    ledger = run.play([url], key, [*crowd, *[RestClient] * 4], until_enough, **manner)
-    # Only the reaper stores an episode that its client walked away from, and no test here waits for that.
+    options = {"seed": 0, "scripts": scripts, "race_chance": 0.3, "think_seconds": 0}
+    ledger = run.play([url], key, [*client_types, *[RestClient] * 4], until_enough, **options)
+    # Only the reaper stores an episode that its client left unfinished, and no test here waits for that.
     ledger.episodes = {each.id: each for each in ledger.episodes.values() if each.endings}
     run.flush(stack, key, end=True)
     return ledger, list(checker.stored_episodes(stack, ledger))
@@ -34,7 +34,7 @@ def kinds(ledger, rows):
 
 
 @pytest.mark.parametrize(("safeguard", "kind"), [(WRITE_TOKEN, "lost step"), (OUTBOX, "lost episode")])
-def test_it_fails_on_a_gateway_without_a_safeguard(stack, key, pieces, tmp_path, safeguard, kind):
+def test_it_fails_on_a_gateway_without_a_safeguard(stack, key, scripts, tmp_path, safeguard, kind):
     copy = shutil.copytree(Path(opsgym_storage.__file__).parent, tmp_path / "opsgym_storage")
     script = copy / "redis/scripts/commit.lua"
     source, changes = re.subn(*safeguard, script.read_text())
@@ -42,16 +42,16 @@ def test_it_fails_on_a_gateway_without_a_safeguard(stack, key, pieces, tmp_path,
     script.write_text(source)
 
     with run.another(stack, "gateway", PYTHONPATH=tmp_path) as gateway:
-        assert kind in kinds(*play_on(gateway.url, stack, key, pieces))
+        assert kind in kinds(*play_on(gateway.url, stack, key, scripts))
 
 
 @pytest.fixture(scope="module")
-def sound(deployed, key, pieces):
-    return play_on(deployed.bare_url, deployed, key, pieces, [Evaluator])
+def intact_run(deployed, key, scripts):
+    return play_on(deployed.bare_url, deployed, key, scripts, [Evaluator])
 
 
-def test_it_passes_the_same_play_with_the_safeguards_in_place(sound):
-    assert checker.check(*sound) == []
+def test_it_passes_the_same_play_with_the_safeguards_in_place(intact_run):
+    assert checker.check(*intact_run) == []
 
 
 def _as_long_as(row, steps):
@@ -59,7 +59,7 @@ def _as_long_as(row, steps):
 
 
 @pytest.mark.parametrize(
-    ("is_trial", "spoil", "kind"),
+    ("is_trial", "corrupt", "kind"),
     [
         (False, lambda row: [], "lost episode"),
         (False, lambda row: [row, row], "doubled episode"),
@@ -77,8 +77,8 @@ def _as_long_as(row, steps):
         (True, lambda row: [row, row | {"id": "twin", "evaluation": "twin"}], "doubled evaluation"),
     ],
 )
-def test_it_names_what_is_wrong_with_a_row(sound, is_trial, spoil, kind):
-    ledger, rows = deepcopy(sound[0]), sound[1]
+def test_it_names_what_is_wrong_with_a_row(intact_run, is_trial, corrupt, kind):
+    ledger, rows = deepcopy(intact_run[0]), intact_run[1]
     # Not a fork, whose client never saw its first observation.
     row = next(each for each in rows if each["steps"] and not each["parent"] and bool(each["evaluation"]) == is_trial)
     # Replaying is what takes time, so the ledger and the rows are cut down to those that matter here.
@@ -86,4 +86,4 @@ def test_it_names_what_is_wrong_with_a_row(sound, is_trial, spoil, kind):
     ledger.episodes = {name: each for name, each in ledger.episodes.items() if name == row["id"]}
     ledger.evaluations = {name: each for name, each in ledger.evaluations.items() if name == row["evaluation"]}
     assert kinds(ledger, [*others, row]) == set()
-    assert kind in kinds(ledger, others + spoil(row))
+    assert kind in kinds(ledger, others + corrupt(row))

@@ -15,8 +15,10 @@ GROUPS = [
 ]
 
 
-def test_nothing_is_lost_or_doubled_while_things_die(stack, key, pieces):
-    ledger = run.play_through(stack, key, GROUPS, steps=500, pairs=4, seed=0, pieces=pieces, mischief=0.1, think=0.06)
+def test_nothing_is_lost_or_doubled_during_faults_of_a_deployment(stack, key, scripts):
+    ledger = run.play_through(
+        stack, key, GROUPS, steps=500, pairs=4, seed=0, scripts=scripts, race_chance=0.1, think_seconds=0.06
+    )
     assert run.settle(stack, key, ledger) == set()
     run.ask_again_after_a_rollback(stack, key, ledger)
     assert checker.check(ledger, checker.stored_episodes(stack, ledger)) == []
@@ -24,10 +26,10 @@ def test_nothing_is_lost_or_doubled_while_things_die(stack, key, pieces):
     assert all(ledger.counts[each] for each in ("retries", "races", "resumes", "forks", "revived episodes"))
 
 
-def test_nothing_is_lost_or_doubled_while_a_local_server_dies(serve, tmp_path, pieces):
+def test_nothing_is_lost_or_doubled_during_faults_of_a_local_server(serve, tmp_path, scripts):
     server, groups = serve(), [[Fault(kind, "server")] for kind in ("kill", "fill the disk of", "restart", "kill")]
-    manner = {"steps": 300, "pairs": 3, "seed": 0, "pieces": pieces, "mischief": 0.1, "think": 0.02}
-    ledger = run.play_through_locally(server, groups, **manner)
+    options = {"steps": 300, "pairs": 3, "seed": 0, "scripts": scripts, "race_chance": 0.1, "think_seconds": 0.02}
+    ledger = run.play_through_locally(server, groups, **options)
     run.settle_locally(server, ledger)
     assert checker.check(ledger, checker.locally_stored_episodes(tmp_path)) == []
     assert ledger.evaluations and all(ledger.counts[each] for each in ("retries", "races", "resumes"))
@@ -42,7 +44,7 @@ def test_a_seed_fixes_a_plan_that_has_every_fault_on_every_part():
         assert len(planned) >= 50 and len(set(planned)) == 3 * len(faults.PARTS) + 4
 
 
-def test_redis_is_shipped_so_that_it_answers_no_write_that_it_could_lose(stack):
+def test_the_compose_file_has_redis_sync_every_write_and_evict_nothing(stack):
     """With `everysec`, the run above would fail only if its kill happened to meet a sync."""
     wanted = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
     assert stack.redis().config_get(*wanted) == wanted

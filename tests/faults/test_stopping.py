@@ -1,4 +1,4 @@
-"""SIGTERM drains."""
+"""On SIGTERM, each role finishes the work that it has begun."""
 
 import json
 import signal
@@ -19,8 +19,8 @@ from tests.support.sockets import Socket
 
 
 @contextmanager
-def in_hand(url, credential, body):
-    """A request that the server has begun on. What this gives sends its body, and returns the reply."""
+def begun_request(url, credential, body):
+    """Sends a request's headers, and yields a function that sends the body and returns the reply."""
     parts, body = urlsplit(url), json.dumps(body).encode()
     head = [f"POST {parts.path} HTTP/1.1", f"Host: {parts.netloc}", f"Authorization: Bearer {credential}"]
     head += [f"Content-Length: {len(body)}", "Expect: 100-continue"]
@@ -49,9 +49,9 @@ def terminate(process, url):
 
 def test_a_gateway_finishes_its_requests_and_sends_its_sockets_elsewhere(stack):
     with Api(stack.url) as api, Socket(stack.url) as player:
-        episode, seated = api.start(), player.reset(task="order_tracking")["metadata"]["id"]
+        episode, on_socket = api.start(), player.reset(task="order_tracking")["metadata"]["id"]
         player.step(TRACK)
-        with in_hand(f"{stack.bare_url}/v1/episodes/{episode}/steps", stack.key, {"action": TRACK}) as finish:
+        with begun_request(f"{stack.bare_url}/v1/episodes/{episode}/steps", stack.key, {"action": TRACK}) as finish:
             terminate(stack["gateway"], stack.bare_url)
             assert finish()["reward"] == 0.5
         with pytest.raises(ConnectionClosed, match="1012"):
@@ -60,12 +60,12 @@ def test_a_gateway_finishes_its_requests_and_sends_its_sockets_elsewhere(stack):
 
     stack["gateway"].ensure_running()
     with Socket(stack.url) as player:
-        assert [player.reset(resume=each)["metadata"]["step"] for each in (episode, seated)] == [1, 1]
+        assert [player.reset(resume=each)["metadata"]["step"] for each in (episode, on_socket)] == [1, 1]
 
 
 def test_a_service_finishes_its_calls(stack):
     url, token = (stack.variables("gateway")[f"OPSGYM_{name}"] for name in ("CRM_URL", "SERVICE_TOKEN"))
-    with in_hand(f"{url}/calls", token, []) as finish:
+    with begun_request(f"{url}/calls", token, []) as finish:
         terminate(stack["crm"], url)
         assert finish() == []
     assert stack["crm"].child.wait(30) in CLEAN_EXITS

@@ -50,7 +50,7 @@ class Api(httpx.Client):
         return ok(self.get(f"/v1/episodes/{episode}"))
 
     def episodes(self, **filters):
-        """Every page."""
+        """The stored episodes of every page."""
         items, cursor = [], {}
         while True:
             page = ok(self.get("/v1/episodes", params=filters | cursor))
@@ -60,12 +60,25 @@ class Api(httpx.Client):
             cursor = {"cursor": page["next_cursor"]}
 
     def wait_stored(self, episode):
-        wait_for(lambda: episode in [each["id"] for each in ok(self.get("/v1/episodes"))["items"]], "the archiver")
+        def is_listed():
+            page = ok(self.get("/v1/episodes"))
+            # The reaper may store a page of other episodes along with this one.
+            if page["next_cursor"] and (ended_at := self.episode(episode)["ended_at"]):
+                page["items"] += ok(self.get("/v1/episodes", params={"after": ended_at, "sort": "oldest"}))["items"]
+            return episode in [each["id"] for each in page["items"]]
+
+        wait_for(is_listed, "the archiver")
 
     def submit(self, agent, **fields):
         response = self.post("/v1/evaluations", json={"env": "logistics", "agent": agent, **fields})
         assert response.status_code == 202, response.text
         return response.json()["id"]
+
+    def cancel_evaluations(self):
+        """Cancels the project's newest evaluations that are unfinished."""
+        for each in ok(self.get("/v1/evaluations", params={"limit": 20}))["items"]:
+            if each["status"] in ("queued", "running"):
+                self.post(f"/v1/evaluations/{each['id']}/cancel")
 
     def finished(self, evaluation, timeout=120):
         def over():

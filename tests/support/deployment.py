@@ -18,6 +18,7 @@ import redis
 import yaml
 
 from tests.support import programs, watchdog
+from tests.support.api import Api
 from tests.support.processes import OPSGYM, Process, answers, free_port, run_opsgym
 
 _VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")
@@ -58,8 +59,11 @@ class Deployment:
         """The URL with a key of the default project in it, which clients send as a Basic password."""
         return url.replace("://", f"://:{self.key}@")
 
+    def url_with(self, key):
+        return self.bare_url.replace("://", f"://:{key}@")
+
     def monitored(self, url):
-        """That URL with a key that may read the metrics instead."""
+        """The URL with its key replaced by one that may read the metrics."""
         return url.replace(self.key, self._monitoring_key)
 
     @cached_property
@@ -75,15 +79,27 @@ class Deployment:
         return json.loads(self.keys("create", "--json", *flags))
 
     def down(self):
-        with ExitStack() as steps:  # in reverse, and the rest still stop when one hangs
+        with ExitStack() as steps:  # it runs them in reverse, and goes on if one fails
             steps.callback(shutil.rmtree, self.folder)
             for process in self.processes.values():
                 steps.callback(process.stop)
 
     def restore(self):
+        """Starts again whatever a test has stopped."""
         for name, process in self.processes.items():
             if self._services[name]["restart"] != "no":
                 process.ensure_running()
+
+    def reset(self):
+        """Also cancels every project's evaluations and judgings, and replaces the worker if it may be running one."""
+        self.restore()
+        unfinished = self.sql("SELECT id, project, subject FROM evaluations WHERE status IN ('queued', 'running')")
+        for name, project, subject in unfinished:
+            with Api(self.url_with(self.new_key("--project", project)["key"])) as api:
+                api.post(f"/v1/{'judgings' if subject else 'evaluations'}/{name}/cancel")
+        if unfinished:
+            self["worker"].kill()
+            self["worker"].ensure_running()
 
     def variables(self, name):
         return {key: self._local(value) for key, value in self._services[name].get("environment", {}).items()}
@@ -132,7 +148,7 @@ class Deployment:
             return False
 
     def _postgres(self, port, log):
-        """What the Postgres image does with its variables. Postgres refuses to run as root."""
+        """Sets Postgres up as its image does from the same variables. Postgres refuses to run as root."""
         variables, home = self.variables("postgres"), self.folder / "postgres"
         home.mkdir()
         (home / "password").write_text(variables["POSTGRES_PASSWORD"])

@@ -5,13 +5,6 @@ from tests.support.processes import free_port
 
 
 @pytest.fixture
-def stack(deployed):
-    """The deployment, with whatever the test killed started again afterwards."""
-    yield deployed
-    deployed.restore()
-
-
-@pytest.fixture
 def api(stack):
     with Api(stack.url) as client:
         yield client

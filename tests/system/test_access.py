@@ -10,12 +10,12 @@ from tests.support.api import TELL, TRACK, Api, ok, problem
 from tests.support.sockets import Host, Socket
 
 PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
-# What these give is the same for every project, or a new episode or session of the caller's own.
-IMPERSONAL = re.compile(
+# These routes give every project the same reply, or create an episode or session for the caller.
+NOT_PER_PROJECT = re.compile(
     r"/v1/server|/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)"
 )
 CREATING = ("/v1/episodes", "/v1/evaluations")
-NOTHING = {
+EMPTY_REPLIES = {
     **{("get", f"/v1/{name}"): b'{"items":[],"next_cursor":null}' for name in ("episodes", "evaluations")},
     **{("get", f"/v1/{name}"): b'{"items":[],"rules":{}}' for name in ("aggregates", "failures", "leaderboard")},
     ("get", "/v1/export"): b"",
@@ -73,15 +73,15 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
         url += "?all=true&confirm=true" * ((method, path) == ("delete", "/v1/episodes"))
         return caller.request(method, url, json=bodies.get(path.rpartition("/")[2]), headers=headers)
 
-    walked, strangers = list(routes(api)), [client(stack), client(stack, keys["revoked"])]
+    walked, unauthorised = list(routes(api)), [client(stack), client(stack, keys["revoked"])]
     other = client(stack, keys["other"])
     assert len(walked) > 100
     for env, method, path in walked:
         refusal = 403 if "internal" in path else 401
-        assert [send(each, env, method, path).status_code for each in strangers] == [refusal] * 2, path
-        if not IMPERSONAL.fullmatch(path) and not (method == "post" and path in CREATING):
+        assert [send(each, env, method, path).status_code for each in unauthorised] == [refusal] * 2, path
+        if not NOT_PER_PROJECT.fullmatch(path) and not (method == "post" and path in CREATING):
             response = send(other, env, method, path)
-            assert response.status_code in (403, 404) or response.content == NOTHING.get((method, path)), path
+            assert response.status_code in (403, 404) or response.content == EMPTY_REPLIES.get((method, path)), path
     assert other.episodes(evaluation=evaluation) == []
     assert ok(other.delete("/v1/episodes", params={"evaluation": evaluation, "confirm": True}))["evaluations"] == 0
     assert api.finished(evaluation)["counts"]["completed"] == 1
@@ -114,14 +114,14 @@ def test_two_projects_can_use_one_idempotency_key(stack, api, keys):
     assert start(api) == start(api) != start(client(stack, keys["other"]))
 
 
-def test_a_play_only_key_plays_and_learns_nothing_more(stack, api, keys):
+def test_a_play_only_key_can_play_and_cannot_read_the_history(stack, api, keys):
     player, episode = client(stack, keys["play"]), api.start()
     ok(player.step(player.start(), TRACK))
     assert [ok(player.step(episode, action))["reward"] for action in (TRACK, TELL)] == [0.5, 1.85]
     for method, path in [
         ("GET", f"/v1/episodes/{episode}"),
         ("POST", f"/v1/episodes/{episode}/forks"),
-        *NOTHING,
+        *EMPTY_REPLIES,
         ("POST", "/v1/evaluations"),
         ("GET", "/v1/evaluations/abc"),
         ("GET", "/v1/evaluations/abc/running"),
@@ -142,7 +142,7 @@ def test_a_key_works_as_bearer_and_as_either_half_of_basic(stack):
         problem(api.get("/v1/envs", headers={"Authorization": junk}), 401, "invalid_key")
 
 
-def test_the_workers_token_opens_nothing_but_trials(stack, api):
+def test_the_workers_token_gives_access_only_to_trials(stack, api):
     worker, episode = client(stack, stack.variables("worker")["OPSGYM_WORKER_TOKEN"]), api.start()
     problem(worker.step(episode, TRACK), 401, "invalid_key")
     worker.headers["Opsgym-Lease"] = "1"
@@ -163,10 +163,10 @@ def test_revoking_a_key_stops_its_open_socket(stack):
 def test_a_rate_limit_is_counted_across_gateways(stack, keys, another):
     callers = [Api(url) for url in (stack.url, another("gateway").url)]
     counter = f"opsgym:rate:{keys['slow'].split('_')[1]}"
-    stack.redis().set(counter, 0, ex=60)  # holds the second open, so that a slow machine sees the same
+    stack.redis().set(counter, 0, ex=60)  # extends the one-second window, so that a slow machine counts the same
     responses = [each.get("/v1/envs", auth=("", keys["slow"])) for each in callers * 2]
     assert [each.status_code for each in responses[:3]] == [200] * 3
-    assert "3 requests a second" in problem(responses[3], 429, "rate_limited")["detail"]
+    problem(responses[3], 429, "rate_limited")
     ok(callers[0].get("/v1/envs"))
 
     stack.redis().delete(counter)

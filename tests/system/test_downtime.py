@@ -26,7 +26,7 @@ def test_an_episode_goes_on_after_a_freeze_and_one_that_does_not_has_no_score(se
     server.child.send_signal(signal.SIGSTOP)
     time.sleep(IDLE + 1.5)
     server.child.send_signal(signal.SIGCONT)
-    time.sleep(0.3)  # for the reaper, which is overdue
+    time.sleep(0.3)  # lets the overdue reaper run, so that it has the chance to end the episode
 
     assert ok(api.step(resumed, TELL))["grade"]["score"] == 0.95
     assert ending_of(api, left) == ("errored", None)
@@ -42,12 +42,12 @@ def test_an_agent_that_goes_idle_after_a_restart_is_still_abandoned(serve):
     assert [ending_of(api, each) for each in (returned, left)] == [("abandoned", 0.133333), ("errored", None)]
 
 
-def test_a_deployments_idle_clock_stands_still_while_no_gateway_serves(stack, api, another):
+def test_time_with_no_gateway_running_does_not_count_as_idle_time(stack, api, another):
     episode = api.start()
     ok(api.step(episode, TRACK))
     stack["gateway"].kill()
     worker = another("worker", OPSGYM_IDLE_SECONDS=5)
-    time.sleep(8)  # past the idle time, and one more pass of the reaper
+    time.sleep(8)  # the idle time, and then one more pass of the reaper
     worker.stop()
     stack.restore()
     assert ok(api.step(episode, TELL))["grade"]["score"] == 0.95
@@ -63,7 +63,7 @@ def test_an_episode_whose_socket_a_stopping_gateway_closed_has_no_score(api, ano
     assert ending_of(api, episode) == ("errored", None)
 
 
-def test_a_full_local_disk_is_not_ready_answers_nothing_that_it_loses_and_recovers(serve):
+def test_a_local_server_with_a_full_disk_refuses_writes_and_then_recovers(serve):
     server = serve()
     api = Api(server.url)
     episode = api.start()
@@ -82,7 +82,7 @@ def test_a_full_local_disk_is_not_ready_answers_nothing_that_it_loses_and_recove
     assert ending_of(api, episode) == ("completed", 0.95)
 
 
-def test_an_episode_that_the_history_cannot_take_outlasts_a_restart(stack, serve):
+def test_an_episode_that_could_not_be_stored_is_stored_after_a_restart(stack, serve):
     stack.sql("CREATE DATABASE refusing")
     url = stack.variables("migrate")["OPSGYM_DATABASE_URL"].rpartition("/")[0] + "/refusing"
     migration = stack.process("migrate")

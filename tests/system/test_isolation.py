@@ -23,9 +23,9 @@ def key(stack):
 
 
 @pytest.fixture
-def hog(stack, key):
-    """Another project than `api`'s."""
-    with Api(stack.url.replace(stack.key, key)) as client:
+def other_project(stack, key):
+    """A client of a different project from `api`'s."""
+    with Api(stack.url_with(key)) as client:
         yield client
 
 
@@ -40,13 +40,13 @@ def stall(url, path, key=None):
 
 
 @pytest.mark.parametrize("has_key", [False, True])
-def test_stalled_bodies_take_only_their_own_callers_places(stack, another, key, has_key):
+def test_stalled_bodies_use_up_only_their_own_callers_request_limit(stack, another, key, has_key):
     gateway, key = another("gateway", OPSGYM_MAX_REQUESTS=8), key if has_key else None
     staller, api = Api(gateway.url.replace(stack.key, key or "none")), Api(gateway.url)
     with ExitStack() as connections:
         for _ in range(12):
             connections.enter_context(stall(gateway.url, "/envs/logistics/mcp", key))
-        wait_for(lambda: staller.post("/nowhere").status_code == 429, "the places to be taken")
+        wait_for(lambda: staller.post("/nowhere").status_code == 429, "the limit to be reached")
         assert ok(api.step(api.start(), TRACK))["reward"] == 0.5
 
 
@@ -73,34 +73,36 @@ def until_refused(request):
     raise AssertionError("it was never refused")
 
 
-def test_a_project_that_fills_its_share_of_redis_is_the_only_one_refused(stack, hog, key, another):
+def test_a_project_that_fills_its_share_of_redis_is_the_only_one_refused(stack, other_project, key, another):
     held = []
 
     def start():
-        response = hog.post("/v1/episodes", json={"env": "logistics", "seed": 0})
+        response = other_project.post("/v1/episodes", json={"env": "logistics", "seed": 0})
         held.extend([response.json()["id"]] if response.is_success else [])
         return response
 
     def fork():
-        response = hog.post(f"/v1/episodes/{held[0]}/forks")
+        response = other_project.post(f"/v1/episodes/{held[0]}/forks")
         held.extend(each["id"] for each in response.json().get("items", ()))
         return response
 
     with stack.redis() as redis, memory_limit(redis, redis.info("memory")["used_memory"] + (24 << 20)):
         gateway = another("gateway")  # it reads the limit as it starts
-        api, hog.base_url = Api(gateway.url), gateway.url.replace(stack.key, key)
-        ok(hog.step(ok(start())["id"], TRACK, turn=LARGE_TURN))
+        api, other_project.base_url = Api(gateway.url), gateway.url.replace(stack.key, key)
+        ok(other_project.step(ok(start())["id"], TRACK, turn=LARGE_TURN))
         problem(until_refused(fork), 429, "memory_share_used")
         problem(until_refused(start), 429, "memory_share_used")
         forks = iter(held[1:])
-        problem(until_refused(lambda: hog.step(next(forks), TRACK, turn=LARGE_TURN)), 429, "memory_share_used")
+        problem(
+            until_refused(lambda: other_project.step(next(forks), TRACK, turn=LARGE_TURN)), 429, "memory_share_used"
+        )
 
         episode = api.start()
         assert [ok(api.step(episode, each, turn=LARGE_TURN))["done"] for each in (TRACK, TELL)] == [False, True]
         ok(api.get("/ready"))
 
         for each in held:
-            ok(hog.post(f"/v1/episodes/{each}/end"))
+            ok(other_project.post(f"/v1/episodes/{each}/end"))
         wait_for(lambda: start().is_success, "its stored episodes to make room")
 
 
@@ -110,20 +112,20 @@ def test_a_full_redis_is_not_ready(stack, api):
     ok(api.get("/ready"))
 
 
-def test_another_projects_grade_does_not_wait_behind_a_queue_of_grades(api, hog):
+def test_another_projects_grade_does_not_wait_behind_a_queue_of_grades(api, other_project):
     def end(caller, episode):
         return ok(caller.post(f"/v1/episodes/{episode}/end"))
 
-    queued = [hog.start("v2_train_medium", env="supply", seed=seed) for seed in range(12)]
+    queued = [other_project.start("v2_train_medium", env="supply", seed=seed) for seed in range(12)]
     own = api.start("v2_train_easy", env="supply")
     with ThreadPoolExecutor(len(queued)) as threads:
-        ends = [threads.submit(end, hog, each) for each in queued]
+        ends = [threads.submit(end, other_project, each) for each in queued]
         wait(ends, return_when=FIRST_COMPLETED)
         end(api, own)
         assert not all(each.done() for each in ends)
 
 
-def test_a_long_replay_gives_the_same_fork_from_its_own_process(api):
+def test_a_fork_that_is_replayed_in_another_process_matches_its_parent(api):
     episode = api.start(config={"max_steps": 40}, env="spatial", task="movement_prediction")
     for _ in range(12):
         last = ok(api.step(episode, None, turn="nothing"))

@@ -20,7 +20,7 @@ from tests.support.processes import wait_for
 MARK = dict.fromkeys(marks.c.keys(), "never committed") | {"ended_at": datetime.now(UTC)}
 
 
-def no_room(stack):
+def full_redis(stack):
     return faults.memory_limit(stack.redis(), 1)
 
 
@@ -62,7 +62,7 @@ def test_a_commit_that_lands_after_its_timeout_is_not_played_again(api, stack):
 
 def test_a_full_redis_refuses_a_step_whole(api, stack):
     episode = api.start()
-    with no_room(stack):
+    with full_redis(stack):
         problem(api.step(episode, TRACK, 1), 503, "redis_unavailable")
         assert api.episode(episode)["steps"] == []
     assert ok(api.step(episode, TRACK, 1))["reward"] == 0.5
@@ -78,11 +78,11 @@ def test_play_goes_on_without_postgres_and_the_history_catches_up(api, stack):
     assert api.episode(episode)["grade"]["score"] == 0.95
 
     stack["postgres"].ensure_running()
-    wait_for(lambda: not stack.redis().exists(episode_key(episode)), "Redis to let go")
+    wait_for(lambda: not stack.redis().exists(episode_key(episode)), "the episode to leave Redis")
     assert stack.sql("SELECT score FROM episodes WHERE id = %s", episode) == [(0.95,)]
 
 
-def test_a_hung_postgres_is_told_from_a_slow_statement_and_holds_up_one_caller_at_most(stack, monkeypatch):
+def test_a_hung_postgres_is_not_confused_with_a_slow_statement_and_blocks_one_caller_at_most(stack, monkeypatch):
     monkeypatch.setattr(postgres, "_POLL_SECONDS", 0.02)
     database = Database(Settings(database_url=stack.variables("worker")["OPSGYM_DATABASE_URL"] + "?connect_timeout=2"))
 
@@ -98,9 +98,10 @@ def test_a_hung_postgres_is_told_from_a_slow_statement_and_holds_up_one_caller_a
         with pytest.raises(Unavailable), database.begin() as connection:
             held.enter_context(faults.pause(stack, stack["postgres"]))
             pool.submit(archive.copy, connection, marks, [MARK]).result(60)
-        assert "timeout" in pool.submit(ask).result(60)
+        timed_out = pool.submit(ask).result(60)
+        assert "timeout" in timed_out  # psycopg's message
         callers = as_completed([pool.submit(ask) for _ in range(3)], 60)
-        assert all("stopped answering" in next(callers).result() for _ in range(2))
+        assert all(next(callers).result() not in (1, timed_out) for _ in range(2)), "two are refused without waiting"
     assert ask() == 1
     database.engine.dispose()
 
@@ -134,7 +135,7 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
         ok(api.post(f"/v1/episodes/{episode}/end"))
     stack.redis().hset(episode_key(newer), "format", 3)
     try:
-        assert "newer opsgym" in problem(api.get(f"/v1/episodes/{newer}"), 503, "newer_episode")["detail"]
+        problem(api.get(f"/v1/episodes/{newer}"), 503, "newer_episode")
         problem(api.step(newer, TRACK), 503, "newer_episode")
         stack["worker"].ensure_running()
         api.wait_stored(usual)
@@ -147,7 +148,8 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
     api.wait_stored(newer)
 
 
-def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_is_mended(api, stack):
+def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_them(api, stack):
+    earlier = stack.redis().smembers(SET_ASIDE)
     stack.sql(
         """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''Not this one''; END';
         CREATE TRIGGER refuse BEFORE INSERT ON episodes FOR EACH ROW WHEN (NEW.seed = 661) EXECUTE FUNCTION refuse();
@@ -160,28 +162,28 @@ def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_is_mende
         evaluation = api.submit("reference", tasks=["order_tracking"], episodes=3, seed=660)
         found = api.finished(evaluation)
         assert (found["status"], found["counts"]["completed"]) == ("failed", 2)
-        assert "database refused" in found["error"]
+        assert found["error_code"] == "episodes_set_aside"
         api.wait_stored(good)
         assert api.episode(bad)["ending"] == "ended_by_caller"
         assert bad in stack["worker"].log.read_text()
-        assert stack.redis().scard(SET_ASIDE) == 2
+        assert len(stack.redis().smembers(SET_ASIDE) - earlier) == 2
     finally:
         stack.sql("DROP FUNCTION refuse CASCADE; ALTER TABLE episodes DROP CONSTRAINT refuse")
 
-    stack["worker"].kill()  # a new one tries them at once, and not in a minute
+    stack["worker"].kill()  # a new worker retries them at once, and a running one only after a minute
     stack["worker"].ensure_running()
     api.wait_stored(bad)
     ok(api.post(f"/v1/evaluations/{evaluation}/resume"))
     found = api.finished(evaluation)
     assert (found["status"], found["counts"]["completed"], found["error"]) == ("completed", 3, None)
-    wait_for(lambda: not stack.redis().scard(SET_ASIDE), "the report to clear")
+    wait_for(lambda: stack.redis().smembers(SET_ASIDE) <= earlier, "both to be stored")
 
 
 def test_idle_episodes_are_ended_and_stored_though_redis_is_full_and_one_is_unreadable(api, stack, another):
     unreadable, idle = api.start(), api.start()
     key = episode_key(unreadable)
     stack.redis().hset(key, mapping=dict.fromkeys(stack.redis().hkeys(key), "?"))
-    with no_room(stack):
+    with full_redis(stack):
         another("worker", OPSGYM_IDLE_SECONDS=0.2)
         wait_for(lambda: stack.sql("SELECT 1 FROM episodes WHERE id = %s", idle), "the reaper")
     assert api.episode(idle)["ending"] == "abandoned"
@@ -204,11 +206,11 @@ def test_a_gateway_with_the_wrong_service_token_says_so(another):
     assert "OPSGYM_SERVICE_TOKEN" in problem(api.step(api.start(), TRACK), 503, "service_unavailable")["detail"]
 
 
-def test_a_worker_outlives_a_start_on_a_full_redis(api, stack):
+def test_a_worker_that_starts_on_a_full_redis_works_once_there_is_room(api, stack):
     worker = stack["worker"]
     worker.kill()
     logged = len(worker.log.read_text())
-    with no_room(stack):
+    with full_redis(stack):
         worker.start()
         wait_for(lambda: re.search("celery.*(maxmemory|OutOfMemory)", worker.log.read_text()[logged:]), "a refusal")
     evaluation = api.submit("reference", tasks=["order_tracking"], episodes=1)

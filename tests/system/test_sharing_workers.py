@@ -27,8 +27,8 @@ def hanging(model):
 
 
 @pytest.fixture
-def hog(stack):
-    with Api(stack.bare_url.replace("://", f"://:{stack.new_key('--project', 'hog')['key']}@")) as client:
+def busy(stack):
+    with Api(stack.url_with(stack.new_key("--project", "busy")["key"])) as client:
         yield client
 
 
@@ -37,22 +37,22 @@ def hog(stack):
     [("with-json", 1, 12, 8), ("with-json", 12, 1, 8), ("three-at-once", 1, 12, 3)],
     ids=["one evaluation", "many evaluations", "an endpoint's every slot"],
 )
-def test_hung_requests_do_not_hold_up_another_project(api, hog, model, hanging, agent, evaluations, episodes, at_once):
-    api.finished(api.submit(agent, **TRACKING, episodes=1))  # which shows how long an answer takes
+def test_hung_requests_do_not_hold_up_another_project(api, busy, model, hanging, agent, evaluations, episodes, at_once):
+    api.finished(api.submit(agent, **TRACKING, episodes=1))  # so that the worker knows how long an answer usually takes
     model.requests.clear()
-    ids = [hog.submit(agent, **TRACKING, episodes=episodes, system_prompt="Hang.") for _ in range(evaluations)]
-    wait_for(lambda: len(model.requests) >= at_once, "the first project to take every place")
+    ids = [busy.submit(agent, **TRACKING, episodes=episodes, system_prompt="Hang.") for _ in range(evaluations)]
+    wait_for(lambda: len(model.requests) >= at_once, "the first project to take every slot")
 
     assert api.finished(api.submit(agent, **TRACKING, episodes=10), timeout=60)["counts"]["completed"] == 10
     assert len(model.requests) == at_once + 2 * 10
     hanging.set()
-    assert sum(hog.finished(each)["counts"]["completed"] for each in ids) == 12
+    assert sum(busy.finished(each)["counts"]["completed"] for each in ids) == 12
     assert len(model.requests) == 2 * 12 + 2 * 10
 
 
 def test_hung_requests_do_not_hold_up_another_evaluation_of_the_same_project(api, model, hanging):
     stuck = api.submit("with-json", **TRACKING, episodes=8, system_prompt="Hang.")
-    wait_for(lambda: len(model.requests) == 8, "the first evaluation to take every place")
+    wait_for(lambda: len(model.requests) == 8, "the first evaluation to take every slot")
     assert api.finished(api.submit("with-json", **TRACKING, episodes=2), timeout=60)["counts"]["completed"] == 2
     assert ok(api.get(f"/v1/evaluations/{stuck}"))["counts"]["completed"] == 0
     hanging.set()

@@ -20,18 +20,18 @@ def race(clients, send):
 
 def test_an_episode_that_alternates_between_gateways_survives_the_death_of_one(api, another):
     gateway = another("gateway")
-    doomed = Api(gateway.url)
-    unbroken, episode = api.start("shipment_rerouting"), doomed.start("shipment_rerouting")
+    killed = Api(gateway.url)
+    unbroken, episode = api.start("shipment_rerouting"), killed.start("shipment_rerouting")
     for action in REROUTING:
         ok(api.step(unbroken, action))
 
-    for client, number in ((doomed, 1), (api, 2), (doomed, 3)):
+    for client, number in ((killed, 1), (api, 2), (killed, 3)):
         reply = ok(client.step(episode, REROUTING[number - 1], number))
     gateway.kill()
     assert ok(api.step(episode, REROUTING[2], 3)) == reply
     ok(api.step(episode, REROUTING[3], 4))
     with pytest.raises(httpx.TransportError):
-        doomed.step(episode, REROUTING[4], 5)
+        killed.step(episode, REROUTING[4], 5)
     ok(api.step(episode, REROUTING[4], 5))
 
     mine, theirs = api.episode(episode), api.episode(unbroken)
@@ -56,7 +56,7 @@ def test_twenty_racing_requests_for_one_step_apply_once(api, another):
     assert step["action"]["parameters"]["order_id"] == str(statuses.index(200))
 
 
-def test_a_gateway_does_not_trust_what_it_last_wrote(api, another):
+def test_a_gateway_notices_that_its_cached_episode_is_stale(api, another):
     other = Api(another("gateway").url)
     moved_on, ended = api.start(), api.start()
     ok(other.step(moved_on, TRACK))

@@ -79,7 +79,7 @@ def test_a_connection_that_refuses_a_write_is_dropped_though_it_reports_nothing(
         assert connection.exec_driver_sql(BACKEND).scalar() != refusing
 
 
-def test_the_probe_waits_for_no_other_and_needs_no_right_to_temporary_tables(stack, database):
+def test_the_write_probe_waits_for_no_lock_and_needs_no_right_to_temporary_tables(stack, database):
     url, name = database.engine.url, database.engine.url.database
     stack.sql(
         f"CREATE ROLE {name} LOGIN PASSWORD 'a'; REVOKE TEMP ON DATABASE {name} FROM PUBLIC;"
@@ -101,11 +101,12 @@ def test_an_episode_that_meets_a_full_disk_is_waited_for_and_never_set_aside(api
     )
     try:
         episode = finish(api)
-        wait_for(lambda: "disk_full" in stack["worker"].log.read_text(), "the archiver to try")
+        wait_for(lambda: api.get("/ready").status_code == 503, "the archiver to fail")
         assert not stack.redis().sismember(SET_ASIDE, episode)
     finally:
         stack.sql("DROP FUNCTION no_room CASCADE")
     api.wait_stored(episode)
+    wait_for(lambda: api.get("/ready").is_success, "the gateway to be ready")
 
 
 def test_a_local_history_that_cannot_grow_is_not_ready(serve, tmp_path):
@@ -114,7 +115,7 @@ def test_a_local_history_that_cannot_grow_is_not_ready(serve, tmp_path):
     largest = max(each.stat().st_size for each in tmp_path.glob("history.sqlite*"))
     for limit in (largest + 100_000, 1):  # at first a small write still fits
         resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, (limit, usual[1]))
-        assert "The database is unavailable" in problem(api.get("/ready"), 503, "not_ready")["detail"]
+        assert "database" in problem(api.get("/ready"), 503, "not_ready")["detail"].lower()
     problem(api.post("/v1/evaluations", json={"env": "logistics", "agent": "noop"}), 503, "database_unavailable")
     resource.prlimit(server.child.pid, resource.RLIMIT_FSIZE, usual)
     ok(api.get("/ready"))

@@ -1,4 +1,4 @@
-"""A worker buys no turn that cannot be stored, keeps those that it has bought, and goes on by itself."""
+"""While turns cannot be stored, a worker makes no model request, loses no reply, and later goes on by itself."""
 
 import threading
 import time
@@ -12,11 +12,12 @@ from tests.support.model import completion
 from tests.support.processes import PLAIN, wait_for
 
 TRACKING = {"tasks": ["order_tracking"]}
-TRUSTED_SECONDS = 0.6  # a worker trusts an answer of /ready for half a second
+READY_CACHE_SECONDS = 0.6  # a worker caches the answer of /ready for half a second
+WATCH_SECONDS = 0.5  # how long a test watches for a model request that must not come
 
 
 class Relay(BaseHTTPRequestHandler):
-    """Stands before the gateway, and answers 429 to the paths that have `server.refusing` in them."""
+    """A proxy for the gateway that answers 429 to the paths that have `server.refusing` in them."""
 
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -48,13 +49,13 @@ def relay(stack, another):
         server.shutdown()
 
 
-@pytest.mark.parametrize(("path", "bought"), [("/internal/trials", 0), ("/steps", 1)])
-def test_a_project_that_is_refused_waits_and_even_a_restart_buys_no_turn_again(api, stack, model, relay, path, bought):
+@pytest.mark.parametrize(("path", "requests"), [("/internal/trials", 0), ("/steps", 1)])
+def test_a_refused_project_waits_and_a_restart_repeats_no_model_request(api, stack, model, relay, path, requests):
     relay.refusing = path
     evaluation = api.submit("with-json", **TRACKING, episodes=1)
     wait_for(lambda: relay.refused > 2, "several refusals")
     assert relay.worker.stop() == 0
-    assert len(model.requests) == bought
+    assert len(model.requests) == requests
     assert stack.sql("SELECT status, failures FROM trials WHERE evaluation = %s", evaluation) == [("queued", 0)]
 
     stack["worker"].ensure_running()
@@ -67,12 +68,12 @@ def test_no_request_is_made_while_episodes_cannot_be_stored(api, stack, model):
     stack.sql(f"CREATE FUNCTION disk_full() RETURNS trigger LANGUAGE plpgsql AS $${full}$$")
     stack.sql("CREATE TRIGGER disk_full BEFORE INSERT ON episodes EXECUTE FUNCTION disk_full()")
     try:
-        waits = stack["worker"].log.read_text().count("Model requests wait")
         ok(api.post(f"/v1/episodes/{api.start()}/end"))
         wait_for(lambda: api.get("/ready").status_code == 503, "the archiver to fail")
-        time.sleep(TRUSTED_SECONDS)
+        time.sleep(READY_CACHE_SECONDS)
         evaluation = api.submit("with-json", **TRACKING, episodes=3)
-        wait_for(lambda: stack["worker"].log.read_text().count("Model requests wait") > waits, "the worker to wait")
+        wait_for(lambda: ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["running"] == 3, "the trials to start")
+        time.sleep(WATCH_SECONDS)
         assert model.requests == []
     finally:
         stack.sql("DROP FUNCTION disk_full CASCADE")
@@ -80,15 +81,19 @@ def test_no_request_is_made_while_episodes_cannot_be_stored(api, stack, model):
 
 
 def test_no_request_is_made_while_the_database_is_down(api, stack, model):
+    episodes = []
+
     def stop_the_database(request):
         if len(model.requests) == 2:
+            episodes.extend(stack.sql("SELECT episode_id FROM trials WHERE status = 'running' ORDER BY deadline DESC"))
             stack["postgres"].stop()
-            time.sleep(TRUSTED_SECONDS)
+            time.sleep(READY_CACHE_SECONDS)
         return completion("Let me think.")
 
-    model.script, waits = stop_the_database, stack["worker"].log.read_text().count("Model requests wait")
+    model.script = stop_the_database
     evaluation = api.submit("with-json", **TRACKING, episodes=1, config={"max_steps": 3})
-    wait_for(lambda: stack["worker"].log.read_text().count("Model requests wait") > waits, "the worker to wait")
+    wait_for(lambda: episodes and api.episode(episodes[0][0])["step_count"] == 2, "the second step")
+    time.sleep(WATCH_SECONDS)
     assert len(model.requests) == 2
     stack["postgres"].ensure_running()
     assert (api.finished(evaluation)["counts"]["completed"], len(model.requests)) == (1, 3)

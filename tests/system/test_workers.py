@@ -50,7 +50,9 @@ def test_a_celery_worker_runs_200_episodes_and_postgres_pages_through_exactly_th
         row[0] for row in stack.sql("SELECT id FROM episodes WHERE evaluation = %s", evaluation)
     )
     assert small["ended_at"] < large["ended_at"]
-    wait_for(lambda: not stack.redis().exists(*(f"opsgym:episode:{each}" for each in ids)), "Redis to let go")
+    wait_for(
+        lambda: not stack.redis().exists(*(f"opsgym:episode:{each}" for each in ids)), "the episodes to leave Redis"
+    )
 
 
 def test_a_killed_workers_trial_goes_on_from_its_last_step_though_the_broker_is_flushed(api, stack, model, stalled):
@@ -123,11 +125,11 @@ def test_a_lease_outlasts_a_longer_outage_of_postgres(api, stack, model, stalled
     assert (trial(stack, stalled.evaluation), len(model.requests)) == (("done", 1, 0), 2)
 
 
-def test_a_paid_turn_waits_for_a_service_and_is_not_asked_for_again(api, stack, model, stalled):
+def test_a_models_turn_waits_for_a_service_and_is_not_asked_for_again(api, stack, model, stalled):
     stack["crm"].stop()
-    logged = stack["worker"].log.read_text().count("waits to commit")
+    [(episode,)] = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s", stalled.evaluation)
     stalled.release.set()
-    wait_for(lambda: stack["worker"].log.read_text().count("waits to commit") > logged, "the step to be refused")
+    wait_for(lambda: episode in stack["gateway"].log.read_text(), "the gateway to log the failed step")
     stack["crm"].ensure_running()
     assert_one_perfect_episode(api, stalled.evaluation)
     assert len(model.requests) == 2

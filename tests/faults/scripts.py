@@ -11,7 +11,7 @@ from opsgym.types import Scenario
 SPLIT = "train"
 
 
-class Piece(NamedTuple):
+class Script(NamedTuple):
     scenario: tuple[str, str, int]
     actions: list
 
@@ -28,15 +28,15 @@ def actions_of(policy, env_name, task, split, seed, trial=0):
     return [step.action for step in steps]
 
 
-def repertoire(seeds_by_env):
+def make_scripts(seeds_by_env):
     scenarios = [
         (name, task, seed)
         for name, seeds in seeds_by_env.items()
         for task in registry.find(name).tasks
         for seed in range(seeds)
     ]
-    pieces = (
-        Piece((name, task, seed), actions_of("random" if seed % 2 else "baseline", name, task, SPLIT, seed))
+    scripts = (
+        Script((name, task, seed), actions_of("random" if seed % 2 else "baseline", name, task, SPLIT, seed))
         for name, task, seed in scenarios
     )
-    return [piece for piece in pieces if piece.actions]
+    return [script for script in scripts if script.actions]

@@ -13,8 +13,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from opsgym import registry
-from tests.careless.inputs import solo
-from tests.careless.scene import Scene
+from tests.fuzz.inputs import solo
+from tests.fuzz.target import Target
 from tests.support.api import TRACK, act, ok, problem
 from tests.support.processes import free_port
 from tests.support.sockets import Socket
@@ -32,7 +32,7 @@ def capped(deployed):
     gateway.env |= {"OPSGYM_MAX_LIVE_EPISODES": LIVE, "MALLOC_ARENA_MAX": 1}
     gateway.popen["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
     gateway.start().wait_ready()
-    yield Scene(f"http://:{key}@127.0.0.1:{port}", [gateway.log])
+    yield Target(f"http://:{key}@127.0.0.1:{port}", [gateway.log])
     gateway.stop()
 
 
@@ -50,7 +50,7 @@ BODIES = {
     "text": (STEP, b'{"action":{"tool":"%b"}}' % (b"x" * 20_001), "text_too_long", "max_text_length"),
     "key": (STEP, b'{"%b":1}' % (b"x" * 20_001), "text_too_long", "max_text_length"),
     "digits": (STEP, b'{"step":%b}' % (b"9" * (MIB - 20)), "malformed_json", "number"),
-    "vast integer": (
+    "huge integer": (
         STEP,
         b'{"action":{"tool":"","parameters":{"a":-%b}}}' % (b"9" * 4300),
         "malformed_json",
@@ -59,7 +59,7 @@ BODIES = {
     "exponent": (STEP, b'{"step":1e999999999}', "malformed_json", "number"),
     "values": (STEP, MATCHES % many(b"{}", 340_000), "too_many_values", "max_json_values"),
     "values in a turn": (STEP, b'{"turn":{"prompt":[%b]}}' % many(b"1", 500_000), "too_many_values", "max_json_values"),
-    "wrong values": (STEP, MATCHES % many(b"{}", 49_000), "invalid_action", "wrong values"),
+    "wrong values": (STEP, MATCHES % many(b"{}", 49_000), "invalid_action", "action"),
     "tags": (START, b'{"env":"logistics","tags":[%b]}' % many(b'"a"', 33), "invalid_request", "tags"),
     "steps": (START, b'{"env":"logistics","config":{"max_steps":201}}', "invalid_config", "max_steps"),
     "trials": (
@@ -93,19 +93,19 @@ FREE_TEXT = [
     ("office", "data_cleaning", "value"),
     ("spatial", None, "answer"),
 ]
-HOSTILE = ["a", " ", "1", "1,", "not ", "\n", "a.", "$1 or ", "(", "April 1 ", "\ufdfa"]
+SLOW_FOR_REGEXES = ["a", " ", "1", "1,", "not ", "\n", "a.", "$1 or ", "(", "April 1 ", "\ufdfa"]
 
 
-def flood(scene, start, filler):
+def flood(target, start, filler):
     """The reply to a request that goes on until it is answered, or until it is larger than the gateway's memory."""
-    url, block = urlsplit(scene.url), filler * (MIB // len(filler))
-    with socket.create_connection((url.hostname, url.port), 60) as line:
-        line.sendall(start.replace(b"KEY", url.password.encode()))
+    url, block = urlsplit(target.url), filler * (MIB // len(filler))
+    with socket.create_connection((url.hostname, url.port), 60) as connection:
+        connection.sendall(start.replace(b"KEY", url.password.encode()))
         for _ in range(CAP // MIB):
-            if select.select([line], [], [], 0)[0]:
+            if select.select([connection], [], [], 0)[0]:
                 break
-            line.sendall(block)
-        (reply := HTTPResponse(line)).begin()
+            connection.sendall(block)
+        (reply := HTTPResponse(connection)).begin()
         return json.loads(reply.read())
 
 
@@ -117,7 +117,7 @@ def with_text(action, field, text):
 
 
 def test_a_body_or_a_query_past_a_limit_is_refused_by_its_name(capped):
-    with capped.watched():
+    with capped.checked_afterwards():
         episode = capped.start("supply")
         for name, (path, body, code, cause) in BODIES.items():
             found = capped.api.post(path.format(episode), content=body).json()
@@ -128,29 +128,29 @@ def test_a_body_or_a_query_past_a_limit_is_refused_by_its_name(capped):
 
 
 def test_a_request_without_end_is_refused(capped):
-    with capped.watched():
+    with capped.checked_afterwards():
         for name, (start, filler, code) in ENDLESS.items():
             assert flood(capped, start, filler)["code"] == code, name
 
 
 def test_what_is_just_within_the_limits_is_played(capped):
-    with capped.watched():
+    with capped.checked_afterwards():
         body = json.dumps({"action": act("get_tracking", order_id="x" * 20_000)}).encode().ljust(MIB)
         ok(capped.api.post(STEP.format(capped.start()), content=body, headers={"Cookie": "a" * 60_000}))
 
 
-def test_a_large_frame_is_refused_and_a_vast_one_closes_its_socket(capped):
-    with capped.watched(), Socket(capped.url) as line:
-        capped.started.add(line.reset()["metadata"]["id"])
+def test_a_large_frame_is_refused_and_a_huge_one_closes_its_socket(capped):
+    with capped.checked_afterwards(), Socket(capped.url) as connection:
+        capped.started.add(connection.reset()["metadata"]["id"])
         for frame, limit in ((" " * (MIB + 1), "max_body_bytes"), ("[" * MIB, "max_json_depth")):
-            assert limit in line.raw(frame)["data"]["message"]
-        assert line.step(TRACK)["metadata"]["step"] == 1
+            assert limit in connection.raw(frame)["data"]["message"]
+        assert connection.step(TRACK)["metadata"]["step"] == 1
         with pytest.raises(ConnectionClosed):
-            line.raw(b" " * MIB for _ in range(CAP // MIB))
+            connection.raw(b" " * MIB for _ in range(CAP // MIB))
 
 
 def test_forks_are_bounded_by_their_size_and_by_the_room_in_the_project(capped):
-    with capped.watched():
+    with capped.checked_afterwards():
         small, large = capped.start(), capped.start()
         for step in range(2):
             ok(capped.api.step(large, None, turn=base64.b64encode(random.Random(step).randbytes(MIB // 2)).decode()))
@@ -167,8 +167,8 @@ def test_text_that_is_hard_on_patterns_is_played_at_the_limit(capped, env, task,
     rules = registry.find(env)(task)
     actions = [rules.with_prose(each, "A note.") or each for each in solo(env, task).actions]
     at = next(at for at, each in enumerate(actions) if with_text(each, field, "") != each)
-    with capped.watched():
-        for unit in HOSTILE:
+    with capped.checked_afterwards():
+        for unit in SLOW_FOR_REGEXES:
             episode = capped.start(env, task=task)
             for action in [*actions[:at], with_text(actions[at], field, (unit * 20_000)[:20_000])]:
                 ok(capped.api.step(episode, action))

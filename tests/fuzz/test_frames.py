@@ -1,4 +1,4 @@
-"""The socket and MCP, on which one request follows from the last."""
+"""Sequences of corrupted frames and messages, over the socket and MCP."""
 
 import json
 from contextlib import closing
@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed
 
-from tests.careless.inputs import careless, examples
-from tests.careless.scene import DOCUMENTED
+from tests.fuzz.inputs import corrupted, examples
+from tests.fuzz.target import DOCUMENTED
 from tests.support.api import TELL, TRACK
 from tests.support.sockets import Host, Socket
 
@@ -35,64 +35,64 @@ MESSAGES = [
 
 
 def on_the_wire(values):
-    """As text or bytes, and sometimes cut short."""
-    texts = careless(*values).map(json.dumps)
+    """The corrupted values as text or bytes, sometimes truncated."""
+    texts = corrupted(*values).map(json.dumps)
     return st.one_of(texts, texts.map(str.encode), texts.map(lambda text: text[:-2]) | st.binary(max_size=9))
 
 
-def test_any_frame_gets_one_reply_and_an_error_changes_nothing(scene):
+def test_any_frame_gets_one_reply_and_an_error_changes_nothing(target):
     @examples(15)
     @given(st.lists(on_the_wire(FRAMES), min_size=4, max_size=8))
-    def holds(frames):
-        with Socket(scene.url) as socket:
-            scene.started.add(socket.reset()["metadata"]["id"])
+    def check(frames):
+        with Socket(target.url) as socket:
+            target.started.add(socket.reset()["metadata"]["id"])
             before = socket.state()
             for frame in frames:
                 reply, after = socket.raw(frame), socket.state()
-                scene.started.add(after["id"])
+                target.started.add(after["id"])
                 if reply["type"] == "error":
                     assert reply["data"]["reason"] not in {code for status, code in DOCUMENTED if status >= 500}, reply
                     assert after == before
                 before = after
 
-    with scene.watched():
-        holds()
+    with target.checked_afterwards():
+        check()
 
 
-def test_a_text_frame_that_is_not_utf8_closes_only_its_socket(scene):
-    with scene.watched(), Socket(scene.url) as socket, pytest.raises(ConnectionClosed, match="1007"):
+def test_a_text_frame_that_is_not_utf8_closes_only_its_socket(target):
+    with target.checked_afterwards(), Socket(target.url) as socket, pytest.raises(ConnectionClosed, match="1007"):
         socket.line.send(b"\xff", text=True)
         socket.line.recv(60)
 
 
-def test_any_mcp_message_gets_a_json_rpc_reply_and_an_error_changes_nothing(scene):
+def test_any_mcp_message_gets_a_json_rpc_reply_and_an_error_changes_nothing(target):
     @examples(15)
     @given(st.lists(on_the_wire(MESSAGES), min_size=4, max_size=8))
-    def holds(messages):
-        with closing(Host(scene.url)) as host:
-            scene.started.add(episode := host.call("start_episode")["structuredContent"]["id"])
+    def check(messages):
+        with closing(Host(target.url)) as host:
+            target.started.add(episode := host.call("start_episode")["structuredContent"]["id"])
             for message in messages:
-                before, response = scene.api.episode(episode), host.post("/envs/logistics/mcp", content=message)
+                before, response = target.api.episode(episode), host.post("/envs/logistics/mcp", content=message)
                 assert response.status_code == 200, response.text
                 result, error = map(response.json().get, ("result", "error"))
                 assert (result is None) != (error is None) and (error or {}).get("code") != -32603, response.text
                 if error or result.get("isError"):
-                    assert scene.api.episode(episode) == before
+                    assert target.api.episode(episode) == before
                 else:
-                    scene.started.add(episode := result.get("structuredContent", {}).get("id", episode))
+                    target.started.add(episode := result.get("structuredContent", {}).get("id", episode))
 
-    with scene.watched():
-        holds()
+    with target.checked_afterwards():
+        check()
 
 
-def test_any_request_to_reset_and_step_is_played_or_changes_nothing(scene):
+def test_any_request_to_reset_and_step_is_played_or_changes_nothing(target):
     @examples(40)
-    @given(careless(RESET), careless(TRACK, {"action": TRACK, "step": 1, "episode_id": "mine", "timeout_s": 1}))
-    def holds(reset, step):
-        response = scene.post("/envs/logistics/reset", reset)
-        scene.started.add(episode := response.json()["id"] if response.is_success else scene.start())
-        response = scene.post("/envs/logistics/step", step, params={"id": episode})
-        assert scene.api.episode(episode)["step_count"] == response.is_success
+    @given(corrupted(RESET), corrupted(TRACK, {"action": TRACK, "step": 1, "episode_id": "mine", "timeout_s": 1}))
+    def check(reset, step):
+        response = target.post("/envs/logistics/reset", reset)
+        target.started.add(episode := response.json()["id"] if response.is_success else target.start())
+        response = target.post("/envs/logistics/step", step, params={"id": episode})
+        assert target.api.episode(episode)["step_count"] == response.is_success
 
-    with scene.watched():
-        holds()
+    with target.checked_afterwards():
+        check()

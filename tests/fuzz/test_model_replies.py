@@ -8,53 +8,53 @@ from hypothesis import strategies as st
 from opsgym import registry
 from opsgym.api.episodes import NewStep
 from opsgym.providers.openai import read_completion
-from tests.careless.inputs import DEPTH, careless, examples, near, solo
+from tests.fuzz.inputs import DEPTH, corrupted, examples, mutated, solo
 from tests.support.model import call, completion
 
 
 def replies(env):
-    """Each slip is in the action, in the text that carries it, or in the completion around that."""
+    """Completions with a mistake in the action, in its JSON text, or in the fields around it."""
     played = solo(env)
     seats = played.rules.seats().values()
     parts = [seat.part(action) or {} for action in played.actions for seat in seats] or played.actions
     calls = [(seat.tool_names[0], part) for seat in seats for part in parts[:9]] or played.calls()
 
     def text(value):
-        return careless(value).map(json.dumps).flatmap(lambda text: st.just(text) | st.just(text) | near(text))
+        return corrupted(value).map(json.dumps).flatmap(lambda text: st.just(text) | st.just(text) | mutated(text))
 
     one_call = st.sampled_from(calls).flatmap(lambda each: st.builds(call, st.just(each[0]), text(each[1])))
     whole = st.sampled_from(parts).flatmap(text).map(completion) | st.builds(
         completion, calls=st.lists(one_call, min_size=1, max_size=3)
     )
-    return whole.flatmap(lambda reply: st.just(reply[1]) | near(reply[1]))
+    return whole.flatmap(lambda reply: st.just(reply[1]) | mutated(reply[1]))
 
 
 @examples(150)
 @example(completion("Hm.", finish_reason="\ud800")[1])
-@given(careless(completion("Hm.", [call("act", "{}")], reasoning="So.")[1]))
+@given(corrupted(completion("Hm.", [call("act", "{}")], reasoning="So.")[1]))
 def test_any_body_is_no_completion_or_one_that_can_be_sent_on(body):
     if answer := read_completion(json.dumps(body)):
         assert NewStep(action=None, turn=answer[0], usage=answer[1]).model_dump_json()
 
 
 @pytest.mark.parametrize("env", registry.names())
-def test_whatever_a_model_says_its_episodes_are_graded(scene, model, env):
+def test_whatever_a_model_says_its_episodes_are_graded(target, model, env):
     drawn = []
 
     @examples(20)
     @given(replies(env))
     def draw(body):
-        if read_completion(json.dumps(body)):  # any other is only asked for again
+        if read_completion(json.dumps(body)):  # the worker would only retry any other body
             drawn.append((200, body))
 
     draw()
     script = cycle(drawn)
     model.script = lambda request: next(script)
-    with scene.watched():
+    with target.checked_afterwards():
         fields = {"env": env, "tasks": [solo(env).rules.task], "config": {"max_steps": 5}, "split": "train"}
-        evaluation = scene.api.finished(scene.api.submit("with-tools", episodes=3 * DEPTH, **fields))
-        episodes = scene.api.episodes(evaluation=evaluation["id"])
+        evaluation = target.api.finished(target.api.submit("with-tools", episodes=3 * DEPTH, **fields))
+        episodes = target.api.episodes(evaluation=evaluation["id"])
         assert (evaluation["error"], {each["error"] for each in episodes}) == (None, {None})
-        scene.started |= {each["id"] for each in episodes}
+        target.started |= {each["id"] for each in episodes}
         query = {"format": "sft", "evaluation": evaluation["id"], "min_score": 0}
-        scene.api.get("/v1/export", params=query).raise_for_status()
+        target.api.get("/v1/export", params=query).raise_for_status()

@@ -11,7 +11,7 @@ from tests.support.api import ok
 from tests.support.model import competent, completion
 from tests.support.processes import wait_for
 
-TRIALS = int(os.environ.get("NIGHT_TRIALS", 200))
+TRIALS = int(os.environ.get("TEST_TRIALS", 200))
 FAULTS = [
     (500, {"error": "oops"}),
     (502, "<html>Bad gateway</html>"),
@@ -23,7 +23,7 @@ FAULTS = [
 
 
 def fallible(request):
-    """The same conversation always gets the same answer, and one in five is of no use."""
+    """The same conversation always gets the same answer, and one in five holds no action."""
     return completion("Let me think.") if Random(json.dumps(request["messages"])).random() < 0.2 else competent(request)
 
 
@@ -34,22 +34,22 @@ def without_timing(summary):
     return summary
 
 
-def test_the_trials_end_as_on_a_calm_night(api, stack, model, another):
+def test_faults_of_the_endpoint_the_worker_and_the_broker_change_no_result(api, stack, model, another):
     size = {"tasks": ["order_tracking"], "episodes": TRIALS}
     stack["worker"].stop()
     worker = another("worker", OPSGYM_WORKER_CONCURRENCY=48, OPSGYM_LEASE_SECONDS=10)
     model.script = fallible
-    calm = api.finished(api.submit("patient", **size), timeout=600)
+    undisturbed = api.finished(api.submit("patient", **size), timeout=600)
 
     rng, answered = Random(0), Counter()
 
-    def rough(request):
+    def faulty(request):
         if rng.random() < 1 / 3:
             return rng.choice(FAULTS)
         answered[json.dumps(request["messages"])] += 1
         return fallible(request)
 
-    model.script = rough
+    model.script = faulty
     evaluation = api.submit("patient", **size)
     wait_for(lambda: answered.total() > TRIALS, "the middle", timeout=600)
     worker.kill()
@@ -65,7 +65,7 @@ def test_the_trials_end_as_on_a_calm_night(api, stack, model, another):
         TRIALS,
         TRIALS,
     )
-    assert without_timing(result["summary"]) == without_timing(calm["summary"])
+    assert without_timing(result["summary"]) == without_timing(undisturbed["summary"])
     assert 0.9 < result["summary"]["overall"]["mean_score"] < 1
     # Only a turn that was in flight at the kill can have been asked for twice.
     assert answered.total() - result["summary"]["overall"]["usage"]["requests"] <= len(held)
@@ -81,7 +81,7 @@ def test_an_endpoints_concurrency_holds_across_workers(api, model, another):
     another("worker")
     lock, counts = threading.Lock(), Counter()
 
-    def crowded(request):
+    def counting(request):
         with lock:
             counts["now"] += 1
             counts["most"] = max(counts["most"], counts["now"])
@@ -90,7 +90,7 @@ def test_an_endpoints_concurrency_holds_across_workers(api, model, another):
             counts["now"] -= 1
         return competent(request)
 
-    model.script = crowded
+    model.script = counting
     evaluation = api.submit("three-at-once", tasks=["order_tracking"], episodes=50)
     wait_for(lambda: ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["running"] > 10, "both workers")
     assert (api.finished(evaluation)["counts"]["completed"], counts["most"]) == (50, 3)

@@ -8,58 +8,58 @@ import aiohttp
 
 from tests.faults.ledger import digest
 
-PATIENCE_SECONDS = 2  # short, so that a paused gateway wakes to requests that were since answered elsewhere
+TIMEOUT_SECONDS = 2  # short, so that a paused gateway resumes with requests that another has since answered
 GIVE_UP_SECONDS = 180
 INFO = ("explanation", "reward_breakdown", "tool_result", "valid")
 
 
-class Surprise(Exception):
-    """An answer that no fault excuses."""
+class UnexpectedReply(Exception):
+    """A reply that no injected fault explains."""
 
 
-class Unsure(Exception):
+class OutcomeUnknown(Exception):
     """The request may or may not have taken effect."""
 
 
-class Line:
+class Transport:
     def __init__(self, http, urls, ledger, rng):
         self.http, self.urls, self.ledger, self.rng = http, urls, ledger, rng
 
-    async def persist(self, attempt, what):
-        deadline, patience, pause = time.monotonic() + GIVE_UP_SECONDS, PATIENCE_SECONDS, 0.02
+    async def retry(self, attempt, what):
+        deadline, timeout, pause = time.monotonic() + GIVE_UP_SECONDS, TIMEOUT_SECONDS, 0.02
         while True:
             try:
-                async with asyncio.timeout(patience):
+                async with asyncio.timeout(timeout):
                     return await attempt()
-            except (Unsure, aiohttp.ClientError, OSError) as error:
+            except (OutcomeUnknown, aiohttp.ClientError, OSError) as error:
                 if time.monotonic() > deadline:
-                    raise Surprise(f"{what} was never answered: {error!r}") from None
-                if isinstance(error, TimeoutError):  # or on a busy machine, retries would crowd out the answers
-                    patience = min(2 * patience, 16)
+                    raise UnexpectedReply(f"{what} was never answered: {error!r}") from None
+                if isinstance(error, TimeoutError):  # otherwise retries could overload a busy machine
+                    timeout = min(2 * timeout, 16)
             self.ledger.counts["retries"] += 1
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.4)
 
 
-class Rest(Line):
-    async def call(self, method, path, body=None, *, key=None, excused=()):
-        """The reply, or None if it was refused with one of the `excused` codes."""
+class Rest(Transport):
+    async def call(self, method, path, body=None, *, key=None, allowed=()):
+        """The reply, or None if it was refused with one of the `allowed` codes."""
 
         async def attempt():
             url, headers = self.rng.choice(self.urls) + path, {"Idempotency-Key": key} if key else {}
             async with self.http.request(method, url, json=body, headers=headers) as response:
                 reply = json.loads(await response.read())
             if response.status in (429, 503):
-                raise Unsure(reply["detail"])
-            if not response.ok and reply["code"] not in excused:
-                raise Surprise(f"{method} {path} got {reply}")
+                raise OutcomeUnknown(reply["detail"])
+            if not response.ok and reply["code"] not in allowed:
+                raise UnexpectedReply(f"{method} {path} got {reply}")
             return reply if response.ok else None
 
-        return await self.persist(attempt, f"{method} {path}")
+        return await self.retry(attempt, f"{method} {path}")
 
 
-class Socket(Line):
-    """Plays one environment's episodes. After any doubt it resumes on a new socket."""
+class Socket(Transport):
+    """Plays one environment's episodes. After an unknown outcome, it resumes on a new socket."""
 
     def __init__(self, http, urls, ledger, rng, env):
         super().__init__(http, urls, ledger, rng)
@@ -67,27 +67,27 @@ class Socket(Line):
 
     async def reset(self, fields):
         async def attempt():
-            self.ledger.unheard_resets[fields["agent"]] += 1
+            self.ledger.unanswered_resets[fields["agent"]] += 1
             reply = await self._ask({"type": "reset", "data": fields})
-            self.ledger.unheard_resets[fields["agent"]] -= 1
+            self.ledger.unanswered_resets[fields["agent"]] -= 1
             self._holds = reply["id"]
             return reply
 
-        return await self.persist(attempt, "A reset")
+        return await self.retry(attempt, "A reset")
 
     async def step(self, told, number, action):
         async def attempt():
             if self._holds != told.id:
                 found = await self._ask({"type": "reset", "data": {"resume": told.id}})
                 if found["step"] not in (number - 1, number):
-                    raise Surprise(f"{told.id} resumed at step {found['step']}, with {number - 1} acknowledged")
-                told.sights.append((found["step"], digest(found["observation"])))
+                    raise UnexpectedReply(f"{told.id} resumed at step {found['step']}, with {number - 1} acknowledged")
+                told.observations.append((found["step"], digest(found["observation"])))
                 self.ledger.counts["resumes"] += 1
                 self._holds = told.id
             reply = await self._ask({"type": "step", "data": action, "step": number})
             return reply | {"info": {name: reply[name] for name in INFO}}
 
-        return await self.persist(attempt, f"Step {number} of {told.id}")
+        return await self.retry(attempt, f"Step {number} of {told.id}")
 
     async def drop(self):
         socket, self._socket, self._holds = self._socket, None, None
@@ -103,12 +103,12 @@ class Socket(Line):
             await self._socket.send_json(frame)
             message = await self._socket.receive()
             if message.type != aiohttp.WSMsgType.TEXT:
-                raise Unsure("the socket closed")
+                raise OutcomeUnknown("the socket closed")
             reply = json.loads(message.data)
             data = reply["data"]
             if reply["type"] == "error":
-                passing = data["reason"].endswith("_unavailable") or data["code"] == "CAPACITY_REACHED"
-                raise Unsure(data["message"]) if passing else Surprise(f"{frame} got {data}")
+                temporary = data["reason"].endswith("_unavailable") or data["code"] == "CAPACITY_REACHED"
+                raise OutcomeUnknown(data["message"]) if temporary else UnexpectedReply(f"{frame} got {data}")
         except BaseException:
             await self.drop()
             raise

@@ -1,4 +1,4 @@
-"""What must hold of a server after any input."""
+"""The server under test, and the checks that it must pass after any input."""
 
 import json
 import re
@@ -14,8 +14,8 @@ _ROWS = re.findall(r"^\| (\d\d\d) \| (.*)", (ROOT / "docs/rest-api.md").read_tex
 DOCUMENTED = {(int(status), code) for status, codes in _ROWS for code in re.findall(r"`(\w+)`", codes)}
 
 
-class Scene:
-    """A client with a project to itself, which keeps the ids of the episodes that it starts."""
+class Target:
+    """A client with its own project. It keeps the ids of the episodes that it starts."""
 
     def __init__(self, url, logs):
         self.url, self.api, self.started, self._logs = url, Api(url), set(), logs
@@ -33,14 +33,14 @@ class Scene:
         return {each["id"] for each in self.api.episodes(limit=1000)}
 
     @contextmanager
-    def watched(self):
-        """Afterwards a bystander is as it was, all that was played is stored and replays, and nothing has crashed."""
-        sizes, bystander = [log.stat().st_size for log in self._logs], self.start()
-        ok(self.api.step(bystander, TRACK))
-        before = self.api.episode(bystander)
+    def checked_afterwards(self):
+        """Afterwards an unrelated episode is unchanged, every episode is stored and replays, and nothing crashed."""
+        sizes, unrelated = [log.stat().st_size for log in self._logs], self.start()
+        ok(self.api.step(unrelated, TRACK))
+        before = self.api.episode(unrelated)
         try:
             yield
-            assert self.api.episode(bystander) == before
+            assert self.api.episode(unrelated) == before
         finally:
             started, self.started = self.started, set()
             for episode in started:
@@ -55,7 +55,7 @@ class Scene:
 
 
 def checked(response):
-    """A success, or a refusal that the manual lists."""
+    """Asserts that the reply is a success, or an error that the manual lists."""
     assert response.status_code < 500, response.text
     if response.headers.get("content-type") == "application/problem+json":
         assert (response.status_code, response.json()["code"]) in DOCUMENTED, response.text

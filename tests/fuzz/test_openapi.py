@@ -1,4 +1,4 @@
-"""Schemathesis makes requests from the OpenAPI documents, valid and not, and holds each reply to them."""
+"""Schemathesis makes requests from the OpenAPI documents, valid and not, and checks each reply against them."""
 
 from itertools import count
 
@@ -9,8 +9,8 @@ from hypothesis import given
 from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
-from tests.careless.inputs import examples
-from tests.careless.scene import checked
+from tests.fuzz.inputs import examples
+from tests.fuzz.target import checked
 from tests.support.api import TRACK, ok
 
 CONFORMANCE = [checks.status_code_conformance, checks.content_type_conformance, checks.response_schema_conformance]
@@ -20,43 +20,43 @@ JUDGE = {"model": "with-json"}
 
 
 class Fuzzer:
-    """Random names reach no further than a 404, so real ones are put in their place."""
+    """Random names and ids only ever get a 404, so most requests are given real ones."""
 
-    def __init__(self, scene, base):
-        self.scene, self.base, self.succeeded = scene, base, set()
+    def __init__(self, target, base):
+        self.target, self.base, self.succeeded = target, base, set()
         self.session = requests.Session()
         self.session.trust_env = False
-        self.evaluation = scene.api.submit("baseline", tasks=["order_tracking"], episodes=2)
-        scene.api.finished(self.evaluation)
+        self.evaluation = target.api.submit("baseline", tasks=["order_tracking"], episodes=2)
+        target.api.finished(self.evaluation)
 
     def run(self, operation, mode):
         turns = count()
 
         @examples(3)
         @given(operation.as_strategy(mode))
-        def holds(case):
+        def check(case):
             self._make_real(case, name := operation.definition.raw["operationId"], next(turns))
-            reply = self.session.request(**case.as_transport_kwargs(self.scene.url + self.base), allow_redirects=False)
+            reply = self.session.request(**case.as_transport_kwargs(self.target.url + self.base), allow_redirects=False)
             case.validate_response(checked(reply), checks=CONFORMANCE)
             if reply.ok:
                 self.succeeded.add(name)
                 self._keep(name, reply)
 
-        holds()
+        check()
 
     def _make_real(self, case, name, turn):
         real = {"env": "logistics", "name": "logistics", "task": "order_tracking", "agent": "baseline", "action": TRACK}
         real |= {"a": self.evaluation, "b": self.evaluation, "evaluation": self.evaluation, "method": "tools/list"}
         real["index"] = 0
         if "id" in case.path_parameters or name in ("step", "get_state"):
-            real["id"] = self.evaluation if "evaluation" in case.path else self.scene.start()
+            real["id"] = self.evaluation if "evaluation" in case.path else self.target.start()
         if "judgings/" in case.path:
-            real["id"] = ok(self.scene.api.post(f"/v1/evaluations/{self.evaluation}/judge", json=JUDGE))["id"]
+            real["id"] = ok(self.target.api.post(f"/v1/evaluations/{self.evaluation}/judge", json=JUDGE))["id"]
         if name == "judge_evaluation" and turn % 3 == 0:
             case.body = dict(JUDGE)
         if name == "close_mcp_session":
-            greeting = self.scene.post(f"{self.base}/mcp", {"jsonrpc": "2.0", "id": 1, "method": "initialize"})
-            case.headers["Mcp-Session-Id"] = greeting.headers["Mcp-Session-Id"]
+            initialized = self.target.post(f"{self.base}/mcp", {"jsonrpc": "2.0", "id": 1, "method": "initialize"})
+            case.headers["Mcp-Session-Id"] = initialized.headers["Mcp-Session-Id"]
         if name == "delete_episodes":
             case.query["tag"] = "unused"
         if turn % 3 != 2:
@@ -67,17 +67,17 @@ class Fuzzer:
 
     def _keep(self, name, reply):
         if name in ("start_episode", "reset", "fork_episode"):
-            self.scene.started |= {each["id"] for each in reply.json().get("items", [reply.json()])}
+            self.target.started |= {each["id"] for each in reply.json().get("items", [reply.json()])}
         elif name == "submit_evaluation":
-            ok(self.scene.api.post(f"/v1/evaluations/{reply.json()['id']}/cancel"))
+            ok(self.target.api.post(f"/v1/evaluations/{reply.json()['id']}/cancel"))
 
 
 @pytest.mark.parametrize("base", ["", "/envs/logistics"])
-def test_every_reply_is_one_that_the_document_describes(either, base):
-    schema = schemathesis.openapi.from_dict(ok(either.api.get(f"{base}/openapi.json")))
+def test_every_reply_is_one_that_the_document_describes(each_target, base):
+    schema = schemathesis.openapi.from_dict(ok(each_target.api.get(f"{base}/openapi.json")))
     operations = {each.ok().definition.raw["operationId"]: each.ok() for each in schema.get_all_operations()}
-    with either.watched():
-        fuzzer = Fuzzer(either, base)
+    with each_target.checked_afterwards():
+        fuzzer = Fuzzer(each_target, base)
         for name in sorted(operations.keys() - SLOW):
             for mode in GenerationMode:
                 if mode is GenerationMode.POSITIVE or operations[name].body or operations[name].query:

@@ -1,4 +1,4 @@
-"""What a careless client sends: any JSON, and valid JSON with a slip in it."""
+"""Strategies for bad input: any JSON, and valid JSON with one mistake in it."""
 
 import os
 from functools import cache
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from opsgym import registry
 from tests.support.solo import Solo
 
-DEPTH = int(os.environ.get("CARELESS_DEPTH", 1))  # times as many examples
+DEPTH = int(os.environ.get("FUZZ_DEPTH", 1))  # multiplies the number of examples
 
 _AWKWARD = [
     *("", " ", "\x00", "\ud800", "é" * 20_000, "9" * 5000, "{0} %s \\", "٣", "İ", "1", "true", "nan", "metadata"),
@@ -28,29 +28,29 @@ def examples(count):
 
 
 @st.composite
-def near(draw, value):
+def mutated(draw, value):
     """`value` with one part replaced, left out, repeated or added."""
-    slip = draw(st.integers(0, 9))
-    if isinstance(value, dict) and value and slip < 9:
+    choice = draw(st.integers(0, 9))
+    if isinstance(value, dict) and value and choice < 9:
         key = draw(st.sampled_from(list(value)))
-        if slip == 8:
+        if choice == 8:
             return value | {draw(_keys): draw(anything)}
         rest = {name: each for name, each in value.items() if name != key}
-        return rest if slip == 7 else value | {key: draw(near(value[key]))}
-    if isinstance(value, list) and value and slip < 9:
+        return rest if choice == 7 else value | {key: draw(mutated(value[key]))}
+    if isinstance(value, list) and value and choice < 9:
         at = draw(st.integers(0, len(value) - 1))
-        return value * 3 if slip == 8 else [*value[:at], draw(near(value[at])), *value[at + 1 :]]
-    if isinstance(value, str) and slip < 5:
+        return value * 3 if choice == 8 else [*value[:at], draw(mutated(value[at])), *value[at + 1 :]]
+    if isinstance(value, str) and choice < 5:
         at = draw(st.integers(0, len(value)))
-        return value[:at] + draw(st.sampled_from(_AWKWARD[:9]) | st.text(max_size=3)) + value[at + slip :]
-    return draw(scalars if slip < 8 else anything)
+        return value[:at] + draw(st.sampled_from(_AWKWARD[:9]) | st.text(max_size=3)) + value[at + choice :]
+    return draw(scalars if choice < 8 else anything)
 
 
-def careless(*values):
-    """One of these as it is, with a slip, or lost altogether."""
+def corrupted(*values):
+    """One of these values, unchanged or mutated, or else any JSON."""
     chosen = st.sampled_from(values)
     return st.integers(0, 7).flatmap(
-        lambda kind: chosen.flatmap(near) if kind < 5 else chosen if kind < 7 else anything
+        lambda kind: chosen.flatmap(mutated) if kind < 5 else chosen if kind < 7 else anything
     )
 
 
@@ -60,6 +60,6 @@ def solo(env, task=None):
 
 
 def tasks_of(env):
-    """Where grading is slow, only the first."""
+    """The environment's tasks, or only its first if grading is slow."""
     environment = registry.find(env)
     return list(environment.tasks)[: 1 if environment.slow_grade else None]
