@@ -3,12 +3,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 # pip installs what the demo needs. uv, which is ten times as quick, installs what development adds.
 UV := $(BIN)/uv --quiet
+# With `exec`, no shell stands between make and pytest, so pytest gets make's signals and sees it die.
+PYTEST := exec $(BIN)/pytest --exit-with-parent
+# More processes than two cores have, because the tests often wait for a lease, a timeout or a server.
+PROCESSES ?= 4
+PARALLEL_PYTEST = $(PYTEST) --numprocesses $(PROCESSES) --dist loadfile --no-loadscope-reorder
 PEERS := openenv openenv-core mcp
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: .env demo test test-night test-faults test-web test-train test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
+.PHONY: .env demo test test-slow test-night test-faults test-web test-train test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -17,14 +22,19 @@ demo: .venv/.installed
 
 test: .venv/.dev
 	@scripts/install-servers
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PARALLEL_PYTEST) -m "not slow" $(ARGS)
 
-# `make test` plays this night with 200 trials.
+# Long outages, fault and fuzz runs, full audits and the manual's examples.
+test-slow: .venv/.dev
+	@scripts/install-servers
+	$(PARALLEL_PYTEST) -m slow $(ARGS)
+
+# `make test-slow` runs this test with 100 trials.
 test-night: .venv/.dev
 	@scripts/install-servers
-	NIGHT_TRIALS=1000 $(BIN)/pytest tests/system/test_rough_night.py
+	TEST_TRIALS=1000 $(PYTEST) tests/system/test_unreliable_endpoint.py
 
-# `make test` plays a short run. SEED=N chooses other faults and other play.
+# `make test-slow` plays a short run. SEED=N chooses other faults and other play.
 test-faults: .venv/.dev
 	@scripts/install-servers
 	$(BIN)/python -m tests.faults $(if $(SEED),--seed $(SEED)) $(ARGS)
@@ -39,11 +49,11 @@ bench: .venv/.dev .venv/peers/openenv/.installed
 test-web: .venv/.dev
 	@scripts/install-browser
 	.tools/biome ci --error-on-warnings
-	$(BIN)/pytest tests/web $(ARGS)
+	$(PYTEST) tests/web $(ARGS)
 
 # Real SFT and GRPO steps on a tiny model, in a virtual environment that has torch.
 test-train: .venv/train/.installed
-	.venv/train/bin/pytest tests/train $(ARGS)
+	exec .venv/train/bin/pytest --exit-with-parent tests/train $(ARGS)
 
 # pip fetches torch, so that its configuration can choose a build for the CPU.
 .venv/train/.installed: tests/train/constraints.txt .venv/.dev
@@ -56,16 +66,16 @@ test-train: .venv/train/.installed
 test-deploy: .venv/.dev .venv/peers/openenv/.installed
 	@scripts/install-servers
 	@scripts/install-deploy-tools
-	$(BIN)/pytest tests/deploy/tools $(ARGS)
+	$(PYTEST) tests/deploy/tools $(ARGS)
 
 # Needs root, buildah and debootstrap, and takes minutes, so CI leaves it out.
 test-image: .venv/.dev
-	$(BIN)/pytest tests/deploy/image $(ARGS)
+	$(PYTEST) tests/deploy/image $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
 test-peers: .venv/.dev peers
 	@scripts/install-servers
-	$(BIN)/pytest tests/peers $(ARGS)
+	$(PYTEST) tests/peers $(ARGS)
 
 peers: $(PEERS:%=.venv/peers/%/.installed)
 
@@ -77,7 +87,7 @@ peers: $(PEERS:%=.venv/peers/%/.installed)
 # The stack from a wheel with no development packages beside it, as the image has it.
 test-wheel: .venv/.dev wheel
 	@scripts/install-servers
-	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(BIN)/pytest tests/gateway/routes/test_evaluations.py tests/cli/test_installed.py
+	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(PYTEST) tests/gateway/routes/test_evaluations.py tests/cli/test_installed.py
 
 # uv builds the sdist, and the wheel from that.
 wheel: .venv/.dev

@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -48,8 +49,14 @@ def pytest_unconfigure():
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest folders go first, so that two processes finish together."""
-    items.sort(key=lambda item: {"system": 0, "cli": 1, "gateway": 2}.get(item.path.parent.name, 3))
+    """The folders with the longest files go first, so that the processes finish together."""
+    order = {"faults": 0, "system": 1, "docs": 2, "promises": 3, "worker": 4, "gateway": 5, "openenv": 5, "cli": 6}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from walking every imported module again and again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,6 +11,8 @@ from tests.support.manual import PAGES, Block, blocks
 from tests.support.model import completion
 from tests.support.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 # A block of data, by its page and first words: the file to save it as, and a line that then takes it.
 SAVED = {
     ("config.md", "max_steps:"): ("one.yaml", "opsgym play logistics --config one.yaml"),

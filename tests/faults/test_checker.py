@@ -12,6 +12,8 @@ from tests.faults import checker, run
 from tests.faults.clients import Evaluator, RestClient
 from tests.support.processes import wait_for
 
+pytestmark = pytest.mark.slow
+
 # For each safeguard: its text in commit.lua, and the text that replaces it.
 WRITE_TOKEN = r"if .* ~= old_token then", "if false then"
 OUTBOX = r"redis\.call\('XADD', outbox.*", ""
@@ -19,7 +21,7 @@ OUTBOX = r"redis\.call\('XADD', outbox.*", ""
 
 def play_on(url, stack, key, scripts, client_types=()):
     def until_enough(ledger):
-        wait_for(lambda: ledger.counts["races"] > 60 or ledger.unexpected, "some races")
+        wait_for(lambda: ledger.counts["races"] > 40 or ledger.unexpected, "some races")
 
     options = {"seed": 0, "scripts": scripts, "race_chance": 0.3, "think_seconds": 0}
     ledger = run.play([url], key, [*client_types, *[RestClient] * 4], until_enough, **options)

@@ -6,6 +6,8 @@ from opsgym import registry
 from tests.fuzz.inputs import corrupted, examples, mutated, solo, tasks_of
 from tests.support.api import ok
 
+pytestmark = pytest.mark.slow
+
 TURN = {"content": "Hm.", "prompt": [{"role": "user"}], "tool_calls": [{"id": "1"}], "views": {"a": {"content": ""}}}
 USAGE = {"prompt_tokens": 1, "completion_tokens": 2, "cost": 0.5, "requests": 1, "seconds": 0.1}
 

@@ -13,6 +13,8 @@ from tests.fuzz.target import DOCUMENTED
 from tests.support.api import TELL, TRACK
 from tests.support.sockets import Host, Socket
 
+pytestmark = pytest.mark.slow
+
 RESET = {"task": "order_tracking", "seed": 1, "episode_id": "mine", "config": {"max_steps": 3}, "tags": ["a"]}
 CALL = {"type": "call_tool", "tool_name": "get_tracking", "arguments": TRACK["parameters"]}
 FRAMES = [

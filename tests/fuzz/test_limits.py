@@ -162,6 +162,7 @@ def test_forks_are_bounded_by_their_size_and_by_the_room_in_the_project(capped):
         assert "max_live_episodes" in problem(refusal, 429, "too_many_episodes")["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "task", "field"), FREE_TEXT)
 def test_text_that_is_hard_on_patterns_is_played_at_the_limit(capped, env, task, field):
     rules = registry.find(env)(task)

@@ -11,6 +11,8 @@ from opsgym.providers.openai import read_completion
 from tests.fuzz.inputs import DEPTH, corrupted, examples, mutated, solo
 from tests.support.model import call, completion
 
+pytestmark = pytest.mark.slow
+
 
 def replies(env):
     """Completions with a mistake in the action, in its JSON text, or in the fields around it."""

@@ -13,6 +13,8 @@ from tests.fuzz.inputs import examples
 from tests.fuzz.target import checked
 from tests.support.api import TRACK, ok
 
+pytestmark = pytest.mark.slow
+
 CONFORMANCE = [checks.status_code_conformance, checks.content_type_conformance, checks.response_schema_conformance]
 SLOW = {"get_audit"}  # it takes no input
 FOR_SOME_CALLERS = {"get_baseline_move", "get_metrics"}

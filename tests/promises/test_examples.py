@@ -15,6 +15,8 @@ from tests.support.model import completion
 from tests.support.processes import install_package
 from tests.support.programs import ROOT
 
+pytestmark = pytest.mark.slow
+
 RELEASE = RELEASES / "0.1.0"
 _, *_PARTS = re.split(r"^# Page (\S+)\n", (RELEASE / "examples.md").read_text("utf-8"), flags=re.MULTILINE)
 PAGES = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tests.support import watchdog
 
-_READ_AT_START = re.compile(r"PYTHON.*|LANG|LC_.*|LD_.*|TZ|TMPDIR")
+_READ_AT_START = re.compile(r"PYTHON(?!PATH).*|LANG|LC_.*|LD_.*|TZ|TMPDIR")
 
 
 def _read_at_start(variables):

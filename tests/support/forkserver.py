@@ -4,6 +4,7 @@ import faulthandler
 import gc
 import json
 import os
+import pkgutil
 import runpy
 import signal
 import socket
@@ -62,6 +63,14 @@ def _report(pid, caller):
         os._exit(0)
 
 
+def _extend_path(variables):
+    """Applies PYTHONPATH. If it would replace a module that is already imported, the real executable starts instead."""
+    folders = [folder for folder in variables.get("PYTHONPATH", "").split(os.pathsep) if folder]
+    if any(each.name in sys.modules or each.name == "sitecustomize" for each in pkgutil.iter_modules(folders)):
+        os.execv(sys.argv[0], sys.argv)
+    sys.path[:0] = folders
+
+
 def main():
     _preload()
     address, *streams = _serve(socket.socket(fileno=int(sys.argv[1])))
@@ -78,6 +87,7 @@ def main():
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
+    _extend_path(variables)
     faulthandler.enable()  # so that a process that is aborted for hanging logs where it hung
     runpy.run_path(sys.argv[0], run_name="__main__")
 

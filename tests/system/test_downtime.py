@@ -4,6 +4,8 @@ import resource
 import signal
 import time
 
+import pytest
+
 from tests.support.api import TELL, TRACK, Api, ok, problem
 from tests.support.processes import wait_for
 from tests.support.sockets import Socket
@@ -42,6 +44,7 @@ def test_an_agent_that_goes_idle_after_a_restart_is_still_abandoned(serve):
     assert [ending_of(api, each) for each in (returned, left)] == [("abandoned", 0.133333), ("errored", None)]
 
 
+@pytest.mark.slow
 def test_time_with_no_gateway_running_does_not_count_as_idle_time(stack, api, another):
     episode = api.start()
     ok(api.step(episode, TRACK))

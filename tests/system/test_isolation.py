@@ -112,6 +112,7 @@ def test_a_full_redis_is_not_ready(stack, api):
     ok(api.get("/ready"))
 
 
+@pytest.mark.slow
 def test_another_projects_grade_does_not_wait_behind_a_queue_of_grades(api, other_project):
     def end(caller, episode):
         return ok(caller.post(f"/v1/episodes/{episode}/end"))

@@ -1,8 +1,12 @@
 import json
 
+import pytest
+
 from benchmarks.stack import peak_megabytes
 from tests.support.api import Api, ok
 from tests.support.processes import wait_for
+
+pytestmark = pytest.mark.slow
 
 FORKS, MEGABYTES = 40, 10
 

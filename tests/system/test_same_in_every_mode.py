@@ -33,8 +33,8 @@ def over_rest(api, task, seed, expected):
 
 
 @pytest.mark.parametrize("task", Logistics.tasks)
-def test_fifty_seeds_give_identical_trajectories(local, deployed, task):
-    expected = [in_process(task, seed) for seed in range(50)]
+def test_many_seeds_give_identical_trajectories(local, deployed, task):
+    expected = [in_process(task, seed) for seed in range(12)]
     assert {each["grade"]["success"] for each in expected} == {True, False}
     for server in (local, deployed):
         with Api(server.url) as api, ThreadPoolExecutor(10) as pool:

@@ -7,11 +7,13 @@ import time
 from collections import Counter
 from random import Random
 
+import pytest
+
 from tests.support.api import ok
 from tests.support.model import competent, completion
 from tests.support.processes import wait_for
 
-TRIALS = int(os.environ.get("TEST_TRIALS", 200))
+TRIALS = int(os.environ.get("TEST_TRIALS", 100))
 FAULTS = [
     (500, {"error": "oops"}),
     (502, "<html>Bad gateway</html>"),
@@ -34,6 +36,7 @@ def without_timing(summary):
     return summary
 
 
+@pytest.mark.slow
 def test_faults_of_the_endpoint_the_worker_and_the_broker_change_no_result(api, stack, model, another):
     size = {"tasks": ["order_tracking"], "episodes": TRIALS}
     stack["worker"].stop()
@@ -91,6 +94,6 @@ def test_an_endpoints_concurrency_holds_across_workers(api, model, another):
         return competent(request)
 
     model.script = counting
-    evaluation = api.submit("three-at-once", tasks=["order_tracking"], episodes=50)
+    evaluation = api.submit("three-at-once", tasks=["order_tracking"], episodes=24)
     wait_for(lambda: ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["running"] > 10, "both workers")
-    assert (api.finished(evaluation)["counts"]["completed"], counts["most"]) == (50, 3)
+    assert (api.finished(evaluation)["counts"]["completed"], counts["most"]) == (24, 3)

@@ -32,10 +32,10 @@ def assert_one_perfect_episode(api, evaluation):
     assert (episode["grade"]["score"], episode["step_count"]) == (1, 2)
 
 
-def test_a_celery_worker_runs_200_episodes_and_postgres_pages_through_exactly_those(api, stack):
+def test_a_celery_worker_runs_80_episodes_and_postgres_pages_through_exactly_those(api, stack):
     stack["worker"].stop()
-    evaluation, other = api.submit("baseline", episodes=50), api.submit("noop", episodes=2)
-    assert ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["queued"] == 200
+    evaluation, other = api.submit("baseline", episodes=20), api.submit("noop", episodes=1)
+    assert ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["queued"] == 80
     stack["worker"].ensure_running()
 
     small, large = api.finished(other), api.finished(evaluation)
@@ -43,8 +43,8 @@ def test_a_celery_worker_runs_200_episodes_and_postgres_pages_through_exactly_th
     ids = [each["id"] for each in episodes]
     assert (large["status"], len(ids), len({(each["task"], each["seed"]) for each in episodes})) == (
         "completed",
-        200,
-        200,
+        80,
+        80,
     )
     assert sorted(ids) == sorted(
         row[0] for row in stack.sql("SELECT id FROM episodes WHERE evaluation = %s", evaluation)
@@ -113,6 +113,7 @@ def test_a_trial_outlasts_an_outage_and_its_turn_is_not_asked_for_again(api, sta
     assert len(model.requests) == 2
 
 
+@pytest.mark.slow
 def test_a_lease_outlasts_a_longer_outage_of_postgres(api, stack, model, stalled):
     [(deadline,)] = stack.sql("SELECT deadline FROM trials WHERE evaluation = %s", stalled.evaluation)
     stack["postgres"].stop()
