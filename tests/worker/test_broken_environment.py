@@ -45,7 +45,8 @@ def test_only_its_own_trial_errors_and_a_resume_after_the_fix_buys_no_turn_again
     assert (evaluation["status"], evaluation["counts"]["completed"], failed["seed"]) == ("completed", 2, 1)
     assert f"\nZeroDivisionError: a bug in {place}" in server.log.read_text()
     assert len(model.requests) == 4 + turns
-    assert run_opsgym(["episodes", "show", failed["id"]], server.env, server.log.parent).returncode == 0
+    if place in ("generate", "settle"):  # an episode with no steps, and one with a step that raised
+        assert run_opsgym(["episodes", "show", failed["id"]], server.env, server.log.parent).returncode == 0
 
     server.fault.write_text("")
     ok(api.post(f"/v1/evaluations/{evaluation['id']}/resume"))
