@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from opsgym import registry
 from opsgym.api.episodes import NewStep
-from opsgym.providers.openai import read_completion
+from opsgym.providers.endpoint import read_completion
 from tests.fuzz.inputs import DEPTH, corrupted, examples, mutated, solo
 from tests.support.model import call, completion
 

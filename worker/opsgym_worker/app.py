@@ -52,6 +52,7 @@ class _Worker:
         models = ModelCaller(
             settings, self._budgets, Readiness(gateway), EndpointLimits(redis, _SLOT_SECONDS), scheduler
         )
+        self._close = lambda: scheduler.once(models.close())
         executor = TrialExecutor(gateway, Archive(database), models, self._budgets, failures)
         judge = JudgeExecutor(History(database), Judgings(database), models, self._budgets, failures)
 
@@ -81,6 +82,7 @@ class _Worker:
                 self._budgets.save()
                 for lease in self._leases.held():
                     self.queue.release(lease.trial)
+            self._close()
 
     def _sweep(self) -> None:
         """Save spending, requeue expired trials, complete finished evaluations, and queue Celery messages."""

@@ -8,7 +8,7 @@ from opsgym.agents import messages, parsing
 from opsgym.api.episodes import NewStep, Step, Turn, Usage
 from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.errors import InvalidInput
-from opsgym.providers.openai import Answer
+from opsgym.providers.endpoint import Answer
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 

@@ -33,10 +33,11 @@ class OversizeReply(Exception):
 class ProviderUnavailable(Exception):
     """The infrastructure's fault: it is retried, and then the episode gets no score."""
 
-    def __init__(self, message: str, retry_after: float = 0, throttled: bool = False) -> None:
+    def __init__(self, message: str, retry_after: float = 0, throttled: bool = False, timed_out: bool = False) -> None:
         super().__init__(message)
         self.retry_after = retry_after
         self.throttled = throttled
+        self.timed_out = timed_out
 
 
 def error_for_response(response: httpx.Response, body: str, *, first_turn: bool) -> Exception:

@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import threading
 import tracemalloc
@@ -7,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
+from opsgym.providers.endpoint import MAX_REPLY_BYTES, Endpoint
 from opsgym.providers.errors import (
     ConfigurationError,
     ContextOverflow,
@@ -14,12 +16,21 @@ from opsgym.providers.errors import (
     ProviderUnavailable,
     error_for_response,
 )
-from opsgym.providers.openai import MAX_REPLY_BYTES, Endpoint
 from opsgym.settings import ModelEndpoint
-from tests.support.model import completion, in_turn
 
 BUDGET = "'max_tokens' is too large: 16000. This model's maximum context length is 8192 tokens"
 REQUEST = {"messages": [{"role": "user", "content": "Hello"}]}
+
+
+def ask(config):
+    async def once():
+        endpoint = Endpoint(config)
+        try:
+            return await endpoint.ask(REQUEST)
+        finally:
+            await endpoint.close()
+
+    return asyncio.run(once())
 
 
 @pytest.mark.parametrize(
@@ -37,12 +48,6 @@ REQUEST = {"messages": [{"role": "user", "content": "Hello"}]}
 )
 def test_whose_fault_an_error_is(status, words, first_turn, whose):
     assert type(error_for_response(httpx.Response(status), words, first_turn=first_turn)) is whose
-
-
-def test_the_wait_is_at_least_what_the_endpoint_asked_for(model):
-    model.script, waits = in_turn((429, {}, {"Retry-After": "40"}), completion("Hi")), []
-    turn, _ = Endpoint(ModelEndpoint(base_url=model.url, model="m")).complete(REQUEST, waits.append)
-    assert turn.content == "Hi" and len(waits) == 1 and 40 <= waits[0] <= 41
 
 
 @pytest.mark.parametrize(
@@ -71,10 +76,8 @@ def test_a_reply_that_only_drips_times_out():
     with HTTPServer(("127.0.0.1", 0), Drip) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        with pytest.raises(ProviderUnavailable, match="ReadTimeout"):
-            Endpoint(ModelEndpoint(base_url=url, model="m", timeout_seconds=0.3, max_retries=0)).complete(
-                REQUEST, print
-            )
+        with pytest.raises(ProviderUnavailable, match="in time"):
+            ask(ModelEndpoint(base_url=url, model="m", timeout_seconds=0.3))
 
 
 @pytest.mark.parametrize(("status", "encoding"), [(200, "identity"), (200, "gzip"), (500, "identity")])
@@ -93,11 +96,11 @@ def test_a_huge_reply_is_dropped_early_and_not_retried(status, encoding):
 
     with HTTPServer(("127.0.0.1", 0), Flood) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        endpoint = Endpoint(ModelEndpoint(base_url=f"http://127.0.0.1:{server.server_port}", model="m"))
+        config = ModelEndpoint(base_url=f"http://127.0.0.1:{server.server_port}", model="m")
         tracemalloc.start()
         try:
             with pytest.raises(OversizeReply):
-                endpoint.complete(REQUEST, pytest.fail)
+                ask(config)
             assert tracemalloc.get_traced_memory()[1] < 2 * MAX_REPLY_BYTES
         finally:
             tracemalloc.stop()

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from opsgym.api.episodes import Usage
 from opsgym.errors import OpsgymError
-from opsgym.providers.openai import Answer
+from opsgym.providers.endpoint import Answer
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, Trial, TrialQueue
 

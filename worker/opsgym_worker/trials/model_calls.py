@@ -10,10 +10,12 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
 from opsgym.api.episodes import Usage
 from opsgym.errors import Unavailable
+from opsgym.providers.endpoint import Answer, Endpoint
 from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable
-from opsgym.providers.openai import Answer, Endpoint
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
 from opsgym_storage.redis.rate_limits import EndpointLimits, RequestResult, Slot
@@ -113,6 +115,7 @@ class ModelCaller:
         scheduler: Scheduler,
     ) -> None:
         self._budgets = budgets
+        self._scheduler = scheduler
         self._readiness = readiness
         self._endpoints = {name: Endpoint(config) for name, config in settings.models.items()}
         self._limiters = {
@@ -158,13 +161,22 @@ class ModelCaller:
             return answer
 
         sampling = trial.request.sampling.model_dump(exclude_none=True)
-        return account.reuse() or self._endpoints[name].complete(request | sampling, lease.wait, guard)
+        return account.reuse() or Retrying(
+            retry=retry_if_exception_type(ProviderUnavailable),
+            stop=stop_after_attempt(self._endpoints[name].config.max_retries + 1),
+            wait=_wait,
+            sleep=lease.wait,
+            reraise=True,
+        )(guard, lambda: self._scheduler.once(self._endpoints[name].ask(request | sampling)))
 
     def _warn(self, name: str, fault: ProviderUnavailable) -> None:
         """Retries can take minutes, in which an evaluation would otherwise just seem slow."""
         if (now := time.monotonic()) >= self._quiet_until.get(name, 0):
             self._quiet_until[name] = now + _QUIET_SECONDS
             logger.warning("The model %r is failing, and will be retried: %.200r", name, str(fault))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(endpoint.close() for endpoint in self._endpoints.values()))
 
     async def renew_slots(self) -> None:
         await asyncio.gather(*(limiter.renew() for limiter in self._limiters.values()))
@@ -181,3 +193,9 @@ def require_usage(trial: Trial, usage: Usage | None) -> None:
             "cost_unknown",
             "A turn's cost is unknown, so cost_cap cannot be held. It needs usage and the model's prices.",
         )
+
+
+def _wait(attempt: RetryCallState) -> float:
+    fault = attempt.outcome and attempt.outcome.exception()
+    backoff = wait_random_exponential(0.5, max=30)(attempt)
+    return backoff + (fault.retry_after if isinstance(fault, ProviderUnavailable) else 0)

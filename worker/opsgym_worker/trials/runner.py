@@ -17,8 +17,8 @@ from opsgym.api.evaluations import OpenTrial
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import errored, failure_text
 from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
+from opsgym.providers.endpoint import Answer
 from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable
-from opsgym.providers.openai import Answer
 from opsgym.types import Json, Progress, Scenario
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.sql import rows

@@ -2,20 +2,18 @@
 
 import json
 import math
-import operator
 import os
 import time
-from collections.abc import Callable
-from functools import partial
 from typing import Any
+from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 import httpx
 from pydantic_core import to_json
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from opsgym.api.episodes import MOST_TOKENS, Turn, Usage
 from opsgym.errors import InvalidInput
-from opsgym.pool import Pool, ReplyTooLarge
+from opsgym.http import is_loopback
 from opsgym.providers.errors import ConfigurationError, OversizeReply, ProviderUnavailable, error_for_response
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
@@ -60,10 +58,9 @@ def _tool_call(call: Any) -> Json:
 
 
 Answer = tuple[Turn, Usage]
-Guard = Callable[[Callable[[], Answer]], Answer]
 
 MAX_REPLY_BYTES = 8 << 20
-_BACKOFF = wait_random_exponential(0.5, max=30)
+_KEEP_ALIVE_SECONDS = 4  # many model servers close a connection after five
 
 
 def _api_key(config: ModelEndpoint) -> str | None:
@@ -80,32 +77,27 @@ class Endpoint:
     def __init__(self, config: ModelEndpoint) -> None:
         self.config = config
         self._url = config.url_of("chat/completions")
-        self._http = Pool(self._url, config.timeout_seconds, MAX_REPLY_BYTES)
+        address, proxies = httpx.URL(self._url), getproxies()
+        is_direct = is_loopback(address.host) or proxy_bypass(address.host)
+        self._proxy = None if is_direct else proxies.get(address.scheme) or proxies.get("all")
+        self._ssl = httpx.create_ssl_context() if address.scheme == "https" else None
+        self._session: aiohttp.ClientSession | None = None
 
-    def complete(self, request: Json, sleep: Callable[[float], None], guard: Guard = operator.call) -> Answer:
-        """`sleep` waits between attempts, and `guard` runs each. Either may raise to give up."""
+    async def ask(self, request: Json) -> Answer:
+        """Makes one attempt. The caller retries after `ProviderUnavailable`."""
         sampling = self.config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
         if "max_completion_tokens" in request:  # the newer name, and endpoints refuse the two together
             sampling.pop("max_tokens", None)
-        return Retrying(
-            retry=retry_if_exception_type(ProviderUnavailable),
-            stop=stop_after_attempt(self.config.max_retries + 1),
-            wait=_wait,
-            sleep=sleep,
-            reraise=True,
-        )(guard, partial(self._ask, {"model": self.config.model, **sampling, **request}))
-
-    def _ask(self, body: Json) -> Answer:
+        body: Json = {"model": self.config.model, **sampling, **request}
         key, started = _api_key(self.config), time.monotonic()
         try:
-            response = self._http.request(
-                "POST", self._url, to_json(body), {"Authorization": f"Bearer {key}"} if key else {}
-            )
-        except ReplyTooLarge:
-            detail = f"The model endpoint's reply was larger than {MAX_REPLY_BYTES:,} bytes, so it was dropped."
-            raise OversizeReply(detail) from None
-        except httpx.RequestError as error:
-            raise ProviderUnavailable(f"The model endpoint did not answer: {type(error).__name__}: {error}") from None
+            response = await self._post(body, {"Authorization": f"Bearer {key}"} if key else {})
+        except TimeoutError:
+            raise ProviderUnavailable("The model endpoint gave no whole reply in time.", timed_out=True) from None
+        except aiohttp.ClientError as error:
+            # The text of a ClientResponseError would repeat the request's URL and headers.
+            cause = error.message if isinstance(error, aiohttp.ClientResponseError) else error
+            raise ProviderUnavailable(f"The model endpoint did not answer: {type(error).__name__}: {cause}") from None
         text = response.text
         if response.is_success and (completion := read_completion(text)):
             return completion[0], self._priced(completion[1], time.monotonic() - started)
@@ -114,14 +106,32 @@ class Endpoint:
             text = f"{text.strip()[:800]} No key was sent: name its variable with --api-key-env or api_key_env."
         raise error_for_response(response, text.replace(key, "[key]") if key else text, first_turn=first_turn)
 
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _post(self, body: Json, headers: dict[str, str]) -> httpx.Response:
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS, ssl=self._ssl or True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(self.config.timeout_seconds),
+            headers={"Content-Type": "application/json"},
+        )
+        async with self._session.post(
+            self._url, data=to_json(body), headers=headers, proxy=self._proxy, allow_redirects=False
+        ) as response:
+            fields = [each for each in response.raw_headers if each[0].lower() != b"content-encoding"]  # decompressed
+            chunks, size = [], 0
+            async for chunk in response.content.iter_any():  # aiohttp decompresses only as much as is read
+                if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                    detail = f"The model endpoint's reply was larger than {MAX_REPLY_BYTES:,} bytes, so it was dropped."
+                    raise OversizeReply(detail)
+                chunks.append(chunk)
+            return httpx.Response(response.status, headers=fields, content=b"".join(chunks))
+
     def _priced(self, usage: Usage, seconds: float) -> Usage:
         """Adds the cost and the duration. Configured prices take precedence over a cost that the endpoint reports."""
         prices = (usage.prompt_tokens, self.config.input_price), (usage.completion_tokens, self.config.output_price)
         costs = [tokens * price / 1e6 for tokens, price in prices if tokens is not None and price is not None]
         cost = round(sum(costs), 9) if len(costs) == len(prices) else usage.cost
         return usage.model_copy(update={"cost": cost, "requests": 1, "seconds": round(seconds, 3)})
-
-
-def _wait(attempt: RetryCallState) -> float:
-    fault = attempt.outcome and attempt.outcome.exception()
-    return _BACKOFF(attempt) + (fault.retry_after if isinstance(fault, ProviderUnavailable) else 0)
