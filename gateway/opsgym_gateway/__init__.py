@@ -1,1 +1,1 @@
-"""The gateway: the REST API over live episodes, the tool services and the history."""
+"""The gateway: serves episodes, evaluations and the history over REST, OpenEnv and MCP, and serves the web app."""

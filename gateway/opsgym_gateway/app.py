@@ -1,4 +1,4 @@
-"""Puts the gateway together."""
+"""Builds the gateway's ASGI app from its routes and middleware."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,21 +19,21 @@ from opsgym_gateway.routes import envs, episodes, evaluations, health, history, 
 from opsgym_storage.sql.database import Database
 
 
-def create_app(settings: Settings, database: Database, owner: str, serving: GatewayOptions) -> ASGIApp:
-    """`owner` is who runs the evaluations that are submitted to this gateway."""
+def create_app(settings: Settings, database: Database, owner: str, options: GatewayOptions) -> ASGIApp:
+    """`owner` names the workers that may run the evaluations submitted to this gateway."""
     if service_urls(settings):
         settings.require("service_token")
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Context]]:
-        async with open_context(settings, database, owner, serving) as context:
+        async with open_context(settings, database, owner, options) as context:
             yield {"context": context}
 
     app = Api(title="opsgym", lifespan=lifespan)
     web.install(app)
     for routes in (episodes, history, evaluations, judgings, envs, interactive, health, metrics):
         app.include_router(routes.router)
-    add_environments(app, serving.root_env)
+    add_environments(app, options.root_env)
     return RequestLogMiddleware(
-        SameOriginMiddleware(LoadShedMiddleware(WebSocketRouter(FastPathMiddleware(app), serving.root_env), settings))
+        SameOriginMiddleware(LoadShedMiddleware(WebSocketRouter(FastPathMiddleware(app), options.root_env), settings))
     )

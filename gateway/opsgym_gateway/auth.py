@@ -1,4 +1,7 @@
-"""Identifies the caller of a request, and decides what it may do."""
+"""Identifies the caller of a request, and decides what it may do.
+
+A route requires a key by taking one of the parameter types at the end of this file. A route with none is public.
+"""
 
 import base64
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from starlette.datastructures import Headers
+from starlette.types import Scope
 
 from opsgym.api.episodes import EpisodeMetadata
 from opsgym.errors import Forbidden, Unauthorized
@@ -22,21 +26,21 @@ class Caller:
     key: str = ""  # the key's id
     play_only: bool = False
     rate_limit: int | None = None
-    lease: int | None = None  # a worker's. It acts for the project of whichever trial it plays
-    env: str | None = None  # set under one environment's routes
-    local: bool = False  # it has no key, on a server that only this machine can reach
-    visitor: bool = False  # it has no key, on an open server
+    lease: int | None = None  # set for a worker, which acts for the project of the trial that it plays
+    env: str | None = None  # set under /envs/NAME, where only that environment's episodes are visible
+    local: bool = False  # a caller with no key, on a server that only this machine can reach
+    visitor: bool = False  # a caller with no key, on an open server
 
-    def sees(self, origin: EpisodeMetadata) -> bool:
+    def sees(self, episode: EpisodeMetadata) -> bool:
         if self.lease is not None:
-            return origin.evaluation is not None
-        if (self.play_only and origin.evaluation) or (self.visitor and origin.split == "private"):
+            return episode.evaluation is not None
+        if (self.play_only and episode.evaluation) or (self.visitor and episode.split == "private"):
             return False
-        return origin.project == self.project and self.env in (None, origin.env)
+        return episode.project == self.project and self.env in (None, episode.env)
 
     def require_key(self, action: str) -> None:
         if self.visitor:
-            detail = f"{action} needs an API key, though this server is open. Its operator has one, or can make one."
+            detail = f"{action} needs an API key, though this server is open. Ask its operator for one."
             raise Unauthorized("key_required", detail)
 
     def require_split(self, split: str) -> None:
@@ -45,47 +49,57 @@ class Caller:
 
     @property
     def player(self) -> str | None:
-        """Set if its episodes are kept apart from the project's own, whichever `agent` it names."""
+        """Set for a caller that is not trusted to name its `agent`, so that its episodes are reported separately."""
         return "visitor" if self.visitor else self.key if self.play_only else None
 
     @property
     def scope(self) -> str:
-        """Names that callers choose, such as labels, never meet those of another scope."""
+        """The namespace for the names that a caller chooses, such as episode labels."""
         return f"{self.project} {self.key} {self.env}"
 
 
+_LEASE_HEADER = "opsgym-lease"
+_CALLER = "opsgym.caller"  # its key in the ASGI scope
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 class Authenticator:
-    """`operator_key` belongs to the command that runs this gateway for its own use."""
+    """`operator_key` is set when a command runs a private gateway, and only that command knows it."""
 
-    def __init__(self, settings: Settings, keyring: ApiKeyCache, operator_key: str | None) -> None:
+    def __init__(self, settings: Settings, keys: ApiKeyCache, operator_key: str | None) -> None:
         self._settings = settings
-        self._keyring = keyring
+        self._keys = keys
         self._operator_key = operator_key
         self._owner_key = settings.owner_key.get_secret_value().strip() if settings.owner_key else ""
 
+    def identify_request(self, scope: Scope) -> Caller:
+        """Identify a request's worker or key, and keep the result in `scope` so that its route need not do so again."""
+        headers = Headers(scope=scope)
+        scope[_CALLER] = caller = self.identify_worker(headers) if _LEASE_HEADER in headers else self.identify(headers)
+        return caller
+
     async def admit(self, headers: Headers) -> Caller:
-        """Identify the caller, and count the request against its key's rate limit."""
-        caller = self.identify(headers)
+        return await self.charge(self.identify(headers))
+
+    async def charge(self, caller: Caller) -> Caller:
+        """Count a request against the rate limit of the caller's key."""
         if caller.rate_limit:
-            await self._keyring.charge(caller.key, caller.rate_limit)
+            await self._keys.charge(caller.key, caller.rate_limit)
         return caller
 
     def identify(self, headers: Headers) -> Caller:
         secret = _secret_in(headers.get("authorization", ""))
-        if self._operator_key and _same(secret, self._operator_key):
+        if self._operator_key and _matches(secret, self._operator_key):
             return Caller(self._settings.project)
-        if self._owner_key and _same(secret, self._owner_key):
+        if self._owner_key and _matches(secret, self._owner_key):
             return Caller(DEFAULT_PROJECT, "owner")
-        if secret and (key := self._keyring.find(secret)):
+        if secret and (key := self._keys.find(secret)):
             return Caller(key.project, key.id, key.play_only, key.rate_limit)
         mode = self._settings.access
-        # Where no key exists, a client's habitual dummy is harmless. Elsewhere a bad key must not pass for none.
-        if mode == "open" and (not secret or self._keyring.is_empty()):
+        # Some clients always send a dummy key. That is ignored until a key exists; after that, a wrong key is an error.
+        if mode == "open" and (not secret or self._keys.is_empty()):
             return Caller(DEFAULT_PROJECT, visitor=True)
-        if mode == "auto" and not self._owner_key and self._keyring.is_empty():
+        if mode == "auto" and not self._owner_key and self._keys.is_empty():
             _check_local(headers)
             return Caller(DEFAULT_PROJECT, local=True)
         if secret:
@@ -94,12 +108,12 @@ class Authenticator:
         raise Unauthorized("key_required", detail)
 
     def has_keys(self) -> bool:
-        return not self._keyring.is_empty()
+        return not self._keys.is_empty()
 
-    def admit_worker(self, headers: Headers) -> Caller:
-        token, lease = self._settings.worker_token, headers.get("opsgym-lease", "")
+    def identify_worker(self, headers: Headers) -> Caller:
+        token, lease = self._settings.worker_token, headers.get(_LEASE_HEADER, "")
         secret = _secret_in(headers.get("authorization", ""))
-        if token and _same(secret, token.get_secret_value()) and lease.isdecimal() and len(lease) < 10:
+        if token and _matches(secret, token.get_secret_value()) and lease.isdecimal() and len(lease) < 10:
             return Caller("", lease=int(lease))
         raise Forbidden("workers_only", "Only a worker with the gateway's OPSGYM_WORKER_TOKEN may play a trial.")
 
@@ -115,12 +129,12 @@ def _secret_in(authorization: str) -> str:
     return value.strip() if scheme.lower() == "bearer" else authorization
 
 
-def _same(given: str, secret: str) -> bool:
+def _matches(given: str, secret: str) -> bool:
     return compare_digest(given.encode(), secret.encode())
 
 
 def _check_local(headers: Headers) -> None:
-    """A proxy on this machine can pass on anyone's requests, and a web page can point its own domain at 127.0.0.1."""
+    """A loopback connection is not enough: a local proxy or DNS rebinding can bring in remote requests."""
     host = headers.get("host", "localhost")
     name = host.partition("]")[0].lstrip("[") if host.startswith("[") else host.partition(":")[0]
     if not is_loopback(name) or any(each in headers for each in _PROXY_HEADERS):
@@ -134,7 +148,10 @@ def _authenticator(request: Request) -> Authenticator:
 
 
 async def any_key(request: Request) -> Caller:
-    return await _authenticator(request).admit(request.headers)
+    authenticator, caller = _authenticator(request), request.scope.get(_CALLER)
+    if caller is None or caller.lease is not None:  # a worker's token is not an API key
+        caller = authenticator.identify(request.headers)
+    return await authenticator.charge(caller)
 
 
 async def _full_key_or_visitor(request: Request) -> Caller:
@@ -153,11 +170,12 @@ async def _full_key(request: Request) -> Caller:
 
 
 async def _worker(request: Request) -> Caller:
-    return _authenticator(request).admit_worker(request.headers)
+    caller: Caller | None = request.scope.get(_CALLER)
+    return caller if caller and caller.lease is not None else _authenticator(request).identify_worker(request.headers)
 
 
 async def any_key_or_worker(request: Request) -> Caller:
-    return await (_worker if "opsgym-lease" in request.headers else any_key)(request)
+    return await (_worker if _LEASE_HEADER in request.headers else any_key)(request)
 
 
 AnyKey = Annotated[Caller, Depends(any_key)]

@@ -1,4 +1,4 @@
-"""The parts that routes work with, built once for each gateway."""
+"""The stores and services that routes use, built once for each gateway."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -32,10 +32,10 @@ from opsgym_storage.sql.keys import Keys
 
 @dataclass(frozen=True)
 class GatewayOptions:
-    """What the command that runs a gateway chooses, beyond the settings."""
+    """The options that a command gives its gateway, in addition to the settings."""
 
     root_env: str | None = None
-    configs: Mapping[str, Json] = field(default_factory=dict)  # by environment; a request's own go on top
+    configs: Mapping[str, Json] = field(default_factory=dict)  # defaults by environment; a request can override them
     operator_key: str | None = None
 
 
@@ -51,7 +51,7 @@ class Context:
     history: History
     evaluations: Evaluations
     reports: Reports
-    throttle: EndpointLimits
+    endpoint_limits: EndpointLimits
     sessions: Sessions
     reader: EpisodeReader
     episodes: EpisodeService
@@ -59,44 +59,41 @@ class Context:
 
 @asynccontextmanager
 async def open_context(
-    settings: Settings, database: Database, owner: str, serving: GatewayOptions
+    settings: Settings, database: Database, owner: str, options: GatewayOptions
 ) -> AsyncIterator[Context]:
     redis, tools, history = Connection(location(settings, database)), ToolRouter(settings), History(database)
-    live, computing = LiveEpisodes(redis), ComputePool(settings.grader_processes)
-    keyring = ApiKeyCache(Keys(database), redis, confirms=not serving.operator_key)
-    copies, lookup, audits = (
-        EpisodeCache(),
-        EpisodeReader(live, history, RollbackDetector(live, Archive(database))),
-        AuditCache(serving.configs),
-    )
-    await keyring.refresh()
-    tasks = [asyncio.create_task(keyring.keep_fresh())]
-    if not serving.operator_key:  # no agent can reach a command's own gateway, so it must not run the idle clock
+    live, compute = LiveEpisodes(redis), ComputePool(settings.grader_processes)
+    keys = ApiKeyCache(Keys(database), redis, confirms=not options.operator_key)
+    reader = EpisodeReader(live, history, RollbackDetector(live, Archive(database)))
+    audits = AuditCache(options.configs)
+    await keys.refresh()
+    tasks = [asyncio.create_task(keys.keep_fresh())]
+    if not options.operator_key:  # agents cannot reach a command's private gateway, so it counts no idle time
         heartbeat = Heartbeat(live, tools, settings.idle_seconds)
-        if settings.redis_url is None:  # however quick the restart, the last server's clients were cut off
+        if settings.redis_url is None:  # in local mode, every restart has disconnected the clients
             await heartbeat.beat(after_outage=True)
         tasks.append(asyncio.create_task(heartbeat.keep_beating()))
     try:
         yield Context(
             settings=settings,
-            configs=serving.configs,
+            configs=options.configs,
             redis=redis,
             database=database,
-            authenticator=Authenticator(settings, keyring, serving.operator_key),
+            authenticator=Authenticator(settings, keys, options.operator_key),
             tools=tools,
             audits=audits,
             history=history,
             evaluations=Evaluations(database, owner),
             reports=Reports(database),
-            throttle=EndpointLimits(redis, settings.lease_seconds),
+            endpoint_limits=EndpointLimits(redis, settings.lease_seconds),
             sessions=Sessions(redis, settings.idle_seconds, live.memory),
-            reader=lookup,
-            episodes=EpisodeService(live, copies, lookup, tools, computing, settings, serving.configs),
+            reader=reader,
+            episodes=EpisodeService(live, EpisodeCache(), reader, tools, compute, settings, options.configs),
         )
     finally:
         for task in tasks:
             task.cancel()
-        computing.close()
+        compute.close()
         audits.close()
         tools.close()
         await redis.close()

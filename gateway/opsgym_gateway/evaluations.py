@@ -15,9 +15,12 @@ from opsgym_storage.redis.episodes import hashed_key
 
 
 def submit(context: Context, project: str, request: NewEvaluation, key: str | None) -> str:
-    settings, envs = context.settings, rules_for(request, context.configs)
+    """Queue an evaluation and return its id. It is fully validated first, so that mistakes are reported at once."""
+    settings, envs = context.settings, _envs_for(request, context.configs)
     for env in envs:
-        request = request if isinstance(request.agent, str) else request.replace(agent=_team(env, request.agent))
+        request = (
+            request if isinstance(request.agent, str) else request.replace(agent=_agents_by_role(env, request.agent))
+        )
         known = [*env.policies, *settings.models]
         for name in request.agents:
             if name not in known:
@@ -28,33 +31,35 @@ def submit(context: Context, project: str, request: NewEvaluation, key: str | No
         detail = f"That is more than the {settings.max_trials:,} trials that one evaluation may have (max_trials)."
         raise InvalidInput("too_many_trials", detail)
     last = {"env": envs[0].name, "seed": request.seed + request.episodes - 1, "agent": request.label}
-    parse(NewEpisode, last, "request")
+    parse(NewEpisode, last, "request")  # checks that the last seed and the agent's label are within bounds
     models = {name: settings.models[name] for name in request.agents if name in settings.models}
-    plan = plan_of(envs, SplitSecret.load(settings).id if request.split == "private" else None)
+    plan = _plan_of(envs, SplitSecret.load(settings).id if request.split == "private" else None)
     return context.evaluations.add(project, request, plan, models, key and hashed_key("key", "", key))
 
 
 def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> None:
-    """Refused if the new trials would not be like the old."""
+    """Resume an evaluation, unless its environment's version, its split secret or its model has changed."""
     evaluation, plan = context.reports.plan(project, evaluation_id)
-    for part in plan:
-        if (version := registry.find(part.env).version) != part.version:
-            detail = f"It was run on version {part.version} of {part.env}, which is now {version}. Start a new one."
+    for task in plan:
+        if (version := registry.find(task.env).version) != task.version:
+            detail = f"The evaluation ran on version {task.version} of {task.env}, which is now {version}."
+            raise Conflict("version_mismatch", f"{detail} Start a new one.")
+        if task.secret_id and task.secret_id != SplitSecret.load(context.settings).id:
+            detail = "The evaluation was run under another OPSGYM_SPLIT_SECRET. Start a new one."
             raise Conflict("version_mismatch", detail)
-        if part.secret_id and part.secret_id != SplitSecret.load(context.settings).id:
-            raise Conflict("version_mismatch", "It was run under another OPSGYM_SPLIT_SECRET. Start a new one.")
     for name, model in evaluation.models.items():
         if name not in context.settings.models or context.settings.models[name].model != model:
             detail = (
-                f"It needs {model!r} under the name {name!r}, which this server's OPSGYM_MODELS lacks. If it was begun "
-                f"on the command line with no --url, go on there: opsgym evaluations resume {evaluation.id}"
+                f"The evaluation needs {model!r} under the name {name!r}, which this server's OPSGYM_MODELS lacks. "
+                f"If it was started on the command line with no --url, resume it there: "
+                f"opsgym evaluations resume {evaluation.id}"
             )
             raise Conflict("model_changed", detail)
     context.evaluations.resume(evaluation.id, caps)
 
 
-def _team(env: AnyEnvironment, names: dict[str, str]) -> str | dict[str, str]:
-    """The agents in the environment's order of roles, or the one agent if it has them all, so like pools with like."""
+def _agents_by_role(env: AnyEnvironment, names: dict[str, str]) -> str | dict[str, str]:
+    """Order the agents by role, or return one name if it has every role, so that equal teams get equal labels."""
     roles = list(dict.fromkeys(seat.role for seat in env.seats().values()))
     if not roles:
         raise InvalidInput("no_roles", f"{env.name} has no roles, so it takes one agent.")
@@ -71,17 +76,17 @@ def _team(env: AnyEnvironment, names: dict[str, str]) -> str | dict[str, str]:
     return {role: names[role] for role in roles}
 
 
-def rules_for(request: NewEvaluation, defaults: Mapping[str, Json]) -> list[AnyEnvironment]:
-    """An environment for each task. `defaults` are the server's own configs."""
+def _envs_for(request: NewEvaluation, defaults: Mapping[str, Json]) -> list[AnyEnvironment]:
+    """An environment instance for each task. `defaults` holds the server's config for each environment."""
     names = [request.env] if isinstance(request.env, str) else list(dict.fromkeys(request.env))
-    alone = isinstance(request.env, str) and request.env != EVERY_ENV
+    is_single = isinstance(request.env, str) and request.env != EVERY_ENV
     if EVERY_ENV in names:
         names = registry.names()
     if not names:
         raise InvalidInput("invalid_request", f"Name at least one environment, or {EVERY_ENV!r}.")
     tasks = _tasks(names, request.tasks)
     configs, options = (
-        {names[0]: given} if alone else _by_environment(field, given, names)
+        {names[0]: given} if is_single else _by_environment(field, given, names)
         for field, given in (("config", request.config), ("options", request.options))
     )
     return [
@@ -90,8 +95,8 @@ def rules_for(request: NewEvaluation, defaults: Mapping[str, Json]) -> list[AnyE
     ]
 
 
-def plan_of(envs: list[AnyEnvironment], secret_id: str | None) -> list[EvaluationTask]:
-    """The whole config is kept, so the evaluation's record says what its scores mean."""
+def _plan_of(envs: list[AnyEnvironment], secret_id: str | None) -> list[EvaluationTask]:
+    """Each task stores its whole config, so that its scores stay meaningful if the defaults change."""
     several = len({env.name for env in envs}) > 1
     return [
         EvaluationTask(

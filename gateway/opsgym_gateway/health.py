@@ -1,4 +1,4 @@
-"""Asks all that a gateway depends on at once, for probes and scrapes, which cannot wait long."""
+"""Probes Redis, the database and the tool services concurrently and with a timeout, for /ready and /metrics."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -10,44 +10,46 @@ from opsgym_gateway.context import Context
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.sql.database import Database
 
-_PATIENCE_SECONDS = 3
-_threads = ThreadPoolExecutor(2, "probe")  # their own, so that probing a hung database holds up nothing else
+_TIMEOUT_SECONDS = 3
+_threads = ThreadPoolExecutor(2, "probe")  # separate threads, so that a hung database blocks no other request
 
 
-OfRedis = Callable[[Connection], Awaitable[object]]
+RedisProbe = Callable[[Connection], Awaitable[object]]
 
 
 async def probe_dependencies(
-    context: Context, of_database: Callable[[Database], object], of_redis: OfRedis | None = None
+    context: Context, database_probe: Callable[[Database], object], redis_probe: RedisProbe | None = None
 ) -> dict[str, Any]:
-    """By name, each one's answer or the error that stands for it."""
-    questions: dict[str, Awaitable[object]] = {
-        "redis": _if_writable(context.redis, of_redis),
-        "database": asyncio.get_running_loop().run_in_executor(_threads, _if_committing, context.database, of_database),
+    """The result or the error of each probe, by the dependency's name."""
+    probes: dict[str, Awaitable[object]] = {
+        "redis": _probe_redis(context.redis, redis_probe),
+        "database": asyncio.get_running_loop().run_in_executor(
+            _threads, _probe_database, context.database, database_probe
+        ),
         **{name: service.send([]) for name, service in context.tools.services.items()},
     }
-    answers = await asyncio.gather(*map(_in_time, questions, questions.values()))
-    return dict(zip(questions, answers, strict=True))
+    answers = await asyncio.gather(*map(_with_timeout, probes, probes.values()))
+    return dict(zip(probes, answers, strict=True))
 
 
-def _if_committing(database: Database, question: Callable[[Database], object]) -> object:
-    """A database that is read-only or full still answers reads."""
-    answer = question(database)
+def _probe_database(database: Database, probe: Callable[[Database], object]) -> object:
+    """A read-only or full database still answers reads, so the probe also writes."""
+    answer = probe(database)
     database.require_writable()
     return answer
 
 
-async def _if_writable(redis: Connection, question: OfRedis | None) -> object:
-    """A demoted Redis still answers reads. Removing a key that is never set is a write that changes nothing."""
+async def _probe_redis(redis: Connection, probe: RedisProbe | None) -> object:
+    """A Redis replica still answers reads, so the probe also writes, by deleting a key that never exists."""
     await redis.run("DEL", "opsgym:probe")
-    return question and await question(redis)
+    return probe and await probe(redis)
 
 
-async def _in_time(name: str, question: Awaitable[object]) -> object:
+async def _with_timeout(name: str, probe: Awaitable[object]) -> object:
     try:
-        return await asyncio.wait_for(question, _PATIENCE_SECONDS)
+        return await asyncio.wait_for(probe, _TIMEOUT_SECONDS)
     except OpsgymError as error:
         return error
     except TimeoutError:
         who = {"redis": "Redis", "database": "The database"}.get(name, f"The {name} service")
-        return Unavailable("not_ready", f"{who} gave no answer in {_PATIENCE_SECONDS} s.")
+        return Unavailable("not_ready", f"{who} gave no answer in {_TIMEOUT_SECONDS} s.")

@@ -1,4 +1,4 @@
-"""Checks a judging before it is queued, and ties a filter on verdicts to one judge and rubric."""
+"""Validates, queues and resumes judgings, in which a model rates the prose of an evaluation's episodes."""
 
 import unicodedata
 from typing import TypeVar
@@ -14,9 +14,9 @@ QueryT = TypeVar("QueryT", bound=PlayedFilter)
 
 
 def submit(context: Context, project: str, evaluation_id: str, request: NewJudging) -> str:
-    """The judging's id. An evaluation has one for each setup, so a repeat resumes that one."""
-    subject, plan = context.reports.plan(project, evaluation_id)
-    if subject.status in ACTIVE:
+    """Queue a judging and return its id. An evaluation has one for each judge setup, so a repeat resumes it."""
+    evaluation, plan = context.reports.plan(project, evaluation_id)
+    if evaluation.status in ACTIVE:
         raise Conflict("evaluation_active", "The evaluation is still running. Wait for it to end, or cancel it.")
     if (endpoint := context.settings.models.get(request.model)) is None:
         raise InvalidInput.unknown("model", request.model, context.settings.models)
@@ -24,47 +24,47 @@ def submit(context: Context, project: str, evaluation_id: str, request: NewJudgi
         raise InvalidInput("empty_rubric", "The rubric is empty. Leave it out to use the default one.")
     judge = identify(request.model, endpoint, request.sampling, rubric)
     work = NewEvaluation(
-        **subject.model_dump(include={"env", "episodes", "trials", "split", "seed"}),
+        **evaluation.model_dump(include={"env", "episodes", "trials", "split", "seed"}),
         **request.model_dump(include={*Caps.model_fields}),
         agent=request.model,
         system_prompt=rubric,
         sampling=request.sampling,
     )
-    key, models = f"{subject.id} {judge.setup}", {request.model: endpoint}
-    columns = {"subject": subject.id, "rubric": judge.rubric, "setup": judge.setup}
+    key, models = f"{evaluation.id} {judge.setup}", {request.model: endpoint}
+    columns = {"subject": evaluation.id, "rubric": judge.rubric, "setup": judge.setup}
     judging_id = context.evaluations.add(project, work, plan, models, key, **columns)
     context.evaluations.resume(judging_id, Caps(**request.model_dump(include={*Caps.model_fields}, exclude_unset=True)))
     return judging_id
 
 
 def resume(context: Context, project: str, judging_id: str, caps: Caps) -> None:
-    """Refused if the new verdicts would not be like the old."""
+    """Resume a judging, unless the configuration of its model has changed."""
     judging = Judgings(context.database).get(project, judging_id)
     endpoint = context.settings.models.get(judging.judge)
     if not endpoint or identify(judging.judge, endpoint, judging.sampling, judging.rubric_text).setup != judging.setup:
-        detail = f"It needs {judging.model!r} under the name {judging.judge!r} in OPSGYM_MODELS, as it was configured."
+        detail = f"Restore {judging.model!r} as {judging.judge!r} in OPSGYM_MODELS, as it was when the judging began."
         raise Conflict("model_changed", detail)
     context.evaluations.resume(judging.id, caps)
 
 
-def with_one_judge(context: Context, project: str, query: QueryT) -> QueryT:
-    """The query with `judge` set to the one setup that it can mean. Unlike judges' ratings must not be mixed."""
+def resolve_judge(context: Context, project: str, query: QueryT) -> QueryT:
+    """Set the query's `judge` to the one setup that matches it, since different judges' ratings must not be mixed."""
     if not (isinstance(query, EpisodeFilter) and query.given() & EpisodeFilter.ON_VERDICTS):
         return query
     known = Judgings(context.database).judges(project, query.evaluation)
-    meant = [
+    matches = [
         each for each in known if query.judge in (None, each.judge, each.setup) and query.rubric in (None, each.rubric)
     ]
-    if len(meant) == 1:
-        return query.replace(judge=meant[0].setup)
-    names = "; ".join(f"{each.setup} ({each.judge}, rubric {each.rubric})" for each in meant or known)
-    choices = [each.setup for each in meant or known]
-    if meant:
+    if len(matches) == 1:
+        return query.replace(judge=matches[0].setup)
+    names = "; ".join(f"{each.setup} ({each.judge}, rubric {each.rubric})" for each in matches or known)
+    choices = [each.setup for each in matches or known]
+    if matches:
         raise InvalidInput("ambiguous_judge", f"Give one of these setups as `judge`: {names}.", choices)
-    advice = f"These have: {names}." if known else "`opsgym judge` runs one."
+    advice = f"They were rated by: {names}." if known else "`opsgym judge` runs one."
     raise InvalidInput("unknown_judge", f"No such judge has rated these episodes. {advice}", choices)
 
 
 def _normalised(rubric: str) -> str:
-    """The same rubric has the same digest, however an editor has saved it."""
+    """Normalise line endings, trailing spaces and Unicode, so that an editor cannot change a rubric's digest."""
     return "\n".join(line.rstrip() for line in unicodedata.normalize("NFC", rubric).splitlines()).strip("\ufeff \n")

@@ -1,4 +1,4 @@
-"""What a gateway counts. No caller chooses a label's value, so the number of series is bounded."""
+"""The gateway's Prometheus metrics. No caller chooses a label's value, so the number of series is bounded."""
 
 from functools import cache
 from time import perf_counter
@@ -12,20 +12,20 @@ _REQUESTS = Histogram("opsgym_request_seconds", "Time to answer over HTTP.", ["r
 _SOCKET_ERRORS = Counter("opsgym_socket_errors", "Frames that were answered with an error.", ["status"])
 SOCKETS = Gauge("opsgym_sockets", "Open WebSockets.")
 
-# Finding a series by its labels costs more than counting in it.
+# Looking up a series by its labels costs more than updating it, so the look-up is cached.
 _steps_of = cache(_STEPS.labels)
 _requests_of = cache(_REQUESTS.labels)
 
 
 def stepped(env: str, started: float) -> None:
-    """A step that began at `started`, by `perf_counter`, has been committed."""
+    """Record a committed step. `started` is a `perf_counter` reading."""
     _steps_of(env).observe(perf_counter() - started)
 
 
-def answered(route: str, status: int, seconds: float) -> None:
+def record_request(route: str, status: int, seconds: float) -> None:
     _requests_of(route, status).observe(seconds)
 
 
-def socket_error(status: int) -> None:
+def record_socket_error(status: int) -> None:
     """`status` is the one that the error would have over HTTP."""
     _SOCKET_ERRORS.labels(status).inc()

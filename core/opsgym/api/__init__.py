@@ -1,1 +1,1 @@
-"""The documents that the gateway, its clients and the stores exchange."""
+"""The REST API's request and response models, which the gateway, the clients and the stores share."""

@@ -1,4 +1,4 @@
-"""What the history answers, beyond the episodes themselves."""
+"""The responses for aggregates, failures, leaderboards and deletions."""
 
 from pydantic import BaseModel, Field
 
@@ -9,12 +9,12 @@ from opsgym.types import Ending, Json, Split
 
 
 class EnvSpec(BaseModel):
-    """What a `rules` digest stands for."""
+    """The settings from which a rules digest is computed."""
 
     version: int
     config: Json
     options: Json
-    secret_id: str | None = Field(None, description="In the private split, names the secret of its scenarios.")
+    secret_id: str | None = Field(None, description="In the private split, the id of the split secret.")
 
 
 class Aggregate(BaseModel):
@@ -29,7 +29,7 @@ class Aggregates(BaseModel):
 
 class ErrorCount(BaseModel):
     error: str
-    episodes: int = Field(description="How many met it.")
+    episodes: int = Field(description="How many episodes had this error.")
     failed: int = Field(description="How many of those were graded and did not succeed.")
     example: str = Field(description="One of those episodes: a failed one if there is any.")
 
@@ -44,10 +44,10 @@ class FailureGroup(BaseModel):
     episodes: int = Field(description="Graded episodes.")
     failed: int
     errored: int
-    lost: float = Field(0, description="1 less the group's mean score.")
+    lost: float = Field(0, description="1 minus the group's mean score.")
     causes: list[CauseCount] = Field([], description="The costliest first. They account for all of `lost`.")
     endings: dict[Ending, int] = Field(description="Of the failed episodes.")
-    errors: list[ErrorCount] = Field(description="First those that the most failed episodes met.")
+    errors: list[ErrorCount] = Field(description="Ordered by the number of failed episodes, highest first.")
     breakdown: dict[str, TermMeans] = Field(description="Each term of the grade, in failures and in successes.")
 
 
@@ -70,9 +70,9 @@ class LeaderboardEntry(BaseModel):
     system_prompt: str | None
     sampling: Sampling
     evaluations: list[str]
-    scenarios: int = Field(description="All that it has a grade for, be they the board's or not.")
+    scenarios: int = Field(description="The scenarios for which it has a grade, on this board or not.")
     finished: int = Field(0, description="The board's scenarios for which it has a grade in every repeat.")
-    seeds_finished: int = Field(0, description="The most `episodes` for which a board of these tasks would rank it.")
+    seeds_finished: int = Field(0, description="The highest `episodes` for which a board of these tasks would rank it.")
     errored: int = Field(description="Its errored episodes in the board's tasks, with those that a resume replaced.")
     mean_score: float | None
     score_interval: Interval | None
@@ -96,10 +96,8 @@ class Leaderboard(BaseModel):
 
 
 class Deletion(BaseModel):
-    deleted: bool = Field(description="False for a dry run, whose counts say what would go.")
+    deleted: bool = Field(description="False for a dry run, whose counts say what would be deleted.")
     episodes: int
-    evaluations: int = Field(description="Those that go whole, with their episodes.")
-    kept_active: int = Field(
-        description="Episodes that match, and that an active evaluation or an unfinished retry needs."
-    )
-    kept_partial: int = Field(description="Episodes that match, while others of their evaluation do not.")
+    evaluations: int = Field(description="Evaluations that are deleted whole, with their episodes.")
+    kept_active: int = Field(description="Matching episodes kept for an active evaluation or an unfinished retry.")
+    kept_partial: int = Field(description="Matching episodes kept because others of their evaluation do not match.")

@@ -1,4 +1,4 @@
-"""The documents that describe environments."""
+"""The responses of /v1/envs."""
 
 from pydantic import BaseModel
 

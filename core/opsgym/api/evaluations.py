@@ -1,4 +1,4 @@
-"""The documents of the REST API's evaluations."""
+"""The requests and responses for evaluations and judgings."""
 
 from datetime import datetime
 from typing import Annotated
@@ -19,7 +19,7 @@ Count = Annotated[int, Field(ge=1, lt=2**53)]
 
 
 class Sampling(Record):
-    """Only what is given is sent, over the configured model's own."""
+    """Sampling parameters. Those that are given override the configured model's."""
 
     temperature: float | None = Field(None, ge=0)
     top_p: float | None = Field(None, gt=0, le=1)
@@ -29,7 +29,7 @@ class Sampling(Record):
 
 
 class Caps(Record):
-    """Once one is reached, no further request goes to a model, and the evaluation is cancelled."""
+    """Spending limits. Once one is reached, no further request goes to a model, and the evaluation is cancelled."""
 
     token_cap: Count | None = None
     cost_cap: float | None = Field(None, gt=0)
@@ -46,7 +46,7 @@ class NewEvaluation(Caps):
     split: Split = "test"
     seed: Seed = 0
     options: Json = Field({}, description="Like `config`.")
-    config: Json = Field({}, description="Under each environment's name, unless `env` is just one name.")
+    config: Json = Field({}, description="Keyed by environment name, unless `env` is a single name.")
     system_prompt: str | None = Field(None, description="It goes before the rules, or around `{rules}`.")
     sampling: Sampling = Sampling()
     tags: Tags = Field([], description="Given to each episode.")
@@ -62,7 +62,7 @@ class NewEvaluation(Caps):
 
 
 class EvaluationTask(Record):
-    """One task of an evaluation, with the whole rules that it is played by."""
+    """One task of an evaluation, with the full config and options that it is played with."""
 
     name: str = Field(description="Its key in the summary.")
     env: str
@@ -70,11 +70,11 @@ class EvaluationTask(Record):
     version: int
     config: Json
     options: Json
-    secret_id: str | None = Field(None, description="In the private split, names the secret of its scenarios.")
+    secret_id: str | None = Field(None, description="In the private split, the id of the split secret.")
 
 
 class Counts(BaseModel):
-    """Trials by where they stand. The last four add up to `total`."""
+    """The number of trials in each state. The last four add up to `total`."""
 
     total: int
     queued: int
@@ -84,14 +84,14 @@ class Counts(BaseModel):
 
 
 class Spent(BaseModel):
-    """What counts against the caps: all that models have reported, unfinished and retried trials included."""
+    """What counts against the caps: all usage that models have reported, in unfinished and retried trials too."""
 
     tokens: int | None = Field(description="Null until some are reported, as is `cost`.")
     cost: float | None
 
 
 class Slowdown(BaseModel):
-    """How a model's endpoint is being spared after a 429."""
+    """How requests to a model are being throttled after a 429."""
 
     wait_seconds: float
     concurrency: int

@@ -1,4 +1,4 @@
-"""The questions that can be put to the stored episodes."""
+"""The filters and queries on stored episodes, and the pages that they return."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -13,13 +13,13 @@ from opsgym.choices import Actions, Criterion, Dimension, Format, Sort
 from opsgym.types import Ending, Seed, Split
 from opsgym_services.records import Record
 
-END_MARK = b"\0"  # no stored text holds it
+END_MARK = b"\0"  # ends a complete export; stored text never contains a NUL
 BOARD_EPISODES = 20  # the seeds of the smallest standard leaderboard, which a default evaluation covers
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def _moment(given: Any) -> datetime:
-    """Stricter than Pydantic, which reads an age that lacks its unit as some seconds into 1970."""
+def _parse_time(given: Any) -> datetime:
+    """Parse a time or an age. Pydantic would read an age with no unit, such as 30, as seconds since 1970."""
     try:
         if age := re.fullmatch(r"([0-9]+)([mhdw])", str(given)):
             return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
@@ -31,7 +31,7 @@ def _moment(given: Any) -> datetime:
 
 _ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
-Moment = Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str)]
+Moment = Annotated[datetime, BeforeValidator(_parse_time, json_schema_input_type=str)]
 Score = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[Label], Field(max_length=32), _ONE_OR_MORE]
 Dimensions = Annotated[list[Dimension], Field(max_length=8), _ONE_OR_MORE]
@@ -49,7 +49,7 @@ class PlayedFilter(Record):
     setup: Label | None = None
     evaluation: Label | None = None
     tag: Names = []
-    after: Moment | None = Field(None, description="Ended then or later: a time, by default in UTC, or an age as 12h.")
+    after: Moment | None = Field(None, description="Ended at or after this time (UTC by default) or age, such as 12h.")
     before: Moment | None = None
 
     @model_validator(mode="after")
@@ -57,12 +57,12 @@ class PlayedFilter(Record):
         for low, high in (("after", "before"), ("min_score", "max_score"), ("min_rating", "max_rating")):
             least, most = getattr(self, low, None), getattr(self, high, None)
             if least is not None and most is not None and least > most:
-                raise ValueError(f"{low} is past {high}, so nothing can match")
+                raise ValueError(f"{low} is greater than {high}, so nothing can match")
         return self
 
 
 class EpisodeFilter(PlayedFilter):
-    """Adds the filters on how it went."""
+    """Adds the filters on an episode's outcome."""
 
     parent: Label | None = None
     min_score: Score | None = None
@@ -74,7 +74,9 @@ class EpisodeFilter(PlayedFilter):
     cause: Names = Field([], description="The code of one of its grade's causes, or `unexplained`.")
     judge: Label | None = Field(None, description="With a verdict of this judge, by its name or its `setup`.")
     rubric: Label | None = Field(None, description="With a verdict under this rubric, by its digest.")
-    min_rating: Rating | None = Field(None, description="For a verdict's lowest rating. A null one passes no bound.")
+    min_rating: Rating | None = Field(
+        None, description="Applies to a verdict's lowest rating. A null rating never matches."
+    )
     max_rating: Rating | None = None
     criterion: Criterion | None = Field(None, description="The rating that the bounds apply to, if not the lowest.")
 
@@ -105,7 +107,7 @@ class LeaderboardQuery(PlayedFilter):
 
     split: Split = "test"
     seed: Seed | None = Field(None, description="The first seed to rank on, and without `episodes` the only one.")
-    episodes: Count | None = Field(None, description="How many seeds to rank on. Else 20, 40, 80 or a later double.")
+    episodes: Count | None = Field(None, description="How many seeds to rank on. By default 20, or a doubling of it.")
 
 
 class ExportQuery(EpisodeFilter):
@@ -123,7 +125,7 @@ class DeleteQuery(EpisodeFilter):
 
 
 class StoredEpisode(EpisodeSummary):
-    """An episode's summary, with what was worked out when it was stored."""
+    """An episode's summary, with the fields that were derived when it was stored."""
 
     rules: str = Field(description="A digest of its version, config, options and `secret_id`.")
     setup: str | None = Field(

@@ -1,4 +1,4 @@
-"""The documents that sum up and compare results."""
+"""The responses that summarise and compare scores."""
 
 from typing import Literal
 
@@ -40,7 +40,9 @@ class Scores(BaseModel):
     mean_steps: float | None
     invalid_steps: int
     breakdown: dict[str, float] = Field(description="The mean of each term, over the grades that have it.")
-    causes: list[CauseCount] = Field([], description="The costliest first. They cost 1 less `mean_score` in all.")
+    causes: list[CauseCount] = Field(
+        [], description="The costliest first. Their `lost` adds up to 1 minus `mean_score`."
+    )
     endings: dict[Ending, int]
     usage: Usage
     latency: float | None = Field(description="The mean seconds for an answered request to a model.")
@@ -58,7 +60,7 @@ class Difference(BaseModel):
     scenarios: int
     mean_a: float
     mean_b: float
-    difference: float = Field(description="B less A.")
+    difference: float = Field(description="B minus A.")
     interval: Interval = Field(description="95%, whatever the trials with no grade would have scored.")
     verdict: Literal["a_better", "b_better", "no_clear_difference"]
     a_ahead: int = Field(description="Scenarios on which A scored higher, of those with every trial graded.")
@@ -84,18 +86,18 @@ class Side(BaseModel):
     status: str
     unpaired: int = Field(description="Its graded scenarios that the other side has not started.")
     ungraded: int = Field(0, description="Its trials of the paired scenarios that errored or have not ended.")
-    lost_ungraded: float = Field(0, description="What those cost its mean. Its causes account for the rest.")
+    lost_ungraded: float = Field(0, description="The mean score lost to those. Its causes account for the rest.")
 
 
 class CauseChange(BaseModel):
-    """One cause on the paired scenarios. A side that never met it is null."""
+    """One cause on the paired scenarios. A side that never had it is null."""
 
     env: str
     code: str
     message: str
     a: CauseCount | None
     b: CauseCount | None
-    change: float = Field(description="The score that it cost B, less what it cost A.")
+    change: float = Field(description="The score that it cost B, minus what it cost A.")
 
 
 class Comparison(BaseModel):

@@ -1,4 +1,4 @@
-"""What a judge has said about episodes' prose. None of it is part of a reward, a grade or a ranking."""
+"""A judge model's ratings of episodes' prose. They are never part of a reward, a grade or a ranking."""
 
 from typing import Annotated
 
@@ -18,11 +18,11 @@ class Ratings(BaseModel):
 
 
 class Judge(BaseModel):
-    """Who rates, and by what."""
+    """A judge model and its rubric."""
 
     judge: str = Field(description="The model's name in the settings.")
     rubric: str = Field(description="A digest of the rubric's text.")
-    setup: str = Field(description="A digest of the name, model, sampling and rubric. Unlike setups are never pooled.")
+    setup: str = Field(description="A digest of the name, model, sampling and rubric. Setups are never pooled.")
 
 
 class Verdict(Judge):
@@ -33,7 +33,7 @@ class Verdict(Judge):
 
 
 class VerdictCounts(BaseModel):
-    """The evaluation's trials by where their verdicts stand. The rest add up to `total`."""
+    """The number of the evaluation's trials in each state of judging. The others add up to `total`."""
 
     total: int
     queued: int

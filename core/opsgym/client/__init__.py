@@ -8,7 +8,7 @@ from opsgym.client.transport import AsyncTransport, Transport
 
 ItemT = TypeVar("ItemT", covariant=True)
 
-_PATIENCE = 30
+_DEFAULT_PATIENCE_SECONDS = 30
 
 
 class _Page(Protocol[ItemT]):
@@ -19,13 +19,13 @@ class _Page(Protocol[ItemT]):
 
 
 class Client(Calls, HistoryCalls, JudgingCalls):
-    """Any number of threads can share one.
+    """The REST client. Any number of threads can share one.
 
     `api_key` defaults to a key in the URL, and then to OPSGYM_API_KEY. A request that finds the server unavailable is
     repeated for `patience` seconds, and takes effect once however often it is sent.
     """
 
-    def __init__(self, url: str, *, api_key: str | None = None, patience: float = _PATIENCE) -> None:
+    def __init__(self, url: str, *, api_key: str | None = None, patience: float = _DEFAULT_PATIENCE_SECONDS) -> None:
         self._transport = Transport(url, api_key, patience)
 
     def walk(self, pages: Callable[..., _Page[ItemT]], /, **filters: Any) -> Iterator[ItemT]:
@@ -50,7 +50,7 @@ class Client(Calls, HistoryCalls, JudgingCalls):
 class AsyncClient(Calls, HistoryCalls, JudgingCalls):
     """`Client`, with each method awaited."""
 
-    def __init__(self, url: str, *, api_key: str | None = None, patience: float = _PATIENCE) -> None:
+    def __init__(self, url: str, *, api_key: str | None = None, patience: float = _DEFAULT_PATIENCE_SECONDS) -> None:
         self._transport = AsyncTransport(url, api_key, patience)
 
     async def walk(self, pages: Callable[..., Awaitable[_Page[ItemT]]], /, **filters: Any) -> AsyncIterator[ItemT]:

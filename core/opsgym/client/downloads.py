@@ -1,4 +1,4 @@
-"""Writes a streamed reply to a file, and never lets part of one pass for the whole."""
+"""Writes a streamed reply to a file, and raises if the stream is incomplete."""
 
 import io
 import os
@@ -20,18 +20,18 @@ Destination = str | os.PathLike[str] | IO[bytes]
 
 @contextmanager
 def receiving(to: Destination) -> Iterator[Callable[[bytes], None]]:
-    """Gives the function that takes each chunk. Only the end mark proves the end: a proxy can hide a broken stream."""
-    whole = False
+    """Yields a function that writes one chunk. The end mark is required, since a proxy can hide a broken stream."""
+    is_complete = False
 
     def write(chunk: bytes) -> None:
-        nonlocal whole
-        whole = chunk.endswith(END_MARK)
+        nonlocal is_complete
+        is_complete = chunk.endswith(END_MARK)
         file.write(chunk.removesuffix(END_MARK))
 
     with _opened(to) as file:
         with suppress(httpx.RequestError):
             yield write
-        if not whole:
+        if not is_complete:
             raise OpsgymError("export_cut_short", "The export was cut short, so it is incomplete. Run it again.")
 
 
@@ -52,7 +52,7 @@ def _opened(to: Destination) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file gets its name only once it is whole. A pipe or a device cannot be written in this way."""
+    """Write to a temporary file, and rename it once complete. This cannot be used for a pipe or a device."""
     partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("xb") as file:

@@ -1,4 +1,4 @@
-"""The client's methods. Each is written once, as the request that it makes, and serves both clients."""
+"""The client's methods. Each describes its request, so the sync and async clients share it."""
 
 import math
 import string
@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from opsgym.api import episodes as wire
+from opsgym.api import episodes as api
 from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
 from opsgym.api.envs import EnvDetail, EnvList, EnvSummary
 from opsgym.api.evaluations import (
@@ -27,28 +27,28 @@ from opsgym.api.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery
 from opsgym.api.scores import Comparison
 from opsgym.choices import Format
 from opsgym.client.downloads import Destination
-from opsgym.client.request import Call, Sent, with_query
+from opsgym.client.request import Call, RequestMethod, with_query
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Split
 from opsgym.validation import clean, parse
 from opsgym_services.records import Record
 
-Position = wire.StartReply | wire.StepReply
-Episode = str | Position | wire.EpisodeSummary
+Position = api.StartReply | api.StepReply
+Episode = str | Position | api.EpisodeSummary
 
 
 class Calls:
-    @Sent
+    @RequestMethod
     def environments(self) -> Call[list[EnvSummary]]:
         """The server's environments, with their tasks."""
         return Call(lambda body: EnvList.model_validate_json(body).items, "GET", "/v1/envs")
 
-    @Sent
+    @RequestMethod
     def environment(self, env: str) -> Call[EnvDetail]:
         """One environment's rules, tools, default config and schemas."""
         return Call(EnvDetail.model_validate_json, "GET", f"/v1/envs/{quote(env, safe='')}")
 
-    @Sent
+    @RequestMethod
     def start(
         self,
         env: str,
@@ -60,39 +60,39 @@ class Calls:
         options: Json | None = None,
         agent: str | None = None,
         tags: Sequence[str] = (),
-    ) -> Call[wire.StartReply]:
-        """Start an episode. With no seed: 0 at first, then the next one."""
+    ) -> Call[api.StartReply]:
+        """Start an episode. Without a seed, the server uses 0 and then counts up."""
         fields = {"env": env, "task": task, "seed": seed, "split": split, "config": config, "options": options}
-        body = _body(wire.NewEpisode, **fields, agent=agent, tags=tags)
-        return Call(wire.StartReply.model_validate_json, "POST", "/v1/episodes", body, _once())
+        body = _body(api.NewEpisode, **fields, agent=agent, tags=tags)
+        return Call(api.StartReply.model_validate_json, "POST", "/v1/episodes", body, _idempotency_header())
 
-    @Sent
+    @RequestMethod
     def step(
         self,
-        after: Position | wire.EpisodeSummary,
+        after: Position | api.EpisodeSummary,
         /,
         action: Json | None,
         *,
         turn: Json | str | None = None,
         usage: Json | None = None,
-    ) -> Call[wire.StepReply]:
-        """Play the action that follows `after`, the episode's last reply. That numbers it, so it applies once.
+    ) -> Call[api.StepReply]:
+        """Play the action that follows `after`, the episode's last reply. That numbers the step, so retries are safe.
 
         None plays an invalid step. `turn` and `usage` store what the model wrote and what that cost.
         """
-        if not isinstance(after, Position | wire.EpisodeSummary):
+        if not isinstance(after, Position | api.EpisodeSummary):
             detail = (
                 f"step takes the episode's last reply, from start, step or fork, and not a {type(after).__name__}. "
                 "With only an id, pass client.episode(id)."
             )
             raise InvalidInput("invalid_request", detail)
-        number = 1 + (after.step_count if isinstance(after, wire.EpisodeSummary) else after.step)
+        number = 1 + (after.step_count if isinstance(after, api.EpisodeSummary) else after.step)
         turn = {} if action is None and turn is None else turn
         fields = {"action": action, "step": number, "turn": turn, "usage": usage}
-        body = parse(wire.NewStep, clean(fields, max_text=math.inf), "request")
-        return Call(wire.StepReply.model_validate_json, "POST", f"{_path(after)}/steps", body)
+        body = parse(api.NewStep, clean(fields, max_text=math.inf), "request")
+        return Call(api.StepReply.model_validate_json, "POST", f"{_path(after)}/steps", body)
 
-    @Sent
+    @RequestMethod
     def end(
         self,
         episode: Episode,
@@ -100,12 +100,12 @@ class Calls:
         *,
         reason: Literal["ended_by_caller", "context_overflow", "errored"] = "ended_by_caller",
         error: str | None = None,
-    ) -> Call[wire.EndReply]:
+    ) -> Call[api.EndReply]:
         """End an episode unless it is over, and get its grade."""
-        body = _body(wire.EndEpisode, reason=reason, error=error)
-        return Call(wire.EndReply.model_validate_json, "POST", f"{_path(episode)}/end", body)
+        body = _body(api.EndEpisode, reason=reason, error=error)
+        return Call(api.EndReply.model_validate_json, "POST", f"{_path(episode)}/end", body)
 
-    @Sent
+    @RequestMethod
     def fork(
         self,
         episode: Episode,
@@ -115,20 +115,24 @@ class Calls:
         count: int = 1,
         agent: str | None = None,
         tags: Sequence[str] | None = None,
-    ) -> Call[list[wire.StartReply]]:
+    ) -> Call[list[api.StartReply]]:
         """New live episodes that keep the first `step` steps: by default those up to the reply given, or all."""
         step = episode.step if step is None and isinstance(episode, Position) else step
-        body = _body(wire.NewForks, step=step, count=count, agent=agent, tags=tags)
+        body = _body(api.NewForks, step=step, count=count, agent=agent, tags=tags)
         return Call(
-            lambda text: wire.Forks.model_validate_json(text).items, "POST", f"{_path(episode)}/forks", body, _once()
+            lambda text: api.Forks.model_validate_json(text).items,
+            "POST",
+            f"{_path(episode)}/forks",
+            body,
+            _idempotency_header(),
         )
 
-    @Sent
-    def episode(self, episode: Episode, /) -> Call[wire.EpisodeRecord]:
+    @RequestMethod
+    def episode(self, episode: Episode, /) -> Call[api.EpisodeRecord]:
         """An episode with its steps, live or stored."""
-        return Call(wire.EpisodeRecord.model_validate_json, "GET", _path(episode))
+        return Call(api.EpisodeRecord.model_validate_json, "GET", _path(episode))
 
-    @Sent
+    @RequestMethod
     def evaluate(
         self,
         /,
@@ -138,39 +142,41 @@ class Calls:
         idempotency_key: str | None = None,
         **settings: Any,
     ) -> Call[Evaluation]:
-        """Queue an evaluation of an agent, or of one for each role. `settings` are POST /v1/evaluations' others."""
+        """Queue an evaluation of an agent, or of one for each role. `settings` are the request's other fields."""
         body = _body(NewEvaluation, env=env, agent=agent, **settings)
-        return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, _once(idempotency_key))
+        return Call(
+            Evaluation.model_validate_json, "POST", "/v1/evaluations", body, _idempotency_header(idempotency_key)
+        )
 
-    @Sent
+    @RequestMethod
     def evaluation(self, evaluation_id: str, /) -> Call[Evaluation]:
         """An evaluation's status, counts and scores so far."""
         return Call(Evaluation.model_validate_json, "GET", _evaluation_path(evaluation_id))
 
-    @Sent
+    @RequestMethod
     def evaluations(self, /, **filters: Any) -> Call[EvaluationPage]:
         """A page of evaluations, newest first, by `agent`, `status`, `limit` and `cursor`."""
         return Call(EvaluationPage.model_validate_json, "GET", with_query("/v1/evaluations", EvaluationFilter, filters))
 
-    @Sent
+    @RequestMethod
     def cancel(self, evaluation_id: str, /) -> Call[Evaluation]:
-        """Stop an evaluation. Its results so far stay."""
+        """Stop an evaluation. Its results are kept."""
         return Call(Evaluation.model_validate_json, "POST", f"{_evaluation_path(evaluation_id)}/cancel")
 
-    @Sent
+    @RequestMethod
     def resume(self, evaluation_id: str, /, **caps: float | None) -> Call[Evaluation]:
-        """Run its missing and errored trials. A `token_cap` or `cost_cap` replaces the old one, and None lifts it."""
+        """Run the missing and errored trials. A `token_cap` or `cost_cap` replaces the old one; None removes it."""
         path = f"{_evaluation_path(evaluation_id)}/resume"
         return Call(Evaluation.model_validate_json, "POST", path, parse(Caps, caps, "request"), sparse=True)
 
-    @Sent
+    @RequestMethod
     def compare(self, a: str, b: str) -> Call[Comparison]:
-        """How B differs from A. Each is an evaluation's id, or an agent for its newest evaluation."""
+        """How B differs from A. Each is an evaluation's id, or an agent's name for its newest evaluation."""
         return Call(Comparison.model_validate_json, "GET", f"/v1/compare?{httpx.QueryParams(a=a, b=b)}")
 
 
 def _body(model: type[Record], **fields: Any) -> Record:
-    """The server holds text to its own limit, which may be higher than the default."""
+    """Text length is not checked here, because the server's limit may be higher than the default."""
     given = {name: value for name, value in fields.items() if value is not None}
     return parse(model, clean(given, max_text=math.inf), "request")
 
@@ -183,7 +189,7 @@ def _evaluation_path(evaluation_id: str) -> str:
     return f"/v1/evaluations/{quote(evaluation_id, safe='')}"
 
 
-def _once(key: str | None = None) -> dict[str, str]:
+def _idempotency_header(key: str | None = None) -> dict[str, str]:
     return {"Idempotency-Key": quote(key or uuid.uuid4().hex, safe=string.punctuation)}
 
 
@@ -193,39 +199,37 @@ _NO_FORMAT = (".txt", ".out", ".tmp")
 
 
 class HistoryCalls:
-    @Sent
+    @RequestMethod
     def episodes(self, /, **filters: Any) -> Call[EpisodePage]:
         """A page of stored episodes, newest first unless `sort` says otherwise. `walk` goes through all pages."""
         return Call(EpisodePage.model_validate_json, "GET", with_query("/v1/episodes", PageQuery, filters))
 
-    @Sent
+    @RequestMethod
     def aggregates(self, /, **filters: Any) -> Call[Aggregates]:
         """Scores for each group of episodes. `by` names what to group by, and defaults to task and agent."""
         path = with_query("/v1/aggregates", GroupQuery, filters)
         return Call(Aggregates.model_validate_json, "GET", path, slow=True)
 
-    @Sent
+    @RequestMethod
     def failures(self, /, **filters: Any) -> Call[Failures]:
         """Why each group of episodes lost score. It takes what `aggregates` takes."""
         return Call(Failures.model_validate_json, "GET", with_query("/v1/failures", GroupQuery, filters), slow=True)
 
-    @Sent
+    @RequestMethod
     def leaderboard(self, /, **filters: Any) -> Call[Leaderboard]:
         """Evaluated agents, ranked on fixed scenarios. `split`, `task`, `seed` and `episodes` choose those."""
         path = with_query("/v1/leaderboard", LeaderboardQuery, filters)
         return Call(Leaderboard.model_validate_json, "GET", path, slow=True)
 
-    @Sent
+    @RequestMethod
     def delete_episodes(self, /, **filters: Any) -> Call[Deletion]:
-        """Count the episodes that would go, and with `confirm=True` delete them. No filter needs `all=True`."""
+        """Count the matching episodes, and with `confirm=True` delete them. With no filter, pass `all=True`."""
         if unset := [name for name, value in filters.items() if value is None or value in ([], ())]:
-            detail = (
-                f"{unset[0]} has no value. To leave a filter out would delete more, so that must be done on purpose."
-            )
+            detail = f"{unset[0]} has no value. Ignoring it would delete more, so give a value or leave it out."
             raise InvalidInput("invalid_query", detail)
         return Call(Deletion.model_validate_json, "DELETE", with_query("/v1/episodes", DeleteQuery, filters), slow=True)
 
-    @Sent
+    @RequestMethod
     def export(self, to: Destination, /, **filters: Any) -> Call[None]:
         """Write episodes to a path or a binary file, as `format` "jsonl", "csv", "sft" or "dpo".
 
@@ -238,7 +242,7 @@ class HistoryCalls:
 
 
 def _format_for(path: Path, asked: str | None) -> str | None:
-    """A file must hold what its name says. An ending with no letter in it, such as a date, says nothing."""
+    """The format must match the file's suffix. A suffix with no letter, such as a date, allows any format."""
     suffix = path.suffix.lower()
     if suffix in _NO_FORMAT or not any(map(str.isalpha, suffix)):
         return asked
@@ -252,26 +256,26 @@ def _format_for(path: Path, asked: str | None) -> str | None:
 
 
 class JudgingCalls:
-    @Sent
+    @RequestMethod
     def judge(self, evaluation_id: str, /, model: str, *, rubric: str | None = None, **settings: Any) -> Call[Judging]:
         """Queue a judging, or resume the one with this model and rubric text. `settings` are `sampling` and caps."""
         body = parse(NewJudging, {"model": model, "rubric": rubric, **settings}, "request")
-        path = f"/v1/evaluations/{quote(evaluation_id, safe='')}/judge"
+        path = f"{_evaluation_path(evaluation_id)}/judge"
         return Call(Judging.model_validate_json, "POST", path, body, sparse=True)
 
-    @Sent
+    @RequestMethod
     def judging(self, judging_id: str, /) -> Call[Judging]:
         """A judging's status, counts and mean ratings so far."""
         return Call(Judging.model_validate_json, "GET", _judging_path(judging_id))
 
-    @Sent
+    @RequestMethod
     def cancel_judging(self, judging_id: str, /) -> Call[Judging]:
-        """Stop a judging. Its verdicts so far stay."""
+        """Stop a judging. Its verdicts are kept."""
         return Call(Judging.model_validate_json, "POST", f"{_judging_path(judging_id)}/cancel")
 
-    @Sent
+    @RequestMethod
     def resume_judging(self, judging_id: str, /, **caps: float | None) -> Call[Judging]:
-        """Ask about the episodes that have no ratings yet. A cap replaces the old one, and None lifts it."""
+        """Rate the episodes that have no ratings yet. A cap replaces the old one; None removes it."""
         body = parse(Caps, caps, "request")
         return Call(Judging.model_validate_json, "POST", f"{_judging_path(judging_id)}/resume", body, sparse=True)
 

@@ -1,4 +1,4 @@
-"""An `Env`'s episodes, played on a server."""
+"""Plays an `Env`'s episodes on a server, through the REST client."""
 
 import copy
 from contextlib import suppress
@@ -30,7 +30,7 @@ class Remote:
         try:
             self._last = reply = self._client.step(self._last, action)
         except Conflict as conflict:
-            if conflict.code == "episode_over":  # perhaps abandoned, which only the server knows
+            if conflict.code == "episode_over":  # the server may have abandoned it, so fetch its ending
                 self.end()
             raise
         settlement = reply.info["reward_breakdown"].get(SETTLEMENT, 0.0) if reply.done else 0.0
@@ -47,14 +47,14 @@ class Remote:
         )
 
     def hidden_state(self) -> Json | None:
-        """A server shows it only after the end, and never to a play-only key."""
+        """A server shows the state only after the end, and never to a play-only key."""
         if self._last and self.progress.done:
             with suppress(Forbidden):
                 return self._client.episode(self._last).state
         return None
 
     def fork(self) -> Self:
-        twin = copy.copy(self)
+        forked = copy.copy(self)
         if self._last and not self.progress.done:
-            [twin._last] = self._client.fork(self._last)
-        return twin
+            [forked._last] = self._client.fork(self._last)
+        return forked

@@ -27,11 +27,11 @@ class Call(Generic[ReplyT]):
     body: Record | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     sparse: bool = False  # send only the body's fields that were set, since a null there means something
-    slow: bool = False  # its time grows with the history
-    into: Destination | None = None  # where a reply that is streamed goes
+    slow: bool = False  # it takes longer as the history grows, so it gets a long timeout
+    into: Destination | None = None  # where to write a streamed reply
 
 
-class Sent(Generic[P, ReplyT]):
+class RequestMethod(Generic[P, ReplyT]):
     """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
@@ -49,6 +49,6 @@ class Sent(Generic[P, ReplyT]):
 
 
 def with_query(path: str, model: type[Record], fields: Json) -> str:
-    """None stands for a field that is not given. An age such as "30d" is sent as the time that it now stands for."""
+    """Append the fields as a query, leaving out None. An age such as "30d" is converted to a time."""
     query = parse(model, {name: value for name, value in fields.items() if value is not None}, "query")
     return f"{path}?{httpx.QueryParams(query.model_dump(mode='json', exclude_unset=True))}"

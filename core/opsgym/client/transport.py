@@ -20,12 +20,12 @@ from opsgym.errors import BY_STATUS, Busy, InvalidInput, OpsgymError, Unavailabl
 from opsgym.http import client_settings
 
 
-def no_answer(place: str, error: httpx.RequestError) -> Unavailable:
+def no_answer(server: str, error: httpx.RequestError) -> Unavailable:
     advice = ". Is `opsgym serve` or a gateway running there?" if isinstance(error, httpx.ConnectError) else ""
-    return Unavailable("no_server", f"No answer from {place}: {str(error) or type(error).__name__}{advice}")
+    return Unavailable("no_server", f"No answer from {server}: {str(error) or type(error).__name__}{advice}")
 
 
-def read_reply(place: str, response: httpx.Response, read: Callable[[bytes], ReplyT]) -> ReplyT:
+def read_reply(server: str, response: httpx.Response, read: Callable[[bytes], ReplyT]) -> ReplyT:
     try:
         if response.is_success:
             return read(response.content)
@@ -33,7 +33,7 @@ def read_reply(place: str, response: httpx.Response, read: Callable[[bytes], Rep
         advice = " Set OPSGYM_API_KEY to a valid one." if response.status_code == 401 else ""
         fields = problem["code"], problem["detail"] + advice, problem.get("choices")
     except (ValueError, KeyError, TypeError):
-        fields = ("bad_reply", f"{place} answered {response.status_code}, and not as opsgym does.", None)
+        fields = ("bad_reply", f"{server} answered {response.status_code}, but not in opsgym's format.", None)
     status = 503 if response.status_code in (502, 504) else response.status_code
     error = BY_STATUS.get(status, OpsgymError)(*fields)
     if isinstance(error, Busy) and error.code == "overloaded":
@@ -50,7 +50,7 @@ _BACKOFF = wait_random_exponential(0.05, max=2)
 
 
 def _key(given: str | None, address: httpx.URL) -> str:
-    """The key in the URL or in `api_key`, which may not disagree, and else the one in OPSGYM_API_KEY."""
+    """The key from `api_key` or the URL, which must agree, or else from OPSGYM_API_KEY."""
     in_url = address.password or address.username
     if given is None:
         return (in_url or os.environ.get("OPSGYM_API_KEY", "")).strip()
@@ -72,11 +72,11 @@ class _Transport(Generic[HttpT]):
         key = _key(key, address)
         address = address.copy_with(userinfo=b"")
         if not (key.isascii() and key.isprintable()):
-            raise InvalidInput("bad_key", "That API key holds characters that no key has.")
+            raise InvalidInput("bad_key", "An API key holds only printable ASCII characters, and this one has others.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         settings: dict[str, Any] = client_settings(url) | {"base_url": address, "headers": headers}
         self.http: HttpT = self._http_type(**settings)
-        self._place = str(address)
+        self._server = str(address)
         self._patience = patience
 
     def _request(self, call: Call[Any]) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class _Transport(Generic[HttpT]):
         }
 
     def _wait(self, attempt: RetryCallState) -> float:
-        """As long as the server asks, if that leaves the patience for another try."""
+        """Back off, and add the server's Retry-After, capped at half of `patience` so that another try fits."""
         error = attempt.outcome and attempt.outcome.exception()
         return _BACKOFF(attempt) + (min(error.retry_after, self._patience / 2) if isinstance(error, Busy) else 0)
 
@@ -108,38 +108,38 @@ class Transport(_Transport[httpx.Client]):
     _http_type = httpx.Client
 
     def send(self, call: Call[ReplyT]) -> ReplyT:
-        reply: ReplyT = Retrying(**self._retries())(self._once, call)
+        reply: ReplyT = Retrying(**self._retries())(self._send_once, call)
         return reply
 
-    def _once(self, call: Call[ReplyT]) -> ReplyT:
+    def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:
             with self.http.stream(**self._request(call)) as response:
                 if call.into is None or not response.is_success:
                     response.read()
-                    return read_reply(self._place, response, call.read)
+                    return read_reply(self._server, response, call.read)
                 with receiving(call.into) as write:
                     for chunk in response.iter_bytes():
                         write(chunk)
                 return call.read(b"")
         except httpx.RequestError as error:
-            raise no_answer(self._place, error) from None
+            raise no_answer(self._server, error) from None
 
 
 class AsyncTransport(_Transport[httpx.AsyncClient]):
     _http_type = httpx.AsyncClient
 
     async def send(self, call: Call[ReplyT]) -> ReplyT:
-        return await AsyncRetrying(**self._retries())(self._once, call)
+        return await AsyncRetrying(**self._retries())(self._send_once, call)
 
-    async def _once(self, call: Call[ReplyT]) -> ReplyT:
+    async def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:
             async with self.http.stream(**self._request(call)) as response:
                 if call.into is None or not response.is_success:
                     await response.aread()
-                    return read_reply(self._place, response, call.read)
+                    return read_reply(self._server, response, call.read)
                 with receiving(call.into) as write:
                     async for chunk in response.aiter_bytes():
                         write(chunk)
                 return call.read(b"")
         except httpx.RequestError as error:
-            raise no_answer(self._place, error) from None
+            raise no_answer(self._server, error) from None

@@ -1,4 +1,4 @@
-"""Episodes as CSV that a spreadsheet opens as it is meant, and runs none of."""
+"""Writes episodes as CSV, escaped so that a spreadsheet runs no formula and rounds no number."""
 
 import codecs
 import csv
@@ -17,7 +17,7 @@ COLUMNS = (
     *("error", "tags", "tools", "errors", "breakdown", "options", "causes", "settlement", "error_code"),
 )
 
-# Where Excel's list separator is a semicolon, it starts a cell at each one, and at each line, whatever the quotes.
+# In locales that separate with semicolons, Excel starts a cell at each semicolon and line break, even in quotes.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]{0,99}[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=\s)""")
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits
 # Without the byte order mark, Excel reads UTF-8 as the machine's own code page.

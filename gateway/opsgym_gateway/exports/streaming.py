@@ -1,4 +1,4 @@
-"""Keeps all the exports of a gateway within a fixed amount of memory, however many there are and however slowly read.
+"""Streams exports within a fixed amount of memory, however many there are and however slowly they are read.
 
 One thread makes one part of one export at a time, and writes it to a temporary file. The part is sent from that file,
 so a slow reader holds no episode in memory and delays nobody.
@@ -27,17 +27,17 @@ _IN_MEMORY = 1 << 20  # a larger part goes to disk
 
 
 class ExportBudget:
-    def __init__(self, most_open: int = 32, stall_seconds: float = 120) -> None:
+    def __init__(self, max_open: int = 32, stall_seconds: float = 120) -> None:
         self.stall_seconds = stall_seconds
-        self._most_open = most_open
+        self._max_open = max_open
         self._open = Counter[str]()
         self._locks: dict[str, asyncio.Lock] = {}
         self._thread = ThreadPoolExecutor(1, "exports")
 
     @contextmanager
-    def place(self, project: str) -> Iterator[None]:
-        """A project gets another place only while it holds fewer than are free, so it leaves room for others."""
-        if self._open[project] >= self._most_open - self._open.total():
+    def slot(self, project: str) -> Iterator[None]:
+        """A project gets another slot only while it holds fewer than are free, which leaves some for others."""
+        if self._open[project] >= self._max_open - self._open.total():
             raise Busy("too_many_exports", "This project has too many exports running. Let one end, then try again.")
         self._open[project] += 1
         self._locks.setdefault(project, asyncio.Lock())
@@ -76,13 +76,13 @@ class ExportResponse(Response):
         self._budget, self._project, self._parts, self._sent_headers = budget, project, parts, headers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_in_time(message: Message) -> None:
+        async def send_with_timeout(message: Message) -> None:
             async with asyncio.timeout(self._budget.stall_seconds):
                 await send(message)
 
-        with self._budget.place(self._project), SpooledTemporaryFile(_IN_MEMORY) as file:
+        with self._budget.slot(self._project), SpooledTemporaryFile(_IN_MEMORY) as file:
             chunks = self._chunks(file)
-            first = await anext(chunks, b"")  # until it is sent, a fault can still be answered as a problem
+            first = await anext(chunks, b"")  # an error here can still be sent as a problem document
 
             async def body() -> AsyncIterator[bytes]:
                 yield first
@@ -90,7 +90,7 @@ class ExportResponse(Response):
                     yield chunk
 
             try:
-                await StreamingResponse(body(), headers=self._sent_headers)(scope, receive, send_in_time)
+                await StreamingResponse(body(), headers=self._sent_headers)(scope, receive, send_with_timeout)
             except TimeoutError:
                 logger.warning("An export of project %s was cut off, because its reader stopped reading", self._project)
 
@@ -100,4 +100,4 @@ class ExportResponse(Response):
                 yield chunk
 
 
-BUDGET = ExportBudget()  # one for the process, whose memory it bounds
+BUDGET = ExportBudget()  # one for each process

@@ -1,1 +1,1 @@
-"""HTTP plumbing that every route shares."""
+"""HTTP code that all routes share: middleware, request parsing, error responses and the OpenAPI document."""

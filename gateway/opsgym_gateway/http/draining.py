@@ -1,10 +1,10 @@
-"""Lets a gateway that is stopping finish the episodes on its sockets, since stock clients cannot resume one."""
+"""Graceful shutdown: lets WebSocket episodes finish first, because OpenEnv's clients cannot resume one."""
 
 import time
 from typing import Self
 
 SERVICE_RESTART = 1012  # the WebSocket close code
-_LAST_WORDS_SECONDS = 1  # many clients ask for the state after the last step
+_LINGER_SECONDS = 1  # many clients ask for the state after the last step
 
 
 class _Drain:
@@ -17,11 +17,11 @@ class _Drain:
         return not self.playing and time.monotonic() >= self.quiet_at
 
 
-DRAIN = _Drain()  # one for the process, as the signal to stop is
+DRAIN = _Drain()  # one for each process, like the stop signal
 
 
 class DrainTracker:
-    """Follows whether one socket is in the middle of an episode."""
+    """Tracks whether one socket is in the middle of an episode."""
 
     def __init__(self) -> None:
         self._episodes = 0
@@ -34,7 +34,7 @@ class DrainTracker:
         DRAIN.playing.discard(self)
 
     def should_close(self, done: bool) -> bool:
-        """Call this after sending an observation. A socket that plays on and on is closed between two episodes."""
+        """Call this after sending an observation. While draining, a reused socket is closed between episodes."""
         if done == self._done:
             return False
         self._done = done
@@ -43,5 +43,5 @@ class DrainTracker:
             DRAIN.playing.add(self)
             return False
         DRAIN.playing.discard(self)
-        DRAIN.quiet_at = time.monotonic() + _LAST_WORDS_SECONDS
+        DRAIN.quiet_at = time.monotonic() + _LINGER_SECONDS
         return DRAIN.begun and self._episodes > 1

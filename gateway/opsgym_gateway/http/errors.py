@@ -1,4 +1,4 @@
-"""Every error leaves as an RFC 9457 problem document with a stable `code`."""
+"""Turns every error into an RFC 9457 problem document with a stable `code`."""
 
 from http import HTTPStatus
 
@@ -47,7 +47,7 @@ def from_exception(error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return _problem(400, "incomplete_body", "The connection closed before the body was complete.")
     response = from_error(INTERNAL)
-    response.headers["Connection"] = "close"  # the server drops it after logging the error
+    response.headers["Connection"] = "close"  # uvicorn closes the connection after logging the error
     return response
 
 
@@ -59,7 +59,7 @@ def install(app: FastAPI) -> None:
         return from_exception(error)
 
     @app.exception_handler(HTTPException)
-    async def routing(request: Request, error: HTTPException) -> Response:
+    async def no_route(request: Request, error: HTTPException) -> Response:
         detail = f"There is no route {request.method} {request.scope['path'][:200]}. See /docs, and /envs/NAME/docs."
         response = _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), detail)
         response.headers.update(error.headers or {})

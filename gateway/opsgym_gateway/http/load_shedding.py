@@ -1,4 +1,4 @@
-"""Shares a gateway between projects: rejects requests past its limits, and pauses a project that hogs the loop."""
+"""Shares a gateway between projects: rejects requests past its limits, and throttles a project's use of the CPU."""
 
 import asyncio
 import types
@@ -18,22 +18,27 @@ from opsgym_gateway.auth import Authenticator
 from opsgym_gateway.http import errors
 from opsgym_gateway.openenv import websocket
 
-_LONG_SECONDS = 0.003  # shorter stretches are ordinary play, and are not counted
+_LONG_SECONDS = 0.003  # shorter slices are normal, and are not counted
 _SHARE = 0.2
-_ALLOWANCE_SECONDS = 0.5  # taken off each pause, so that an occasional long stretch causes none
+_ALLOWANCE_SECONDS = 0.5  # subtracted from each pause, so that an occasional long slice causes none
 _ACTIVE_SECONDS = 3
 
 
 class LoopThrottle:
+    """A request that computes for long, such as the start of a very large episode, blocks the event loop.
+
+    While several projects are active, each may block it for only a fifth of the time.
+    """
+
     def __init__(self) -> None:
         self._throttled_until: dict[str, float] = {}
         self._last: tuple[str | None, float] = None, 0  # the project that ran last, and when
-        self._last_other = -float("inf")  # when any other project than that one last ran
+        self._last_other = -float("inf")  # when a different project last ran
 
     @types.coroutine
     def run(self, project: str, request: Awaitable[None]) -> Generator[Any, None, None]:
-        """Await `request`, timing each stretch between two of its waits, and first pausing if it is over its share."""
-        stretches = request.__await__()
+        """Await `request`, timing each slice that it runs without yielding. A project over its share waits first."""
+        slices = request.__await__()
         interruption: BaseException | None = None
         while True:
             try:
@@ -43,11 +48,11 @@ class LoopThrottle:
                 interruption = raised
             began = perf_counter()
             try:
-                awaited = stretches.throw(interruption) if interruption else stretches.send(None)
+                awaited = slices.throw(interruption) if interruption else slices.send(None)
             except StopIteration:
                 return
             finally:
-                self._ran(project, began)
+                self._record_slice(project, began)
             try:
                 interruption = None
                 yield awaited
@@ -61,7 +66,7 @@ class LoopThrottle:
             del self._throttled_until[project]
         return remaining - _ALLOWANCE_SECONDS
 
-    def _ran(self, project: str, began: float) -> None:
+    def _record_slice(self, project: str, began: float) -> None:
         now, (last, when) = perf_counter(), self._last
         if last != project:
             self._last_other = when if last else self._last_other
@@ -70,84 +75,85 @@ class LoopThrottle:
             self._throttled_until[project] = max(self._throttled_until.get(project, 0), began) + (now - began) / _SHARE
 
 
-_ALWAYS_ANSWERED = frozenset(("/health", "/ready", "/metrics"))
-_RETURNS_A_SECOND = 500
-_LONGEST_WAIT = 15
+_EXEMPT_PATHS = frozenset(("/health", "/ready", "/metrics"))
+_RETRIES_PER_SECOND = 500
+_MAX_RETRY_AFTER = 15
 _UNAUTHENTICATED, _VISITORS = "(unauthenticated)", "(visitors)"  # no project has such a name
 
 
 class RequestSlots:
-    """Counts each project's requests in hand. Past the limit, only one with less than an equal share gets in."""
+    """Counts each project's active requests. Past the limit, only a project below an equal share gets a slot."""
 
     def __init__(self) -> None:
         self._taken = Counter[str]()
         self._total = 0
 
-    def take(self, holder: str, limit: int) -> bool:
-        held = self._taken[holder]
+    def acquire(self, project: str, limit: int) -> bool:
+        held = self._taken[project]
         if self._total >= limit and held * (len(self._taken) + (not held)) >= limit:
             return False
-        self._taken[holder] = held + 1
+        self._taken[project] = held + 1
         self._total += 1
         return True
 
-    def give_back(self, holder: str) -> None:
+    def release(self, project: str) -> None:
         self._total -= 1
-        self._taken[holder] -= 1
-        if not self._taken[holder]:
-            del self._taken[holder]
+        self._taken[project] -= 1
+        if not self._taken[project]:
+            del self._taken[project]
 
 
 class LoadShedMiddleware:
-    """Each method has its own places, so queries that wait on a slow database cannot crowd out play."""
+    """Rejects a request before any work is done on it, so that latency and memory stay bounded.
+
+    Each HTTP method has its own slots, so that queries waiting on a slow database cannot block steps.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._limits = {"http": settings.max_requests, "websocket": settings.max_sockets}
-        self._places = defaultdict[str | None, RequestSlots](RequestSlots)
-        detail = f"This gateway has {settings.max_requests:,} requests in hand (max_requests). Try again."
-        self._refusals = [errors.from_error(Busy("overloaded", detail)) for _ in range(_LONGEST_WAIT)]
-        for seconds, refusal in enumerate(self._refusals, 1):
-            refusal.headers["Retry-After"] = str(seconds)
-        self._next_return = 0.0
-        self._loop_time = LoopThrottle()
+        self._slots = defaultdict[str | None, RequestSlots](RequestSlots)
+        detail = f"This gateway is serving {settings.max_requests:,} requests (max_requests). Try again."
+        self._rejections = [errors.from_error(Busy("overloaded", detail)) for _ in range(_MAX_RETRY_AFTER)]
+        for seconds, rejection in enumerate(self._rejections, 1):
+            rejection.headers["Retry-After"] = str(seconds)
+        self._next_retry = 0.0
+        self._throttle = LoopThrottle()
         detail = f"This gateway has {settings.max_sockets:,} open sockets (max_sockets). Try again."
-        self._no_socket = Busy("overloaded", detail)
+        self._too_many_sockets = Busy("overloaded", detail)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         limit, method = self._limits.get(scope["type"]), scope.get("method")
-        if limit is None or (method and scope["path"] in _ALWAYS_ANSWERED):
+        if limit is None or (method and scope["path"] in _EXEMPT_PATHS):
             await self._app(scope, receive, send)
             return
-        places, holder = self._places[method], _holder(scope)
-        if places.take(holder, limit):
+        slots, project = self._slots[method], _project_of(scope)
+        if slots.acquire(project, limit):
             try:
                 request = self._app(scope, receive, send)
-                await (request if holder == _UNAUTHENTICATED else self._loop_time.run(holder, request))
+                await (request if project == _UNAUTHENTICATED else self._throttle.run(project, request))
             finally:
-                places.give_back(holder)
+                slots.release(project)
         elif method:
-            await self._refusal()(scope, receive, send)
+            await self._rejection()(scope, receive, send)
         else:
-            await websocket.refuse(WebSocket(scope, receive, send), self._no_socket)
+            await websocket.reject(WebSocket(scope, receive, send), self._too_many_sockets)
 
-    def _refusal(self) -> Response:
-        """The more are waiting, the later each is asked back, or refusing them would take the whole core."""
+    def _rejection(self) -> Response:
+        """Retry-After rises with the number of rejected clients, so that their retries do not saturate the CPU."""
         now = monotonic()
-        wait = min(max(self._next_return - now, 0), _LONGEST_WAIT - 1)
-        self._next_return = now + wait + 1 / _RETURNS_A_SECOND
-        return self._refusals[int(wait)]
+        wait = min(max(self._next_retry - now, 0), _MAX_RETRY_AFTER - 1)
+        self._next_retry = now + wait + 1 / _RETRIES_PER_SECOND
+        return self._rejections[int(wait)]
 
 
-def _holder(scope: Scope) -> str:
-    """The project that a request is for. Callers with no valid key count as one project, and so do visitors."""
-    access: Authenticator = scope["state"]["context"].authenticator
-    headers = Headers(scope=scope)
+def _project_of(scope: Scope) -> str:
+    """The project that a request is for. Callers with no valid key share one name, and visitors share another."""
+    authenticator: Authenticator = scope["state"]["context"].authenticator
     try:
-        if "opsgym-lease" in headers:
-            access.admit_worker(headers)
-            return headers.get("opsgym-project", "")
-        caller = access.identify(headers)
+        caller = authenticator.identify_request(scope)
     except OpsgymError:
         return _UNAUTHENTICATED
+    if caller.lease is not None:
+        return Headers(scope=scope).get("opsgym-project", "")
     return _VISITORS if caller.visitor else caller.project

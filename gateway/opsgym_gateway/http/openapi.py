@@ -17,22 +17,22 @@ SCHEMAS = "#/components/schemas/"
 _bodies: dict[str, type[BaseModel]] = {}
 
 
-def parameter(name: str, place: str, description: str) -> Json:
-    return {"name": name, "in": place, "schema": {"type": "string", "description": description}}
+def parameter(name: str, location: str, description: str) -> Json:
+    return {"name": name, "in": location, "schema": {"type": "string", "description": description}}
 
 
 IDEMPOTENT = {"parameters": [parameter("Idempotency-Key", "header", "Any text. It makes a retry safe.")]}
 
 
 def body_of(model: type[BaseModel], *, required: bool = True) -> Json:
-    """The entry for a body that its route takes through `bodies.read`."""
+    """The `openapi_extra` of a route that parses its body with `read`."""
     _bodies[model.__name__] = model
     schema = {"$ref": SCHEMAS + model.__name__}
     return {"requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}}
 
 
 def query_of(model: type[BaseModel]) -> Json:
-    """The entry for a query that its route takes through `read_query`."""
+    """The `openapi_extra` of a route that parses its query with `read_query`."""
     schema = model.model_json_schema()
     return {
         "parameters": [
@@ -46,8 +46,8 @@ def text_reply(*media_types: str) -> dict[int | str, Json]:
     return {200: {"content": {each: {"schema": {"type": "string"}} for each in media_types}}}
 
 
-def body_schemas(paths: Json, *others: type[BaseModel]) -> Json:
-    """Those of the bodies that these paths take, and of `others`."""
+def _body_schemas(paths: Json, *others: type[BaseModel]) -> Json:
+    """The schemas of these paths' request bodies, and of `others`."""
     text = json.dumps(paths)
     models = [*(model for name, model in _bodies.items() if f'"{SCHEMAS}{name}"' in text), *others]
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=SCHEMAS + "{model}")
@@ -59,7 +59,9 @@ _PROBLEM = {"description": "A problem", "content": PROBLEM_CONTENT}
 
 
 class Api(FastAPI):
-    action_type: type[BaseModel] | None = None  # where an environment's /step is served
+    """A FastAPI app that answers errors as problem documents, and documents its request bodies and API keys."""
+
+    action_type: type[BaseModel] | None = None  # set if the app serves an environment's /step
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(
@@ -74,7 +76,7 @@ class Api(FastAPI):
 
     def openapi(self) -> Json:
         document = super().openapi()
-        components, schemas = document["components"], body_schemas(document["paths"], errors.Problem)
+        components, schemas = document["components"], _body_schemas(document["paths"], errors.Problem)
         if self.action_type:
             action = self.action_type.model_json_schema(ref_template=SCHEMAS + "{model}")
             schemas |= action.pop("$defs", {}) | {"Action": action}

@@ -17,9 +17,9 @@ from opsgym.types import Json
 from opsgym.validation import ModelT, check_size, clean, number_too_large, parse, too_deep
 from opsgym_gateway.context import context_of
 
-# A turn holds the model's whole prompt and reasoning, so only the size of the body bounds its text.
+# A turn holds the model's whole prompt and reasoning, so max_text_length does not apply to it.
 _UNBOUNDED_TEXT = "turn"
-_MAY_NEED_CLEANING = re.compile(rb"\\u0000|\d[eE][+\d]|\d{30}")  # a NUL, or what may be a vast number
+_MAY_NEED_CLEANING = re.compile(rb"\\u0000|\d[eE][+\d]|\d{30}")  # a NUL, or a number that may be too large
 
 
 class TooSlow(Unavailable):
@@ -31,10 +31,11 @@ async def read(request: Request, model: type[ModelT]) -> ModelT:
 
 
 async def read_json(request: Request) -> Any:
+    """The body is read as JSON whatever its content type, because `curl -d` labels it as a form."""
     settings = context_of(request).settings
     try:
         async with asyncio.timeout(settings.request_seconds):
-            body = await _body(request, settings.max_body_bytes)
+            body = await _read_body(request, settings.max_body_bytes)
     except TimeoutError:
         detail = f"The request's body did not arrive within {settings.request_seconds:g} s (request_seconds)."
         raise TooSlow("body_too_slow", detail) from None
@@ -42,7 +43,7 @@ async def read_json(request: Request) -> Any:
 
 
 def decode(body: bytes | bytearray, settings: Settings) -> Any:
-    """An empty body counts as `{}`. Most are plainly within the limits, and need no going through."""
+    """An empty body counts as `{}`. Most bodies are too small to break a limit, so they skip the slow checks."""
     if (
         len(body) <= min(settings.max_text_length, settings.max_json_values)
         and body.count(b"{") + body.count(b"[") <= settings.max_json_depth
@@ -50,19 +51,19 @@ def decode(body: bytes | bytearray, settings: Settings) -> Any:
     ):
         with suppress(ValueError):
             return from_json(body, allow_inf_nan=False)
-    return _checked(body, settings)
+    return _decode_with_checks(body, settings)
 
 
-def _checked(body: bytes | bytearray, settings: Settings) -> Any:
+def _decode_with_checks(body: bytes | bytearray, settings: Settings) -> Any:
     try:
         data = json.loads(body) if body.strip() else {}
     except RecursionError:
         raise too_deep(settings.max_json_depth) from None
     except (json.JSONDecodeError, UnicodeError) as error:
         raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
-    except ValueError:  # thousands of digits
+    except ValueError:  # an integer with thousands of digits
         raise number_too_large("The JSON") from None
-    if len(body) > settings.max_json_values:  # a shorter one cannot hold so many
+    if len(body) > settings.max_json_values:  # a shorter body cannot hold that many values
         check_size(data, settings.max_json_values)
 
     unbounded: Json = {}
@@ -76,7 +77,7 @@ def too_large(limit: int) -> TooLarge:
     return TooLarge("body_too_large", f"The request is over {limit:,} bytes (max_body_bytes).")
 
 
-async def _body(request: Request, limit: int) -> bytearray:
+async def _read_body(request: Request, limit: int) -> bytearray:
     body = bytearray()
     if float(request.headers.get("content-length", 0)) <= limit:  # `int` raises on thousands of leading zeros
         async for chunk in request.stream():
@@ -89,14 +90,17 @@ async def _body(request: Request, limit: int) -> bytearray:
 
 
 def reply(document: Any, status: int = 200) -> Response:
-    """Spares FastAPI from validating again what the gateway has just built."""
+    """A JSON response that skips FastAPI's validation, since the gateway has just built the document."""
     return Response(
         document if isinstance(document, bytes) else to_json(document), status, media_type="application/json"
     )
 
 
 def read_query(request: Request, model: type[ModelT], *, keep_blanks: bool = False) -> ModelT:
-    """A parameter with no value counts as not given, as a form sends it. One for a list can be repeated."""
+    """An unknown parameter is an error, so that a misspelt filter is never ignored.
+
+    A blank parameter counts as absent, because forms send those. A list's parameter can be repeated.
+    """
     given: Json = {}
     by_name = defaultdict[str, list[str]](list)
     for name, text in request.query_params.multi_items():
@@ -108,6 +112,8 @@ def read_query(request: Request, model: type[ModelT], *, keep_blanks: bool = Fal
             raise InvalidInput("invalid_query", f"Invalid query: {name} takes one value, and has {len(texts)}.")
         given[name] = texts if len(texts) > 1 else texts[0]
     query = parse(model, clean(given), "query")
-    if "cursor" in model.model_fields and dict(query)["limit"] > (most := context_of(request).settings.max_page_size):
-        raise InvalidInput("page_too_large", f"A page holds at most {most:,} items (max_page_size).")
+    if "cursor" in model.model_fields and dict(query)["limit"] > (
+        max_size := context_of(request).settings.max_page_size
+    ):
+        raise InvalidInput("page_too_large", f"A page holds at max_size {max_size:,} items (max_page_size).")
     return query

@@ -10,25 +10,25 @@ from opsgym_gateway.openenv import mcp, routes, task_api
 from opsgym_gateway.openenv.mount import EnvMount
 from opsgym_gateway.routes import health
 
-_WIRE_VERSION = "1.0.0"  # the validator reads which protocol is spoken from the document's version
+_PROTOCOL_VERSION = "1.0.0"  # the validator reads the protocol's version from the OpenAPI document's
 
 
 def add_environments(gateway: Api, root_env: str | None) -> None:
-    """Serve each under /envs/{env}, and perhaps one at the root too."""
+    """Serve each under /envs/{env}, and `root_env` at the root too."""
 
     @cache  # each is built on first use, so that a gateway starts quickly
-    def app_of(env: str, path: str) -> Api:
-        entrance = EnvMount(env, path)
-        app = Api(title=f"opsgym {env}", description=entrance.rules.description)
+    def app_of(env: str, preset: str) -> Api:
+        mount = EnvMount(env, preset)
+        app = Api(title=f"opsgym {env}", description=mount.env.description)
         app.include_router(health.router)
-        add_routes(app, entrance)
+        add_routes(app, mount)
         return app
 
-    def add_routes(app: Api, entrance: EnvMount) -> None:
-        app.state.entrance, app.version, app.action_type = entrance, _WIRE_VERSION, entrance.rules.action_type
-        if not entrance.path:
-            for path in sorted(entrance.rules.presets, reverse=True):  # "a/b" before "a", which would swallow it
-                app.mount(f"/{path}", app_of(entrance.env, path))
+    def add_routes(app: Api, mount: EnvMount) -> None:
+        app.state.mount, app.version, app.action_type = mount, _PROTOCOL_VERSION, mount.env.action_type
+        if not mount.preset:
+            for preset in sorted(mount.env.presets, reverse=True):  # "a/b" before "a", whose mount would match it too
+                app.mount(f"/{preset}", app_of(mount.name, preset))
         for router in (routes.router, mcp.router, routes.about_router, task_api.router):
             app.include_router(router)
         app.include_router(web.redirects)
@@ -38,4 +38,4 @@ def add_environments(gateway: Api, root_env: str | None) -> None:
 
     gateway.mount("/envs/{env}", dispatch)
     if root_env:
-        add_routes(gateway, app_of(root_env, "").state.entrance)
+        add_routes(gateway, app_of(root_env, "").state.mount)

@@ -7,8 +7,7 @@ from pydantic import BaseModel, StrictInt, StrictStr, ValidationError
 
 from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, TooLarge
 from opsgym.types import Json
-from opsgym_gateway.auth import AnyKey
-from opsgym_gateway.context import context_of
+from opsgym_gateway.auth import AnyKey, any_key
 from opsgym_gateway.http import errors
 from opsgym_gateway.http.openapi import PROBLEM_CONTENT, body_of, parameter
 from opsgym_gateway.http.parsing import read_json, reply
@@ -40,7 +39,7 @@ class JsonRpcReply(BaseModel):
 
 _IN_SESSION = {"parameters": [parameter(_SESSION, "header", "From the reply to `initialize`.")]}
 _REPLIES: dict[int | str, Json] = {
-    202: {"description": "A notification was taken"},
+    202: {"description": "The notification was accepted"},
     **{status: {"model": JsonRpcReply} for status in (200, 401, 404, 413)},
     403: {"model": JsonRpcReply, "content": PROBLEM_CONTENT},
 }
@@ -49,33 +48,33 @@ _REPLIES: dict[int | str, Json] = {
 @router.post("/mcp", responses=_REPLIES, openapi_extra=body_of(JsonRpcRequest) | _IN_SESSION)
 async def call_mcp(request: Request) -> Response:
     """An MCP host starts with `initialize`, and OpenEnv's client with `openenv/session/create`."""
-    fault = _failure(None, _BAD_ENVELOPE, "Send one JSON-RPC 2.0 request, with `jsonrpc`, `method` and `id`.")
+    bad_request = _failure(None, _BAD_ENVELOPE, "Send one JSON-RPC 2.0 request, with `jsonrpc`, `method` and `id`.")
     try:
         body = await read_json(request)
     except InvalidInput as error:
         body = None
-        fault = _failure(None, _BAD_JSON, error.detail, error.status if isinstance(error, TooLarge) else 200)
-    if body == {}:  # the probe of `openenv validate`, which can send no key
-        return fault
+        bad_request = _failure(None, _BAD_JSON, error.detail, error.status if isinstance(error, TooLarge) else 200)
+    if body == {}:  # `openenv validate` probes with this body, and cannot send a key
+        return bad_request
     try:
-        guest = OpenEnvAdapter(request, await context_of(request).authenticator.admit(request.headers))
-    except Forbidden as refusal:  # a host shows a JSON-RPC error's words, and no other body's
+        adapter = OpenEnvAdapter(request, await any_key(request))
+    except Forbidden as denied:  # MCP hosts show the message of a JSON-RPC error, but not a problem document
         given = body.get("id") if isinstance(body, dict) else None
-        response = _failure(given if type(given) in (str, int) else None, _BAD_ENVELOPE, refusal.detail, refusal.status)
-        response.headers.update(errors.headers_for(refusal))
+        response = _failure(given if type(given) in (str, int) else None, _BAD_ENVELOPE, denied.detail, denied.status)
+        response.headers.update(errors.headers_for(denied))
         return response
     try:
         call = JsonRpcRequest.model_validate(body)
     except ValidationError:
-        return fault
+        return bad_request
     if call.id is None and call.method.startswith("notifications/"):
         return Response(status_code=202)
-    session = request.headers.get(_SESSION)
+    session_id = request.headers.get(_SESSION)
     try:
-        return await _answer(guest, call, session)
+        return await _dispatch(adapter, call, session_id)
     except OpsgymError as error:
-        # A 404 is what tells a host to start a new session.
-        status = 404 if session and error.code == "unknown_session" else 200
+        # A 404 tells an MCP host to start a new session.
+        status = 404 if session_id and error.code == "unknown_session" else 200
         code = _CAPACITY if isinstance(error, Busy) else _BAD_PARAMS if error.status < 500 else _INTERNAL
         return _failure(call.id, _NO_METHOD if error.code == "unknown_method" else code, error.detail, status)
 
@@ -83,38 +82,38 @@ async def call_mcp(request: Request) -> Response:
 @router.delete("/mcp", status_code=204, openapi_extra=_IN_SESSION)
 async def close_mcp_session(request: Request, caller: AnyKey) -> None:
     """End the session that the Mcp-Session-Id header names."""
-    sitting = await Session.of_session(OpenEnvAdapter(request, caller), request.headers.get(_SESSION, ""))
-    await sitting.leave()
+    session = await Session.load(OpenEnvAdapter(request, caller), request.headers.get(_SESSION, ""))
+    await session.close()
 
 
-async def _answer(guest: OpenEnvAdapter, call: JsonRpcRequest, host_session: str | None) -> Response:
-    params, sessions = call.params or {}, guest.context.sessions
+async def _dispatch(adapter: OpenEnvAdapter, call: JsonRpcRequest, host_session: str | None) -> Response:
+    params, sessions = call.params or {}, adapter.context.sessions
     if call.method == "initialize":
-        response = _success(call.id, mcp_tools.initialize_result(guest.entrance, params))
-        response.headers[_SESSION] = await sessions.open(guest.caller.scope, guest.caller.project)
+        response = _success(call.id, mcp_tools.initialize_result(adapter.mount, params))
+        response.headers[_SESSION] = await sessions.open(adapter.caller.scope, adapter.caller.project)
         return response
     if call.method == "openenv/session/create":
-        return _success(call.id, {"session_id": await sessions.open(guest.caller.scope, guest.caller.project)})
+        return _success(call.id, {"session_id": await sessions.open(adapter.caller.scope, adapter.caller.project)})
 
-    session = host_session or params.get("session_id")
-    sitting = await Session.of_session(guest, str(session)) if session else Session(guest, SessionState())
+    session_id = host_session or params.get("session_id")
+    session = await Session.load(adapter, str(session_id)) if session_id else Session(adapter, SessionState())
     name, arguments = params.get("name"), params.get("arguments")
     match call.method:
         case "ping":
             return _success(call.id, {})
         case "tools/list":
-            own = mcp_tools.episode_tools(guest.entrance) if host_session else []
-            return _success(call.id, {"tools": own + await mcp_tools.list_tools(sitting)})
-        case "tools/call" | "openenv/session/close" if not session:
+            episode_tools = mcp_tools.episode_tools(adapter.mount) if host_session else []
+            return _success(call.id, {"tools": episode_tools + await mcp_tools.list_tools(session)})
+        case "tools/call" | "openenv/session/close" if not session_id:
             detail = f"There is no session. Send `initialize`, and then the {_SESSION} header that it answers with."
             raise InvalidInput("no_session", detail)
         case "tools/call" if host_session:
-            return _success(call.id, await mcp_tools.call_for_host(sitting, name, arguments))
+            return _success(call.id, await mcp_tools.call_for_host(session, name, arguments))
         case "tools/call":
-            return _success(call.id, {"data": (await mcp_tools.call_tool(sitting, name, arguments))[1]})
+            return _success(call.id, {"data": (await mcp_tools.call_tool(session, name, arguments))[1]})
         case "openenv/session/close":
-            await sitting.leave()
-            return _success(call.id, {"session_id": session, "closed": True})
+            await session.close()
+            return _success(call.id, {"session_id": session_id, "closed": True})
     raise NotFound.unknown("method", call.method, ("initialize", "ping", "tools/list", "tools/call"))
 
 

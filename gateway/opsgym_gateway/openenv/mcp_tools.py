@@ -14,42 +14,42 @@ from opsgym_gateway.openenv.mount import EnvMount
 from opsgym_gateway.openenv.session import Session
 
 
-async def list_tools(sitting: Session) -> list[Json]:
-    episode = sitting.place.episode
-    return list(_tools(await sitting.guest.rules(episode) if episode else sitting.guest.entrance.rules).values())
+async def list_tools(session: Session) -> list[Json]:
+    episode = session.state.episode
+    return list(_tools(await session.adapter.env_of(episode) if episode else session.adapter.mount.env).values())
 
 
-async def call_tool(sitting: Session, name: Any, arguments: Any, number: Any = None) -> tuple[EncodedStep, Json]:
-    """The step, and the value that the call gives: its reply, with its `text` for a model."""
-    env = await sitting.guest.rules(sitting.episode)
+async def call_tool(session: Session, name: Any, arguments: Any, number: Any = None) -> tuple[EncodedStep, Json]:
+    """Play a tool call as a step. Returns the step, and its reply with a `text` for the model."""
+    env = await session.adapter.env_of(session.episode)
     if not isinstance(name, str) or name not in _tools(env):
         raise NotFound.unknown("tool", name, _tools(env))
     if not isinstance(arguments, dict | None):
         raise InvalidInput("invalid_action", "A tool's arguments must be a JSON object.")
-    played = await sitting.step(env.action_from_call(name, arguments or {}), number)
-    reply = played.reply()
-    return played, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
+    step = await session.step(env.action_from_call(name, arguments or {}), number)
+    reply = step.reply()
+    return step, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
 
 
 def _tools(env: AnyEnvironment) -> dict[str, Json]:
-    return _of_every_task(env.name, env.options.model_dump_json())
+    return _tools_of_all_tasks(env.name, env.options.model_dump_json())
 
 
 @lru_cache(256)
-def _of_every_task(name: str, options: str) -> dict[str, Json]:
-    """Clients read the list once and keep it across episodes, so it cannot be one task's."""
+def _tools_of_all_tasks(name: str, options: str) -> dict[str, Json]:
+    """Clients read the tool list once and keep it across episodes, so it holds the tools of every task."""
     environment = registry.find(name)
     tools: dict[str, Json] = {}
     for task in environment.tasks:
         for tool in environment(task, options=json.loads(options)).tools():
             name, schema = tool["name"], tool["parameters"]
-            schema = _either(tools[name]["inputSchema"], schema) if name in tools else schema
+            schema = _merged_schema(tools[name]["inputSchema"], schema) if name in tools else schema
             tools[name] = {"name": name, "description": tool["description"], "inputSchema": schema}
     return tools
 
 
-def _either(one: Json, other: Json) -> Json:
-    """The parameters of a tool that two tasks offer. It has those of both, and requires those that both require."""
+def _merged_schema(one: Json, other: Json) -> Json:
+    """Merge two tasks' schemas for one tool: the parameters of either, required only if both require them."""
     if one.get("properties", {}).keys() == other.get("properties", {}).keys():
         return other
     properties = one.get("properties", {}) | other.get("properties", {})
@@ -60,19 +60,19 @@ def _either(one: Json, other: Json) -> Json:
 _PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # the newest first
 
 
-def initialize_result(entrance: EnvMount, params: Json) -> Json:
+def initialize_result(mount: EnvMount, params: Json) -> Json:
     wanted = params.get("protocolVersion")
     return {
         "protocolVersion": wanted if wanted in _PROTOCOLS else _PROTOCOLS[0],
         "capabilities": {"tools": {}},
-        "serverInfo": {"name": f"opsgym-{entrance.env}", "version": version("opsgym")},
-        "instructions": f"{entrance.rules.description} Call start_episode for the rules and your task. "
+        "serverInfo": {"name": f"opsgym-{mount.name}", "version": version("opsgym")},
+        "instructions": f"{mount.env.description} Call start_episode for the rules and your task. "
         "Then act with the other tools until a result says that the episode is over.",
     }
 
 
-def episode_tools(entrance: EnvMount) -> list[Json]:
-    tasks = entrance.rules.tasks
+def episode_tools(mount: EnvMount) -> list[Json]:
+    tasks = mount.env.tasks
     choices = {
         "task": {
             "type": "string",
@@ -81,7 +81,7 @@ def episode_tools(entrance: EnvMount) -> list[Json]:
         },
         "seed": {"type": "integer", "minimum": 0, "description": "Which scenario. The next one if omitted."},
         "split": {"type": "string", "enum": list(get_args(Split))},
-        "resume": {"type": "string", "description": "The id of an episode to go on with. Give nothing else with it."},
+        "resume": {"type": "string", "description": "The id of an episode to continue. Give nothing else with it."},
     }
     return [
         {
@@ -91,16 +91,16 @@ def episode_tools(entrance: EnvMount) -> list[Json]:
         },
         {
             "name": "end_episode",
-            "description": "Give up now and get the grade. An episode that is played through ends by itself.",
+            "description": "Give up now and get the grade. An episode that is step through ends by itself.",
             "inputSchema": {"type": "object", "properties": {}},
         },
     ]
 
 
-async def call_for_host(sitting: Session, name: Any, arguments: Any) -> Json:
-    """A refusal comes back as a result, since that is what a host shows its model."""
+async def call_for_host(session: Session, name: Any, arguments: Any) -> Json:
+    """An error is returned as a result, because an MCP host shows its model only results."""
     try:
-        lines, value = await _call_for_host(sitting, name, arguments)
+        lines, value = await _call_for_host(session, name, arguments)
     except OpsgymError as error:
         if error.code == "unknown_tool":
             raise
@@ -112,28 +112,32 @@ async def call_for_host(sitting: Session, name: Any, arguments: Any) -> Json:
     return {"content": [{"type": "text", "text": "\n".join(lines)}], "structuredContent": value, "isError": False}
 
 
-def _without(rules: str, fields: Json) -> Json:
-    """An observation, less whichever field holds the rules, at any depth."""
+def _without_rules(rules: str, fields: Json) -> Json:
+    """Remove any field that holds the rules text, at any depth."""
     return {
-        key: _without(rules, each) if isinstance(each, dict) else each for key, each in fields.items() if each != rules
+        key: _without_rules(rules, each) if isinstance(each, dict) else each
+        for key, each in fields.items()
+        if each != rules
     }
 
 
-async def _call_for_host(sitting: Session, name: Any, arguments: Any) -> tuple[list[str], Json]:
+async def _call_for_host(session: Session, name: Any, arguments: Any) -> tuple[list[str], Json]:
     if name == "end_episode":
-        return [], dict(await sitting.end())
+        return [], dict(await session.end())
     if name != "start_episode":
-        reply, value = await call_tool(sitting, name, arguments)
+        reply, value = await call_tool(session, name, arguments)
         return [value["text"], f"Reward: {reply.reward:+g}."], value
-    offered = episode_tools(sitting.guest.entrance)[0]["inputSchema"]["properties"]
-    # A model must not set its own rewards.
+    offered = episode_tools(session.adapter.mount)[0]["inputSchema"]["properties"]
+    # Other fields are rejected, because `config` would let a model set its own rewards.
     if isinstance(arguments, dict) and (others := arguments.keys() - offered.keys()):
         raise InvalidInput.unknown("argument", min(others), offered)
-    result = await sitting.reset(arguments or {})
+    result = await session.reset(arguments or {})
     metadata = result["metadata"]
-    # Some hosts show their model only the structured result, so that holds the rules too, but only once.
-    rules = (await sitting.guest.rules(sitting.episode)).rules()
+    # Some hosts show their model only the structured result, so it includes the rules, exactly once.
+    rules = (await session.adapter.env_of(session.episode)).rules()
     text = f"{rules}\n\n{metadata['text']}"
-    observation = _without(rules, {key: each for key, each in result["observation"].items() if each is not metadata})
+    observation = _without_rules(
+        rules, {key: each for key, each in result["observation"].items() if each is not metadata}
+    )
     value = metadata | {"observation": observation, "reward": result["reward"], "done": result["done"], "text": text}
     return [f"Episode {metadata['id']}.", text], value

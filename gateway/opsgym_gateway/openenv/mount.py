@@ -1,4 +1,4 @@
-"""One path at which an environment is served."""
+"""An environment as served at one path: /envs/NAME, or /envs/NAME/PRESET."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,19 +12,19 @@ from opsgym.types import Json
 
 @dataclass
 class EnvMount:
-    env: str
-    path: str = ""  # one of its presets, or none
+    name: str
+    preset: str = ""
 
     @property
     def options(self) -> Json:
-        return registry.find(self.env).presets.get(self.path, {})
+        return registry.find(self.name).presets.get(self.preset, {})
 
     @cached_property
-    def rules(self) -> AnyEnvironment:
-        """The first task's, for what is asked before there is an episode."""
-        return registry.find(self.env)(options=self.options)
+    def env(self) -> AnyEnvironment:
+        """An instance for the first task, for requests that come before any episode."""
+        return registry.find(self.name)(options=self.options)
 
 
 def mount_of(connection: HTTPConnection) -> EnvMount:
-    entrance: EnvMount = connection.app.state.entrance
-    return entrance
+    mount: EnvMount = connection.app.state.mount
+    return mount

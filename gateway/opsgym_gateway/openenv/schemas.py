@@ -1,4 +1,4 @@
-"""Episodes in the shapes that OpenEnv's clients read."""
+"""The results, state and JSON schemas that OpenEnv's clients read."""
 
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
@@ -36,13 +36,13 @@ def result(observation: Json, reward: float | None, done: bool, metadata: Json) 
     return {"observation": inner, "reward": reward, "done": done, "metadata": metadata}
 
 
-def stepped(played: EncodedStep) -> bytes:
-    """A step's `result`, encoded."""
-    facts = to_json({"id": played.id, "step": played.step, "grade": played.grade, "ending": played.ending})
-    observation, metadata = played.observation, b"%b,%b" % (facts[:-1], played.info[1:])
-    if observation == b"{}" or b'"metadata":' in observation:  # it cannot simply be appended to
-        return to_json(result(from_json(observation), played.reward, played.done, from_json(metadata)))
-    outcome = to_json({"reward": played.reward, "done": played.done})
+def encoded_result(step: EncodedStep) -> bytes:
+    """A step's `result` as JSON, spliced from the bytes that were encoded for storage."""
+    facts = to_json({"id": step.id, "step": step.step, "grade": step.grade, "ending": step.ending})
+    observation, metadata = step.observation, b"%b,%b" % (facts[:-1], step.info[1:])
+    if observation == b"{}" or b'"metadata":' in observation:  # splicing would give bad JSON or a repeated key
+        return to_json(result(from_json(observation), step.reward, step.done, from_json(metadata)))
+    outcome = to_json({"reward": step.reward, "done": step.done})
     return b'{"observation":%b,"metadata":%b},"metadata":%b,%b' % (observation[:-1], metadata, metadata, outcome[1:])
 
 
@@ -54,8 +54,8 @@ def state(record: EpisodeRecord, *, with_actions: bool) -> State:
     )
 
 
-def schemas(env: AnyEnvironment) -> Json:
-    """OpenEnv's validator holds an observation, with the reward and `done` put into it, to this schema."""
+def json_schemas(env: AnyEnvironment) -> Json:
+    """OpenEnv's validator adds `reward` and `done` to an observation before checking it against the schema."""
     observation = env.observation_type.model_json_schema(mode="serialization")
     added = {"reward": {"type": ["number", "null"]}, "done": {"type": "boolean"}, "metadata": {"type": "object"}}
     observation["properties"] = added | observation.get("properties", {})

@@ -14,7 +14,7 @@ from opsgym_services.records import Record
 
 router = APIRouter(tags=["task API"])
 
-_SEEDS = 100  # for each task. Scenarios are generated, so a reset takes any index, but a list has to end
+_SEEDS = 100  # for each task. Scenarios are generated, so a reset takes any index, but the list is finite
 
 
 class _BadIndex(InvalidInput):
@@ -35,10 +35,10 @@ class InRange(InSplit):
 
 
 def _indexes(request: Request, name: str) -> range:
-    entrance = mount_of(request)
-    if name != entrance.env:
-        raise NotFound.unknown("environment", name, [entrance.env])
-    return range(_SEEDS * len(entrance.rules.tasks))
+    mount = mount_of(request)
+    if name != mount.name:
+        raise NotFound.unknown("environment", name, [mount.name])
+    return range(_SEEDS * len(mount.env.tasks))
 
 
 def _task(request: Request, split: Split, index: int) -> Json:
@@ -49,7 +49,7 @@ def _task(request: Request, split: Split, index: int) -> Json:
 @router.get("/list_environments")
 async def list_environment_names(request: Request, caller: AnyKey) -> list[str]:
     """The one name that the routes below take."""
-    return [mount_of(request).env]
+    return [mount_of(request).name]
 
 
 @router.get("/{name}/splits")
@@ -68,7 +68,7 @@ async def count_scenarios(name: str, request: Request, caller: AnyKey) -> Json:
 
 @router.post("/{name}/task", openapi_extra=body_of(AtIndex))
 async def get_scenario(name: str, request: Request, caller: AnyKey) -> Json:
-    """The keys of a reset that starts this scenario."""
+    """The fields of a reset that starts this scenario."""
     body, indexes = await read(request, AtIndex), _indexes(request, name)
     if body.index not in indexes:
         raise _BadIndex("invalid_index", f"An index runs from 0 to {indexes[-1]}.")

@@ -26,10 +26,14 @@ logger = logging.getLogger(__name__)
 
 _TYPES = ("reset", "step", "state", "close")
 _OBSERVATION = b'{"type":"observation","data":%b}'
-_STRANGER_SECONDS = 10
+_FIRST_FRAME_SECONDS = 10
 _POLICY_VIOLATION, _TRY_AGAIN_LATER = 1008, 1013
-_CODES = {"malformed_json": "INVALID_JSON", "unknown_type": "UNKNOWN_TYPE", "no_episode": "SESSION_ERROR"}
-_KINDS = {
+_OPENENV_CODE_BY_CODE = {
+    "malformed_json": "INVALID_JSON",
+    "unknown_type": "UNKNOWN_TYPE",
+    "no_episode": "SESSION_ERROR",
+}
+_OPENENV_CODE_BY_TYPE = {
     InvalidInput: "VALIDATION_ERROR",
     Busy: "CAPACITY_REACHED",
     Forbidden: "SESSION_ERROR",
@@ -37,19 +41,19 @@ _KINDS = {
 }
 
 
-async def serve(socket: WebSocket, entrance: EnvMount) -> None:
+async def serve(socket: WebSocket, mount: EnvMount) -> None:
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
-            with draining.DrainTracker() as watch:
-                await _converse(socket, entrance, watch)
-        except Forbidden as refusal:
-            await _send(socket, _error(refusal))
+            with draining.DrainTracker() as drain:
+                await _answer_frames(socket, mount, drain)
+        except Forbidden as denied:
+            await _send(socket, _error(denied))
             await socket.close(_POLICY_VIOLATION)
 
 
-async def refuse(socket: WebSocket, error: OpsgymError) -> None:
-    """A refused handshake would show only a 403, which reads as a bad key."""
+async def reject(socket: WebSocket, error: OpsgymError) -> None:
+    """Accept the socket in order to send the error. A rejected handshake shows only a 403, as a bad key would."""
     await socket.accept()
     with suppress(WebSocketDisconnect):
         await _await_first_request(socket)
@@ -57,46 +61,48 @@ async def refuse(socket: WebSocket, error: OpsgymError) -> None:
         await socket.close(_TRY_AGAIN_LATER if isinstance(error, Busy) else _POLICY_VIOLATION)
 
 
-async def _converse(socket: WebSocket, entrance: EnvMount, watch: draining.DrainTracker) -> None:
-    """Each frame is admitted anew, so revoking a key also stops the sockets that it opened."""
-    await _turn_away_strangers(socket)
-    context, session = context_of(socket), socket.query_params.get("session_id")
-    own: Session | None = None
+async def _answer_frames(socket: WebSocket, mount: EnvMount, drain: draining.DrainTracker) -> None:
+    """Each frame is authenticated again, so revoking a key also stops the sockets that it opened."""
+    await _require_identity(socket)
+    context, session_id = context_of(socket), socket.query_params.get("session_id")
+    own_session: Session | None = None
     while True:
         try:
             text, done = await _receive(socket), None
         except WebSocketDisconnect as closed:
-            if own and closed.code == draining.SERVICE_RESTART:
+            if own_session and closed.code == draining.SERVICE_RESTART:
                 with suppress(Unavailable):
-                    await own.cut_off()
+                    await own_session.cut_off()
             raise
         try:
             caller = await context.authenticator.admit(socket.headers)
-            if own is None or own.guest.caller.key != caller.key:  # a server's first key may be learnt a moment late
-                own = Session(OpenEnvAdapter(socket, caller, entrance), SessionState())
-            frame = _read(text, context.settings)
+            # The caller changes when the gateway learns of the server's first key.
+            if own_session is None or own_session.adapter.caller.key != caller.key:
+                own_session = Session(OpenEnvAdapter(socket, caller, mount), SessionState())
+            frame = _parse_frame(text, context.settings)
             if frame["type"] == "close":
                 with suppress(Unavailable):
-                    await own.leave()  # a session outlives its socket
+                    await own_session.close()  # a session named by `session_id` stays open
                 break
-            reply, done = await _answer(await Session.of_session(own.guest, session) if session else own, frame)
-        except Forbidden as refusal:
-            if refusal.code != "trial_episode":
+            session = await Session.load(own_session.adapter, session_id) if session_id else own_session
+            reply, done = await _answer(session, frame)
+        except Forbidden as denied:
+            if denied.code != "trial_episode":
                 raise
-            reply = _error(refusal)
+            reply = _error(denied)
         except OpsgymError as error:
             reply = _error(error)
         except Exception:
-            logger.exception("A frame could not be answered")
+            logger.exception("The gateway failed while answering a WebSocket frame")
             reply = _error(errors.INTERNAL)
         await _send(socket, reply)
-        if done is not None and watch.should_close(done):
+        if done is not None and drain.should_close(done):
             await socket.close(draining.SERVICE_RESTART)  # at once, before the client sends its next reset
             return
     await socket.close()
 
 
-async def _turn_away_strangers(socket: WebSocket) -> None:
+async def _require_identity(socket: WebSocket) -> None:
     try:
         context_of(socket).authenticator.identify(socket.headers)
     except Unavailable:
@@ -107,9 +113,9 @@ async def _turn_away_strangers(socket: WebSocket) -> None:
 
 
 async def _await_first_request(socket: WebSocket) -> None:
-    """A refusal answers the first request. Sent any sooner, older clients lose it or print the URL's secret."""
+    """An error must answer the first request. If it comes sooner, older clients lose it or print the URL's key."""
     with suppress(TimeoutError):
-        await asyncio.wait_for(_receive(socket), _STRANGER_SECONDS)
+        await asyncio.wait_for(_receive(socket), _FIRST_FRAME_SECONDS)
 
 
 async def _receive(socket: WebSocket) -> bytes:
@@ -123,7 +129,7 @@ async def _send(socket: WebSocket, reply: bytes) -> None:
     await socket.send({"type": "websocket.send", "text": reply.decode()})
 
 
-def _read(text: bytes, settings: Settings) -> Json:
+def _parse_frame(text: bytes, settings: Settings) -> Json:
     if len(text) > settings.max_body_bytes:
         raise parsing.too_large(settings.max_body_bytes)
     frame = parsing.decode(text, settings)
@@ -133,65 +139,66 @@ def _read(text: bytes, settings: Settings) -> Json:
     return dict(frame)
 
 
-async def _answer(sitting: Session, frame: Json) -> tuple[bytes, bool | None]:
-    """The reply, and whether the episode is over, if it was started or stepped. MCP requests come as steps too."""
+async def _answer(session: Session, frame: Json) -> tuple[bytes, bool | None]:
+    """The reply, and after a reset or step whether the episode is over. MCP tool requests arrive as steps."""
     data = frame.get("data")
     if frame["type"] == "state":
-        return to_json({"type": "state", "data": await sitting.guest.state(sitting.place.episode)}), None
+        return to_json({"type": "state", "data": await session.adapter.state(session.state.episode)}), None
     if frame["type"] == "reset":
-        result = await sitting.reset({} if data is None else data)
+        result = await session.reset({} if data is None else data)
         return _OBSERVATION % to_json(result), result["done"]
     kind = data.get("type") if isinstance(data, dict) else None
     if kind == "list_tools":
-        return _OBSERVATION % to_json(
-            schemas.result({"tools": await mcp_tools.list_tools(sitting)}, None, False, {})
-        ), None
-    played = await (_call_tool if kind == "call_tool" else Session.step)(sitting, data, frame.get("step"))
-    return _OBSERVATION % schemas.stepped(played), played.done
+        tools = await mcp_tools.list_tools(session)
+        return _OBSERVATION % to_json(schemas.result({"tools": tools}, None, False, {})), None
+    step = await (_call_tool if kind == "call_tool" else Session.step)(session, data, frame.get("step"))
+    return _OBSERVATION % schemas.encoded_result(step), step.done
 
 
-async def _call_tool(sitting: Session, call: Any, number: Any) -> EncodedStep:
-    played, value = await mcp_tools.call_tool(sitting, call.get("tool_name"), call.get("arguments"), number)
+async def _call_tool(session: Session, call: Any, number: Any) -> EncodedStep:
+    step, value = await mcp_tools.call_tool(session, call.get("tool_name"), call.get("arguments"), number)
     observation = {"tool_name": call["tool_name"], "result": {"data": value}, "error": None}
-    return played._replace(observation=to_json(observation))
+    return step._replace(observation=to_json(observation))
 
 
 def _error(error: OpsgymError) -> bytes:
-    """`code` is the one that OpenEnv's server would give, and `reason` the REST API's."""
-    metrics.socket_error(error.status)
-    kinds = (code for kind, code in _KINDS.items() if isinstance(error, kind))
-    code = _CODES.get(error.code) or next(kinds, "EXECUTION_ERROR")
+    """`code` is OpenEnv's error code, and `reason` is the REST API's."""
+    metrics.record_socket_error(error.status)
+    kinds = (code for kind, code in _OPENENV_CODE_BY_TYPE.items() if isinstance(error, kind))
+    code = _OPENENV_CODE_BY_CODE.get(error.code) or next(kinds, "EXECUTION_ERROR")
     return to_json({"type": "error", "data": {"message": error.detail, "code": code, "reason": error.code}})
 
 
 class WebSocketRouter:
+    """Routes WebSockets without FastAPI, under which each would hold thirty coroutines for as long as it is open."""
+
     def __init__(self, app: ASGIApp, root_env: str | None) -> None:
         self._app = app
         self._root_env = root_env
-        self._entrances: dict[str, EnvMount] = {}
+        self._mounts: dict[str, EnvMount] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "websocket":
             await self._app(scope, receive, send)
-        elif entrance := self._entrance_at(scope["path"]):
-            await serve(WebSocket(scope, receive, send), entrance)
+        elif mount := self._mount_at(scope["path"]):
+            await serve(WebSocket(scope, receive, send), mount)
         else:
             names = ", ".join(registry.names())
             detail = f"There is no environment at this URL. End it with /envs/NAME, one of: {names}."
-            await refuse(WebSocket(scope, receive, send), NotFound("unknown_environment", detail))
+            await reject(WebSocket(scope, receive, send), NotFound("unknown_environment", detail))
 
-    def _entrance_at(self, path: str) -> EnvMount | None:
-        """The path is /envs/NAME/PRESET/ws, with no preset for most, and with no name for the one at the root."""
-        if path not in self._entrances:
+    def _mount_at(self, path: str) -> EnvMount | None:
+        """The path is /envs/NAME[/PRESET]/ws, or [/PRESET]/ws for the environment at the root."""
+        if path not in self._mounts:
             match path.split("/"):
-                case ["", "envs", env, *inside, "ws"] if env in registry.names():
+                case ["", "envs", env, *segments, "ws"] if env in registry.names():
                     pass
-                case ["", *inside, "ws"] if self._root_env:
+                case ["", *segments, "ws"] if self._root_env:
                     env = self._root_env
                 case _:
                     return None
-            preset = "/".join(inside)
-            if inside and preset not in registry.find(env).presets:
+            preset = "/".join(segments)
+            if segments and preset not in registry.find(env).presets:
                 return None
-            self._entrances[path] = EnvMount(env, preset)
-        return self._entrances[path]
+            self._mounts[path] = EnvMount(env, preset)
+        return self._mounts[path]

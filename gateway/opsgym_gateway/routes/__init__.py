@@ -1,1 +1,1 @@
-"""The routes. Each parses, calls one function and shapes the reply."""
+"""The REST routes. Each parses its request, calls one function and builds the response."""

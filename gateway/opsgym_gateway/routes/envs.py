@@ -1,4 +1,4 @@
-"""/v1/envs"""
+"""/v1/envs: lists and describes the installed environments."""
 
 from fastapi import APIRouter, Request
 from pydantic import Field
@@ -19,11 +19,11 @@ from opsgym_services.records import Record
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
 
 
-class OfTask(Record):
+class TaskQuery(Record):
     task: str | None = Field(None, description="The first if omitted.")
 
 
-class Variant(OfTask):
+class EnvQuery(TaskQuery):
     config: str = Field("{}", description="A JSON object, as is `options`.")
     options: str = "{}"
 
@@ -34,15 +34,15 @@ def list_environments(caller: AnyKey) -> EnvList:
     return EnvList(items=[_summary(registry.find(name)) for name in registry.names()])
 
 
-@router.get("/{env}", openapi_extra=query_of(Variant))
+@router.get("/{env}", openapi_extra=query_of(EnvQuery))
 def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
-    context, variant = context_of(request), read_query(request, Variant)
-    config, options = (_object(name, getattr(variant, name), context.settings) for name in ("config", "options"))
-    return _detail(registry.find(env)(variant.task, merged(context.configs.get(env, {}), config), options))
+    context, query = context_of(request), read_query(request, EnvQuery)
+    config, options = (_json_object(name, getattr(query, name), context.settings) for name in ("config", "options"))
+    return _detail(registry.find(env)(query.task, merged(context.configs.get(env, {}), config), options))
 
 
-def _object(name: str, text: str, settings: Settings) -> Json:
+def _json_object(name: str, text: str, settings: Settings) -> Json:
     if not isinstance(found := decode(text.encode(errors="replace"), settings), dict):
         raise InvalidInput("invalid_query", f"Invalid query: {name} must be a JSON object.")
     return found

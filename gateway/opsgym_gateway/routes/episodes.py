@@ -1,4 +1,4 @@
-"""/v1/episodes"""
+"""/v1/episodes: starts, forks, steps, ends and reads one episode."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -35,21 +35,21 @@ async def start_episode(request: Request, caller: AnyKey) -> Response:
     openapi_extra=body_of(NewForks, required=False) | IDEMPOTENT,
 )
 async def fork_episode(id: str, request: Request, caller: FullKeyOrVisitor) -> Response:
-    """Start live episodes from any step of a live or stored one, which stays as it is."""
+    """Start new episodes from any step of a live or stored one. The parent does not change."""
     key = request.headers.get("idempotency-key")
     return reply(await context_of(request).episodes.fork(caller, id, await read(request, NewForks), key), 201)
 
 
 @router.post("/{id}/steps", response_model=StepReply, openapi_extra=body_of(NewStep))
 async def step_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
-    """Play an action. Sent again with the same `step`, it gets its first reply."""
+    """Play an action. A repeat with the same `step` gets the original reply."""
     played = await context_of(request).episodes.step(caller, id, await read(request, NewStep))
     return reply(played.sent())
 
 
 @router.post("/{id}/end", response_model=EndReply, openapi_extra=body_of(EndEpisode, required=False))
 async def end_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
-    """End an episode now and grade it. One that is over keeps its ending."""
+    """End an episode now and grade it. An episode that is already over keeps its ending."""
     return reply(await context_of(request).episodes.end(caller, id, await read(request, EndEpisode)))
 
 

@@ -20,7 +20,7 @@ from opsgym_storage.analytics.comparisons import compare
 router = APIRouter(tags=["evaluations"])
 
 
-class Sides(Record):
+class CompareQuery(Record):
     a: str
     b: str
 
@@ -34,12 +34,8 @@ async def submit_evaluation(request: Request, caller: FullKeyOrVisitor) -> Respo
     caller.require_split(body.split)
     if context.settings.models.keys() & body.agents:
         caller.require_key("Evaluating a model")
-    return reply(
-        await _current(
-            context, caller, await asyncio.to_thread(evaluations.submit, context, caller.project, body, key)
-        ),
-        202,
-    )
+    evaluation_id = await asyncio.to_thread(evaluations.submit, context, caller.project, body, key)
+    return reply(await _read_evaluation(context, caller, evaluation_id), 202)
 
 
 @router.get("/v1/evaluations", response_model=EvaluationPage, openapi_extra=query_of(EvaluationFilter))
@@ -51,16 +47,16 @@ def list_evaluations(request: Request, caller: FullKey) -> Response:
 @router.get("/v1/evaluations/{id}", response_model=Evaluation)
 async def get_evaluation(id: str, request: Request, caller: FullKey) -> Response:
     """An evaluation's status, counts and scores so far."""
-    return reply(await _current(context_of(request), caller, storable(id)))
+    return reply(await _read_evaluation(context_of(request), caller, storable(id)))
 
 
 @router.post("/v1/evaluations/{id}/cancel", response_model=Evaluation)
 async def cancel_evaluation(id: str, request: Request, caller: FullKey) -> Response:
-    """Stop it within about a second. Its results so far stay, and one that has ended keeps its status."""
+    """Stop an evaluation within about a second. Its results are kept. One that has ended keeps its status."""
     context = context_of(request)
     found, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
     await asyncio.to_thread(context.evaluations.cancel, found.id)
-    return reply(await _current(context, caller, found.id))
+    return reply(await _read_evaluation(context, caller, found.id))
 
 
 @router.post(
@@ -70,16 +66,16 @@ async def cancel_evaluation(id: str, request: Request, caller: FullKey) -> Respo
     openapi_extra=body_of(Caps, required=False),
 )
 async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Response:
-    """Run its missing and errored trials, each from its last step. A cap replaces the old, and null lifts it."""
+    """Run the missing and errored trials, each from its last step. A cap replaces the old one; null removes it."""
     context = context_of(request)
     await asyncio.to_thread(evaluations.resume, context, caller.project, storable(id), await read(request, Caps))
-    return reply(await _current(context, caller, id), 202)
+    return reply(await _read_evaluation(context, caller, id), 202)
 
 
-@router.get("/v1/compare", response_model=Comparison, openapi_extra=query_of(Sides))
+@router.get("/v1/compare", response_model=Comparison, openapi_extra=query_of(CompareQuery))
 def compare_evaluations(request: Request, caller: FullKey) -> Response:
-    """How B differs from A on their shared scenarios. Each is an evaluation's id, or an agent for its newest."""
-    context, sides = context_of(request), read_query(request, Sides)
+    """How B differs from A on their shared scenarios. Each is an evaluation's id, or an agent's name for its newest."""
+    context, sides = context_of(request), read_query(request, CompareQuery)
     comparison = compare(context.database, caller.project, sides.a, sides.b, context.settings.max_page_size)
     for side in (comparison.a, comparison.b) if caller.visitor else ():
         caller.require_split(context.reports.plan(caller.project, side.evaluation)[0].split)
@@ -91,11 +87,11 @@ async def open_trial(id: str, request: Request, caller: Worker) -> Response:
     return reply(await context_of(request).episodes.open_trial(caller, id, await read(request, OpenTrial)))
 
 
-async def _current(context: Context, caller: Caller, evaluation_id: str) -> Evaluation:
+async def _read_evaluation(context: Context, caller: Caller, evaluation_id: str) -> Evaluation:
     evaluation = await asyncio.to_thread(context.reports.get, caller.project, evaluation_id)
-    caller.require_split(evaluation.split)  # its causes quote its scenarios
+    caller.require_split(evaluation.split)  # the messages of its causes quote its scenarios
     with suppress(Unavailable):  # the scores can be read while Redis is down
         for model in evaluation.models if evaluation.status in ACTIVE else ():
-            if slowdown := await context.throttle.slowdown(model):
+            if slowdown := await context.endpoint_limits.slowdown(model):
                 evaluation.slowed[model] = slowdown
     return evaluation

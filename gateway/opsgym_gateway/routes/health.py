@@ -1,4 +1,4 @@
-"""Liveness and readiness."""
+"""/health and /ready: the liveness and readiness probes."""
 
 import secrets
 
@@ -22,15 +22,15 @@ async def get_health() -> dict[str, str]:
 
 @router.get("/ready")
 async def get_readiness(request: Request) -> dict[str, str]:
-    """Redis and the database take writes, and every service answers. If not, a 503 names each that does not."""
-    found = await health.probe_dependencies(context_of(request), schema.require_current, _require_room)
-    if faults := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
-        raise Unavailable("not_ready", " ".join(faults))
+    """Redis and the database accept writes, and every service answers. Otherwise a 503 names what failed."""
+    found = await health.probe_dependencies(context_of(request), schema.require_current, _require_free_space)
+    if failures := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
+        raise Unavailable("not_ready", " ".join(failures))
     return {"status": "ready"}
 
 
-async def _require_room(redis: Connection) -> None:
-    """A full Redis refuses this write. A full database may take a small one, but not the archiver's."""
+async def _require_free_space(redis: Connection) -> None:
+    """A full Redis rejects this write. A full database may accept a small write, so the archiver is asked too."""
     await redis.run("SET", "opsgym:ready", secrets.token_hex(8), "EX", 1)
     if fault := await Outbox(redis).fault():
         raise Unavailable("not_ready", f"Finished episodes cannot be stored. {fault}")

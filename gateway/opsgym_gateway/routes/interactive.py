@@ -1,4 +1,4 @@
-"""What a person at a screen needs beyond what an agent does: the choices on offer, a hint, and play in progress."""
+"""The routes that only the web app needs: the server's models, the baseline's next move and running episodes."""
 
 import asyncio
 
@@ -16,17 +16,17 @@ from opsgym.validation import storable
 from opsgym_gateway.auth import FullKey
 from opsgym_gateway.context import context_of
 
-_MOST_RUNNING = 32
+_MAX_RUNNING = 32
 
 router = APIRouter(prefix="/v1")
 
 
 class Server(BaseModel):
     models: list[str] = Field(description="The configured models, by the names that an evaluation takes.")
-    local: bool = Field(description="It keeps live episodes in its own process, and gives the baseline's moves.")
+    local: bool = Field(description="Whether the server is in local mode, in which it offers the baseline's moves.")
 
 
-class Move(BaseModel):
+class BaselineMove(BaseModel):
     action: Json | None = Field(description="Null if the baseline would end the episode.")
     step: int = Field(description="The number that this action would have.")
 
@@ -45,13 +45,13 @@ class Running(BaseModel):
 
 @router.get("/server", tags=["operations"])
 async def get_server(request: Request, caller: FullKey) -> Server:
-    """What this server offers beside its environments."""
+    """The server's configured models, and whether it is in local mode."""
     settings = context_of(request).settings
     return Server(models=[] if caller.visitor else list(settings.models), local=_is_local(settings))
 
 
 @router.get("/episodes/{id}/baseline", tags=["episodes"])
-async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
+async def get_baseline_move(id: str, request: Request, caller: FullKey) -> BaselineMove:
     """In local mode, what the `baseline` policy would do next. Nothing is played."""
     context = context_of(request)
     if not _is_local(context.settings):
@@ -60,7 +60,7 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
     if record.done:
         raise already_over(record)
     if record.evaluation:
-        raise Forbidden("trial_episode", "An evaluation's episode gets no help. Fork it, and ask about the fork.")
+        raise Forbidden("trial_episode", "The baseline's move is not given for a trial. Fork the episode first.")
     env = env_for(record)
     policy = env.policies.get("baseline")
     if policy is None or isinstance(policy, Privileged):
@@ -68,15 +68,15 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Move:
     assert record.seed is not None
     agent = PolicyAgent(env, policy, Scenario(env.name, env.task, record.split, record.seed, record.scenario_key))
     move = await asyncio.to_thread(agent.move, record.first_observation, record.steps)
-    return Move(action=move.action if move else None, step=record.step_count + 1)
+    return BaselineMove(action=move.action if move else None, step=record.step_count + 1)
 
 
 @router.get("/evaluations/{id}/running", tags=["evaluations"])
 async def list_running_episodes(id: str, request: Request, caller: FullKey) -> Running:
-    """Up to 32 of its episodes that are being played now. Each can be read by its id."""
+    """Up to 32 of the evaluation's episodes that are being played now. Each can be read by its id."""
     context = context_of(request)
     evaluation, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
-    ids = await asyncio.to_thread(context.reports.running, evaluation.id, _MOST_RUNNING)
+    ids = await asyncio.to_thread(context.reports.running, evaluation.id, _MAX_RUNNING)
     found = await asyncio.gather(*(context.reader.snapshot(caller, each) for each in ids))
     return Running(items=[RunningEpisode(**dict(each.origin), **dict(each.progress)) for each in found if each])
 

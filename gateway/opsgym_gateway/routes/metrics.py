@@ -1,4 +1,4 @@
-"""Prometheus metrics: this process's counts, and the state of the whole deployment as it is now."""
+"""/metrics: this process's Prometheus counters, and gauges for the whole deployment."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ _MONITORING = "monitoring"
 
 
 @dataclass
-class _Deployment(Collector):
-    """What could not be read is left out, since a zero would pass for an empty queue."""
+class _DeploymentCollector(Collector):
+    """A gauge that could not be read is left out, since a zero would look like an empty queue."""
 
     found: dict[str, Any]
 
@@ -35,7 +35,7 @@ class _Deployment(Collector):
         if isinstance(episodes := self.found["redis"], backlog.EpisodeBacklog):
             yield GaugeMetricFamily("opsgym_live_episodes", "Unfinished episodes.", episodes.live)
             yield GaugeMetricFamily("opsgym_outbox_episodes", "Finished and not yet stored.", episodes.in_outbox)
-            yield GaugeMetricFamily("opsgym_outbox_age_seconds", "The wait of the oldest.", episodes.outbox_age)
+            yield GaugeMetricFamily("opsgym_outbox_age_seconds", "The age of the oldest one.", episodes.outbox_age)
             yield GaugeMetricFamily("opsgym_set_aside_episodes", "Refused by the database.", episodes.set_aside)
             if memory := episodes.memory:
                 yield GaugeMetricFamily("opsgym_redis_used_bytes", "Redis's memory.", memory["used_memory"])
@@ -47,10 +47,10 @@ class _Deployment(Collector):
 
 @router.get("/metrics", response_class=Response, responses=text_reply("text/plain"))
 async def get_metrics(request: Request, caller: AnyKey) -> Response:
-    """In Prometheus's text format. They total all projects, so once keys exist, it takes one of `monitoring`."""
+    """Prometheus metrics. They cover all projects, so once keys exist they need a key of the project `monitoring`."""
     if caller.project != _MONITORING and context_of(request).authenticator.has_keys():
         detail = f"The metrics total all projects. Use a key from `opsgym keys create --project {_MONITORING}`."
         raise Forbidden("monitoring_only", detail)
     found = await health.probe_dependencies(context_of(request), backlog.trials_in, backlog.episodes_in)
     counted = generate_latest()
-    return Response(counted + generate_latest(_Deployment(found)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(counted + generate_latest(_DeploymentCollector(found)), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -9,7 +9,7 @@ __all__ = ["install", "redirects"]
 
 
 def install(app: FastAPI) -> None:
-    """Serve it at the root of a gateway."""
+    """Serve the web app at the root of a gateway."""
     app.add_api_route("/", files.index, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/docs", docs, include_in_schema=False)
     app.mount("/static", files.Static())

@@ -1,4 +1,4 @@
-"""Serves the app's files, under a policy that lets nothing else run in its page."""
+"""Serves the web app's files, with a content security policy that allows no other scripts."""
 
 import mimetypes
 from pathlib import Path
@@ -21,10 +21,10 @@ _HEADERS = {
     "Content-Security-Policy": "; ".join(_POLICY),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",  # the names hold no version, so an upgrade must not meet a stale module
+    "Cache-Control": "no-cache",  # file names hold no version, so a cached module could outlive an upgrade
 }
 
-# Windows may call these plain text, and a browser would then not run them.
+# Windows may map .js to text/plain, which browsers refuse to run.
 mimetypes.add_type("text/javascript", ".js")
 
 
