@@ -74,14 +74,14 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     tab.press("Compare the two ticked")
     low, high = found["overall"]["interval"]
     tab.shows(
-        f"B less A{found['overall']['difference']:+.2f}{low:+.2f} to {high:+.2f}", f"{found['flips']} scenarios flipped"
+        f"B minus A{found['overall']['difference']:+.2f}{low:+.2f} to {high:+.2f}", f"{found['flips']} scenarios flipped"
     )
 
     flip = found["flipped"][0]
     left, right = (api.episode(flip[each])["steps"] for each in ("episode_a", "episode_b"))
     parting = next(one["step"] for one, other in zip(left, right, strict=True) if one["action"] != other["action"])
     tab.follow("Side by side")
-    tab.shows(f"test seed {flip['seed']}", f"They part ways at step {parting}")
+    tab.shows(f"test seed {flip['seed']}", f"They diverge at step {parting}")
     tab.steps(6)
 
     tab.open("leaderboard")

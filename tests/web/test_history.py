@@ -47,7 +47,7 @@ def test_filters_live_in_the_address_and_hold_for_pages_and_exports(tab, api):
     for each in first[:2]:
         tab.main.get_by_role("checkbox", name=each[:8]).check()
     tab.press("Show the two ticked")
-    tab.shows("These are not of one scenario")
+    tab.shows("different scenarios")
 
 
 def test_a_cause_leads_from_a_report_or_a_comparison_to_its_episodes(tab, api):
@@ -93,7 +93,7 @@ def test_a_stored_episode_is_stepped_through_forked_and_taken_over(tab, api, sto
     assert api.episode(stored)["step_count"] == 6
     tab.follow("Review this episode")
     tab.main.get_by_role("row", name="someone").get_by_role("link", name="Side by side").click()
-    tab.shows("They part ways at step 3")
+    tab.shows("They diverge at step 3")
 
 
 def test_the_steps_are_searched_and_their_tool_results_opened(tab, stored):

@@ -36,7 +36,7 @@ class Rich(BaseModel):
 def test_a_form_is_made_for_each_kind_of_field(tab):
     tab.open("key")
     draw = """async (schema) => {
-        const { schemaForm } = await import("./static/parts/schema-form.js");
+        const { schemaForm } = await import("./static/components/schema-form.js");
         window.made = schemaForm(schema);
         document.querySelector("main").replaceChildren(made.node);
     }"""

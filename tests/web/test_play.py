@@ -204,7 +204,7 @@ def test_the_floor_is_read_from_the_prose_as_the_environment_has_it(tab):
                 )
     tab.open("key")
     read = """async (scenes) => {
-        const { itemsOf, AISLES } = await import("./static/views/floor.js");
+        const { itemsOf, AISLES } = await import("./static/views/spatial-floor.js");
         return scenes.map((scene) => itemsOf(scene).map((each) => [each.id, each.name, AISLES[each.aisle], each.row]));
     }"""
     assert list(map(sorted, tab.page.evaluate(read, scenes))) == floors

@@ -1,17 +1,17 @@
-// Draws the page that the address names. A page is a function of `{id, query, signal}` that gives its content.
+// The router. A page is a module whose default export takes `{id, query, signal}` and returns the page's content.
 
-import { here, to } from "./lib/address.js";
+import { empty, errorPage, loading } from "./components/page-states.js";
+import { currentAddress, to } from "./lib/address.js";
 import { fill, h } from "./lib/dom.js";
-import { singlePresses } from "./lib/presses.js";
+import { ignoreRepeatedPresses } from "./lib/repeated-presses.js";
 import { themeSwitch } from "./lib/theme.js";
-import { empty, failure, loading } from "./parts/states.js";
 
 // For each address: the module under pages/, and the section of the menu that it is in.
 const PAGES = new Map([
-  ["", ["choose", "play"]],
-  ["play", ["choose", "play"]],
+  ["", ["new-episode", "play"]],
+  ["play", ["new-episode", "play"]],
   ["play/ID", ["play", "play"]],
-  ["watch", ["watch", "watch"]],
+  ["watch", ["new-evaluation", "watch"]],
   ["evaluations", ["evaluations", "evaluations"]],
   ["evaluations/ID", ["evaluation", "evaluations"]],
   ["leaderboard", ["leaderboard", "evaluations"]],
@@ -19,28 +19,28 @@ const PAGES = new Map([
   ["history", ["history", "history"]],
   ["episodes/ID", ["episode", "history"]],
   ["side-by-side", ["side-by-side", "history"]],
-  ["api", ["reference", "api"]],
+  ["api", ["api-reference", "api"]],
   ["key", ["key", "key"]],
 ]);
 
 const main = document.querySelector("main");
-let visit;
+let navigation;
 
 async function content(module, request) {
   if (!module) return [h("h1", "No such page"), empty("Check the address.", ["Go to the start", to("")])];
   try {
     return await (await import(`./pages/${module}.js`)).default(request);
   } catch (error) {
-    return error.status === 401 ? (await import("./pages/key.js")).default({ refusal: error }) : failure(error);
+    return error.status === 401 ? (await import("./pages/key.js")).default({ error: error }) : errorPage(error);
   }
 }
 
 async function show() {
-  const first = !visit;
-  visit?.abort();
-  visit = new AbortController();
-  const { signal } = visit;
-  const { path, query } = here();
+  const first = !navigation;
+  navigation?.abort();
+  navigation = new AbortController();
+  const { signal } = navigation;
+  const { path, query } = currentAddress();
   const [, name, id] = path.match(/^(.*?)(?:\/(\w+))?\/?$/);
   const [module, section] = PAGES.get(id ? `${name}/ID` : name) ?? [];
   for (const link of document.querySelectorAll("#top nav a")) {
@@ -57,7 +57,7 @@ async function show() {
   if (!first) main.focus({ preventScroll: true });
 }
 
-singlePresses(main);
+ignoreRepeatedPresses(main);
 themeSwitch(document.querySelector("#theme"));
 document.querySelector("#skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", show);

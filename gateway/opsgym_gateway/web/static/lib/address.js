@@ -1,6 +1,6 @@
-// The app's own addresses. They live in the fragment, so the server has one page and any prefix works.
+// Builds and reads the app's addresses. They are URL fragments, so the server has one page and any path prefix works.
 
-/** Leaves out what is empty, and repeats a name for a list. */
+/** Leaves out empty values, and repeats the name for each value of a list. */
 export function queryString(query = {}) {
   const pairs = query instanceof URLSearchParams ? [...query] : Object.entries(query);
   const given = pairs
@@ -11,7 +11,7 @@ export function queryString(query = {}) {
 
 export const to = (path, query) => `#/${path}${queryString(query)}`;
 
-export function here() {
+export function currentAddress() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
   return { path, query: new URLSearchParams(query) };
 }
@@ -27,10 +27,10 @@ export function go(path, query) {
 }
 
 /** Changes the address without drawing the page again. */
-export function note(path, query) {
+export function replaceAddress(path, query) {
   try {
     history.replaceState(null, "", to(path, query));
   } catch {
-    // Safari refuses more than ten a second, which a dragged slider can exceed.
+    // Safari refuses more than ten changes a second, which a dragged slider can exceed.
   }
 }

@@ -1,7 +1,7 @@
-// The REST API, with the user's key.
+// Calls the REST API with the user's key.
 
 import { queryString } from "./address.js";
-import { recall } from "./memory.js";
+import { getStored } from "./storage.js";
 
 export class Problem extends Error {
   constructor({ status, code, detail }) {
@@ -10,16 +10,16 @@ export class Problem extends Error {
   }
 
   /** The same request may work in a moment. */
-  get passing() {
+  get isTransient() {
     return [0, 429, 502, 503, 504].includes(this.status);
   }
 }
 
-// Not the whole address, which `fetch` refuses if it holds a password.
+// `location.href` is not used, because `fetch` rejects a URL that holds a password.
 const BASE = location.origin + location.pathname;
-const UNREACHABLE = { status: 0, code: "unreachable", detail: "The server did not answer, or broke off." };
+const UNREACHABLE = { status: 0, code: "unreachable", detail: "The server did not answer, or the connection broke." };
 
-async function send(path, { query, key = recall("key"), headers, read = (reply) => reply.json(), ...init }) {
+async function send(path, { query, key = getStored("key"), headers, read = (reply) => reply.json(), ...init }) {
   const authorization = key ? { Authorization: `Bearer ${key}` } : {};
   let reply;
   try {
@@ -31,7 +31,7 @@ async function send(path, { query, key = recall("key"), headers, read = (reply) 
   } catch {
     throw new Problem(UNREACHABLE);
   }
-  // A proxy's error page is no problem document.
+  // A proxy's error page is not a problem document.
   const document = await reply.json().catch(() => ({}));
   throw new Problem({ detail: `The server answered ${reply.status}.`, ...document, status: reply.status });
 }
@@ -43,8 +43,8 @@ export function post(path, body = {}, headers = {}) {
   return send(path, { method: "POST", body: JSON.stringify(body), headers });
 }
 
-/** A `post` that creates one thing, however often the same request is sent again after a lost reply. */
-export function creator() {
+/** Returns a `post` that reuses its Idempotency-Key when the same request is sent again after a failure. */
+export function idempotentPost() {
   let last, key;
   return async (path, body) => {
     const request = JSON.stringify([path, body]);
@@ -55,7 +55,7 @@ export function creator() {
   };
 }
 
-/** An environment as an episode, or the plan for one, has it. */
+/** An environment's details for the task, config and options of an episode or an evaluation's task. */
 export function environment({ env, task, config = {}, options = {} }) {
   const query = { task, config: JSON.stringify(config), options: JSON.stringify(options) };
   return get(`v1/envs/${encodeURIComponent(env)}`, query);

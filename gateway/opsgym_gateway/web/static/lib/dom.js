@@ -16,7 +16,7 @@ function build(create, selector, rest) {
   const element = create(tag || "div");
   const { class: more, style = {}, ...attributes } = rest[0]?.constructor === Object ? rest.shift() : {};
   element.classList.add(...[classes, more].flat().filter(Boolean));
-  // The policy forbids the style attribute, but not the object behind it.
+  // The content security policy forbids the style attribute, but allows `element.style`.
   for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
@@ -34,7 +34,7 @@ export function fill(element, ...children) {
 
 const keyOf = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
 
-/** Like `fill`, but the focus stays put, and what has a `data-key` keeps what was typed in it or stays open. */
+/** Like `fill`, but keeps the focus, and the typed value or open state of each element that has a `data-key`. */
 export function redraw(element, ...children) {
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
   const earlier = new Map([...element.querySelectorAll("[data-key]")].map((each) => [keyOf(each), each]));
@@ -45,20 +45,20 @@ export function redraw(element, ...children) {
     else if (was?.matches("input, select, textarea") && was.value !== was.defaultValue) each.value = was.value;
   }
   if (focused && !focused.isConnected) {
-    const twin = [...element.querySelectorAll(focused.tagName)].find((each) => keyOf(each) === keyOf(focused));
-    const next = twin ?? (focused.matches("input") && inputAfter(focused, [...earlier.keys()], element));
+    const same = [...element.querySelectorAll(focused.tagName)].find((each) => keyOf(each) === keyOf(focused));
+    const next = same ?? (focused.matches("input") && inputAfter(focused, [...earlier.keys()], element));
     element.tabIndex = -1;
     (next && !next.disabled ? next : element).focus({ preventScroll: true });
   }
 }
 
-/** Where typing goes on once an input is gone, as a table's cell is when answered. `keys` are in their earlier order. */
-function inputAfter(gone, keys, element) {
-  const place = keys.indexOf(keyOf(gone));
-  return [...element.querySelectorAll("input[data-key]")].find((each) => keys.indexOf(keyOf(each)) > place);
+/** The input to focus after one is removed, such as an answered cell. `keys` are in their order before the redraw. */
+function inputAfter(removed, keys, element) {
+  const position = keys.indexOf(keyOf(removed));
+  return [...element.querySelectorAll("input[data-key]")].find((each) => keys.indexOf(keyOf(each)) > position);
 }
 
-/** A function that redraws `element` from some data, unless that is as it was. */
+/** Returns a function that redraws `element` from some data, but only if the data has changed. */
 export function onChange(element, draw) {
   let last;
   return (data) => {

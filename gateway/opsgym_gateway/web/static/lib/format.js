@@ -1,11 +1,11 @@
-// Numbers, times and names as people read them. What is unknown is a dash, never 0.
+// Formats numbers, times and names. An unknown value is shown as a dash, never as 0.
 
 const DASH = "–";
 const known = (format) => (value) => (value === null || value === undefined ? DASH : format(value));
 const digits = (value, least, most, more) =>
   value.toLocaleString("en", { minimumFractionDigits: least, maximumFractionDigits: most, ...more });
 
-/** Two decimal places, or up to the API's six where a share would otherwise read as all or as nothing. */
+/** Two decimal places, or up to the API's six if the value would otherwise round to 0 or 1. */
 function places(value) {
   const gap = Math.min(Math.abs(value), 1 - Math.abs(value));
   return gap > 0 ? ([2, 3, 4, 5].find((each) => gap + 1e-12 >= 10 ** -each) ?? 6) : 2;

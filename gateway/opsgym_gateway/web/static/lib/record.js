@@ -9,7 +9,7 @@ export function returns(steps) {
   return totals;
 }
 
-/** The same for a whole episode. The last includes the settlement of an ending that came with no step. */
+/** Like `returns`. If the episode ended without a final step, the last value also includes the settlement. */
 export function settledReturns({ steps, grade, total_reward }) {
   const totals = returns(steps);
   return grade && !steps.at(-1)?.done ? [...totals.slice(0, -1), total_reward] : totals;

@@ -1,18 +1,18 @@
-// Light or dark: the system's choice, until the user makes another.
+// The light and dark themes. The system's preference applies until the user chooses the other.
 
-import { recall, remember } from "./memory.js";
+import { getStored, setStored } from "./storage.js";
 
 export function themeSwitch(button) {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const preferred = () => (system.matches ? "dark" : "light");
-  const other = () => ((recall("theme") ?? preferred()) === "dark" ? "light" : "dark");
+  const other = () => ((getStored("theme") ?? preferred()) === "dark" ? "light" : "dark");
   const apply = () => {
-    document.documentElement.style.colorScheme = recall("theme") ?? "";
+    document.documentElement.style.colorScheme = getStored("theme") ?? "";
     button.textContent = other() === "dark" ? "Dark" : "Light";
     button.ariaLabel = `${button.textContent} theme`;
   };
   button.addEventListener("click", () => {
-    remember("theme", other() === preferred() ? null : other(), true);
+    setStored("theme", other() === preferred() ? null : other(), true);
     apply();
   });
   system.addEventListener("change", apply);

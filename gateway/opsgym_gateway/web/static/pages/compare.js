@@ -1,21 +1,21 @@
-// Two evaluations, paired on their shared scenarios.
+// Compares two evaluations on their shared scenarios.
 
+import { difference } from "../components/charts.js";
+import { field, form, select, submit } from "../components/controls.js";
+import { badge, card, heading, link, muted, stats, table } from "../components/layout.js";
+import { empty, errorNotice } from "../components/page-states.js";
+import { agentOf, envsOf } from "../components/progress.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { count, number, range, score, short, signed, words } from "../lib/format.js";
-import { difference } from "../parts/charts.js";
-import { field, form, select, submit } from "../parts/controls.js";
-import { badge, card, heading, link, muted, stats, table } from "../parts/layout.js";
-import { agentOf, envsOf } from "../parts/progress.js";
-import { empty, trouble } from "../parts/states.js";
 
 const VERDICTS = { a_better: "A is better", b_better: "B is better", no_clear_difference: "No clear difference" };
 
 export default async function compare({ query }) {
   const [a, b] = [query.get("a"), query.get("b")];
   const compared = a && b && api.get("v1/compare", { a, b });
-  const refused = (error) => trouble(error, "Choose another pair.");
+  const refused = (error) => errorNotice(error, "Choose another pair.");
   const [{ items }, result] = await Promise.all([
     api.get("v1/evaluations", { limit: 50 }),
     compared
@@ -49,7 +49,7 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
     ["Task", ([name]) => words(name)],
     ["A", ([, each]) => score(each.mean_a), "figure minor"],
     ["B", ([, each]) => score(each.mean_b), "figure minor"],
-    ["B less A", ([, each]) => difference(each.difference, each.interval)],
+    ["B minus A", ([, each]) => difference(each.difference, each.interval)],
     ["Verdict", ([, each]) => verdict(each), "minor"],
     ["Ahead, A : B", ([, each]) => `${each.a_ahead} : ${each.b_ahead}`, "figure minor"],
   ];
@@ -74,13 +74,13 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
     ["Cause", ({ message, env, code }) => [message, h("small", `${env}, ${code}`)]],
     ["A lost", (each) => lost(each.a), "figure"],
     ["B lost", (each) => lost(each.b), "figure"],
-    ["B less A", ({ change }) => signed(change), "figure minor"],
+    ["B minus A", ({ change }) => signed(change), "figure minor"],
   ];
   return [
     stats(
       ["A", score(overall.mean_a), who(a)],
       ["B", score(overall.mean_b), who(b)],
-      ["B less A", signed(overall.difference), range(overall.interval, signed)],
+      ["B minus A", signed(overall.difference), range(overall.interval, signed)],
       ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
     ),
     card("By task", table("Differences by task", byTask, Object.entries(tasks))),

@@ -1,51 +1,51 @@
-// One episode to read: its conversation, and the environment as it stood at any step.
+// Shows one episode: its conversation, and the environment's state at any step.
 
-import { go, note, reload, to } from "../lib/address.js";
+import { curves } from "../components/charts.js";
+import { button } from "../components/controls.js";
+import { COLUMNS } from "../components/episode-columns.js";
+import { card, data, facts, fold, heading, link, muted, table } from "../components/layout.js";
+import { gradeOf, origin, resultBadge } from "../components/outcome.js";
+import { exclusive } from "../components/page-states.js";
+import { poll } from "../components/poll.js";
+import { environmentView } from "../components/step.js";
+import { transcript } from "../components/transcript.js";
+import { verdicts } from "../components/verdicts.js";
+import { go, reload, replaceAddress, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, redraw } from "../lib/dom.js";
 import { cost, count, number, signed, taskTitle, tokens } from "../lib/format.js";
 import { settledReturns } from "../lib/record.js";
-import { curves } from "../parts/charts.js";
-import { button } from "../parts/controls.js";
-import { COLUMNS } from "../parts/episodes.js";
-import { card, data, facts, fold, heading, link, muted, table } from "../parts/layout.js";
-import { gradeOf, origin, verdict } from "../parts/outcome.js";
-import { poll } from "../parts/poll.js";
-import { guard } from "../parts/states.js";
-import { scene } from "../parts/step.js";
-import { transcript } from "../parts/transcript.js";
-import { verdicts } from "../parts/verdicts.js";
 
 export default async function episode({ id, query, signal }) {
   const record = await api.episode(id);
   const others = record.grade ? await sameScenario(record) : [];
-  const [stage, curve, notice, place] = [h(".stack"), h(""), h(""), h("strong.whole.figure")];
+  const [view, curve, notice, position] = [h(".stack"), h(""), h(""), h("strong.whole.figure")];
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => pick(+slider.value) });
   const steps = transcript(record, pick);
-  const create = api.creator();
+  const create = api.idempotentPost();
   let at = Math.max(0, Math.min(record.steps.length, parseInt(query.get("step"), 10) || 0));
 
-  const takeOver = guard(notice)(async () => {
+  const takeOver = exclusive(notice)(async () => {
     const { items } = await create(`v1/episodes/${id}/forks`, { step: at, agent: "human" });
     go(`play/${items[0].id}`);
   });
   const fork = button("Fork from here and take over", takeOver, { class: "primary" });
-  const why = h("small", "This step ended the episode. Go back one to fork.");
+  const forkHint = h("small", "This step ended the episode. Go back one to fork.");
 
   function draw() {
     const values = settledReturns(record);
     Object.assign(slider, { max: record.steps.length, value: at });
-    fill(place, at ? `Step ${at} of ${record.steps.length}` : "The start");
+    fill(position, at ? `Step ${at} of ${record.steps.length}` : "The start");
     fork.disabled = Boolean(record.steps[at - 1]?.done);
-    why.hidden = !fork.disabled;
+    forkHint.hidden = !fork.disabled;
     fill(curve, curves("Return", [{ name: "return", values }], { at, pick }));
-    redraw(stage, scene(record, at));
+    redraw(view, environmentView(record, at));
     steps.show(at);
   }
 
   function pick(step) {
     at = Math.max(0, Math.min(record.steps.length, step));
-    note(`episodes/${id}`, { step: at });
+    replaceAddress(`episodes/${id}`, { step: at });
     draw();
     steps.reveal(at);
   }
@@ -68,7 +68,7 @@ export default async function episode({ id, query, signal }) {
 
   draw();
   requestAnimationFrame(() => steps.reveal(at));
-  const beside = ["Both", (other) => link("Side by side", to("side-by-side", { a: id, b: other.id })), "figure"];
+  const compareColumn = ["Both", (other) => link("Side by side", to("side-by-side", { a: id, b: other.id })), "figure"];
   const { config, options, version, state } = record;
   return [
     heading(
@@ -80,13 +80,14 @@ export default async function episode({ id, query, signal }) {
       ".columns.overview",
       card(
         "Grade",
-        record.grade ? [gradeOf(record), totals(record)] : h(".row", verdict(record), muted("Not graded yet.")),
+        record.grade ? [gradeOf(record), totals(record)] : h(".row", resultBadge(record), muted("Not graded yet.")),
       ),
-      card("Return", curve, h(".scrubber", slider), h(".row.apart", place, why, fork), notice),
+      card("Return", curve, h(".scrubber", slider), h(".row.apart", position, forkHint, fork), notice),
     ),
     verdicts(record.verdicts),
-    h(".split.even", stage, steps.node),
-    others.length > 0 && card("Other episodes of this scenario", table("Other episodes", [...COLUMNS, beside], others)),
+    h(".split.even", view, steps.node),
+    others.length > 0 &&
+      card("Other episodes of this scenario", table("Other episodes", [...COLUMNS, compareColumn], others)),
     card(
       null,
       fold("record", "Config and hidden state", () => data({ id, version, options, config, state })),
@@ -104,7 +105,7 @@ function totals({ step_count, invalid_steps, total_reward, settlement, usage }) 
 }
 
 async function sameScenario({ id, env, task, split, seed }) {
-  // The episode stays readable if its environment has since been removed, which this query refuses.
+  // This query fails if the environment has been uninstalled, and the episode must stay readable then.
   const { items } = await api.get("v1/episodes", { env, task, split, seed, limit: 11 }).catch(() => ({ items: [] }));
   return items.filter((each) => each.id !== id);
 }

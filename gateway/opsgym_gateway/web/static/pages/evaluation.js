@@ -1,24 +1,24 @@
-// One evaluation: its steps while it runs, and its scores so far.
+// Shows one evaluation: its steps while it runs, and its scores so far.
 
+import { button, field, form, input, submit } from "../components/controls.js";
+import { card, data, fold, heading, muted, tags } from "../components/layout.js";
+import { feed } from "../components/live-feed.js";
+import { exclusive } from "../components/page-states.js";
+import { poll } from "../components/poll.js";
+import { agentOf, envsOf, isActive, isChanging, progress, statusOf } from "../components/progress.js";
+import { report } from "../components/score-report.js";
 import { reload, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
 import { count, number, time } from "../lib/format.js";
-import { button, field, form, input, submit } from "../parts/controls.js";
-import { feed } from "../parts/feed.js";
-import { card, data, fold, heading, muted, tags } from "../parts/layout.js";
-import { poll } from "../parts/poll.js";
-import { agentOf, envsOf, isActive, isChanging, progress, statusOf } from "../parts/progress.js";
-import { report } from "../parts/report.js";
-import { guard } from "../parts/states.js";
 
 const CAPS = { token_cap: "Token cap", cost_cap: "Cost cap" };
 
 export default async function evaluation({ id, signal }) {
   const path = `v1/evaluations/${id}`;
-  const [state, controls, scores, notice, outage] = [h(".stack"), h(""), h(".stack"), h(""), h("")];
+  const [state, controls, scores, notice, pollError] = [h(".stack"), h(""), h(".stack"), h(""), h("")];
   const steps = feed(id);
-  const attempt = guard(notice);
+  const attempt = exclusive(notice);
   const command = (verb, body) => api.post(`${path}/${verb}`, body).then(reload);
   const cancel = attempt(() => command("cancel"));
   const resume = attempt((caps) => {
@@ -26,8 +26,8 @@ export default async function evaluation({ id, signal }) {
     return command("resume", Object.fromEntries(numbers));
   });
 
-  const showState = onChange(state, standing);
-  const showScores = onChange(scores, ([now, spread]) => report(now, spread));
+  const showState = onChange(state, statusPanel);
+  const showScores = onChange(scores, ([now, byScore]) => report(now, byScore));
   const showControls = onChange(controls, ({ active, unfinished, caps }) => {
     if (active) return button("Cancel", cancel);
     const cap = ([name, value]) =>
@@ -36,17 +36,17 @@ export default async function evaluation({ id, signal }) {
     return unfinished && form("inline", resume, Object.entries(caps).map(cap), submit("Resume"));
   });
 
-  let now, spread, graded;
+  let now, byScore, graded;
   async function refresh() {
     now = await api.get(path);
     const { counts, token_cap, cost_cap } = now;
     const active = isActive(now);
-    if (graded !== counts.completed) spread = (await api.get("v1/aggregates", { evaluation: id, by: "score" })).items;
+    if (graded !== counts.completed) byScore = (await api.get("v1/aggregates", { evaluation: id, by: "score" })).items;
     graded = counts.completed;
     steps.node.hidden = !active;
     showState(now);
     showControls({ active, unfinished: counts.completed < counts.total, caps: { token_cap, cost_cap } });
-    if (counts.completed + counts.errored) showScores([now, spread]);
+    if (counts.completed + counts.errored) showScores([now, byScore]);
     else
       fill(
         scores,
@@ -55,8 +55,8 @@ export default async function evaluation({ id, signal }) {
     return isChanging(now);
   }
 
-  // The scores come first, since they can be read while live episodes cannot.
-  if (await refresh()) poll(signal, outage, async () => (await refresh()) && steps.refresh().then(() => true));
+  // The scores are loaded before the live steps, since they stay readable while Redis is down.
+  if (await refresh()) poll(signal, pollError, async () => (await refresh()) && steps.refresh().then(() => true));
   const size = `${count(now.plan.length, "task")} × ${count(now.episodes, "scenario")} × ${count(now.trials, "trial")}`;
   const about = [envsOf(now), size, now.split, time(now.created_at)].map((each) => h("span", each));
   const episodes = (label, filters) => h("a.button", { href: to("history", { evaluation: id, ...filters }) }, label);
@@ -69,7 +69,7 @@ export default async function evaluation({ id, signal }) {
       episodes("Failures", { success: false }),
       h("a.button", { href: to("compare", { b: id }) }, "Compare"),
     ),
-    card(null, h(".standing", state, controls), notice, outage),
+    card(null, h(".standing", state, controls), notice, pollError),
     steps.node,
     scores,
     card(
@@ -79,7 +79,7 @@ export default async function evaluation({ id, signal }) {
   ];
 }
 
-function standing(evaluation) {
+function statusPanel(evaluation) {
   const slowed = ([model, { wait_seconds, concurrency }]) =>
     h(
       "p.notice",

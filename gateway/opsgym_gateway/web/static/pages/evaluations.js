@@ -1,15 +1,15 @@
 // Lists evaluations, and picks two to compare.
 
+import { pairPicker } from "../components/controls.js";
+import { card, heading, link, table, tags } from "../components/layout.js";
+import { empty } from "../components/page-states.js";
+import { pager } from "../components/pager.js";
+import { poll } from "../components/poll.js";
+import { agentOf, envsOf, isChanging, progress, sections, statusOf } from "../components/progress.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
 import { cost, number, range, score, short, time } from "../lib/format.js";
-import { pairPicker } from "../parts/controls.js";
-import { card, heading, link, table, tags } from "../parts/layout.js";
-import { pager } from "../parts/pager.js";
-import { poll } from "../parts/poll.js";
-import { agentOf, envsOf, isChanging, progress, sections, statusOf } from "../parts/progress.js";
-import { empty } from "../parts/states.js";
 
 export default async function evaluations({ query, signal }) {
   const [list, notice] = [h(".stack"), h("")];
@@ -49,7 +49,7 @@ export default async function evaluations({ query, signal }) {
   return [heading("Evaluations", null, picker.action, run), sections("All evaluations"), notice, list];
 }
 
-/** The API's list has no scores, since each reads a whole evaluation. So they arrive after it, one at a time. */
+/** The API's list has no scores, since each one reads a whole evaluation. They are loaded afterwards, one by one. */
 function scoreCells(signal) {
   const [cells, graded] = [new Map(), new Map()];
   const cell = ({ id }) => cells.get(id) ?? cells.set(id, h("")).get(id);

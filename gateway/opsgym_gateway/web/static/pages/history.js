@@ -1,36 +1,36 @@
-// Stored episodes, filtered and in pages. It asks for no count, so it opens as quickly on any history.
+// Lists stored episodes, with filters and pages. It asks for no total, so a large history does not slow it.
 
+import { button, pairPicker } from "../components/controls.js";
+import { COLUMNS } from "../components/episode-columns.js";
+import { filters } from "../components/filters.js";
+import { card, heading, table } from "../components/layout.js";
+import { empty, errorNotice, exclusive } from "../components/page-states.js";
+import { pager } from "../components/pager.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { short } from "../lib/format.js";
-import { button, pairPicker } from "../parts/controls.js";
-import { COLUMNS } from "../parts/episodes.js";
-import { filters } from "../parts/filters.js";
-import { card, heading, table } from "../parts/layout.js";
-import { pager } from "../parts/pager.js";
-import { empty, guard, trouble } from "../parts/states.js";
 
 const PAGE = 50;
 
 export default async function history({ query }) {
   const asked = new URLSearchParams(query);
   if (!asked.has("limit")) asked.set("limit", PAGE);
-  // A wrong filter must leave the form in view, to be put right.
-  const mistaken = (error) => ([404, 422].includes(error.status) ? { error } : Promise.reject(error));
+  // After an invalid filter the form stays visible, so that the user can correct it.
+  const catchBadFilter = (error) => ([404, 422].includes(error.status) ? { error } : Promise.reject(error));
   const [envs, { items, next_cursor, error }] = await Promise.all([
     api.get("v1/envs"),
-    api.get("v1/episodes", asked).catch(mistaken),
+    api.get("v1/episodes", asked).catch(catchBadFilter),
   ]);
 
   const notice = h("");
-  const save = guard(notice)((format) => download(query, format));
+  const save = exclusive(notice)((format) => download(query, format));
   const picker = pairPicker("Show the two ticked", (a, b) => go("side-by-side", { a, b }));
   const tick = [h("span.unseen", "Side by side"), ({ id }) => picker.box(id, `Pick episode ${short(id)}`), "tick"];
   const exports = ["jsonl", "csv"].map((format) => button(`Export ${format.toUpperCase()}`, () => save(format)));
 
   function results() {
-    if (error) return trouble(error, "Change or remove that filter.");
+    if (error) return errorNotice(error, "Change or remove that filter.");
     if (items.length)
       return [card(null, table("Episodes", [tick, ...COLUMNS], items)), pager("history", query, next_cursor)];
     if (query.size) return empty("No episode passes these filters.", ["Clear the filters", to("history")]);
@@ -44,7 +44,7 @@ export default async function history({ query }) {
   ];
 }
 
-/** Every page of what is listed. It is fetched, since a plain link could carry no key. */
+/** Exports every page of the list. It uses `fetch`, since a plain link cannot send the API key. */
 async function download(query, format) {
   const asked = new URLSearchParams(query);
   for (const name of ["cursor", "limit"]) asked.delete(name);

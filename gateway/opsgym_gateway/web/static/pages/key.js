@@ -1,27 +1,27 @@
-// Takes an API key. It also stands in for any page that was refused for want of one.
+// The form for an API key. It is also shown in place of any page that got a 401.
 
+import { button, field, form, input, submit } from "../components/controls.js";
+import { card, heading } from "../components/layout.js";
+import { exclusive } from "../components/page-states.js";
 import { go, reload } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { recall, remember } from "../lib/memory.js";
-import { button, field, form, input, submit } from "../parts/controls.js";
-import { card, heading } from "../parts/layout.js";
-import { guard } from "../parts/states.js";
+import { getStored, setStored } from "../lib/storage.js";
 
-export default function key({ refusal }) {
+export default function key({ error }) {
   const notice = h("");
-  const use = guard(notice)(async ({ secret, lasting }) => {
+  const use = exclusive(notice)(async ({ secret, persistent }) => {
     await api.get("v1/envs", {}, { key: secret.trim() });
-    remember("key", secret.trim(), Boolean(lasting));
-    if (refusal) reload();
+    setStored("key", secret.trim(), Boolean(persistent));
+    if (error) reload();
     else go("");
   });
   const forget = () => {
-    remember("key", null);
-    // A whole reload, so that nothing which the key fetched stays in memory.
+    setStored("key", null);
+    // A full reload clears everything that was fetched with the key.
     location.reload();
   };
-  const shape = {
+  const attributes = {
     type: "password",
     required: true,
     pattern: "\\s*[!-~]+\\s*",
@@ -29,7 +29,7 @@ export default function key({ refusal }) {
   };
   return h(
     ".narrow.stack",
-    heading("API key", refusal?.code === "key_required" ? "This server needs one." : refusal?.message),
+    heading("API key", error?.code === "key_required" ? "This server needs one." : error?.message),
     card(
       null,
       h(
@@ -41,10 +41,10 @@ export default function key({ refusal }) {
       form(
         "stack",
         use,
-        field("Key", input("secret", shape)),
-        h("label.row", input("lasting", { type: "checkbox" }), "Remember it beyond this tab"),
+        field("Key", input("secret", attributes)),
+        h("label.row", input("persistent", { type: "checkbox" }), "Remember it beyond this tab"),
         notice,
-        h(".row", submit("Use this key"), recall("key") && button("Forget the current key", forget)),
+        h(".row", submit("Use this key"), getStored("key") && button("Forget the current key", forget)),
       ),
     ),
   );

@@ -1,14 +1,14 @@
 // Evaluated agents, ranked on fixed scenarios.
 
+import { estimate } from "../components/charts.js";
+import { field, form, integer, SPLITS, select, submit } from "../components/controls.js";
+import { badge, card, data, fold, heading, link, table, tabs } from "../components/layout.js";
+import { empty } from "../components/page-states.js";
+import { sections } from "../components/progress.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, percent, short, sum, words } from "../lib/format.js";
-import { estimate } from "../parts/charts.js";
-import { field, form, integer, SPLITS, select, submit } from "../parts/controls.js";
-import { badge, card, data, fold, heading, link, table, tabs } from "../parts/layout.js";
-import { sections } from "../parts/progress.js";
-import { empty } from "../parts/states.js";
 
 export default async function leaderboard({ query }) {
   const [{ items, rules }, envs] = await Promise.all([api.get("v1/leaderboard", query), api.get("v1/envs")]);
@@ -21,16 +21,16 @@ export default async function leaderboard({ query }) {
       "Only evaluations count. An agent is ranked once it has finished all of a board's scenarios.",
     ),
     h(".heading", sections("Leaderboard"), tabs("Split", split, ...splits)),
-    card(null, chooser(envs.items, asked)),
+    card(null, boardForm(envs.items, asked)),
     items.map((each) => board(each, rules[each.rules], asked)),
     !items.length && empty(`No agent has been evaluated on the ${split} split.`, ["Run an evaluation", to("watch")]),
   ];
 }
 
-function chooser(envs, asked) {
+function boardForm(envs, asked) {
   const tasks = envs.filter(({ name }) => !asked.env || name === asked.env).flatMap((env) => Object.keys(env.tasks));
   const choice = (name, label, names) => field(label, select(name, [["", "All"], ...new Set(names)], asked[name]));
-  const whole = form(
+  const element = form(
     "inline",
     (values) => go("leaderboard", { ...asked, ...values }),
     choice(
@@ -43,13 +43,13 @@ function chooser(envs, asked) {
     submit("Rank"),
   );
   // A task belongs to one environment, so it is cleared when that changes.
-  whole.elements.env.addEventListener("change", () => {
-    whole.elements.task.value = "";
+  element.elements.env.addEventListener("change", () => {
+    element.elements.task.value = "";
   });
-  return whole;
+  return element;
 }
 
-function board({ env, rules, split, tasks, seed, entrants }, meaning, asked) {
+function board({ env, rules, split, tasks, seed, entrants }, spec, asked) {
   const who = ({ agent, setup, note, clearly_behind, errored, evaluations }) => [
     h(
       ".row",
@@ -83,6 +83,6 @@ function board({ env, rules, split, tasks, seed, entrants }, meaning, asked) {
     table(`Leaderboard of ${env} under rules ${rules}, on ${scenarios}`, columns, entrants),
     fewer.length > 0 &&
       h("p", link(`Rank on seeds ${seed} to ${seed + episodes - 1}`, to("leaderboard", { ...asked, episodes }))),
-    fold(rules, `Rules ${rules}`, () => data(meaning)),
+    fold(rules, `Rules ${rules}`, () => data(spec)),
   );
 }

@@ -1,10 +1,10 @@
-// Any environment: its observation as lists, and a form made from its action's schema.
+// The default view: an observation as lists, and a form made from its action's schema.
 
+import { form, submit } from "../components/controls.js";
+import { card, data } from "../components/layout.js";
+import { schemaForm } from "../components/schema-form.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
-import { form, submit } from "../parts/controls.js";
-import { card, data } from "../parts/layout.js";
-import { schemaForm } from "../parts/schema-form.js";
 
 export function draw({ observation, act, detail }) {
   const fields = act && schemaForm(detail.schemas.action);
@@ -18,7 +18,7 @@ export function draw({ observation, act, detail }) {
   ];
 }
 
-export function listed(fields) {
+export function fieldsAsText(fields) {
   const line = ([name, value]) => `${words(name)}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
   return Object.entries(fields ?? {})
     .filter(([, value]) => value !== null)
@@ -26,4 +26,4 @@ export function listed(fields) {
     .join("\n");
 }
 
-export const gist = (action) => ({ name: "action", detail: listed(action) });
+export const summarise = (action) => ({ name: "action", detail: fieldsAsText(action) });

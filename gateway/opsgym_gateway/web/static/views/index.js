@@ -1,6 +1,6 @@
 // Each environment's view, by its name. A view has two functions:
-//   draw({observation, record, step, act, detail})  its picture, with controls if it is given `act`
-//   gist(action)                                    `{name, detail}`, for a list of steps
+//   draw({observation, record, step, act, detail})  draws the observation, with controls if `act` is given
+//   summarise(action)                               returns `{name, detail}` for a list of steps
 
 import * as generic from "./generic.js";
 import * as logistics from "./logistics.js";

@@ -1,11 +1,11 @@
 // Logistics: the order, the stock and the customer's sentiment.
 
+import { meter } from "../components/charts.js";
+import { field, form, input, menu } from "../components/controls.js";
+import { badge, card, facts, muted, table } from "../components/layout.js";
 import { h } from "../lib/dom.js";
 import { count, number, score, title, words } from "../lib/format.js";
-import { meter } from "../parts/charts.js";
-import { field, form, input, menu } from "../parts/controls.js";
-import { badge, card, facts, muted, table } from "../parts/layout.js";
-import { listed } from "./generic.js";
+import { fieldsAsText } from "./generic.js";
 
 const STATUS = {
   delayed: "bad",
@@ -16,16 +16,16 @@ const STATUS = {
   delivered: "good",
 };
 
-export const gist = ({ tool, parameters }) => ({ name: tool, detail: listed(parameters) });
+export const summarise = ({ tool, parameters }) => ({ name: tool, detail: fieldsAsText(parameters) });
 
 export function draw({ observation, act, detail }) {
-  const { task_description, order_status: order, inventory_state: stock, customer_sentiment: mood } = observation;
-  const sentiment = meter(mood, mood < 0.4 ? "bad" : mood >= 0.7 && "good");
+  const { task_description, order_status: order, inventory_state: stock, customer_sentiment: sentiment } = observation;
+  const bar = meter(sentiment, sentiment < 0.4 ? "bad" : sentiment >= 0.7 && "good");
   return [
     card(
       "The case",
       h("p.lead", task_description),
-      h(".bars", h("span", "Customer sentiment"), sentiment, h("strong.figure", score(mood))),
+      h(".bars", h("span", "Customer sentiment"), bar, h("strong.figure", score(sentiment))),
       h(
         "ul.notes",
         [...observation.hints, ...observation.constraints].map((each) => h("li", each)),

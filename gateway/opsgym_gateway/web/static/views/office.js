@@ -1,22 +1,22 @@
 // Office: an inbox, an editable table, or tickets to decide.
 
+import { field, form, input, menu } from "../components/controls.js";
+import { badge, card, facts, table } from "../components/layout.js";
 import { h } from "../lib/dom.js";
 import { title, words } from "../lib/format.js";
-import { field, form, input, menu } from "../parts/controls.js";
-import { badge, card, facts, table } from "../parts/layout.js";
-import { listed } from "./generic.js";
+import { fieldsAsText } from "./generic.js";
 import { answerForm, ticketOf } from "./ticket.js";
 
 const EDITABLE = ["email", "phone", "date"];
 
-export const gist = ({ type, ...rest }) => ({ name: type, detail: listed(rest) });
+export const summarise = ({ type, ...rest }) => ({ name: type, detail: fieldsAsText(rest) });
 
 export function draw(given) {
   const { emails, dataset } = given.observation;
   return emails ? inbox(given) : dataset ? sheet(given) : tickets(given);
 }
 
-/** The first item is open. Its key changes as it comes to the top, so that it opens then. */
+/** The first item is open. An item's key changes when it becomes the first, so that it opens then. */
 function item(id, index, summary, content) {
   return h("details", { "data-key": `${id}.${!index}`, open: !index }, h("summary", summary), h(".stack", content));
 }

@@ -1,12 +1,12 @@
 // Spatial: the floor plan, and the question on it.
 
+import { button, field, form, menu, submit } from "../components/controls.js";
+import { card, fold } from "../components/layout.js";
 import { h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
-import { button, field, form, menu, submit } from "../parts/controls.js";
-import { card, fold } from "../parts/layout.js";
-import { AISLES, itemsOf, ROWS, ZONES, zoneOf } from "./floor.js";
+import { AISLES, itemsOf, ROWS, ZONES, zoneOf } from "./spatial-floor.js";
 
-export const gist = ({ answer, choice, zone, nearest }) => ({
+export const summarise = ({ answer, choice, zone, nearest }) => ({
   name: "answer",
   detail: [choice, zone, nearest, answer].filter(Boolean).join(", "),
 });
@@ -54,6 +54,7 @@ function plan(items, question) {
   );
 }
 
+/** An observation gives the kind of question only through its hint, which is the answer format shown to agents. */
 function answers(hint, items, act) {
   const named = items.map(({ id, name }) => [id, `${id} ${name}`]);
   const zones = ZONES.map((name) => [name, title(name.toLowerCase())]);

@@ -1,8 +1,8 @@
 // Draws the center above its warehouses, each with its stock, and the flows that the last action ordered.
 
+import { canvas, cssPercent } from "../components/charts.js";
 import { h, svg } from "../lib/dom.js";
 import { count, number, sum, words } from "../lib/format.js";
-import { along, canvas } from "../parts/charts.js";
 
 export function network({ center, warehouses }, action) {
   const sites = warehouses ?? center.warehouses;
@@ -12,7 +12,7 @@ export function network({ center, warehouses }, action) {
   const x = (name) => (100 * (names.indexOf(name) + 0.5)) / names.length;
 
   const { central_replenishments: shipments = [] } = action?.central_action ?? {};
-  const shipped = (name) => units(shipments.filter((each) => tidy(each.to_warehouse) === name));
+  const shipped = (name) => units(shipments.filter((each) => normalise(each.to_warehouse) === name));
   const lanes = names.map((name) => ({
     d: `M50,0C50,60 ${x(name)},30 ${x(name)},100`,
     at: [x(name), 68],
@@ -36,7 +36,7 @@ export function network({ center, warehouses }, action) {
   };
   const depot = center
     ? [shelves(center.stock, most), h("small", `${count(units(center.inbound), "unit")} inbound`)]
-    : h("small", "Its books are private.");
+    : h("small", "Its stock is hidden from this role.");
   const key = (sku, index) => h("span", { class: `series-${index + 1}` }, words(sku));
   return h(
     ".network",
@@ -50,7 +50,7 @@ export function network({ center, warehouses }, action) {
 }
 
 const units = (entries) => sum(entries.map((each) => Number(each.units)));
-const tidy = (name) => name.trim().toLowerCase();
+const normalise = (name) => name.trim().toLowerCase();
 const site = (name, ...content) => h(".site", h("strong", name), content);
 
 function shelves(stock, most) {
@@ -70,7 +70,12 @@ function shelves(stock, most) {
 function band(flows, rems = 3) {
   const tag = ({ at: [x, y], label, about }) =>
     label &&
-    h("span.flow", { style: { left: along(x / 100), top: along(y / 100) } }, label, h("span.unseen", ` ${about}`));
+    h(
+      "span.flow",
+      { style: { left: cssPercent(x / 100), top: cssPercent(y / 100) } },
+      label,
+      h("span.unseen", ` ${about}`),
+    );
   const path = ({ d, label }) => svg("path.lane", { d, class: label && "used" });
   return h(".band", { style: { height: `${rems}rem` } }, canvas(flows.map(path)), flows.map(tag));
 }
@@ -81,7 +86,7 @@ function transfers(action, names) {
   const pairs = new Map();
   for (const each of [...offer_matches, ...inventory_transfer_proposals]) {
     const ends = [each.offer_signal_id ?? each.from_warehouse, each.request_signal_id ?? each.to_warehouse];
-    const [from, to] = ends.map((end) => tidy(end).split(":")[0]);
+    const [from, to] = ends.map((end) => normalise(end).split(":")[0]);
     if (from === to || !names.includes(from) || !names.includes(to)) continue;
     pairs.set(`${from} ${to}`, { from, to, units: Number(each.units) + (pairs.get(`${from} ${to}`)?.units ?? 0) });
   }

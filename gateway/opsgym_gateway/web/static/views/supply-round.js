@@ -1,10 +1,10 @@
 // The form for one round: what each party knows, beside what it can order.
 
+import { form, select, submit } from "../components/controls.js";
+import { badge, facts } from "../components/layout.js";
+import { schemaForm } from "../components/schema-form.js";
 import { h } from "../lib/dom.js";
 import { count, number, title, words } from "../lib/format.js";
-import { form, select, submit } from "../parts/controls.js";
-import { badge, facts } from "../parts/layout.js";
-import { schemaForm } from "../parts/schema-form.js";
 
 export function roundForm({ center, warehouses }, schema, act) {
   const depot = center && centerPart(center, schema);

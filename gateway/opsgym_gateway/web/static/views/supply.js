@@ -1,10 +1,10 @@
 // Supply: the network with its stock and flows, the welfare over time, and each party's orders for the round.
 
+import { curves } from "../components/charts.js";
+import { card } from "../components/layout.js";
 import { h } from "../lib/dom.js";
 import { count, number, words } from "../lib/format.js";
 import { observationAt, returns } from "../lib/record.js";
-import { curves } from "../parts/charts.js";
-import { card } from "../parts/layout.js";
 import { network } from "./supply-network.js";
 import { roundForm } from "./supply-round.js";
 
@@ -23,7 +23,7 @@ const NOUNS = {
 
 const partiesOf = ({ center, warehouses = {} }) => [...(center ? [center] : []), ...Object.values(warehouses)];
 
-export function gist({ central_action: center, warehouse_actions: warehouses }) {
+export function summarise({ central_action: center, warehouse_actions: warehouses }) {
   const line = ([party, lists]) => {
     const given = Object.entries(lists ?? {}).filter(([, entries]) => entries.length);
     const counted = given.map(([name, { length }]) => count(length, NOUNS[name] ?? words(name)));
@@ -49,14 +49,14 @@ export function draw({ observation, record, step, act, detail }) {
     card(
       round > rounds ? "Network at the end" : `Network in round ${round} of ${rounds}`,
       network(observation, record.steps[step - 1]?.action),
-      forecast && outlook(forecast),
+      forecast && forecastNotice(forecast),
     ),
     card(`${goal} over time: ${number(series[0].values.at(-1))}`, curves(goal, series, { unit: "round" })),
     act && card("Your move", roundForm(observation, detail.schemas.action, act)),
   ];
 }
 
-function outlook({ first, last, factor, skus, warehouses }) {
+function forecastNotice({ first, last, factor, skus, warehouses }) {
   const what = `orders for ${skus.map(words).join(" and ")} come ${factor} times as often at ${warehouses.join(", ")}`;
   return h("p.notice", h("strong", "Forecast: "), `in rounds ${first} to ${last}, ${what}.`);
 }

@@ -1,14 +1,14 @@
 // Triage: the queue, and the ticket at its head.
 
+import { button } from "../components/controls.js";
+import { card, muted } from "../components/layout.js";
 import { h } from "../lib/dom.js";
 import { title } from "../lib/format.js";
 import { observationAt } from "../lib/record.js";
-import { button } from "../parts/controls.js";
-import { card, muted } from "../parts/layout.js";
-import { listed } from "./generic.js";
+import { fieldsAsText } from "./generic.js";
 import { answerForm, ticketOf } from "./ticket.js";
 
-export const gist = ({ action_type, ...rest }) => ({ name: action_type, detail: listed(rest) });
+export const summarise = ({ action_type, ...rest }) => ({ name: action_type, detail: fieldsAsText(rest) });
 
 export function draw({ observation, record, step, act, detail }) {
   const { current_ticket: ticket, customer, available_actions: available } = observation;

@@ -4,7 +4,7 @@ import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { agent, number, score, signed, time, words } from "../lib/format.js";
 import { link, tags } from "./layout.js";
-import { verdict } from "./outcome.js";
+import { resultBadge } from "./outcome.js";
 
 export const COLUMNS = [
   [
@@ -15,7 +15,7 @@ export const COLUMNS = [
     ],
   ],
   ["Agent", (each) => h(".row", h("span", agent(each.agent)), tags(each.tags))],
-  ["Score", (each) => h(".row.end", h("strong", score(each.grade.score)), verdict(each)), "figure"],
+  ["Score", (each) => h(".row.end", h("strong", score(each.grade.score)), resultBadge(each)), "figure"],
   ["Return", (each) => signed(each.total_reward), "figure minor"],
   ["Steps", (each) => number(each.step_count), "figure minor"],
   ["Ending", (each) => words(each.ending), "whole minor"],

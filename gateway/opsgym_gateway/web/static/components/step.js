@@ -1,4 +1,4 @@
-// One step: the turn behind it, its action, and what came of it.
+// Shows one step: the model's turn, the action and its outcome.
 
 import { h } from "../lib/dom.js";
 import { signed, tone, words } from "../lib/format.js";
@@ -10,7 +10,7 @@ import { turn } from "./turn.js";
 /** With `pick`, its number is a button that selects it. */
 export function stepCard(env, step, { pick, key = step.step } = {}) {
   const { action, info } = step;
-  const { name, detail } = action ? viewOf(env).gist(action) : { name: "no action" };
+  const { name, detail } = action ? viewOf(env).summarise(action) : { name: "no action" };
   const number = pick
     ? h("button.number", { onclick: () => pick(step.step), "aria-label": `Show step ${step.step}` }, step.step)
     : h("span.number", step.step);
@@ -33,7 +33,7 @@ export function stepCard(env, step, { pick, key = step.step } = {}) {
 }
 
 /** The environment's own view, after `step` steps. With `controls`, which is `{act, detail}`, it can be played. */
-export function scene(record, step, controls = {}) {
+export function environmentView(record, step, controls = {}) {
   const observation = observationAt(record, step);
   try {
     return viewOf(record.env).draw({ observation, record, step, ...controls });

@@ -1,16 +1,16 @@
-// Picks an environment, a task and a seed to play.
+// The form that starts an episode: its environment, task and seed.
 
-import { go, note, to } from "../lib/address.js";
+import { field, form, input, integer, SPLITS, select, submit, tile } from "../components/controls.js";
+import { badge, heading } from "../components/layout.js";
+import { errorNotice, exclusive } from "../components/page-states.js";
+import { schemaForm } from "../components/schema-form.js";
+import { go, replaceAddress, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { count, taskTitle, title } from "../lib/format.js";
-import * as live from "../lib/live.js";
-import { field, form, input, integer, SPLITS, select, submit, tile } from "../parts/controls.js";
-import { badge, heading } from "../parts/layout.js";
-import { schemaForm } from "../parts/schema-form.js";
-import { guard, trouble } from "../parts/states.js";
+import * as live from "../lib/live-episode.js";
 
-export default async function choose({ query, signal }) {
+export default async function newEpisode({ query, signal }) {
   const { items: envs } = await api.get("v1/envs");
   const [tasks, extras, notice] = [h(".tiles"), h(""), h("")];
   let chosen, options;
@@ -35,24 +35,24 @@ export default async function choose({ query, signal }) {
     redraw(extras, options.node);
   }
 
-  const start = guard(notice)(async ({ env, task, seed, split, agent }) => {
+  const start = exclusive(notice)(async ({ env, task, seed, split, agent }) => {
     const id = await live.start({ env, task, seed: +seed, split, agent, options: options?.read() ?? {} });
     go(`play/${id}`);
   });
   const envTile = (env) => {
     const onchange = () => {
-      note("play", { env: env.name });
-      pick(env).catch((error) => redraw(notice, trouble(error)));
+      replaceAddress("play", { env: env.name });
+      pick(env).catch((error) => redraw(notice, errorNotice(error)));
     };
     const attributes = { name: "env", value: env.name, checked: env === chosen, onchange };
     return tile(attributes, h("strong", title(env.name)), h("small", env.description));
   };
 
   await pick(envs.find((env) => env.name === query.get("env")) ?? envs[0]);
-  const left = live.bookmarked();
-  const back = left && h("a.button", { href: to(`play/${left.id}`) }, `Back to ${taskTitle(left)}`);
+  const unfinished = live.bookmarked();
+  const back = unfinished && h("a.button", { href: to(`play/${unfinished.id}`) }, `Back to ${taskTitle(unfinished)}`);
   return [
-    heading("Play", "Take the agent's place. The rules, rewards and grade are the ones that it gets.", back),
+    heading("Play", "Take the agent's place. The rules, rewards and grade are the same as an agent's.", back),
     form(
       "stack",
       start,

@@ -1,4 +1,4 @@
-// The history's filters, under the API's own names.
+// The history's filter form. Its field names are the API's query parameters.
 
 import { go, to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
@@ -9,9 +9,9 @@ const SORTS = ["newest", "oldest", "best", "worst", "longest", "shortest"];
 const ENDINGS = ["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"];
 
 export function filters(envs, query) {
-  // The address can hold more than the form has room for: other names, and a name twice. Those are kept.
-  const placed = new Set(["cursor"]);
-  const given = (name) => placed.add(name) && (query.get(name) ?? "");
+  // The address can hold filters that the form has no field for, or a repeated one. Those are kept on submit.
+  const inForm = new Set(["cursor"]);
+  const given = (name) => inForm.add(name) && (query.get(name) ?? "");
   const choose = (name, choices, label = title(name)) => {
     const known = ["", ...choices.map((each) => [each].flat()[0])].includes(given(name));
     return field(label, select(name, [["", "Any"], ...choices, ...(known ? [] : [given(name)])], given(name)));
@@ -54,21 +54,21 @@ export function filters(envs, query) {
   ];
   const seen = new Set();
   const rest = [...query].filter(
-    ([name]) => (name !== "cursor" && seen.has(name)) || !placed.has(name) || !seen.add(name),
+    ([name]) => (name !== "cursor" && seen.has(name)) || !inForm.has(name) || !seen.add(name),
   );
   const apply = (_, values) => go("history", new URLSearchParams([...values, ...rest]));
-  const whole = form(
+  const element = form(
     "stack",
     apply,
     h(".fields", main),
     h("details", h("summary", "More filters"), h(".fields", more)),
     h(".row", submit("Filter"), chips(query)),
   );
-  // A task belongs to one environment, so it cannot outlast a change of that.
-  whole.elements.env.addEventListener("change", () => {
-    whole.elements.task.value = "";
+  // A task belongs to one environment, so it is cleared when the environment changes.
+  element.elements.env.addEventListener("change", () => {
+    element.elements.task.value = "";
   });
-  return whole;
+  return element;
 }
 
 function chips(query) {

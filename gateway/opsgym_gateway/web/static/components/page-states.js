@@ -1,4 +1,4 @@
-// Loading, empty and failed, each with what to do next.
+// The loading, empty and error states of a page, each with advice on what to do next.
 
 import { reload, to } from "../lib/address.js";
 import { fill, h } from "../lib/dom.js";
@@ -14,23 +14,26 @@ const ADVICE = {
 
 export const loading = () => h("p.loading", { role: "status" }, "Loading…");
 
-/** Each way on is `[text, address]`. */
-export function empty(text, ...ways) {
-  const links = ways.map(([label, href], index) => h("a.button", { href, class: !index && "primary" }, label));
+/** Each link is `[text, address]`. */
+export function empty(text, ...targets) {
+  const links = targets.map(([label, href], index) => h("a.button", { href, class: !index && "primary" }, label));
   return h(".empty", h("p", text), links.length > 0 && h(".row", links));
 }
 
-export function trouble(error, advice = ADVICE[error.code] ?? (error.passing ? "Try again in a moment." : null)) {
+export function errorNotice(
+  error,
+  advice = ADVICE[error.code] ?? (error.isTransient ? "Try again in a moment." : null),
+) {
   if (!("status" in error)) console.error(error);
   return h(".notice.bad", { role: "alert" }, h("strong", error.message), advice && ` ${advice}`);
 }
 
-export function failure(error) {
-  // A browser remembers a module that failed to load, until the whole page is loaded again.
+export function errorPage(error) {
+  // A browser remembers a module that failed to load, until the page is reloaded.
   const retry = "status" in error ? reload : () => location.reload();
   return [
     h("h1", "This page cannot be shown"),
-    trouble(error),
+    errorNotice(error),
     h(
       ".row",
       h("button.primary", { onclick: retry }, "Try again"),
@@ -41,7 +44,7 @@ export function failure(error) {
 }
 
 /** Wraps handlers so that one runs at a time, and its failure shows in `notice`. */
-export function guard(notice) {
+export function exclusive(notice) {
   let busy = false;
   return (work) =>
     async (...given) => {
@@ -52,7 +55,7 @@ export function guard(notice) {
         fill(notice);
         await work(...given);
       } catch (error) {
-        fill(notice, trouble(error)).scrollIntoView({ block: "nearest" });
+        fill(notice, errorNotice(error)).scrollIntoView({ block: "nearest" });
       } finally {
         busy = false;
         document.body.classList.remove("busy");

@@ -1,9 +1,9 @@
-// Small charts. Their text is HTML and only their lines stretch, so they read the same at any width.
+// Small charts. Their text is HTML and only their lines stretch, so they stay legible at any width.
 
 import { h, svg } from "../lib/dom.js";
 import { number, range, score, signed, words } from "../lib/format.js";
 
-export const along = (share) => `${(100 * share).toFixed(2)}%`;
+export const cssPercent = (share) => `${(100 * share).toFixed(2)}%`;
 
 /** A drawing of 100 by 100 that fills its box. */
 export function canvas(...shapes) {
@@ -69,8 +69,8 @@ export function estimate(value, interval, { from = 0, format = score } = {}) {
   const track = h(
     ".track",
     { role: "img", "aria-label": `95% interval ${range(interval, format)}`, class: from < 0 && "centred" },
-    h(".whisker", { style: { left: along(at(low)), width: along(at(high) - at(low)) } }),
-    h(".point", { style: { left: along(at(value)) } }),
+    h(".whisker", { style: { left: cssPercent(at(low)), width: cssPercent(at(high) - at(low)) } }),
+    h(".point", { style: { left: cssPercent(at(value)) } }),
   );
   return h(".estimate", h("strong", format(value)), track, h("small.minor", range(interval, format)));
 }
@@ -78,7 +78,7 @@ export function estimate(value, interval, { from = 0, format = score } = {}) {
 export const difference = (value, interval) => estimate(value, interval, { from: -1, format: signed });
 
 export function meter(share, kind) {
-  return h(".meter", h("", { class: kind, style: { width: along(Math.max(0, Math.min(1, share))) } }));
+  return h(".meter", h("", { class: kind, style: { width: cssPercent(Math.max(0, Math.min(1, share))) } }));
 }
 
 /** Each row is `[name, value, href]`. */
@@ -92,7 +92,7 @@ export function bars(rows, format = number, least = 0) {
   return h(".bars", rows.map(bar));
 }
 
-/** The terms of a grade. They share a scale only if all are shares. */
+/** The terms of a grade. They are drawn as bars only if all are between 0 and 1. */
 export function terms(breakdown) {
   const rows = Object.entries(breakdown);
   if (rows.every(([, value]) => value >= 0 && value <= 1)) return bars(rows, score, 1);

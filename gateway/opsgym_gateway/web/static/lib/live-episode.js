@@ -1,10 +1,10 @@
-// An episode that is being played here. Its record is kept from the replies, since a play-only key cannot read one.
+// Plays an episode from this tab. Its record is built from the replies, since a play-only key cannot read records.
 
 import * as api from "./api.js";
-import { recall, remember } from "./memory.js";
+import { getStored, setStored } from "./storage.js";
 
 const records = new Map();
-const create = api.creator();
+const create = api.idempotentPost();
 
 export async function start(request) {
   const { id, observation } = await create("v1/episodes", request);
@@ -16,7 +16,7 @@ export const open = async (id) => records.get(id) ?? api.episode(id);
 
 /** `by` names who chose the action, if the person did not. */
 export async function play(record, action, by) {
-  // The number makes it safe to send again after a lost reply.
+  // The step number makes it safe to send again after a lost reply.
   const body = { action, step: record.steps.length + 1, by };
   const { grade, ending, id, ...step } = await api.post(`v1/episodes/${record.id}/steps`, body);
   record.steps.push({ ...step, action, by });
@@ -28,20 +28,20 @@ export async function end(record) {
   Object.assign(record, { grade, ending, total_reward });
 }
 
-/** For when something else has stepped or ended it. */
-export async function catchUp(record) {
+/** Reloads the record after another client has stepped or ended the episode. */
+export async function refresh(record) {
   Object.assign(record, await api.episode(record.id));
 }
 
 /** The episode that this tab last left unfinished, or null. The history lists it only once it has ended. */
-export const bookmarked = () => JSON.parse(recall("unfinished"));
+export const bookmarked = () => JSON.parse(getStored("unfinished"));
 
 export function bookmark({ id, env, task, grade }) {
-  if (!grade) remember("unfinished", JSON.stringify({ id, env, task }));
-  else if (bookmarked()?.id === id) remember("unfinished", null);
+  if (!grade) setStored("unfinished", JSON.stringify({ id, env, task }));
+  else if (bookmarked()?.id === id) setStored("unfinished", null);
 }
 
-/** What the server offers, which is nothing more to a play-only key. */
+/** The server's models and mode. A play-only key may not read them, so it gets defaults. */
 export async function server() {
   try {
     return await api.get("v1/server");

@@ -1,4 +1,4 @@
-// Links between the pages of a list. A cursor only leads on, so the way back is the browser's own.
+// Links between the pages of a list. A cursor only goes forward, so the browser's Back button goes back.
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";

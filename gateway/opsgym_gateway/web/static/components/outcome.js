@@ -1,4 +1,4 @@
-// How an episode went.
+// Shows an episode's result, grade and origin.
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
@@ -6,7 +6,7 @@ import { agent, score, short, words } from "../lib/format.js";
 import { terms } from "./charts.js";
 import { badge, link, muted, table, tags } from "./layout.js";
 
-export function verdict({ grade, ending }) {
+export function resultBadge({ grade, ending }) {
   if (!grade) return badge("live", "live");
   if (ending === "errored") return badge("errored", "warn");
   return grade.success ? badge("success", "good") : badge("failure", "bad");
@@ -16,7 +16,7 @@ export function gradeOf(record) {
   const { grade, ending, error } = record;
   return h(
     ".stack.grade",
-    h(".row", h("strong.large", score(grade.score)), verdict(record), muted(`Ending: ${words(ending)}`)),
+    h(".row", h("strong.large", score(grade.score)), resultBadge(record), muted(`Ending: ${words(ending)}`)),
     error && h("p.notice.bad.text", error),
     terms(grade.breakdown),
     grade.causes?.length > 0 && causesOf(record),
@@ -32,7 +32,7 @@ function causesOf({ id, grade }) {
   return table(`Causes of the lost score in episode ${short(id)}`, columns, grade.causes);
 }
 
-/** Who played what, and where it came from. */
+/** The episode's agent, scenario, evaluation, parent and tags. */
 export function origin(record) {
   const { split, seed, evaluation, parent, parent_step, options, player } = record;
   return [

@@ -37,7 +37,7 @@ function kindOf(schema, name, required, context) {
     return repeated(name, item, (items) => (items.length || required ? items : undefined), schema.maxItems);
   }
   if (schema.properties) {
-    // One that may be left out is drawn on demand if it has fields to insist on, or would hold itself without end.
+    // An optional object is drawn on demand if it has required fields or is recursive.
     const onDemand = !required && (schema.required?.length || context.within.includes(schema.$ref));
     if (onDemand)
       return repeated(
@@ -133,7 +133,7 @@ function union(schema, name, required, context) {
   return { node: group(name, field("Kind", picker), slot), read: () => part.read() };
 }
 
-/** The schema says nothing of its shape, so JSON is all that is left. */
+/** A JSON text box, for a value whose schema gives no type. */
 function untyped(schema, name, required) {
   const element = h("textarea", { rows: 2, required, placeholder: "JSON" });
   const read = () => (element.value.trim() ? JSON.parse(element.value) : undefined);

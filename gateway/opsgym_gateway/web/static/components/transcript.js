@@ -15,9 +15,9 @@ export function transcript(record, pick) {
     type: "search",
     placeholder: "Search",
     "aria-label": "Search the steps",
-    oninput: sift,
+    oninput: applyFilter,
   });
-  const faults = input(null, { type: "checkbox", oninput: sift });
+  const onlyErrors = input(null, { type: "checkbox", oninput: applyFilter });
   const foldAll = () => {
     const open = unfold.textContent === "Open all";
     for (const each of log.querySelectorAll(".turn details, .folds details:not(:last-child)")) each.open = open;
@@ -26,14 +26,14 @@ export function transcript(record, pick) {
   const unfold = button("Open all", foldAll, { class: "quiet" });
   const nothing = muted("No step was played.");
 
-  function sift() {
+  function applyFilter() {
     const wanted = search.value.toLowerCase();
     const passes = (step) =>
-      (!faults.checked || wentWrong(step)) &&
+      (!onlyErrors.checked || wentWrong(step)) &&
       (!wanted || texts([step.action, step.turn, step.info]).join("\n").toLowerCase().includes(wanted));
     const kept = new Set(record.steps.filter(passes));
     for (const [index, step] of record.steps.entries()) log.children[index].hidden = !kept.has(step);
-    fill(found, (wanted || faults.checked) && `${kept.size} of ${record.steps.length} steps`);
+    fill(found, (wanted || onlyErrors.checked) && `${kept.size} of ${record.steps.length} steps`);
     nothing.hidden = record.steps.length > 0;
   }
 
@@ -41,17 +41,17 @@ export function transcript(record, pick) {
   function show(at) {
     const fresh = record.steps.slice(log.children.length);
     log.append(...fresh.map((step) => stepCard(record.env, step, { pick })));
-    sift();
+    applyFilter();
     for (const [index, each] of [...log.children].entries()) each.ariaCurrent = index + 1 === at ? "step" : null;
   }
 
-  /** Scrolls the list alone, so that the slider stays under the pointer. */
+  /** Scrolls only the list, so that the slider stays under the pointer. */
   function reveal(at) {
     const { offsetTop = 0, offsetHeight = 0, hidden } = log.children[at - 1] ?? {};
     const inView = offsetTop >= log.scrollTop && offsetTop + offsetHeight <= log.scrollTop + log.clientHeight;
     if (!hidden && !inView) log.scrollTop = offsetTop;
   }
 
-  const tools = h(".row.toolbar", search, h("label.row", faults, "Only losses and errors"), unfold, found);
+  const tools = h(".row.toolbar", search, h("label.row", onlyErrors, "Only losses and errors"), unfold, found);
   return { node: h("section.stack.tight.aside", h("h2.unseen", "Conversation"), tools, nothing, log), show, reveal };
 }

@@ -1,24 +1,24 @@
-// Sets up an evaluation to watch.
+// The form that starts an evaluation, under Watch in the menu.
 
+import { field, form, input, integer, SPLITS, select, submit } from "../components/controls.js";
+import { fold, heading } from "../components/layout.js";
+import { exclusive } from "../components/page-states.js";
 import { go } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, title, words } from "../lib/format.js";
-import { field, form, input, integer, SPLITS, select, submit } from "../parts/controls.js";
-import { fold, heading } from "../parts/layout.js";
-import { guard } from "../parts/states.js";
 
 const DEFAULT_AGENT = "baseline";
 
 const optional = (text) => (text ? +text : undefined);
 const envsIn = (tasks) => new Set(tasks.map((each) => each.split("/")[0]));
 
-export default async function watch() {
+export default async function newEvaluation() {
   const [{ items: envs }, { models }] = await Promise.all([api.get("v1/envs"), api.get("v1/server")]);
-  const [notice, size, create] = [h(""), h("span.muted", { role: "status" }), api.creator()];
+  const [notice, size, create] = [h(""), h("span.muted", { role: "status" }), api.idempotentPost()];
   const policies = [...new Set(envs.flatMap((env) => env.policies))];
 
-  const start = guard(notice)(async (values, all) => {
+  const start = exclusive(notice)(async (values, all) => {
     const tasks = all.getAll("task");
     if (!tasks.length) throw new api.Problem({ status: 422, detail: "Tick at least one task." });
     const { id } = await create("v1/evaluations", {
@@ -44,7 +44,7 @@ export default async function watch() {
       names.map((name) => h("option", { value: name, selected: name === DEFAULT_AGENT }, name)),
     );
   const agents = h("select", { name: "agent" }, group("Models", models), group("Built in", policies));
-  const whole = form(
+  const element = form(
     "stack",
     start,
     h(
@@ -72,8 +72,8 @@ export default async function watch() {
   );
 
   /** Counts the episodes, and offers only the policies that every ticked environment has. */
-  function reflect() {
-    const values = new FormData(whole);
+  function update() {
+    const values = new FormData(element);
     const tasks = values.getAll("task");
     fill(size, `${count(tasks.length * values.get("episodes") * values.get("trials"), "episode")} in all`);
     const ticked = envs.filter((env) => envsIn(tasks).has(env.name));
@@ -83,9 +83,9 @@ export default async function watch() {
       if (option.selected && option.hidden) agents.value = DEFAULT_AGENT;
     }
   }
-  whole.addEventListener("input", reflect);
-  reflect();
-  return [heading("Watch", "Run an agent on some tasks, see its steps arrive, and get its scores."), whole];
+  element.addEventListener("input", update);
+  update();
+  return [heading("Watch", "Run an agent on some tasks, see its steps arrive, and get its scores."), element];
 }
 
 function extras() {
@@ -104,17 +104,17 @@ function extras() {
 
 function taskList(env, checked) {
   const names = Object.keys(env.tasks);
-  const reflect = () => {
+  const update = () => {
     all.checked = boxes.every((box) => box.checked);
     all.indeterminate = !all.checked && boxes.some((box) => box.checked);
   };
-  const spread = () => {
+  const checkAll = () => {
     for (const box of boxes) box.checked = all.checked;
   };
   const boxes = names.map((name) =>
-    input("task", { type: "checkbox", value: `${env.name}/${name}`, checked, oninput: reflect }),
+    input("task", { type: "checkbox", value: `${env.name}/${name}`, checked, oninput: update }),
   );
-  const all = input(null, { type: "checkbox", checked, oninput: spread });
+  const all = input(null, { type: "checkbox", checked, oninput: checkAll });
   return h(
     ".checklist",
     { role: "group", "aria-label": env.name },

@@ -30,7 +30,7 @@ export function tile(attributes, ...content) {
   return h("label.tile", h("input", { type: "radio", ...attributes }), h("span", content));
 }
 
-/** `send` gets the values by name, with that of the button that was pressed. */
+/** `send` gets the values by name, including the value of the button that was pressed. */
 export function form(kind, send, ...content) {
   const onsubmit = (event) => {
     event.preventDefault();
@@ -42,7 +42,7 @@ export function form(kind, send, ...content) {
 
 export const SPLITS = ["train", "validation", "test"];
 
-/** Checkboxes for the rows of a table, and a button that takes the two that were ticked, in that order. */
+/** Checkboxes for the rows of a table, and a button that passes the two ticked ids to `take`, in the order ticked. */
 export function pairPicker(text, take) {
   const picked = new Set();
   const action = button(text, () => take(...picked), { disabled: true });

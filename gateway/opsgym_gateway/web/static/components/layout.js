@@ -1,4 +1,4 @@
-// The few shapes that every page is made of.
+// The layout components that all pages use: headings, cards, tables and tabs.
 
 import { h, shown } from "../lib/dom.js";
 import { signed, tone, words } from "../lib/format.js";
@@ -14,7 +14,7 @@ export const link = (text, href) => h("a", { href }, text);
 export const reward = (value) => h("span.badge.figure", { class: tone(value) }, signed(value));
 export const tags = (names) => names.map((name) => h("span.badge.tag", name));
 
-/** Its content is made when it is first opened, since a long episode has hundreds of these. */
+/** A collapsible section. Its content is built when it is first opened, since a long episode has hundreds of these. */
 export function fold(key, summary, content, open = false) {
   const details = h("details", { "data-key": key, open }, h("summary", summary));
   const draw = () => details.append(h(".stack", content()));
@@ -46,8 +46,8 @@ export function table(label, columns, rows) {
       "tr",
       columns.map(([, cell, kind]) => h("td", { class: kind?.split(" ") }, cell(row))),
     );
-  const whole = h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", rows.map(line)));
-  return h(".scroller", { tabindex: 0, "data-key": label }, whole);
+  const element = h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", rows.map(line)));
+  return h(".scroller", { tabindex: 0, "data-key": label }, element);
 }
 
 /** Any JSON value, as nested lists. */

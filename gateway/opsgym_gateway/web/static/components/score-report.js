@@ -1,4 +1,4 @@
-// An evaluation's scores. Each figure leads to the episodes behind it.
+// An evaluation's scores. Each figure links to the episodes behind it.
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
@@ -27,7 +27,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
   const endings = Object.entries(overall.endings).map(([ending, many]) => [ending, many, episodes({ ending })]);
   const repeated = trials > 1 && overall.pass_all[trials] !== undefined;
   const used = tokens(overall.usage);
-  // What is spent also counts unfinished episodes, so the parts need not add up to it.
+  // `spent` also counts unfinished episodes, so it can exceed the usage of those that have ended.
   const inFlight =
     spent.tokens === overall.usage.prompt_tokens + overall.usage.completion_tokens ? "" : " in ended episodes";
   return [

@@ -1,4 +1,4 @@
-// What judges have said about prose. It is shown beside the grade, and is no part of it.
+// Shows judges' ratings of prose. They appear beside the grade, and are not part of it.
 
 import { to } from "../lib/address.js";
 import { number, score, title } from "../lib/format.js";
@@ -10,8 +10,8 @@ const ratings = (field) => CRITERIA.map((name) => [title(name), (each) => score(
 
 /** One episode's verdicts. */
 export function verdicts(all = []) {
-  const said = ["Reason", ({ error, reason }) => [error, reason].filter(Boolean).join(" "), "text"];
-  const columns = [["Judge", (each) => each.judge], rubric, ...ratings("ratings"), said];
+  const reasonColumn = ["Reason", ({ error, reason }) => [error, reason].filter(Boolean).join(" "), "text"];
+  const columns = [["Judge", (each) => each.judge], rubric, ...ratings("ratings"), reasonColumn];
   return all.length > 0 && card("Verdicts on the prose", table("Verdicts", columns, all));
 }
 

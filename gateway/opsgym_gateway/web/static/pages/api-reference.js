@@ -1,11 +1,11 @@
 // The API reference, drawn from an OpenAPI document: the gateway's, or with `env` that environment's.
 
+import { badge, card, fold, heading, link, table } from "../components/layout.js";
 import { to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { badge, card, fold, heading, link, table } from "../parts/layout.js";
 
-export default async function reference({ query }) {
+export default async function apiReference({ query }) {
   const env = query.get("env")?.match(/^[\w-]+(\/[\w-]+)*$/)?.[0];
   const base = env ? `envs/${env}/` : "";
   const { info, paths, components } = await api.get(`${base}openapi.json`);
@@ -41,7 +41,7 @@ const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? h
 
 function details({ description, parameters = [], requestBody, responses }, schemas) {
   const bodyOf = (holder) => Object.values(holder?.content ?? {})[0]?.schema;
-  const part = (label, schema) => schema && [h("h3", label), shape(schema, schemas, label)];
+  const part = (label, schema) => schema && [h("h3", label), schemaDetails(schema, schemas, label)];
   const rows = parameters.map(({ name, required, schema, in: place }) => ({ name, required, schema, place }));
   return [
     h("p", prose(description)),
@@ -53,8 +53,8 @@ function details({ description, parameters = [], requestBody, responses }, schem
 
 const nameOf = (reference) => reference.split("/").at(-1);
 
-/** Its fields, and a fold for each schema that they name. */
-function shape(given, schemas, label) {
+/** A schema's fields, and a collapsible section for each schema that they refer to. */
+function schemaDetails(given, schemas, label) {
   const schema = given.$ref ? schemas[nameOf(given.$ref)] : given;
   const rows = Object.entries(schema.properties ?? {}).map(([name, each]) => ({
     name,
@@ -64,7 +64,7 @@ function shape(given, schemas, label) {
   const named = new Set([...JSON.stringify(schema).matchAll(/"\$ref":"([^"]+)"/g)].map(([, each]) => each));
   return [
     rows.length ? fields(label, rows) : h("p", h("code", typeOf(schema))),
-    [...named].map(($ref) => fold($ref, h("code", nameOf($ref)), () => shape({ $ref }, schemas, nameOf($ref)))),
+    [...named].map(($ref) => fold($ref, h("code", nameOf($ref)), () => schemaDetails({ $ref }, schemas, nameOf($ref)))),
   ];
 }
 

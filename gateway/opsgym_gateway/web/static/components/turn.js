@@ -1,4 +1,4 @@
-// What a model was sent and what it said, for one step.
+// Shows a model's prompt and reply for one step.
 
 import { h } from "../lib/dom.js";
 import { cost, number, tokens } from "../lib/format.js";
@@ -9,30 +9,30 @@ const ORDINARY = [null, undefined, "stop", "tool_calls"];
 // A caller may store any JSON as a message or a call.
 const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 
-export function turn(said, key, usage) {
-  if (said.continued) return muted("A further call of the turn before.");
-  if (said.views) {
+export function turn(reply, key, usage) {
+  if (reply.continued) return muted("Another call from the previous turn.");
+  if (reply.views) {
     const seat = ([name, own]) =>
       h(".seat", h("strong", name), own.agent && muted(" ", own.agent), turn(own, `${key}.${name}`, own.usage));
-    return Object.entries(said.views).map(seat);
+    return Object.entries(reply.views).map(seat);
   }
   return h(
     ".turn",
-    (said.prompt ?? []).map((each, index) => message(each, `${key}.${index}`)),
+    (reply.prompt ?? []).map((each, index) => message(each, `${key}.${index}`)),
     h(
       ".said",
       h(
         ".role",
         "assistant",
-        spending(usage),
-        !ORDINARY.includes(said.finish_reason) && badge(said.finish_reason, "warn"),
+        usageLine(usage),
+        !ORDINARY.includes(reply.finish_reason) && badge(reply.finish_reason, "warn"),
       ),
-      said.reasoning && h("p.text.reasoning", said.reasoning),
-      said.content && h("p.text", said.content),
-      said.tool_calls?.map(call),
-      !said.content && !said.tool_calls?.length && muted("No reply."),
+      reply.reasoning && h("p.text.reasoning", reply.reasoning),
+      reply.content && h("p.text", reply.content),
+      reply.tool_calls?.map(call),
+      !reply.content && !reply.tool_calls?.length && muted("No reply."),
     ),
-    said.error && h("p.notice.bad.text", said.error),
+    reply.error && h("p.notice.bad.text", reply.error),
   );
 }
 
@@ -47,7 +47,7 @@ function call(each) {
   return h("code.call", h("strong", asText(name)), `(${asText(given)})`);
 }
 
-function spending(usage) {
+function usageLine(usage) {
   if (!usage) return null;
   const parts = [
     tokens(usage),

@@ -1,15 +1,15 @@
-// Where an evaluation stands.
+// Shows an evaluation's status and progress.
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { along } from "./charts.js";
+import { cssPercent } from "./charts.js";
 import { badge, tabs } from "./layout.js";
 
 const KINDS = { queued: "live", running: "live", completed: "good", failed: "bad", cancelled: "warn" };
 
 export const isActive = ({ status }) => status === "queued" || status === "running";
-/** Requests in flight finish after a cancel or a failure, so the figures move until no trial runs. */
+/** Requests in flight finish after a cancel or a failure, so the figures change until no trial runs. */
 export const isChanging = (evaluation) => isActive(evaluation) || evaluation.counts.running > 0;
 export const statusOf = ({ status }) => badge(status, KINDS[status]);
 
@@ -25,7 +25,7 @@ export function agentOf({ agent }) {
 }
 
 export function progress({ total, completed, errored, running }) {
-  const part = (many, kind) => h("", { class: kind, style: { width: along(many / total) } });
+  const part = (many, kind) => h("", { class: kind, style: { width: cssPercent(many / total) } });
   const more = Object.entries({ errored, running }).filter(([, many]) => many);
   return h(
     ".stack.tight.progress",
