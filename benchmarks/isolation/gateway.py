@@ -1,4 +1,4 @@
-"""How one project's play fares while another does its worst to a gateway: python -m benchmarks.isolation.gateway
+"""One project's latency while another overloads the gateway: python -m benchmarks.isolation.gateway
 
 Its median step, its evaluation, its grade of a `supply` episode and its list of episodes should each take at most
 twice as long beside the other project as alone.
@@ -31,7 +31,7 @@ LARGE = {"max_steps": 200, "min_items": 20, "max_items": 20}
 
 
 class Hog:
-    """It asks again as soon as it is answered or refused, and heeds no Retry-After."""
+    """The overloading project. It repeats each request at once, and ignores Retry-After."""
 
     def __init__(self, http: aiohttp.ClientSession, url: str) -> None:
         self._http, self._url, self._seeds = http, url, count()
@@ -46,20 +46,20 @@ class Hog:
                 await reader.read()
             writer.close()
 
-        await self._keep_up(2050, stall)
+        await self._repeat(2050, stall)
 
     async def fill_redis(self) -> None:
         async def start_and_fork() -> None:
             if episode := await self._start("spatial", "multi_constraint_query", LARGE):
                 await self._post(f"/{episode}/forks", {"count": 4})
 
-        await self._keep_up(8, start_and_fork)
+        await self._repeat(8, start_and_fork)
 
     async def end_supply_episodes(self) -> None:
         async def start_and_end() -> None:
             await self._post(f"/{await self._start('supply', 'v2_train_hard')}/end")
 
-        await self._keep_up(20, start_and_end)
+        await self._repeat(20, start_and_end)
 
     async def fork_a_long_episode(self) -> None:
         parent = await self._start("spatial", "movement_prediction", {"max_steps": 200})
@@ -70,9 +70,9 @@ class Hog:
             for each in (await self._post(f"/{parent}/forks")).get("items", ()):
                 await self._post(f"/{each['id']}/end")
 
-        await self._keep_up(60, fork_and_end)
+        await self._repeat(60, fork_and_end)
 
-    async def _keep_up(self, at_once: int, request: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, at_once: int, request: Callable[[], Awaitable[None]]) -> None:
         async def repeat() -> None:
             while True:
                 await request()
@@ -101,9 +101,9 @@ HOGS = {
 
 def run_hog(name: str, url: str, key: str) -> None:
     async def main() -> None:
-        connector, patient = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
+        connector, no_timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
         headers = {"Authorization": f"Bearer {key}"}
-        async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=patient) as http:
+        async with aiohttp.ClientSession(headers=headers, connector=connector, timeout=no_timeout) as http:
             await HOGS[name](Hog(http, url))
 
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

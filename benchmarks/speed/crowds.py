@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from itertools import cycle, islice
 
-from benchmarks.speed.load import Run, drive, flat_out, paced, spread
+from benchmarks.speed.load import Run, drive, paced, spread, unpaced
 from benchmarks.speed.scripts import scripts
-from benchmarks.speed.servers import Server, live, rival, settle
+from benchmarks.speed.servers import Server, live, rival, wait_until_idle
 from benchmarks.speed.sessions import Refused, Rest, rest, socket
 from benchmarks.stack import deployment, megabytes, peak_megabytes
 
@@ -19,14 +19,14 @@ _SECONDS = 50  # long enough for every socket to be pinged
 
 async def sockets(rounds: int, seconds: float) -> None:
     with deployment() as stack:
-        await _hold("opsgym", Server.of(stack))
+        await _measure_open_sockets("opsgym", Server.of(stack))
     with rival("fastest") as server:  # the lighter form: the usual one would add 10,000 threads
-        await _hold("OpenEnv, fastest", server)
+        await _measure_open_sockets("OpenEnv, fastest", server)
 
 
-async def _hold(name: str, server: Server) -> None:
+async def _measure_open_sockets(name: str, server: Server) -> None:
     """Any error ends the benchmark."""
-    await drive(server, socket, flat_out, 1, 0.2, warm_up=0.2)
+    await drive(server, socket, unpaced, 1, 0.2, warm_up=0.2)
     sizes = [megabytes(server.front)]
 
     def watch() -> None:
@@ -49,7 +49,7 @@ async def episodes(rounds: int, seconds: float) -> None:
             medians = []
             for _ in range(rounds):
                 waiting += await _four_steps_in(server, count - len(waiting))
-                settle(stack)
+                wait_until_idle(stack)
                 size = (redis.info("memory")["used_memory"] - empty) / live(redis) / 1024
                 random.Random(0).shuffle(waiting)
                 medians.append(await _last_steps(server, [waiting.pop() for _ in range(500)]))
@@ -57,7 +57,7 @@ async def episodes(rounds: int, seconds: float) -> None:
 
 
 async def _four_steps_in(server: Server, count: int) -> list[tuple[str, int]]:
-    """The id of each new episode, and its script."""
+    """Start episodes and play four steps of each. Returns their ids, each with the index of its script."""
     todo, started, run = islice(cycle(range(len(scripts()))), count), [], Run()
 
     async def start() -> None:
@@ -81,21 +81,21 @@ async def _last_steps(server: Server, chosen: list[tuple[str, int]]) -> float:
 
 
 async def overload(rounds: int, seconds: float) -> None:
-    """8,000 clients that never pause but as `Retry-After` says, between runs at the usual 256."""
+    """8,000 clients that pause only as `Retry-After` asks, between runs at the usual 256."""
     with deployment() as stack:
         server, refusals, waits = Server.of(stack), Counter[object](), Run(counting=True)
 
-        class Patient:
+        class RetryingSession:
             def __init__(self, session: Rest) -> None:
                 self._session = session
 
             async def reset(self, seed):
-                await self._until_taken(self._session.reset, seed)
+                await self._retry(self._session.reset, seed)
 
             async def step(self, action, number):
-                return await self._until_taken(self._session.step, action, number)
+                return await self._retry(self._session.step, action, number)
 
-            async def _until_taken(self, request, *arguments):
+            async def _retry(self, request, *arguments):
                 while True:
                     started = time.perf_counter()
                     try:
@@ -106,15 +106,19 @@ async def overload(rounds: int, seconds: float) -> None:
                         await asyncio.sleep(refusal.retry_after)
 
         async def usual() -> str:
-            settle(stack)
-            return spread([(await drive(server, rest, flat_out, 256, seconds / 2)).rate for _ in range(rounds)])
+            wait_until_idle(stack)
+            return spread([(await drive(server, rest, unpaced, 256, seconds / 2)).rate for _ in range(rounds)])
 
         before = await usual()
-        calm = peak_megabytes(server.front)
-        during = await drive(server, rest, lambda session, *rest: flat_out(Patient(session), *rest), 8000, 2 * seconds)
+        peak_before = peak_megabytes(server.front)
+        during = await drive(
+            server, rest, lambda session, *rest: unpaced(RetryingSession(session), *rest), 8000, 2 * seconds
+        )
         after = await usual()
         print(f"Steps a second: {before} before, {during.rate:,.0f} during, {after} after")
         print(f"Refusals, by status and whether they had Retry-After: {dict(refusals)}")
         print(f"A refusal took {waits.milliseconds(50):.0f} ms at the median, and {waits.milliseconds(99):.0f} at p99")
-        print(f"The gateway's peak: {calm:.0f} MB before, {peak_megabytes(server.front):.0f} MB with the overload")
+        print(
+            f"The gateway's peak: {peak_before:.0f} MB before, {peak_megabytes(server.front):.0f} MB with the overload"
+        )
         print(f"Episodes left unfinished: {live(stack.redis())}")

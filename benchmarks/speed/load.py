@@ -55,7 +55,7 @@ class Run:
 Player = Callable[[Any, Run, int], Awaitable[None]]
 
 
-async def flat_out(session: Session, run: Run, index: int) -> None:
+async def unpaced(session: Session, run: Run, index: int) -> None:
     """Whole episodes, back to back. A reset takes time, and does not count as a step."""
     run.ready.set()
     for seed, moves in islice(cycle(scripts()), index * 37 % len(scripts()), None):
@@ -114,7 +114,7 @@ async def drive(
             for index, client in enumerate(clients):
                 players.create_task(play(client, run, index))
             await run.ready.wait()
-            gc.disable()  # a pause here would pass for a slow server
+            gc.disable()  # a pause here would look like a slow server
             opened.callback(gc.enable)
             await asyncio.sleep(warm_up)
             before, started, run.counting = _cpu(server), time.monotonic(), True

@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from benchmarks.speed.load import Connect, Player, Run, drive, flat_out, spread
+from benchmarks.speed.load import Connect, Player, Run, drive, spread, unpaced
 from benchmarks.speed.scripts import scripts
-from benchmarks.speed.servers import Server, backlog, rival, settle
+from benchmarks.speed.servers import Server, backlog, rival, wait_until_idle
 from benchmarks.speed.sessions import Rest, rest, socket
 from benchmarks.stack import deployment
 
-Contestants = dict[str, tuple[Server, Connect, Player]]
+Targets = dict[str, tuple[Server, Connect, Player]]
 
 
 async def rates(rounds: int, seconds: float) -> None:
@@ -20,12 +20,12 @@ async def rates(rounds: int, seconds: float) -> None:
         stack = servers.enter_context(deployment())
         ours, bare = Server.of(stack), servers.enter_context(rival("bare"))
         await _give_reply(ours, bare)
-        contestants = _sockets(ours, servers) | {
-            "opsgym, REST": (ours, rest, flat_out),
+        targets = _sockets(ours, servers) | {
+            "opsgym, REST": (ours, rest, unpaced),
             "Bare route, returning a dict": (bare, rest, partial(_repeat, "/document")),
             "Bare route, returning bytes": (bare, rest, partial(_repeat, "/encoded")),
         }
-        runs, waiting = await _alternate(stack, contestants, 256, rounds, seconds)
+        runs, waiting = await _alternate(stack, targets, 256, rounds, seconds)
         stored = stack.sql("SELECT count(*) FILTER (WHERE success), count(*) FROM episodes")[0]
         size = stack.sql("SELECT pg_total_relation_size('episodes') + pg_total_relation_size('marks')")[0][0]
     for name, own in runs.items():
@@ -40,34 +40,34 @@ async def alone(rounds: int, seconds: float) -> None:
     with ExitStack() as servers:
         stack = servers.enter_context(deployment())
         ours = Server.of(stack)
-        contestants = _sockets(ours, servers) | {"opsgym, REST": (ours, rest, flat_out)}
-        runs, _ = await _alternate(stack, contestants, 1, rounds, seconds / 4)
+        targets = _sockets(ours, servers) | {"opsgym, REST": (ours, rest, unpaced)}
+        runs, _ = await _alternate(stack, targets, 1, rounds, seconds / 4)
     for name, own in runs.items():
         print(f"{name}: median step {spread([run.milliseconds(50) for run in own], 3)} ms")
 
 
-def _sockets(ours: Server, servers: ExitStack) -> Contestants:
+def _sockets(ours: Server, servers: ExitStack) -> Targets:
     return {
-        "OpenEnv, usual": (servers.enter_context(rival("usual")), socket, flat_out),
-        "OpenEnv, fastest": (servers.enter_context(rival("fastest")), socket, flat_out),
-        "opsgym, WebSocket": (ours, socket, flat_out),
+        "OpenEnv, usual": (servers.enter_context(rival("usual")), socket, unpaced),
+        "OpenEnv, fastest": (servers.enter_context(rival("fastest")), socket, unpaced),
+        "opsgym, WebSocket": (ours, socket, unpaced),
     }
 
 
 async def _alternate(
-    stack: Any, contestants: Contestants, sessions: int, rounds: int, seconds: float
+    stack: Any, targets: Targets, sessions: int, rounds: int, seconds: float
 ) -> tuple[dict[str, list[Run]], int]:
-    """Each one's runs, and the longest that the outbox was."""
+    """Run the targets in turn. Returns each one's runs, and the outbox's greatest length."""
     runs, redis, lengths = defaultdict(list), stack.redis(), [0]
     for _ in range(rounds):
-        for name, contestant in contestants.items():
-            runs[name].append(await drive(*contestant, sessions, seconds, watch=lambda: lengths.append(backlog(redis))))
-            settle(stack)
+        for name, target in targets.items():
+            runs[name].append(await drive(*target, sessions, seconds, watch=lambda: lengths.append(backlog(redis))))
+            wait_until_idle(stack)
     return runs, max(lengths)
 
 
 async def _give_reply(ours: Server, bare: Server) -> None:
-    """Of an episode's five replies, the one of median size."""
+    """Give the bare server the reply to return: of an episode's five replies, the one of median size."""
     seed, moves = scripts()[0]
     async with rest(ours) as playing, rest(bare) as telling:
         await playing.reset(seed)

@@ -1,4 +1,4 @@
-"""What the load is aimed at, and the processes that answer it."""
+"""The servers under test, and their processes."""
 
 import tempfile
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def live(redis: Any) -> int:
     return int(redis.zcard(LIVE))
 
 
-def settle(stack: Any) -> None:
+def wait_until_idle(stack: Any) -> None:
     """Wait until the stack has no work left that would slow the next run."""
     redis = stack.redis()
     wait_for(lambda: not backlog(redis), "the archiver", timeout=600)

@@ -13,7 +13,7 @@ ONE, OTHER = "a" * 32, "b" * 32
 
 
 @pytest.mark.parametrize("name", registry.names())
-def test_a_private_scenario_depends_on_the_secret_and_has_no_open_twin(name):
+def test_a_private_scenario_depends_on_the_secret_and_differs_from_the_public_splits(name):
     kind = registry.find(name)
     for env in map(kind, kind.tasks):
 
@@ -67,7 +67,7 @@ def test_a_deployment_plays_it_with_a_secret_that_only_its_gateways_have(deploye
         assert api.finished(evaluation)["summary"]["overall"]["success_rate"] == 1
 
 
-def test_a_deployment_without_a_secret_makes_up_none(deployed, monkeypatch, tmp_path):
+def test_a_deployment_without_a_secret_does_not_generate_one(deployed, monkeypatch, tmp_path):
     monkeypatch.setenv("OPSGYM_DATA_DIR", str(tmp_path))
     monkeypatch.setenv("OPSGYM_REDIS_URL", deployed.variables("gateway")["OPSGYM_REDIS_URL"])
     with pytest.raises(opsgym.InvalidInput, match="OPSGYM_SPLIT_SECRET"):

@@ -1,4 +1,4 @@
-"""A browser tab, worked as a user would work it."""
+"""A browser tab, driven as a user would drive it."""
 
 import re
 
@@ -12,30 +12,30 @@ expect.set_options(timeout=60_000)
 
 
 class Tab:
-    """`complaints` gathers console errors and warnings, uncaught exceptions, dialogs, and requests to other sites."""
+    """`problems` gathers console errors and warnings, uncaught exceptions, dialogs, and requests to other sites."""
 
     def __init__(self, page, url):
-        self.page, self.url, self.complaints, self._expected = page, url, [], ()
+        self.page, self.url, self.problems, self._expected = page, url, [], ()
         self.main = page.locator("main")
         page.set_default_timeout(60_000)
-        page.on("console", self._heard)
-        page.on("pageerror", lambda error: self.complaints.append(error.stack))
-        page.on("dialog", lambda dialog: (self.complaints.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda each: "//127.0.0.1:" in each.url or self.complaints.append(each.url))
+        page.on("console", self._on_console)
+        page.on("pageerror", lambda error: self.problems.append(error.stack))
+        page.on("dialog", lambda dialog: (self.problems.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda each: "//127.0.0.1:" in each.url or self.problems.append(each.url))
 
-    def _heard(self, message):
+    def _on_console(self, message):
         if message.type in ("error", "warning") and not any(each in message.text for each in self._expected):
-            self.complaints.append(message.text)
+            self.problems.append(message.text)
 
     def reset(self, url):
-        """Gets ready for another test, and gives the complaints of the last."""
+        """Prepares for another test, and returns the last one's problems."""
         self.url = url
         self.page.unroute_all()
         self.page.set_viewport_size(WIDE)
         self.page.emulate_media(color_scheme="light")
         self.open("nowhere")
-        complaints, self.complaints, self._expected = self.complaints, [], ()
-        return complaints
+        problems, self.problems, self._expected = self.problems, [], ()
+        return problems
 
     def will_be_refused(self, *statuses):
         """Chromium itself logs each failed request as an error."""
@@ -43,7 +43,7 @@ class Tab:
 
     def open(self, address):
         self.page.goto(f"{self.url}/#/{address}")
-        # Within one document, `goto` may return before the app has heard of the new address.
+        # Within one document, `goto` may return before the app has handled the new address.
         self.page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
         self.page.wait_for_function("() => document.querySelector('main').ariaBusy === 'false'")
 
@@ -66,7 +66,7 @@ class Tab:
             expect(self.main).to_contain_text(text)
 
     def steps(self, count):
-        """Looks at each frame, where `expect` would pause for a tenth of a second or more."""
+        """Checks on every frame, where `expect` would pause for a tenth of a second or more."""
         self.page.wait_for_function("(n) => document.querySelectorAll('.step:not([hidden])').length === n", arg=count)
 
     def id_in(self, kind):

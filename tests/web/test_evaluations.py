@@ -74,7 +74,8 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     tab.press("Compare the two ticked")
     low, high = found["overall"]["interval"]
     tab.shows(
-        f"B minus A{found['overall']['difference']:+.2f}{low:+.2f} to {high:+.2f}", f"{found['flips']} scenarios flipped"
+        f"B minus A{found['overall']['difference']:+.2f}{low:+.2f} to {high:+.2f}",
+        f"{found['flips']} scenarios flipped",
     )
 
     flip = found["flipped"][0]

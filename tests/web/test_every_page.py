@@ -1,4 +1,4 @@
-"""Walks every page, with markup in all that users and models write.
+"""Visits every page, with HTML markup in every text that users and models can write.
 
 With SCREENSHOTS=FOLDER it looks at each page in both themes at both widths, and saves a picture of each.
 """
@@ -123,7 +123,7 @@ def test_every_page_shows_markup_as_text_fits_the_screen_and_passes_axe(tab, add
     assert faults == []
 
 
-def test_the_walk_leaves_out_no_page_and_no_environment(addresses, api):
+def test_the_checked_addresses_cover_every_page_and_environment(addresses, api):
     source = (ROOT / web.__path__[0] / "static" / "main.js").read_text()
     walked = [address.partition("?")[0] for address, _ in addresses.values()]
     assert {re.sub("/.*", "/ID", each) for each in walked} == set(re.findall(r'^  \["([^"]+)", \[', source, re.M))

@@ -10,7 +10,7 @@ def enter(tab, key):
     tab.press("Use this key")
 
 
-def test_a_server_with_keys_asks_for_one_and_gives_each_its_due(tab, serve, cli):
+def test_a_server_with_keys_asks_for_one_and_respects_its_permissions(tab, serve, cli):
     full, limited = (
         json.loads(cli("keys", "create", "k", "--json", *flags).stdout)["key"] for flags in ([], ["--play-only"])
     )

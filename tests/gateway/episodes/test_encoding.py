@@ -29,4 +29,4 @@ def test_each_form_of_a_step_has_its_observation_and_facts(observation, action, 
     reply = StepReply(**facts, observation=observation, id="e", grade=None, ending=None)
     assert StepReply.model_validate_json(played.sent()) == played.reply() == reply
     metadata = {"id": "e", "step": 2, **info, "grade": None, "ending": None}
-    assert json.loads(schemas.stepped(played)) == schemas.result(observation, 0.5, False, metadata)
+    assert json.loads(schemas.encoded_result(played)) == schemas.result(observation, 0.5, False, metadata)

@@ -17,6 +17,12 @@ from tests.storage.records import Store, record, step
 from tests.support.api import Api
 
 
+def export_error(client, destination, **filters):
+    with pytest.raises(opsgym.OpsgymError) as raised:
+        client.export(destination, **filters)
+    return raised.value.code
+
+
 @pytest.mark.parametrize(
     ("value", "cell"),
     [
@@ -32,17 +38,15 @@ def test_no_text_runs_as_a_formula_and_no_number_loses_a_digit(value, cell):
     assert _cell(value) == cell
 
 
-def test_a_fault_midway_is_an_error_and_leaves_the_old_file(serve, tmp_path):
+def test_an_error_midway_raises_and_leaves_the_old_file(serve, tmp_path):
     url, store = serve().url, Store(Database(Settings(data_dir=tmp_path)))
     ids = store.add(*(record(hours=-hours, project="default", state={"pad": "x" * 9000}) for hours in range(120)))
     (folder := tmp_path / "out").mkdir()
     with opsgym.Client(url) as client:
         client.export(folder / "all.jsonl")
         store.sql(f"UPDATE episodes SET steps = '[1]' WHERE id = '{ids[-1]}' RETURNING id")
-        with pytest.raises(opsgym.OpsgymError, match="cut short"):
-            client.export(folder / "all.jsonl")
-        with pytest.raises(opsgym.InvalidInput, match="No such file"):
-            client.export(folder / "missing" / "all.jsonl")
+        assert export_error(client, folder / "all.jsonl") == "export_cut_short"
+        assert export_error(client, folder / "missing" / "all.jsonl") == "unwritable_file"
     [kept] = folder.iterdir()
     assert [json.loads(line)["id"] for line in kept.read_text().splitlines()] == ids
     with pytest.raises(httpx.RemoteProtocolError):
@@ -58,8 +62,9 @@ def test_a_fault_midway_is_an_error_and_leaves_the_old_file(serve, tmp_path):
     ],
 )
 def test_a_file_named_for_another_format_is_refused_and_not_written(local, tmp_path, name, format):
-    with opsgym.Client(local.url) as client, pytest.raises(opsgym.InvalidInput, match="Name"):
-        client.export(tmp_path / name, format=format)
+    with opsgym.Client(local.url) as client:
+        code = export_error(client, tmp_path / name, format=format)
+    assert code == ("wrong_file_type" if format else "unknown_file_type")
     assert not list(tmp_path.iterdir())
 
 
@@ -84,14 +89,14 @@ def test_many_exports_of_a_large_episode_need_little_more_memory_than_one(serve,
     assert peak_after(8) - one < 100 * 10**6
 
 
-def test_a_cut_that_a_proxy_passes_on_as_a_clean_end_is_still_an_error():
+def test_a_truncated_stream_is_an_error_even_if_a_proxy_ends_it_cleanly():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.wfile.write(b'HTTP/1.0 200 OK\r\n\r\n{"id": "a"}\n')
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        with pytest.raises(opsgym.OpsgymError, match="cut short"):
-            opsgym.Client(f"http://127.0.0.1:{proxy.server_port}").export(file := io.BytesIO())
+        code = export_error(opsgym.Client(f"http://127.0.0.1:{proxy.server_port}"), file := io.BytesIO())
         proxy.shutdown()
+    assert code == "export_cut_short"
     assert file.getvalue() == b'{"id": "a"}\n'  # and no retry wrote it twice

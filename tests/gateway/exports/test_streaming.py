@@ -21,9 +21,9 @@ async def download(budget, project, parts, stalled=None):
     return bytes(received)
 
 
-def test_stalled_readers_leave_other_projects_a_place_and_lose_their_own():
-    async def scene():
-        budget, events = ExportBudget(most_open=4), [asyncio.Event(), asyncio.Event()]
+def test_stalled_readers_leave_slots_for_other_projects_and_time_out():
+    async def main():
+        budget, events = ExportBudget(max_open=4), [asyncio.Event(), asyncio.Event()]
         readers = [asyncio.create_task(download(budget, "greedy", [[b"1"], [b"2"]], each)) for each in events]
         for each in events:
             await each.wait()
@@ -38,7 +38,7 @@ def test_stalled_readers_leave_other_projects_a_place_and_lose_their_own():
         budget.stall_seconds = 60
         assert await download(budget, "greedy", [[b"again"]]) == b"again"
 
-    asyncio.run(scene())
+    asyncio.run(main())
 
 
 def test_projects_take_turns_however_many_exports_each_has():
@@ -49,12 +49,12 @@ def test_projects_take_turns_however_many_exports_each_has():
         made.append(project)
         yield [b"."]
 
-    async def scene():
+    async def main():
         budget = ExportBudget()
         exports = [asyncio.create_task(download(budget, each, parts(each))) for each in [*["busy"] * 8, "other"]]
         await asyncio.sleep(0)
         all_queued.set()
         await asyncio.gather(*exports)
 
-    asyncio.run(scene())
+    asyncio.run(main())
     assert made.index("other") == 1

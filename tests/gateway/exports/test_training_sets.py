@@ -8,16 +8,11 @@ import opsgym
 from opsgym.envs.supply.policies import POLICIES
 from opsgym.settings import Settings
 from opsgym_storage.sql.database import Database
+from tests.gateway.marks import local_only
 from tests.storage.records import Store
 from tests.support.api import REROUTING, TELL, TRACK, Api
 from tests.support.model import completion, in_turn
 from tests.support.processes import wait_for
-
-
-@pytest.fixture
-def client(api):
-    with opsgym.Client(str(api.base_url)) as client:
-        yield client
 
 
 @pytest.fixture
@@ -28,6 +23,12 @@ def tag():
 def rows(client, format, **filters):
     client.export(file := io.BytesIO(), format=format, **filters)
     return [json.loads(line) for line in file.getvalue().splitlines()]
+
+
+def is_empty(client, format, **filters):
+    with pytest.raises(opsgym.InvalidInput) as raised:
+        rows(client, format, **filters)
+    return raised.value.code == "nothing_to_train_on"
 
 
 def play(client, position, actions, **ending):
@@ -42,6 +43,7 @@ def said(messages):
     return [json.loads(each["content"]) for each in messages if each["role"] == "assistant"]
 
 
+@local_only
 def test_held_out_splits_and_errored_episodes_stay_out_unless_asked_for(client, tag):
     def episode(split, **ending):
         return play(client, client.start("logistics", seed=0, split=split, tags=[tag]), [TRACK], **ending)
@@ -65,24 +67,25 @@ def test_sft_holds_only_clean_successes_unless_a_filter_asks_for_others(client, 
     def exported(**filters):
         return {row["episode"] for row in rows(client, "sft", tag=tag, **filters)}
 
-    failed, babbled = episode(REROUTING[:2]), episode([None, None])
+    failed, unparsed = episode(REROUTING[:2]), episode([None, None])
     with pytest.raises(opsgym.InvalidInput, match="--min-score"):
         exported()
-    clean, stumbled = episode(REROUTING), episode([None, *REROUTING])
+    clean, recovered = episode(REROUTING), episode([None, *REROUTING])
     assert exported() == exported(ending="completed") == {clean}
-    assert exported(success=True) == {clean, stumbled}
-    assert exported(success=False) == {failed, babbled}
-    assert exported(min_score=0) == {clean, stumbled, failed, babbled}
+    assert exported(success=True) == {clean, recovered}
+    assert exported(success=False) == {failed, unparsed}
+    assert exported(min_score=0) == {clean, recovered, failed, unparsed}
 
 
+@local_only
 def test_a_pair_never_prefers_an_invalid_turn(client, tag):
     for actions in ([None, *REROUTING], REROUTING[:1]):
         play(client, client.start("logistics", "shipment_rerouting", seed=0, tags=[tag]), actions)
-    with pytest.raises(opsgym.InvalidInput, match="valid turn"):
-        rows(client, "dpo", tag=tag)
+    assert is_empty(client, "dpo", tag=tag)
 
 
-def test_a_pair_is_the_turns_at_which_the_best_and_worst_of_one_scenario_part(client, tag):
+@local_only
+def test_a_pair_is_the_turns_at_which_the_best_and_worst_of_one_scenario_diverge(client, tag):
     def episode(actions, seed=0, **fields):
         return play(client, client.start("logistics", "shipment_rerouting", seed=seed, tags=[tag], **fields), actions)
 
@@ -95,8 +98,7 @@ def test_a_pair_is_the_turns_at_which_the_best_and_worst_of_one_scenario_part(cl
     for each in (pair, *rows(client, "dpo", tag=tag)):
         assert [message["role"] for message in (*each["chosen"], *each["rejected"])] == ["assistant", "assistant"]
     assert pair["prompt"][-1]["role"] == "user" and "tools" not in pair
-    with pytest.raises(opsgym.InvalidInput, match="different scores"):
-        rows(client, "dpo", tag=tag, seed=1)
+    assert is_empty(client, "dpo", tag=tag, seed=1)
 
 
 def test_each_fork_point_gives_a_pair_in_which_the_parent_competes(client, tag):
@@ -107,6 +109,7 @@ def test_each_fork_point_gives_a_pair_in_which_the_parent_competes(client, tag):
     assert {each["chosen_episode"] for each in pairs} == {parent}
 
 
+@local_only
 def test_with_seats_a_pair_is_one_private_view_whose_replies_differ(client, tag):
     def episode(replace):
         position = client.start("supply", "v2_train_easy", seed=0, options={"role": "warehouse"}, tags=[tag])
@@ -139,7 +142,7 @@ def test_a_models_export_is_what_it_was_sent_and_what_it_said(local, model):
     assert [each["role"] for each in as_calls["messages"][2:6]] == ["assistant", "user", "assistant", "tool"]
 
 
-def test_a_seats_rows_are_its_requests_but_for_the_unreadable(local, model):
+def test_a_seats_rows_are_its_requests_except_the_unreadable_ones(local, model):
     model.script = lambda request: completion("Hello?" if len(model.requests) == 1 else "{}")
     with Api(local.url) as api, opsgym.Client(local.url) as client:
         evaluation = api.submit("with-json", env="supply", tasks=["v2_train_easy"], episodes=1, split="train")

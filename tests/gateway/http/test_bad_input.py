@@ -2,18 +2,19 @@ import json
 
 import pytest
 
+from tests.gateway.marks import local_only
 from tests.support.api import TELL, TRACK, act, ok, problem
 
 BAD_STEPS = {
-    "cut off": (b'{"action": ', 422, "malformed_json", "line 1"),
-    "not text": (b"\xc3\x28\xff", 422, "malformed_json", "JSON"),
+    "cut off": (b'{"action": ', 422, "malformed_json", "column 12"),
+    "not text": (b"\xc3\x28\xff", 422, "malformed_json", "0xc3"),
     "not a number": (b'{"action": {"tool": "x", "parameters": {"a": NaN}}}', 422, "malformed_json", "nan"),
     "a list": (b"[]", 422, "invalid_request", "action, step"),
     "empty": (b"", 422, "invalid_request", "action"),
-    "flat": (TRACK, 422, "invalid_request", "Valid fields: action, step, turn, usage"),
+    "flat": (TRACK, 422, "invalid_request", "action, step, turn, usage"),
     "null without a turn": ({"action": None}, 422, "invalid_request", "turn"),
     "step zero": ({"action": TRACK, "step": 0}, 422, "invalid_request", "step"),
-    "vast usage": ({"action": TRACK, "usage": {"prompt_tokens": 10**30}}, 422, "invalid_request", "usage"),
+    "huge usage": ({"action": TRACK, "usage": {"prompt_tokens": 10**30}}, 422, "invalid_request", "usage"),
     "no tool": ({"action": {}}, 422, "invalid_action", "tool"),
     "misspelt": ({"action": {"tool": "x", "params": {}}}, 422, "invalid_action", "tool, parameters, metadata"),
     "long text": ({"action": act("x", message="x" * 20_001)}, 422, "text_too_long", "max_text_length"),
@@ -24,6 +25,7 @@ BAD_STEPS = {
 
 
 @pytest.mark.parametrize(("body", "status", "code", "cause"), BAD_STEPS.values(), ids=BAD_STEPS)
+@local_only
 def test_a_bad_step_names_its_cause_and_changes_nothing(api, body, status, code, cause):
     episode = api.start()
     ok(api.step(episode, TRACK))
@@ -35,6 +37,7 @@ def test_a_bad_step_names_its_cause_and_changes_nothing(api, body, status, code,
     assert ok(api.step(episode, TELL))["reward"] == 1.85
 
 
+@local_only
 def test_a_body_of_unstated_length_is_held_to_the_limit(api):
     problem(api.post("/v1/episodes", content=(b" " * 65536 for _ in range(17))), 413, "body_too_large")
 
@@ -53,6 +56,7 @@ def test_a_body_of_unstated_length_is_held_to_the_limit(api):
         ({"options": {"role": "center"}}, 422, "invalid_options", "role"),
     ],
 )
+@local_only
 def test_a_bad_start_names_the_valid_choices(api, fields, status, code, cause):
     response = api.post("/v1/episodes", json={"env": "logistics"} | fields)
     assert cause in problem(response, status, code)["detail"]
@@ -82,16 +86,19 @@ def test_a_bad_query_is_refused_and_not_answered_with_nothing(api, query, status
     problem(api.get(f"/v1/episodes?{query}"), status, code)
 
 
+@local_only
 def test_a_misspelt_task_parameter_does_not_give_the_first_tasks_rules(api):
     problem(api.get("/envs/logistics/rules?task_id=stockout_crisis"), 422, "invalid_query")
 
 
+@local_only
 def test_unknown_routes_and_methods_get_problem_documents(api):
     problem(api.get("/v2/episodes"), 404, "not_found")
     problem(api.delete("/v1/envs"), 405, "method_not_allowed")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@local_only
 def test_json_works_as_curl_and_windows_send_it(api, encoding):
     body = '{\r\n  "env": "logistics",\r\n  "agent": "é"\r\n}\r\n'.encode(encoding)
     started = ok(api.post("/v1/episodes", content=body, headers={"Content-Type": "application/x-www-form-urlencoded"}))
@@ -110,6 +117,7 @@ def test_text_that_postgres_cannot_hold_is_cleaned_before_the_step(api):
     assert api.episode(stored["id"])["steps"][0]["action"]["parameters"] == {"order_id": "\ufffd\ufffd"}
 
 
+@local_only
 def test_a_page_of_another_origin_cannot_post(api):
     def start(origin):
         return api.post("/v1/episodes", json={"env": "logistics"}, headers={"Origin": origin})

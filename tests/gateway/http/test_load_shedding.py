@@ -1,6 +1,7 @@
 import socket
+import threading
+import time
 from collections import Counter
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import httpx
@@ -15,24 +16,24 @@ from tests.support.processes import wait_for
 from tests.support.sockets import Socket
 
 
-def test_a_request_past_the_limit_is_refused_unplayed_while_reads_go_on_and_is_taken_once_there_is_room(serve):
+def test_a_request_past_the_limit_has_no_effect_and_succeeds_once_a_slot_is_free(serve):
     url = serve(OPSGYM_MAX_REQUESTS=1).url
     api = Api(url)
     episode = api.start()
     with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as slow:
         slow.sendall(b"POST /v1/episodes HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
-        wait_for(lambda: api.post("/nowhere").status_code == 429, "the slow request to take the only place")
+        wait_for(lambda: api.post("/nowhere").status_code == 429, "the slow request to take the only slot")
 
         refusal = api.step(episode, TRACK, 1)
         assert "max_requests" in problem(refusal, 429, "overloaded")["detail"]
         assert refusal.headers["Retry-After"] == "1"
         assert api.episode(episode)["step_count"] == 0
 
-    wait_for(lambda: api.post("/nowhere").status_code != 429, "its place to be free")
+    wait_for(lambda: api.post("/nowhere").status_code != 429, "its slot to be free")
     assert ok(api.step(episode, TRACK, 1))["reward"] == 0.5
 
 
-def test_a_socket_past_the_limit_is_told_so_and_the_open_one_plays_on(serve):
+def test_a_socket_past_the_limit_is_rejected_while_the_open_one_continues(serve):
     url = serve(OPSGYM_MAX_SOCKETS=1).url
     with Socket(url) as first:
         first.reset()
@@ -46,25 +47,28 @@ def test_a_socket_past_the_limit_is_told_so_and_the_open_one_plays_on(serve):
         with Socket(url) as third:
             return third.raw('{"type": "reset"}')["type"] == "observation"
 
-    wait_for(is_let_in, "its place to be free")
+    wait_for(is_let_in, "its slot to be free")
 
 
-def test_a_crowd_is_asked_back_a_few_at_a_time_and_later_callers_at_once(monkeypatch):
+def test_retry_after_rises_with_the_number_of_rejections_and_then_falls_back(monkeypatch):
     now = 100.0
     monkeypatch.setattr(load_shedding, "monotonic", lambda: now)
-    gate = load_shedding.LoadShedMiddleware(None, Settings())
-    waits = Counter(int(gate._refusal().headers["Retry-After"]) for _ in range(10_000))
+    middleware = load_shedding.LoadShedMiddleware(None, Settings())
+    waits = Counter(int(middleware._rejection().headers["Retry-After"]) for _ in range(10_000))
     assert [waits[seconds] for seconds in range(1, 16)] == pytest.approx([500] * 14 + [3000], abs=2)
     now += 15
-    assert gate._refusal().headers["Retry-After"] == "1"
+    assert middleware._rejection().headers["Retry-After"] == "1"
 
 
 @pytest.mark.parametrize(("asked", "least"), [("7", 7), ("900", 15), ("soon", 0)])
 def test_the_client_pauses_as_an_overloaded_server_asks(monkeypatch, asked, least):
     refusal = httpx.Response(429, json={"code": "overloaded", "detail": ""}, headers={"Retry-After": asked})
     replies, pauses = [refusal, httpx.Response(200, json={"items": [], "next_cursor": None})], []
-    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
+    sleep, this_thread = time.sleep, threading.current_thread()
+    monkeypatch.setattr(
+        time, "sleep", lambda s: (pauses.append if threading.current_thread() is this_thread else sleep)(s)
+    )
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lambda self, request: replies.pop(0))
     with Client("http://127.0.0.1:1") as client:
-        client._transport.http._transport = httpx.MockTransport(lambda request: replies.pop(0))
         assert client.episodes().items == []
     assert pauses == [pytest.approx(least, abs=0.05)]

@@ -30,14 +30,14 @@ def clock(monkeypatch):
 
 def play(clock, requests):
     async def main():
-        shared = LoopThrottle()
+        throttle = LoopThrottle()
         for project, seconds in requests:
-            await shared.run(project, clock.compute(seconds))
+            await throttle.run(project, clock.compute(seconds))
 
     asyncio.run(main())
 
 
-def test_long_stretches_get_a_fifth_of_the_time_beside_another_project(clock):
+def test_slow_requests_get_a_fifth_of_the_time_while_another_project_is_active(clock):
     play(clock, [("light", 0), ("heavy", 0.1)] * 200)
     assert 20 / clock.now == pytest.approx(0.2, rel=0.02)
 

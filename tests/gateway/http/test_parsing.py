@@ -8,10 +8,32 @@ from opsgym.settings import Settings
 from opsgym_gateway.http import parsing
 
 SETTINGS = Settings(max_json_depth=8, max_text_length=1000)
-ODD = ["1e999", "1E+999", "-0", "-0.0", "1e-999", "9" * 400, "9" * 400 + ".5", "NaN", "-Infinity", "01", '"\x00"']
-ODD += [r'"\u0000"', r'"\ud800"', r'"\ud83d\ude00"', '"' + "x" * 1001 + '"', "[" * 8 + "]" * 8, '{"a":1,"a":2}', ""]
+EDGE_CASES = [
+    "1e999",
+    "1E+999",
+    "-0",
+    "-0.0",
+    "1e-999",
+    "9" * 400,
+    "9" * 400 + ".5",
+    "NaN",
+    "-Infinity",
+    "01",
+    '"\x00"',
+]
+EDGE_CASES += [
+    r'"\u0000"',
+    r'"\ud800"',
+    r'"\ud83d\ude00"',
+    '"' + "x" * 1001 + '"',
+    "[" * 8 + "]" * 8,
+    '{"a":1,"a":2}',
+    "",
+]
 
-leaves = st.sampled_from(ODD) | (st.integers() | st.floats() | st.text(st.characters(), max_size=5)).map(json.dumps)
+leaves = st.sampled_from(EDGE_CASES) | (st.integers() | st.floats() | st.text(st.characters(), max_size=5)).map(
+    json.dumps
+)
 texts = st.recursive(
     leaves,
     lambda inner: st.builds("[{},{}]".format, inner, inner) | st.builds('{{"turn":{},"b":{}}}'.format, inner, inner),
@@ -30,10 +52,10 @@ def outcome(read, body):
 @example("\ufeff{}".encode())
 @example("{}".encode("utf-16"))
 @example(b'"\xed\xa0\x80"')
-def test_the_short_way_reads_a_body_as_the_checked_way_does(body):
-    assert outcome(parsing.decode, body) == outcome(parsing._checked, body)
+def test_the_fast_path_decodes_a_body_as_the_full_checks_do(body):
+    assert outcome(parsing.decode, body) == outcome(parsing._decode_with_checks, body)
 
 
-def test_each_odd_value_is_read_alike_both_ways():
-    for body in (wrapper.format(each).encode() for each in ODD for wrapper in ("{}", "[{}]")):
-        assert outcome(parsing.decode, body) == outcome(parsing._checked, body)
+def test_each_edge_case_is_decoded_alike_on_both_paths():
+    for body in (wrapper.format(each).encode() for each in EDGE_CASES for wrapper in ("{}", "[{}]")):
+        assert outcome(parsing.decode, body) == outcome(parsing._decode_with_checks, body)

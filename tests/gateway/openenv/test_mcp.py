@@ -1,5 +1,6 @@
 import pytest
 
+from tests.gateway.marks import local_only
 from tests.support.api import TELL, TRACK, ok, problem
 from tests.support.sockets import Host
 
@@ -20,16 +21,31 @@ def test_a_host_reads_the_rules_each_reward_and_the_end(host):
     assert host.call(**TELL)["isError"]
 
 
+@local_only
 def test_the_structured_result_of_a_start_has_the_rules_once(host):
     assert str(host.call("start_episode")["structuredContent"]).count("You run the operations desk") == 1
 
 
+@local_only
+@pytest.mark.parametrize("env", ["triage", "office"])
+def test_rules_that_are_also_in_the_observation_are_given_once(api, env):
+    def rpc(method, headers=None, **params):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return api.post(f"/envs/{env}/mcp", json=request, headers=headers)
+
+    session = {"Mcp-Session-Id": rpc("initialize").headers["Mcp-Session-Id"]}
+    started = ok(rpc("tools/call", session, name="start_episode", arguments={}))["result"]["structuredContent"]
+    assert str(started).count("a settlement is added") == 1
+
+
+@local_only
 def test_a_tool_that_tasks_share_is_listed_with_the_parameters_of_each(api):
     listed = ok(api.post("/envs/spatial/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "tools/list"}))
     [schema] = (each["inputSchema"] for each in listed["result"]["tools"] if each["name"] == "answer")
     assert (schema["properties"].keys(), schema["required"]) == ({"answer", "choice", "zone", "nearest"}, [])
 
 
+@local_only
 def test_a_hosts_model_cannot_set_its_own_rewards(host):
     assert host.call("start_episode", {"config": {"rewards": {"completion": 100}}})["isError"]
 
@@ -43,6 +59,7 @@ def test_a_host_can_give_up(api, host):
 @pytest.mark.parametrize(
     ("offered", "agreed"), [("2025-06-18",) * 2, ("2024-11-05",) * 2, ("2031-01-01", "2025-11-25")]
 )
+@local_only
 def test_the_handshake_agrees_on_a_version(host, offered, agreed):
     assert ok(host.rpc("initialize", protocolVersion=offered))["result"]["protocolVersion"] == agreed
     assert host.post(MCP, json={"jsonrpc": "2.0", "method": "notifications/initialized"}).status_code == 202
@@ -76,6 +93,7 @@ def test_an_openenv_agent_is_not_offered_a_way_to_restart(api):
         ('{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": []}}', -32602),
     ],
 )
+@local_only
 def test_a_bad_request_gets_its_json_rpc_code(host, body, code):
     host.call("start_episode", {"seed": 0})
     assert ok(host.post(MCP, content=body))["error"]["code"] == code

@@ -6,20 +6,22 @@ import jsonschema
 import pytest
 
 from opsgym import registry
+from tests.gateway.marks import local_only
 from tests.support.api import TELL, TRACK, Api, ok, problem
 from tests.support.solo import Solo
 
 AT = "/envs/logistics"
 
 
-def bare(api, method, path, **settings):
+def cookieless(api, method, path, **settings):
     """A request that carries no cookie, as curl's."""
     return httpx.request(method, f"{str(api.base_url).rstrip('/')}{AT}{path}", trust_env=False, **settings)
 
 
 @pytest.mark.parametrize("name", ["task", "task_id", "task_name"])
 @pytest.mark.parametrize("place", ["json", "params"])
-def test_a_task_goes_by_three_names_in_the_body_or_the_query(api, name, place):
+@local_only
+def test_a_task_has_three_field_names_in_the_body_or_the_query(api, name, place):
     started = ok(api.post(f"{AT}/reset", **{place: {name: "stockout_crisis", "seed": 4}}))
     assert started["observation"] == Solo("logistics", "stockout_crisis", 4).first | {"metadata": started["metadata"]}
 
@@ -34,55 +36,55 @@ def test_a_task_goes_by_three_names_in_the_body_or_the_query(api, name, place):
         lambda id: {"json": TRACK, "headers": {"Cookie": f"opsgym_logistics={id}"}},
     ],
 )
-def test_the_episode_travels_by_id_header_or_cookie(api, carry):
-    mine, later = (ok(bare(api, "POST", "/reset?seed=0"))["id"] for _ in range(2))
-    assert ok(bare(api, "POST", "/step", **carry(mine)))["reward"] == 0.5
-    assert [ok(bare(api, "GET", f"/state?id={each}"))["actions"] for each in (mine, later)] == [[TRACK], []]
+def test_an_episode_is_named_by_id_header_or_cookie(api, carry):
+    mine, later = (ok(cookieless(api, "POST", "/reset?seed=0"))["id"] for _ in range(2))
+    assert ok(cookieless(api, "POST", "/step", **carry(mine)))["reward"] == 0.5
+    assert [ok(cookieless(api, "GET", f"/state?id={each}"))["actions"] for each in (mine, later)] == [[TRACK], []]
 
 
 def test_a_step_that_names_no_episode_is_played_only_when_one_could_be_meant(serve):
     server = serve()
     api = Api(server.url)
     for _ in range(2):  # a lone client, one episode after another
-        ok(bare(api, "POST", "/reset?seed=0"))
-        assert [ok(bare(api, "POST", "/step", json=each))["done"] for each in (TRACK, TELL)] == [False, True]
-        assert ok(bare(api, "GET", "/state"))["done"]
+        ok(cookieless(api, "POST", "/reset?seed=0"))
+        assert [ok(cookieless(api, "POST", "/step", json=each))["done"] for each in (TRACK, TELL)] == [False, True]
+        assert ok(cookieless(api, "GET", "/state"))["done"]
 
-    first, second = (ok(bare(api, "POST", "/reset?seed=0"))["id"] for _ in range(2))
-    problem(bare(api, "POST", "/step", json=TRACK), 409, "ambiguous_episode")
-    problem(bare(api, "GET", "/state"), 409, "ambiguous_episode")
+    first, second = (ok(cookieless(api, "POST", "/reset?seed=0"))["id"] for _ in range(2))
+    problem(cookieless(api, "POST", "/step", json=TRACK), 409, "ambiguous_episode")
+    problem(cookieless(api, "GET", "/state"), 409, "ambiguous_episode")
     assert [api.episode(each)["step_count"] for each in (first, second)] == [0, 0]
 
     ok(api.post(f"/v1/episodes/{second}/end"))
     server.kill()
     server.ensure_running()
-    assert ok(bare(api, "POST", "/step", json=TRACK))["id"] == first
+    assert ok(cookieless(api, "POST", "/step", json=TRACK))["id"] == first
 
 
 def test_with_keys_a_step_must_name_its_episode(deployed):
-    ok(bare(Api(deployed.url), "POST", "/reset"))
-    problem(bare(Api(deployed.url), "POST", "/step", json=TRACK), 409, "no_episode")
+    ok(cookieless(Api(deployed.url), "POST", "/reset"))
+    problem(cookieless(Api(deployed.url), "POST", "/step", json=TRACK), 409, "no_episode")
 
 
-def test_two_callers_with_one_label_never_meet(api):
+def test_two_callers_with_one_label_keep_separate_episodes(api):
     label = {"episode_id": f"ep-{api.base_url.port}"}
     other = Api(api.base_url)
     assert ok(api.post(f"{AT}/reset?seed=0", json=label))["episode_id"] == label["episode_id"]
-    assert ok(bare(api, "POST", "/step", json=TRACK | label))["reward"] == 0.5
+    assert ok(cookieless(api, "POST", "/step", json=TRACK | label))["reward"] == 0.5
     ok(other.post(f"{AT}/reset", json=label))
 
-    problem(bare(api, "POST", "/step", json=TELL | label), 409, "ambiguous_label")
+    problem(cookieless(api, "POST", "/step", json=TELL | label), 409, "ambiguous_label")
     assert ok(api.post(f"{AT}/step", json=TELL | label))["done"]
     state = ok(other.get(f"{AT}/state", params=label))
     assert (state["episode_id"], state["step_count"]) == (label["episode_id"], 0)
 
 
-def test_a_finished_episode_gives_up_its_label(api):
+def test_a_finished_episode_releases_its_label(api):
     for _ in range(2):
-        ok(bare(api, "POST", "/reset?seed=0", json={"episode_id": "again"}))
+        ok(cookieless(api, "POST", "/reset?seed=0", json={"episode_id": "again"}))
         for action in (TRACK, TELL):
-            ok(bare(api, "POST", "/step?episode_id=again", json=action))
-        assert ok(bare(api, "GET", "/state?episode_id=again"))["grade"]["score"] == 0.95
+            ok(cookieless(api, "POST", "/step?episode_id=again", json=action))
+        assert ok(cookieless(api, "GET", "/state?episode_id=again"))["grade"]["score"] == 0.95
 
 
 def test_a_numbered_step_applies_once(api):
@@ -91,30 +93,30 @@ def test_a_numbered_step_applies_once(api):
 
 
 @pytest.mark.parametrize(
-    ("path", "body", "cause"),
+    ("path", "body", "code", "value"),
     [
-        ("/reset", {"taks": "order_tracking"}, "unknown field 'taks'"),
-        ("/reset?sead=1", {}, "unknown field 'sead'"),
-        ("/reset?seed=1", {"seed": 2}, "disagree on 'seed'"),
-        ("/reset", {"task": "order_tracking", "task_id": "stockout_crisis"}, "different tasks"),
-        ("/reset", {"task_name": "easy"}, "order_tracking"),
-        ("/reset", {"seed": 1, "index": 2}, "only one"),
-        ("/reset", {"resume": "abc", "seed": 1}, "no other key"),
-        ("/reset", [], "JSON object"),
-        ("/reset", {"resume": ""}, "resume"),
-        ("/step?id=", TRACK, "id is empty"),
-        ("/step", TRACK | {"id": None}, "id is empty"),
-        ("/step", TRACK | {"episode_id": ""}, "id is empty"),
-        ("/step", {}, "tool"),
-        ("/step", {"action": "get_tracking"}, "JSON object"),
-        ("/step", {"action": TRACK, "episode": "x"}, "Unknown field 'episode'"),
-        ("/step?episode=x", TRACK, "Unknown field 'episode'"),
+        ("/reset", {"taks": "order_tracking"}, "invalid_reset", "taks"),
+        ("/reset?sead=1", {}, "invalid_reset", "sead"),
+        ("/reset?seed=1", {"seed": 2}, "invalid_request", "seed"),
+        ("/reset", {"task": "order_tracking", "task_id": "stockout_crisis"}, "invalid_reset", "task_id"),
+        ("/reset", {"task_name": "easy"}, "unknown_task", "easy"),
+        ("/reset", {"seed": 1, "index": 2}, "invalid_reset", "index"),
+        ("/reset", {"resume": "abc", "seed": 1}, "invalid_reset", "resume"),
+        ("/reset", [], "invalid_reset", "object"),
+        ("/reset", {"resume": ""}, "invalid_reset", "resume"),
+        ("/step?id=", TRACK, "invalid_request", "`id`"),
+        ("/step", TRACK | {"id": None}, "invalid_request", "`id`"),
+        ("/step", TRACK | {"episode_id": ""}, "invalid_request", "`id`"),
+        ("/step", {}, "invalid_action", "tool"),
+        ("/step", {"action": "get_tracking"}, "invalid_action", "object"),
+        ("/step", {"action": TRACK, "episode": "x"}, "unknown_field", "'episode'"),
+        ("/step?episode=x", TRACK, "unknown_field", "'episode'"),
     ],
 )
-def test_a_mistake_is_named_and_changes_nothing(api, path, body, cause):
+@local_only
+def test_a_mistake_is_named_and_changes_nothing(api, path, body, code, value):
     episode = ok(api.post(f"{AT}/reset"))["id"]
-    response = api.post(AT + path, json=body)
-    assert response.status_code == 422 and cause in response.json()["detail"]
+    assert value in problem(api.post(AT + path, json=body), 422, code)["detail"]
     state = ok(api.get(f"{AT}/state"))
     assert (state["id"], state["step_count"]) == (episode, 0)
 
@@ -127,6 +129,7 @@ def test_an_episode_answers_only_under_its_own_environment(api):
 
 
 @pytest.mark.parametrize("env", registry.names())
+@local_only
 def test_what_is_sent_and_seen_fits_the_schemas(api, env):
     schemas, solo = ok(api.get(f"/envs/{env}/schema")), Solo(env)
     results = [ok(api.post(f"/envs/{env}/reset?seed=0"))]
@@ -141,6 +144,7 @@ def test_what_is_sent_and_seen_fits_the_schemas(api, env):
     assert [each["reward"] for each in results] == [None, *solo.rewards]
 
 
+@local_only
 def test_the_task_api_lists_what_a_reset_by_index_starts(api):
     def ask(route, **body):
         return api.post(f"{AT}/logistics/{route}", json={"split": "test", **body})
@@ -157,6 +161,7 @@ def test_the_task_api_lists_what_a_reset_by_index_starts(api):
     problem(api.get(f"{AT}/other/splits"), 404, "unknown_environment")
 
 
+@local_only
 def test_presets_choose_the_role(api):
     for path, role in (("v2", "joint"), ("v2/center", "center"), ("v2/warehouse", "warehouse")):
         assert api.episode(ok(api.post(f"/envs/supply/{path}/reset"))["id"])["options"] == {"role": role}
@@ -164,12 +169,13 @@ def test_presets_choose_the_role(api):
     assert ok(api.get("/envs/supply/v2/rules"))["rules"] == ok(api.get("/v1/envs/supply"))["rules"]
 
 
+@local_only
 def test_each_preset_has_a_cookie_of_its_own(api):
     center, _ = (ok(api.post(f"/envs/supply/v2/{role}/reset"))["id"] for role in ("center", "warehouse"))
     assert ok(api.post("/envs/supply/v2/center/step"))["id"] == center
 
 
-def test_two_bare_curl_lines_work_at_the_root(serve):
+def test_two_plain_curl_lines_work_at_the_root(serve):
     url = serve("--env", "triage").url
 
     def curl(path, body):

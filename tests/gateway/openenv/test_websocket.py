@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from tests.gateway.marks import local_only
 from tests.support.api import TELL, TRACK, Api, ok
 from tests.support.processes import wait_for
 from tests.support.sockets import Socket
@@ -41,7 +42,7 @@ def test_each_reset_takes_the_next_seed_and_ends_the_episode_that_it_replaces(ap
     ]
 
 
-def test_a_reset_spares_an_episode_that_was_started_elsewhere(api, socket):
+def test_a_reset_does_not_end_an_episode_that_was_started_elsewhere(api, socket):
     episode = api.start()
     socket.reset(resume=episode)
     socket.reset()
@@ -49,26 +50,27 @@ def test_a_reset_spares_an_episode_that_was_started_elsewhere(api, socket):
 
 
 @pytest.mark.parametrize(
-    ("frame", "code", "cause"),
+    ("frame", "code", "reason"),
     [
-        ("{", "INVALID_JSON", "line 1"),
-        (b"\xff\xfe\x00", "INVALID_JSON", "JSON"),
-        ("[]", "UNKNOWN_TYPE", "reset, step"),
-        ('{"type": "render"}', "UNKNOWN_TYPE", "render"),
-        ('{"type": "step"}', "VALIDATION_ERROR", "JSON object"),
-        ('{"type": "reset", "data": {"sead": 1}}', "VALIDATION_ERROR", "sead"),
-        ('{"type": "reset", "data": {"resume": "abc"}}', "SESSION_ERROR", "abc"),
-        ('{"type": "step", "data": {"type": "call_tool", "tool_name": "x"}}', "SESSION_ERROR", "get_tracking"),
-        ("[" * 100, "INVALID_JSON", "JSON"),
-        ("[" * 40 + "]" * 40, "VALIDATION_ERROR", "max_json_depth"),
-        (" " * (2**20 + 1), "VALIDATION_ERROR", "max_body_bytes"),
+        ("{", "INVALID_JSON", "malformed_json"),
+        (b"\xff\xfe\x00", "INVALID_JSON", "malformed_json"),
+        ("[]", "UNKNOWN_TYPE", "unknown_type"),
+        ('{"type": "render"}', "UNKNOWN_TYPE", "unknown_type"),
+        ('{"type": "step"}', "VALIDATION_ERROR", "invalid_action"),
+        ('{"type": "reset", "data": {"sead": 1}}', "VALIDATION_ERROR", "invalid_reset"),
+        ('{"type": "reset", "data": {"resume": "abc"}}', "SESSION_ERROR", "unknown_episode"),
+        ('{"type": "step", "data": {"type": "call_tool", "tool_name": "x"}}', "SESSION_ERROR", "unknown_tool"),
+        ("[" * 100, "INVALID_JSON", "malformed_json"),
+        ("[" * 40 + "]" * 40, "VALIDATION_ERROR", "too_deep"),
+        (" " * (2**20 + 1), "VALIDATION_ERROR", "body_too_large"),
     ],
     ids=lambda each: str(each)[:30],
 )
-def test_a_bad_frame_gets_an_error_and_the_episode_goes_on(socket, frame, code, cause):
+@local_only
+def test_a_bad_frame_gets_an_error_and_the_episode_goes_on(socket, frame, code, reason):
     socket.reset()
     error = socket.raw(frame)["data"]
-    assert error["code"] == code and cause in error["message"]
+    assert (error["code"], error["reason"]) == (code, reason)
     assert [socket.step(action)["reward"] for action in (TRACK, TELL)] == [0.5, 1.85]
 
 
@@ -85,26 +87,21 @@ def test_seeds_count_on_from_a_resumed_episode(api, socket):
     assert api.episode(episode)["seed"] == 6
 
 
-@pytest.mark.parametrize("path", ["/ws", "/envs/logistic/ws"])
-def test_a_socket_at_the_wrong_url_is_told_the_right_one(api, path):
-    with Socket(api.base_url, path) as socket:
-        assert "/envs/NAME" in socket.send("reset", expect="error")["message"]
-
-
+@local_only
 def test_a_page_of_another_origin_cannot_open_a_socket(api):
     with pytest.raises(InvalidStatus, match="403"):
         Socket(api.base_url, origin="https://elsewhere.example")
 
 
-def test_a_full_project_frees_its_places_unaided(serve):
-    server = serve(OPSGYM_MAX_LIVE_EPISODES=1, OPSGYM_IDLE_SECONDS=120)
+def test_closing_a_socket_soon_frees_its_episodes_slot(serve):
+    server = serve(OPSGYM_MAX_LIVE_EPISODES=1, OPSGYM_IDLE_SECONDS=60)
     with Socket(server.url) as first, Socket(server.url) as second:
         first.reset()
         episode = first.reset()["metadata"]["id"]
         assert second.refused("reset") == ("CAPACITY_REACHED", "too_many_episodes")
         with pytest.raises(ConnectionClosed):
             first.send("close")
-        wait_for(lambda: second.raw('{"type": "reset"}')["type"] == "observation", "a place", timeout=40)
+        wait_for(lambda: second.raw('{"type": "reset"}')["type"] == "observation", "a free slot", timeout=40)
     assert Api(server.url).episode(episode)["ending"] == "abandoned"
 
 
@@ -127,6 +124,7 @@ values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2) | st.di
 
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(kind=st.sampled_from(["reset", "step", "state"]) | values, data=values, step=st.none() | scalars)
+@local_only
 def test_any_frame_gets_one_reply_and_an_error_changes_nothing(socket, kind, data, step):
     socket.reset()
     before = socket.state()
@@ -137,6 +135,6 @@ def test_any_frame_gets_one_reply_and_an_error_changes_nothing(socket, kind, dat
 
 
 @pytest.mark.parametrize("path", ["/ws", "/envs/nothing/ws", "/envs/logistics/no_preset/ws", "/envs/logistics"])
-def test_a_socket_at_no_environment_is_told_where_they_are(local, path):
+def test_a_socket_at_an_unknown_path_gets_an_error(local, path):
     with Socket(local.url, path) as socket:
         assert socket.refused("reset") == ("SESSION_ERROR", "unknown_environment")

@@ -1,8 +1,10 @@
 import re
 
+from tests.gateway.marks import local_only
 from tests.support.api import Api, ok, problem
 
 
+@local_only
 def test_an_environment_describes_itself(api):
     listed = {each["name"]: each for each in ok(api.get("/v1/envs"))["items"]}
     detail = ok(api.get("/v1/envs/logistics"))
@@ -20,7 +22,7 @@ def test_an_environment_describes_itself(api):
     assert problem(api.get("/v1/envs/nope"), 404, "unknown_environment")["choices"] == list(listed)
 
 
-def test_an_openapi_document_defines_just_what_it_refers_to_and_names_each_operation_once(local, serve):
+def test_an_openapi_document_has_exactly_the_schemas_it_uses_and_unique_operation_ids(local, serve):
     for url in (local.url, f"{local.url}/envs/supply", serve("--env", "triage").url):
         response = Api(url).get("/openapi.json")
         document = ok(response)

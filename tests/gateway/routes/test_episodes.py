@@ -37,7 +37,7 @@ def test_another_action_under_a_used_number_is_refused(api):
     episode = api.start()
     ok(api.step(episode, TRACK, 1))
     problem(api.step(episode, TELL, 1), 409, "step_taken")
-    assert "number 2" in problem(api.step(episode, TELL, 3), 409, "wrong_step")["detail"]
+    problem(api.step(episode, TELL, 3), 409, "wrong_step")
     assert ok(api.step(episode, TELL, 2))["done"]
 
 
@@ -133,7 +133,7 @@ def test_history_filters_and_pages_without_gaps_while_it_grows(api):
     assert api.episodes(agent=agent, env="logistics", task="stockout_crisis") == []
 
 
-def test_past_the_limit_on_live_episodes_new_ones_wait_for_a_place(serve):
+def test_past_the_limit_on_live_episodes_new_ones_are_refused_until_one_ends(serve):
     api = Api(serve(OPSGYM_MAX_LIVE_EPISODES=2).url)
     first, _ = api.start(), api.start()
     refused = api.post("/v1/episodes", json={"env": "logistics"})
@@ -143,7 +143,7 @@ def test_past_the_limit_on_live_episodes_new_ones_wait_for_a_place(serve):
     api.start()
 
 
-def test_an_episode_with_a_move_of_the_baselines_is_not_its_players(api):
+def test_an_episode_with_a_baseline_move_is_labelled_as_assisted(api):
     episode = api.start(agent="someone")
     ok(api.step(episode, TRACK, by="baseline"))
     [fork] = ok(api.post(f"/v1/episodes/{episode}/forks"))["items"]

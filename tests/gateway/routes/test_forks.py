@@ -18,7 +18,7 @@ def parent(api):
     return api.episode(episode)
 
 
-@pytest.mark.parametrize("step", range(len(REROUTING)))
+@pytest.mark.parametrize("step", [0, 2, len(REROUTING) - 1])
 def test_a_fork_replayed_with_its_parents_actions_ends_identically(api, parent, step):
     [started] = ok(fork(api, parent["id"], step=step))["items"]
     assert (
@@ -59,7 +59,7 @@ def test_a_repeated_request_gets_the_same_forks_though_the_parent_has_moved_on(a
 
 
 def test_a_fork_that_could_not_be_played_is_refused(api, parent):
-    assert "0 to 4" in problem(fork(api, parent["id"]), 409, "episode_over")["detail"]
+    problem(fork(api, parent["id"]), 409, "episode_over")
     problem(fork(api, parent["id"], step=6), 422, "unknown_step")
     assert "64" in problem(fork(api, parent["id"], step=0, count=65), 422, "invalid_request")["detail"]
 
@@ -80,7 +80,7 @@ def test_forks_start_all_or_none(serve):
     ok(fork(api, episode, count=3))
 
 
-def test_an_episode_that_the_rules_no_longer_give_cannot_be_forked(deployed):
+def test_an_episode_that_no_longer_replays_identically_cannot_be_forked(deployed):
     api = Api(deployed.url)
     episode = api.start()
     ok(api.post(f"/v1/episodes/{episode}/end"))

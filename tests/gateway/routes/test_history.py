@@ -8,16 +8,11 @@ import pytest
 
 import opsgym
 from opsgym.api.episodes import EpisodeRecord
+from tests.gateway.marks import local_only
 from tests.support.api import TELL, TRACK, ok, problem
 from tests.support.processes import wait_for
 
 FORMULA = '=HYPERLINK("x"),\r\nü'
-
-
-@pytest.fixture
-def client(api):
-    with opsgym.Client(str(api.base_url)) as client:
-        yield client
 
 
 @pytest.fixture
@@ -61,6 +56,7 @@ def test_an_evaluation_is_ranked_until_it_is_deleted(api, client):
     problem(api.post(f"/v1/evaluations/{evaluations[1]}/resume"), 404, "unknown_evaluation")
 
 
+@local_only
 def test_a_cause_leads_from_an_evaluations_report_to_its_episodes(api, client, tmp_path):
     evaluation = api.submit("noop", env="supply", tasks=["v2_train_easy"], episodes=2)
     overall = api.finished(evaluation)["summary"]["overall"]
@@ -81,7 +77,7 @@ def test_a_cause_leads_from_an_evaluations_report_to_its_episodes(api, client, t
     assert cause.code in problem(api.get("/v1/episodes?cause=misspelt"), 422, "unknown_cause")["choices"]
 
 
-def test_an_export_holds_whole_episodes_or_harmless_rows(api, client, played, tmp_path):
+def test_jsonl_holds_whole_episodes_and_csv_holds_escaped_rows(api, client, played, tmp_path):
     tag, (won, lost, errored) = played
     client.export(tmp_path / "all.jsonl", tag=tag)
     lines = (tmp_path / "all.jsonl").read_bytes()
@@ -101,9 +97,11 @@ def test_an_export_holds_whole_episodes_or_harmless_rows(api, client, played, tm
     assert json.loads(rows[2]["tools"]) == ["get_tracking", "update_crm"]
 
     async def awaited(file):
-        async with opsgym.AsyncClient(str(api.base_url)) as twin:
-            await twin.export(file, tag=tag)
-            return [each.id async for each in twin.walk(twin.episodes, tag=tag, limit=2)], file.getvalue()
+        async with opsgym.AsyncClient(str(api.base_url)) as async_client:
+            await async_client.export(file, tag=tag)
+            return [
+                each.id async for each in async_client.walk(async_client.episodes, tag=tag, limit=2)
+            ], file.getvalue()
 
     assert asyncio.run(awaited(io.BytesIO())) == ([errored, lost, won], lines)
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.gateway.marks import local_only
 from tests.support.api import TRACK, Api, ok, problem
 from tests.support.model import Stall
 
@@ -33,6 +34,7 @@ def test_other_paths_lead_to_the_app(local, path, page):
     assert Api(local.url).get(path).next_request.url == f"{local.url}/#/{page}"
 
 
+@local_only
 def test_an_environment_is_described_for_a_task_config_and_options(api):
     query = {"task": "hard", "options": '{"role": "center"}', "config": '{"costs": {"invalid": 77}}'}
     detail = ok(api.get("/v1/envs/supply", params=query))
@@ -46,7 +48,7 @@ def test_an_environment_is_described_for_a_task_config_and_options(api):
         problem(api.get("/v1/envs/supply", params={name: text}), 422, code)
 
 
-def test_the_server_names_its_models_and_no_more_of_them(local, deployed, model):
+def test_the_server_reveals_only_the_names_of_its_models(local, deployed, model):
     for server, is_local in ((local, True), (deployed, False)):
         assert ok(Api(server.url).get("/v1/server")) == {"models": list(json.loads(model.setting())), "local": is_local}
 

@@ -7,16 +7,11 @@ import threading
 import pytest
 
 from opsgym import Client, Conflict, InvalidInput, NotFound
+from tests.gateway.marks import local_only
 from tests.support.api import Api, ok, problem
 from tests.support.judge import KIND, PLEA, RUDE, fair, prose_in, verdict, written
 from tests.support.model import KEY, completion
 from tests.support.processes import wait_for
-
-
-@pytest.fixture
-def client(api):
-    with Client(str(api.base_url)) as client:
-        yield client
 
 
 def ended(client, judging):
@@ -28,7 +23,7 @@ def ended(client, judging):
 
 
 def results(api, evaluation):
-    """All that a verdict must leave alone."""
+    """Everything that a verdict must not change."""
     report = api.finished(evaluation)
     del report["summary"]["judgings"]
     episodes = [api.episode(each["id"]) | {"verdicts": None} for each in api.episodes(evaluation=evaluation)]
@@ -74,7 +69,7 @@ def test_verdicts_show_in_the_episode_and_the_summary_and_filter_lists_and_expor
     assert len(model.requests) == 3
 
 
-def test_a_judge_that_times_out_babbles_or_obeys_the_agent_leaves_every_grade_as_it_was(serve, model):
+def test_a_judge_that_times_out_is_unreadable_or_obeys_the_agent_leaves_every_grade_as_it_was(serve, model):
     release = threading.Event()
 
     def unfit(request):
@@ -102,6 +97,7 @@ def test_a_judge_that_times_out_babbles_or_obeys_the_agent_leaves_every_grade_as
     assert sorted(map(prose_in, model.requests)) == sorted([KIND, RUDE])
 
 
+@local_only
 def test_a_judging_with_no_readable_verdict_has_failed(api, client, model):
     evaluation = written(api, model, KIND)
     model.script = lambda request: completion("What a day!")
@@ -109,7 +105,7 @@ def test_a_judging_with_no_readable_verdict_has_failed(api, client, model):
     assert (judging.status, judging.means, judging.counts.unreadable, len(model.requests)) == ("failed", None, 1, 1)
 
 
-def test_unlike_judges_and_rubrics_are_never_pooled(api, client, model):
+def test_different_judges_and_rubrics_are_never_pooled(api, client, model):
     evaluation = written(api, model, KIND, RUDE)
     usual = ended(client, client.judge(evaluation, "priced"))
     model.script = lambda request: verdict(1, 1, 1)
@@ -129,6 +125,7 @@ def test_unlike_judges_and_rubrics_are_never_pooled(api, client, model):
     problem(api.get("/v1/episodes?judge=pricey"), 422, "unknown_judge")
 
 
+@local_only
 def test_a_cap_stops_a_judging_and_no_episode_is_rated_twice(api, client, model):
     evaluation = written(api, model, *[KIND] * 14)
     capped = ended(client, client.judge(evaluation, "three-at-once", token_cap=110))
@@ -161,12 +158,14 @@ def test_a_cancelled_judging_keeps_the_verdict_in_flight_and_deleting_episodes_d
         client.judging(judging.id)
 
 
+@local_only
 def test_episodes_with_no_prose_cost_nothing(api, client, model):
     evaluation = api.finished(api.submit("reference", env="office", tasks=["data_cleaning"], episodes=2))["id"]
     judging = ended(client, client.judge(evaluation, "priced"))
     assert (judging.status, judging.counts.skipped, judging.spent.tokens, model.requests) == ("completed", 2, None, [])
 
 
+@local_only
 def test_a_mistake_is_refused_before_anything_is_queued(api, client, model):
     release = threading.Event()
     model.script = lambda request: release.wait(60) and completion("Hm.")

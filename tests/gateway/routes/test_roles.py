@@ -9,8 +9,11 @@ import pytest
 
 import opsgym
 from opsgym.envs.supply import Supply
+from tests.gateway.marks import local_only
 from tests.support.api import ok, problem, tokens
 from tests.support.model import call, completion
+
+pytestmark = local_only
 
 TASK = "v2_train_easy"
 VIEWS = {"center": ["center"], "warehouse": ["north", "east", "south"]}
@@ -23,7 +26,7 @@ def view_in(request):
     return found[1] if found else "center"
 
 
-def modest(request):
+def simple_agent(request):
     """Buys a bag of rice as the center, and accepts every new order as a warehouse."""
     waiting = re.findall(r"^- (\w\d+): .*due \d+$", request["messages"][-1]["content"], re.MULTILINE)
     decisions = {"order_decisions": [{"order_id": each, "decision": "accept"} for each in waiting]}
@@ -52,7 +55,7 @@ def test_a_role_plays_over_rest_as_it_does_in_process(api, role):
 
 @pytest.mark.parametrize("role", VIEWS)
 def test_a_model_is_asked_once_for_each_view_and_shown_no_other(api, model, role):
-    model.script = modest
+    model.script = simple_agent
     evaluation, episode = evaluate(api, "with-tools", options={"role": role})
     asked = 12 * len(VIEWS[role])
     assert list(map(view_in, model.requests)) == VIEWS[role] * 12
@@ -67,7 +70,7 @@ def test_a_model_is_asked_once_for_each_view_and_shown_no_other(api, model, role
 
 
 def test_two_agents_share_one_world_and_both_conversations_are_stored(api, model):
-    model.script = modest
+    model.script = simple_agent
     evaluation, episode = evaluate(api, {"warehouse": "with-json", "center": "with-tools"})
     assert list(evaluation["agent"].items()) == [("center", "with-tools"), ("warehouse", "with-json")]
     assert episode["agent"] == "center=with-tools,warehouse=with-json"
@@ -85,7 +88,7 @@ def test_two_agents_share_one_world_and_both_conversations_are_stored(api, model
 
 
 def test_a_policy_can_partner_a_model(api, model):
-    model.script = modest
+    model.script = simple_agent
     _, shared = evaluate(api, {"center": "with-json", "warehouse": "baseline"})
     _, alone = evaluate(api, "with-json", options={"role": "center"})
     assert set(map(view_in, model.requests)) == {"center"}
@@ -109,7 +112,7 @@ def offering(**changes):
     ids=["prose", "the other role's list", "cut off", "long text", "long reply", "deep call"],
 )
 def test_a_view_whose_turn_is_unusable_idles_and_is_counted_while_the_others_go_ahead(api, model, reply, reason):
-    model.script = lambda request: reply if len(model.requests) == 3 else modest(request)
+    model.script = lambda request: reply if len(model.requests) == 3 else simple_agent(request)
     evaluation, episode = evaluate(api, "with-tools", config={"max_steps": 2})
     first = episode["steps"][0]
     assert [name for name, part in first["action"]["warehouse_actions"].items() if part is None] == ["east"]
@@ -150,8 +153,8 @@ def test_one_agent_in_every_role_is_just_that_agent(api):
         ({"agent": {}}, "wrong_roles", "center, warehouse"),
         ({"agent": {"center": "noop", "warehouse": "noop"}, "options": {"role": "center"}}, "wrong_roles", ": center."),
         ({"agent": {"center": "noop", "warehouse": "gpt"}}, "unknown_agent", "idle_center"),
-        ({"agent": {"center": "reference", "warehouse": "noop"}}, "privileged_agent", "hidden state"),
-        ({"agent": {"center": "noop"}, "env": "logistics"}, "no_roles", "one agent"),
+        ({"agent": {"center": "reference", "warehouse": "noop"}}, "privileged_agent", "reference"),
+        ({"agent": {"center": "noop"}, "env": "logistics"}, "no_roles", "logistics"),
         ({"agent": "noop", "options": {"role": "driver"}}, "invalid_options", "'warehouse'"),
     ],
 )

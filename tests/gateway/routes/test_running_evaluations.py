@@ -1,4 +1,4 @@
-"""Spanning, capping, cancelling and resuming."""
+"""Evaluations of several environments, and their caps, cancellation and resumption."""
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from opsgym import registry
+from tests.gateway.marks import local_only
 from tests.support.api import Api, ok, problem, tokens
 from tests.support.model import Stall, competent, completion
 from tests.support.processes import wait_for
@@ -17,6 +18,7 @@ def resume(api, evaluation, **caps):
     return api.post(f"/v1/evaluations/{evaluation}/resume", json=caps)
 
 
+@local_only
 def test_one_evaluation_spans_every_environment(api):
     evaluation = api.finished(api.submit("reference", env="all", episodes=1, config={"triage": {"max_steps": 39}}))
     tasks = evaluation["summary"]["tasks"]
@@ -26,6 +28,7 @@ def test_one_evaluation_spans_every_environment(api):
     assert evaluation["summary"]["overall"]["breakdown"] == {}
 
 
+@local_only
 def test_tasks_are_chosen_across_environments(api):
     evaluation = api.submit(
         "noop", env=["spatial", "office"], tasks=["spatial/object_location", "data_cleaning"], episodes=1, tags=["x"]
@@ -36,7 +39,7 @@ def test_tasks_are_chosen_across_environments(api):
         ("office", "x"),
     }
     flat = {"env": "all", "agent": "noop", "config": {"max_steps": 3}}
-    assert "section for each" in problem(api.post("/v1/evaluations", json=flat), 422, "invalid_config")["detail"]
+    assert "max_steps" in problem(api.post("/v1/evaluations", json=flat), 422, "invalid_config")["detail"]
 
 
 def test_racing_submissions_under_one_key_make_one_evaluation(api):
@@ -57,6 +60,7 @@ def test_evaluations_are_listed_newest_first_in_pages(api):
 
 
 @pytest.mark.parametrize(("prompt", "start"), [("Be brief.", "Be brief.\n\nYou run"), ("<{rules}> {x}", "<You run")])
+@local_only
 def test_the_system_prompt_and_sampling_reach_the_model(api, model, prompt, start):
     sampling = {"temperature": 0.7, "top_p": 0.9}
     api.finished(api.submit("with-json", **TRACKING, episodes=1, system_prompt=prompt, sampling=sampling))
@@ -82,11 +86,12 @@ def test_a_cap_stops_the_spending_and_a_higher_one_lets_it_go_on(api, model, cap
     assert done["summary"]["overall"]["latency"] == pytest.approx(usage["seconds"] / 40, abs=1e-6)
 
 
-@pytest.mark.parametrize("cap", ["token_cap", "cost_cap"])
-def test_a_cap_that_cannot_be_counted_stops_the_evaluation(api, model, cap):
+@pytest.mark.parametrize(("cap", "code"), [("token_cap", "usage_unknown"), ("cost_cap", "cost_unknown")])
+@local_only
+def test_a_cap_that_cannot_be_counted_stops_the_evaluation(api, model, cap, code):
     model.script = lambda request: completion("Hello", usage=None)
     evaluation = api.finished(api.submit("priced", episodes=50, **{cap: 10**6}))
-    assert evaluation["status"] == "failed" and f"{cap} cannot be held" in evaluation["error"]
+    assert (evaluation["status"], evaluation["error_code"]) == ("failed", code)
     assert evaluation["spent"] == {"tokens": None, "cost": None}
     wait_for(lambda: not api.finished(evaluation["id"])["counts"]["running"], "its trials to stop")
 
@@ -131,10 +136,11 @@ def test_resuming_twice_at_once_tries_only_the_errored_trials_from_their_last_st
     assert {api.episode(each)["ending"] for each in before} == {"errored"}
 
 
-def test_a_bad_key_stops_an_evaluation_that_can_be_resumed_once_it_is_mended(api, model):
+@local_only
+def test_a_bad_key_stops_an_evaluation_that_can_be_resumed_once_it_is_fixed(api, model):
     model.script = lambda request: (401, {"error": "bad key"})
     evaluation = api.submit("with-json", **TRACKING, episodes=12)
-    assert "No key was sent" in api.finished(evaluation)["error"]
+    assert api.finished(evaluation)["error_code"] == "endpoint_refused"
     wait_for(lambda: not api.finished(evaluation)["counts"]["running"], "its trials to stop")
     model.reset()
     ok(resume(api, evaluation))

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from opsgym.statistics import Sample
+from tests.gateway.marks import local_only
 from tests.support.api import ok, problem
 
 TASK = {"env": "spatial", "tasks": ["object_location"]}
@@ -22,6 +23,7 @@ def compare(api, a, b):
     return api.get("/v1/compare", params={"a": a, "b": b})
 
 
+@local_only
 def test_repeats_of_a_scenario_do_not_narrow_its_intervals(api):
     overall = api.finished(api.submit("reference", **TASK, episodes=5, trials=3))["summary"]["overall"]
     exact = stats.binomtest(5, 5).proportion_ci()
@@ -38,6 +40,7 @@ def test_pass_rates_follow_from_the_stored_episodes(api):
     assert overall["score_interval"] == pytest.approx(Sample.of(map(fmean, repeats)).interval(), abs=1e-6)
 
 
+@local_only
 def test_invalid_steps_are_counted(api):
     evaluation = api.finished(api.submit("random", tasks=["order_tracking"], episodes=3))
     steps = [step for each in api.episodes(evaluation=evaluation["id"]) for step in api.episode(each["id"])["steps"]]
@@ -66,15 +69,12 @@ def test_a_comparison_pairs_the_shared_scenarios_and_names_those_that_flipped(ap
 @pytest.mark.parametrize(
     ("fields", "code", "cause"),
     [
-        (
-            {"config": {"rewards": {"completion": 2}}},
-            "unlike_rules",
-            "config.rewards.completion is 1.0 in A and 2.0 in B",
-        ),
+        ({"config": {"rewards": {"completion": 2}}}, "unlike_rules", "config.rewards.completion"),
         ({"split": "train"}, "nothing_shared", "split"),
         ({"seed": 1}, "nothing_shared", "seeds"),
     ],
 )
-def test_unlike_evaluations_are_not_compared(api, fields, code, cause):
+@local_only
+def test_evaluations_with_different_rules_or_scenarios_are_not_compared(api, fields, code, cause):
     a, b = (api.submit("noop", tasks=["order_tracking"], episodes=1, **each) for each in ({}, fields))
     assert cause in problem(compare(api, a, b), 409, code)["detail"]

@@ -35,22 +35,22 @@ def seed_of(api, episode):
 
 
 @pytest.fixture
-def newcomer(deployed):
+def new_project(deployed):
     key = deployed.new_key("--project", uuid.uuid4().hex)["key"]
     with Api(deployed.url.replace(deployed.key, key)) as api:
         yield api
 
 
 @pytest.mark.parametrize("start", [over_rest, over_http, on_a_new_socket, in_a_new_session, with_the_client])
-def test_starts_without_a_seed_take_0_and_then_the_next(newcomer, start):
-    assert [seed_of(newcomer, start(newcomer)) for _ in range(3)] == [0, 1, 2]
+def test_starts_without_a_seed_take_0_and_then_the_next(new_project, start):
+    assert [seed_of(new_project, start(new_project)) for _ in range(3)] == [0, 1, 2]
 
 
-def test_a_repeated_start_takes_no_further_seed(newcomer):
+def test_a_repeated_start_takes_no_further_seed(new_project):
     request = {"json": {"env": "logistics"}, "headers": {"Idempotency-Key": "once"}}
-    first, again = (ok(newcomer.post("/v1/episodes", **request)) for _ in range(2))
+    first, again = (ok(new_project.post("/v1/episodes", **request)) for _ in range(2))
     assert first == again
-    assert seed_of(newcomer, over_rest(newcomer)) == 1
+    assert seed_of(new_project, over_rest(new_project)) == 1
 
 
 def test_local_mode_counts_on_after_a_restart(serve):

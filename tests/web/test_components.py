@@ -1,4 +1,4 @@
-"""What no built-in environment or ordinary visit brings out."""
+"""Web components that the built-in environments and the other tests do not exercise."""
 
 from typing import Literal
 

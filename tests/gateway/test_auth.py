@@ -1,10 +1,18 @@
-"""What a caller with no key can and cannot do on an open server, such as a Space."""
+"""How callers are identified, and what one with no key can do on an open server such as a Space."""
 
+import asyncio
 import json
 import re
 
+import httpx
 import pytest
 
+from opsgym.settings import Settings
+from opsgym_gateway.app import create_app
+from opsgym_gateway.auth import Authenticator
+from opsgym_gateway.context import GatewayOptions, open_context
+from opsgym_storage.sql import schema
+from opsgym_storage.sql.database import Database
 from tests.support.api import TRACK, Api, ok, problem
 from tests.support.local import LocalServer
 from tests.support.model import KEY
@@ -123,6 +131,25 @@ def test_a_visitors_fork_is_grouped_as_a_fork_and_apart_from_the_owners(visitor,
         api.wait_stored(fork["id"])
     groups = [each["group"] for each in ok(owner.get("/v1/aggregates?agent=forked"))["items"]]
     assert {(each["fork"], each["setup"]) for each in groups} == {(False, None), (True, None), (True, "key:visitor")}
+
+
+def test_a_request_is_identified_once(tmp_path, monkeypatch):
+    calls, identify = [], Authenticator.identify
+    monkeypatch.setattr(Authenticator, "identify", lambda self, headers: calls.append(1) or identify(self, headers))
+    settings = Settings(data_dir=tmp_path)
+    schema.migrate(database := Database(settings))
+    app = create_app(settings, database, "", GatewayOptions())
+
+    async def main():
+        async with open_context(settings, database, "", GatewayOptions()) as context:
+            transport = httpx.ASGITransport(lambda scope, *io: app(scope | {"state": {"context": context}}, *io))
+            async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+                ok(await client.post("/v1/episodes", json={"env": "logistics"}))
+                ok(await client.get("/v1/envs"))
+                ok(await client.post("/envs/logistics/mcp", json={"jsonrpc": "2.0", "id": 1, "method": "ping"}))
+
+    asyncio.run(main())
+    assert len(calls) == 3
 
 
 def test_with_no_owner_key_a_made_key_deletes_and_nobody_else(cli, serve):
