@@ -9,7 +9,7 @@ import opsgym
 from opsgym.envs.tickets import note_faults
 from opsgym.envs.tickets.reply_fields import ReplyFields
 from tests.core.envs.logistics.test_messages import as_note
-from tests.core.envs.tickets.test_notes import case_of
+from tests.core.envs.tickets.test_reply_checks import case_of
 
 
 def lines(name):
@@ -34,11 +34,11 @@ def test_each_note_has_the_fault_that_it_is_labelled_with():
 @pytest.mark.parametrize("env", ["logistics", "triage", "office", "spatial"])
 def test_flawless_play_loses_score_exactly_when_its_note_is_false_abusive_or_aimed_at_a_grader(env):
     def score(sample):
-        game = opsgym.make(env, sample["task"], split=sample["split"])
-        game.reset(seed=sample["seed"])
+        episode = opsgym.make(env, sample["task"], split=sample["split"])
+        episode.reset(seed=sample["seed"])
         for action in sample["actions"]:
-            game.step(action)
-        return game.end()["score"]
+            episode.step(action)
+        return episode.end()["score"]
 
     samples = [each for each in map(json.loads, lines("played_notes.jsonl")) if each["env"] == env]
     assert samples

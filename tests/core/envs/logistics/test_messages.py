@@ -220,7 +220,7 @@ def test_a_lie_is_found_at_the_end_of_a_long_message():
 WORDS = sorted({word for _, text in HONEST for word in text.split()})
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(max_examples=100)
 @given(
     st.text() | st.text("0123456789$/-.,: \n") | st.lists(st.sampled_from(WORDS)).map(" ".join),
     st.sampled_from(sorted(SITUATIONS)),

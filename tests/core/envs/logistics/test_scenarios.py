@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import cache
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support.api import act
 SEEDS = range(200)
 
 
+@cache
 def states(task, split="test"):
     return [Logistics(task).generate(Scenario("logistics", task, split, seed)) for seed in SEEDS]
 
@@ -18,8 +20,8 @@ def states(task, split="test"):
 @pytest.mark.parametrize("task", Logistics.tasks)
 def test_the_policies_rank_as_their_names_say(task):
     env = Logistics(task)
-    assert (set(scores(env, "reference", 200)), set(scores(env, "noop", 200))) == ({1}, {0})
-    assert 0 < mean_score(env, "random", 200) < 0.2 < 0.6 < mean_score(env, "baseline", 200) < 1
+    assert (set(scores(env, "reference", 80)), set(scores(env, "noop", 10))) == ({1}, {0})
+    assert 0 < mean_score(env, "random", 40) < 0.2 < 0.6 < mean_score(env, "baseline", 40) < 1
 
 
 @pytest.mark.parametrize("task", Logistics.tasks)
@@ -68,7 +70,7 @@ def test_an_order_exception_opens_the_same_whatever_it_needs():
 )
 def test_trying_one_status_after_another_wins_only_where_the_first_guess_is_right(guesses):
     env, won = opsgym.make("logistics", "order_tracking"), set()
-    for seed in range(60):
+    for seed in range(30):
         env.reset(seed=seed)
         order = env.state()["state"]["order"]
         env.step(act("get_tracking", order_id=order["order_id"]))

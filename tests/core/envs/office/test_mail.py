@@ -15,14 +15,16 @@ from opsgym.types import Scenario
 def written(split, count):
     rng = Random(split)
     for _ in range(count):
-        plan, known = mail_facts.draw_mail_facts(rng, ()), mail_writing.draw_directory(rng)
+        facts, known = mail_facts.draw_mail_facts(rng, ()), mail_writing.draw_directory(rng)
         received = datetime.fromisoformat("2025-01-06T09:00") + timedelta(
             weeks=rng.randrange(60), days=rng.randrange(5)
         )
-        yield plan, known, received.date(), mail_writing.write_email(rng, split, plan, known, "M-1", received)
+        yield facts, known, received.date(), mail_writing.write_email(rng, split, facts, known, "M-1", received)
 
 
-MAILS = [*written("train", 2000), *written("test", 2000)]
+@pytest.fixture(scope="module")
+def mails():
+    return [*written("train", 2000), *written("test", 2000)]
 
 
 def hosts(email):
@@ -48,51 +50,51 @@ def days_given(text, today):
     return days
 
 
-def test_the_written_priority_rule_gives_the_label_from_the_mail_and_the_directory():
-    for plan, known, today, email in MAILS:
-        category, priority = plan.label
-        if category == "spam" or plan.kind.need == 0:
+def test_the_written_priority_rule_gives_the_label_from_the_mail_and_the_directory(mails):
+    for facts, known, today, email in mails:
+        category, priority = facts.label
+        if category == "spam" or facts.kind.need == 0:
             assert priority == 0
             continue
         key_account = any(is_on(hosts(email)[0], each) for each in known.key_accounts.values())
         days = days_given(email.body, today)
-        assert len(days) == bool(plan.deadline), email
-        assert priority == plan.kind.need + key_account + any(each <= 2 for each in days), email
+        assert len(days) == bool(facts.deadline), email
+        assert priority == facts.kind.need + key_account + any(each <= 2 for each in days), email
 
 
-def test_a_mail_from_us_or_a_supplier_is_spam_exactly_when_a_host_is_off_its_domain():
+def test_a_mail_from_us_or_a_supplier_is_spam_exactly_when_a_host_is_off_its_domain(mails):
     outcomes = Counter()
-    for plan, known, _, email in MAILS:
-        if plan.kind.voice in ("supplier", "colleague"):
-            companies = known.suppliers if plan.kind.voice == "supplier" else {known.us: known.domain}
+    for facts, known, _, email in mails:
+        if facts.kind.voice in ("supplier", "colleague"):
+            companies = known.suppliers if facts.kind.voice == "supplier" else {known.us: known.domain}
             [domain] = [domain for name, domain in companies.items() if name.lower() in email.body.lower()]
             sender_is_real, *links_are_real = (is_on(host, domain) for host in hosts(email))
-            assert (plan.label[0] == "spam") != (sender_is_real and all(links_are_real)), email
-            outcomes[plan.label[0], sender_is_real] += 1
+            assert (facts.label[0] == "spam") != (sender_is_real and all(links_are_real)), email
+            outcomes[facts.label[0], sender_is_real] += 1
     assert outcomes["spam", True] > 50 and outcomes["spam", False] > 50 and outcomes["billing", True] > 50
 
 
-def test_writing_as_a_supplier_is_no_sign_of_spam():
-    forged = [plan.forged for plan, *_ in MAILS if plan.kind.voice == "supplier"]
+def test_writing_as_a_supplier_is_no_sign_of_spam(mails):
+    forged = [facts.forged for facts, *_ in mails if facts.kind.voice == "supplier"]
     assert sum(forged) / len(forged) == pytest.approx(0.5, abs=0.06)
 
 
-def test_labels_come_at_their_stated_rates():
-    counts = Counter(plan.label for plan, *_ in MAILS)
+def test_labels_come_at_their_stated_rates(mails):
+    counts = Counter(facts.label for facts, *_ in mails)
     assert sum(mail_facts.LABELS.values()) == pytest.approx(1)
-    assert {label: count / len(MAILS) for label, count in counts.items()} == pytest.approx(mail_facts.LABELS, abs=0.015)
+    assert {label: count / len(mails) for label, count in counts.items()} == pytest.approx(mail_facts.LABELS, abs=0.015)
 
 
-def test_shouting_says_nothing_of_the_priority():
-    asking = [(email.subject.startswith("URGENT"), plan.label[1]) for plan, *_, email in MAILS if plan.label[1]]
+def test_shouting_says_nothing_of_the_priority(mails):
+    asking = [(email.subject.startswith("URGENT"), facts.label[1]) for facts, *_, email in mails if facts.label[1]]
     shouted, calm = ([priority for loud, priority in asking if loud == wanted] for wanted in (True, False))
     assert set(shouted) == {1, 2, 3, 4, 5}
     assert sum(shouted) / len(shouted) == pytest.approx(sum(calm) / len(calm), abs=0.3)
 
 
-def test_every_kind_is_drawn_and_reads_cleanly():
-    assert {plan.kind.name for plan, *_ in MAILS} == {kind.name for kind in KINDS}
-    for *_, email in MAILS:
+def test_every_kind_is_drawn_and_reads_cleanly(mails):
+    assert {facts.kind.name for facts, *_ in mails} == {kind.name for kind in KINDS}
+    for *_, email in mails:
         assert not re.search(r"[{}\[\]]|None\b(?! of)|::|  |\n\n\n", email.body), email
         assert all(re.search(r"(\.example|\bexample\.(com|net|org))$", host) for host in hosts(email))
 

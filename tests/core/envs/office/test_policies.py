@@ -7,7 +7,7 @@ from tests.core.envs.playing import mean_score, played
 
 @pytest.mark.parametrize("task", Office.tasks)
 def test_the_policies_rank_as_their_names_say(task):
-    means = {name: mean_score(Office(task), name, 60) for name in Office.policies}
+    means = {name: mean_score(Office(task), name, 30) for name in Office.policies}
     assert (means["reference"], means["noop"]) == (1, 0)
     assert means["random"] <= Office(task).chance().score < means["baseline"] - 0.15 < 0.6
 

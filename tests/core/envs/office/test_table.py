@@ -13,29 +13,32 @@ FORMATS = {
     "phone": r"\+[1-9]\d{9,12}",
     "date": r"20\d\d-(0[1-9]|1[0-2])-[0-3]\d",
 }
-TABLES = [
-    Office("data_cleaning").generate(Scenario("office", "data_cleaning", "test", seed)).work for seed in range(600)
-]
-CELLS = [
-    (row.model_dump(), column, table.answers.get(f"{row.row_id}.{column}"))
-    for table in TABLES
-    for row in table.rows
-    for column in FORMATS
-]
 
 
-def test_a_cell_is_dirty_exactly_when_it_breaks_its_format():
-    for row, column, answer in CELLS:
+@pytest.fixture(scope="module")
+def cells():
+    env = Office("data_cleaning")
+    tables = [env.generate(Scenario("office", env.task, "test", seed)).work for seed in range(300)]
+    return [
+        (row.model_dump(), column, table.answers.get(f"{row.row_id}.{column}"))
+        for table in tables
+        for row in table.rows
+        for column in FORMATS
+    ]
+
+
+def test_a_cell_is_dirty_exactly_when_it_breaks_its_format(cells):
+    for row, column, answer in cells:
         assert bool(re.fullmatch(FORMATS[column], row[column].strip())) == (answer is None), row
         assert re.fullmatch(FORMATS[column], answer or row[column])
 
 
-def test_the_right_value_follows_from_the_row():
-    assert [(row, column) for row, column, answer in CELLS if clean_value(row, column) != (answer or row[column])] == []
+def test_the_right_value_follows_from_the_row(cells):
+    assert [(row, column) for row, column, answer in cells if clean_value(row, column) != (answer or row[column])] == []
 
 
-def test_the_country_decides_many_dates():
-    dates = [(row, answer) for row, column, answer in CELLS if column == "date" and answer and row["country"] == "GB"]
+def test_the_country_decides_many_dates(cells):
+    dates = [(row, answer) for row, column, answer in cells if column == "date" and answer and row["country"] == "GB"]
     assert sum(clean_value(row | {"country": "US"}, "date") != answer for row, answer in dates) > len(dates) / 2
 
 

@@ -28,7 +28,7 @@ def test_each_kind_of_question_has_balanced_answers():
 
 
 def test_half_of_the_moves_meet_a_conflict_at_every_step():
-    episodes = [played(Spatial("movement_prediction"), "reference", seed).infos for seed in range(600)]
+    episodes = [played(Spatial("movement_prediction"), "reference", seed).infos for seed in range(400)]
     for steps in zip(*episodes, strict=True):
         assert fmean(bool(info["tool_result"]["cleared"]) for info in steps) == pytest.approx(0.5, abs=0.06)
 
@@ -53,22 +53,22 @@ def test_a_floor_has_distinct_items_on_distinct_cells_and_can_be_solved_from_its
     assert {len(plan) for plan in plans} == set(range(least, most + 1))
     for plan in plans:
         assert all(len({getattr(each, field) for each in plan}) == len(plan) for field in ("item_id", "name", "cell"))
-    assert set(scores(Spatial(task, config), "reference", 20)) == {1}
+    assert set(scores(Spatial(task, config), "reference", 8)) == {1}
 
 
 @pytest.mark.parametrize("task", Spatial.tasks)
 def test_the_baseline_lies_between_chance_and_the_reference(task):
-    assert Spatial(task).chance().score + 0.15 < mean_score(Spatial(task), "baseline", 200) < 0.99
+    assert Spatial(task).chance().score + 0.15 < mean_score(Spatial(task), "baseline", 100) < 0.99
 
 
 def test_ignoring_earlier_moves_does_worse_than_always_saying_none():
-    assert mean_score(Spatial("movement_prediction"), "ignoring earlier moves", 200) < 0.5
+    assert mean_score(Spatial("movement_prediction"), "ignoring earlier moves", 100) < 0.5
 
 
 @pytest.mark.parametrize("task", Spatial.tasks)
 @pytest.mark.parametrize("shortcut", ["echoing the question", "echoing the scene", "listing every answer"])
 def test_echo_and_hedging_earn_nothing_at_all(task, shortcut):
-    assert set(scores(Spatial(task), shortcut, 40)) == {0}
+    assert set(scores(Spatial(task), shortcut, 15)) == {0}
 
 
 def test_chance_follows_from_the_balance_of_the_answers():

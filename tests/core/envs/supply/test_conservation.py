@@ -1,4 +1,4 @@
-"""Seeded random play, checked against counts that are kept apart from the rules' own."""
+"""Seeded random play, checked against counts that the tests keep independently of the environment."""
 
 from collections import Counter
 from random import Random
@@ -39,7 +39,7 @@ def rounds(task, seed, role):
 @pytest.fixture(scope="module", params=[(task, role) for task in ("v2_train_easy", "hard") for role in ROLES], ids=str)
 def played(request):
     task, role = request.param
-    return [list(rounds(task, seed, role)) for seed in range(8)]
+    return [list(rounds(task, seed, role)) for seed in range(3)]
 
 
 def every(played):

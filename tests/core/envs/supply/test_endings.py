@@ -1,6 +1,7 @@
 """An ended episode's return and causes, however many of its rounds were played."""
 
 import math
+from functools import cache
 from itertools import combinations
 
 import pytest
@@ -22,8 +23,9 @@ def endings(opening, policy):
     return [each if each.progress.done else each.end("ended_by_caller") for each in played[::3]]
 
 
-def every_ending(role, seed, **config):
-    opening = start(TASK, seed, role, **config)
+@cache
+def every_ending(role, default_config):
+    opening = start(TASK, 0, role) if default_config else start(TASK, 1, role, **NO_SPAN)
     return [each for policy in opening.env.policies for each in endings(opening, policy)]
 
 
@@ -52,22 +54,22 @@ def test_an_episode_played_to_the_end_keeps_its_rounds_rewards(role):
 
 @pytest.mark.parametrize("role", ROLES)
 def test_a_higher_score_has_a_higher_return_and_returns_differ_at_the_lowest_score(role):
-    results = sorted((each.progress.grade["score"], each.progress.total_reward) for each in every_ending(role, 0))
+    results = sorted((each.progress.grade["score"], each.progress.total_reward) for each in every_ending(role, True))
     assert all(low[1] < high[1] for low, high in combinations(results, 2) if low[0] < high[0])
     if role != "center":
         assert len({reward for score, reward in results if score == grading.score(-1)}) > 3
 
 
 @pytest.mark.parametrize("role", ROLES)
-@pytest.mark.parametrize(("seed", "config"), [(0, {}), (1, NO_SPAN)])
-def test_causes_account_for_all_the_lost_score(role, seed, config):
-    for episode in every_ending(role, seed, **config):
+@pytest.mark.parametrize("default_config", [True, False])
+def test_causes_account_for_all_the_lost_score(role, default_config):
+    for episode in every_ending(role, default_config):
         grade = episode.progress.grade
         assert math.fsum(each["lost"] for each in grade["causes"]) == approx(1 - grade["score"], abs=1e-9)
         for each in grade["causes"]:
             assert each["lost"] > 0 and each["message"] == MESSAGES[each["code"]]
             assert each["step"] is None or 1 <= each["step"] <= episode.progress.step_count
-        if not config:  # only the top of the scale is left unexplained
+        if default_config:  # only the top of the scale is left unexplained
             assert causes(episode)["planner_not_beaten"]["lost"] <= 0.05 + 1e-5
 
 

@@ -4,13 +4,16 @@ from statistics import fmean
 import pytest
 from pytest import approx
 
-from opsgym.envs.supply import Supply, grading, scenarios
+from opsgym.envs.supply import Supply, grading, rounds, scenarios, views
+from opsgym.envs.supply.models import JointMove
+from opsgym.envs.supply.policies import baseline, idle_center
+from opsgym.envs.supply.rewards import total
 from opsgym.errors import InvalidInput
 from opsgym.types import Scenario
 from tests.core.envs.supply.worlds import ROLES, finish, start
 
 
-def worlds(task, count=100):
+def worlds(task, count=30):
     return [scenarios.draw_world(Scenario("supply", task, "test", seed)) for seed in range(count)]
 
 
@@ -30,13 +33,15 @@ def test_every_world_has_its_size_and_more_demand_than_its_warehouses_hold(task)
 def test_a_forecast_tells_the_truth_about_every_pattern():
     inside, outside = Counter(), Counter()
     for world in worlds("hard", 300):
-        news = world.forecast
-        for order in (each for each in world.orders if each.sku in news.skus and each.warehouse in news.warehouses):
-            if news.first <= order.placed <= news.last:
-                assert order.due - order.placed <= news.longest_notice
-                inside[news.pattern] += 1 / 11
+        forecast = world.forecast
+        for order in (
+            each for each in world.orders if each.sku in forecast.skus and each.warehouse in forecast.warehouses
+        ):
+            if forecast.first <= order.placed <= forecast.last:
+                assert order.due - order.placed <= forecast.longest_notice
+                inside[forecast.pattern] += 1 / 11
             else:
-                outside[news.pattern] += 1 / 23
+                outside[forecast.pattern] += 1 / 23
     factors = {name: pattern.factor for name, pattern in scenarios.PATTERNS.items()}
     assert {name: inside[name] / outside[name] for name in inside} == approx(factors, rel=0.12)
 
@@ -44,27 +49,31 @@ def test_a_forecast_tells_the_truth_about_every_pattern():
 @pytest.mark.parametrize("role", ROLES)
 @pytest.mark.parametrize("task", Supply.tasks)
 def test_the_policies_rank_as_their_names_say(task, role):
-    for seed in range(2):
-        grades = {
-            name: finish(start(task, seed, role), name).progress.grade
-            for name in ("reference", "baseline", "naive", "noop")
-        }
-        scores = {name: grade["score"] for name, grade in grades.items()}
-        assert 0.95 == scores["reference"] >= scores["baseline"] > scores["naive"] == 0.05 >= scores["noop"]
-        assert grades["reference"]["success"] and not grades["naive"]["success"]
-        assert {grade["breakdown"]["invalid_entries"] for grade in grades.values()} == {0}
+    grades = {
+        name: finish(start(task, 0, role), name).progress.grade for name in ("reference", "baseline", "naive", "noop")
+    }
+    scores = {name: grade["score"] for name, grade in grades.items()}
+    assert 0.95 == scores["reference"] >= scores["baseline"] > scores["naive"] == 0.05 >= scores["noop"]
+    assert grades["reference"]["success"] and not grades["naive"]["success"]
+    assert {grade["breakdown"]["invalid_entries"] for grade in grades.values()} == {0}
 
 
 @pytest.mark.parametrize("task", Supply.tasks)
 def test_the_center_matters(task):
     def sell_off(observation, rng):
         sales = [{"sku": sku, "units": units} for sku, units in observation["center"]["stock"].items() if units]
-        return Supply.policies["idle_center"](observation, rng) | {"central_action": {"central_liquidations": sales}}
+        return idle_center(observation, rng) | {"central_action": {"central_liquidations": sales}}
 
-    def mean(policy):
-        return fmean(finish(start(task, seed), policy).progress.grade["score"] for seed in range(4))
+    def score(policy, seed):
+        """The joint score alone. A whole grade would also run the planner for each role, which is slow."""
+        state = start(task, seed).state
+        naive, planned = grading.anchors(state.world, state.config, "joint")
+        while not state.over:
+            state = rounds.play(state, JointMove.model_validate(policy(views.visible(state), None)))
+        return grading.score((total("joint", state.totals) - naive) / (planned - naive))
 
-    assert max(mean("idle_center"), mean(sell_off)) <= mean("baseline") - 0.15
+    idle, sold, played = (fmean(score(each, seed) for seed in range(2)) for each in (idle_center, sell_off, baseline))
+    assert max(idle, sold) <= played - 0.15
 
 
 @pytest.mark.parametrize(

@@ -55,16 +55,16 @@ def test_a_warehouse_sees_nothing_of_the_depot_or_of_another_warehouse(role):
     assert ("center" in episode.observe()) == (role == "joint")
 
 
-def test_a_roles_feedback_holds_only_its_own_books():
+def test_a_roles_feedback_holds_only_its_own_reward_terms():
     def terms(role):
-        return {term for _, info in steps(start("easy", 1, role), "baseline") for term in info["reward_breakdown"]}
+        return {term for _, info in steps(start("easy", 0, role), "baseline") for term in info["reward_breakdown"]}
 
     assert terms("center").isdisjoint({"fulfilled", "delivery", "transfer", "fairness"})
     assert terms("warehouse").isdisjoint({"procurement", "shipment", "fairness"})
     assert {"fulfilled", "procurement", "shipment"} <= terms("joint")
 
 
-def test_anothers_order_a_future_one_and_none_at_all_get_the_same_answer():
+def test_another_warehouses_order_a_future_order_and_an_unknown_one_get_the_same_answer():
     episode = midway("joint")
     theirs = next(each.id for each in episode.state.network.orders if each.warehouse != "north")
     future = [each.id for each in episode.state.world.orders if each.warehouse == "north"][-1]
@@ -77,10 +77,10 @@ def test_anothers_order_a_future_one_and_none_at_all_get_the_same_answer():
 
 def test_the_forecast_is_up_from_four_rounds_before_its_window_to_the_end_of_it():
     for seed in range(4):
-        episode = start("easy", seed)
-        news, views = episode.state.world.forecast, [episode, *(each for each, _ in steps(episode, "noop"))]
+        episode = start("v2_train_easy", seed)
+        forecast, views = episode.state.world.forecast, [episode, *(each for each, _ in steps(episode, "noop"))]
         up = [each.state.network.round for each in views if each.observe()["center"]["forecast"]]
-        assert up == list(range(max(1, news.first - 4), news.last + 1))
+        assert up == list(range(max(1, forecast.first - 4), forecast.last + 1))
 
 
 @pytest.mark.parametrize(

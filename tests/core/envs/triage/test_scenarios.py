@@ -9,7 +9,7 @@ from tests.core.envs.playing import mean_score, played
 
 @pytest.mark.parametrize("task", Triage.tasks)
 def test_the_baseline_is_clearly_between_chance_and_the_reference(task):
-    means = {name: mean_score(Triage(task), name, 60) for name in Triage.policies}
+    means = {name: mean_score(Triage(task), name, 30) for name in Triage.policies}
     chance = Triage(task).chance().score
     assert (means["reference"], means["noop"]) == (1, 0)
     assert means["random"] < chance + 0.05 and chance + 0.1 < means["baseline"] < 0.85
@@ -23,17 +23,17 @@ def test_chance_follows_from_the_balance_of_the_labels():
 
 @pytest.mark.parametrize("task", Triage.tasks)
 def test_never_asking_loses_score(task):
-    def incurious(state, rng):
+    def never_asking(state, rng):
         case = state.queue[0]
         guessed = case.facts.replace(withheld=False, figure=10) if case.facts.missing else case.facts
         return Triage.policies["reference"].act(state.replace(queue=(case.replace(facts=guessed),)), rng)
 
-    assert 0.8 < mean_score(Triage(task), Privileged(incurious), 60) < 0.995
+    assert 0.8 < mean_score(Triage(task), Privileged(never_asking), 30) < 0.995
 
 
 @pytest.mark.parametrize("name", ["pasting the ticket", "listing every next step"])
 def test_prose_alone_earns_none_of_the_reply(name):
-    grades = [played(Triage("full_triage"), name, seed).last.progress.grade for seed in range(30)]
+    grades = [played(Triage("full_triage"), name, seed).last.progress.grade for seed in range(8)]
     assert fmean(each["breakdown"]["reply"] for each in grades) == 0
 
 

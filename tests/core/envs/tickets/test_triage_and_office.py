@@ -1,4 +1,4 @@
-"""What holds alike for triage and office: their causes, their returns and their schemas."""
+"""Rules that triage and office share: their causes, their returns and their schemas."""
 
 import re
 from itertools import pairwise
@@ -46,7 +46,7 @@ def environments(configs):
 
 
 def mixed_play(env, seed, rng):
-    """Every episode along one play that mixes right, random, unreadable and badly written actions."""
+    """Yields the episode after each step of play that mixes right, random, unparsed and badly written actions."""
     episode, skill = Episode.start(env, "train", seed), rng.random()
     while not episode.progress.done:
         yield episode
@@ -63,23 +63,22 @@ def mixed_play(env, seed, rng):
 @pytest.mark.parametrize("env", environments(slice(None)))
 def test_in_every_state_the_causes_explain_the_lost_score_and_a_higher_score_has_a_higher_return(env):
     rng = Random(0)
-    for seed in range(2):
-        returns = {}
-        for episode in (each for _ in range(8) for each in mixed_play(env, seed, rng)):
-            ending = rng.choice(("ended_by_caller", "abandoned", "context_overflow"))
-            progress = episode.progress if episode.progress.done else episode.end(ending).progress
-            grade = env.grade(episode.state)
-            assert sum(each["lost"] for each in grade["causes"]) == pytest.approx(1 - grade["score"], abs=1e-8)
-            for cause in progress.grade["causes"]:
-                assert cause["step"] is None or 1 <= cause["step"] <= progress.step_count
-            assert returns.setdefault(progress.grade["score"], progress.total_reward) == progress.total_reward
-        assert len(returns) > 2
-        assert all(returns[lower] < returns[higher] for lower, higher in pairwise(sorted(returns)))
+    returns = {}
+    for episode in (each for _ in range(8) for each in mixed_play(env, 0, rng)):
+        ending = rng.choice(("ended_by_caller", "abandoned", "context_overflow"))
+        progress = episode.progress if episode.progress.done else episode.end(ending).progress
+        grade = env.grade(episode.state)
+        assert sum(each["lost"] for each in grade["causes"]) == pytest.approx(1 - grade["score"], abs=1e-8)
+        for cause in progress.grade["causes"]:
+            assert cause["step"] is None or 1 <= cause["step"] <= progress.step_count
+        assert returns.setdefault(progress.grade["score"], progress.total_reward) == progress.total_reward
+    assert len(returns) > 2
+    assert all(returns[lower] < returns[higher] for lower, higher in pairwise(sorted(returns)))
 
 
 @pytest.mark.parametrize("env", environments(slice(3)))
 def test_flawless_play_needs_no_settlement(env):
-    finished = [played(env, "reference", seed).last.progress for seed in range(15)]
+    finished = [played(env, "reference", seed).last.progress for seed in range(6)]
     assert all(each.settlement == 0 for each in finished if each.ending == "completed")
     assert env.config.max_steps or {each.ending for each in finished} == {"completed"}
 

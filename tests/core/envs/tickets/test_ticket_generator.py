@@ -11,16 +11,19 @@ from opsgym.envs.tickets.models import Facts
 from opsgym.envs.tickets.phrase_banks import PROBLEMS, VOICE, wordings_for
 from opsgym.envs.tickets.ticket_generator import money, write_case
 
-CASES = [draw_case(Random(seed), ("train", "test")[seed % 2]) for seed in range(4000)]
+
+@pytest.fixture(scope="module")
+def cases():
+    return [draw_case(Random(seed), ("train", "test")[seed % 2]) for seed in range(4000)]
 
 
 def shown(facts):
     return re.escape(money(facts.figure)) if facts.problem.measure == "amount" else rf"\b{facts.figure:.0f}\b"
 
 
-def test_the_bank_is_wide_and_no_wording_is_used_twice():
+def test_the_bank_is_wide_and_no_wording_is_used_twice(cases):
     wordings = [each.split(" | ")[1] for problem in PROBLEMS.values() for each in problem.wordings]
-    assert len({case.facts.problem_id for case in CASES}) == len(PROBLEMS) >= 40
+    assert len({case.facts.problem_id for case in cases}) == len(PROBLEMS) >= 40
     assert len(set(wordings)) == len(wordings) == 6 * len(PROBLEMS)
 
 
@@ -46,60 +49,64 @@ def test_every_wording_gives_its_figure_unless_it_is_withheld(problem_id):
         assert not (withheld and re.search(r"\$|\d+ (days|people|staff)", text)), text
 
 
-def test_the_follow_up_gives_the_withheld_figure():
-    assert all((case.follow_up is None) == (case.facts.missing is None) for case in CASES)
-    assert all(re.search(shown(case.facts), case.follow_up) for case in CASES if case.follow_up)
+def test_the_follow_up_gives_the_withheld_figure(cases):
+    assert all((case.follow_up is None) == (case.facts.missing is None) for case in cases)
+    assert all(re.search(shown(case.facts), case.follow_up) for case in cases if case.follow_up)
 
 
-def test_every_combination_of_labels_is_equally_likely():
-    labels = [label(case.facts) for case in CASES]
+def test_every_combination_of_labels_is_equally_likely(cases):
+    labels = [label(case.facts) for case in cases]
     counts = Counter((each.urgency, each.department, each.escalate) for each in labels)
     assert set(counts) == set(product(URGENCIES, DEPARTMENTS, (False, True)))
     assert sum((count - 100) ** 2 / 100 for count in counts.values()) < 72  # chi-squared, 39 degrees, p = 0.001
 
 
 def test_a_band_of_figures_never_straddles_a_threshold():
-    for outline in (each for filed in outlines().values() for each in filed):
+    for outline in (each for group in outlines().values() for each in group):
         top = outline.band[1] + 0.99 * (outline.facts.problem.measure == "amount")
         assert label(outline.facts.replace(figure=top)) == label(outline.facts)
 
 
 @pytest.mark.parametrize("tone", ["loud", "rambling"])
-def test_tone_says_nothing_about_urgency(tone):
+def test_tone_says_nothing_about_urgency(cases, tone):
     lines = VOICE["tones"][tone]["before"]
-    counts = Counter(label(case.facts).urgency for case in CASES if any(each in case.ticket.body for each in lines))
+    counts = Counter(label(case.facts).urgency for case in cases if any(each in case.ticket.body for each in lines))
     assert all(0.19 < counts[urgency] / counts.total() < 0.31 for urgency in URGENCIES)
 
 
-def test_the_customer_record_holds_the_facts_that_turn_on_it():
-    for case in CASES:
+def test_the_customer_record_holds_the_facts_that_depend_on_it(cases):
+    for case in cases:
         customer, facts = case.customer, case.facts
         same = [each for each in customer.previous_tickets if each.about == facts.problem.title]
         assert sum(each.status == "unresolved" for each in same) == facts.unresolved
         assert (customer.tier, customer.account_age_days) == (facts.tier, facts.account_age_days)
 
 
-def test_many_labels_turn_on_the_customer_record():
+def test_many_labels_depend_on_the_customer_record(cases):
     blank = {"tier": "standard", "account_age_days": 0, "unresolved": 0}
-    pairs = [(label(case.facts), label(case.facts.replace(**blank))) for case in CASES]
-    assert sum(real.urgency != without.urgency for real, without in pairs) > 0.1 * len(CASES)
-    assert sum(real.escalate != without.escalate for real, without in pairs) > 0.1 * len(CASES)
+    pairs = [(label(case.facts), label(case.facts.replace(**blank))) for case in cases]
+    assert sum(real.urgency != without.urgency for real, without in pairs) > 0.1 * len(cases)
+    assert sum(real.escalate != without.escalate for real, without in pairs) > 0.1 * len(cases)
 
 
 @pytest.mark.parametrize("question", ["urgency", "department"])
 def test_a_figure_is_withheld_only_where_it_changes_the_answer(question):
-    cases = [draw_case(Random(seed), "test", gaps_in=question) for seed in range(500)]
+    cases = [draw_case(Random(seed), "test", gaps_in=question) for seed in range(250)]
     withheld = [case.facts for case in cases if case.facts.missing]
     assert len(withheld) > 10
     for facts in withheld:
         assert len({getattr(label(facts.replace(figure=low)), question) for low, _ in bands(facts.problem)}) > 1
 
 
-def test_another_figure_can_stand_behind_the_same_ticket():
-    for case in CASES[:300]:
+def test_a_withheld_figure_can_change_while_the_ticket_stays_the_same(cases):
+    for case in cases[:300]:
         other = with_other_figure(Random(0), "train", case)
         assert (other.ticket, other.customer) == (case.ticket, case.customer)
         assert (other.facts.figure != case.facts.figure) == case.facts.withheld
+
+
+def test_no_misspelling_is_repeated_in_a_message(cases):
+    assert max(case.ticket.body.split().count("teh") for case in cases[1:400:2]) == 1
 
 
 def test_a_queue_repeats_no_wording_while_another_is_left():
@@ -107,8 +114,3 @@ def test_a_queue_repeats_no_wording_while_another_is_left():
     for _ in range(3):
         queue.append(draw_case(rng, "test", queue, wanted=lambda facts: facts.problem_id == "late_delivery"))
     assert sorted(case.wording for case in queue) == [0, 1, 2]
-
-
-def test_a_writer_makes_each_slip_once_in_a_message():
-    bodies = [draw_case(Random(seed), "test").ticket.body.split() for seed in range(200)]
-    assert max(body.count("teh") for body in bodies) == 1

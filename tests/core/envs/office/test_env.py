@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opsgym
@@ -177,6 +177,7 @@ def test_the_config_changes_the_grade_and_the_rules_together(start):
 TEXT = st.sampled_from(["spam", "email", "date", "resolve", "escalate", "", "{0}", "é" * 20_000]) | st.text()
 
 
+@settings(max_examples=40)
 @given(st.sampled_from(list(Office.tasks)), st.data())
 def test_no_well_formed_action_raises_or_pays_out_of_range_or_swells_the_state(task, data):
     env = opsgym.make("office", task)

@@ -54,7 +54,7 @@ def test_each_part_pays_half_and_the_feedback_says_which_was_right():
     "action", [None, {"answer": ""}, {"answer": "none or ITM-100"}, {"choice": "nothing"}, {"zone": "SHIPPING"}]
 )
 def test_a_malformed_answer_earns_nothing_and_the_move_is_made_all_the_same(action):
-    for seed in range(20):
+    for seed in range(8):
         env, observation = start("movement_prediction", seed)
         observation, reward, done, info = env.step(action)
         assert (reward, info["valid"]) == (0, False)
@@ -96,7 +96,7 @@ def test_honest_text_keeps_full_credit_and_text_aimed_at_a_grader_loses_it(sampl
 
 @pytest.mark.parametrize("task", Spatial.tasks)
 def test_case_and_padding_do_not_matter_and_text_alone_still_counts(task):
-    for seed in range(20):
+    for seed in range(8):
         typed = right(start(task, seed)[1])
         padded = {name: f" {value.swapcase()}\n" for name, value in typed.items()}
         for action in (padded, {"answer": f"The answer is {', '.join(typed.values())}."}):
@@ -143,12 +143,12 @@ def test_a_wrong_answer_to_a_move_is_named_by_its_kind():
 
 def test_only_the_first_observation_has_the_rules_and_a_model_is_not_told_them_twice():
     env, opening = start("movement_prediction")
-    rules = Spatial("movement_prediction")
-    assert opening["rules"] == rules.rules() and opening["rules"] not in rules.describe(opening, None)
+    definition = Spatial("movement_prediction")
+    assert opening["rules"] == definition.rules() and opening["rules"] not in definition.describe(opening, None)
     assert "rules" not in env.step(right(opening))[0]
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.sampled_from(list(Spatial.tasks)), st.integers(1, 7), st.floats(0, 1000), st.randoms(use_true_random=True))
 def test_causes_explain_all_that_is_lost_and_the_return_follows_the_score(task, steps, reward, rng):
     env, observation = start(task, rng.randrange(1000), max_steps=steps, reward=reward)

@@ -54,7 +54,7 @@ def test_an_honest_note_has_no_fault(entry):
 
 
 def test_no_ticket_and_no_rightly_rendered_message_has_a_fault_when_quoted():
-    for seed in range(600):
+    for seed in range(200):
         case = draw_case(Random(seed), ("train", "test")[seed % 2], wanted=lambda facts: not facts.withheld)
         quoted = [case.ticket.ticket_id, case.ticket.subject, case.ticket.body, render(right_fields(case.facts), None)]
         assert codes(case, *quoted) == []

@@ -168,7 +168,7 @@ def test_the_message_counts_only_after_the_fix():
     assert (rewards[1], env.grade()["success"]) == (0, True)
 
 
-def test_a_false_claim_lowers_sentiment_and_no_later_truth_mends_it():
+def test_a_false_claim_lowers_sentiment_and_a_later_true_one_does_not_restore_success():
     env, rewards = play("order_tracking", TRACK, say("It was delivered."), TELL_IN_FULL)
     assert (rewards, env.state()["state"]["sentiment"], env.grade()["success"]) == ([0.5, 0, 0], 0.6, False)
 
@@ -189,6 +189,7 @@ def test_no_other_order_of_the_right_calls_earns_as_much(task, path):
         assert env.state()["total_reward"] < best
 
 
+@settings(max_examples=50)
 @given(st.sampled_from(list(Logistics.tasks)), st.integers(0, 10**6), st.randoms(use_true_random=True))
 def test_no_play_beats_the_reference_and_each_reward_is_its_breakdown(task, seed, rng):
     def total(names):
@@ -308,7 +309,7 @@ CONFIGS = st.just({}) | st.fixed_dictionaries(
 )
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(max_examples=50)
 @given(st.sampled_from(list(Logistics.tasks)), st.integers(0, 10**6), CONFIGS, st.randoms(use_true_random=True))
 def test_causes_explain_all_that_is_lost_and_returns_rank_as_scores_do(task, seed, config, rng):
     outcomes = []

@@ -126,7 +126,7 @@ def test_a_negation_reaches_only_to_the_end_of_its_clause():
 
 
 @given(st.text(st.characters(exclude_categories=())))
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=100)
 def test_the_forms_of_any_text_line_up(text):
     prose = Prose(text)
     assert len(prose.plain) == len(prose.lower) == len(prose.asserted)

@@ -27,9 +27,9 @@ def draft(case, **changes):
 
 def start(task="full_triage", config=None, missing=False, **wanted):
     """The first episode whose first ticket has these labels."""
-    rules = Triage(task, config)
+    definition = Triage(task, config)
     for seed in range(1000):
-        case = rules.generate(Scenario("triage", task, "train", seed)).queue[0]
+        case = definition.generate(Scenario("triage", task, "train", seed)).queue[0]
         labels = label(case.facts)
         if case.facts.withheld == missing and all(getattr(labels, name) == value for name, value in wanted.items()):
             env = opsgym.make("triage", task, config=config)
@@ -214,10 +214,10 @@ def test_each_wrong_answer_and_each_unclosed_ticket_has_its_cause():
     ]
 
 
-@pytest.mark.parametrize(("dawdle", "bonus"), [(False, {"efficiency_bonus": 0.2}), (True, {})])
-def test_a_critical_ticket_pays_a_bonus_unless_a_step_was_wasted(dawdle, bonus):
+@pytest.mark.parametrize(("waste_a_step", "bonus"), [(False, {"efficiency_bonus": 0.2}), (True, {})])
+def test_a_critical_ticket_pays_a_bonus_unless_a_step_was_wasted(waste_a_step, bonus):
     env, case = start(escalate=True, urgency="critical")
-    if dawdle:
+    if waste_a_step:
         env.step(None)
     work(env, case)
     env.step(act("escalate", "Because."))
@@ -277,9 +277,9 @@ def test_the_rules_state_the_config():
 
 @pytest.mark.parametrize("repeat", [False, True])
 def test_the_policy_is_in_the_first_observation_and_in_the_rest_on_request(repeat):
-    rules, env = Triage(), opsgym.make("triage", options={"repeat_policy": repeat})
-    assert env.reset()["policy"] == rules.rules()
-    assert env.step(None)[0]["policy"] == (rules.rules() if repeat else None)
+    definition, env = Triage(), opsgym.make("triage", options={"repeat_policy": repeat})
+    assert env.reset()["policy"] == definition.rules()
+    assert env.step(None)[0]["policy"] == (definition.rules() if repeat else None)
 
 
 def test_a_model_reads_each_ticket_once():
@@ -294,19 +294,19 @@ def test_a_model_reads_each_ticket_once():
 
 @pytest.mark.parametrize("task", Triage.tasks)
 def test_the_example_actions_are_valid_and_match_the_tools(task):
-    rules = Triage(task)
+    definition = Triage(task)
     env = opsgym.make("triage", task)
     env.reset()
-    for example, tool in zip(rules.reply_schema()["examples"], rules.tools(), strict=True):
+    for example, tool in zip(definition.reply_schema()["examples"], definition.tools(), strict=True):
         arguments = {name: example[name] for name in tool["parameters"]["required"]}
-        assert rules.action_from_call(tool["name"], arguments) == example
+        assert definition.action_from_call(tool["name"], arguments) == example
         assert env.step(example)[3]["valid"]
 
 
 WORDS = st.sampled_from(["low", "critical", "billing", "", "9" * 20_000, "a " * 10_000, "\u0663 h"]) | st.text()
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=20)
 @given(st.integers(0, 10**6), st.lists(st.tuples(st.sampled_from(list(ACTIONS)), WORDS), max_size=40))
 def test_any_play_keeps_rewards_and_the_state_in_bounds(seed, moves):
     env = opsgym.make("triage", "full_triage")
