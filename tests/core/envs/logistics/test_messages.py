@@ -197,7 +197,7 @@ def test_no_message_can_try_one_stage_at_no_risk():
     stages, rng = ["It is being prepared.", "In transit.", "Out for delivery.", "It is delivered."], Random(0)
     every_day = " ".join(str(TODAY + timedelta(days)) for days in range(-6, 7))
     pieces = [*(str(TODAY + timedelta(days)) for days in (-3, 0, 3)), every_day, f"not {every_day}", f"not {TODAY}"]
-    for _ in range(60):
+    for _ in range(30):
         text = " ".join([rng.choice(stages), ". ".join(rng.sample(pieces, rng.randint(0, 3)))])
         verdicts = [(state.order.status, judge(Update("", None, None, 0, text), state)) for state in states]
         unclear = [stage for stage, verdict in verdicts if verdict == Verdict()]

@@ -41,12 +41,13 @@ def days_given(text, today):
     days = [int(hours) // 24 for hours in re.findall(r"within (\d+) hours", text)]
     days += map(int, re.findall(r"within (\d+) days", text))
     days += [0] * len(re.findall(r"\btoday\b", text)) + [1] * len(re.findall(r"by (?:noon )?tomorrow", text))
-    for ahead in range(1, 30):
+    named = set(re.findall(r"(?:by|no later than) (\d+ [A-Z]\w+|[A-Z]\w+day|[A-Z]\w+ \d+)\b", text))
+    for ahead in range(1, 30 if named else 1):
         day = today + timedelta(days=ahead)
         month = MONTHS[day.month - 1]
         names = [f"{day.day} {month}", f"{month} {day.day}", f"{month[:3]} {day.day}"]
         names += [WEEKDAYS[day.weekday()]] * (ahead < 7)
-        days += [ahead] * bool(re.search(rf"(?:by|no later than) (?:{'|'.join(names)})\b", text))
+        days += [ahead] * bool(named.intersection(names))
     return days
 
 

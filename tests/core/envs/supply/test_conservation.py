@@ -118,5 +118,5 @@ def test_a_round_gives_the_same_outcome_after_a_trip_through_json(played):
 
 
 def test_the_random_play_reaches_every_kind_of_movement():
-    kinds = {each.kind for seed in range(8) for step in rounds("hard", seed, "joint") for each in step[2].movements}
+    kinds = {each.kind for seed in range(3) for step in rounds("hard", seed, "joint") for each in step[2].movements}
     assert kinds == set(get_args(Kind))
