@@ -161,7 +161,7 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """The built-in agents. The audit looks for `reference` and `noop`."""
     presets: ClassVar[Mapping[str, Json]] = {}
     """Further paths under which the OpenEnv routes answer, each with the options that it sets."""
-    slow_grade: ClassVar[bool] = False
+    slow_grade: bool = False
     """Grading takes more than a few milliseconds, so a server does it in another process."""
     reference_is_best: ClassVar[bool] = True
     """No play can out-earn the reference. If some can, the audit leaves out its farming check."""
