@@ -17,6 +17,7 @@ from opsgym import registry
 from opsgym.audit.rollouts import Move, Run, following
 
 TARGETS = {"logistics": 20_000, "spatial": 10_000}
+SOLVED = {("desk", "dispatch"), ("desk", "shift")}  # Their time is the solver's, which desk_solver.py measures.
 
 
 def record(name: str, task: str, seeds: range) -> dict[int, list[Move]]:
@@ -56,6 +57,8 @@ def profile(recordings: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples:
 def measure(name: str, episodes: int, rounds: int, *, profiled: bool) -> None:
     all_steps, all_seconds, recordings = 0, 0.0, []
     for task in registry.find(name).tasks:
+        if (name, task) in SOLVED:
+            continue
         env, scripts = opsgym.make(name, task, split="test"), record(name, task, range(episodes))
         seconds = min(seconds_to_play(env, scripts) for _ in range(rounds))
         if not env.end()["success"]:

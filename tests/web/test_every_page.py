@@ -79,6 +79,7 @@ def addresses(api, model_server):
         "tickets": (f"play/{start('office', 'support_escalation', 1)}", named),
         "spatial": (f"play/{start('spatial', 'movement_prediction', 2)}", named),
         "supply": (f"play/{start('supply', 'hard', 9)}", named),
+        "desk": (f"play/{start('desk', 'shift', 3)}", named),
         "third-party": (f"play/{start('expenses', 'claims', 1)}", named),
         "graded": (f"play/{told}", every),
         "watch": ("watch", (AGENT,)),

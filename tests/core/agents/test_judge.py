@@ -55,7 +55,12 @@ def test_the_agents_text_stays_inside_the_document(pieces):
 
 @pytest.mark.parametrize(
     ("env", "task"),
-    [(env, task) for env in registry.names() for task in registry.find(env).tasks if not registry.find(env).slow_grade],
+    [
+        (env, task)
+        for env in registry.names()
+        for task in registry.find(env).tasks
+        if not registry.find(env)(task).slow_grade
+    ],
 )
 def test_the_prose_of_an_action_is_what_was_put_in_its_prose_fields(env, task):
     solo = Solo(env, task)

@@ -9,6 +9,7 @@ from opsgym.agents.policy import PolicyAgent
 from opsgym.api.episodes import Step, Turn
 from opsgym.episode import Episode
 from opsgym.types import Scenario
+from tests.support.configs import SMALL
 
 CHATS = [(name, task) for name in registry.names() for task in registry.find(name).tasks]
 CHATS = [(name, task) for name, task in CHATS if not registry.find(name)(task).seats()]
@@ -34,7 +35,7 @@ def action_in(env, message):
 @pytest.mark.parametrize("policy", ["reference", "random"])
 @pytest.mark.parametrize(("name", "task"), CHATS)
 def test_a_policys_chat_reads_back_as_its_actions_in_both_styles(name, task, policy):
-    env = registry.find(name)(task)
+    env = registry.find(name)(task, SMALL.get(name))
     first, steps = played(env, policy)
     for native_tools in (True, False):
         replies = Transcript(env, first, steps, native_tools).chat()[2::2]

@@ -13,6 +13,7 @@ from pathlib import Path
 from random import Random
 
 import opsgym
+from tests.support.configs import SMALL
 
 ENVIRONMENTS = {
     each.name: each.load() for each in entry_points(group="opsgym.environments") if each.dist.name == "opsgym"
@@ -61,14 +62,14 @@ def _varied_episodes(name):
     players = cycle(["mixed", *kind.policies, "mixed", "shortcut"])
     for task in kind.tasks:
         for options in kind.presets.values() or [None]:
-            for player in islice(players, 1 if kind.slow_grade else 56):
+            for player in islice(players, 56 if not kind(task).slow_grade else 7 if name in SMALL else 1):
                 episode = {"task": task, "options": options, "split": next(splits), "seed": next(seeds)}
                 yield episode | {"player": player, "actions": list(_actions(name, episode, player))}
 
 
 def _actions(name, episode, player):
     """Mixed play draws each step from the policies, and adds notes and unparsed turns."""
-    definition = ENVIRONMENTS[name](episode["task"], options=episode["options"])
+    definition = ENVIRONMENTS[name](episode["task"], SMALL.get(name), options=episode["options"])
     (env, observation), rng, done = _start(name, episode), Random(episode["seed"]), False
     policies = list(definition.policies.values())
     chosen = definition.policies.get(player) or rng.choice(list(definition.shortcuts().values()) or policies)
@@ -93,7 +94,7 @@ def _actions(name, episode, player):
 
 
 def _start(name, episode):
-    env = opsgym.make(name, episode["task"], split=episode["split"], options=episode["options"])
+    env = opsgym.make(name, episode["task"], split=episode["split"], config=SMALL.get(name), options=episode["options"])
     return env, env.reset(episode["seed"])
 
 

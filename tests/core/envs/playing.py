@@ -5,7 +5,7 @@ from statistics import fmean
 from opsgym import registry
 from opsgym.audit.rollouts import Run, following
 
-BUILT_IN = {name: registry.find(name) for name in ("logistics", "office", "spatial", "supply", "triage")}
+BUILT_IN = {name: registry.find(name) for name in ("desk", "logistics", "office", "spatial", "supply", "triage")}
 
 
 def played(env, policy, seed):

@@ -8,6 +8,7 @@ import pytest
 from opsgym import registry
 from tests.gateway.marks import local_only
 from tests.support.api import Api, ok, problem, tokens
+from tests.support.configs import SMALL
 from tests.support.model import Stall, competent, completion
 from tests.support.processes import wait_for
 
@@ -20,7 +21,8 @@ def resume(api, evaluation, **caps):
 
 @local_only
 def test_one_evaluation_spans_every_environment(api):
-    evaluation = api.finished(api.submit("reference", env="all", episodes=1, config={"triage": {"max_steps": 39}}))
+    config = SMALL | {"triage": {"max_steps": 39}}
+    evaluation = api.finished(api.submit("reference", env="all", episodes=1, config=config))
     tasks = evaluation["summary"]["tasks"]
     assert list(tasks) == [f"{env}/{task}" for env in registry.names() for task in registry.find(env).tasks]
     assert {scores["success_rate"] for scores in tasks.values()} == {1}
