@@ -42,8 +42,8 @@ class Sale(Record):
     hours_since_placed: int | None = None
     days_since_delivery: int | None = None
     days_late: int | None = None
-    refunded: float = 0
-    credited: float = 0
+    refunded: float = 0.0
+    credited: float = 0.0
     replacements: tuple[Item, ...] = ()
 
     @property

@@ -47,7 +47,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         "ticket": Task("Handle one short ticket by the handbook.", "easy", 10),
         "conversation": Task("Serve one customer, who must be questioned.", "medium", 40),
         "dispatch": Task("Load the day's trucks at the least cost.", "hard", 40),
-        "shift": Task("Handle the tickets and load the trucks, while news arrives and writes time out.", "hard", 300),
+        "shift": Task("Handle the tickets and load the trucks, while news arrives and writes time out.", "hard", 360),
     }
     policies = policies.POLICIES
     config_type = DeskConfig
@@ -61,7 +61,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         self.slow_grade = self.task in ("dispatch", "shift")
         if self.task == "shift" and not self.config.max_steps:
             # The budget is about three times what careful play takes, at any size.
-            self.max_steps = min(1000, max(self.max_steps, 21 * self.config.regions * self.config.tickets))
+            self.max_steps = min(1000, 60 + 50 * self.config.regions * self.config.tickets // 3)
 
     def generate(self, scenario: Scenario) -> State:
         rng, held_out = scenario.rng(), scenario.split in ("test", "private")

@@ -17,7 +17,7 @@ from opsgym_services.shop.records import Channel, Listing
 SHORT, FULL = Depth(blocking=2, adjusting=1, talk=False), Depth(blocking=3, adjusting=2, talk=True)
 TICKET_WRITES = ("refund", "give_credit", "send_replacement", "cancel_order", "hold_order", "change_address")
 SHARE_GRANTED = {"ticket": 0.5, "conversation": 0.6, "shift": 0.75}
-MAX_OPEN_ORDERS = 30  # in a region, since the time to prove an optimum grows steeply
+MAX_OPEN_ORDERS = 25  # in a region, since the time to prove an optimum grows steeply
 
 _SHARE_OF_CHATS = 0.4
 _SHARE_OF_TIMEOUTS = 0.12
@@ -80,16 +80,17 @@ def _shift(rng: Random, held_out: bool, config: DeskConfig) -> State | None:
         return None
 
     regions = tuple(_with_sales(shop, region) for region in regions)
-    news = tuple(_news(shop, region) for region in regions)
+    handled = [_with_tickets_handled(shop, region) for region in regions]
+    news = tuple(_news(shop, region) for region in handled)
     # Sorted by their random ids, the tickets and orders do not show which were drawn together.
     shop.tickets, shop.orders = dict(sorted(shop.tickets.items())), dict(sorted(shop.orders.items()))
-    true_regions = tuple(_true_region(shop, *each) for each in zip(regions, news, strict=True))
+    true_regions = tuple(map(with_news, handled, news))
     text = handbook_text(handbook)
     return _state(shop, text, regions=regions, true_regions=true_regions, news=news, timeouts=timeouts)
 
 
 def _requests_of_region(rng: Random, kinds: Sequence[Request], config: DeskConfig) -> list[Request]:
-    """Over half change an order that is still to be loaded. One is about stock, and one may need a replacement."""
+    """Half change an order that is still to be loaded. One is about stock, and one may need a replacement."""
     live = [each for each in kinds if each.needs_unshipped_order]
     stock = [each for each in kinds if each.about_stock]
     replacing = [each for each in kinds if each.tool == "send_replacement"]
@@ -135,7 +136,7 @@ def _with_sales(shop: Shop, region: Region) -> Region:
 
 def _news(shop: Shop, region: Region) -> News:
     rng = shop.rng
-    if rng.random() < 0.5:
+    if rng.random() < 0.5 or len(region.open_orders()) >= MAX_OPEN_ORDERS:
         return News(region_id=region.region_id, truck_id=rng.choice(list(region.trucks)))
     order = new_order(rng, region, shop.new_id("O"))
     order = order.replace(due_day=1, late_cost=3 * order.late_cost)
@@ -144,13 +145,13 @@ def _news(shop: Shop, region: Region) -> News:
     return News(region_id=region.region_id, rush=(order, sale))
 
 
-def _true_region(shop: Shop, region: Region, news: News) -> Region:
+def _with_tickets_handled(shop: Shop, region: Region) -> Region:
     for case in shop.cases.values():
         if case.expected and shop.region_of[case.expected.order_id] == region.region_id:
             region = with_sale(region, case.expected)
         elif case.shelf and case.remedy and case.shelf[0] == region.region_id:
             region = region.with_stock(*case.shelf[1:], case.remedy["parameters"]["units"])
-    return with_news(region, news)
+    return region
 
 
 def _catalogue(rng: Random) -> dict[str, Listing]:

@@ -37,6 +37,7 @@ def after(seed, moves):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["dispatch", "shift"])
 def test_it_passes_the_audit(task):
     assert check_env("desk", tasks=[task], seeds=2, config=SMALL["desk"] | {"tickets": 3}).failures() == []
@@ -51,7 +52,7 @@ def test_right_handling_leads_to_the_true_regions_and_the_optimum():
         assert all(info["valid"] for info in run.infos) and not state.timeouts
 
 
-@pytest.mark.parametrize("config", [{}, {"orders": 30, "tickets": 12}, {"orders": 6, "tickets": 12, "regions": 3}])
+@pytest.mark.parametrize("config", [{}, {"regions": 6, "tickets": 12}, {"orders": 6, "tickets": 12, "regions": 3}])
 def test_any_size_gives_regions_that_the_tickets_change_and_the_solver_can_take(config):
     for seed in range(3):
         state = Run.start(Desk("shift", config), seed).last.state
@@ -151,7 +152,7 @@ def test_repeating_calls_grows_neither_the_observation_nor_the_state():
 
 
 def test_lists_are_paged_and_filtered():
-    episode = Run.start(Desk("shift", {"orders": 8}), 0).last
+    episode = Run.start(Desk("shift", {"regions": 2, "orders": 8}), 0).last
 
     def listed(**parameters):
         return episode.step(action("list_tickets", **parameters))[0].observe()["result"]
