@@ -18,7 +18,7 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from benchmarks.stack import deployment
 from opsgym import registry
-from opsgym.episode import Episode
+from opsgym.episode import Episode, run_calls
 
 SOCKETS, PAUSE = 8, 0.04
 Script = tuple[dict[str, Any], list[Any]]
@@ -31,8 +31,8 @@ def script(name: str, task: str, seed: int) -> Script:
     episode, actions, ending = Episode.start(env, "train", seed), [], None
     while not ending:
         actions.append(policy(episode.observe(), Random(0)))
-        action, call = episode.prepare(actions[-1])
-        episode, _, ending = episode.advance(action, call.run() if call else None)
+        action, calls = episode.prepare(actions[-1])
+        episode, _, ending = episode.advance(action, run_calls(calls))
     return {"task": task, "seed": seed}, actions
 
 

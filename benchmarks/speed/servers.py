@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.stack import cpu_seconds
-from opsgym_services.app import SERVICES
+from opsgym import registry
 from opsgym_storage.redis.episodes import LIVE, OUTBOX
 from tests.support.processes import Process, answers, free_port, wait_for
 from tests.support.programs import ROOT
@@ -24,7 +24,7 @@ class Server:
     @classmethod
     def of(cls, stack: Any) -> "Server":
         pids = {name: [stack[name].child.pid] for name in ("gateway", "redis", "worker", "postgres")}
-        pids["services"] = [stack[name].child.pid for name in SERVICES]
+        pids["services"] = [stack[name].child.pid for name in registry.service_names()]
         return cls(int(stack.bare_url.rpartition(":")[2]), pids, "/envs/logistics", stack.key)
 
     @property

@@ -82,6 +82,7 @@ def warn_of_misspellings() -> None:
     from opsgym.settings import Settings
 
     known = [*map(str.upper, Settings.model_fields), *_OF_CLIENTS]
+    known += [each.removeprefix(_PREFIX) for each in Settings.service_variables().values()]
     for name in given:
         shuffled = [each for each in known if sorted(each) == sorted(name.upper())]
         if name.upper() not in known and (meant := shuffled or get_close_matches(name.upper(), known, 1, _ALIKE)):

@@ -22,7 +22,7 @@ class Config(Record):
     """Rewards, budgets and thresholds. An environment adds its own, each with a default."""
 
     # Bounded because a fork replays every step, and some environments generate something for each step.
-    max_steps: int | None = Field(None, ge=1, le=200, description="The step budget, if not the task's own.")
+    max_steps: int | None = Field(None, ge=1, le=1000, description="The step budget, if not the task's own.")
 
 
 class Options(Record):
@@ -163,6 +163,8 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """Further paths under which the OpenEnv routes answer, each with the options that it sets."""
     slow_grade: bool = False
     """Grading takes more than a few milliseconds, so a server does it in another process."""
+    growing_fields: ClassVar[tuple[str, ...]] = ()
+    """The observation's lists that each step appends to, such as a history. A server stores each item only once."""
     reference_is_best: ClassVar[bool] = True
     """No play can out-earn the reference. If some can, the audit leaves out its farming check."""
     config_type: type[ConfigT]

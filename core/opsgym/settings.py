@@ -1,5 +1,7 @@
 """Every setting, read from `OPSGYM_*` variables. With none set, everything runs in one process."""
 
+import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -11,12 +13,14 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from opsgym.errors import InvalidInput
+from opsgym import registry
+from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.paths import expanded
 from opsgym.types import DEFAULT_PROJECT, Project
 from opsgym.validation import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_TEXT_LENGTH
@@ -73,10 +77,6 @@ class Settings(BaseSettings):
     redis_url: RedisUrl | None = None
     database_url: Annotated[str, _url("postgresql", "postgres", "sqlite")] | None = None
     broker_url: RedisUrl | None = None
-    tracking_url: HttpUrl | None = None
-    inventory_url: HttpUrl | None = None
-    crm_url: HttpUrl | None = None
-    ticketing_url: HttpUrl | None = None
     gateway_url: HttpUrl | None = None
     service_token: SecretStr | None = None
     worker_token: SecretStr | None = None
@@ -109,7 +109,7 @@ class Settings(BaseSettings):
     max_trial_failures: PositiveInt = 5
 
     @model_validator(mode="after")
-    def _broker_stands_apart(self) -> Self:
+    def _broker_has_its_own_database(self) -> Self:
         if self.redis_url and self.broker_url and _database(self.redis_url) == _database(self.broker_url):
             raise ValueError(
                 "OPSGYM_BROKER_URL and OPSGYM_REDIS_URL name the same Redis database, so flushing the queue "
@@ -119,16 +119,38 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
-        """The environment's settings. An error names the variable and never its value, which may be secret."""
+        """Reads the variables. An error names the variable and never its value, which may be secret."""
         try:
             return cls()
         except SettingsError:
             raise InvalidInput("bad_setting", "OPSGYM_MODELS is not valid JSON.") from None
         except ValidationError as error:
-            first = error.errors()[0]
-        name, *inside = first["loc"] or ("",)
-        where = " ".join((f"OPSGYM_{name}".upper(), *map(str, inside))) + ": " if name else ""
-        raise InvalidInput("bad_setting", f"{where}{first['msg'].removeprefix('Value error, ')}.")
+            name, *inside = error.errors()[0]["loc"] or ("",)
+            where = " ".join((f"OPSGYM_{name}".upper(), *map(str, inside))) + ": " if name else ""
+            raise _bad_setting(where, error) from None
+
+    @classmethod
+    def service_variables(cls) -> dict[str, str]:
+        """The variable that holds each installed service's URL, such as OPSGYM_CRM_URL for `crm`."""
+        fields = {name: re.sub(r"\W", "_", name.lower()) + "_url" for name in registry.service_names()}
+        for name, field in fields.items():
+            if field in cls.model_fields:
+                detail = f"A service cannot be named {name!r}, because OPSGYM_{field.upper()} is another setting."
+                raise OpsgymError("broken_service", detail)
+        return {name: f"OPSGYM_{field.upper()}" for name, field in fields.items()}
+
+    @classmethod
+    def service_urls(cls) -> dict[str, str]:
+        """The URL of each service that runs in another process. The tools of the rest run in this one."""
+        given = {name.upper(): value for name, value in os.environ.items() if value}
+        urls = {}
+        for name, variable in cls.service_variables().items():
+            if variable in given:
+                try:
+                    urls[name] = TypeAdapter(HttpUrl).validate_python(given[variable])
+                except ValidationError as error:
+                    raise _bad_setting(f"{variable}: ", error) from None
+        return urls
 
     def data_folder(self) -> Path:
         """Where local mode keeps its files. It is made if it is missing."""
@@ -140,11 +162,15 @@ class Settings(BaseSettings):
         return folder
 
     def require(self, name: str) -> str:
-        """A setting that this role cannot start without."""
+        """A setting that this command cannot start without."""
         value = getattr(self, name)
         if value is None:
             raise InvalidInput("bad_setting", f"OPSGYM_{name.upper()} must be set for this command.")
         return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+
+def _bad_setting(where: str, error: ValidationError) -> InvalidInput:
+    return InvalidInput("bad_setting", f"{where}{error.errors()[0]['msg'].removeprefix('Value error, ')}.")
 
 
 def _database(url: str) -> tuple[str | None, int, str]:

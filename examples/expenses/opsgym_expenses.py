@@ -1,9 +1,25 @@
-"""An opsgym environment in one file: decide a queue of expense claims by a written policy."""
+"""An opsgym environment and its tool service in one file: decide a queue of expense claims by a written policy."""
 
 from collections.abc import Callable
 from random import Random
 
-from opsgym import Cause, Chance, Config, Environment, Grade, Policy, Progress, Record, Scenario, Task, Transition
+from opsgym import (
+    Cause,
+    Chance,
+    Config,
+    Environment,
+    Grade,
+    Hidden,
+    Policy,
+    Progress,
+    Record,
+    Scenario,
+    Task,
+    ToolCall,
+    ToolError,
+    Transition,
+    tool,
+)
 
 CAPS = {"meal": 60, "taxi": 90, "hotel": 220}
 DECISIONS = ("approve", "reject", "refer")
@@ -23,13 +39,27 @@ class State(Record):
 
 
 class Action(Record):
-    decision: str  # any text, so that a wrong word is a mistake inside the episode and no malformed request
+    decision: str  # any text, so that a wrong word is a mistake inside the episode, not a malformed request
 
 
 class Observation(Record):
     claim: Claim | None
     claims_left: int
     rules: str | None  # in the first observation only, for a client that sees nothing else
+
+
+class Posting(Record):
+    decision: str
+    dollars_paid: int
+
+
+@tool("ledger")
+def post_decision(*, claim: Hidden[Claim], decision: str) -> Posting:
+    """Enter the decision on the current claim in the ledger: approve, reject or refer. An approved claim is paid."""
+    word = decision.strip(" .!").lower()
+    if word not in DECISIONS:
+        raise ToolError(f"The decision must be one of {', '.join(DECISIONS)}.")
+    return Posting(decision=word, dollars_paid=claim.dollars if word == "approve" else 0)
 
 
 def decide(claim: Claim) -> str:
@@ -85,15 +115,21 @@ class Expenses(Environment[Config, State, Action]):
         rules = None if progress.step_count else self.rules()
         return Observation(claim=waiting[0] if waiting else None, claims_left=len(waiting), rules=rules)
 
-    def settle(self, state: State, action: Action | None, result: None, step: int) -> Transition[State]:
-        decision = action.decision.strip(" .!").lower() if action else None
+    def service_call(self, state: State, action: Action) -> ToolCall:
+        return post_decision(claim=state.claims[len(state.marks)], decision=action.decision)
+
+    def settle(
+        self, state: State, action: Action | None, result: Posting | ToolError | None, step: int
+    ) -> Transition[State]:
+        decision = result.decision if isinstance(result, Posting) else None
         expected = state.answers[len(state.marks)]
         after = state.replace(marks=(*state.marks, decision == expected))
         return Transition(
             after,
             rewards={"decision": 1.0 if decision == expected else -0.5},
             explanation=f"The policy called for: {expected}.",
-            valid=decision in DECISIONS,
+            tool_result=result.model_dump() if isinstance(result, Posting) else None,
+            valid=decision is not None,
             ending="completed" if len(after.marks) == len(after.claims) else None,
         )
 

@@ -9,7 +9,6 @@ from starlette.types import ASGIApp
 from opsgym.settings import Settings
 from opsgym_gateway import web
 from opsgym_gateway.context import Context, GatewayOptions, open_context
-from opsgym_gateway.episodes.tool_client import service_urls
 from opsgym_gateway.http.load_shedding import LoadShedMiddleware
 from opsgym_gateway.http.middleware import FastPathMiddleware, RequestLogMiddleware, SameOriginMiddleware
 from opsgym_gateway.http.openapi import Api
@@ -21,7 +20,7 @@ from opsgym_storage.sql.database import Database
 
 def create_app(settings: Settings, database: Database, owner: str, options: GatewayOptions) -> ASGIApp:
     """`owner` names the workers that may run the evaluations submitted to this gateway."""
-    if service_urls(settings):
+    if settings.service_urls():
         settings.require("service_token")
 
     @asynccontextmanager

@@ -1,11 +1,11 @@
-"""One service over HTTP. `POST /calls` takes a list of calls and answers each on its own.
+"""One service over HTTP. `POST /calls` takes a list of calls and answers each one separately.
 
-A call is `{tool, input, request_id}`. Its answer is `{output}`, `{refusal}`, or `{error}` if it could not run.
+A call is `{tool, input, request_id}`. Its answer is `{output}`, `{refusal}` (a `ToolError`) or `{error}` (a crash).
 """
 
+import asyncio
 import logging
-import pkgutil
-from importlib import import_module
+from collections.abc import Mapping
 from secrets import compare_digest
 from typing import Any
 
@@ -15,45 +15,50 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-import opsgym_services
 from opsgym_services.request_id import REQUEST_ID
-from opsgym_services.tool import Tool, ToolCall, ToolError
+from opsgym_services.tool import Tool, ToolCall, ToolError, ToolResult
 
 logger = logging.getLogger(__name__)
 
-SERVICES = ("tracking", "inventory", "crm", "ticketing")
 
-
-def tools_of(service: str) -> dict[str, Tool[...]]:
-    """A tool says which service owns it, so it can live in any module of this package."""
-    modules = pkgutil.walk_packages(opsgym_services.__path__, f"{opsgym_services.__name__}.")
-    members = (each for module in modules for each in vars(import_module(module.name)).values())
-    return {each.name: each for each in members if isinstance(each, Tool) and each.service == service}
-
-
-def create_app(name: str, token: str) -> Starlette:
-    tools = tools_of(name)
+def create_app(name: str, tools: Mapping[str, Tool[...]], token: str) -> Starlette:
     credential = f"Bearer {token}".encode()
 
-    def answer(call: Any) -> dict[str, Any]:
+    def succeeded(call: ToolCall, result: ToolResult) -> bytes:
+        answer = to_json({"refusal": str(result)} if isinstance(result, ToolError) else {"output": result})
+        logger.info("Ran %s", call.tool.name)
+        return answer
+
+    def failed(error: Exception) -> bytes:
+        """A failed call gets an answer of its own, so the rest of its batch still succeeds."""
+        logger.error("A call to the %s service failed", name, exc_info=error)
+        return to_json({"error": repr(error)})
+
+    async def answer_from_thread(call: ToolCall) -> bytes:
         try:
-            REQUEST_ID.set(str(call.get("request_id", ""))[:128])
-            tool = tools[call["tool"]]
-            result = ToolCall(tool, vars(tool.input.model_validate(call["input"]))).run()
-            logger.info("Ran %s", tool.name)
-        except Exception as error:  # one bad call must not fail its batch
-            logger.exception("A call to the %s service failed", name)
-            return {"error": repr(error)}
-        return {"refusal": str(result)} if isinstance(result, ToolError) else {"output": result}
+            return succeeded(call, await call.run_in_thread())
+        except Exception as error:
+            return failed(error)
+
+    def start(request: Any) -> bytes | asyncio.Task[bytes]:
+        """A quick tool's answer, or the task that runs any other tool."""
+        try:
+            REQUEST_ID.set(str(request.get("request_id", ""))[:128])
+            tool = tools[request["tool"]]
+            call = ToolCall(tool, vars(tool.input.model_validate(request["input"])))
+            return succeeded(call, call.run()) if tool.quick else asyncio.create_task(answer_from_thread(call))
+        except Exception as error:
+            return failed(error)
 
     async def calls(request: Request) -> Response:
         if not compare_digest(request.headers.get("authorization", "").encode(), credential):
             return JSONResponse({"detail": "This service takes only OPSGYM_SERVICE_TOKEN."}, 401)
         try:
-            answers = [answer(call) for call in from_json(await request.body())]
+            started = [start(each) for each in from_json(await request.body())]
         except (ValueError, TypeError):
             return JSONResponse({"detail": "The body must be a JSON list of calls."}, 400)
-        return Response(to_json(answers), media_type="application/json")
+        answers = [each if isinstance(each, bytes) else await each for each in started]
+        return Response(b"[%b]" % b",".join(answers), media_type="application/json")
 
     async def health(request: Request) -> Response:
         return JSONResponse({"status": "healthy", "service": name})

@@ -10,8 +10,6 @@ Tier = Literal["standard", "premium", "enterprise"]
 Urgency = Literal["low", "medium", "high", "critical"]
 Department = Literal["billing", "technical", "returns", "general", "manager"]
 
-_set = object.__setattr__
-
 
 class Record(BaseModel):
     """An immutable, serialisable value that refuses unknown fields."""
@@ -20,18 +18,14 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed. The new values are not validated."""
-        fields, declared = self.__dict__ | changes, self.__pydantic_fields__
-        if len(fields) != len(declared):
-            if unknown := changes.keys() - declared.keys():
-                raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
-            fields = {name: fields[name] for name in declared}  # what a cached property kept would now be stale
-        # What model_copy() does, at half its cost, since a step makes several copies.
-        twin, private = object.__new__(type(self)), self.__pydantic_private__
-        _set(twin, "__dict__", fields)
-        _set(twin, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(changes))
-        _set(twin, "__pydantic_extra__", self.__pydantic_extra__)
-        _set(twin, "__pydantic_private__", None if private is None else dict(private))
-        return twin
+        fields = type(self).model_fields
+        if not changes.keys() <= fields.keys():  # model_copy() would accept a misspelt name
+            raise TypeError(f"{type(self).__name__} has no field {min(changes.keys() - fields.keys())!r}")
+        copy = self.model_copy(update=changes)
+        if len(attributes := vars(copy)) > len(fields):  # model_copy() keeps cached properties, which are now stale
+            for name in attributes.keys() - fields.keys():
+                del attributes[name]
+        return copy
 
 
 def unset(value: object) -> bool:

@@ -3,11 +3,12 @@
 import ast
 import json
 import sys
+from contextlib import ExitStack
 
 import pytest
 
-from tests.support.api import Api, ok
-from tests.support.processes import install_package
+from tests.support.api import Api, ok, problem
+from tests.support.processes import OPSGYM, Process, answers, free_port, install_package
 from tests.support.programs import ROOT
 
 PACKAGE = ROOT / "examples" / "expenses"
@@ -23,7 +24,7 @@ def test_it_is_one_short_file_that_needs_only_the_public_names():
     imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
     modules = {getattr(node, "module", None) or node.names[0].name for node in imports}
     assert {each for each in modules if each.partition(".")[0] not in sys.stdlib_module_names} == {"opsgym"}
-    assert len(source.splitlines()) < 140
+    assert len(source.splitlines()) < 180
 
 
 def test_it_is_served_and_its_episodes_are_stored(site, serve):
@@ -39,6 +40,34 @@ def test_it_is_served_and_its_episodes_are_stored(site, serve):
     api.wait_stored(episode)
     server.stop()
     assert Api(serve(PYTHONPATH=site).url).episode(episode)["grade"] == replies[-1]["grade"]
+
+
+def test_a_deployed_gateway_calls_its_service_in_another_process(site, deployed):
+    port, variables = free_port(), deployed.variables("gateway") | {"PYTHONPATH": site}
+    url = f"http://127.0.0.1:{port}"
+    command = [OPSGYM, "service", "ledger", "--port", str(port)]
+    ledger = Process(command, deployed.folder / "ledger.log", env=variables, ready=lambda: answers(f"{url}/health"))
+    gateway = deployed.process("gateway", gateway_port := free_port())
+    gateway.env |= {"PYTHONPATH": site, "OPSGYM_LEDGER_URL": url}
+    with ExitStack() as processes:
+        for each in (ledger, gateway):
+            processes.callback(each.start().stop)
+        ledger.wait_ready()
+        gateway.wait_ready()
+        api = Api(f"http://:{deployed.new_key('--project', 'expenses')['key']}@127.0.0.1:{gateway_port}")
+        started = ok(api.post("/v1/episodes", json={"env": "expenses", "seed": 0}))
+        episode, dollars = started["id"], started["observation"]["claim"]["dollars"]
+        posting = {"decision": "approve", "dollars_paid": dollars}
+        assert ok(api.step(episode, {"decision": "Approve."}))["info"]["tool_result"] == posting
+        assert not ok(api.step(episode, {"decision": "shred"}))["info"]["valid"]
+
+        ledger.stop()
+        problem(api.step(episode, {"decision": "refer"}), 503, "service_unavailable")
+        ok(api.post(f"/v1/episodes/{episode}/end"))
+        [posted], [refused] = (step["service_calls"] for step in api.episode(episode)["steps"])
+    call = {"service": "ledger", "tool": "post_decision", "arguments": {"decision": "Approve."}}
+    assert posted == call | {"result": posting, "error": None}
+    assert (refused["result"], refused["error"]) == (None, "The decision must be one of approve, reject, refer.")
 
 
 def test_it_is_evaluated(site, cli):

@@ -13,6 +13,7 @@ from psycopg.rows import namedtuple_row
 from opsgym import replay
 from opsgym.api.episodes import EpisodeRecord, Usage
 from opsgym.errors import Conflict
+from opsgym_storage.steps import expand_steps
 from tests.faults.ledger import digest, outcome
 from tests.faults.scripts import actions_of
 
@@ -76,6 +77,7 @@ def _is_complete(row):
             yield "no grade", row["error"]
     else:
         fields = {name: row[name] for name in EpisodeRecord.model_fields if name in row}
+        expand_steps(fields["steps"])
         try:
             replay.verify(EpisodeRecord(**fields, usage=Usage()))
         except Conflict as drift:

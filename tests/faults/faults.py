@@ -13,10 +13,10 @@ from typing import NamedTuple
 import psycopg
 import redis
 
-from opsgym_services.app import SERVICES
+from opsgym import registry
 from tests.support.processes import wait_for
 
-PARTS = ("gateway", "second gateway", *SERVICES, "worker", "redis", "postgres")
+PARTS = ("gateway", "second gateway", *registry.service_names(), "worker", "redis", "postgres")
 CLEAN_EXITS = (0, -signal.SIGTERM)  # uvicorn raises the signal again once it has drained
 
 

@@ -61,7 +61,7 @@ BODIES = {
     "values in a turn": (STEP, b'{"turn":{"prompt":[%b]}}' % many(b"1", 500_000), "too_many_values", "max_json_values"),
     "wrong values": (STEP, MATCHES % many(b"{}", 49_000), "invalid_action", "action"),
     "tags": (START, b'{"env":"logistics","tags":[%b]}' % many(b'"a"', 33), "invalid_request", "tags"),
-    "steps": (START, b'{"env":"logistics","config":{"max_steps":201}}', "invalid_config", "max_steps"),
+    "steps": (START, b'{"env":"logistics","config":{"max_steps":1001}}', "invalid_config", "max_steps"),
     "trials": (
         SUBMIT,
         NOOP % b'"episodes":9007199254740991,"trials":9007199254740991',

@@ -1,13 +1,8 @@
-import asyncio
-
-import httpx
 import pytest
-from pydantic_core import to_json
 
 from opsgym.envs.office import Office
 from opsgym.episode import Episode
 from opsgym_services import crm, ticketing
-from opsgym_services.app import create_app
 from opsgym_services.tool import ToolError
 
 WORK = {task: Episode.start(Office(task), "train", 0).state.work for task in Office.tasks}
@@ -18,18 +13,6 @@ TICKET = WORK["support_escalation"].cases[0].ticket
 
 def decide(intent, ground=None):
     return ticketing.decide_ticket(ticket=TICKET, intent=intent, message="Hello.", ground=ground).run().ticket
-
-
-@pytest.mark.parametrize(
-    ("task", "service"), [("email_triage", "ticketing"), ("data_cleaning", "crm"), ("support_escalation", "ticketing")]
-)
-def test_the_owning_service_answers_over_http_as_it_does_in_process(task, service):
-    episode = Episode.start(Office(task), "train", 0)
-    _, call = episode.prepare(Office.policies["reference"].act(episode.state, None))
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(service, "secret")), base_url="http://test")
-    body = to_json([{"tool": call.tool.name, "input": call.input}])
-    [answer] = asyncio.run(client.post("/calls", content=body, headers={"Authorization": "Bearer secret"})).json()
-    assert call.tool.output.validate_python(answer["output"]) == call.run()
 
 
 def test_a_mail_is_filed_once():

@@ -4,7 +4,6 @@ import pytest
 
 from opsgym.envs.tickets import draw_case
 from opsgym_services import ticketing
-from opsgym_services.app import tools_of
 from opsgym_services.records import Customer
 from opsgym_services.tool import ToolError
 
@@ -21,7 +20,7 @@ CALLS = {
 
 def run(name, ticket, **changes):
     """Through JSON both ways, as in a deployment."""
-    tool = tools_of("ticketing")[name]
+    tool = getattr(ticketing, name)
     sent = tool.input(ticket=ticket, **CALLS[name] | changes).model_dump_json()
     result = tool(**vars(tool.input.model_validate_json(sent))).run()
     return result if isinstance(result, ToolError) else tool.output.validate_json(result.model_dump_json())

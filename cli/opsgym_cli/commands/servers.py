@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opsgym.errors import InvalidInput
 from opsgym_cli.options import ConfigFile, Host, Port
 
 if TYPE_CHECKING:
@@ -111,18 +110,18 @@ def gateway(
 
 
 def service(
-    name: Annotated[str, typer.Argument(help="tracking, inventory, crm or ticketing.")],
+    name: Annotated[str, typer.Argument(help="tracking, inventory, crm, ticketing, or one that a package adds.")],
     host: Host = "127.0.0.1",
     port: Port = 8000,
 ) -> None:
     """Run one tool service."""
+    from opsgym import registry
     from opsgym_cli.server import run
-    from opsgym_services.app import SERVICES, create_app
+    from opsgym_services.app import create_app
 
-    if name not in SERVICES:
-        raise InvalidInput.unknown("service", name, SERVICES)
+    tools = registry.service_tools(name)
     settings = _settings("service", role=name)
-    app = create_app(name, settings.require("service_token"))
+    app = create_app(name, tools, settings.require("service_token"))
     listener = run.bind(host, port)
     _started(f"The {name} service is serving {run.url_of(listener)}")
     run.serve(app, listener, settings)

@@ -1,6 +1,6 @@
 """An agent that plays one of an environment's built-in policies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opsgym.api.episodes import NewStep, Step
 from opsgym.environment import AnyEnvironment, Policy, Privileged
@@ -9,27 +9,35 @@ from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
 
 
-@dataclass(frozen=True)
+@dataclass
 class PolicyAgent:
     env: AnyEnvironment
     policy: Policy | Privileged
     scenario: Scenario
     trial: int = 0
+    # A privileged policy reads the hidden state, so the agent plays the same actions on an episode of its own.
+    _episode: Episode | None = field(default=None, init=False)
+    _actions: list[Json | None] = field(default_factory=list, init=False)
 
     def move(self, first_observation: Json, steps: list[Step]) -> NewStep | None:
         """The next step, or None to end the episode."""
         rng = self.scenario.rng("policy", self.trial, len(steps))
         if isinstance(self.policy, Privileged):
-            action = self.policy.act(self._private_copy(steps).state, rng)
+            action = self.policy.act(self._episode_after(steps).state, rng)
         else:
             action = self.policy(steps[-1].observation if steps else first_observation, rng)
         return None if action is None else NewStep(action=action, step=len(steps) + 1)
 
     def after_refusal(self, move: NewStep, refusal: InvalidInput) -> None:
-        """A built-in policy that sends no action is a fault in its environment, so nothing stands for it."""
+        """A built-in policy's malformed action is a fault of its environment, so no step is played in its place."""
 
-    def _private_copy(self, steps: list[Step]) -> Episode:
-        episode = Episode.start(self.env, self.scenario.split, self.scenario.seed, self.scenario.key)
-        for step in steps:
-            episode, _ = episode.step(step.action)
+    def _episode_after(self, steps: list[Step]) -> Episode:
+        """Plays only the steps that are new since the last call, unless the earlier ones have changed."""
+        actions = [step.action for step in steps]
+        episode, played = self._episode, len(self._actions)
+        if episode is None or actions[:played] != self._actions:
+            episode, played = Episode.start(self.env, self.scenario.split, self.scenario.seed, self.scenario.key), 0
+        for action in actions[played:]:
+            episode, _ = episode.step(action)
+        self._episode, self._actions = episode, actions
         return episode

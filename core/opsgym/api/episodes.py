@@ -156,6 +156,16 @@ class EndReply(BaseModel):
     ending: Ending | None
 
 
+class ServiceCall(BaseModel):
+    """A call that the environment made to a tool service during a step."""
+
+    service: str
+    tool: str
+    arguments: Json = Field(description="Without the hidden ones, which the environment took from its state.")
+    result: Any = Field(None, description="What the tool returned. Null if it refused the call.")
+    error: str | None = Field(None, description="Why the tool refused the call.")
+
+
 class Step(BaseModel):
     step: int
     action: Json | None
@@ -166,6 +176,9 @@ class Step(BaseModel):
     turn: Turn | None = None
     usage: Usage | None = None
     by: str | None = None
+    service_calls: list[ServiceCall] | None = Field(
+        None, description="Null while the episode is live, since results hold hidden state, or if none were recorded."
+    )
 
 
 class EpisodeMetadata(Record):
@@ -204,3 +217,10 @@ class EpisodeRecord(EpisodeSummary):
     steps: list[Step]
     state: Json | None = Field(description="The hidden state at the end. Null while the episode is live.")
     verdicts: list[Verdict] = Field([], description="What judges have said about its prose.")
+
+    def redacted(self) -> Self:
+        """The record as a caller may read it. Until the episode ends, that excludes all that gives its answers away."""
+        if self.done:
+            return self
+        steps = [step.model_copy(update={"service_calls": None}) for step in self.steps]
+        return self.replace(seed=None, scenario_key=None, state=None, steps=steps)

@@ -34,5 +34,5 @@ class ComputePool:
     async def rebuild(self, record: EpisodeRecord, steps: int) -> Episode:
         """The caller must hold `slot_for` its project."""
         if steps <= _SHORT_REPLAY:
-            return replay.rebuild(record, steps)
+            return await asyncio.to_thread(replay.rebuild, record, steps)  # a replay runs tools, and one may be slow
         return await self._grader.run(replay.rebuild, record, steps)

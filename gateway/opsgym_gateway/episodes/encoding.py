@@ -6,10 +6,25 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
 from opsgym.api.episodes import EpisodeRecord, NewStep, Step, StepReply
-from opsgym.episode import Episode
+from opsgym.episode import Episode, ServiceCalls
 from opsgym.types import Ending, Grade, Info, Json, Progress
+from opsgym_services.tool import ToolCall, ToolError, ToolResult
 
 _check = TypeAdapter(Info).validate_python
+
+
+def describe_calls(calls: ServiceCalls, results: Any) -> list[Json]:
+    """A step's calls and their results, in the shape of `ServiceCall`."""
+    if not isinstance(calls, list):
+        return [] if calls is None else [_describe_call(calls, results)]
+    return list(map(_describe_call, calls, results))
+
+
+def _describe_call(call: ToolCall, result: ToolResult) -> Json:
+    tool = call.tool
+    arguments = {name: value for name, value in call.input.items() if name not in tool.hidden}
+    key, outcome = ("error", str(result)) if isinstance(result, ToolError) else ("result", result)
+    return {"service": tool.service, "tool": tool.name, "arguments": arguments, key: outcome}
 
 
 class EncodedStep(NamedTuple):
@@ -27,7 +42,7 @@ class EncodedStep(NamedTuple):
     @classmethod
     def now(cls, episode_id: str, after: Episode, info: Info) -> Self:
         at, view = after.progress, after.env.observe(after.state, after.progress)
-        observation = view.__pydantic_serializer__.to_json(view)
+        observation = view.model_dump_json().encode()
         told = to_json(_check(info))  # an environment's mistake must fail its step, and not be stored
         return cls(episode_id, at.step_count, observation, at.last_reward, at.done, told, at.grade, at.ending)
 
@@ -44,12 +59,11 @@ class EncodedStep(NamedTuple):
         observation, info = to_json(step.observation), to_json(step.info)
         return cls(record.id, step.step, observation, step.reward, step.done, info, grade, ending)
 
-    def stored(self, request: NewStep) -> bytes:
+    def stored(self, request: NewStep, service_calls: list[Json] | None) -> bytes:
         """As a `Step`."""
         facts = {"step": self.step, "action": request.action, "reward": self.reward, "done": self.done}
-        return self._encoded(
-            facts | {"turn": request.turn, "usage": request.usage} | ({"by": request.by} if request.by else {})
-        )
+        facts |= {"turn": request.turn, "usage": request.usage, "service_calls": service_calls}
+        return self._encoded(facts | {"by": request.by} if request.by else facts)
 
     def sent(self) -> bytes:
         """As a `StepReply`."""

@@ -34,10 +34,11 @@ from opsgym_gateway import metrics
 from opsgym_gateway.auth import Caller
 from opsgym_gateway.episodes.cache import EpisodeCache
 from opsgym_gateway.episodes.compute_pool import ComputePool
-from opsgym_gateway.episodes.encoding import EncodedStep
+from opsgym_gateway.episodes.encoding import EncodedStep, describe_calls
 from opsgym_gateway.episodes.reader import EpisodeReader
 from opsgym_gateway.episodes.tool_client import ToolRouter
 from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
+from opsgym_storage.steps import compact_step
 
 logger = logging.getLogger(__name__)
 
@@ -241,20 +242,20 @@ class EpisodeService:
             raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
         origin = snapshot.origin
         try:
-            after, played = await self._play(origin, episode, request.action)
+            after, played, step = await self._play(origin, episode, request)
         except (InvalidInput, Conflict, Unavailable):
             raise
         except Exception as fault:
             logger.exception("The %s environment failed in step %d of episode %s", origin.env, number, origin.id)
             after, played = _failed(origin, episode, fault)
-        step = played.stored(request)
+            step = played.stored(request, None)
         if (size := snapshot.steps_size + len(step)) > self._largest:
             detail = f"This step would take the episode past {self._largest:,} bytes (max_episode_bytes). End it."
             raise TooLarge("episode_too_large", detail)
         changed = Snapshot(
             origin, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
         )
-        committed = await self._live.commit(changed, step)
+        committed = await self._live.commit(changed, compact_step(episode.env, number, step, episode.observe))
         if committed and committed.checked_at != self._live.connected_at:
             committed = await self._unless_rolled_back(committed, request)
         if committed is None:
@@ -263,13 +264,19 @@ class EpisodeService:
         metrics.stepped(origin.env, started)
         return played
 
-    async def _play(self, origin: EpisodeMetadata, episode: Episode, move: Json | None) -> tuple[Episode, EncodedStep]:
-        action, call = episode.prepare(move)
-        after, info, ending = episode.advance(action, await self._tools.run(call) if call else None)
+    async def _play(
+        self, origin: EpisodeMetadata, episode: Episode, request: NewStep
+    ) -> tuple[Episode, EncodedStep, bytes]:
+        """The episode after the step, the step's reply, and the step as JSON for its record."""
+        action, calls = episode.prepare(request.action)
+        results = await self._tools.run(calls)
+        service_calls = describe_calls(calls, results)
+        after, info, ending = episode.advance(action, results)
         if ending:
             after = await self._compute.end(origin.project, after, ending)
             info = with_settlement(info, after.progress)
-        return after, EncodedStep.now(origin.id, after, info)
+        played = EncodedStep.now(origin.id, after, info)
+        return after, played, played.stored(request, service_calls)
 
     async def _unless_rolled_back(self, committed: Snapshot, request: NewStep) -> Snapshot | None:
         """Redis has reconnected since the episode was read. If SQL has the episode, this step may have ended it."""

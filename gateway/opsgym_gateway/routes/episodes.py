@@ -57,4 +57,4 @@ async def end_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Resp
 async def get_episode(id: str, request: Request, caller: FullKey) -> Response:
     """An episode with its steps, live or stored."""
     record = await context_of(request).reader.get(caller, id)
-    return reply(record if record.done else record.replace(seed=None, scenario_key=None, state=None))
+    return reply(record.redacted())

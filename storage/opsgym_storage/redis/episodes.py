@@ -25,6 +25,7 @@ from opsgym.replay import env_for
 from opsgym.types import Json, Progress
 from opsgym_storage.redis import memory, records
 from opsgym_storage.redis.connection import Connection
+from opsgym_storage.steps import compact_step
 
 LIVE = "opsgym:live"  # ids of unfinished episodes, scored by the uptime at which each was last written
 OUTBOX = "opsgym:outbox"
@@ -56,7 +57,7 @@ class Snapshot(NamedTuple):
     state: Any
     lease: int | None
     token: str
-    steps_size: int  # as JSON
+    steps_size: int  # as JSON that a reader gets, so before compaction and compression
     size: int = 0  # of its head, once that is written
     checked_at: float = 0  # the connection's `connected_at` when this was last checked for a rollback
 
@@ -101,7 +102,10 @@ class LiveEpisodes:
         snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, token, sum(map(len, steps)))
         head = _head(snapshot)
         shared = {"token": token, "first": to_json(opening.first_observation), "head": head}
-        shared |= {str(number): lz4.block.compress(step) for number, step in enumerate(steps, 1)}
+        observations = [opening.first_observation, *(step.observation for step in opening.steps)]
+        for number, step in enumerate(steps, 1):
+            stored = compact_step(episode.env, number, step, observations[number - 1].copy)
+            shared[str(number)] = lz4.block.compress(stored)
         named, size = [(each.id, to_json(each)) for each in origins], sum(map(len, shared.values()))
         if len(origins) > 1 and len(origins) * size > _LARGEST_COPY:
             raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")

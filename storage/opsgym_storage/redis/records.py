@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step, Turn, Usage
 from opsgym.errors import Unavailable
 from opsgym.types import Json, Progress
+from opsgym_storage.steps import expand_steps
 
 Fields = dict[bytes, bytes]
 
@@ -23,6 +24,7 @@ class _Head(BaseModel):
     progress: Progress
     state: Any
     ended_at: datetime | None
+    steps_size: int = 0
 
 
 class _Verdict(TypedDict):
@@ -61,7 +63,8 @@ def check_format(marked: bytes | None) -> None:
 
 def whole(fields: Fields) -> EpisodeRecord:
     episode = parts(fields)
-    steps = _STEPS.validate_json(episode["steps"])
+    del episode["steps_size"]
+    steps = _STEPS.validate_python(expand_steps(from_json(episode["steps"])))
     episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
     return EpisodeRecord(**episode | totals(episode, steps))
 
@@ -80,6 +83,7 @@ def parts(fields: Fields) -> Json:
         **vars(head.progress),
         "ended_at": head.ended_at,
         "state": head.state,
+        "steps_size": head.steps_size,
         "first_observation": fields[b"first"],
         "steps": b"[%b]" % b",".join(steps),
     }

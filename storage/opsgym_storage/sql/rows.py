@@ -20,6 +20,7 @@ from opsgym_storage.redis import records
 from opsgym_storage.redis.records import Move, Moves
 from opsgym_storage.sql.database import encoded
 from opsgym_storage.sql.tables import episodes
+from opsgym_storage.steps import expand_steps
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ def row_of(episode: Json, moves: records.Moves) -> Json:
         **episode["grade"],
         **vars(episode["usage"]),
         "state": to_json(episode["state"]),  # encoded early, since a batch of parsed states overflows the CPU cache
-        "steps_size": len(encoded(episode["steps"])),
+        "steps_size": episode.get("steps_size") or len(encoded(episode["steps"])),  # as read, with repeats restored
         "rules": rules_digest(episode["version"], episode["config"], episode["options"], episode["secret_id"]),
         "tools": tools_used(episode, moves),
         "errors": errors_met(episode, moves),
@@ -136,4 +137,5 @@ def fields_of(row: Row[Any]) -> Json:
     fields = row._asdict()
     grade = {name: fields.pop(name) for name in _GRADE}
     usage = {name: fields.pop(name) for name in Usage.model_fields}
+    expand_steps(fields.get("steps", []))
     return {**fields, "grade": grade, "usage": usage}

@@ -25,7 +25,7 @@ def test_each_form_of_a_step_has_its_observation_and_facts(observation, action, 
     played = EncodedStep("e", 2, to_json(observation), 0.5, False, to_json(info), None, None)
 
     stored = Step(**facts, observation=observation, action=action, turn={"content": text})
-    assert Step.model_validate_json(played.stored(NewStep(action=action, turn=text))) == stored
+    assert Step.model_validate_json(played.stored(NewStep(action=action, turn=text), None)) == stored
     reply = StepReply(**facts, observation=observation, id="e", grade=None, ending=None)
     assert StepReply.model_validate_json(played.sent()) == played.reply() == reply
     metadata = {"id": "e", "step": 2, **info, "grade": None, "ending": None}

@@ -78,6 +78,7 @@ def _order_refunded(state: State, refund: Refund, config: Sentiment) -> Effect:
 
 def message_sent(state: State, update: Update, customer: Customer, config: Sentiment) -> Effect:
     verdict = judge(update, state)
+    customer = customer.replace(messages=state.customer.messages + customer.messages)  # the call left these out
     result = {"order_id": state.order.order_id, "sent": True, "message": customer.messages[-1]}
     sent = Effect({"customer": customer}, "", result)
     if fault := verdict.fault:

@@ -36,6 +36,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     description = "An e-commerce operations desk: track an order, put it right and tell the customer."
     tasks = scenarios.TASKS
     policies = POLICIES
+    growing_fields = ("action_history",)
     config_type = LogisticsConfig
     state_type = State
     action_type = Action
@@ -87,9 +88,9 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
                 return crm.issue_refund(order=order, customer=state.customer, **given)
             case _:
                 update = Update.parse(given)
-                return crm.update_crm(
-                    order=order, customer=state.customer, order_id=update.order_id, message=update.render()
-                )
+                # The result is stored with the step, so it must not repeat every earlier message.
+                customer = state.customer.replace(messages=())
+                return crm.update_crm(order=order, customer=customer, order_id=update.order_id, message=update.render())
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
         config = self.config

@@ -1,37 +1,12 @@
-import asyncio
-
-import httpx
 import pytest
-from pydantic_core import to_json
 
 from opsgym.envs.logistics import Logistics
 from opsgym.types import Scenario
 from opsgym_services import tracking
-from opsgym_services.app import create_app
 from opsgym_services.inventory import places, stock
 from opsgym_services.tool import ToolError
 
 STATE = Logistics().generate(Scenario("logistics", "shipment_rerouting", "train", 0))
-
-
-def post(body, token="secret"):
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(create_app("tracking", "secret")), base_url="http://test")
-    return asyncio.run(client.post("/calls", content=to_json(body), headers={"Authorization": f"Bearer {token}"}))
-
-
-def track(order_id):
-    return {"tool": "get_tracking", "input": {"order": STATE.order, "order_id": order_id}}
-
-
-def test_one_bad_call_does_not_fail_its_batch():
-    batch = [track("ORD-1"), {"tool": "issue_refund", "input": {}}, 7, track(None), track(" ord-44790")]
-    answers = post(batch).json()
-    assert [next(iter(each)) for each in answers] == ["refusal", "error", "error", "error", "output"]
-    assert answers[-1]["output"] == STATE.order.model_dump(mode="json")
-
-
-def test_a_service_needs_its_token():
-    assert (post([], token="guess").status_code, post([]).status_code) == (401, 200)
 
 
 @pytest.mark.parametrize(("quantity", "expected"), [(1, "WH-WEST-08"), (9, "WH-SOUTH-03"), (16, None)])

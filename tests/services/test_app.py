@@ -1,0 +1,50 @@
+import asyncio
+
+import httpx
+import pytest
+from pydantic_core import to_json
+
+from opsgym import Record, ToolError, registry, tool
+from opsgym.envs.office import Office
+from opsgym.episode import Episode
+from opsgym_services.app import create_app
+
+
+class Share(Record):
+    each: float
+
+
+def split(*, total: int, people: int = 2) -> Share:
+    if people < 0:
+        raise ToolError("No such group.")
+    return Share(each=total / people)
+
+
+def post(tools, body, token="secret"):
+    client = httpx.AsyncClient(
+        transport=httpx.ASGITransport(create_app("any", tools, "secret")), base_url="http://test"
+    )
+    return asyncio.run(client.post("/calls", content=to_json(body), headers={"Authorization": f"Bearer {token}"}))
+
+
+@pytest.mark.parametrize("quick", [True, False])
+def test_each_call_of_a_batch_gets_its_own_answer_and_defaults_apply(quick):
+    inputs = [{"total": 6, "people": -1}, {"total": 6, "people": 0}, {}, {"total": 6, "tip": 1}, {"total": 6}]
+    batch = [7, {"tool": "join", "input": {}}, *({"tool": "split", "input": each} for each in inputs)]
+    answers = post({"split": tool("any", quick=quick)(split)}, batch).json()
+    assert [next(iter(each)) for each in answers] == ["error", "error", "refusal", "error", "error", "error", "output"]
+    assert (answers[2], answers[-1]) == ({"refusal": "No such group."}, {"output": {"each": 3}})
+
+
+def test_a_service_needs_its_token_and_a_list():
+    assert [each.status_code for each in (post({}, [], "guess"), post({}, 7), post({}, []))] == [401, 400, 200]
+
+
+@pytest.mark.parametrize(
+    ("task", "service"), [("email_triage", "ticketing"), ("data_cleaning", "crm"), ("support_escalation", "ticketing")]
+)
+def test_the_owning_service_answers_over_http_as_it_does_in_process(task, service):
+    episode = Episode.start(Office(task), "train", 0)
+    _, call = episode.prepare(Office.policies["reference"].act(episode.state, None))
+    [answer] = post(registry.service_tools(service), [{"tool": call.tool.name, "input": call.input}]).json()
+    assert call.tool.output.validate_python(answer["output"]) == call.run()
