@@ -19,7 +19,7 @@ else:
     _MODULES = (".errors", ".types", "opsgym_services.tool", ".environment", ".env", ".client", ".audit")
 
     def __getattr__(name):
-        """Each name loads on first use, so that the command starts without Pydantic's models or an HTTP client."""
+        """Imports each name on first use, so that the `opsgym` command starts without Pydantic or an HTTP client."""
         if name == "__version__":
             return import_module("importlib.metadata").version("opsgym")
         if name not in __all__:

@@ -1,4 +1,4 @@
-"""`opsgym.make`, and the object that it gives."""
+"""`opsgym.make` and the `Env` that it returns, which plays episodes in this process or on a server."""
 
 import copy
 from typing import Protocol, Self
@@ -12,13 +12,13 @@ from opsgym.validation import clean, parse
 from opsgym_services.records import Record
 
 
-class _Reset(Record):
+class _ResetArguments(Record):
     split: Split
     seed: Seed
 
 
 class EnvBackend(Protocol):
-    """Where an `Env`'s episodes are played. The rest is called only after `start`."""
+    """Where an `Env`'s episodes are played. `start` is called before any other member."""
 
     @property
     def progress(self) -> Progress: ...
@@ -32,8 +32,8 @@ class EnvBackend(Protocol):
 class _InProcess:
     _episode: Episode
 
-    def __init__(self, rules: AnyEnvironment) -> None:
-        self._rules = rules
+    def __init__(self, env: AnyEnvironment) -> None:
+        self._env = env
 
     @property
     def progress(self) -> Progress:
@@ -45,8 +45,8 @@ class _InProcess:
             from opsgym.private_split import SplitSecret  # the settings are slow to import, and nothing else needs them
             from opsgym.settings import Settings
 
-            key = SplitSecret.load(Settings.load()).scenario_key(self._rules.name, self._rules.task, seed)
-        self._episode = Episode.start(self._rules, split, seed, key)
+            key = SplitSecret.load(Settings.load()).scenario_key(self._env.name, self._env.task, seed)
+        self._episode = Episode.start(self._env, split, seed, key)
         return self._episode.observe()
 
     def step(self, action: Json | None) -> tuple[Json, Info]:
@@ -66,34 +66,34 @@ class _InProcess:
 class Env:
     """Plays one episode at a time. Get one from `opsgym.make`."""
 
-    def __init__(self, game: EnvBackend, split: Split) -> None:
-        self._game = game
-        self._split = parse(_Reset, {"split": split, "seed": 0}, "reset").split
+    def __init__(self, backend: EnvBackend, split: Split) -> None:
+        self._backend = backend
+        self._split = parse(_ResetArguments, {"split": split, "seed": 0}, "reset").split
         self._last_seed: int | None = None
 
     def reset(self, seed: int | None = None) -> Json:
-        """Start an episode and return its observation. With no seed: 0 at first, then the next one."""
+        """Start an episode and return its observation. The default seed is 0, then the last seed plus 1."""
         if seed is None:
             seed = 0 if self._last_seed is None else self._last_seed + 1
-        seed = parse(_Reset, {"split": self._split, "seed": seed}, "reset").seed
-        observation = self._game.start(self._split, seed)
+        seed = parse(_ResetArguments, {"split": self._split, "seed": seed}, "reset").seed
+        observation = self._backend.start(self._split, seed)
         self._last_seed = seed
         return observation
 
     def step(self, action: Json | None) -> tuple[Json, float, bool, Info]:
         """Play an action and return `(observation, reward, done, info)`.
 
-        A wrong action is a step like any other, and None counts as an invalid one. What is no action
-        at all raises `InvalidInput`, and a step after the end raises `Conflict`; neither changes anything.
+        A wrong action is a step like any other, and None counts as an invalid one. A value that does not fit
+        the action's schema raises `InvalidInput`, and a step after the end raises `Conflict`. Neither changes anything.
         """
         observation, info = self._started.step(action)
-        progress = self._game.progress
+        progress = self._backend.progress
         return observation, progress.last_reward, progress.done, info
 
     def end(self) -> Grade:
         """End the episode now, unless it is over, and return its grade."""
         if not self._started.progress.done:
-            self._game.end()
+            self._backend.end()
         grade = self.grade()
         assert grade is not None
         return grade
@@ -104,16 +104,16 @@ class Env:
 
     def state(self) -> Json:
         """The episode's counters and ending, with the hidden state under `state`. Never show it to an agent."""
-        return {**self._started.progress.model_dump(mode="json"), "state": self._game.hidden_state()}
+        return {**self._started.progress.model_dump(mode="json"), "state": self._backend.hidden_state()}
 
     def fork(self) -> "Env":
         """An independent copy that goes on from this step."""
-        twin = copy.copy(self)
-        twin._game = self._started.fork()
-        return twin
+        fork = copy.copy(self)
+        fork._backend = self._started.fork()
+        return fork
 
     def close(self) -> None:
-        """End an unfinished episode, so that a server frees its place now."""
+        """End an unfinished episode, so that it stops counting against a server's limit of live episodes."""
         if self._last_seed is not None:
             self.end()
 
@@ -127,7 +127,7 @@ class Env:
     def _started(self) -> EnvBackend:
         if self._last_seed is None:
             raise Conflict("no_episode", "There is no episode yet. Call reset() first.")
-        return self._game
+        return self._backend
 
 
 def make(

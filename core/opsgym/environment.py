@@ -26,7 +26,7 @@ class Config(Record):
 
 
 class Options(Record):
-    """How the game is played, such as a role. Most environments have none."""
+    """Choices about how a task is played, such as the agent's role. Most environments have none."""
 
 
 ConfigT = TypeVar("ConfigT", bound=Config)
@@ -57,7 +57,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Chance:
-    """What the best blind guess can expect, worked out from the balance of the answers and never measured."""
+    """The expected result of the best blind guess. It is calculated from the answers' distribution, not measured."""
 
     score: float
     success_rate: float
@@ -81,7 +81,7 @@ class Transition(Generic[StateT]):
 
 
 class AgentInterface(ABC):
-    """How a model or a person is spoken to and understood."""
+    """The prompts and tool schemas that a model or a person is given, and how a tool call becomes an action."""
 
     action_type: type[BaseModel]
 
@@ -100,7 +100,7 @@ class AgentInterface(ABC):
         return f"{info['explanation']}\n{view}" if info else view
 
     def reply_schema(self) -> Json:
-        """The JSON schema that a model's action is held to. It may be narrower than `action_type`'s."""
+        """The JSON schema that a model's action must follow. It may be narrower than `action_type`'s."""
         return self.action_type.model_json_schema()
 
     def tools(self) -> list[Json]:
@@ -131,7 +131,7 @@ class Seat(AgentInterface):
     role: str
     """Seats of one role are played by one agent in an evaluation."""
     path: tuple[str, ...]
-    """The keys that lead to its part of the action. Null there is a turn that could not be parsed."""
+    """The keys that lead to its part of the action. Null there means that its turn could not be parsed."""
 
     def part(self, action: Json | None) -> Json | None:
         """This seat's part of `action`."""
@@ -149,24 +149,24 @@ class Seat(AgentInterface):
 
 
 class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
-    """The rules of one task under one config. An instance holds no episode and never changes."""
+    """One task under one config. An instance holds no episode and never changes."""
 
     name: ClassVar[str]
     version: ClassVar[int]
-    """Raised whenever the same actions would give another episode. Unlike versions are never pooled."""
+    """Raised whenever the same actions would give another episode. Scores of different versions are never pooled."""
     description: ClassVar[str]
     tasks: ClassVar[Mapping[str, Task]]
     """The first is the default."""
     policies: ClassVar[Mapping[str, Policy | Privileged]]
     """The built-in agents. The audit looks for `reference` and `noop`."""
     presets: ClassVar[Mapping[str, Json]] = {}
-    """Further paths under which the OpenEnv routes answer, each with the options that it sets."""
+    """Extra paths for the OpenEnv routes, each with the options that it sets."""
     slow_grade: bool = False
     """Grading takes more than a few milliseconds, so a server does it in another process."""
     growing_fields: ClassVar[tuple[str, ...]] = ()
     """The observation's lists that each step appends to, such as a history. A server stores each item only once."""
     reference_is_best: ClassVar[bool] = True
-    """No play can out-earn the reference. If some can, the audit leaves out its farming check."""
+    """No agent can get a higher return than the reference. If one can, the audit leaves out its farming check."""
     config_type: type[ConfigT]
     options_type: type[OptionsT] = Options  # type: ignore[assignment]
     state_type: type[StateT]
@@ -183,7 +183,7 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
 
     @abstractmethod
     def generate(self, scenario: Scenario) -> StateT:
-        """The first state. Chance comes from `scenario.rng()` alone."""
+        """The first state. All randomness must come from `scenario.rng()`."""
 
     @abstractmethod
     def observe(self, state: StateT, progress: Progress) -> BaseModel:
@@ -214,7 +214,7 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
         return None
 
     def seats(self) -> Mapping[str, Seat]:
-        """By the name of its view, each party that the agent plays, if they may not see each other's views."""
+        """The parties that the agent plays, by the name of each one's view, if their views are private."""
         return {}
 
     def shortcuts(self) -> Mapping[str, Policy]:
@@ -256,7 +256,7 @@ def _replaced_by_blanks(before: Any, after: Any) -> list[str]:
 
 
 def _parsed(model: type[_RecordT], overrides: Json | None, subject: str) -> _RecordT:
-    """A server makes an environment for each episode, and most override nothing."""
+    """Defaults are cached, because a server makes an environment for each episode and most override nothing."""
     if overrides:
         return parse(model, overrides, subject)
     defaults: _RecordT = _DEFAULTS.get(model) or _DEFAULTS.setdefault(model, parse(model, {}, subject))

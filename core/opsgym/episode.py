@@ -1,6 +1,6 @@
-"""An episode is a value, and these functions are the only way from one to the next.
+"""Steps and ends an episode. An `Episode` is immutable, so each step returns a new one.
 
-In process, in local mode and deployed, only the place where a tool call runs differs.
+The library, local mode and a deployment all use this code. They differ only in where service calls run.
 """
 
 import logging
@@ -20,7 +20,7 @@ from opsgym_services.tool import ToolCall, ToolResult
 logger = logging.getLogger(__name__)
 
 SETTLEMENT = "settlement"  # the reward term that an ending adds
-STEP_ENDINGS: tuple[Ending, ...] = ("completed", "step_limit", "loop")  # those that come with a step
+STEP_ENDINGS: tuple[Ending, ...] = ("completed", "step_limit", "loop")  # the endings that a step itself causes
 
 ServiceCalls = ToolCall | list[ToolCall] | None
 
@@ -36,7 +36,7 @@ def already_over(progress: Progress) -> Conflict:
 
 
 def errored(progress: Progress, code: ErrorCode, error: str | None) -> Progress:
-    """An ending that is no fault of the agent's, so its score is null and never 0."""
+    """End an episode for a reason that is not the agent's fault, so its score is null and never 0."""
     grade = Grade(score=None, success=False, breakdown={}, causes=[])
     return progress.replace(ending="errored", grade=grade, error=error, error_code=code)
 
@@ -47,7 +47,7 @@ def failure_text(part: Literal["environment", "grader"], fault: Exception) -> st
 
 
 def with_settlement(info: Info, progress: Progress) -> Info:
-    """The last step's info, whose reward terms still sum to its reward."""
+    """Add the settlement to the last step's reward terms, so that they still sum to its reward."""
     if not progress.settlement:
         return info
     return {**info, "reward_breakdown": info["reward_breakdown"] | {SETTLEMENT: progress.settlement}}
@@ -76,7 +76,7 @@ class Episode:
         return self.env.observe(self.state, self.progress).model_dump(mode="json")
 
     def prepare(self, action: Json | None) -> tuple[BaseModel | None, ServiceCalls]:
-        """The first half of a step: validate the action and name the call that it needs."""
+        """The first half of a step: validate the action and return it with the service calls that it needs."""
         if self.progress.done:
             raise already_over(self.progress)
         if action is None:
@@ -85,7 +85,7 @@ class Episode:
         return parsed, self.env.service_call(self.state, parsed)
 
     def advance(self, action: BaseModel | None, result: Any) -> tuple["Episode", Info, Ending | None]:
-        """The second half: settle the call's result. If this gives an ending, `end` and `with_settlement` follow."""
+        """The second half: apply the result. If an ending is returned, call `end` and then `with_settlement`."""
         step = self.progress.step_count + 1
         transition = self.env.settle(self.state, action, result, step)
         terms = {name: round(value, DIGITS) for name, value in transition.rewards.items() if value}
@@ -100,7 +100,7 @@ class Episode:
         return after, info, transition.ending or ("step_limit" if step >= self.env.max_steps else None)
 
     def step(self, action: Json | None) -> tuple["Episode", Info]:
-        """Both halves, with the tool run right here."""
+        """A whole step, with its service calls run in this process, one after another."""
         parsed, calls = self.prepare(action)
         after, info, ending = self.advance(parsed, run_calls(calls))
         if ending:
@@ -111,7 +111,7 @@ class Episode:
         if ending == "errored":
             return Episode(self.env, self.state, errored(self.progress, "caller", error))
         try:
-            grade = _checked(self.env.grade(self.state))
+            grade = _checked_grade(self.env.grade(self.state))
             progress = _settled(self.progress, ending, self.env.final_return(self.state, grade))
         except Exception as fault:
             logger.exception("The %s grader failed", self.env.name)
@@ -121,6 +121,7 @@ class Episode:
 
 
 def _settled(progress: Progress, ending: Ending, total: float | None) -> Progress:
+    """Adjust the return to `total`, which the environment's `final_return` gave."""
     if total is None:
         return progress
     if not math.isfinite(total):
@@ -131,7 +132,7 @@ def _settled(progress: Progress, ending: Ending, total: float | None) -> Progres
     return progress.replace(total_reward=total, last_reward=last, settlement=settlement)
 
 
-def _checked(grade: Grade) -> Grade:
+def _checked_grade(grade: Grade) -> Grade:
     if grade["score"] is None or not 0 <= (score := round(grade["score"], DIGITS)) <= 1:
         raise ValueError(f"a score of {grade['score']} is outside [0, 1]")
     breakdown = {name: round(value, DIGITS) for name, value in grade["breakdown"].items()}
@@ -140,7 +141,7 @@ def _checked(grade: Grade) -> Grade:
 
 
 def _checked_causes(causes: list[Cause], lost: float) -> list[Cause]:
-    """The costliest comes first, and takes up what rounding leaves over."""
+    """Sorted by loss, largest first. The first absorbs the rounding error, so the losses sum to `lost` exactly."""
     causes = [each | {"lost": round(each["lost"], DIGITS)} for each in _CAUSES.validate_python(causes)]
     causes = sorted((each for each in causes if each["lost"]), key=lambda each: -each["lost"])
     if causes:

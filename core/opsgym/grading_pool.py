@@ -1,4 +1,4 @@
-"""Keeps slow grading off a server's event loop. A thread would not do, since it holds the interpreter's lock."""
+"""Runs slow grading in other processes. A thread would hold the interpreter's lock and slow the server's event loop."""
 
 import asyncio
 import multiprocessing
@@ -19,7 +19,7 @@ ResultT = TypeVar("ResultT")
 
 
 class GradingPool:
-    """Its processes start when first needed."""
+    """The processes start when first needed, and a new pool replaces one whose process has died."""
 
     def __init__(self, processes: int) -> None:
         self._processes = processes
@@ -28,11 +28,11 @@ class GradingPool:
     async def end(self, episode: Episode, ending: Ending, error: str | None = None) -> Episode:
         if not episode.env.slow_grade:
             return episode.end(ending, error)
-        return replace(episode, progress=await self.run(_final, episode, ending, error))
+        return replace(episode, progress=await self.run(_end, episode, ending, error))
 
     async def run(self, function: Callable[..., ResultT], *arguments: Any) -> ResultT:
         pool = self._pool = self._pool or ProcessPoolExecutor(
-            self._processes, multiprocessing.get_context("spawn"), _serve_quietly
+            self._processes, multiprocessing.get_context("spawn"), _initialize_process
         )
         try:
             return await asyncio.wrap_future(pool.submit(function, *arguments))
@@ -46,12 +46,12 @@ class GradingPool:
             self._pool.shutdown(cancel_futures=True)
 
 
-def _final(episode: Episode, ending: Ending, error: str | None) -> Progress:
+def _end(episode: Episode, ending: Ending, error: str | None) -> Progress:
     return episode.end(ending, error).progress
 
 
-def _serve_quietly() -> None:
-    """Yield the processor to the server, leave Ctrl-C to it, and never outlive it."""
+def _initialize_process() -> None:
+    """Run at a lower priority than the server, ignore Ctrl-C, and exit when the server does."""
     if hasattr(os, "nice"):
         os.nice(10)
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -12,13 +12,13 @@ from opsgym.types import Info, Json, Progress
 from opsgym.validation import merged
 
 
-def env_for(origin: EpisodeMetadata, overrides: Json | None = None) -> AnyEnvironment:
-    """The rules that an episode is played by, if they are still the installed ones."""
-    environment = registry.find(origin.env)
-    if origin.version != environment.version:
-        detail = f"This episode has version {origin.version} of {origin.env}, which is now {environment.version}."
+def env_for(metadata: EpisodeMetadata, overrides: Json | None = None) -> AnyEnvironment:
+    """The environment that an episode was played in. Raises `Conflict` if another version is installed."""
+    environment = registry.find(metadata.env)
+    if metadata.version != environment.version:
+        detail = f"This episode has version {metadata.version} of {metadata.env}, which is now {environment.version}."
         raise Conflict("version_mismatch", detail)
-    return environment(origin.task, merged(origin.config, overrides or {}), origin.options)
+    return environment(metadata.task, merged(metadata.config, overrides or {}), metadata.options)
 
 
 def rebuild(record: EpisodeRecord, steps: int) -> Episode:
@@ -38,14 +38,12 @@ def rebuild(record: EpisodeRecord, steps: int) -> Episode:
 def verify(record: EpisodeRecord) -> None:
     """Raises `Conflict` unless a finished episode's actions give its steps, state and grade again."""
     episode = _finished(rebuild(record, record.step_count), record)
-    now = episode.progress.model_dump(exclude={"error", "error_code"}) | {
-        "state": episode.state.model_dump(mode="json")
-    }
-    _compare("The end", dict(record), now)
+    progress = episode.progress.model_dump(exclude={"error", "error_code"})
+    _compare("The end", dict(record), progress | {"state": episode.state.model_dump(mode="json")})
 
 
 def regrade(record: EpisodeRecord, overrides: Json) -> Progress:
-    """How the same actions fare under other overrides. Those past a new ending are not played."""
+    """The result of the same actions under other config overrides. If it now ends earlier, the rest are skipped."""
     episode = _start(record, overrides)
     if episode.state != _start(record).state:
         raise InvalidInput("invalid_config", "That config changes the scenario, so the stored actions do not apply.")
@@ -64,8 +62,8 @@ def _start(record: EpisodeRecord, overrides: Json | None = None) -> Episode:
 def _step(episode: Episode, step: Step) -> tuple[Episode, Info]:
     try:
         return episode.step(step.action)
-    except InvalidInput as refusal:
-        raise Conflict("drift", f"Step {step.step} is now refused. {refusal}") from None
+    except InvalidInput as error:
+        raise Conflict("drift", f"Step {step.step} is now refused. {error}") from None
     except Exception as fault:
         raise Conflict("drift", f"The environment raises {type(fault).__name__} in step {step.step}.") from fault
 
@@ -73,8 +71,8 @@ def _step(episode: Episode, step: Step) -> tuple[Episode, Info]:
 def _finished(episode: Episode, record: EpisodeRecord) -> Episode:
     if episode.progress.done:
         return episode
-    ended_by_rules = bool(record.steps) and record.steps[-1].done
-    return episode.end("ended_by_caller" if ended_by_rules or not record.ending else record.ending)
+    ended_by_step = bool(record.steps) and record.steps[-1].done
+    return episode.end("ended_by_caller" if ended_by_step or not record.ending else record.ending)
 
 
 def _compare(place: str, stored: Json, now: Json) -> None:

@@ -1,4 +1,4 @@
-"""The few nouns that environments, agents and the server share."""
+"""The basic types that environments, agents and the server share."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class Scenario:
     split: Split
     seed: int
     key: str | None = field(default=None, repr=False)
-    """Of a scenario in the private split. It is derived from the installation's secret."""
+    """Set only in the private split. It is derived from the installation's secret."""
 
     def rng(self, *purpose: object) -> Random:
         """A generator that depends on every field, so neighbouring seeds and splits share nothing."""
@@ -49,7 +49,7 @@ class Cause(TypedDict):
 
 
 class Grade(TypedDict):
-    """`score` is in [0, 1], and null only if the episode errored. Any `causes` account for 1 less the score."""
+    """`score` is in [0, 1], and null only if the episode errored. The losses of any `causes` sum to 1 - score."""
 
     score: float | None
     success: bool
@@ -69,7 +69,7 @@ ErrorCode = Literal["endpoint", "worker", "stopped", "server", "environment", "g
 
 
 class Progress(Record):
-    """What every episode counts, whatever its environment."""
+    """An episode's counters and ending, which are the same in every environment."""
 
     step_count: int = 0
     last_reward: float = 0.0

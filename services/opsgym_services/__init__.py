@@ -1,1 +1,1 @@
-"""The stateless tool services. They know records, and nothing of tasks, rewards or answers."""
+"""The stateless tool services. They read and change business records, and never see tasks, rewards or answers."""

@@ -51,7 +51,7 @@ class Correction(Record):
 
 @tool("crm", quick=True)
 def correct_cell(*, row: Hidden[Row], column: str, value: str) -> Correction:
-    """Stores the value as given, less any padding. Whether it is any better is not the CRM's to say."""
+    """Store the value without its padding. The CRM does not check that it is correct."""
     known = next((each for each in COLUMNS if each == column.strip().lower()), None)
     if known is None:
         raise ToolError(f"The column {column[:40]!r} cannot be corrected. Give one of {', '.join(COLUMNS)}.")

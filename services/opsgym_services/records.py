@@ -29,7 +29,7 @@ class Record(BaseModel):
 
 
 def unset(value: object) -> bool:
-    """A state is written at every step, so a field that only some desks use takes no room until it is set."""
+    """For `exclude_if`. A state is stored at every step, so fields that an environment does not use are left out."""
     return value is None
 
 
@@ -68,7 +68,7 @@ class Customer(Record):
 
 
 class Ticket(Record):
-    """What the customer wrote, and then what the desk has done about it."""
+    """What the customer wrote, and then what support has done about it."""
 
     ticket_id: str
     customer_id: str

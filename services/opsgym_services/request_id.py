@@ -1,4 +1,4 @@
-"""The id of the request in hand, which each log line bears, from a worker through the gateway to a service."""
+"""The current request's id. It is passed from a worker through the gateway to a service, and is in each log line."""
 
 from contextvars import ContextVar
 

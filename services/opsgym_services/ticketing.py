@@ -17,7 +17,7 @@ def _require_open(ticket: Ticket, earlier: str | None = None, done: str = "") ->
 
 
 def choice(name: str, given: str, choices: tuple[ChoiceT, ...]) -> ChoiceT:
-    """Case, padding and a full stop do not matter."""
+    """The choice that `given` names, ignoring case, padding and a full stop."""
     for each in choices:
         if given.lower().strip().strip(" .") == each:
             return each
@@ -107,7 +107,7 @@ class Email(Record):
 
 
 class Filing(Record):
-    """Where a mail was put."""
+    """The category and priority that an email was given."""
 
     category: Category
     priority: int

@@ -40,7 +40,7 @@ def test_an_env_has_the_same_return_in_process_and_on_a_server(local, idle_retur
 def test_a_remote_env_has_the_return_of_an_episode_whose_last_reply_it_never_got(local, idle_return):
     env, api = opsgym.make(*GAME, config={"max_steps": 1}, url=local.url), Api(local.url)
     env.reset(seed=0)
-    api.step(env._game._last.id, {})
+    api.step(env._backend._last.id, {})
     env.end()
     assert (env.state()["step_count"], env.state()["total_reward"]) == (1, approx(idle_return))
 

@@ -89,7 +89,7 @@ def test_the_migration_gives_each_stored_error_its_code(database_url):
 def test_an_episode_that_waits_in_redis_in_format_1_gets_its_code(ending, error, evaluation, code):
     origin = record(evaluation=evaluation).model_dump(include=set(EpisodeMetadata.model_fields))
     head = {"progress": {"ending": ending, "error": error}, "state": {}, "ended_at": None}
-    assert records.whole({b"origin": to_json(origin), b"head": to_json(head), b"first": b"{}"}).error_code == code
+    assert records.read_record({b"origin": to_json(origin), b"head": to_json(head), b"first": b"{}"}).error_code == code
 
 
 def test_a_callers_own_value_under_that_name_is_kept():

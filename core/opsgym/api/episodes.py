@@ -15,7 +15,7 @@ Tags = Annotated[list[Label], Field(max_length=32), AfterValidator(lambda tags: 
 Tokens = Annotated[int, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
-MOST_TOKENS = 10**9  # so that sums fit a 64-bit column
+MOST_TOKENS = 10**9  # keeps sums of tokens within a 64-bit column
 MOST_FORKS = 64
 
 
@@ -30,7 +30,7 @@ class Usage(BaseModel):
 
     @classmethod
     def total(cls, parts: Iterable[Any]) -> Self:
-        """The sum, which is unknown if any part is, or if there is none."""
+        """The sum of each count. It is null if any part lacks that count, or if there are no parts."""
         parts = list(parts)
         counts = {name: [getattr(part, name, None) for part in parts] for name in cls.model_fields}
         return cls(
@@ -43,7 +43,7 @@ def _from_text(turn: Any) -> Any:
 
 
 class Turn(BaseModel):
-    """The model's turn behind a step, as an OpenAI-style assistant message. Text alone stands for its `content`."""
+    """The model's turn behind a step, as an OpenAI-style assistant message. A string is read as its `content`."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -59,7 +59,7 @@ class Turn(BaseModel):
         None, description="Set with `error`: `unparsable_turn`, `cut_off_turn`, or the code of the gateway's refusal."
     )
     views: dict[str, Annotated["ViewTurn", BeforeValidator(_from_text)]] | None = Field(
-        None, description="In place of the rest: a turn for each private view."
+        None, description="A turn for each private view, given in place of the other fields."
     )
 
     @model_validator(mode="after")
@@ -201,7 +201,7 @@ class EpisodeMetadata(Record):
     parent: str | None = Field(None, description="The episode that this one is a fork of.")
     parent_step: int | None = Field(None, description="How many of its first steps are the parent's.")
     scenario_key: str | None = Field(None, description="Generates a private scenario. Null while live.")
-    secret_id: str | None = Field(None, description="In the private split, names the secret that it was played under.")
+    secret_id: str | None = Field(None, description="In the private split, the id of the secret that generated it.")
     player: str | None = Field(None, description="The id of the play-only key that started it.")
     created_at: datetime
 

@@ -1,4 +1,4 @@
-"""The episodes that this gateway last wrote. A copy saves a read, and the write token catches one that is stale."""
+"""The episodes that this gateway last wrote. An entry saves a Redis read, and a commit detects a stale one."""
 
 from collections import OrderedDict
 
@@ -6,32 +6,32 @@ from opsgym.episode import Episode
 from opsgym_gateway.auth import Caller
 from opsgym_storage.redis.episodes import Snapshot
 
-Copy = tuple[Snapshot, Episode]
+Entry = tuple[Snapshot, Episode]
 
 # Sizes are of a state as JSON. In memory it takes about eight times that.
-_ROOM = 40 << 20
-_LEAST = 2 << 10  # a tiny state still has its origin and rules beside it
+_CAPACITY_BYTES = 40 << 20
+_MIN_ENTRY_BYTES = 2 << 10  # even a tiny state is kept with its metadata and environment
 
 
 class EpisodeCache:
-    """When there is no room, the one that has waited longest goes."""
+    """When the cache is full, it evicts the episode that was written longest ago."""
 
-    def __init__(self, room: int = _ROOM) -> None:
-        self._room = room
-        self._cache = OrderedDict[str, Copy]()
+    def __init__(self, capacity: int = _CAPACITY_BYTES) -> None:
+        self._free_bytes = capacity
+        self._entries = OrderedDict[str, Entry]()
 
     def keep(self, snapshot: Snapshot, episode: Episode) -> None:
-        self.drop(snapshot.origin.id)
+        self.drop(snapshot.metadata.id)
         if not episode.progress.done:
-            self._cache[snapshot.origin.id] = snapshot, episode
-            self._room -= max(snapshot.size, _LEAST)
-            while self._room < 0:
-                self.drop(next(iter(self._cache)))
+            self._entries[snapshot.metadata.id] = snapshot, episode
+            self._free_bytes -= max(snapshot.size, _MIN_ENTRY_BYTES)
+            while self._free_bytes < 0:
+                self.drop(next(iter(self._entries)))
 
-    def get(self, caller: Caller, episode_id: str) -> Copy | None:
-        copy = self._cache.get(episode_id)
-        return copy if copy and caller.sees(copy[0].origin) else None
+    def get(self, caller: Caller, episode_id: str) -> Entry | None:
+        entry = self._entries.get(episode_id)
+        return entry if entry and caller.sees(entry[0].metadata) else None
 
     def drop(self, episode_id: str) -> None:
-        if copy := self._cache.pop(episode_id, None):
-            self._room += max(copy[0].size, _LEAST)
+        if entry := self._entries.pop(episode_id, None):
+            self._free_bytes += max(entry[0].size, _MIN_ENTRY_BYTES)

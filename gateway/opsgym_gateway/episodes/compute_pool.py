@@ -1,4 +1,4 @@
-"""Shares out the costly work of grading and replaying between projects, and keeps it off the event loop."""
+"""Runs slow grading and replays off the event loop, and limits how much of that work one project can start."""
 
 import asyncio
 from collections import defaultdict
@@ -9,18 +9,18 @@ from opsgym.episode import Episode
 from opsgym.grading_pool import GradingPool
 from opsgym.types import Ending
 
-_SHORT_REPLAY = 10  # steps. Sending so few to another process would cost more than playing them
+_SHORT_REPLAY = 10  # steps. Sending a shorter episode to another process would cost more than replaying it
 
 
 class ComputePool:
-    """A project can use all but one of the processes at a time, so that another never waits behind its work."""
+    """A project can use all but one of the processes at a time, so that it cannot make another project wait."""
 
     def __init__(self, processes: int) -> None:
-        self._grader = GradingPool(processes + 1)
+        self._pool = GradingPool(processes + 1)
         self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(processes))
 
     def close(self) -> None:
-        self._grader.close()
+        self._pool.close()
 
     def slot_for(self, project: str) -> asyncio.Semaphore:
         return self._slots[project]
@@ -29,10 +29,10 @@ class ComputePool:
         if not episode.env.slow_grade:
             return episode.end(ending, error)
         async with self.slot_for(project):
-            return await self._grader.end(episode, ending, error)
+            return await self._pool.end(episode, ending, error)
 
     async def rebuild(self, record: EpisodeRecord, steps: int) -> Episode:
         """The caller must hold `slot_for` its project."""
         if steps <= _SHORT_REPLAY:
             return await asyncio.to_thread(replay.rebuild, record, steps)  # a replay runs tools, and one may be slow
-        return await self._grader.run(replay.rebuild, record, steps)
+        return await self._pool.run(replay.rebuild, record, steps)

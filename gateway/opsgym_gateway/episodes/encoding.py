@@ -1,4 +1,8 @@
-"""A step's outcome. Its observation and info are most of what is stored and sent, so they are encoded once."""
+"""Encodes a step for the client and for storage.
+
+The observation and info are most of both documents, so each is encoded once and spliced in as bytes. That is part of a
+20% saving in CPU for WebSocket steps.
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +14,7 @@ from opsgym.episode import Episode, ServiceCalls
 from opsgym.types import Ending, Grade, Info, Json, Progress
 from opsgym_services.tool import ToolCall, ToolError, ToolResult
 
-_check = TypeAdapter(Info).validate_python
+_validate_info = TypeAdapter(Info).validate_python
 
 
 def describe_calls(calls: ServiceCalls, results: Any) -> list[Json]:
@@ -28,7 +32,7 @@ def _describe_call(call: ToolCall, result: ToolResult) -> Json:
 
 
 class EncodedStep(NamedTuple):
-    """The fields of a `StepReply`."""
+    """The fields of a `StepReply`, with the observation and info as JSON."""
 
     id: str
     step: int
@@ -40,42 +44,60 @@ class EncodedStep(NamedTuple):
     ending: Ending | None
 
     @classmethod
-    def now(cls, episode_id: str, after: Episode, info: Info) -> Self:
-        at, view = after.progress, after.env.observe(after.state, after.progress)
+    def of(cls, episode_id: str, after: Episode, info: Info) -> Self:
+        progress, view = after.progress, after.env.observe(after.state, after.progress)
         observation = view.model_dump_json().encode()
-        told = to_json(_check(info))  # an environment's mistake must fail its step, and not be stored
-        return cls(episode_id, at.step_count, observation, at.last_reward, at.done, told, at.grade, at.ending)
+        info_json = to_json(_validate_info(info))  # malformed info must fail the step before it is stored
+        return cls(
+            episode_id,
+            progress.step_count,
+            observation,
+            progress.last_reward,
+            progress.done,
+            info_json,
+            progress.grade,
+            progress.ending,
+        )
 
     @classmethod
-    def failed(cls, episode_id: str, before: Episode, at: Progress) -> Self:
-        """The agent is not shown the exception, whose text may hold hidden state."""
+    def failed(cls, episode_id: str, before: Episode, progress: Progress) -> Self:
+        """A step in which the environment raised. The exception is left out, since it may hold hidden state."""
         explanation = "The environment failed, so the episode ends with no score. The server's log has the cause."
-        told = to_json(Info(explanation=explanation, reward_breakdown={}, tool_result=None, valid=True))
-        return cls(episode_id, at.step_count, to_json(before.observe()), 0, True, told, at.grade, at.ending)
+        info_json = to_json(Info(explanation=explanation, reward_breakdown={}, tool_result=None, valid=True))
+        return cls(
+            episode_id,
+            progress.step_count,
+            to_json(before.observe()),
+            0,
+            True,
+            info_json,
+            progress.grade,
+            progress.ending,
+        )
 
     @classmethod
-    def earlier(cls, record: EpisodeRecord, step: Step) -> Self:
+    def from_record(cls, record: EpisodeRecord, step: Step) -> Self:
         grade, ending = (record.grade, record.ending) if step.done else (None, None)
         observation, info = to_json(step.observation), to_json(step.info)
         return cls(record.id, step.step, observation, step.reward, step.done, info, grade, ending)
 
     def stored(self, request: NewStep, service_calls: list[Json] | None) -> bytes:
-        """As a `Step`."""
-        facts = {"step": self.step, "action": request.action, "reward": self.reward, "done": self.done}
-        facts |= {"turn": request.turn, "usage": request.usage, "service_calls": service_calls}
-        return self._encoded(facts | {"by": request.by} if request.by else facts)
+        """The JSON of a `Step`."""
+        fields: Json = {"step": self.step, "action": request.action, "reward": self.reward, "done": self.done}
+        fields |= {"turn": request.turn, "usage": request.usage, "service_calls": service_calls}
+        return self._splice(fields | {"by": request.by} if request.by else fields)
 
     def sent(self) -> bytes:
-        """As a `StepReply`."""
-        return self._encoded(self._facts())
+        """The JSON of a `StepReply`."""
+        return self._splice(self._plain_fields())
 
     def reply(self) -> StepReply:
-        return StepReply(**self._facts(), observation=from_json(self.observation), info=from_json(self.info))
+        return StepReply(**self._plain_fields(), observation=from_json(self.observation), info=from_json(self.info))
 
-    def _facts(self) -> dict[str, Any]:
-        facts = self._asdict()
-        del facts["observation"], facts["info"]
-        return facts
+    def _plain_fields(self) -> dict[str, Any]:
+        fields = self._asdict()
+        del fields["observation"], fields["info"]
+        return fields
 
-    def _encoded(self, facts: Json) -> bytes:
-        return b'%b,"info":%b,"observation":%b}' % (to_json(facts)[:-1], self.info, self.observation)
+    def _splice(self, fields: Json) -> bytes:
+        return b'%b,"info":%b,"observation":%b}' % (to_json(fields)[:-1], self.info, self.observation)

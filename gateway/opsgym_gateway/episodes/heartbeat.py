@@ -1,4 +1,4 @@
-"""Keeps the idle clock running while this gateway can serve steps, so that downtime is never an agent's idle time."""
+"""Runs the idle clock only while this gateway can serve steps, so downtime never counts as an agent's idle time."""
 
 import asyncio
 from contextlib import suppress
@@ -7,7 +7,7 @@ from opsgym.errors import Unavailable
 from opsgym_gateway.episodes.tool_client import ToolRouter
 from opsgym_storage.redis.episodes import LiveEpisodes
 
-_LONGEST_PERIOD = 2
+_LONGEST_PERIOD = 2  # seconds
 _SHORTEST_OUTAGE = 5  # seconds. A shorter gap between beats stops the clock too, but is not counted as an outage
 
 

@@ -14,34 +14,37 @@ from opsgym_storage.sql.archive import Archive
 from opsgym_storage.sql.episodes import History
 
 _CLOCK_SKEW_SECONDS = 5  # between the gateway that made an episode and this one
-_PATIENCE_SECONDS = 2
+_QUERY_TIMEOUT_SECONDS = 2
 _PAUSE_SECONDS = 5
 
 
 class RollbackDetector:
-    """A rollback restarts or replaces Redis, so only an episode that is older than the connection needs checking."""
+    """Finds finished episodes that reappear as live after Redis has gone back to older data.
+
+    Such a rollback restarts or replaces Redis, so only an episode that is older than the connection needs checking.
+    """
 
     def __init__(self, live: LiveEpisodes, archive: Archive) -> None:
         self._live = live
         self._archive = archive
-        self._questions = Batcher(self._ask)
-        self._thread = ThreadPoolExecutor(1, "rollbacks")  # its own, so that slow queries cannot hold up play
+        self._queries = Batcher(self._query)
+        self._thread = ThreadPoolExecutor(1, "rollbacks")  # not shared, so that slow history queries cannot delay steps
         self._paused_until = 0.0
 
-    async def is_stored(self, origin: EpisodeMetadata) -> bool | None:
-        """If it is, the copy in Redis is removed. None if SQL cannot say, in which case play goes on."""
-        if origin.created_at.timestamp() > self._live.connected_at + _CLOCK_SKEW_SECONDS:
+    async def is_stored(self, metadata: EpisodeMetadata) -> bool | None:
+        """Whether SQL has the episode, which is then removed from Redis. None if SQL does not answer."""
+        if metadata.created_at.timestamp() > self._live.connected_at + _CLOCK_SKEW_SECONDS:
             return False
-        if is_stored := await self._questions.submit(origin.id):
+        if is_stored := await self._queries.submit(metadata.id):
             with suppress(Unavailable):
-                await self._live.remove([origin.id])
+                await self._live.remove([metadata.id])
         return is_stored
 
-    async def _ask(self, episode_ids: list[str]) -> list[bool | None]:
+    async def _query(self, episode_ids: list[str]) -> list[bool | None]:
         if time.monotonic() >= self._paused_until:
-            question = asyncio.get_running_loop().run_in_executor(self._thread, self._archive.holds, episode_ids)
+            query = asyncio.get_running_loop().run_in_executor(self._thread, self._archive.holds, episode_ids)
             try:
-                stored = await asyncio.wait_for(question, _PATIENCE_SECONDS)
+                stored = await asyncio.wait_for(query, _QUERY_TIMEOUT_SECONDS)
                 return [each in stored for each in episode_ids]
             except TimeoutError:
                 self._paused_until = time.monotonic() + _PAUSE_SECONDS
@@ -57,7 +60,7 @@ class EpisodeReader:
         self._history = history
 
     async def find(self, episode_id: str) -> EpisodeRecord | None:
-        """Redis first: an episode leaves it only once SQL has it, so this order has no gap."""
+        """Reads Redis first. An episode leaves Redis only after SQL has it, so this order cannot miss one."""
         if not episode_id.isalnum():
             return None
         if (record := await self._live.record(episode_id)) and not await self._rollbacks.is_stored(record):
@@ -71,14 +74,14 @@ class EpisodeReader:
         raise NotFound.by_id("unknown_episode", kind, episode_id)
 
     async def snapshot(self, caller: Caller, episode_id: str) -> Snapshot | None:
-        """None unless it is in Redis."""
+        """The episode's latest commit, or None if it is not in Redis."""
         snapshot = await self._live.load(episode_id)
-        return await self.checked(snapshot) if snapshot and caller.sees(snapshot.origin) else None
+        return await self.checked(snapshot) if snapshot and caller.sees(snapshot.metadata) else None
 
     async def checked(self, snapshot: Snapshot) -> Snapshot | None:
-        """None if it is only what a rollback of Redis has left of a stored episode."""
+        """The snapshot, or None if SQL has the episode and a rollback of Redis has brought back this old copy."""
         if snapshot.checked_at == (connected_at := self._live.connected_at):
             return snapshot
-        if (is_stored := await self._rollbacks.is_stored(snapshot.origin)) is None:
+        if (is_stored := await self._rollbacks.is_stored(snapshot.metadata)) is None:
             return snapshot
         return None if is_stored else snapshot._replace(checked_at=connected_at)

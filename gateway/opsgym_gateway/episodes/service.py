@@ -42,7 +42,7 @@ from opsgym_storage.steps import compact_step
 
 logger = logging.getLogger(__name__)
 
-_GRACE = 1 / 60  # of the idle time, so a minute by default
+_GRACE = 1 / 60  # the share of the idle time that a released episode has left: a minute by default
 
 
 class EpisodeService:
@@ -64,7 +64,7 @@ class EpisodeService:
         self._settings = settings
         self._configs = configs
         self._idle_seconds = settings.idle_seconds
-        self._largest = settings.max_episode_bytes
+        self._max_bytes = settings.max_episode_bytes
 
     async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
         if request.env in self._configs:
@@ -75,50 +75,52 @@ class EpisodeService:
         caller.require_split(request.split)
         env = registry.find(request.env)(request.task, request.config, request.options)
         seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
-        origin, opening = _begin(self._settings, uuid.uuid4().hex, caller.project, env, request, seed, label)
+        metadata, initial = _generate(self._settings, uuid.uuid4().hex, caller.project, env, request, seed, label)
         if caller.player:
-            origin = origin.replace(player=caller.player)
-        [episode_id] = await self._create(caller, [origin], opening, key, NewEpisode.model_fields)
-        return StartReply(id=episode_id, observation=opening.first_observation)
+            metadata = metadata.replace(player=caller.player)
+        [episode_id] = await self._create(caller, [metadata], initial, key, NewEpisode.model_fields)
+        return StartReply(id=episode_id, observation=initial.first_observation)
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
-        """Start a trial's episode, or take it over as it stands. Earlier leases are refused from here on."""
+        """Start a trial's episode, or take over the existing one. Earlier leases are refused from now on."""
         env = registry.find(request.env)(request.task, request.config, request.options)
-        origin, opening = _begin(self._settings, episode_id, request.project, env, request, request.seed or 0)
-        if request.version != origin.version:
-            detail = f"The evaluation has version {request.version} of {origin.env}; the gateway has {origin.version}."
+        metadata, initial = _generate(self._settings, episode_id, request.project, env, request, request.seed or 0)
+        if request.version != metadata.version:
+            detail = (
+                f"The evaluation has version {request.version} of {metadata.env}; the gateway has {metadata.version}."
+            )
             raise Conflict("version_mismatch", detail)
-        if request.secret_id != origin.secret_id:
+        if request.secret_id != metadata.secret_id:
             raise Conflict(
                 "version_mismatch", "The evaluation began under another OPSGYM_SPLIT_SECRET than the gateway's."
             )
         if await self._reader.find(episode_id) is None:
-            origin = origin.replace(evaluation=request.evaluation, trial=request.trial)
-            opening = replace(opening, lease=caller.lease)
-            # The turns of an errored try have been paid for, so this one goes on after them.
+            metadata = metadata.replace(evaluation=request.evaluation, trial=request.trial)
+            initial = replace(initial, lease=caller.lease)
+            # The model turns of an errored attempt are already paid for, so this attempt continues after them.
             if request.previous and (previous := await self._reader.find(request.previous)):
                 steps = [step for step in previous.steps if not step.done]
                 with suppress(Conflict):
                     async with self._compute.slot_for(request.project):
                         episode = await self._compute.rebuild(previous, len(steps))
-                    opening = replace(opening, episode=episode, steps=steps)
-                    origin = origin.replace(parent=previous.id, parent_step=len(steps))
+                    initial = replace(initial, episode=episode, steps=steps)
+                    metadata = metadata.replace(parent=previous.id, parent_step=len(steps))
             if isinstance(
-                new := await self._live.create([origin], opening, limit=self._settings.max_live_episodes, key=None),
+                new := await self._live.create([metadata], initial, limit=self._settings.max_live_episodes, key=None),
                 Snapshot,
             ):
-                self._cache.keep(new, opening.episode)
+                self._cache.keep(new, initial.episode)
                 return await self._reader.get(caller, episode_id)
         await self.take_over(caller, episode_id)
         return await self._reader.get(caller, episode_id)
 
     async def fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
-        # Reading and copying a long parent cost as much as replaying it, so all of it holds one of the project's slots.
+        # Reading and copying a long parent cost as much as replaying it, so the whole fork holds a compute slot.
         async with self._compute.slot_for(caller.project):
             return await self._fork(caller, parent_id, request, key)
 
     async def _next_seed(self, caller: Caller, env: AnyEnvironment, split: Split, key: str | None) -> int:
-        """A repeat of a request has the seed that the first one got."""
+        """A retried request gets the same seed as the original."""
         if key and (earlier := await self._live.created_under(caller.project, _scoped(caller, key))):
             return (await self._reader.get(caller, earlier[0])).seed or 0
         return await self._live.next_seed(caller.project, f"{caller.scope} {env.name} {env.task} {split}")
@@ -135,12 +137,12 @@ class EpisodeService:
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
         fields |= {"evaluation": None, "trial": None, "label": None, "player": caller.player}
-        origins = [EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
-        opening = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
-        # With no step named, a repeat may find the parent further on than the first request did.
-        alike = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")
-        ids = await self._create(caller, origins, opening, key, alike)
-        if ids[0] != origins[0].id:
+        batch = [EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
+        initial = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
+        # If no step is named, a retry may find that the parent has more steps, so the step is not compared.
+        must_match = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")
+        ids = await self._create(caller, batch, initial, key, must_match)
+        if ids[0] != batch[0].id:
             kept = (await self._reader.get(caller, ids[0])).parent_step or 0
         observation = parent.steps[kept - 1].observation if kept else parent.first_observation
         return Forks(items=[StartReply(id=each, step=kept, observation=observation) for each in ids])
@@ -148,39 +150,39 @@ class EpisodeService:
     async def _create(
         self,
         caller: Caller,
-        origins: list[EpisodeMetadata],
-        opening: InitialEpisode,
+        batch: list[EpisodeMetadata],
+        initial: InitialEpisode,
         key: str | None,
-        alike: Iterable[str],
+        must_match: Iterable[str],
     ) -> list[str]:
-        """Their ids. A repeat under the same `key` gets the first request's, if the fields in `alike` agree."""
+        """The new episodes' ids. A retry with the same `key` gets the original ids, if `must_match` fields agree."""
         created = await self._live.create(
-            origins, opening, limit=self._settings.max_live_episodes, key=key and _scoped(caller, key)
+            batch, initial, limit=self._settings.max_live_episodes, key=key and _scoped(caller, key)
         )
         if isinstance(created, Snapshot):
-            self._cache.keep(created, opening.episode)
-            return [each.id for each in origins]
+            self._cache.keep(created, initial.episode)
+            return [each.id for each in batch]
         earlier = await self._reader.get(caller, created[0])
-        differs = any(getattr(earlier, name) != getattr(origins[0], name) for name in ("parent", *alike))
-        if differs or len(created) != len(origins):
+        differs = any(getattr(earlier, name) != getattr(batch[0], name) for name in ("parent", *must_match))
+        if differs or len(created) != len(batch):
             raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
         return created
 
     async def step(self, caller: Caller, episode_id: str, request: NewStep) -> EncodedStep:
-        if copy := self._cache.get(caller, episode_id):
+        if cached := self._cache.get(caller, episode_id):
             self._cache.drop(episode_id)
-            # A refusal writes nothing, so no token vouches for it: it is decided again below, from Redis.
+            # Only a commit detects a stale cache entry, so after an error, retry from Redis.
             with suppress(Conflict, Forbidden, InvalidInput):
-                if reply := await self._try_step(*copy, request, caller.lease):
+                if reply := await self._try_step(*cached, request, caller.lease):
                     return reply
-        while (snapshot := await self._reader.snapshot(caller, episode_id)) and not _is_past(
+        while (snapshot := await self._reader.snapshot(caller, episode_id)) and not _is_already_played(
             snapshot.progress, request
         ):
             if reply := await self._try_step(snapshot, snapshot.restore(), request, caller.lease):
                 return reply
         if snapshot:
             _check_lease(snapshot, caller.lease)
-        return _first_reply(await self._reader.get(caller, episode_id), request)
+        return _original_reply(await self._reader.get(caller, episode_id), request)
 
     async def end(self, caller: Caller, episode_id: str, request: EndEpisode) -> EndReply:
         """Ending an episode that is over changes nothing, so this is safe to repeat."""
@@ -189,7 +191,9 @@ class EpisodeService:
         self._cache.drop(episode_id)
         while (snapshot := await self._reader.snapshot(caller, episode_id)) and not snapshot.progress.done:
             _check_lease(snapshot, caller.lease)
-            ended = await self._compute.end(snapshot.origin.project, snapshot.restore(), request.reason, request.error)
+            ended = await self._compute.end(
+                snapshot.metadata.project, snapshot.restore(), request.reason, request.error
+            )
             progress = ended.progress
             if progress.error_code == "caller" and caller.lease is not None:  # a worker knows where its error came from
                 progress = progress.replace(error_code=request.error_code)
@@ -206,30 +210,31 @@ class EpisodeService:
         )
 
     async def release(self, episode_id: str) -> None:
-        """Its player has left, so it is soon abandoned unless someone steps it."""
+        """The client has left, so the episode is abandoned after a short grace period unless it is stepped."""
         await self._live.set_idle(episode_id, self._idle_seconds * (1 - _GRACE))
 
     async def keep(self, episode_id: str) -> None:
-        """A player has come back to it, so it has the whole idle time again."""
+        """A client has resumed the episode, so its idle time starts again."""
         await self._live.set_idle(episode_id, 0)
 
     async def cut_off(self, episode_id: str) -> None:
-        """The server has dropped its player, so it gets no score unless someone steps it."""
+        """The server has dropped the client, so if the episode is never stepped again, it ends with no score."""
         await self._live.set_idle(episode_id, 0, is_cut_off=True)
 
     async def take_over(self, worker: Caller, episode_id: str) -> None:
+        """Record this worker's lease on a trial's episode, unless a later lease holds it."""
         while (snapshot := await self._reader.snapshot(worker, episode_id)) and not snapshot.progress.done:
             if (snapshot.lease or 0) >= (worker.lease or 0):
                 _check_lease(snapshot, worker.lease)
                 return
             await self._live.commit(snapshot._replace(lease=worker.lease))
 
-    async def rules(self, caller: Caller, episode_id: str) -> AnyEnvironment:
-        """They never change, so any copy of the episode will do."""
-        if copy := self._cache.get(caller, episode_id):
-            return copy[1].env
+    async def env_of(self, caller: Caller, episode_id: str) -> AnyEnvironment:
+        """The episode's environment. It never changes, so even a stale cache entry has the right one."""
+        if cached := self._cache.get(caller, episode_id):
+            return cached[1].env
         snapshot = await self._reader.snapshot(caller, episode_id)
-        return env_for(snapshot.origin if snapshot else await self._reader.get(caller, episode_id))
+        return env_for(snapshot.metadata if snapshot else await self._reader.get(caller, episode_id))
 
     async def _try_step(
         self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
@@ -240,20 +245,20 @@ class EpisodeService:
         number = episode.progress.step_count + 1
         if request.step not in (None, number):
             raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
-        origin = snapshot.origin
+        metadata = snapshot.metadata
         try:
-            after, played, step = await self._play(origin, episode, request)
+            after, encoded, step = await self._play(metadata, episode, request)
         except (InvalidInput, Conflict, Unavailable):
             raise
         except Exception as fault:
-            logger.exception("The %s environment failed in step %d of episode %s", origin.env, number, origin.id)
-            after, played = _failed(origin, episode, fault)
-            step = played.stored(request, None)
-        if (size := snapshot.steps_size + len(step)) > self._largest:
-            detail = f"This step would take the episode past {self._largest:,} bytes (max_episode_bytes). End it."
+            logger.exception("The %s environment failed in step %d of episode %s", metadata.env, number, metadata.id)
+            after, encoded = _failed(metadata, episode, fault)
+            step = encoded.stored(request, None)
+        if (size := snapshot.steps_size + len(step)) > self._max_bytes:
+            detail = f"This step would take the episode past {self._max_bytes:,} bytes (max_episode_bytes). End it."
             raise TooLarge("episode_too_large", detail)
         changed = Snapshot(
-            origin, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
+            metadata, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
         )
         committed = await self._live.commit(changed, compact_step(episode.env, number, step, episode.observe))
         if committed and committed.checked_at != self._live.connected_at:
@@ -261,11 +266,11 @@ class EpisodeService:
         if committed is None:
             return None
         self._cache.keep(committed, after)
-        metrics.stepped(origin.env, started)
-        return played
+        metrics.stepped(metadata.env, started)
+        return encoded
 
     async def _play(
-        self, origin: EpisodeMetadata, episode: Episode, request: NewStep
+        self, metadata: EpisodeMetadata, episode: Episode, request: NewStep
     ) -> tuple[Episode, EncodedStep, bytes]:
         """The episode after the step, the step's reply, and the step as JSON for its record."""
         action, calls = episode.prepare(request.action)
@@ -273,25 +278,25 @@ class EpisodeService:
         service_calls = describe_calls(calls, results)
         after, info, ending = episode.advance(action, results)
         if ending:
-            after = await self._compute.end(origin.project, after, ending)
+            after = await self._compute.end(metadata.project, after, ending)
             info = with_settlement(info, after.progress)
-        played = EncodedStep.now(origin.id, after, info)
-        return after, played, played.stored(request, service_calls)
+        encoded = EncodedStep.of(metadata.id, after, info)
+        return after, encoded, encoded.stored(request, service_calls)
 
     async def _unless_rolled_back(self, committed: Snapshot, request: NewStep) -> Snapshot | None:
-        """Redis has reconnected since the episode was read. If SQL has the episode, this step may have ended it."""
+        """Redis has reconnected, so it may have lost writes. A copy in SQL wins, unless this very step ended it."""
         if checked := await self._reader.checked(committed):
             return checked
-        stored = await self._reader.find(committed.origin.id)
+        stored = await self._reader.find(committed.metadata.id)
         if stored and all(getattr(stored, name) == value for name, value in committed.progress):
             return committed if stored.steps[-1].action == request.action else None
         return None
 
 
-def _failed(origin: EpisodeMetadata, episode: Episode, fault: Exception) -> tuple[Episode, EncodedStep]:
+def _failed(metadata: EpisodeMetadata, episode: Episode, fault: Exception) -> tuple[Episode, EncodedStep]:
     """A step that ends the episode with no score. It keeps the action and its turn, which may have been paid for."""
     progress = errored(episode.progress.after(0), "environment", failure_text("environment", fault))
-    return replace(episode, progress=progress), EncodedStep.failed(origin.id, episode, progress)
+    return replace(episode, progress=progress), EncodedStep.failed(metadata.id, episode, progress)
 
 
 def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
@@ -301,12 +306,12 @@ def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
         raise Conflict("stale_lease", "Another worker holds this trial now.")
 
 
-def _is_past(progress: Progress, request: NewStep) -> bool:
+def _is_already_played(progress: Progress, request: NewStep) -> bool:
     return progress.done or (request.step is not None and request.step <= progress.step_count)
 
 
-def _first_reply(record: EpisodeRecord, request: NewStep) -> EncodedStep:
-    """The answer to a request that cannot be a new step: its first reply, if it is a repeat."""
+def _original_reply(record: EpisodeRecord, request: NewStep) -> EncodedStep:
+    """Answer a request for a step that was already played. A retry gets the original reply, and others fail."""
     if request.step is None or request.step > record.step_count:
         raise already_over(record)
     step = record.steps[request.step - 1]
@@ -314,7 +319,7 @@ def _first_reply(record: EpisodeRecord, request: NewStep) -> EncodedStep:
         raise Conflict(
             "step_taken", f"Step {step.step} was another action. The episode is at step {record.step_count}."
         )
-    return EncodedStep.earlier(record, step)
+    return EncodedStep.from_record(record, step)
 
 
 def _scoped(caller: Caller, idempotency_key: str) -> str:
@@ -322,7 +327,7 @@ def _scoped(caller: Caller, idempotency_key: str) -> str:
     return f"{caller.key} {idempotency_key}"
 
 
-def _begin(
+def _generate(
     settings: Settings,
     episode_id: str,
     project: str,
@@ -332,7 +337,7 @@ def _begin(
     label: str | None = None,
 ) -> tuple[EpisodeMetadata, InitialEpisode]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
-    origin = EpisodeMetadata(
+    metadata = EpisodeMetadata(
         id=episode_id,
         project=project,
         env=env.name,
@@ -350,8 +355,8 @@ def _begin(
         created_at=datetime.now(UTC),
     )
     try:
-        episode = Episode.start(env, request.split, seed, origin.scenario_key)
-        return origin, InitialEpisode(episode, episode.observe())
+        episode = Episode.start(env, request.split, seed, metadata.scenario_key)
+        return metadata, InitialEpisode(episode, episode.observe())
     except OpsgymError:
         raise
     except Exception:

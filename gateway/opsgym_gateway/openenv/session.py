@@ -128,7 +128,7 @@ class OpenEnvAdapter:
         return schemas.state(record, with_actions=not (record.done and self.caller.play_only))
 
     async def env_of(self, episode_id: str) -> AnyEnvironment:
-        return await self.context.episodes.rules(self.caller, episode_id)
+        return await self.context.episodes.env_of(self.caller, episode_id)
 
     async def record(self, episode_id: str) -> EpisodeRecord:
         return await self.context.reader.get(self.caller, episode_id)

@@ -78,7 +78,7 @@ async def list_running_episodes(id: str, request: Request, caller: FullKey) -> R
     evaluation, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
     ids = await asyncio.to_thread(context.reports.running, evaluation.id, _MAX_RUNNING)
     found = await asyncio.gather(*(context.reader.snapshot(caller, each) for each in ids))
-    return Running(items=[RunningEpisode(**dict(each.origin), **dict(each.progress)) for each in found if each])
+    return Running(items=[RunningEpisode(**dict(each.metadata), **dict(each.progress)) for each in found if each])
 
 
 def _is_local(settings: Settings) -> bool:

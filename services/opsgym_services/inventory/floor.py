@@ -1,4 +1,4 @@
-"""The inventory service: what stands where on the warehouse floor."""
+"""The inventory service: the positions of items on the warehouse floor."""
 
 from opsgym_services.records import Record
 from opsgym_services.tool import Hidden, ToolError, same_id, tool
@@ -22,13 +22,13 @@ class Moved(Record):
 
 
 def destination(start: Cell, east: int, south: int) -> Cell:
-    """A move stops at the wall."""
+    """The cell that a move ends in. It stops at a wall."""
     return min(max(start[0] + east, 1), len(AISLES)), min(max(start[1] + south, 1), ROWS)
 
 
 @tool("inventory", quick=True)
 def move_item(*, floor: Hidden[tuple[Item, ...]], item_id: str, east: int, south: int) -> Moved:
-    """An item that stands at the destination is cleared to the cell that the mover left."""
+    """Move an item. If another item is at the destination, the two swap cells."""
     mover = next((each for each in floor if same_id(item_id, each.item_id)), None)
     if mover is None:
         raise ToolError(f"There is no item {item_id[:40]!r} on the floor.")

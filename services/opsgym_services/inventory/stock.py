@@ -1,4 +1,4 @@
-"""The inventory service: stock."""
+"""The inventory service: a product's stock, and the nearest warehouse that has enough."""
 
 from opsgym_services.inventory import places
 from opsgym_services.records import Inventory, Record, Warehouse

@@ -1,6 +1,6 @@
 """Episodes in Redis, from their creation until the archiver has stored them.
 
-An episode is one hash: `token` (random for each commit), `origin`, `first` (its first observation),
+An episode is one hash: `token` (random for each commit), `origin` (its metadata), `first` (its first observation),
 `head` (its progress and state) and a field for each step number. These are JSON, and the steps, which
 are most of the size, are compressed with LZ4. The scripts add `format`, `project`, `bytes` (what it is charged against
 its project's share of memory) and `outages` (how many there had been when it was last written).
@@ -32,7 +32,7 @@ OUTBOX = "opsgym:outbox"
 SET_ASIDE = "opsgym:set_aside"
 _CLOCK = "opsgym:clock"
 _IDEMPOTENCY_SECONDS = 3600
-_LARGEST_COPY = 64 << 20
+_MAX_FORKED_BYTES = 64 << 20
 
 
 def episode_key(episode_id: str) -> str:
@@ -50,19 +50,19 @@ def hashed_key(kind: str, scope: str, name: str) -> str:
 
 
 class Snapshot(NamedTuple):
-    """An episode as of one commit. `state` is JSON when loaded, so that older versions still load."""
+    """An episode as of one commit. A loaded `state` stays JSON, so that episodes of older versions still load."""
 
-    origin: EpisodeMetadata
+    metadata: EpisodeMetadata
     progress: Progress
     state: Any
     lease: int | None
     token: str
     steps_size: int  # as JSON that a reader gets, so before compaction and compression
-    size: int = 0  # of its head, once that is written
+    size: int = 0  # of its `head` field, known once that is written
     checked_at: float = 0  # the connection's `connected_at` when this was last checked for a rollback
 
     def restore(self) -> Episode:
-        env = env_for(self.origin)
+        env = env_for(self.metadata)
         return Episode(env, env.state_type.model_validate(self.state), self.progress)
 
 
@@ -86,29 +86,31 @@ class LiveEpisodes:
         return self._redis.connected_at
 
     async def next_seed(self, project: str, sequence: str) -> int:
-        """0 at first, and then the next."""
+        """The next seed of a named sequence, which starts at 0."""
         return int(await self._redis.run("HINCRBY", f"opsgym:seeds:{project}", sequence, 1)) - 1
 
     async def created_under(self, project: str, key: str) -> list[str]:
-        """The ids that an idempotency key stands for."""
+        """The ids of the episodes that were created under an idempotency key."""
         return str((await self._redis.run("GET", hashed_key("idempotency", project, key)) or b"").decode()).split()
 
     async def create(
-        self, origins: list[EpisodeMetadata], opening: InitialEpisode, *, limit: int, key: str | None
+        self, batch: list[EpisodeMetadata], initial: InitialEpisode, *, limit: int, key: str | None
     ) -> Snapshot | list[str]:
-        """The first of the new episodes, or the ids that this idempotency key or id already stands for."""
-        episode, project = opening.episode, origins[0].project
-        token, steps = secrets.token_hex(8), [to_json(step) for step in opening.steps]
-        snapshot = Snapshot(origins[0], episode.progress, episode.state, opening.lease, token, sum(map(len, steps)))
+        """Create one episode for each of `batch`, and return the first. If the key or id is taken, return its ids."""
+        episode, project = initial.episode, batch[0].project
+        token, steps = secrets.token_hex(8), [to_json(step) for step in initial.steps]
+        snapshot = Snapshot(batch[0], episode.progress, episode.state, initial.lease, token, sum(map(len, steps)))
         head = _head(snapshot)
-        shared = {"token": token, "first": to_json(opening.first_observation), "head": head}
-        observations = [opening.first_observation, *(step.observation for step in opening.steps)]
+        shared = {"token": token, "first": to_json(initial.first_observation), "head": head}
+        observations = [initial.first_observation, *(step.observation for step in initial.steps)]
         for number, step in enumerate(steps, 1):
             stored = compact_step(episode.env, number, step, observations[number - 1].copy)
             shared[str(number)] = lz4.block.compress(stored)
-        named, size = [(each.id, to_json(each)) for each in origins], sum(map(len, shared.values()))
-        if len(origins) > 1 and len(origins) * size > _LARGEST_COPY:
-            raise TooLarge("forks_too_large", f"Those forks would take over {_LARGEST_COPY:,} bytes. Ask for fewer.")
+        pairs, size = [(each.id, to_json(each)) for each in batch], sum(map(len, shared.values()))
+        if len(batch) > 1 and len(batch) * size > _MAX_FORKED_BYTES:
+            raise TooLarge(
+                "forks_too_large", f"Those forks would take over {_MAX_FORKED_BYTES:,} bytes. Ask for fewer."
+            )
         found = await self._redis.script(
             "create",
             [
@@ -116,13 +118,13 @@ class LiveEpisodes:
                 project_key(project),
                 hashed_key("idempotency", project, key or ""),
                 *(_CLOCK, memory.USE),
-                *(episode_key(each.id) for each in origins),
+                *(episode_key(each.id) for each in batch),
             ],
             *(project, limit, _IDEMPOTENCY_SECONDS if key else 0),
-            size + len(named[0][1]) + memory.EPISODE_OVERHEAD,
-            memory.EXPIRING_KEY * (bool(key) + bool(origins[0].label)),
+            size + len(pairs[0][1]) + memory.EPISODE_OVERHEAD,
+            memory.EXPIRING_KEY * (bool(key) + bool(batch[0].label)),
             self.memory.room,
-            *chain.from_iterable(named),
+            *chain.from_iterable(pairs),
             *chain.from_iterable(shared.items()),
         )
         if found == -1:
@@ -136,22 +138,25 @@ class LiveEpisodes:
 
     async def load(self, episode_id: str) -> Snapshot | None:
         fields = ("format", "token", "origin", "head")
-        marked, token, origin, head = await self._redis.run("HMGET", episode_key(episode_id), *fields)
-        records.check_format(marked)
+        stored_format, token, metadata, head = await self._redis.run("HMGET", episode_key(episode_id), *fields)
+        records.check_format(stored_format)
         if token is None:
             return None
         now = from_json(head)
-        began, progress = EpisodeMetadata.model_validate_json(origin), Progress.model_validate(now["progress"])
-        return Snapshot(began, progress, now["state"], now["lease"], token.decode(), now["steps_size"])
+        progress = Progress.model_validate(now["progress"])
+        return Snapshot(
+            EpisodeMetadata.model_validate_json(metadata),
+            progress,
+            now["state"],
+            now["lease"],
+            token.decode(),
+            now["steps_size"],
+        )
 
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
-        episode_id, project, token, head = (
-            changed.origin.id,
-            changed.origin.project,
-            secrets.token_hex(8),
-            _head(changed),
-        )
+        episode_id, project = changed.metadata.id, changed.metadata.project
+        token, head = secrets.token_hex(8), _head(changed)
         written = await self._redis.script(
             "commit",
             [episode_key(episode_id), LIVE, project_key(project), OUTBOX, _CLOCK, memory.USE],
@@ -169,27 +174,27 @@ class LiveEpisodes:
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
         fields = await self._redis.run("HGETALL", episode_key(episode_id))
-        return records.whole(fields) if fields else None
+        return records.read_record(fields) if fields else None
 
     async def hashes(self, episode_ids: Iterable[str]) -> list[records.Fields]:
-        """Of those that Redis holds."""
+        """The hashes of those episodes that Redis holds."""
         found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
         return list(filter(None, found))
 
     async def heartbeat(self, hold: float, shortest_outage: float) -> None:
-        """Run the idle clock for `hold` seconds more. If it had stood still for `shortest_outage`, count an outage."""
+        """Run the idle clock for `hold` seconds more. A stop of `shortest_outage` or more counts as an outage."""
         await self._redis.script("heartbeat", [_CLOCK, LIVE, OUTBOX, SET_ASIDE, memory.USE], hold, shortest_outage)
 
     async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
-        """Unfinished episodes that have not been written for this much uptime."""
+        """The ids of unfinished episodes that have not been written for this many seconds of uptime."""
         return [each.decode() for each in await self._redis.script("idle", [LIVE, _CLOCK], seconds, skip, count)]
 
     async def set_idle(self, episode_id: str, seconds: float, *, is_cut_off: bool = False) -> None:
-        """Count an episode as idle for this long already, until its next step."""
+        """Set how long an episode has been idle. Its next step resets that."""
         await self._redis.script("touch", [episode_key(episode_id), LIVE, _CLOCK], episode_id, seconds, int(is_cut_off))
 
     async def was_cut_off(self, episode_id: str) -> bool:
-        """Whether the server has been down, or has closed its player's socket, since it was last written."""
+        """Whether the server has been down, or has closed the client's socket, since the episode's last write."""
         then, now = await asyncio.gather(
             *(self._redis.run("HGET", each, "outages") for each in (episode_key(episode_id), _CLOCK))
         )

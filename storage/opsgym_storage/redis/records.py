@@ -27,22 +27,22 @@ class _Head(BaseModel):
     steps_size: int = 0
 
 
-class _Verdict(TypedDict):
+class _InfoSummary(TypedDict):
     valid: bool
     reward_breakdown: dict[str, float]
 
 
-class Move(BaseModel):
+class StepSummary(BaseModel):
     """A step without what the agent was shown, which is most of its size."""
 
     action: Json | None
-    info: _Verdict
+    info: _InfoSummary
     by: str | None = None
     turn: Turn | None = None
     usage: Usage | None = None
 
 
-Moves = Sequence[Move | Step]
+StepSummaries = Sequence[StepSummary | Step]
 
 
 class NewerFormat(Unavailable):
@@ -50,36 +50,36 @@ class NewerFormat(Unavailable):
 
 
 def is_outage(error: Exception) -> bool:
-    """Of a store, as against a fault of the one episode that was being read."""
+    """Whether a store is down. Any other error concerns only the episode that was being read."""
     return isinstance(error, Unavailable) and not isinstance(error, NewerFormat)
 
 
-def check_format(marked: bytes | None) -> None:
-    """A hash with no `format` field has the first, which lacks only fields that have defaults."""
-    if marked and marked != b"2":
-        detail = f"This episode is kept in format {marked.decode()}, from a newer opsgym. Upgrade."
+def check_format(stored_format: bytes | None) -> None:
+    """A hash with no `format` field is in format 1, which differs only by lacking fields that have defaults."""
+    if stored_format and stored_format != b"2":
+        detail = f"This episode is kept in format {stored_format.decode()}, from a newer opsgym. Upgrade."
         raise NewerFormat("newer_episode", detail)
 
 
-def whole(fields: Fields) -> EpisodeRecord:
-    episode = parts(fields)
+def read_record(fields: Fields) -> EpisodeRecord:
+    episode = read_fields(fields)
     del episode["steps_size"]
     steps = _STEPS.validate_python(expand_steps(from_json(episode["steps"])))
     episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
     return EpisodeRecord(**episode | totals(episode, steps))
 
 
-def parts(fields: Fields) -> Json:
-    """The fields of its record, less the `totals`, and with `first_observation` and `steps` still encoded."""
+def read_fields(fields: Fields) -> Json:
+    """The fields of an episode's record, without the `totals`. `first_observation` and `steps` are still JSON."""
     check_format(fields.get(b"format"))
-    origin, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
+    metadata, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
     if head.progress.grade:
         head.progress.grade.setdefault("causes", [])  # format 1 has none
     if head.progress.error_code is None and (head.progress.error or head.progress.ending == "errored"):
-        head.progress = head.progress.replace(error_code=_format_1_error_code(origin, head.progress))
+        head.progress = head.progress.replace(error_code=_format_1_error_code(metadata, head.progress))
     steps = [lz4.block.decompress(fields[b"%d" % number]) for number in range(1, head.progress.step_count + 1)]
     return {
-        **vars(origin),
+        **vars(metadata),
         **vars(head.progress),
         "ended_at": head.ended_at,
         "state": head.state,
@@ -89,27 +89,27 @@ def parts(fields: Fields) -> Json:
     }
 
 
-def _format_1_error_code(origin: EpisodeMetadata, progress: Progress) -> str:
+def _format_1_error_code(metadata: EpisodeMetadata, progress: Progress) -> str:
     """Format 1 stored no code, so this upgrade reads the wording of release 0.1.0."""
     starts = {"grader": "The grader failed", "worker": "Its worker failed or died", "stopped": "Its evaluation stopped"}
     codes = (code for code, start in starts.items() if (progress.error or "").startswith(start))
-    return next(codes, "endpoint" if origin.evaluation else "caller")
+    return next(codes, "endpoint" if metadata.evaluation else "caller")
 
 
-def totals(episode: Json, moves: Moves) -> Json:
+def totals(episode: Json, steps: StepSummaries) -> Json:
     # A fork did not pay for its parent's turns. A resumed trial takes its parent's place, so it did.
-    own = moves if episode["evaluation"] else moves[episode["parent_step"] :]
-    paid = [move.usage for move in own if move.usage or (move.turn and not move.turn.continued)]
+    own = steps if episode["evaluation"] else steps[episode["parent_step"] :]
+    paid = [step.usage for step in own if step.usage or (step.turn and not step.turn.continued)]
     return {
-        "agent": _with_helpers(episode["agent"], moves),
+        "agent": _with_helpers(episode["agent"], steps),
         "usage": Usage.total(paid) if paid else _NO_USAGE,
-        "invalid_steps": sum(not move.info["valid"] for move in moves),
+        "invalid_steps": sum(not step.info["valid"] for step in steps),
     }
 
 
-def _with_helpers(agent: str | None, moves: Moves) -> str | None:
-    """An episode in which others chose steps does not count as its agent's: it is that of `human+baseline`, say."""
-    for helper in sorted({move.by for move in moves if move.by}):
+def _with_helpers(agent: str | None, steps: StepSummaries) -> str | None:
+    """The agent's name with those of others who chose steps, such as `human+baseline`, so that scores stay apart."""
+    for helper in sorted({step.by for step in steps if step.by}):
         if not (agent or "").endswith(f"+{helper}"):  # a fork has its parent's name
             agent = f"{agent or 'unnamed'}+{helper}"
     return agent

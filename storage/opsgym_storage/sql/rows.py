@@ -17,7 +17,7 @@ from opsgym.environment import AnyEnvironment
 from opsgym.episode import SETTLEMENT
 from opsgym.types import Cause, ErrorCode, Json
 from opsgym_storage.redis import records
-from opsgym_storage.redis.records import Move, Moves
+from opsgym_storage.redis.records import StepSummaries, StepSummary
 from opsgym_storage.sql.database import encoded
 from opsgym_storage.sql.tables import episodes
 from opsgym_storage.steps import expand_steps
@@ -57,7 +57,7 @@ def digest(letter: str, value: Any) -> str:
     return letter + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:11]
 
 
-def tools_used(episode: Json, moves: Moves) -> list[str]:
+def tools_used(episode: Json, moves: StepSummaries) -> list[str]:
     try:
         env = _env(episode["env"], to_json([episode["task"], episode["config"], episode["options"]]))
         used = {env.tool_of(move.action) for move in moves if move.action is not None}
@@ -72,7 +72,7 @@ def _env(env: str, arguments: bytes) -> AnyEnvironment:
     return registry.find(env)(*json.loads(arguments))
 
 
-def errors_met(episode: Json, moves: Moves) -> list[str]:
+def errors_met(episode: Json, moves: StepSummaries) -> list[str]:
     errors = {error for move in moves for error in _errors_in(move)}
     if episode["ending"] in _BAD_ENDINGS:
         errors.add(episode["ending"])
@@ -89,7 +89,7 @@ def losses(causes: list[Cause]) -> dict[str, float]:
     return lost
 
 
-def _errors_in(move: Move | Step) -> Iterator[str]:
+def _errors_in(move: StepSummary | Step) -> Iterator[str]:
     is_read = True
     for turn in (move.turn, *(move.turn.views or {}).values()) if move.turn else ():
         if turn.error or move.action is None:
@@ -103,17 +103,17 @@ def _errors_in(move: Move | Step) -> Iterator[str]:
 
 
 _GRADE = ("score", "success", "breakdown", "causes")
-_MOVES = TypeAdapter(list[records.Move])
+_MOVES = TypeAdapter(list[records.StepSummary])
 
 
 def from_hash(fields: records.Fields) -> Json:
     """The row for an episode's hash in Redis. Observations stay encoded, which saves parsing them."""
-    episode = records.parts(fields)
+    episode = records.read_fields(fields)
     moves = _MOVES.validate_json(episode["steps"])
     return row_of(episode | records.totals(episode, moves), moves)
 
 
-def row_of(episode: Json, moves: records.Moves) -> Json:
+def row_of(episode: Json, moves: records.StepSummaries) -> Json:
     """Every column but `setup`, which the archive adds."""
     return {
         **episode,

@@ -30,7 +30,7 @@ class Reaper:
             snapshots = await asyncio.gather(*map(self._load, ids))
             # A step before this second check removes its episode from the list. A later step makes the commit fail.
             still_idle = set(await self._live.idle(seconds, skipped, _BATCH))
-            due = [each for each in snapshots if each and each.origin.id in still_idle]
+            due = [each for each in snapshots if each and each.metadata.id in still_idle]
             ended = await asyncio.gather(*map(self._end, due))
             skipped += len(ids) - sum(ended)
 
@@ -52,7 +52,7 @@ class Reaper:
             return None
 
     async def _end(self, snapshot: Snapshot) -> bool:
-        if snapshot.origin.evaluation and await self._is_active(snapshot.origin.evaluation):
+        if snapshot.metadata.evaluation and await self._is_active(snapshot.metadata.evaluation):
             return False
         return await self._live.commit(snapshot._replace(progress=await self._final(snapshot))) is not None
 
@@ -63,9 +63,9 @@ class Reaper:
             return True
 
     async def _final(self, snapshot: Snapshot) -> Progress:
-        if snapshot.origin.evaluation:
+        if snapshot.metadata.evaluation:
             return errored(snapshot.progress, "stopped", "Its evaluation stopped before this trial finished.")
-        if await self._live.was_cut_off(snapshot.origin.id):
+        if await self._live.was_cut_off(snapshot.metadata.id):
             detail = "The server stopped during this episode, and nobody went on with it."
             return errored(snapshot.progress, "server", detail)
         try:

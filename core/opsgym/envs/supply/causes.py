@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from opsgym.envs.supply.models import Loss, Losses, State, Terms
 from opsgym.envs.supply.rewards import Ledger, plays, reward_terms
 from opsgym.types import Cause
-from opsgym_services.inventory.network.records import CATALOGUE, Lot, Movement, Outcome
+from opsgym_services.inventory.network.records import CATALOGUE, Lot, Movement, RoundResult
 
 MESSAGES = {
     "orders_rejected": "Orders were rejected, and their sales were lost.",
@@ -40,7 +40,7 @@ _CODE_OF_TERM = {
 }
 
 
-def with_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int) -> Losses:
+def with_round(state: State, outcome: RoundResult, terms: Terms, unparsed_turns: int) -> Losses:
     """`state.losses` after a round in which the role earned `terms`."""
     losses = dict(state.losses)
     for code, amount in _of_round(state, outcome, terms, unparsed_turns).items():
@@ -52,7 +52,7 @@ def with_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int
     return losses
 
 
-def _of_round(state: State, outcome: Outcome, terms: Terms, unparsed_turns: int) -> Terms:
+def _of_round(state: State, outcome: RoundResult, terms: Terms, unparsed_turns: int) -> Terms:
     amounts: Terms = defaultdict(float)
     for term, amount in terms.items():
         if term in _CODE_OF_TERM:

@@ -8,7 +8,7 @@ from opsgym.envs.supply.rewards import Ledger, plays, reward_terms
 from opsgym.envs.supply.scenarios import with_new_orders
 from opsgym_services.inventory.network import run_round
 from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
-from opsgym_services.inventory.network.records import CENTER, Outcome
+from opsgym_services.inventory.network.records import CENTER, RoundResult
 from opsgym_services.inventory.network.round_state import quoted
 from opsgym_services.tool import ToolCall
 
@@ -44,11 +44,11 @@ _UNREADABLE = "The reply could not be read, so nothing was done."
 def play(state: State, action: Action | None) -> State:
     """Plays a whole round in this process."""
     outcome = round_call(state, action or IDLE).run()
-    assert isinstance(outcome, Outcome)
+    assert isinstance(outcome, RoundResult)
     return advance(state, action, outcome)
 
 
-def advance(state: State, action: Action | None, outcome: Outcome) -> State:
+def advance(state: State, action: Action | None, outcome: RoundResult) -> State:
     """The state after a round with this result."""
     ledger, delivered = Ledger(state.config), dict(state.delivered)
     for movement in outcome.movements:

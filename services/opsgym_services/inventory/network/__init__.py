@@ -4,7 +4,14 @@ from opsgym_services.inventory.network import orders
 from opsgym_services.inventory.network.depot import Depot
 from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
 from opsgym_services.inventory.network.market import Market
-from opsgym_services.inventory.network.records import CATALOGUE, FRESH_ROUNDS, SPOILED_PERCENT, Network, Outcome, Signal
+from opsgym_services.inventory.network.records import (
+    CATALOGUE,
+    FRESH_ROUNDS,
+    SPOILED_PERCENT,
+    Network,
+    RoundResult,
+    Signal,
+)
 from opsgym_services.inventory.network.round_state import RoundState
 from opsgym_services.tool import Hidden, tool
 
@@ -12,47 +19,49 @@ _IDLE = WarehouseAction()
 
 
 @tool("inventory", quick=True)
-def run_round(*, network: Hidden[Network], center: CentralAction, warehouses: dict[str, WarehouseAction]) -> Outcome:
-    work = RoundState(network)
-    # The network's order, not the caller's, so that the order of a JSON object's keys decides nothing.
-    actions = {name: warehouses.get(name, _IDLE) for name in work.drivers}
-    market = Market(work)
-    market.hear_warehouses(actions)
+def run_round(
+    *, network: Hidden[Network], center: CentralAction, warehouses: dict[str, WarehouseAction]
+) -> RoundResult:
+    state = RoundState(network)
+    # Warehouses act in the network's order, so that the order of a JSON object's keys has no effect.
+    actions = {name: warehouses.get(name, _IDLE) for name in state.drivers}
+    market = Market(state)
+    market.apply_warehouse_actions(actions)
     for name, action in actions.items():
-        orders.decide(work, name, action)
-    Depot(work).run(center)
-    market.hear_center(center)
+        orders.decide(state, name, action)
+    Depot(state).run(center)
+    market.apply_center_action(center)
     for name, action in actions.items():
-        orders.deliver(work, name, action)
-    orders.expire(work)
-    _keep_overnight(work)
+        orders.deliver(state, name, action)
+    orders.expire(state)
+    _hold_and_spoil(state)
     after = network.replace(
-        round=work.round + 1,
-        lots=(*(lot for shelf in work.shelves.values() for lot in shelf), *work.in_transit),
-        orders=tuple(work.orders.values()),
-        signals=_open_signals(work),
-        proposals=tuple(work.proposals.values()),
+        round=state.round + 1,
+        lots=(*(lot for shelf in state.shelves.values() for lot in shelf), *state.in_transit),
+        orders=tuple(state.orders.values()),
+        signals=_open_signals(state),
+        proposals=tuple(state.proposals.values()),
     )
-    return Outcome.model_construct(network=after, movements=tuple(work.movements), refusals=tuple(work.refusals))
+    return RoundResult.model_construct(network=after, movements=tuple(state.movements), refusals=tuple(state.refusals))
 
 
-def _keep_overnight(work: RoundState) -> None:
-    for (site, sku), shelf in work.shelves.items():
-        work.note("held", site, sku, work.on_hand(site, sku))
+def _hold_and_spoil(state: RoundState) -> None:
+    for (site, sku), shelf in state.shelves.items():
+        state.record("held", site, sku, state.on_hand(site, sku))
         if CATALOGUE[sku].spoils:
-            stale = sum(lot.units for lot in shelf if work.round - lot.born >= FRESH_ROUNDS)
+            stale = sum(lot.units for lot in shelf if state.round - lot.born >= FRESH_ROUNDS)
             spoiled = -(-stale * SPOILED_PERCENT // 100)  # rounded up, or a single unit would keep for ever
-            work.take(site, sku, spoiled)
-            work.note("spoiled", site, sku, spoiled)
+            state.take(site, sku, spoiled)
+            state.record("spoiled", site, sku, spoiled)
 
 
-def _open_signals(work: RoundState) -> tuple[Signal, ...]:
-    """Those that the center can act on next round, with each offer cut to what its warehouse still holds."""
+def _open_signals(state: RoundState) -> tuple[Signal, ...]:
+    """The signals that the center can act on next round, with each offer cut to what its warehouse still holds."""
     signals = (
-        signal._replace(units=min(signal.units, work.on_hand(signal.warehouse, signal.sku)))
+        signal._replace(units=min(signal.units, state.on_hand(signal.warehouse, signal.sku)))
         if signal.kind == "offer"
         else signal
-        for signal in work.signals.values()
-        if signal.until > work.round
+        for signal in state.signals.values()
+        if signal.until > state.round
     )
     return tuple(signal for signal in signals if signal.units)

@@ -1,4 +1,4 @@
-"""What the center and the warehouses ask for in a round. Only the shape is checked here, never the sense."""
+"""What the center and the warehouses ask for in a round. These models check types, and the round checks values."""
 
 from typing import Annotated, TypeVar
 

@@ -125,7 +125,7 @@ class Movement(NamedTuple):
     seller: str = ""
 
 
-class Outcome(Record):
+class RoundResult(Record):
     network: Network
     movements: tuple[Movement, ...]
     refusals: tuple[tuple[str, str], ...]

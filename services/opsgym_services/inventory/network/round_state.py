@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 class RoundState:
     def __init__(self, network: Network) -> None:
-        self.opening = network
+        self.network = network
         self.round = network.round
         self.limits = network.limits
         self.drivers = dict(network.warehouses)
@@ -21,24 +21,24 @@ class RoundState:
         for lot in network.lots:
             (self.shelves[lot.site, lot.sku] if lot.ready <= self.round else self.in_transit).append(lot)
         self.orders = {order.id: order for order in network.orders}
-        self.signals = self.seen()
+        self.signals = self.signals_at_start()
         self.proposals: dict[str, Proposal] = {}
         self.movements: list[Movement] = []
         self.refusals: list[tuple[str, str]] = []
 
-    def seen(self) -> dict[str, Signal]:
+    def signals_at_start(self) -> dict[str, Signal]:
         """The signals as the center saw them, before this round's offers and requests."""
-        return {signal.id: signal for signal in self.opening.signals}
+        return {signal.id: signal for signal in self.network.signals}
 
-    def each(self, party: str, field: str, entries: Iterable[T], apply: Callable[[T], None]) -> None:
-        """Apply the entries in order. One that is refused has changed nothing, and the rest go ahead."""
+    def apply_each(self, party: str, field: str, entries: Iterable[T], apply: Callable[[T], None]) -> None:
+        """Apply the entries in order. A refused entry changes nothing, and the later ones still apply."""
         for number, entry in enumerate(entries, 1):
             try:
                 apply(entry)
             except ToolError as refusal:
                 self.refusals.append((party, f"{field} entry {number}: {refusal}"))
 
-    def note(self, kind: Kind, site: str, sku: str, units: int, price: float = 0, seller: str = "") -> None:
+    def record(self, kind: Kind, site: str, sku: str, units: int, price: float = 0, seller: str = "") -> None:
         if units > 0:
             self.movements.append(Movement(kind, site, sku, units, price, seller))
 
@@ -63,7 +63,7 @@ class RoundState:
         lots = self.take(warehouse, sku, units)
         for lot in lots:
             if lot.owed:
-                self.note("invoiced", warehouse, sku, lot.units, lot.owed)
+                self.record("invoiced", warehouse, sku, lot.units, lot.owed)
         return lots
 
     def require_warehouse(self, name: str) -> None:

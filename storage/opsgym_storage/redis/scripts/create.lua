@@ -1,4 +1,4 @@
--- Create episodes that start alike, all or none. Returns 1, or the ids that the request already stands for, or 0 if the
+-- Create episodes with the same start, all or none. Returns 1, or the ids from an earlier such request, or 0 if the
 -- project has too many episodes, or -1 if it has used its share of memory. The episodes' keys follow the five below, and
 -- a pair (id, origin) for each follows the six arguments below. The rest are the fields that they share.
 local live, project_set, idempotency, clock, use = unpack(KEYS, 1, 5)

@@ -1,4 +1,4 @@
--- The ids of live episodes that have not been written for so many seconds of uptime, the longest idle first.
+-- The ids of live episodes that have not been written for `seconds` of uptime, the longest idle first.
 local live, clock = unpack(KEYS)
 local seconds, skip, count = unpack(ARGV)
 

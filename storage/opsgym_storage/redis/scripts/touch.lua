@@ -1,4 +1,4 @@
--- Count a live episode as idle for so many seconds already, and note whether the server cut its player off.
+-- Set how many seconds a live episode has been idle, and record whether the server dropped its client.
 local episode, live, clock = unpack(KEYS)
 local id, seconds, is_cut_off = unpack(ARGV)
 
