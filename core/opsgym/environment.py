@@ -21,7 +21,7 @@ from opsgym_services.tool import ToolCall
 class Config(Record):
     """Rewards, budgets and thresholds. An environment adds its own, each with a default."""
 
-    # Bounded because a fork replays every step, and some environments generate something for each step.
+    # Bounded because a fork replays every step on a server's processes.
     max_steps: int | None = Field(None, ge=1, le=1000, description="The step budget, if not the task's own.")
 
 
