@@ -165,7 +165,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         return "\n".join((text, "", "Tools:", *tools))
 
     def describe(self, observation: Json, info: Info | None) -> str:
-        if info is None and not observation["step_count"]:
+        if not info and not observation["step_count"]:
             return _opening(observation)
         result, left = observation["result"], observation["max_steps"] - observation["step_count"]
         if tables := observation.get("tables"):
