@@ -20,7 +20,7 @@ def main() -> None:
     def complete(request: Json) -> Json:
         return {"choices": [{"message": {"content": request["model"]}, "finish_reason": "stop"}]}
 
-    with weights.answering(complete, "") as endpoint:
+    with weights.serve_completions(complete, "") as endpoint:
         models = {reply: endpoint.replace(model=reply) for reply in flags.replies}
         with connect(None, Settings.load().model_copy(update={"models": models}), evaluates=True) as client:
             for reply in models:

@@ -43,9 +43,9 @@ def long_shift(seed: int) -> list[Json] | None:
             break
         run.step(move)
     read = action("get_order", order_id=next(iter(state.orders)))
-    spare = CALLS - 2 - len(run.moves)
+    spare = CALLS - 2 - len(run.actions)
     views = [action("view_region", region_id=state.regions[each % 3].region_id) for each in range(min(spare, 20))]
-    calls = [*run.moves[:9], read, *run.moves[9:], *views, *[read] * (spare - len(views)), read]
+    calls = [*run.actions[:9], read, *run.actions[9:], *views, *[read] * (spare - len(views)), read]
     return calls if len(calls) == CALLS else None
 
 
@@ -70,10 +70,10 @@ def count_tokens(name: str) -> None:
         env, sizes, calls = Desk(task), [], []
         for seed in range(seeds):
             run = Run.start(env, seed).play(following(env.policies["reference"]))
-            texts = [system(env, native_tools=False)["content"], *map(json.dumps, run.moves)]
-            texts += [run.view(step)["describe"] for step in range(len(run.moves))]
+            texts = [system(env, native_tools=False)["content"], *map(json.dumps, run.actions)]
+            texts += [run.view(step)["describe"] for step in range(len(run.actions))]
             sizes.append(sum(len(tokenizer.encode(text).ids) for text in texts))
-            calls.append(len(run.moves))
+            calls.append(len(run.actions))
         tokens = f"{statistics.fmean(sizes):,.0f} tokens (at most {max(sizes):,})"
         print(f"{task}: {tokens}, {statistics.fmean(calls):.1f} calls ({min(calls)} to {max(calls)})")
 

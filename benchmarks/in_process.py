@@ -14,19 +14,19 @@ from types import FrameType
 
 import opsgym
 from opsgym import registry
-from opsgym.audit.rollouts import Move, Run, following
+from opsgym.audit.rollouts import Action, Run, following
 
 TARGETS = {"logistics": 20_000, "spatial": 10_000}
 SOLVED = {("desk", "dispatch"), ("desk", "shift")}  # Their time is the solver's, which desk_solver.py measures.
 
 
-def record(name: str, task: str, seeds: range) -> dict[int, list[Move]]:
+def record(name: str, task: str, seeds: range) -> dict[int, list[Action]]:
     env = registry.find(name)(task)
     reference = following(env.policies["reference"])
-    return {seed: Run.start(env, seed).play(reference).moves for seed in seeds}
+    return {seed: Run.start(env, seed).play(reference).actions for seed in seeds}
 
 
-def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Move]]) -> float:
+def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Action]]) -> float:
     started = time.process_time()
     for seed, actions in scripts.items():
         env.reset(seed=seed)
@@ -35,7 +35,7 @@ def seconds_to_play(env: opsgym.Env, scripts: dict[int, list[Move]]) -> float:
     return time.process_time() - started
 
 
-def profile(recordings: list[tuple[opsgym.Env, dict[int, list[Move]]]], samples: int = 2000) -> None:
+def profile(recordings: list[tuple[opsgym.Env, dict[int, list[Action]]]], samples: int = 2000) -> None:
     """Samples the stack, since a tracing profiler would overstate the many small calls."""
     stacks: list[set[str]] = []
 

@@ -1,1 +1,1 @@
-"""The `opsgym` command, and the wiring of local mode."""
+"""The `opsgym` command."""

@@ -1,4 +1,4 @@
-"""The tree of commands."""
+"""Registers the commands, and loads `.env` before any of them runs."""
 
 import os
 from pathlib import Path
@@ -33,7 +33,7 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _before_any(
+def _before_any_command(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Business-operations environments for testing and training LLM agents."""
@@ -41,7 +41,7 @@ def _before_any(
 
     if (path := Path(".env")).is_file():
         env_vars.load_dotenv(path)
-    # Celery lets these outrank its settings, so a worker would take its work from another project's broker.
+    # These override Celery's settings, so a worker could take tasks from another project's broker.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     env_vars.warn_of_misspellings()

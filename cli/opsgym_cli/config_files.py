@@ -16,13 +16,14 @@ from opsgym.paths import expanded
 from opsgym.types import Json
 from opsgym.validation import parse
 
-_LARGEST_FILE = 1 << 20
-_MOST_VALUES = 100_000  # aliases can make a small file stand for a vast one
+_MAX_BYTES = 1 << 20
+_MAX_VALUES = 100_000  # YAML aliases can expand a small file into a huge one
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @contextmanager
 def errors_name_file(path: Path) -> Iterator[None]:
+    """Puts the file's name in front of any error raised in the block."""
     try:
         yield
     except OpsgymError as error:
@@ -53,51 +54,51 @@ def _read_yaml(path: Path) -> Any:
 def read_text(path: Path) -> str:
     try:
         with expanded(path).open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise InvalidInput("unreadable_file", f"{error.strerror}.") from None
-    if len(data) > _LARGEST_FILE:
-        raise InvalidInput("file_too_large", f"The file is over {_LARGEST_FILE:,} bytes.")
+    if len(data) > _MAX_BYTES:
+        raise InvalidInput("file_too_large", f"The file is over {_MAX_BYTES:,} bytes.")
     text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
     if text is None or "\x00" in str(text):
         raise InvalidInput("unreadable_file", "This is not a text file in a known encoding. Save it as UTF-8.")
-    return str(text).replace("\xa0", " ")  # text pasted from a web page is indented with these
+    return str(text).replace("\xa0", " ")  # text pasted from a web page is often indented with no-break spaces
 
 
-def _value(node: yaml.Node, seen: Iterator[int]) -> Any:
+def _value(node: yaml.Node, counter: Iterator[int]) -> Any:
     """Scalars stay text until a field's type says what they are, since YAML reads 010 as 8 and `no` as 0."""
-    if next(seen) > _MOST_VALUES:
-        raise InvalidInput("file_too_large", f"The file stands for more than {_MOST_VALUES:,} values.")
+    if next(counter) > _MAX_VALUES:
+        raise InvalidInput("file_too_large", f"The file expands to more than {_MAX_VALUES:,} values.")
     if isinstance(node, yaml.SequenceNode):
-        return [_value(each, seen) for each in node.value]
+        return [_value(each, counter) for each in node.value]
     if isinstance(node, yaml.MappingNode):
         mapping = {}
         for key, value in node.value:
-            if (name := str(_value(key, seen))) in mapping:
+            if (name := str(_value(key, counter))) in mapping:
                 raise InvalidInput("malformed_yaml", f"Line {key.start_mark.line + 1} sets {name[:80]!r} again.")
-            mapping[name] = _value(value, seen)
+            mapping[name] = _value(value, counter)
         return mapping
     return None if node.tag.endswith(":null") else node.value
 
 
 def read_config(path: Path | None, env: str) -> Json:
-    """The overrides that a config file has for one environment."""
+    """Returns a config file's overrides for one environment."""
     registry.find(env)
     return read_configs(path, env).get(env, {})
 
 
 def read_configs(path: Path | None, env: str | None = None) -> dict[str, Json]:
-    """Overrides by environment. The file has a section for each, or, if `env` is given, may hold just its keys."""
+    """Returns overrides by environment. The file has a section for each, or just the keys of `env`, if given."""
     if path is None:
         return {}
     with errors_name_file(path):
         found = read_mapping(path)
         sections = {env: found} if env and found.keys().isdisjoint(registry.names()) else found
-        return {name: _checked(name, section or {}) for name, section in sections.items()}
+        return {name: _validated(name, section or {}) for name, section in sections.items()}
 
 
 def read_for_regrading(path: Path | None, env: str) -> Json | None:
-    """The overrides for stored episodes of `env`, or None if the file sets nothing for it."""
+    """Returns the overrides for stored episodes of `env`, or None if the file sets nothing for it."""
     if path is None or env not in registry.names():
         return None
     with errors_name_file(path):
@@ -113,7 +114,7 @@ def read_for_regrading(path: Path | None, env: str) -> Json | None:
         ) from None
 
 
-def _checked(env: str, overrides: Any) -> Json:
+def _validated(env: str, overrides: Any) -> Json:
     if env not in registry.names():
         sections = ", ".join(registry.names())
         raise InvalidInput("invalid_config", f"{env[:80]!r} must be indented under an environment's name: {sections}.")

@@ -1,4 +1,4 @@
-"""How a command reaches a gateway: the one at `--url`, or its own for as long as it runs."""
+"""Connects a command to the gateway at `--url`, or starts a local one for as long as the command runs."""
 
 import re
 import secrets
@@ -9,22 +9,22 @@ from opsgym.client import Client
 from opsgym.settings import Settings
 from opsgym_cli.options import Server
 
-_PATIENCE = 5
+_RETRY_SECONDS = 5
 
 
 @contextmanager
 def connect(server: Server | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
     if server:
-        # People have these to hand: OpenEnv's clients take one environment's URL, and OpenAI's take one with /v1.
+        # Users may paste an environment's URL, as OpenEnv's clients take, or one that ends in /v1.
         base_url = re.sub(r"(?<!/)(/envs/[^/]+(/.*)?|/v1/?)$", "", server.url.strip())
-        with Client(base_url, patience=_PATIENCE) as client:
+        with Client(base_url, patience=_RETRY_SECONDS) as client:
             yield client
         return
 
     from opsgym_cli.server import local, redis_checks, run
     from opsgym_gateway.context import GatewayOptions
 
-    # Whoever can open the stores needs no key, so the command makes up one that only it knows.
+    # A user who can open the database needs no API key. A one-off key keeps other users off this gateway.
     key = secrets.token_hex(16)
     settings = (settings or Settings.load()).model_copy(update={"access": "keys"})
     if evaluates:
@@ -33,7 +33,7 @@ def connect(server: Server | None, settings: Settings | None = None, *, evaluate
     with (
         local.local_stack(
             settings, listener, GatewayOptions(operator_key=key), lasting=False, evaluates=evaluates
-        ) as own,
-        Client(own, api_key=key, patience=_PATIENCE) as client,
+        ) as url,
+        Client(url, api_key=key, patience=_RETRY_SECONDS) as client,
     ):
         yield client

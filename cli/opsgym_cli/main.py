@@ -1,4 +1,4 @@
-"""Runs the `opsgym` command, and turns however it ends into a status and at most one line."""
+"""The entry point. It turns every failure into an exit status and a message of one line."""
 
 import gc
 import io
@@ -10,12 +10,12 @@ from contextlib import suppress
 _INTERRUPTED = 130
 
 
-class Stopped(Exception):
-    """A Ctrl-C, with a hint that is printed last, after the command has cleaned up."""
+class Interrupted(Exception):
+    """Ctrl-C stopped a command. The message is a hint, printed after the command has cleaned up."""
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # at the default of 700, collecting slows both start-up and a busy server
+    gc.set_threshold(20_000)  # the default of 700 slows both start-up and a busy server
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8" and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Windows gives a pipe its code page
     try:
@@ -25,12 +25,12 @@ def main() -> None:
         status = _INTERRUPTED
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
-            _complain(": ".join(map(str, filter(None, (error.filename, error.strerror or error)))) + ".")
+            _print_error(": ".join(map(str, filter(None, (error.filename, error.strerror or error)))) + ".")
         with suppress(OSError):
             print(end="", flush=True)
-        os._exit(1)  # or Python would try the broken stream again, and report that too
+        os._exit(1)  # a normal exit would flush the broken stream again, and print a second error
     if threading.active_count() > 1 and isinstance(status, int):
-        os._exit(status)  # all is saved, and Python would wait for pool threads, which may sit in a slow model call
+        os._exit(status)  # everything is saved, and a normal exit would wait for threads in slow model calls
     raise SystemExit(status)
 
 
@@ -46,22 +46,22 @@ def _run() -> object:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     try:
         return app(standalone_mode=False) or 0
-    except TyperException as misuse:
-        if message := misuse.format_message():  # a bare `opsgym` has printed its help, and has none
-            command = getattr(getattr(misuse, "ctx", None), "command_path", "opsgym")
-            _complain(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{command} --help`.")
-        return misuse.exit_code
+    except TyperException as error:
+        if message := error.format_message():  # it is empty when a bare `opsgym` has printed its help
+            command = getattr(getattr(error, "ctx", None), "command_path", "opsgym")
+            _print_error(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{command} --help`.")
+        return error.exit_code
     except OpsgymError as error:
-        _complain(str(error))
+        _print_error(str(error))
         return 1
-    except Stopped as hint:
+    except Interrupted as hint:
         print(f"\n{hint}", file=sys.stderr)
         return _INTERRUPTED
     except SystemExit as stop:
         return stop.code
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     from opsgym_cli.render.terminal import plain
 
     with suppress(OSError):

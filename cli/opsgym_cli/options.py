@@ -38,11 +38,11 @@ def _server(context: typer.Context, url: str | None) -> Server | None:
 
 
 EnvName = Annotated[str, typer.Argument(metavar="ENV", help="The environment, such as logistics.")]
-Task = Annotated[str | None, typer.Option(help="The environment's first task if omitted.")]
-Tasks = Annotated[list[str] | None, typer.Option(help="Repeat it for several. Every task if omitted.")]
-Role = Annotated[str | None, typer.Option(help="Only this role, where the environment has several.")]
-PageSize = Annotated[int, typer.Option(min=1, help="How many on a page.")]
-Cursor = Annotated[str | None, typer.Option(help="Go on from an earlier page.")]
+Task = Annotated[str | None, typer.Option(help="The task. The environment's first if omitted.")]
+Tasks = Annotated[list[str] | None, typer.Option(help="A task. Can be repeated. Every task if omitted.")]
+Role = Annotated[str | None, typer.Option(help="The role to play, if the environment has several.")]
+PageSize = Annotated[int, typer.Option(min=1, help="The number of rows on a page.")]
+Cursor = Annotated[str | None, typer.Option(help="Continue from an earlier page.")]
 ServerUrl = Annotated[
     Server | None,
     typer.Option(
@@ -60,9 +60,9 @@ ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="A YAML file that overrides rewards and budgets.")
 ]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The port to listen on; 0 takes any.")]
+Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The port to listen on; 0 picks a free one.")]
 TokenCap = Annotated[int | None, typer.Option(min=1, help="Stop once the models have used this many tokens.")]
-CostCap = Annotated[float | None, typer.Option(help="Stop once they have cost this much.")]
+CostCap = Annotated[float | None, typer.Option(help="Stop once the models have cost this much.")]
 
 
 def given(**flags: Any) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def given(**flags: Any) -> dict[str, Any]:
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of each parameter that is a dataclass, and gives the command an instance of it."""
+    """Turns each field of a dataclass parameter into a flag, so that commands can share groups of flags."""
     own = signature(command).parameters
     groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
     fields = {name: signature(group).parameters for name, group in groups.items()}
@@ -91,7 +91,7 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-Order = Annotated[Sort, typer.Option(help="best and worst go by score, longest and shortest by steps.")]
+Order = Annotated[Sort, typer.Option(help="best and worst sort by score, longest and shortest by steps.")]
 
 NO_MATCH = "No stored episode matches. `opsgym eval` and `opsgym play` make some."
 
@@ -102,21 +102,22 @@ def _filter(help: str, *flags: str, **settings: Any) -> Any:
 
 @dataclass
 class RunFilters:
-    """On what was played, by whom and when."""
+    """Filters on what was played, by which agent and when."""
 
     env: Annotated[str | None, _filter("Only this environment.")] = None
     task: Annotated[str | None, _filter("Only this task.")] = None
-    split: Annotated[Split | None, _filter("Only this pool of scenarios.")] = None
+    split: Annotated[Split | None, _filter("Only this split.")] = None
     seed: Annotated[int | None, _filter("Only this seed.")] = None
-    rules: Annotated[str | None, _filter("Only this version, config and options, by their digest.")] = None
+    rules: Annotated[str | None, _filter("Only this rules digest: a version, config and options.")] = None
     agent: Annotated[str | None, _filter("Only this agent.")] = None
-    setup: Annotated[str | None, _filter("Only this model, system prompt and sampling, by their digest.")] = None
+    setup: Annotated[str | None, _filter("Only this setup digest: a model, system prompt and sampling.")] = None
     evaluation: Annotated[str | None, _filter("Only this evaluation, by its id.")] = None
     tag: Annotated[list[str] | None, _filter("With this tag. Can be repeated.")] = None
     after: Annotated[
-        str | None, _filter("Ended since then: 2026-03-01, 2026-03-01T09:30 (UTC), or an age: 12h.", metavar="TIME")
+        str | None,
+        _filter("Ended since this time: 2026-03-01, 2026-03-01T09:30 (UTC), or an age: 12h.", metavar="TIME"),
     ] = None
-    before: Annotated[str | None, _filter("Ended before then: 30d is over 30 days ago.", metavar="TIME")] = None
+    before: Annotated[str | None, _filter("Ended before this time. 30d means over 30 days ago.", metavar="TIME")] = None
 
     def given(self) -> dict[str, Any]:
         return given(**vars(self))
@@ -124,7 +125,7 @@ class RunFilters:
 
 @dataclass
 class EpisodeFilters(RunFilters):
-    """Adds those on how it went."""
+    """Adds filters on an episode's outcome."""
 
     parent: Annotated[str | None, _filter("Only the forks of this episode, by its id.")] = None
     min_score: Annotated[float | None, _filter("With at least this score.")] = None
@@ -133,7 +134,7 @@ class EpisodeFilters(RunFilters):
     ending: Annotated[Ending | None, _filter("Only this ending.")] = None
     tool: Annotated[list[str] | None, _filter("That used this tool. Can be repeated.")] = None
     error: Annotated[
-        list[str] | None, _filter("That met this error, as `opsgym episodes failures` names it. Can be repeated.")
+        list[str] | None, _filter("That had this error, as `opsgym episodes failures` names it. Can be repeated.")
     ] = None
     cause: Annotated[
         list[str] | None, _filter("That lost score to this cause, as `opsgym episodes failures` names it.")
@@ -142,7 +143,7 @@ class EpisodeFilters(RunFilters):
     rubric: Annotated[str | None, _filter("With a verdict under this rubric, by its digest.")] = None
     min_rating: Annotated[float | None, _filter("Whose verdict's lowest rating is at least this.")] = None
     max_rating: Annotated[float | None, _filter("Whose verdict's lowest rating is at most this.")] = None
-    criterion: Annotated[Criterion | None, _filter("Apply those two to this rating, and not to the lowest.")] = None
+    criterion: Annotated[Criterion | None, _filter("Filter on this rating instead of the lowest.")] = None
 
 
 def _output(help: str, *flags: str, **settings: Any) -> Any:
@@ -161,7 +162,7 @@ class OutputFlags:
     fail_under: Annotated[float | None, _output("Exit with 1 if the mean score is under this.", min=0, max=1)] = None
 
     def __post_init__(self) -> None:
-        """A mistake is refused now, and not after a night's run."""
+        """Refuses a mistake now, rather than after a long run."""
         if self.verbose + (self.log_format == "openenv") + self.as_json > 1 or (self.verbose and self.quiet):
             raise InvalidInput("invalid_flags", "Choose one of --verbose, --quiet, --json and --log-format openenv.")
         self.output = path = self.output and expanded(self.output)

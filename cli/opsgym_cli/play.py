@@ -22,25 +22,25 @@ class _Quit(Exception):
     pass
 
 
-def play_episode(client: Client, rules: AnyEnvironment, start: StartReply) -> None:
+def play_episode(client: Client, env: AnyEnvironment, start: StartReply) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401 - importing it gives input() a history and line editing
 
-    seats = rules.seats()
-    terminal.say(f"{rules.rules()}\n")
-    for usage in dict.fromkeys(map(seat_usage, seats.values())) or [tool_usage(rules)]:
+    seats = env.seats()
+    terminal.say(f"{env.rules()}\n")
+    for usage in dict.fromkeys(map(seat_usage, seats.values())) or [tool_usage(env)]:
         terminal.say(f"{usage}\n", "dim")
     if not seats:
-        terminal.say(rules.describe(start.observation, None), "bold")
+        terminal.say(env.describe(start.observation, None), "bold")
     last: StartReply | StepReply = start
     with suppress(_Quit):
         while not last.done:
             try:
-                last = reply = client.step(last, _action(rules, last.observation))
+                last = reply = client.step(last, _ask_for_action(env, last.observation))
             except InvalidInput as error:
                 terminal.say(f"{error} That cost no step.", "red")
                 continue
-            terminal.say(reply.info["explanation"] if seats else rules.describe(reply.observation, reply.info))
+            terminal.say(reply.info["explanation"] if seats else env.describe(reply.observation, reply.info))
             episodes.show_reward(reply.reward, reply.info)
     end = client.end(start)
     settlement = f", with a settlement of {signed(end.reward, 2)} for ending early" if end.reward else ""
@@ -48,10 +48,10 @@ def play_episode(client: Client, rules: AnyEnvironment, start: StartReply) -> No
     episodes.show_grade(end.grade, end.ending)
 
 
-def _action(rules: AnyEnvironment, observation: Json) -> Json:
-    """One line for the whole action, or one for each seat after its view."""
-    if not (seats := rules.seats()):
-        return _ask("", tool_usage(rules), partial(parse_action, rules))
+def _ask_for_action(env: AnyEnvironment, observation: Json) -> Json:
+    """Asks for one line, or, in an environment with seats, shows each seat's view and asks for a line."""
+    if not (seats := env.seats()):
+        return _ask("", tool_usage(env), partial(parse_action, env))
     action: Json = {}
     for view, seat in seats.items():
         terminal.say(f"\n{seat.describe(observation, None)}")
@@ -60,7 +60,7 @@ def _action(rules: AnyEnvironment, observation: Json) -> Json:
 
 
 def _ask(who: str, usage: str, read: Callable[[str], Json]) -> Json:
-    while (line := _line(who)) != "quit":
+    while (line := _read_line(who)) != "quit":
         if line in ("", "help"):
             terminal.say(usage, "dim")
             continue
@@ -71,7 +71,7 @@ def _ask(who: str, usage: str, read: Callable[[str], Json]) -> Json:
     raise _Quit
 
 
-def _line(who: str) -> str:
+def _read_line(who: str) -> str:
     try:
         return input(f"\n{who}> ").strip()
     except (EOFError, KeyboardInterrupt):
@@ -79,33 +79,33 @@ def _line(who: str) -> str:
         return "quit"
 
 
-# A comma parts values, except in a sum such as $1,250 or 1,250.50.
+# A comma separates values, except in an amount such as $1,250 or 1,250.50.
 _VALUE = re.compile(r'("[^"]*"|\$?[0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+|\$[0-9]{1,3}(?:,[0-9]{3})+|[^\s,]+)[\s,]*')
 _NUMBER = re.compile(r"\$?[0-9][0-9.,]*")
-_LAST = re.compile("(.+)")
+_REST_OF_LINE = re.compile("(.+)")
 
 
 def _parameters(env: AnyEnvironment) -> dict[str, Json]:
-    return {tool["name"]: _as_typed(env, tool) for tool in env.tools()}
+    return {tool["name"]: _typed_parameters(env, tool) for tool in env.tools()}
 
 
-def _as_typed(env: AnyEnvironment, tool: Json) -> Json:
-    """A tool that opens with an optional text takes the whole line as that text, if the text alone is an action."""
+def _typed_parameters(env: AnyEnvironment, tool: Json) -> Json:
+    """If a tool's first parameter is optional text that makes a valid action alone, the whole line is that text."""
     parameters: Json = tool["parameters"]
     first = next(iter(parameters.get("properties", ())), None)
-    if first in _optional(parameters) and parameters.get("required"):
+    if first in _optional_names(parameters) and parameters.get("required"):
         with suppress(InvalidInput):
             parse(env.action_type, env.action_from_call(tool["name"], {first: "text"}), "action")
             return {"properties": {first: parameters["properties"][first]}, "required": [first]}
     return parameters
 
 
-def _optional(parameters: Json) -> list[str]:
+def _optional_names(parameters: Json) -> list[str]:
     return [name for name in parameters.get("properties", ()) if name not in parameters.get("required", ())]
 
 
 def _tool_syntax(tool: str, parameters: Json) -> str:
-    names, optional = parameters.get("properties", ()), _optional(parameters)
+    names, optional = parameters.get("properties", ()), _optional_names(parameters)
     return " ".join((f"  {tool}", *(f"[{name.upper()}]" if name in optional else name.upper() for name in names)))
 
 
@@ -114,7 +114,7 @@ def tool_usage(env: AnyEnvironment) -> str:
     return "\n".join(("Type one of these, an action as JSON, help or quit:", *forms))
 
 
-def from_json(line: str) -> Json:
+def _parse_json(line: str) -> Json:
     try:
         return dict(clean(json.loads(line), max_text=math.inf))
     except (ValueError, RecursionError) as error:
@@ -122,30 +122,30 @@ def from_json(line: str) -> Json:
 
 
 def parse_action(env: AnyEnvironment, line: str) -> Json:
-    """JSON, or a tool's name and its values. The last is the rest of the line; another needs quotes to hold spaces."""
+    """Parses JSON, or a tool's name and values. Only the last value may hold spaces without quotes."""
     if line.startswith("{"):
-        return from_json(line)
+        return _parse_json(line)
     tools = _parameters(env)
     tool, rest = re.findall(r"(\w*)\s*(.*)", storable(line))[0]
     if tool not in tools:
         raise InvalidInput.unknown("tool", tool or line, tools)
     if rest.startswith("(") and rest.endswith(")"):
         rest = rest[1:-1]
-    schemas, optional = tools[tool].get("properties", {}), _optional(tools[tool])
+    schemas, optional = tools[tool].get("properties", {}), _optional_names(tools[tool])
     names = list(schemas)
     if names and names[-1] in optional:
         names = _without_skipped_fields(schemas, rest)
-    arguments = _values(names, rest)
+    arguments = _split_values(names, rest)
     if any(name not in arguments and name not in optional for name in names):
         raise InvalidInput("missing_value", f"{tool} needs {' and '.join(n for n in names if n not in optional)}.")
     return env.action_from_call(tool, arguments)
 
 
-def _values(names: list[str], rest: str) -> dict[str, str]:
-    """As many as the line has. An empty pair of quotes is an empty value, except for the last."""
+def _split_values(names: list[str], rest: str) -> dict[str, str]:
+    """Returns as many values as the line has. Empty quotes are an empty value, except for the last parameter."""
     values = {}
     for name in names:
-        found = (_LAST if name == names[-1] else _VALUE).match(rest.removeprefix(f"{name}="))
+        found = (_REST_OF_LINE if name == names[-1] else _VALUE).match(rest.removeprefix(f"{name}="))
         if not found or not ((value := found[1].strip("\"'")) or name != names[-1]):
             break
         values[name], rest = value, found.string[found.end() :]
@@ -153,16 +153,16 @@ def _values(names: list[str], rest: str) -> dict[str, str]:
 
 
 def _without_skipped_fields(schemas: dict[str, Json], rest: str) -> list[str]:
-    """The parameters that a line fills, for a tool that ends in an optional note.
+    """Returns the parameters that a line fills, for a tool that ends in an optional note.
 
-    A line may go straight to the note, as in `draft_response Sorry about that`. It is read so if it has several words
-    where the typed fields belong, and most of the choices and numbers among those fields do not fit them.
+    A line may skip to the note, as in `draft_response Sorry about that`. We assume that it does if it has several
+    words where the choices and numbers belong, and most of those words are not valid for their fields.
     """
     names = list(schemas)
     typed = [name for name in names[:-1] if "enum" in schemas[name] or schemas[name].get("type") == "number"]
     if not typed:
         return names
-    first, values = names.index(typed[0]), _values(names, rest)
+    first, values = names.index(typed[0]), _split_values(names, rest)
     fitting = sum(_fits(values[name], schemas[name]) for name in typed if name in values)
     return [*names[:first], names[-1]] if len(values) > first + 1 and 2 * fitting < len(typed) else names
 
@@ -171,8 +171,8 @@ def _fits(value: str, schema: Json) -> bool:
     return value.lower() in map(str, schema["enum"]) if "enum" in schema else bool(_NUMBER.fullmatch(value))
 
 
-def _lists(seat: Seat) -> dict[str, Json]:
-    """The schema of an entry of each list."""
+def _entry_schemas(seat: Seat) -> dict[str, Json]:
+    """A seat's action is a set of lists. Returns the schema of each list's entries."""
     fields = seat.reply_schema().get("properties", {})
     return {name: field["items"] for name, field in fields.items() if "properties" in field.get("items", ())}
 
@@ -183,30 +183,30 @@ def _entry_syntax(name: str, entry: Json) -> str:
 
 
 def seat_usage(seat: Seat) -> str:
-    forms = (f"  {_entry_syntax(name, entry)}" for name, entry in _lists(seat).items())
+    forms = (f"  {_entry_syntax(name, entry)}" for name, entry in _entry_schemas(seat).items())
     return "\n".join((f"As {seat.role}, type any of these with ; between them, or JSON, pass, help or quit:", *forms))
 
 
 def parse_seat_action(seat: Seat, line: str) -> Json:
-    part: Json = from_json(line) if line.startswith("{") else {}
+    part: Json = _parse_json(line) if line.startswith("{") else {}
     if not (line.startswith("{") or line == "pass"):
         for name, *values in filter(None, (each.split() for each in storable(line).split(";"))):
-            part.setdefault(name, []).append(_entry(seat, name, values))
+            part.setdefault(name, []).append(_parse_entry(seat, name, values))
     parse(seat.action_type, clean(part), "action")
     return part
 
 
-def _entry(seat: Seat, name: str, values: list[str]) -> Json:
-    lists = _lists(seat)
+def _parse_entry(seat: Seat, name: str, values: list[str]) -> Json:
+    lists = _entry_schemas(seat)
     if name not in lists:
         raise InvalidInput.unknown("list", name, lists)
     fields = lists[name]["properties"]
     if not len(lists[name].get("required", ())) <= len(values) <= len(fields):
         raise InvalidInput("missing_value", f"Type it as: {_entry_syntax(name, lists[name])}.")
-    return {field: _value(text, fields[field]) for field, text in zip(fields, values, strict=False)}
+    return {field: _parse_value(text, fields[field]) for field, text in zip(fields, values, strict=False)}
 
 
-def _value(text: str, schema: Json) -> Any:
+def _parse_value(text: str, schema: Json) -> Any:
     if schema.get("type") != "string":
         with suppress(ValueError, RecursionError):
             return json.loads(text)

@@ -8,7 +8,7 @@ from typer.core import TyperGroup, TyperOption
 
 
 class CheckedGroup(TyperGroup):
-    """For the root of the command tree. It checks every command below it."""
+    """The root group of commands. It checks the flags of every command below it."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         resolved = _, command, rest = super().resolve_command(ctx, args)

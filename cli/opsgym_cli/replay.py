@@ -1,4 +1,4 @@
-"""The outcome of replaying episodes, and how it is shown."""
+"""Replays and regrades stored episodes for `opsgym replay`, and prints the results."""
 
 from collections import defaultdict
 from statistics import fmean
@@ -30,14 +30,14 @@ class ReplayResult(BaseModel):
 
 
 def replay_episode(record: EpisodeRecord, overrides: Json | None) -> ReplayResult:
-    result = ReplayResult(id=record.id, env=record.env, task=record.task, stored=_outcome(record))
+    result = ReplayResult(id=record.id, env=record.env, task=record.task, stored=_result(record))
     try:
         verify(record)
     except (Conflict, NotFound) as error:
         result.status, result.detail = error.code, error.detail
     else:
         if overrides is not None:
-            result.regraded = _outcome(regrade(record, overrides))
+            result.regraded = _result(regrade(record, overrides))
     return result
 
 
@@ -54,7 +54,7 @@ def show_results(results: list[ReplayResult]) -> None:
         table(["task"], columns, (_row(task, *zip(*found, strict=True)) for task, found in sorted(pairs.items())))
 
 
-def _outcome(progress: Progress) -> EpisodeResult:
+def _result(progress: Progress) -> EpisodeResult:
     return EpisodeResult.model_validate(progress, from_attributes=True)
 
 
@@ -63,6 +63,6 @@ def _row(task: str, stored: tuple[EpisodeResult, ...], regraded: tuple[EpisodeRe
     return [task, str(len(stored)), _mean_score(stored), _mean_score(regraded), *returns]
 
 
-def _mean_score(outcomes: tuple[EpisodeResult, ...]) -> str:
-    scores = [score for each in outcomes if each.grade and (score := each.grade["score"]) is not None]
+def _mean_score(results: tuple[EpisodeResult, ...]) -> str:
+    scores = [score for each in results if each.grade and (score := each.grade["score"]) is not None]
     return number(fmean(scores) if scores else None)

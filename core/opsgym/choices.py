@@ -1,8 +1,8 @@
-"""The words that flags and queries choose from. They stand apart so that `opsgym --help` loads no models."""
+"""The allowed values of flags and query parameters. They are here so that `opsgym --help` need not load Pydantic."""
 
 from typing import Literal
 
-DEFAULT_PROJECT = "default"  # that of callers with no key
+DEFAULT_PROJECT = "default"  # the project of callers with no key
 
 Split = Literal["train", "validation", "test", "private"]
 OPEN_SPLITS: tuple[Split, ...] = ("train", "validation", "test")  # anyone can generate these from the source

@@ -19,8 +19,8 @@ from opsgym.types import Json
 __all__ = ["GymEnv"]
 
 
-class _Documents(gymnasium.Space[Json]):
-    """The JSON objects that a model accepts. `draw` gives one of them."""
+class _JsonSpace(gymnasium.Space[Json]):
+    """The space of JSON objects that a Pydantic model accepts. `draw` samples one."""
 
     def __init__(self, model: type[BaseModel], draw: Callable[[Random], Json]) -> None:
         super().__init__()
@@ -42,23 +42,23 @@ class _Documents(gymnasium.Space[Json]):
         return self._draw(Random(int(self.np_random.integers(2**53))))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Documents) and other._model is self._model
+        return isinstance(other, _JsonSpace) and other._model is self._model
 
 
 @dataclass
-class _Draws:
-    """Samples for the spaces, apart from the environment so that vector environments can pickle them."""
+class _Sampler:
+    """Samples for the spaces. It is separate from GymEnv so that vector environments can pickle the spaces."""
 
-    rules: AnyEnvironment
+    env: AnyEnvironment
     latest: Json
 
     def observation(self, rng: Random) -> Json:
-        return Episode.start(self.rules, "train", rng.getrandbits(53)).observe()
+        return Episode.start(self.env, "train", rng.getrandbits(53)).observe()
 
     def action(self, rng: Random) -> Json:
-        policy = self.rules.policies.get("random")
+        policy = self.env.policies.get("random")
         if policy is None or isinstance(policy, Privileged) or (action := policy(self.latest, rng)) is None:
-            raise NotImplementedError(f"{self.rules.name} has no `random` policy that gives an action here.")
+            raise NotImplementedError(f"{self.env.name} has no `random` policy that gives an action here.")
         return action
 
 
@@ -67,38 +67,38 @@ class GymEnv(gymnasium.Env[Json, Json]):
 
     def __init__(self, env: str, task: str | None = None, **settings: Any) -> None:
         self._env = make(env, task, **settings)
-        self._rules = rules = registry.find(env)(task, settings.get("config"), settings.get("options"))
-        self._draws = _Draws(rules, Episode.start(rules, "train", 0).observe())
-        self.action_space = _Documents(rules.action_type, self._draws.action)
-        self.observation_space = _Documents(rules.observation_type, self._draws.observation)
+        self._definition = registry.find(env)(task, settings.get("config"), settings.get("options"))
+        self._sampler = _Sampler(self._definition, Episode.start(self._definition, "train", 0).observe())
+        self.action_space = _JsonSpace(self._definition.action_type, self._sampler.action)
+        self.observation_space = _JsonSpace(self._definition.observation_type, self._sampler.observation)
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Json, Json]:
-        """With no seed, one is drawn from `np_random`, so that the copies in a vector environment never coincide."""
+        """With no seed, one is drawn from `np_random`, so that copies in a vector environment differ."""
         if options:
             raise InvalidInput("invalid_reset", "Options hold for every episode, so give them to GymEnv itself.")
         super().reset(seed=seed)
-        self._draws.latest = self._env.reset(int(self.np_random.integers(2**53)) if seed is None else seed)
-        return self._draws.latest, {"text": self._rules.describe(self._draws.latest, None)}
+        self._sampler.latest = self._env.reset(int(self.np_random.integers(2**53)) if seed is None else seed)
+        return self._sampler.latest, {"text": self._definition.describe(self._sampler.latest, None)}
 
     def step(self, action: Json) -> tuple[Json, float, bool, bool, Json]:
         """Running out of steps truncates an episode. Any other ending terminates it."""
         observation, reward, _, info = self._env.step(action)
         # Vector environments stack each key's values in an array, so a key has one type or is absent.
-        facts = {
-            "text": self._rules.describe(observation, info),
+        gym_info = {
+            "text": self._definition.describe(observation, info),
             "valid": info["valid"],
             "reward_breakdown": {name: float(value) for name, value in info["reward_breakdown"].items()},
         }
         if (grade := self._env.grade()) is None:
-            self._draws.latest = observation  # a last one may offer no choice to sample from
-            return observation, reward, False, False, facts
+            self._sampler.latest = observation  # a final observation is not kept, since it may allow no action
+            return observation, reward, False, False, gym_info
         ending = self._env.state()["ending"]
-        facts |= {
+        gym_info |= {
             "ending": ending,
             "success": grade["success"],
             "score": math.nan if grade["score"] is None else float(grade["score"]),
         }
-        return observation, reward, ending != "step_limit", ending == "step_limit", facts
+        return observation, reward, ending != "step_limit", ending == "step_limit", gym_info
 
     def close(self) -> None:
         self._env.close()

@@ -1,4 +1,4 @@
-"""What every httpx client of opsgym has in common."""
+"""The settings that opsgym's httpx clients share."""
 
 import ipaddress
 from typing import Any
@@ -14,7 +14,7 @@ def is_loopback(host: str) -> bool:
 
 
 def client_settings(url: str) -> dict[str, Any]:
-    """For a client that any number of threads or tasks can share, for requests to `url`'s host."""
+    """Returns settings for a client of `url`'s host that any number of threads or tasks can share."""
     return {
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=None),
         "trust_env": not is_loopback(httpx.URL(url).host),  # a proxy cannot reach our loopback

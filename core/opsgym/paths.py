@@ -1,9 +1,9 @@
-"""Paths as people type them."""
+"""Expands `~` in the paths that users type."""
 
 import os
 from pathlib import Path
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """With `~` for a home. As in a shell, a `~name` that is no user's stays, where pathlib would raise."""
+    """As in a shell, `~name` is left alone if there is no such user. pathlib would raise instead."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

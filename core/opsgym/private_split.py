@@ -22,10 +22,10 @@ class SplitSecret:
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
-        """The configured secret. Local mode makes its own in the data folder, the first time that it needs one."""
+        """Loads the configured secret. Local mode creates one in the data folder when it first needs one."""
         if settings.split_secret:
             return cls(settings.split_secret.get_secret_value())
-        if settings.redis_url:  # each gateway would make another, and one seed would mean several scenarios
+        if settings.redis_url:  # each gateway would create its own secret, and disagree about the scenarios
             raise InvalidInput("no_split_secret", "The private split needs OPSGYM_SPLIT_SECRET set on the server.")
         path = settings.data_folder() / "split.secret"
         if not path.exists():
@@ -41,7 +41,7 @@ class SplitSecret:
 
     @property
     def id(self) -> str:
-        """Names the secret without revealing it. Results with different ids are never pooled."""
+        """Identifies the secret without revealing it. Results with different ids are never pooled."""
         return "k" + self._digest("id")[:11]
 
     def scenario_key(self, env: str, task: str, seed: int) -> str:

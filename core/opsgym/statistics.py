@@ -1,8 +1,8 @@
 """95% intervals and pass rates. The unit is the scenario, because repeats of one scenario are not independent.
 
 Scores pile up at the ends of their range, where a t interval is far too narrow: twenty perfect scores give it no width
-at all. So each bound here assumes that one more value lies at that end of the range, and weighs all the values by
-a flat Dirichlet (Gaffke's bound). The beta distribution with that mean and variance stands in for the result. For
+at all. So each bound here assumes that one more value lies at that end of the range, and weights all the values by
+a flat Dirichlet (Gaffke's bound). A beta distribution with the same mean and variance approximates the result. For
 values of 0 and 1 this is exactly the Clopper-Pearson interval.
 """
 
@@ -20,15 +20,15 @@ _TINY = 1e-300
 
 @lru_cache(4096)
 def quantile(share: float, a: float, b: float) -> float:
-    """Newton's method, which falls back on halving whenever a step would leave the bracket."""
+    """Returns a quantile of the beta distribution, by Newton's method, with bisection if a step leaves the bracket."""
     low, high, x = 0.0, 1.0, a / (a + b)
     while high - low > _PRECISION:
         kernel = exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x))
         # The fraction converges quickly only on this side of the mean.
         if x < (a + 1) / (a + b + 2):
-            excess = kernel / (a * _fraction(x, a, b)) - share
+            excess = kernel / (a * _continued_fraction(x, a, b)) - share
         else:
-            excess = 1 - kernel / (b * _fraction(1 - x, b, a)) - share
+            excess = 1 - kernel / (b * _continued_fraction(1 - x, b, a)) - share
         if abs(excess) < _PRECISION:
             break
         low, high = (low, x) if excess > 0 else (x, high)
@@ -37,7 +37,7 @@ def quantile(share: float, a: float, b: float) -> float:
     return x
 
 
-def _fraction(x: float, a: float, b: float) -> float:
+def _continued_fraction(x: float, a: float, b: float) -> float:
     """The continued fraction of the incomplete beta function, by Lentz's method."""
     value = numerators = 1.0
     denominators = 0.0
@@ -63,7 +63,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """The sums that an estimate needs, which a database can work out."""
+    """The sums that an estimate needs, which a database can compute."""
 
     count: int = 0
     total: float = 0
@@ -82,7 +82,7 @@ class Sample:
         return round(self.total / self.count, DIGITS) + 0.0 if self.count else None
 
     def interval(self, least: float = 0) -> Interval | None:
-        """For values from `least` to 1: scores, or with -1 the differences between two."""
+        """Returns the 95% interval of values from `least` to 1. `least` is 0 for scores, and -1 for differences."""
         if not self.count:
             return None
         span = 1 - least
@@ -96,7 +96,7 @@ class Sample:
 
 
 def spanning(worst: Sample, best: Sample, least: float = 0) -> Interval:
-    """An interval that holds whatever some unknown values are, given the sample with them at their worst and best."""
+    """Returns an interval that allows for missing values, given the sample with them at their lowest and highest."""
     low, high = worst.interval(least), best.interval(least)
     assert low and high
     return Interval(low.low, high.high)
@@ -112,10 +112,10 @@ def _bound(count: int, total: float, squares: float, share: float) -> float:
 
 
 def all_pass(tries: int, successes: int, k: int) -> float:
-    """pass^k: the chance that all of them succeed."""
+    """pass^k: the chance that k tries, drawn from `tries`, all succeed."""
     return 0.0 if successes < k else prod((successes - index) / (tries - index) for index in range(k))
 
 
 def any_pass(tries: int, successes: int, k: int) -> float:
-    """pass@k: the chance that at least one does."""
+    """pass@k: the chance that at least one of k tries succeeds."""
     return 1 - all_pass(tries, tries - successes, k)

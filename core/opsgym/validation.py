@@ -1,4 +1,4 @@
-"""Checks on what callers send, with errors that name the cause and the valid choices."""
+"""Validates what callers send, with errors that name the cause and the valid choices."""
 
 import re
 import sys
@@ -18,12 +18,12 @@ MAX_TEXT_LENGTH = 20_000
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTAINERS, _NUMBERS = (dict, list, tuple), (int, float)
-_LARGEST = sys.float_info.max  # past it, an integer overflows wherever it meets a float
-_MOST_PROBLEMS = 1000  # listing more would only cost time and memory
+_MAX_NUMBER = sys.float_info.max  # a larger integer overflows in arithmetic with floats
+_MAX_ERRORS = 1000  # listing more would only cost time and memory
 
 
 def storable(text: str) -> str:
-    """Replace what Postgres or UTF-8 cannot hold. Done before a step, so that its replay agrees."""
+    """Replaces characters that Postgres or UTF-8 cannot hold. It runs before a step, so that a replay agrees."""
     if text.isascii() and "\x00" not in text:
         return text
     return _UNSTORABLE.sub("\ufffd", text)
@@ -38,7 +38,7 @@ def number_too_large(field: str) -> InvalidInput:
 
 
 def check_size(value: Any, limit: int = MAX_JSON_VALUES) -> None:
-    """Pydantic keeps an error for each wrong value, so a megabyte of them would take hundreds."""
+    """Limits the number of values. Pydantic keeps an error for each wrong one, so 1 MB could use hundreds of MB."""
     found = [value]
     for each in found:
         if isinstance(each, _CONTAINERS):
@@ -48,7 +48,7 @@ def check_size(value: Any, limit: int = MAX_JSON_VALUES) -> None:
 
 
 def clean(value: Any, max_depth: int = MAX_JSON_DEPTH, max_text: float = MAX_TEXT_LENGTH) -> Any:
-    """A copy of `value` that is plain JSON, storable and within the limits."""
+    """Returns a copy of `value` that is plain JSON, storable and within the limits."""
     return _cleaned(value, "A value", 0, max_depth, max_text)
 
 
@@ -68,19 +68,19 @@ def _cleaned(item: Any, field: str, depth: int, max_depth: int, max_text: float)
             name = _cleaned(str(key), "A key", depth, max_depth, max_text)
             copy[name] = _cleaned(each, name, depth + 1, max_depth, max_text)
         return copy
-    if item is None or (isinstance(item, _NUMBERS) and abs(item) <= _LARGEST):
+    if item is None or (isinstance(item, _NUMBERS) and abs(item) <= _MAX_NUMBER):
         return item
-    if isinstance(item, _NUMBERS) and abs(item) > _LARGEST:
+    if isinstance(item, _NUMBERS) and abs(item) > _MAX_NUMBER:
         raise number_too_large(field)
     raise InvalidInput("malformed_json", f"{field[:80]} holds {repr(item)[:80]}, which JSON cannot.")
 
 
 def parse(model: type[ModelT], data: Any, subject: str) -> ModelT:
-    """Validate `data`. `subject` says what it is, as in "action", and gives the code, "invalid_action"."""
+    """Validates `data`. `subject` names it in errors: "action" gives the code "invalid_action"."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        if (count := error.error_count()) > _MOST_PROBLEMS:
+        if (count := error.error_count()) > _MAX_ERRORS:
             detail = f"Invalid {subject}: it has {count:,} unknown fields or wrong values."
             raise InvalidInput(f"invalid_{subject}", detail) from None
         # A misspelt field usually explains the "missing" that comes with it, so it goes first.
@@ -114,7 +114,7 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def merged(base: Json, overrides: Json) -> Json:
-    """Nested keys that `overrides` leaves out keep their values."""
+    """Merges recursively, so nested keys that `overrides` leaves out keep their values."""
     result = dict(base)
     for name, value in overrides.items():
         both = isinstance(value, dict) and isinstance(base.get(name), dict)

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import opsgym
 from opsgym.providers.local import LocalModel
 from opsgym.training import runs
-from opsgym.training.decisions import Outcome
+from opsgym.training.decisions import ReplyResult
 from tests.support.programs import ROOT
 
 QUICK_GRPO = "--steps 3 --groups 1 --group-size 4 --max-tokens 16"
@@ -88,11 +88,11 @@ def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run,
 @pytest.mark.parametrize("stage", ["sft spatial --episodes 6 --batch-size 2", f"grpo spatial {QUICK_GRPO}"])
 def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, monkeypatch):
     if stage.startswith("grpo"):  # random weights earn nothing, so there would be nothing to learn from
-        monkeypatch.setattr("opsgym.training.decisions.DecisionSampler.outcome", reward_by_text)
+        monkeypatch.setattr("opsgym.training.decisions.DecisionSampler.score_reply", reward_by_text)
         monkeypatch.setattr("opsgym.training.weights.end_tokens", lambda model, tokenizer: range(len(tokenizer)))
     monkeypatch.setattr(runs, "_CHECKPOINT_SECONDS", 0)
     run(f"train {stage} --model {tiny} --output whole")
-    fail_on_call(monkeypatch, runs, "save", 2, MemoryError)
+    fail_on_call(monkeypatch, runs, "save_curves", 2, MemoryError)
     with pytest.raises(MemoryError):
         run(command := f"train {stage} --model {tiny} --output broken")
     (torn := Path("broken/checkpoints/checkpoint-2")).mkdir()
@@ -105,8 +105,8 @@ def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, 
     assert curve("broken", "loss") == pytest.approx(curve("whole", "loss"))
 
 
-def reward_by_text(practice, decision, reply):
-    return Outcome(len(reply or ""), unparsed=False, invalid=False)
+def reward_by_text(sampler, decision, reply):
+    return ReplyResult(len(reply or ""), unparsed=False, invalid=False)
 
 
 def test_a_failed_evaluation_of_weights_resumes_unless_they_have_changed(run, tiny, monkeypatch):
@@ -146,9 +146,9 @@ def test_a_chat_template_that_trl_cannot_train_on_is_named(run, tiny):
         ("train sft spatial --output run --role center", "role"),
         ("train sft spatial --output run --teacher nobody", "Unknown agent"),
         ("train sft spatial --output run --tag none", "Nothing to export"),
-        ("train grpo spatial --output run --model ./empty", "no model or adapter"),
+        ("train grpo spatial --output run --model ./empty", "cannot be loaded"),
         ("train grpo spatial --output .", "holds something else"),
-        ("eval spatial --weights ./empty", "no model or adapter"),
+        ("eval spatial --weights ./empty", "cannot be loaded"),
         ("eval spatial --weights run --url {url}", "only in local mode"),
     ],
 )

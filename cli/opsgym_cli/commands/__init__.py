@@ -1,1 +1,1 @@
-"""The commands. Each imports the heavy packages only when it runs, so that `--help` stays quick."""
+"""Each command's flags and help. A command imports heavy packages only when it runs, to keep `--help` quick."""

@@ -8,10 +8,10 @@ from opsgym.choices import Dimension
 from opsgym.errors import NotFound
 from opsgym_cli.options import AsJson, Cursor, EpisodeFilters, Order, PageSize, ServerUrl, with_flag_groups
 
-app = typer.Typer(help="List, show, sum up and delete stored episodes.", no_args_is_help=True)
+app = typer.Typer(help="List, show, summarise and delete stored episodes.", no_args_is_help=True)
 
 By = Annotated[
-    list[str] | None, typer.Option(help=f"Group by these, and not by task,agent: {', '.join(get_args(Dimension))}.")
+    list[str] | None, typer.Option(help=f"Group by these instead of task,agent: {', '.join(get_args(Dimension))}.")
 ]
 
 
@@ -36,7 +36,7 @@ def list_episodes(
 
 @app.command()
 def show(
-    episode_id: Annotated[str | None, typer.Argument(metavar="ID", help="The newest if omitted.")] = None,
+    episode_id: Annotated[str | None, typer.Argument(metavar="ID", help="The episode. The newest if omitted.")] = None,
     as_json: AsJson = False,
     server: ServerUrl = None,
 ) -> None:
@@ -58,7 +58,7 @@ def show(
 @app.command()
 @with_flag_groups
 def aggregates(filters: EpisodeFilters, by: By = None, as_json: AsJson = False, server: ServerUrl = None) -> None:
-    """Sum up scores, steps and usage for each group of episodes."""
+    """Summarise scores, steps and usage for each group of episodes."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import analytics, terminal
 
@@ -88,7 +88,7 @@ def delete(
     as_json: AsJson = False,
     server: ServerUrl = None,
 ) -> None:
-    """Delete stored episodes for good. An evaluation goes whole, if all of its episodes match, or not at all."""
+    """Delete stored episodes permanently. An evaluation's episodes are deleted only if all of them match."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import analytics, terminal
 

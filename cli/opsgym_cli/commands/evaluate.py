@@ -9,7 +9,7 @@ from opsgym_cli import options
 from opsgym_cli.options import ConfigFile, CostCap, OutputFlags, ServerUrl, TokenCap, model_flag, with_flag_groups
 
 
-def _asking(help: str) -> Any:
+def _request_flag(help: str) -> Any:
     return typer.Option(help=help, rich_help_panel="What a model is sent")
 
 
@@ -19,7 +19,7 @@ def evaluate(
     target: Annotated[
         str, typer.Argument(metavar="ENV", help="An environment, several with commas, all, or a YAML file.")
     ],
-    reporting: OutputFlags,
+    output_flags: OutputFlags,
     endpoint: options.EndpointFlags,
     task: options.Tasks = None,
     agent: Annotated[
@@ -27,46 +27,52 @@ def evaluate(
         typer.Option(help="reference, baseline, random, noop or a configured model. Or ROLE=AGENT, for each role."),
     ] = None,
     role: options.Role = None,
-    episodes: Annotated[int | None, typer.Option(min=1, help="Scenarios for each task. 20 if omitted.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="The number of scenarios for each task. 20 if omitted.")
+    ] = None,
     trials: Annotated[int | None, typer.Option(min=1, help="Repeats of each scenario. 1 if omitted.")] = None,
-    split: Annotated[Split | None, typer.Option(help="Which pool of scenarios. test if omitted.")] = None,
+    split: Annotated[Split | None, typer.Option(help="The split to take scenarios from. test if omitted.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="The first seed. 0 if omitted.")] = None,
     config: ConfigFile = None,
     tag: Annotated[list[str] | None, typer.Option(help="A tag for each episode.")] = None,
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
-    idempotency_key: Annotated[str | None, typer.Option(help="Given again, it gets the same evaluation.")] = None,
-    system_prompt: Annotated[
-        str | None, _asking("A text, or a file of it. It goes before the rules, or around {rules}.")
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="A repeat with the same key finds the same evaluation.")
     ] = None,
-    temperature: Annotated[float | None, _asking("Sent only if given.")] = None,
-    max_tokens: Annotated[int | None, _asking("For each turn. Sent only if given.")] = None,
+    system_prompt: Annotated[
+        str | None, _request_flag("Text, or the name of a text file. The rules follow it, or replace {rules} in it.")
+    ] = None,
+    temperature: Annotated[float | None, _request_flag("The sampling temperature. Sent only if given.")] = None,
+    max_tokens: Annotated[int | None, _request_flag("The most tokens in a reply. Sent only if given.")] = None,
     weights: Annotated[
         list[str] | None, model_flag("Run this adapter's folder or Hugging Face model here. Or ROLE=WEIGHTS.")
     ] = None,
     model: Annotated[str | None, model_flag("The model's name at its endpoint.")] = None,
-    actions: Annotated[Literal["tools", "json"] | None, model_flag("Tool calls (the default) or JSON.")] = None,
+    actions: Annotated[Literal["tools", "json"] | None, model_flag("Ask for tool calls (the default) or JSON.")] = None,
     server: ServerUrl = None,
 ) -> None:
-    """Evaluate an agent and print its scores. By default: the shell's OPENAI_MODEL or the like, else baseline."""
+    """Evaluate an agent and print its scores. The default is the model in OPENAI_MODEL, or else baseline."""
     from opsgym.settings import Settings
     from opsgym_cli.connect import connect
     from opsgym_cli.evaluation import models, request
     from opsgym_cli.evaluation.progress import await_evaluation
 
-    own = {"target", "config", "idempotency_key", "server", "weights", *vars(reporting)}
-    flags = {name: value for name, value in context.params.items() if name not in own}
-    named = [each.rstrip("/") for each in weights or ()]  # a shell completes a folder's name with one
-    sources = {source: source for source in dict(map(request.role_and_name, named)).values()}  # named as typed
-    own_settings = Settings.load()
-    wish = request.read_arguments(
-        target, flags | {"agent": [*(agent or ()), *named]}, config, {*own_settings.models, *sources}
+    not_in_request = {"target", "config", "idempotency_key", "server", "weights", *vars(output_flags)}
+    flags = {name: value for name, value in context.params.items() if name not in not_in_request}
+    weight_flags = [each.rstrip("/") for each in weights or ()]  # shell completion adds a slash to a folder
+    sources = {source: source for source in dict(map(request.role_and_name, weight_flags)).values()}
+    configured = Settings.load()
+    arguments = request.read_arguments(
+        target, flags | {"agent": [*(agent or ()), *weight_flags]}, config, {*configured.models, *sources}
     )
     with (
-        models.hosting_weights(models.settings_for_evaluation(own_settings, wish, server), sources, server) as settings,
+        models.settings_with_weights(
+            models.settings_for_evaluation(configured, arguments, server), sources, server
+        ) as settings,
         connect(server, settings, evaluates=True) as client,
     ):
-        evaluation = client.evaluate(**wish.request.model_dump(), idempotency_key=idempotency_key)
+        evaluation = client.evaluate(**arguments.request.model_dump(), idempotency_key=idempotency_key)
         if idempotency_key and not server and evaluation.status != "completed":
-            evaluation = client.resume(evaluation.id)  # whichever process first took it may be gone
-        await_evaluation(client, evaluation, reporting, server)
+            evaluation = client.resume(evaluation.id)  # the process that started it may have exited
+        await_evaluation(client, evaluation, output_flags, server)

@@ -11,12 +11,12 @@ from opsgym_cli.options import AsJson, Cursor, OutputFlags, PageSize, ServerUrl,
 app = typer.Typer(help="List, show, watch, cancel and resume evaluations.", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The evaluation's id.")]
-Side = Annotated[str, typer.Argument(help="An evaluation's id, or an agent for its newest evaluation.")]
+EvaluationOrAgent = Annotated[str, typer.Argument(help="An evaluation's id, or an agent for its newest evaluation.")]
 
 
 @app.command("list")
 def list_evaluations(
-    agent: Annotated[str | None, typer.Option(help="Only this agent's.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
     status: Annotated[Status | None, typer.Option(help="Only this status.")] = None,
     limit: PageSize = 20,
     cursor: Cursor = None,
@@ -47,13 +47,13 @@ def show(evaluation_id: Id, as_json: AsJson = False, server: ServerUrl = None) -
 
 @app.command()
 @with_flag_groups
-def watch(evaluation_id: Id, reporting: OutputFlags, server: ServerUrl = None) -> None:
+def watch(evaluation_id: Id, output_flags: OutputFlags, server: ServerUrl = None) -> None:
     """Follow an evaluation to its end, and report it as `opsgym eval` does."""
     from opsgym_cli.connect import connect
     from opsgym_cli.evaluation.progress import await_evaluation
 
     with connect(server) as client:
-        await_evaluation(client, client.evaluation(evaluation_id), reporting, server, only_watching=True)
+        await_evaluation(client, client.evaluation(evaluation_id), output_flags, server, only_watching=True)
 
 
 @app.command()
@@ -71,7 +71,7 @@ def cancel(evaluation_id: Id, as_json: AsJson = False, server: ServerUrl = None)
 @with_flag_groups
 def resume(
     evaluation_id: Id,
-    reporting: OutputFlags,
+    output_flags: OutputFlags,
     caps: options.ResumeCapFlags,
     endpoint: options.KeyAndPriceFlags,
     server: ServerUrl = None,
@@ -85,10 +85,10 @@ def resume(
         models.settings_to_resume(evaluation_id, options.given(**vars(endpoint)), server) as settings,
         connect(server, settings, evaluates=True) as client,
     ):
-        await_evaluation(client, client.resume(evaluation_id, **caps.changes()), reporting, server)
+        await_evaluation(client, client.resume(evaluation_id, **caps.changes()), output_flags, server)
 
 
-def compare(a: Side, b: Side, as_json: AsJson = False, server: ServerUrl = None) -> None:
+def compare(a: EvaluationOrAgent, b: EvaluationOrAgent, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Say whether B is better than A, on the scenarios that both have played."""
     from opsgym_cli.connect import connect
     from opsgym_cli.render import evaluations, terminal

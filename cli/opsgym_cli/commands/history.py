@@ -14,7 +14,7 @@ from opsgym_cli.options import AsJson, EpisodeFilters, Order, RunFilters, Server
 def leaderboard(
     filters: RunFilters,
     episodes: Annotated[
-        int | None, typer.Option(min=1, help="Rank on this many seeds from --seed or 0, and not on 20, 40, 80...")
+        int | None, typer.Option(min=1, help="Rank on this many seeds, from --seed or 0, instead of 20, 40, 80...")
     ] = None,
     as_json: AsJson = False,
     server: ServerUrl = None,
@@ -32,16 +32,18 @@ def leaderboard(
 def export(
     filters: EpisodeFilters,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write to this .jsonl or .csv file, and not to standard output.")
+        Path | None, typer.Option(metavar="FILE", help="Write to this .jsonl or .csv file instead of standard output.")
     ] = None,
     format: Annotated[
         Format | None,
         typer.Option(help="Whole episodes, a row each, or a training set. jsonl unless --output ends in .csv."),
     ] = None,
     actions: Annotated[Actions | None, typer.Option(help="For sft and dpo: tool calls (the default) or JSON.")] = None,
-    with_errored: Annotated[bool, typer.Option("--with-errored", help="Also those that have no score.")] = False,
+    with_errored: Annotated[
+        bool, typer.Option("--with-errored", help="Include errored episodes, which have no score.")
+    ] = False,
     sort: Order = "newest",
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="The most episodes to export.")] = None,
     server: ServerUrl = None,
 ) -> None:
     """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers.

@@ -21,15 +21,15 @@ def judge(
     rubric: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A text file that says how to rate. A default one if omitted.")
     ] = None,
-    temperature: Annotated[float | None, typer.Option(help="Sent only if given.")] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="For each verdict. Sent only if given.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="The sampling temperature. Sent only if given.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="The most tokens in a verdict. Sent only if given.")] = None,
     token_cap: TokenCap = None,
     cost_cap: CostCap = None,
     response_format: Annotated[bool | None, model_flag("Send the verdict's JSON schema. On if omitted.")] = None,
     as_json: AsJson = False,
     server: ServerUrl = None,
 ) -> None:
-    """Have a model rate an evaluation's prose for tone, relevance and honesty. No grade changes."""
+    """Have a model rate an evaluation's prose for tone, relevance and honesty. Grades are not changed."""
     from opsgym.settings import Settings
     from opsgym_cli.connect import connect
     from opsgym_cli.evaluation import models, progress, prompts
@@ -48,12 +48,11 @@ def judge(
 def show(judging_id: Id, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Print a judging's mean ratings so far."""
     from opsgym_cli.connect import connect
-    from opsgym_cli.evaluation import progress
-    from opsgym_cli.render import terminal
+    from opsgym_cli.render import judgings, terminal
 
     with connect(server) as client:
         result = client.judging(judging_id)
-    terminal.show_or_dump(result, lambda each: progress.show_judging(each, server), as_json)
+    terminal.show_or_dump(result, lambda each: judgings.show_judging(each, server), as_json)
     if result.error and not as_json:
         terminal.say(result.error, "red")
 

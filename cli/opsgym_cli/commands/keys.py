@@ -1,4 +1,4 @@
-"""`opsgym keys`. It works on the stores themselves, so no key can make another."""
+"""`opsgym keys`. It uses the database directly instead of the API, so that no key can create another."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ app = typer.Typer(
 )
 
 
-def _let_gateways_notice() -> None:
+def _wait_for_gateways_to_refresh() -> None:
     from opsgym_storage.sql.keys import REFRESH_SECONDS
 
     time.sleep(2 * REFRESH_SECONDS)
@@ -23,13 +23,13 @@ def _let_gateways_notice() -> None:
 
 @app.command()
 def create(
-    name: Annotated[str, typer.Argument(help="A note on whose it is.")] = "",
-    project: Annotated[str, typer.Option(help="It sees only this project's episodes.")] = DEFAULT_PROJECT,
-    play_only: Annotated[bool, typer.Option("--play-only", help="No forks, history or evaluations.")] = False,
-    rate_limit: Annotated[int | None, typer.Option(min=1, help="Requests a second.")] = None,
+    name: Annotated[str, typer.Argument(help="A name that says who uses the key.")] = "",
+    project: Annotated[str, typer.Option(help="The key sees only this project's episodes.")] = DEFAULT_PROJECT,
+    play_only: Annotated[bool, typer.Option("--play-only", help="Forbid forks, history and evaluations.")] = False,
+    rate_limit: Annotated[int | None, typer.Option(min=1, help="The most requests in a second.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make a key and print it, this once. From then on the server needs keys."""
+    """Create a key and print it. It is shown only once. From then on, the server requires a key."""
     from opsgym.validation import clean, parse
     from opsgym_cli.key_store import KeyStore
     from opsgym_storage.sql.keys import NewKey
@@ -41,7 +41,7 @@ def create(
     else:
         print(f"Key {key.id} of project {key.project}. Keep it now, since only its hash is stored:", file=sys.stderr)
         print(secret, flush=True)
-    _let_gateways_notice()
+    _wait_for_gateways_to_refresh()
 
 
 @app.command("list")
@@ -81,7 +81,7 @@ def revoke(
     from opsgym_cli.key_store import KeyStore
 
     revoked = KeyStore().revoke(clean(key.strip()))
-    _let_gateways_notice()
+    _wait_for_gateways_to_refresh()
     print(revoked.model_dump_json(exclude={"digest"}) if as_json else f"Key {revoked.id} is revoked.")
 
 
@@ -90,11 +90,11 @@ def confirm(
     ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="The ids of keys that are waiting.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Every key that is waiting.")] = False,
 ) -> None:
-    """Let keys work again that wait after a restore. First revoke those that were revoked after the backup."""
+    """Reactivate keys that are waiting after a restore. First revoke any that were revoked after the backup."""
     from opsgym_cli.key_store import KeyStore
 
     if bool(ids) == every:
         raise typer.BadParameter("give the ids of the keys, or --all")
     confirmed = KeyStore().confirm([each.strip() for each in ids or ()])
-    _let_gateways_notice()
+    _wait_for_gateways_to_refresh()
     print(f"Confirmed: {', '.join(confirmed)}." if confirmed else "No key is waiting.")

@@ -12,8 +12,8 @@ def play(
     env: EnvName,
     task: Task = None,
     role: Role = None,
-    seed: Annotated[int, typer.Option(min=0, help="Which scenario.")] = 0,
-    split: Annotated[Split, typer.Option(help="Which pool of scenarios.")] = "train",
+    seed: Annotated[int, typer.Option(min=0, help="The scenario's seed.")] = 0,
+    split: Annotated[Split, typer.Option(help="The split to take the scenario from.")] = "train",
     config: ConfigFile = None,
     server: ServerUrl = None,
 ) -> None:
@@ -25,8 +25,8 @@ def play(
     from opsgym_cli.render import hints, terminal
 
     overrides, options = config_files.read_config(config, env), {"role": role} if role else {}
-    rules = registry.find(env)(task, overrides, options)
+    environment = registry.find(env)(task, overrides, options)
     with connect(server) as client:
         start = client.start(env, task, seed=seed, split=split, config=overrides, options=options, agent="human")
-        play_episode(client, rules, start)
+        play_episode(client, environment, start)
     terminal.say(f"To see it again: {hints.command(f'episodes show {start.id}', server)}")

@@ -14,13 +14,15 @@ from opsgym_cli.options import NO_MATCH, AsJson, ConfigFile, EpisodeFilters, Ser
 @with_flag_groups
 def replay(
     filters: EpisodeFilters,
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="All that match if omitted.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the newest so many.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID", help="All that match the filters if omitted.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="The most episodes to replay, newest first.")] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     server: ServerUrl = None,
 ) -> None:
-    """Play stored episodes again and report any drift. With --config, regrade them too. Nothing stored changes."""
+    """Replay stored episodes and report any difference. With --config, regrade them too. Nothing is saved."""
     from pydantic_core import to_json
 
     from opsgym_cli import config_files

@@ -1,4 +1,4 @@
-"""The commands that run a server: all of it at once, or one role of a deployment."""
+"""`opsgym serve`, which runs everything, and `migrate`, `gateway`, `service` and `worker`, for a deployment."""
 
 import logging
 import time
@@ -32,8 +32,8 @@ NEEDS = {
 }
 
 
-def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settings":
-    """Also starts the log, whose lines name the `role`."""
+def _start_up(command: str, *, role: str = "", is_open: bool = False) -> "Settings":
+    """Loads and checks the settings, and sets up the log, whose lines name the `role`."""
     from opsgym.settings import Settings
     from opsgym_cli.server import logs
 
@@ -44,7 +44,7 @@ def _settings(command: str, *, role: str = "", is_open: bool = False) -> "Settin
     return settings.model_copy(update={"access": "open"}) if is_open else settings
 
 
-def _serving(env: str | None, config: Path | None) -> "GatewayOptions":
+def _gateway_options(env: str | None, config: Path | None) -> "GatewayOptions":
     from opsgym import registry
     from opsgym_cli import config_files
     from opsgym_gateway.context import GatewayOptions
@@ -54,7 +54,7 @@ def _serving(env: str | None, config: Path | None) -> "GatewayOptions":
     return GatewayOptions(root_env=env, configs=config_files.read_configs(config, env))
 
 
-def _started(text: str, warnings: Iterable[str] = ()) -> None:
+def _finish_start_up(text: str, warnings: Iterable[str] = ()) -> None:
     from opsgym_cli.server import gc_tuning, logs
 
     gc_tuning.tune_gc()
@@ -69,13 +69,13 @@ def serve(
     """Run the whole server in this process."""
     from opsgym_cli.server import local, redis_checks, run
 
-    settings, serving = _settings("serve", is_open=is_open), _serving(env, config)
+    settings, options = _start_up("serve", is_open=is_open), _gateway_options(env, config)
     warnings = redis_checks.check_redis(settings, "redis_url", "broker_url")
     with (
         suppress(KeyboardInterrupt),
-        local.local_stack(settings, run.bind(host, port), serving, lasting=True) as url,
+        local.local_stack(settings, run.bind(host, port), options, lasting=True) as url,
     ):
-        _started(
+        _finish_start_up(
             f"opsgym is serving {url}: open it in a browser. The API reference is at /docs. Ctrl-C stops it.", warnings
         )
         while True:
@@ -87,7 +87,7 @@ def migrate() -> None:
     from opsgym_storage.sql import schema
     from opsgym_storage.sql.database import Database
 
-    database = Database(_settings("migrate"))
+    database = Database(_start_up("migrate"))
     print("Migrated the database." if schema.migrate(database) else "The database is up to date.")
 
 
@@ -100,12 +100,12 @@ def gateway(
     from opsgym_storage.sql import schema
     from opsgym_storage.sql.evaluations import SHARED
 
-    settings = _settings("gateway", is_open=is_open)
+    settings = _start_up("gateway", is_open=is_open)
     warnings = redis_checks.check_redis(settings, "redis_url")
-    serving, listener = _serving(env, config), run.bind(host, port)
+    options, listener = _gateway_options(env, config), run.bind(host, port)
     database = schema.open_database(settings, must_answer=False)
-    app = create_app(access.resolve_access_mode(settings, database, listener), database, SHARED, serving)
-    _started(f"The gateway is serving {run.url_of(listener)}", warnings)
+    app = create_app(access.resolve_access_mode(settings, database, listener), database, SHARED, options)
+    _finish_start_up(f"The gateway is serving {run.url_of(listener)}", warnings)
     run.serve(app, listener, settings)
 
 
@@ -120,26 +120,26 @@ def service(
     from opsgym_services.app import create_app
 
     tools = registry.service_tools(name)
-    settings = _settings("service", role=name)
+    settings = _start_up("service", role=name)
     app = create_app(name, tools, settings.require("service_token"))
     listener = run.bind(host, port)
-    _started(f"The {name} service is serving {run.url_of(listener)}")
+    _finish_start_up(f"The {name} service is serving {run.url_of(listener)}")
     run.serve(app, listener, settings)
 
 
 def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
-    """Run a Celery worker, with the archiver and the sweeper. Start as many as you need."""
+    """Run a Celery worker, which also runs the periodic jobs. Start as many as you need."""
     from opsgym_cli.server import redis_checks, run
     from opsgym_storage.sql import schema
     from opsgym_worker.app import create_status_app
     from opsgym_worker.app import run as run_worker
 
-    settings = _settings("worker")
+    settings = _start_up("worker")
     warnings = redis_checks.check_redis(settings, "redis_url", "broker_url")
     database = schema.open_database(settings, must_answer=False)
     with ExitStack() as parts:
         if port is not None:
-            hurried = settings.model_copy(update={"drain_seconds": 0})  # it has no episodes to wait for
-            parts.enter_context(run.serve_in_thread(create_status_app(), run.bind(host, port), hurried))
-        _started(f"The worker is running, {settings.worker_concurrency} trials at a time", warnings)
+            no_drain = settings.model_copy(update={"drain_seconds": 0})  # a worker has no sockets to wait for
+            parts.enter_context(run.serve_in_thread(create_status_app(), run.bind(host, port), no_drain))
+        _finish_start_up(f"The worker is running, {settings.worker_concurrency} trials at a time", warnings)
         run_worker(settings, database)

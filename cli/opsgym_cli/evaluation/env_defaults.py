@@ -1,4 +1,4 @@
-"""The variables that other tools have taught people to set, read as the defaults of `opsgym eval`."""
+"""Reads variables such as OPENAI_MODEL and HF_TOKEN as defaults, and decides which host may be sent which key."""
 
 import os
 import sys
@@ -10,17 +10,19 @@ from opsgym.types import Json
 from opsgym_cli.env_vars import in_file, in_shell
 
 
-class _Family(NamedTuple):
+class _Provider(NamedTuple):
+    """The names of one provider's variables."""
+
     model: str
     url: str
     key: str = ""
-    home: str = ""  # the endpoint that issues such keys
+    default_url: str = ""  # the URL of the service that issues the keys
 
 
-_FAMILIES = (
-    _Family("OPENAI_MODEL", "OPENAI_BASE_URL", "OPENAI_API_KEY", "https://api.openai.com/v1"),
-    _Family("MODEL_NAME", "API_BASE_URL", "HF_TOKEN", "https://router.huggingface.co/v1"),
-    _Family("LH360_MODEL", "LH360_BASE_URL"),
+_PROVIDERS = (
+    _Provider("OPENAI_MODEL", "OPENAI_BASE_URL", "OPENAI_API_KEY", "https://api.openai.com/v1"),
+    _Provider("MODEL_NAME", "API_BASE_URL", "HF_TOKEN", "https://router.huggingface.co/v1"),
+    _Provider("LH360_MODEL", "LH360_BASE_URL"),
 )
 
 
@@ -46,13 +48,13 @@ def sampling() -> Json:
 
 
 def model_name(*, from_dotenv: bool) -> str | None:
-    """A `.env` may have been written for another program, so its model is used only where the caller asks for it."""
-    named = (each.model for each in _FAMILIES if from_dotenv or in_shell(each.model))
+    """A `.env` may have been written for another program, so its model counts only if `from_dotenv` is set."""
+    named = (each.model for each in _PROVIDERS if from_dotenv or in_shell(each.model))
     return next(filter(None, map(_get, named)), None)
 
 
 def note_unused_model() -> None:
-    if name := next((each.model for each in _FAMILIES if _get(each.model)), None):
+    if name := next((each.model for each in _PROVIDERS if _get(each.model)), None):
         _note(f"{name} in .env does not choose the agent. To evaluate that model, name it with --model.")
 
 
@@ -61,13 +63,17 @@ def _note(text: str) -> None:
 
 
 def endpoint(given: Json) -> Json:
-    """The fields of a model's endpoint, with those that are not given filled in."""
-    families = _own_first(given.get("model"))
+    """Fills in the endpoint fields that are not given."""
+    providers = _providers_for(given.get("model"))
     if given.get("model") == model_name(from_dotenv=False):
-        # Another row's URL in `.env` was written neither for this model nor for this command.
-        families = [each for each in families if _get(each.model) == given.get("model") or in_shell(each.url)]
-    urls = [given.get("base_url"), *(_get(family.url) for family in families)]
-    urls += [family.home for family in families if _get(family.key) and family.model in _namers(given)]
+        # The shell named the model, so another provider's URL in `.env` was not meant for it.
+        providers = [each for each in providers if _get(each.model) == given.get("model") or in_shell(each.url)]
+    urls = [given.get("base_url"), *(_get(provider.url) for provider in providers)]
+    urls += [
+        provider.default_url
+        for provider in providers
+        if _get(provider.key) and provider.model in _model_variables(given)
+    ]
     if not (url := next(filter(None, urls), None)):
         return given
     retries = _number("max_retries", int, "LH360_MAX_RETRIES")
@@ -75,19 +81,23 @@ def endpoint(given: Json) -> Json:
     return retries | key | given | {"base_url": url}
 
 
-def _namers(given: Json) -> list[str]:
-    """A model that a flag names is taken for OpenAI's, as by OpenAI's own client."""
-    return [family.model for family in _FAMILIES if _get(family.model) == given.get("model")] or ["OPENAI_MODEL"]
+def _model_variables(given: Json) -> list[str]:
+    """Returns the variables that name this model. If none does, it is assumed to be OpenAI's."""
+    return [provider.model for provider in _PROVIDERS if _get(provider.model) == given.get("model")] or ["OPENAI_MODEL"]
 
 
 def key_for(url: str, model: str | None) -> Json:
     """A key goes only to the URL that is set together with it or, if there is none, to the host that issues it."""
-    issuers = [family for family in _FAMILIES if family.home and _origin(url) == _origin(family.home)]
-    namers = [family for family in _own_first(model) if _get(family.url).rstrip("/") == url.rstrip("/")]
-    candidates = [family for family in issuers or namers if _get(family.key)]
-    for family in candidates:
-        if _origin(url) in map(_origin, _own_urls(family) or [family.home]):
-            return {"api_key_env": family.key}
+    issuers = [
+        provider for provider in _PROVIDERS if provider.default_url and _origin(url) == _origin(provider.default_url)
+    ]
+    with_this_url = [
+        provider for provider in _providers_for(model) if _get(provider.url).rstrip("/") == url.rstrip("/")
+    ]
+    candidates = [provider for provider in issuers or with_this_url if _get(provider.key)]
+    for provider in candidates:
+        if _origin(url) in map(_origin, _urls_set_with_key(provider) or [provider.default_url]):
+            return {"api_key_env": provider.key}
     if candidates:
         key = candidates[0].key
         _note(f"{key} is not sent, since it was not set together with this URL. To send it, pass --api-key-env {key}.")
@@ -96,23 +106,24 @@ def key_for(url: str, model: str | None) -> Json:
 
 def check_stored_key(name: str, url: str) -> None:
     """An evaluation stores the name of its key's variable, which may since have been set for another provider."""
-    for family in _FAMILIES:
-        if family.key == name and (own := _own_urls(family)) and _origin(url) not in map(_origin, own):
+    for provider in _PROVIDERS:
+        if provider.key == name and (urls := _urls_set_with_key(provider)) and _origin(url) not in map(_origin, urls):
             detail = (
-                f"{name} is set for {family.url}, which is not the host that this evaluation uses. "
+                f"{name} is set for {provider.url}, which is not the host that this evaluation uses. "
                 "Name the variable that holds its key with --api-key-env."
             )
             raise InvalidInput("key_for_another_host", detail)
 
 
-def _own_urls(family: _Family) -> list[str]:
-    """The URLs that are set in the same place as the family's key: both in the shell, or both in `.env`."""
-    places = [place for place in (in_shell, in_file) if place(family.key) == _get(family.key)]
-    return [url for place in places if (url := place(family.url))]
+def _urls_set_with_key(provider: _Provider) -> list[str]:
+    """Returns the URLs that are set in the same place as the provider's key: both in the shell, or both in `.env`."""
+    places = [place for place in (in_shell, in_file) if place(provider.key) == _get(provider.key)]
+    return [url for place in places if (url := place(provider.url))]
 
 
-def _own_first(model: str | None) -> list[_Family]:
-    return sorted(_FAMILIES, key=lambda family: _get(family.model) != model)
+def _providers_for(model: str | None) -> list[_Provider]:
+    """Returns every provider, starting with those whose variable names this model."""
+    return sorted(_PROVIDERS, key=lambda provider: _get(provider.model) != model)
 
 
 def _origin(url: str) -> tuple[str, str]:

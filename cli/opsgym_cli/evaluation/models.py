@@ -1,4 +1,4 @@
-"""Gives local mode the model that an evaluation names, or that it was begun with."""
+"""Adds the model that an evaluation or a judging names to local mode's settings."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -47,7 +47,7 @@ def _with_endpoint(
     if configured and "base_url" not in given and given.get("model") in (None, *configured):
         changes = {field: value for field, value in given.items() if field != "model"}
         changed = {agent: parse(ModelEndpoint, dict(each) | changes, "model") for agent, each in configured.items()}
-        return _with(settings, changed)
+        return _with_models(settings, changed)
     if name and name not in agents:
         raise InvalidInput("unused_model", f"No role is given to the model. Name it, as in --agent ROLE={name}.")
     fields = env_defaults.endpoint(given)
@@ -59,21 +59,21 @@ def _with_endpoint(
         # The name is not repeated, since the likely mistake is to give the key in its place.
         raise InvalidInput("missing_key", "--api-key-env takes the name of a variable, and that one is not set.")
     _check_reachable(endpoint)
-    return _with(settings, {name: endpoint})
+    return _with_models(settings, {name: endpoint})
 
 
 @contextmanager
-def hosting_weights(settings: Settings, sources: Mapping[str, str], server: Server | None) -> Iterator[Settings]:
-    """With a model under each of these names, whose weights this process runs for the length of the block."""
+def settings_with_weights(settings: Settings, sources: Mapping[str, str], server: Server | None) -> Iterator[Settings]:
+    """Serves each source's weights from this process until the block ends, as a model with that name."""
     if sources:
         _require_local(settings, server)
     with ExitStack() as hosts:
-        models = {name: hosts.enter_context(weights.hosted(source)) for name, source in sources.items()}
-        yield _with(settings, models) if models else settings
+        models = {name: hosts.enter_context(weights.serve_weights(source)) for name, source in sources.items()}
+        yield _with_models(settings, models) if models else settings
 
 
 def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None) -> AbstractContextManager[Settings]:
-    """With the models that it was begun with, unless OPSGYM_MODELS has them. One that had no key may have one now."""
+    """Restores the models that a run started with, unless OPSGYM_MODELS has them. A missing key is looked up again."""
     settings = Settings.load()
     if changes:
         _require_local(settings, server)
@@ -83,7 +83,7 @@ def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None)
     from opsgym_storage.sql import schema
     from opsgym_storage.sql.evaluations import Evaluations
 
-    def mended(stored: ModelEndpoint) -> ModelEndpoint:
+    def updated(stored: ModelEndpoint) -> ModelEndpoint:
         fields = stored.model_dump(exclude_none=True) | changes
         if "api_key_env" not in fields:
             fields |= env_defaults.key_for(stored.base_url, stored.model)
@@ -93,8 +93,8 @@ def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None)
 
     stored = Evaluations(schema.open_database(settings)).endpoints(storable(evaluation_id))
     sources = {name: source for name, each in stored.items() if (source := weights.source_of(each))}
-    remote = {name: mended(each) for name, each in stored.items() if name not in {*settings.models, *sources}}
-    return hosting_weights(_with(settings, remote), sources, None)
+    remote = {name: updated(each) for name, each in stored.items() if name not in {*settings.models, *sources}}
+    return settings_with_weights(_with_models(settings, remote), sources, None)
 
 
 def _require_local(settings: Settings, server: Server | None) -> None:
@@ -103,13 +103,13 @@ def _require_local(settings: Settings, server: Server | None) -> None:
         raise InvalidInput("local_only", detail)
 
 
-def _with(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
+def _with_models(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
     concurrency = max((each.max_concurrency or 0 for each in models.values()), default=0) or settings.worker_concurrency
     return settings.model_copy(update={"models": settings.models | dict(models), "worker_concurrency": concurrency})
 
 
 def _check_reachable(endpoint: ModelEndpoint) -> None:
-    """A mistyped address would otherwise cost every trial its full round of retries. Any answer will do."""
+    """Fails early on a mistyped address, which every trial would otherwise retry. Any HTTP status counts."""
     try:
         with httpx.Client(**client_settings(endpoint.base_url)) as http, http.stream("GET", endpoint.url_of("models")):
             pass  # the body is not read, since it can be of any size

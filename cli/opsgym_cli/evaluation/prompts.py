@@ -1,4 +1,4 @@
-"""A system prompt is given as its text, or as the name of a file that holds it."""
+"""Reads a system prompt or a rubric. A system prompt is given as text, or as the name of a file."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from opsgym.errors import InvalidInput
 from opsgym.paths import expanded
 from opsgym_cli.config_files import errors_name_file, read_text
 
-# What is surely meant as a file, even if there is none. A leading slash is not enough: `/no_think` is a real prompt.
+# Text that looks like this is a file's name even if no such file exists. `/no_think` is a real prompt, so it is not.
 _FILE_NAME = re.compile(
     r"""(?ix)
     (?a: [\w.~@:=+/\\-]+ \. [a-z][a-z0-9]{0,7} )  # one word with an extension
@@ -20,7 +20,7 @@ _LONGEST_NAME = 1000
 
 
 def system_prompt(given: str, folder: Path) -> str:
-    """A relative name starts from `folder`."""
+    """Returns the text itself, or the content of the file that it names, relative to `folder`."""
     if not 0 < len(name := given.strip()) <= _LONGEST_NAME:
         return given
     path = folder / (expanded(name) if name.isprintable() else name)
@@ -35,7 +35,6 @@ def system_prompt(given: str, folder: Path) -> str:
 
 
 def read_prompt_file(path: Path, kind: str) -> str:
-    """The plain text of a file that a model will be sent."""
     with errors_name_file(path):
         text = re.sub(r"\r\n?", "\n", read_text(path)).strip()
         if not text:

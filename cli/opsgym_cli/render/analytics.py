@@ -1,4 +1,4 @@
-"""Aggregates, failures, leaderboards and deletions as people read them."""
+"""Prints aggregates, failures, leaderboards and deletions."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,18 +22,18 @@ from opsgym_cli.render.terminal import number, percent, percent_range, say, scor
 
 GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
 
-_PROMPT_SHOWN = 40
-_STANDING = ["score", "95% interval", "success", "finished", "errored"]
+_PROMPT_CHARACTERS = 40
+_LEADERBOARD_COLUMNS = ["score", "95% interval", "success", "finished", "errored"]
 
 
 def _title(env: str, digest: str, split: str, rules: dict[str, EnvSpec]) -> str:
-    meaning = rules[digest]
-    secret = f" of secret {meaning.secret_id}" if meaning.secret_id else ""
-    return f"{env} version {meaning.version}{format_options(meaning.options)}, rules {digest}, {split} split{secret}"
+    spec = rules[digest]
+    secret = f" of secret {spec.secret_id}" if spec.secret_id else ""
+    return f"{env} version {spec.version}{format_options(spec.options)}, rules {digest}, {split} split{secret}"
 
 
 def _sections(items: list[GroupT], rules: dict[str, EnvSpec]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
-    """Prints a heading for each environment, rules and split, and gives its groups, each with the rest of its key."""
+    """Prints a heading for each environment, rules digest and split, and yields the groups under it."""
     sections = defaultdict(list)
     for each in items:
         rest = {name: "-" if value is None else str(value) for name, value in each.group.items()}
@@ -73,7 +73,7 @@ def show_failures(result: Failures) -> None:
             show_causes(each.causes)
             if each.errors:
                 rows = ([met.error, met.example, f"{met.episodes:,}", f"{met.failed:,}"] for met in each.errors)
-                table(["error", "example"], ["met by", "of which failed"], rows)
+                table(["error", "example"], ["episodes", "of which failed"], rows)
             if each.failed and each.breakdown:
                 rows = ([term, number(mean.failed), number(mean.succeeded)] for term, mean in each.breakdown.items())
                 table(["mean of"], ["in failures", "in successes"], rows)
@@ -86,7 +86,7 @@ def show_leaderboard(result: Leaderboard) -> None:
         say(_title(board.env, board.rules, board.split, result.rules), "bold")
         last = board.seed + max(board.tasks.values()) - 1
         say(f"Ranked on seeds {board.seed} to {last} of {', '.join(board.tasks)}.")
-        table(["rank", "agent", "gap to first"], _STANDING, map(_standing, board.entrants))
+        table(["rank", "agent", "gap to first"], _LEADERBOARD_COLUMNS, map(_leaderboard_row, board.entrants))
         unranked = [each for each in board.entrants if not each.rank]
         for each in unranked:
             say(f"Not ranked: {_name(each)}. {each.note}")
@@ -97,7 +97,7 @@ def show_leaderboard(result: Leaderboard) -> None:
         say("No evaluation has a matching episode in this split. `opsgym eval` runs one.")
 
 
-def _standing(each: LeaderboardEntry) -> list[str]:
+def _leaderboard_row(each: LeaderboardEntry) -> list[str]:
     gap = "" if each.rank in (1, None) else "clear" if each.clearly_behind else "not clear"
     score = number(each.mean_score), score_range(each.score_interval), percent(each.success_rate)
     return [str(each.rank or "-"), _name(each), gap, *score, f"{each.finished:,}", f"{each.errored:,}"]
@@ -109,15 +109,15 @@ def _how_to_rank(board: Board, unranked: list[LeaderboardEntry]) -> str:
     return "Evaluate them on these tasks and seeds, or choose others with --task, --seed and --episodes."
 
 
-def _name(entrant: LeaderboardEntry) -> str:
-    """With what tells it from another entrant of the same name."""
-    if not entrant.models:
-        return entrant.agent
-    parts = [model for name, model in entrant.models.items() if model != name]
-    parts += [f"{name} {value}" for name, value in entrant.sampling if value is not None]
-    if prompt := entrant.system_prompt:
-        parts.append(f"prompt {prompt[:_PROMPT_SHOWN]!r}{'...' if len(prompt) > _PROMPT_SHOWN else ''}")
-    return f"{entrant.agent} ({', '.join([*parts, f'setup {entrant.setup}'])})"
+def _name(entry: LeaderboardEntry) -> str:
+    """Adds the model, sampling and prompt, which tell apart two entries with the same name."""
+    if not entry.models:
+        return entry.agent
+    parts = [model for name, model in entry.models.items() if model != name]
+    parts += [f"{name} {value}" for name, value in entry.sampling if value is not None]
+    if prompt := entry.system_prompt:
+        parts.append(f"prompt {prompt[:_PROMPT_CHARACTERS]!r}{'...' if len(prompt) > _PROMPT_CHARACTERS else ''}")
+    return f"{entry.agent} ({', '.join([*parts, f'setup {entry.setup}'])})"
 
 
 def show_deletion(result: Deletion) -> None:

@@ -1,4 +1,4 @@
-"""An audit's report as people read it."""
+"""Prints an audit's report."""
 
 from opsgym.audit import Report, Scores
 from opsgym.environment import Chance

@@ -1,4 +1,4 @@
-"""Episodes as people read them."""
+"""Prints episodes, as a list or step by step."""
 
 import json
 
@@ -26,7 +26,7 @@ def show_grade(result: Grade | None, ending: str | None) -> None:
             say(f"Lost {number(cause['lost'])}{place}: {cause['message']} ({cause['code']})", "yellow")
 
 
-def _tokens(usage: Usage) -> None:
+def _show_usage(usage: Usage) -> None:
     if usage.prompt_tokens is not None:
         cost = "" if usage.cost is None else f" Cost: {number(usage.cost, 4)}."
         say(f"Tokens: {usage.prompt_tokens:,} in, {whole(usage.completion_tokens)} out.{cost}")
@@ -58,21 +58,21 @@ def show_episode(record: EpisodeRecord, *, with_turns: bool = True) -> None:
         say(f"Started by the play-only key {record.player}")
     if record.parent:
         say(f"A fork of {record.parent}, from step {record.parent_step}")
-    if with_turns and (opening := _opening(record)):
-        say(f"\n{opening}")
+    if with_turns and (first := _first_observation(record)):
+        say(f"\n{first}")
     for step in record.steps:
-        _step(step, step.turn if step.turn and with_turns else Turn(error=step.turn and step.turn.error))
+        _show_step(step, step.turn if step.turn and with_turns else Turn(error=step.turn and step.turn.error))
     settlement = f", including a settlement of {signed(record.settlement, 2)} at the end" if record.settlement else ""
     say(f"\nReturn {number(record.total_reward, 2)}{settlement}.")
     show_grade(record.grade, record.ending)
-    _tokens(record.usage)
+    _show_usage(record.usage)
     if record.error:
         say(record.error, "red")
     judgings.show_verdicts(record.verdicts)
 
 
-def _opening(record: EpisodeRecord) -> str | None:
-    """What the player was first told, unless a stored prompt says so, or these rules are not installed."""
+def _first_observation(record: EpisodeRecord) -> str | None:
+    """Describes the first observation, unless a stored prompt shows it or this version is not installed."""
     if record.steps and (turn := record.steps[0].turn) and (turn.prompt or turn.views):
         return None
     if not record.first_observation:  # the environment failed to start it
@@ -83,16 +83,16 @@ def _opening(record: EpisodeRecord) -> str | None:
     return env.describe(record.first_observation, None)
 
 
-def _step(step: Step, turn: Turn) -> None:
-    _prompt(turn)
+def _show_step(step: Step, turn: Turn) -> None:
+    _show_prompt(turn)
     say(f"\nStep {step.step}", "bold")
-    _reply(turn)
-    for view, own in (turn.views or {}).items():
-        say(f"\nThe view of {view}, played by {own.agent or 'an unnamed agent'}", "bold")
-        _prompt(own, gap="")
-        _reply(own)
-        if own.error:
-            say(own.error, "red")
+    _show_reply(turn)
+    for view, view_turn in (turn.views or {}).items():
+        say(f"\nThe view of {view}, played by {view_turn.agent or 'an unnamed agent'}", "bold")
+        _show_prompt(view_turn, gap="")
+        _show_reply(view_turn)
+        if view_turn.error:
+            say(view_turn.error, "red")
     if turn.views:
         say()
     say(f"Action: {json.dumps(step.action, ensure_ascii=False)}", "cyan")
@@ -100,12 +100,12 @@ def _step(step: Step, turn: Turn) -> None:
     show_reward(step.reward, step.info)
 
 
-def _prompt(turn: Turn, gap: str = "\n") -> None:
+def _show_prompt(turn: Turn, gap: str = "\n") -> None:
     for message in turn.prompt:
         say(f"{gap}[{message.get('role')}] {message.get('content')}", "dim")
 
 
-def _reply(turn: Turn) -> None:
+def _show_reply(turn: Turn) -> None:
     if turn.reasoning:
         say(f"[reasoning] {turn.reasoning}", "dim")
     if turn.content:

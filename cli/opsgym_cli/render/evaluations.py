@@ -1,4 +1,4 @@
-"""Evaluations and comparisons as people read them."""
+"""Prints evaluations and comparisons."""
 
 from collections.abc import Mapping
 
@@ -43,17 +43,17 @@ def _columns(scores: Scores, k: int) -> dict[str, str]:
     }
 
 
-def show_causes(counts: list[CauseCount], most: int | None = None) -> None:
-    """The costliest `most`, and one line for the rest, so that all of the lost score is shown."""
+def show_causes(counts: list[CauseCount], limit: int | None = None) -> None:
+    """Prints the `limit` costliest causes, and one line for the rest, so that all lost score is accounted for."""
     if not counts:
         return
     say(f"Why {number(sum(each.lost for each in counts))} of the score was lost:")
     several = len({each.env for each in counts}) > 1
-    for each in counts[:most]:
+    for each in counts[:limit]:
         cost = f"{_episodes(each.episodes)}, {number(each.lost)} of the score"
         say(f"  {_cause_name(each, several)}: {cost}. {each.message}")
         say(f"    For example {each.example}" + (f", step {each.step}" if each.step else ""), "dim")
-    if rest := counts[len(counts[:most]) :]:
+    if rest := counts[len(counts[:limit]) :]:
         say(f"  {len(rest)} more: {number(sum(each.lost for each in rest))} of the score.")
     say()
 
@@ -138,7 +138,7 @@ def show_comparison(result: Comparison) -> None:
             say(f"{side.ungraded:,} of its trials have no grade. They count as 0, and widen the intervals.", "yellow")
     columns = ["scenarios", "A", "B", "B - A", "95% interval", "A ahead", "B ahead"]
     table(["task", "verdict"], columns, (row(*each) for each in (*result.tasks.items(), ("overall", result.overall))))
-    _changes(result)
+    _show_cause_changes(result)
     if shown := result.flipped[:_FLIPS_SHOWN]:
         say(f"Scenarios that flipped: {result.flips:,}." + (" The widest gaps:" if result.flips > len(shown) else ""))
         rows = (
@@ -157,7 +157,7 @@ def show_comparison(result: Comparison) -> None:
     say(format_verdict(result), "bold")
 
 
-def _changes(result: Comparison) -> None:
+def _show_cause_changes(result: Comparison) -> None:
     def row(each: CauseChange) -> list[str]:
         costlier = each.b if each.b and each.change >= 0 else each.a or each.b
         costs = (f"{number(side.lost)} in {side.episodes:,}" if side else "-" for side in (each.a, each.b))
@@ -184,13 +184,13 @@ def format_verdict(result: Comparison) -> str:
     overall = result.overall
     basis = f"on {overall.scenarios:,} shared scenarios"
     if overall.verdict == "no_clear_difference":
-        return f"No clear difference {basis}: B less A is somewhere from {signed_range(overall.interval)}."
+        return f"No clear difference {basis}: B minus A is somewhere from {signed_range(overall.interval)}."
     letter, side = ("A", result.a) if overall.verdict == "a_better" else ("B", result.b)
     return f"{letter} ({side.agent}) is better, by {number(abs(overall.difference))} {basis}."
 
 
 def show_side_by_side(named: Mapping[str, Evaluation]) -> None:
-    """A column for each of some evaluations of the same scenarios."""
+    """Prints evaluations of the same scenarios, one in each column."""
     first, overall = next(iter(named.values())), [each.summary.overall for each in named.values()]
     rows = [
         ["score", *(number(each.mean_score) for each in overall)],

@@ -1,4 +1,4 @@
-"""What to do next, with commands that work when they are pasted."""
+"""Suggests what to do next, as commands that can be pasted."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ _FLAGS_TO_RESUME = {"token_cap_reached": " --token-cap N", "cost_cap_reached": "
 
 
 def command(words: str, server: Server | None) -> str:
-    """A key in the URL is left out, since this may go to a log."""
+    """Leaves any key out of the URL, since the output may go to a log."""
     if not server or server.from_openenv_variable:  # as --url, that server would be sent OPSGYM_API_KEY
         return f"opsgym {words}"
     return f"opsgym {words} --url {shlex.quote(_CREDENTIALS.sub('', server.url))}"
@@ -31,17 +31,17 @@ def after_stop(evaluation: Evaluation | Judging, server: Server | None) -> str:
 
 
 def why_stopped(run: Evaluation | Judging, server: Server | None) -> str:
-    """For one that did not complete: its status, the cause, and how to go on."""
+    """Gives the status of a run that did not complete, the cause, and how to continue."""
     cause = f" {run.error.strip().rstrip('.')}." if run.error else ""
     return f"The {_kind(run)} is {run.status}.{cause} {after_stop(run, server)}"
 
 
 def after_leaving(evaluation: Evaluation, server: Server | None) -> str:
-    """For one that another process plays."""
+    """The hint after Ctrl-C, for an evaluation that another process runs."""
     stop = f"To stop it: {command(f'evaluations cancel {evaluation.id}', server)}"
     if server:
-        return f"It goes on. {stop}"
-    return f"It goes on, unless its process was killed. {stop}\nTo take it over: {resume(evaluation, server)}"
+        return f"It is still running. {stop}"
+    return f"It is still running, unless its process was killed. {stop}\nTo take it over: {resume(evaluation, server)}"
 
 
 def _kind(run: Evaluation | Judging) -> str:

@@ -1,8 +1,11 @@
-"""A judge's verdicts as people read them."""
+"""Prints judgings and their verdicts."""
 
 from collections.abc import Sequence
 
+from opsgym.api.evaluations import Judging
 from opsgym.api.verdicts import JudgingSummary, Ratings, Verdict
+from opsgym_cli.options import Server
+from opsgym_cli.render import hints
 from opsgym_cli.render.terminal import number, say, table
 
 _COUNTS = ("rated", "unreadable", "errored", "skipped")
@@ -15,6 +18,19 @@ def show_summaries(judgings: Sequence[JudgingSummary]) -> None:
 
     if judgings:
         table(["judge", "rubric", "status"], [*Ratings.model_fields, *_COUNTS], map(row, judgings))
+
+
+def show_judging(judging: Judging, server: Server | None) -> None:
+    say(f"Judging {judging.id} of evaluation {judging.evaluation}: {judging.status}", "bold")
+    show_summaries([judging])
+    if judging.spent.tokens:
+        cost = f", at a cost of {number(judging.spent.cost, 4)}" if judging.spent.cost else ""
+        say(f"The judge used {judging.spent.tokens:,} tokens{cost}.")
+    if judging.counts.skipped == judging.counts.total:
+        say("No graded episode of this evaluation has prose.")
+    elif judging.counts.rated:
+        listing = f"episodes list --evaluation {judging.evaluation} --judge {judging.setup} --max-rating 0.5"
+        say(f"Those with a low rating: {hints.command(listing, server)}")
 
 
 def show_verdicts(verdicts: Sequence[Verdict]) -> None:

@@ -1,4 +1,4 @@
-"""The `[START]`, `[STEP]` and `[END]` lines that OpenEnv's graders read. Each stays on one line."""
+"""Prints the `[START]`, `[STEP]` and `[END]` lines that OpenEnv's graders read."""
 
 import json
 
@@ -22,7 +22,7 @@ def episode(record: EpisodeRecord) -> None:
 
 
 def _rewards(record: EpisodeRecord) -> list[float]:
-    """The format has no line for an ending with no step, so its settlement joins the last reward, or stands alone."""
+    """The format has no line for an ending without a step, so that settlement is added to the last reward."""
     rewards = [step.reward for step in record.steps]
     if record.settlement and record.ending not in STEP_ENDINGS:
         return [*rewards[:-1], sum(rewards[-1:]) + record.settlement]
@@ -44,7 +44,7 @@ def _score(score: float | None) -> str:
 
 
 def _action(action: Json | None) -> str:
-    """An action that is just one text is shown as that text."""
+    """An action whose only field is text is shown as that text."""
     if action is None:
         return "null"
     values = list(action.values())

@@ -20,7 +20,7 @@ ResultT = TypeVar("ResultT", bound=BaseModel)
 # Escape sequences in a model's reply must not reach the terminal.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-_GAP = 3  # between two columns. The edges take one less
+_GAP = 3  # the spaces between two columns. The two edges together take one less
 _console = Console(markup=False, emoji=False, highlight=False, width=1000)
 
 
@@ -33,28 +33,30 @@ def say(text: str = "", style: str | None = None) -> None:
 
 
 def table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> None:
-    """Nothing is cut off. On too narrow a terminal it comes in several parts, which each repeat the first column."""
+    """Cuts nothing off. A table too wide for the terminal is split, and each part repeats the first column."""
     names, cells = [*left, *right], [list(map(plain, row)) for row in rows]
     widths = [max(map(cell_len, column)) + _GAP for column in zip(names, *cells, strict=True)]
-    for places in _parts(widths, shutil.get_terminal_size().columns if sys.stdout.isatty() else _console.width):
-        columns = (Column(names[each], justify="left" if each < len(left) else "right") for each in places)
+    for indexes in _split_columns(
+        widths, shutil.get_terminal_size().columns if sys.stdout.isatty() else _console.width
+    ):
+        columns = (Column(names[each], justify="left" if each < len(left) else "right") for each in indexes)
         grid = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
         for row in cells:
-            grid.add_row(*(row[each] for each in places))
+            grid.add_row(*(row[each] for each in indexes))
         _console.print(grid)
 
 
-def _parts(widths: list[int], room: int) -> list[list[int]]:
+def _split_columns(widths: list[int], max_width: int) -> list[list[int]]:
     parts = [[0]]
-    for place in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[each] for each in (*parts[-1], place)) > room + 1:
+    for index in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[each] for each in (*parts[-1], index)) > max_width + 1:
             parts.append([0])
-        parts[-1].append(place)
+        parts[-1].append(index)
     return parts
 
 
 def show_or_dump(result: ResultT, show: Callable[[ResultT], None], as_json: bool) -> None:
-    """For people, or as the API gives it."""
+    """Prints the result with `show`, or as the API's JSON."""
     if as_json:
         print(result.model_dump_json())
     else:
@@ -66,22 +68,22 @@ def show_cursor(cursor: str | None) -> None:
         say(f"For more, add --cursor {cursor}")
 
 
-def _places(value: float, least: int) -> int:
-    """Enough that what is short of perfect does not read as 1, nor what is above nothing as 0."""
+def _decimal_places(value: float, least: int) -> int:
+    """Returns enough decimal places that a value close to 0 or 1 is not rounded to it."""
     gap = round(min(abs(value), 1 - abs(value)), DIGITS)
     return next(places for places in range(least, DIGITS + 1) if gap <= 0 or gap >= float(f"1e-{places}"))
 
 
 def number(value: float | None, places: int = 3) -> str:
-    return "-" if value is None else f"{value:,.{_places(value, places)}f}"
+    return "-" if value is None else f"{value:,.{_decimal_places(value, places)}f}"
 
 
 def signed(value: float, places: int = 3) -> str:
-    return f"{value:+,.{_places(value, places)}f}"
+    return f"{value:+,.{_decimal_places(value, places)}f}"
 
 
 def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.{_places(share, 2) - 2}%}"
+    return "-" if share is None else f"{share:.{_decimal_places(share, 2) - 2}%}"
 
 
 def whole(count: int | None) -> str:

@@ -11,11 +11,11 @@ from opsgym_storage.sql.keys import Keys
 
 
 def resolve_access_mode(settings: Settings, database: Database, listener: socket.socket) -> Settings:
-    """The settings, with `access` left at "auto" only for a server that no other machine can reach."""
+    """Turns `access` from "auto" into "keys" if other machines can reach the server."""
     host = listener.getsockname()[0]
     if settings.access != "auto" or is_loopback(host):
         return settings
-    with suppress(Unavailable):  # it lets no stranger in either way
+    with suppress(Unavailable):  # keys are required even if the database cannot be asked for them
         if not (settings.owner_key or Keys(database).read().keys):
             detail = (
                 f"With no keys, anyone who can reach {host} could use this server. "

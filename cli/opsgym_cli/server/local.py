@@ -1,4 +1,4 @@
-"""Local mode: the deployed code, wired together in one process. Each URL that is set swaps only its own part."""
+"""Local mode: the gateway, the worker and their stores in one process. Setting a store's URL replaces that store."""
 
 import secrets
 import signal
@@ -20,12 +20,12 @@ from opsgym_worker.maintenance.scheduler import run_maintenance
 
 @contextmanager
 def local_stack(
-    settings: Settings, listener: socket.socket, serving: GatewayOptions, *, lasting: bool, evaluates: bool = True
+    settings: Settings, listener: socket.socket, options: GatewayOptions, *, lasting: bool, evaluates: bool = True
 ) -> Iterator[str]:
-    """Run a gateway on `listener` with all that stands behind it, and give its URL.
+    """Runs a gateway on `listener`, with its stores and a worker, and yields its URL.
 
-    Without a broker, an evaluation belongs to the process that took it. A `lasting` process is known by its
-    address, which no two can hold at once, so it picks up after a restart. Any other cancels what it leaves.
+    Without a broker, an evaluation belongs to the process that accepted it. A `lasting` process is identified by its
+    address, so it resumes its evaluations after a restart. Any other process cancels its evaluations when it exits.
     """
     url = run.url_of(listener)
     owner = SHARED
@@ -33,15 +33,15 @@ def local_stack(
         owner = f"{socket.gethostname()} {url}" if lasting else secrets.token_hex(8)
         settings = settings.model_copy(update={"gateway_url": url, "worker_token": SecretStr(secrets.token_hex(16))})
     database = schema.open_database(settings)
-    app = create_app(access.resolve_access_mode(settings, database, listener), database, owner, serving)
+    app = create_app(access.resolve_access_mode(settings, database, listener), database, owner, options)
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
-        chores, redis = parts.enter_context(run_maintenance(settings, database, owner, lasting=lasting))
+        scheduler, redis = parts.enter_context(run_maintenance(settings, database, owner, lasting=lasting))
         parts.enter_context(run.serve_in_thread(app, listener, settings))
         if evaluates and owner != SHARED:
             from opsgym_worker import app as worker  # only an evaluation needs Celery loaded
 
-            parts.enter_context(worker.in_background(settings, database, owner, chores, redis))
+            parts.enter_context(worker.in_background(settings, database, owner, scheduler, redis))
             if not lasting:
                 parts.callback(Evaluations(database, owner).cancel_owned)
         parts.callback(_on_stop_signals, signal.SIG_IGN)  # a second Ctrl-C must not cut the saving short
@@ -49,7 +49,7 @@ def local_stack(
 
 
 def _on_stop_signals(handler: Any) -> None:
-    """Ctrl-C, `kill` and a closed terminal, except where the parent has them ignored, as `nohup` does."""
+    """Handles Ctrl-C, `kill` and a closed terminal. A signal that is ignored, as under `nohup`, stays ignored."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, handler)

@@ -1,4 +1,4 @@
-"""A server's log, on standard error, as text or as one JSON object a line."""
+"""Writes a server's log to standard error, as text or as one JSON object per line."""
 
 import json
 import logging
@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 
 from opsgym_services.request_id import REQUEST_ID
 
-_OURS = ("opsgym", "opsgym_services", "opsgym_storage", "opsgym_gateway", "opsgym_worker", "opsgym_cli")
+_OUR_LOGGERS = ("opsgym", "opsgym_services", "opsgym_storage", "opsgym_gateway", "opsgym_worker", "opsgym_cli")
 
 _notices = logging.getLogger("opsgym.start")
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def __init__(self, role: str) -> None:
         super().__init__()
         self._role = role
@@ -33,27 +33,27 @@ class _Json(logging.Formatter):
         return json.dumps(line)
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         if record.name == _notices.name:
             return record.message
-        # A path or a model's words may be in the message, and must not start a line or steer a terminal.
+        # The message may hold a request's path or a model's reply, so line breaks and escape codes are escaped.
         message = "".join(each if each.isprintable() else repr(each)[1:-1] for each in record.message)
         request = f" [{request_id}]" if (request_id := REQUEST_ID.get()) else ""
         return f"{self.formatTime(record)} {record.levelname} {record.name}{request}: {message}"
 
 
-def configure(role: str, form: str, level: str) -> None:
-    """`level` is that of opsgym's own loggers. Libraries log only their warnings and errors."""
+def configure(role: str, log_format: str, level: str) -> None:
+    """`level` applies to opsgym's own loggers. Libraries log only their warnings and errors."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Json(role) if form == "json" else _Text())
+    handler.setFormatter(_JsonFormatter(role) if log_format == "json" else _TextFormatter())
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for name in _OURS:
+    for name in _OUR_LOGGERS:
         logging.getLogger(name).setLevel(level.upper())
     _notices.setLevel(logging.INFO)
 
 
 def announce(text: str) -> None:
-    """Say this at any level."""
+    """Logs a start-up message, whatever the log level."""
     _notices.info(text)

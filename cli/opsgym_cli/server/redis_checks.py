@@ -20,12 +20,13 @@ from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
 
 
-def _listed(text: str) -> list[str]:
+def _split_commands(text: str) -> list[str]:
     return [each.strip() for each in text.split(";")]
 
 
-# Each has enough arguments to reach the ACL's check. KEY holds a string, so most then stop at its type.
-STORE = _listed("""
+# The commands that opsgym needs, each with enough arguments to reach the ACL check. KEY holds a string, so most of
+# them then fail harmlessly with a type error.
+STORE = _split_commands("""
     SET KEY 1 EX 10; GET KEY; GETEX KEY; INCR KEY; EXISTS KEY; EXPIRE KEY 10; TIME;
     HSET KEY a 1; HGET KEY a; HMGET KEY a; HGETALL KEY; HINCRBY KEY a 1; HSTRLEN KEY a; HDEL KEY a;
     SADD KEY a; SREM KEY a; SCARD KEY; SMEMBERS KEY; SMISMEMBER KEY a; SRANDMEMBER KEY;
@@ -34,8 +35,8 @@ STORE = _listed("""
     XREADGROUP GROUP a a STREAMS KEY >; XAUTOCLAIM KEY a a 0 0; XACK KEY a 0-1;
     SCRIPT LOAD return; EVALSHA 0 0; DEL KEY
 """)
-# What Celery sends. The commands that only read are tried on its real keys, whose names an ACL must allow too.
-BROKER = _listed("""
+# The commands that Celery needs. Those that only read use its real keys, since an ACL must allow those names too.
+BROKER = _split_commands("""
     SET KEY 1 EX 10; PING; GET unacked_mutex; LLEN opsgym.trials; SMEMBERS _kombu.binding.opsgym.trials; EXISTS KEY;
     LPUSH KEY a; RPUSH KEY a; BRPOP KEY 0.01; SADD KEY a; HSET KEY a 1; HGET unacked a; HDEL KEY a;
     ZADD KEY 1 a; ZREM KEY a; ZRANGE unacked_index 0 0; SCRIPT LOAD return; EVALSHA 0 0; WATCH KEY; UNWATCH; DEL KEY
@@ -45,11 +46,11 @@ _MISSING = re.compile(r"NOPERM|unknown (sub)?command", re.IGNORECASE)
 
 
 def refused_commands(redis: Redis, commands: list[str]) -> list[str]:
-    """The names of those that an ACL denies, or that the server lacks. They run on a key of their own."""
+    """Tries the commands on a temporary key, and returns those that an ACL denies or that the server lacks."""
     key = f"opsgym:probe:{secrets.token_hex(8)}"
     names = [name_of(each) for each in commands if _is_refused(redis, each.replace("KEY", key))]
     if _is_refused(redis, "MULTI"):
-        return [*names, "MULTI"] if commands is BROKER else names  # only Celery cannot do without it
+        return [*names, "MULTI"] if commands is BROKER else names  # only Celery needs MULTI
     return [*names, "EXEC"] if _is_refused(redis, "EXEC") else names
 
 
@@ -73,16 +74,16 @@ logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 3
 _RETRY_SECONDS = 0.5
-_MISTAKES = (AuthenticationError, ResponseError, ValueError, TypeError)  # the last two are of the URL's query
-_TLS_MISTAKES = (ssl.SSLCertVerificationError, FileNotFoundError)
+_SETUP_ERRORS = (AuthenticationError, ResponseError, ValueError, TypeError)  # a bad URL query raises the last two
+_TLS_SETUP_ERRORS = (ssl.SSLCertVerificationError, FileNotFoundError)
 _CONFIG = ("maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite")
-_MOST_NAMED = 8
+_MAX_COMMANDS_SHOWN = 8
 
 
 def check_redis(settings: Settings, *names: str) -> list[str]:
-    """The Redis of each of these settings that is set. One that is down is checked once it is up.
+    """Checks the Redis that each of these settings names, if it is set.
 
-    Returns the warnings to log once the role has started, so that a start that fails has one line.
+    Returns warnings for the caller to log after start-up, so that a failed start prints only its error.
     """
     warnings = []
     for name in names:
@@ -92,7 +93,7 @@ def check_redis(settings: Settings, *names: str) -> list[str]:
             except RedisError as error:
                 cause = str(error).rstrip(".")
                 warnings.append(f"The Redis of OPSGYM_{name.upper()} is unavailable: {cause}. Starting without it.")
-                threading.Thread(target=_check_later, args=(name, url), name="preflight", daemon=True).start()
+                threading.Thread(target=_check_later, args=(name, url), name="redis-check", daemon=True).start()
     return warnings
 
 
@@ -104,8 +105,8 @@ def _check_later(name: str, url: str) -> None:
                 logger.warning(warning)
         except RedisError:
             continue
-        except InvalidInput as unfit:
-            logger.critical("Stopping. %s", unfit)
+        except InvalidInput as error:
+            logger.critical("Stopping. %s", error)
             os.kill(os.getpid(), signal.SIGTERM)
         return
 
@@ -118,59 +119,59 @@ def _check(name: str, url: str) -> list[str]:
     try:
         with Redis.from_url(url, single_connection_client=True, **options) as redis:
             refused = refused_commands(redis, STORE if holds_episodes else BROKER)
-            report = _report(redis)
-    except (RedisError, *_MISTAKES) as error:
-        if isinstance(error, _MISTAKES) or isinstance(error.__context__, _TLS_MISTAKES):
+            facts = _server_info(redis)
+    except (RedisError, *_SETUP_ERRORS) as error:
+        if isinstance(error, _SETUP_ERRORS) or isinstance(error.__context__, _TLS_SETUP_ERRORS):
             raise InvalidInput("bad_setting", f"{variable}: {str(error).rstrip('.')}.") from None
         raise
-    # Workers fill the broker again from SQL, so it may evict, and need not persist.
-    if flaw := _flaw(report, refused) or (holds_episodes and _eviction(report)):
-        raise InvalidInput("bad_setting", f"{variable}: {flaw}.")
-    return [f"{variable}: {risk}." for risk in _risks(report)] if holds_episodes else []
+    # Workers refill the broker from SQL, so the broker may evict keys and need not persist them.
+    if problem := _fatal_problem(facts, refused) or (holds_episodes and _eviction_problem(facts)):
+        raise InvalidInput("bad_setting", f"{variable}: {problem}.")
+    return [f"{variable}: {risk}." for risk in _durability_warnings(facts)] if holds_episodes else []
 
 
-def _report(redis: Redis) -> dict[str, Any]:
-    """Under the names that HELLO and CONFIG use. A managed Redis may withhold CONFIG or INFO, so it asks all three."""
-    report: dict[str, Any] = {}
+def _server_info(redis: Redis) -> dict[str, Any]:
+    """Merges the answers to HELLO, INFO and CONFIG, since a managed Redis may refuse some of them."""
+    facts: dict[str, Any] = {}
     with suppress(ResponseError):
         hello = redis.execute_command("HELLO", 2)  # type: ignore[no-untyped-call]
-        report |= dict(zip(hello[::2], hello[1::2], strict=True))
+        facts |= dict(zip(hello[::2], hello[1::2], strict=True))
     with suppress(ResponseError):
         info = redis.info()
         names = {"version": "redis_version", "mode": "redis_mode", "maxmemory-policy": "maxmemory_policy"}
-        report |= {name: info[field] for name, field in (names | {"role": "role"}).items() if field in info}
+        facts |= {name: info[field] for name, field in (names | {"role": "role"}).items() if field in info}
         if "aof_enabled" in info:
-            report["appendonly"] = "yes" if info["aof_enabled"] else "no"
+            facts["appendonly"] = "yes" if info["aof_enabled"] else "no"
     with suppress(ResponseError):
-        report |= {str(name): value for name, value in redis.config_get(*_CONFIG).items()}
-    return report
+        facts |= {str(name): value for name, value in redis.config_get(*_CONFIG).items()}
+    return facts
 
 
-def _flaw(report: dict[str, Any], refused: list[str]) -> str | None:
-    if int(str(report.get("version", 7)).partition(".")[0]) < 7:
-        return f"this is Redis {report['version']}, and opsgym needs 7 or newer"
-    if report.get("mode") in ("cluster", "sentinel"):
-        return f"this Redis is a {report['mode']}, and opsgym needs a single primary"
-    if report.get("role") in ("slave", "replica"):
+def _fatal_problem(facts: dict[str, Any], refused: list[str]) -> str | None:
+    if int(str(facts.get("version", 7)).partition(".")[0]) < 7:
+        return f"this is Redis {facts['version']}, and opsgym needs 7 or newer"
+    if facts.get("mode") in ("cluster", "sentinel"):
+        return f"this Redis is a {facts['mode']}, and opsgym needs a single primary"
+    if facts.get("role") in ("slave", "replica"):
         return "this Redis is a replica, which takes no writes. Name the primary"
     if refused:
-        named = ", ".join(refused[:_MOST_NAMED]) + (" and more" if refused[_MOST_NAMED:] else "")
+        named = ", ".join(refused[:_MAX_COMMANDS_SHOWN]) + (" and more" if refused[_MAX_COMMANDS_SHOWN:] else "")
         scripting = " (scripting)" if {"SCRIPT LOAD", "EVALSHA"} >= {*refused} else ""
         return f"this Redis refuses {named}{scripting}. Give its user permission in the ACL, for opsgym's keys"
     return None
 
 
-def _eviction(report: dict[str, Any]) -> str | None:
-    if (policy := report.get("maxmemory-policy", "noeviction")) != "noeviction":
+def _eviction_problem(facts: dict[str, Any]) -> str | None:
+    if (policy := facts.get("maxmemory-policy", "noeviction")) != "noeviction":
         return f"its maxmemory-policy is {policy}, which would evict episodes or idempotency keys. Set it to noeviction"
     return None
 
 
-def _risks(report: dict[str, Any]) -> list[str]:
-    """These do not stop a start, since many managed services rely on replicas and let nobody change them."""
+def _durability_warnings(facts: dict[str, Any]) -> list[str]:
+    """These do not stop a start, since many managed services use replicas instead and fix these settings."""
     durable = {"appendonly": "yes", "appendfsync": "always", "no-appendfsync-on-rewrite": "no"}
-    wanted = [f"{name} {value}" for name, value in durable.items() if report.get(name, value) != value]
+    wanted = [f"{name} {value}" for name, value in durable.items() if facts.get(name, value) != value]
     risks = [f"a crash of this Redis can lose answered steps. Set {' and '.join(wanted)}"] if wanted else []
-    if "maxmemory-policy" not in report:
+    if "maxmemory-policy" not in facts:
         risks.append("this Redis withholds INFO and CONFIG, so make sure that its maxmemory-policy is noeviction")
     return risks

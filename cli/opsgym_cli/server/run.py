@@ -18,76 +18,83 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
 
-_LIMIT = 64 << 10
-_HEAD_SECONDS = 75  # as long as an idle connection is kept
-_LINGER_SECONDS = 2  # closing on unread bytes would reset the connection, and the client would lose the refusal
+_MAX_HEADER_BYTES = 64 << 10
+_HEADER_TIMEOUT_SECONDS = 75  # as long as an idle connection is kept
+_LINGER_SECONDS = 2  # closing with unread bytes would reset the connection before the client reads the 431
 _PROBLEM = json.dumps(
     {
         "type": "about:blank",
         "title": "Request Header Fields Too Large",
         "status": 431,
         "code": "headers_too_large",
-        "detail": f"The URL and the headers must take under {_LIMIT:,} bytes together.",
+        "detail": f"The URL and the headers must take under {_MAX_HEADER_BYTES:,} bytes together.",
     }
 ).encode()
-_REFUSAL = (
+_HEADERS_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Type: application/problem+json\r\n"
     b"Content-Length: %d\r\nConnection: close\r\n\r\n%b" % (len(_PROBLEM), _PROBLEM)
 )
 
 
 class HeaderLimitProtocol(HttpToolsProtocol):
-    _room = _LIMIT  # for what is read before the parser next gives a piece of a body or a whole request
+    """Limits the size of a request's URL and headers, and the wait for them. Uvicorn's protocol limits neither."""
+
+    _bytes_left = _MAX_HEADER_BYTES  # reset whenever the parser yields part of a body, or a whole request
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._wait_for_head()
+        self._start_header_timer()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_waiting()
+        self._cancel_header_timer()
         super().connection_lost(exc)
 
     def on_message_begin(self) -> None:
-        self._wait_for_head()
+        self._start_header_timer()
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        self._stop_waiting()
+        self._cancel_header_timer()
         super().on_headers_complete()
 
-    def _wait_for_head(self) -> None:
-        self._deadline = self._deadline or self.loop.call_later(_HEAD_SECONDS, self.transport.close)
+    def _start_header_timer(self) -> None:
+        self._deadline = self._deadline or self.loop.call_later(_HEADER_TIMEOUT_SECONDS, self.transport.close)
 
-    def _stop_waiting(self) -> None:
+    def _cancel_header_timer(self) -> None:
         if self._deadline:
             self._deadline.cancel()
             self._deadline = None
 
     def data_received(self, data: bytes) -> None:
-        while data and self._room:
-            piece, data = data[: self._room], data[self._room :]
-            self._room -= len(piece)
+        while data and self._bytes_left:
+            piece, data = data[: self._bytes_left], data[self._bytes_left :]
+            self._bytes_left -= len(piece)
             super().data_received(piece)
             if self.transport.is_closing() or self.transport.get_protocol() is not self:  # malformed, or a WebSocket
                 return
-            if not self._room:
-                self.transport.write(_REFUSAL)
+            if not self._bytes_left:
+                self.transport.write(_HEADERS_TOO_LARGE)
                 self.loop.call_later(_LINGER_SECONDS, self.transport.close)
 
     def on_body(self, body: bytes) -> None:
-        self._room = _LIMIT
+        self._bytes_left = _MAX_HEADER_BYTES
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._room = _LIMIT
+        self._bytes_left = _MAX_HEADER_BYTES
         super().on_message_complete()
 
 
-_RETIRING_SECONDS = 1
+_MIN_DRAIN_SECONDS = 1
 
 
 class DrainingServer(uvicorn.Server):
+    """Before it stops, it refuses new connections and waits for the episodes on its sockets.
+
+    Uvicorn's `timeout_lame_duck` does not fit: it keeps accepting connections, and always waits its full time.
+    """
+
     def __init__(self, config: uvicorn.Config, drain_seconds: float) -> None:
         super().__init__(config)
         self._drain_seconds = drain_seconds
@@ -98,7 +105,6 @@ class DrainingServer(uvicorn.Server):
         await super().shutdown(sockets)
 
     async def _drain(self, listeners: list[socket.socket]) -> None:
-        """Refuse new connections, which a proxy then takes elsewhere, and go on serving the open ones."""
         from opsgym_gateway.http.draining import DRAIN
 
         DRAIN.begun = self.server_state.lame_duck = True
@@ -106,23 +112,23 @@ class DrainingServer(uvicorn.Server):
             server.close()
         for listener in listeners:
             listener.close()
-        # Closing a kept-alive connection could cross with its next request, so that one's reply says to close it.
+        # Closing an idle connection could race with its next request, so its next reply closes it instead.
         connections = self.server_state.connections
         for connection in list(connections):
             connection.retire(within=0)
         started = time.monotonic()
         while (waited := time.monotonic() - started) < self._drain_seconds and not self.force_exit:
             await asyncio.sleep(0.05)
-            if not connections or (waited > _RETIRING_SECONDS and DRAIN.is_over()):
+            if not connections or (waited > _MIN_DRAIN_SECONDS and DRAIN.is_over()):
                 return
 
 
 _BACKLOG = 4096
-_FILES = 1 << 17
+_MAX_OPEN_FILES = 1 << 17
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Bind before anything else starts, so that a port in use is one clear line. Port 0 takes any."""
+    """Call this before starting anything else, so that a port in use gives one clear error."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -134,41 +140,41 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
-    """The URL by which this machine reaches the socket."""
+    """Returns the URL by which this machine reaches the socket."""
     host, port, *_ = listener.getsockname()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _allow_many_files() -> None:
-    """Each connection is a file, and many systems start a process with room for only 1,024."""
+def _raise_open_file_limit() -> None:
+    """Each connection takes a file descriptor, and many systems allow only 1,024 by default."""
     if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
-            wanted = _FILES if hard == resource.RLIM_INFINITY else min(hard, _FILES)
+            wanted = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """Uvicorn logs a traceback for a client's text frame that is not UTF-8, though its close code says all."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Uvicorn logs a traceback for a client's text frame that is not UTF-8, which is no server error."""
     return not str(record.msg).startswith("Invalid UTF-8")
 
 
 def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
-    _allow_many_files()
-    logging.getLogger("uvicorn.error").addFilter(_is_our_fault)
+    _raise_open_file_limit()
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     config = uvicorn.Config(
         app,
         http=HeaderLimitProtocol,
         log_config=None,
         access_log=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=75,  # longer than clients keep a connection, so that none is closed under a request
+        timeout_keep_alive=75,  # longer than clients keep a connection, so that none closes during a request
         timeout_graceful_shutdown=10,
-        ws_max_size=4 * settings.max_body_bytes,  # a frame just past the limit is told so, and a vast one is cut off
-        ws_ping_interval=45,  # within the minute after which proxies drop a silent connection
+        ws_max_size=4 * settings.max_body_bytes,  # an oversized frame gets an error, and a huge one is cut off
+        ws_ping_interval=45,  # proxies often drop a connection that is silent for a minute
         ws_ping_timeout=600,  # a trainer can block its client's event loop for minutes
         ws_per_message_deflate=False,
     )
@@ -176,14 +182,14 @@ def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
 
 
 def serve(app: ASGIApp, listener: socket.socket, settings: Settings) -> None:
-    """Serve until SIGTERM or Ctrl-C, then finish the requests in hand."""
+    """Serves until SIGTERM or Ctrl-C, and then finishes the requests in progress."""
     with suppress(KeyboardInterrupt):
         _server(app, settings).run([listener])
 
 
 @contextmanager
 def serve_in_thread(app: ASGIApp, listener: socket.socket, settings: Settings) -> Iterator[None]:
-    """Serve on a thread for the length of the block."""
+    """Serves on a thread until the block ends."""
     server = _server(app, settings)
     thread = threading.Thread(target=server.run, args=([listener],), name="gateway", daemon=True)
     thread.start()

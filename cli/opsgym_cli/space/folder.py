@@ -1,4 +1,4 @@
-"""The files of a Space."""
+"""Builds and writes the files of a Hugging Face Space."""
 
 import math
 from importlib.metadata import distribution, entry_points
@@ -15,11 +15,11 @@ from opsgym.types import Json
 from opsgym_cli.space import wheels
 
 _TEMPLATES = ("Dockerfile", "README.md", "__init__.py", "client.py", "openenv.yaml", "pyproject.toml")
-_MARK = "# Written by `opsgym space`"
+_EXPORT_MARKER = "# Written by `opsgym space`"
 
 
 def contents(env: str, config: Json) -> dict[str, bytes]:
-    """By path. An environment from another package brings that package's wheel too."""
+    """Returns each file's content by its path. For an environment from another package, that wheel is included."""
     environment = registry.find(env)
     providers = [each.dist for each in entry_points(group="opsgym.environments", name=env) if each.dist]
     packages = list({each.name: each for each in (distribution("opsgym"), *providers)}.values())
@@ -45,11 +45,11 @@ def contents(env: str, config: Json) -> dict[str, bytes]:
 
 
 def write(folder: Path, contents: dict[str, bytes]) -> None:
-    """Into a folder that is new, empty or an earlier export, so that nobody's own files are replaced."""
+    """The folder must be new, empty or an earlier export, so that a user's own files are never replaced."""
     manifest = folder / "openenv.yaml"
     try:
-        is_ours = manifest.is_file() and manifest.read_bytes().startswith(_MARK.encode())
-        if folder.exists() and any(folder.iterdir()) and not is_ours:
+        is_earlier_export = manifest.is_file() and manifest.read_bytes().startswith(_EXPORT_MARKER.encode())
+        if folder.exists() and any(folder.iterdir()) and not is_earlier_export:
             raise InvalidInput("folder_in_use", f"{folder} holds other files. Name a new or empty folder.")
         (folder / "wheels").mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
@@ -59,10 +59,10 @@ def write(folder: Path, contents: dict[str, bytes]) -> None:
 
 
 def _reward_range(env: str, config: Json) -> tuple[int, int]:
-    """The manifest must have one, and the contract states none. So it is what the built-in policies meet."""
+    """The manifest needs a range, and environments declare none. So this is the range that built-in policies get."""
     environment, rewards = registry.find(env), [0.0, 1.0]
-    for rules in (environment(task, config) for task in environment.tasks):
-        for policy in rules.policies.values():
-            run = Run.start(rules, 0, "train").play(following(policy))
+    for instance in (environment(task, config) for task in environment.tasks):
+        for policy in instance.policies.values():
+            run = Run.start(instance, 0, "train").play(following(policy))
             rewards += [episode.progress.last_reward for episode in run.episodes]
     return math.floor(min(rewards)), math.ceil(max(rewards))

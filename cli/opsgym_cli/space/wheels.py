@@ -21,12 +21,12 @@ from packaging.version import Version
 
 from opsgym.errors import InvalidInput
 
-_THE_INSTALLERS = {"INSTALLER", "RECORD", "REQUESTED", "direct_url.json", "uv_cache.json"}
-_IMAGE = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+_INSTALLER_FILES = {"INSTALLER", "RECORD", "REQUESTED", "direct_url.json", "uv_cache.json"}
+_IMAGE_PLATFORM = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
 
 
 def pack(package: Distribution) -> tuple[str, bytes]:
-    """The wheel's file name and its content."""
+    """Returns the wheel's file name and content."""
     if "-none-any" not in (package.read_text("WHEEL") or ""):
         raise InvalidInput("not_portable", f"{package.name} is not a pure Python package, so it cannot be exported.")
     stem = f"{_module_name(package)}-{package.version}"
@@ -36,14 +36,14 @@ def pack(package: Distribution) -> tuple[str, bytes]:
             data = path.read_bytes()
             digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
             csv.writer(record).writerow((name, f"sha256={digest}", len(data)))
-            wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # with no date, so a push skips it
+            wheel.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # undated, so it is reproducible
         csv.writer(record).writerow((f"{stem}.dist-info/RECORD", "", ""))
         wheel.writestr(zipfile.ZipInfo(f"{stem}.dist-info/RECORD"), record.getvalue())
     return f"{stem}-py3-none-any.whl", content.getvalue()
 
 
 def pins(packages: Sequence[Distribution]) -> list[str]:
-    """The installed version of everything that these need, but for themselves."""
+    """Pins every dependency of these packages to its installed version."""
     own, found = {canonicalize_name(each.name) for each in packages}, set()
     seen: set[tuple[str, str]] = set()
     waiting = [(each, "") for each in packages]
@@ -51,8 +51,10 @@ def pins(packages: Sequence[Distribution]) -> list[str]:
         package, extra = waiting.pop()
         for needed in map(Requirement, package.requires or ()):
             name, marker = canonicalize_name(needed.name), needed.marker
-            # What only this machine or only the image needs is left for pip to choose.
-            if name in own or (marker and not all(marker.evaluate(on | {"extra": extra}) for on in ({}, _IMAGE))):
+            # A dependency that only this machine or only the image needs is left unpinned.
+            if name in own or (
+                marker and not all(marker.evaluate(on | {"extra": extra}) for on in ({}, _IMAGE_PLATFORM))
+            ):
                 continue
             found.add(f"{name}=={Version(distribution(name).version).public}")
             waiting += [(distribution(name), each) for each in ("", *needed.extras) if (name, each) not in seen]
@@ -68,17 +70,17 @@ def _files(package: Distribution) -> Iterator[tuple[str, Path]]:
     is_editable = json.loads(package.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable")
     for file in package.files or ():
         if file.parts[0].endswith(".dist-info"):
-            is_ours = file.name not in _THE_INSTALLERS
+            include = file.name not in _INSTALLER_FILES
         else:
-            is_ours = not is_editable and file.parts[0] != ".." and "__pycache__" not in file.parts
-        if is_ours:
+            include = not is_editable and file.parts[0] != ".." and "__pycache__" not in file.parts
+        if include:
             yield file.as_posix(), Path(str(file.locate()))
     for module in _editable_modules(package) if is_editable else ():
         yield from _source_of(module)
 
 
 def _editable_modules(package: Distribution) -> set[str]:
-    """Such an install lists only folders, which may hold tests too. Its own modules bear its name or an entry point."""
+    """An editable install lists folders, which may hold tests too. Modules are chosen by name or entry point."""
     links = (file for file in package.files or () if file.suffix == ".pth")
     folders = [line for file in links for line in file.read_text().splitlines()]
     named = {each.name for each in pkgutil.iter_modules(folders) if each.name.startswith(_module_name(package))}

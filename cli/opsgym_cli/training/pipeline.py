@@ -1,4 +1,4 @@
-"""The stages of `opsgym train`. Each can be run again, and goes on from where it stopped."""
+"""The stages of `opsgym train`. A stage that is run again resumes where it stopped."""
 
 import hashlib
 import signal
@@ -11,8 +11,8 @@ from opsgym.api.evaluations import Evaluation
 from opsgym.client import Client
 from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
-from opsgym.training.config import GrpoPlan, Plan, SftPlan, require_extra
-from opsgym.training.folders import DATA, claimed
+from opsgym.training.config import GrpoRunConfig, RunConfig, SftRunConfig, require_extra
+from opsgym.training.folders import DATA, claim_folder
 from opsgym.types import Json
 from opsgym.validation import parse
 from opsgym_cli import config_files
@@ -25,69 +25,75 @@ from opsgym_cli.render.terminal import say
 from opsgym_cli.training import weights
 from opsgym_storage.sql.rows import rules_digest
 
-PlanT = TypeVar("PlanT", bound=Plan)
+ConfigT = TypeVar("ConfigT", bound=RunConfig)
 
 
-def planned(kind: type[PlanT], env: str, role: str | None, config: Path | None, **flags: Any) -> PlanT:
-    """Whatever can be refused without loading a model is refused now."""
+def training_config(
+    config_type: type[ConfigT], env: str, role: str | None, config_file: Path | None, **flags: Any
+) -> ConfigT:
+    """Validates the flags before any model is loaded."""
     require_extra()
-    game = {"env": env, "config": config_files.read_config(config, env), "options": {"role": role} if role else {}}
-    plan = parse(kind, game | flags, "flags")
-    policies = plan.rules().policies
+    task_fields = {
+        "env": env,
+        "config": config_files.read_config(config_file, env),
+        "options": {"role": role} if role else {},
+    }
+    config = parse(config_type, task_fields | flags, "flags")
+    policies = config.environment().policies
     if "guide" in flags and flags["guide"] not in policies:
         raise InvalidInput.unknown("guide", flags["guide"], policies)
-    return plan
+    return config
 
 
-def sft(plan: SftPlan, folder: Path, server: Server | None) -> None:
-    with claimed(folder, plan, weights.digest(plan.model)):
+def sft(config: SftRunConfig, folder: Path, server: Server | None) -> None:
+    with claim_folder(folder, config, weights.digest(config.model)):
         if not (data := folder / DATA).exists():
-            _collect(plan, data, server)
+            _collect_episodes(config, data, server)
         from opsgym.training import runs, sft
 
         if not runs.finished(folder):
-            sft.train(plan, data, folder)
+            sft.train(config, data, folder)
     say(f"The SFT adapter and its curves are in {folder}")
 
 
-def grpo(plan: GrpoPlan, folder: Path) -> None:
-    with claimed(folder, plan, weights.digest(plan.model)):
+def grpo(config: GrpoRunConfig, folder: Path) -> None:
+    with claim_folder(folder, config, weights.digest(config.model)):
         from opsgym.training import grpo, runs
 
         if not runs.finished(folder):
-            grpo.train(plan, folder)
+            grpo.train(config, folder)
     say(f"The GRPO adapter and its curves are in {folder}")
 
 
-def _collect(plan: SftPlan, data: Path, server: Server | None) -> None:
-    env = plan.rules()
-    with _connected(server, None, evaluates=not plan.tag) as client:
-        if plan.tag:
+def _collect_episodes(config: SftRunConfig, data: Path, server: Server | None) -> None:
+    env = config.environment()
+    with _connect(server, None, evaluates=not config.tag) as client:
+        if config.tag:
             rules = rules_digest(env.version, env.config.model_dump(mode="json"), env.options.model_dump(mode="json"))
-            filters = {"env": env.name, "task": env.task, "split": "train", "rules": rules, "tag": plan.tag}
+            filters = {"env": env.name, "task": env.task, "split": "train", "rules": rules, "tag": config.tag}
         else:
-            request = {"agent": plan.teacher, "episodes": plan.episodes, "split": "train"}
-            filters = {"evaluation": _evaluated(client, plan, request, str(data.resolve()), server).id}
-        # A built-in teacher is meant to be imitated, even where its play falls short of a success.
-        imitated = plan.min_score is None and not plan.tag and plan.teacher in env.policies
-        client.export(data, format="sft", actions="json", min_score=0 if imitated else plan.min_score, **filters)
+            request = {"agent": config.teacher, "episodes": config.episodes, "split": "train"}
+            filters = {"evaluation": _evaluate(client, config, request, str(data.resolve()), server).id}
+        # A built-in teacher is meant to be imitated, even in episodes that are not successes.
+        imitated = config.min_score is None and not config.tag and config.teacher in env.policies
+        client.export(data, format="sft", actions="json", min_score=0 if imitated else config.min_score, **filters)
 
 
-def require_assessable() -> None:
+def require_local_mode() -> None:
     if Settings.load().broker_url:
         detail = "`train all` evaluates its adapters in this process, so it needs local mode. Unset OPSGYM_BROKER_URL."
         raise InvalidInput("local_only", detail)
 
 
-def assess(plan: Plan, stages: Mapping[str, str], request: Json) -> None:
-    """Evaluate each stage's weights on the same scenarios, and set them side by side."""
+def compare_stages(config: RunConfig, stages: Mapping[str, str], request: Json) -> None:
+    """Evaluates each stage's weights on the same scenarios, and prints the results side by side."""
     results = {}
     for stage, source in stages.items():
         with (
-            models.hosting_weights(Settings.load(), {source: source}, None) as settings,
-            _connected(None, settings, evaluates=True) as client,
+            models.settings_with_weights(Settings.load(), {source: source}, None) as settings,
+            _connect(None, settings, evaluates=True) as client,
         ):
-            results[stage] = _evaluated(client, plan, request | {"agent": source}, weights.identity(source), None)
+            results[stage] = _evaluate(client, config, request | {"agent": source}, weights.identity(source), None)
             if len(results) == len(stages):
                 first, *later = results
                 comparisons = {name: client.compare(results[first].id, results[name].id) for name in later}
@@ -96,10 +102,10 @@ def assess(plan: Plan, stages: Mapping[str, str], request: Json) -> None:
         say(f"{first} (A) against {name} (B): {evaluations.format_verdict(comparison)}")
 
 
-def _evaluated(client: Client, plan: Plan, request: Json, subject: str, server: Server | None) -> Evaluation:
-    """The same request about the same subject finds its earlier evaluation, and plays only what that lacks."""
-    env = plan.rules()
-    request = request | {"env": env.name, "tasks": [env.task], "config": plan.config, "options": plan.options}
+def _evaluate(client: Client, config: RunConfig, request: Json, subject: str, server: Server | None) -> Evaluation:
+    """A repeat of the same request for the same `subject` resumes the earlier evaluation."""
+    env = config.environment()
+    request = request | {"env": env.name, "tasks": [env.task], "config": config.config, "options": config.options}
     key = hashlib.sha256(repr((request, subject, env.version)).encode()).hexdigest()
     evaluation = client.evaluate(**request, idempotency_key=key)
     if evaluation.status != "completed" or evaluation.counts.errored:
@@ -109,8 +115,8 @@ def _evaluated(client: Client, plan: Plan, request: Json, subject: str, server: 
 
 
 @contextmanager
-def _connected(server: Server | None, settings: Settings | None, *, evaluates: bool) -> Iterator[Client]:
-    """Local mode ignores Ctrl-C once it has begun to stop, which suits a command that ends there. These go on."""
+def _connect(server: Server | None, settings: Settings | None, *, evaluates: bool) -> Iterator[Client]:
+    """Restores the signal handlers afterwards. Local mode ignores Ctrl-C as it stops, but training continues."""
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
     handlers = {each: signal.getsignal(each) for each in numbers}
     with connect(server, settings, evaluates=evaluates) as client:

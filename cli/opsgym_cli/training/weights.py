@@ -1,4 +1,7 @@
-"""Puts weights behind a loopback endpoint, so that they are evaluated exactly as any other model is."""
+"""Serves local weights as an OpenAI-compatible endpoint on the loopback address.
+
+The worker then needs no second way to call a model, so retries, caps and resuming work as for any other.
+"""
 
 import hashlib
 import json
@@ -20,14 +23,14 @@ _KEY_VARIABLE = "OPSGYM_HOSTED_KEY"
 
 
 def digest(source: str) -> str:
-    """Of a folder's weights, so that a retrained adapter never passes for the old one."""
+    """Hashes a folder's weights, so that a retrained adapter is never mistaken for the old one."""
     if not (folder := expanded(source)).is_dir():
         return "hub"
-    whole = hashlib.sha256()
+    combined = hashlib.sha256()
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()[:12]
+            combined.update(hashlib.file_digest(file, "sha256").digest())
+    return combined.hexdigest()[:12]
 
 
 def identity(source: str) -> str:
@@ -36,21 +39,21 @@ def identity(source: str) -> str:
 
 
 def source_of(endpoint: ModelEndpoint) -> str | None:
-    """The weights behind a stored endpoint, if a command hosted them."""
+    """Returns the weights behind a stored endpoint, if a command served them."""
     return endpoint.model.rpartition("@")[0] if endpoint.api_key_env == _KEY_VARIABLE else None
 
 
 @contextmanager
-def hosted(source: str) -> Iterator[ModelEndpoint]:
+def serve_weights(source: str) -> Iterator[ModelEndpoint]:
     require_extra()
     from opsgym.providers.local import LocalModel
 
-    with answering(LocalModel(source).complete, identity(source)) as endpoint:
+    with serve_completions(LocalModel(source).complete, identity(source)) as endpoint:
         yield endpoint
 
 
 @contextmanager
-def answering(complete: Callable[[Json], Json], model: str) -> Iterator[ModelEndpoint]:
+def serve_completions(complete: Callable[[Json], Json], model: str) -> Iterator[ModelEndpoint]:
     key = os.environ.setdefault(_KEY_VARIABLE, secrets.token_hex(16))
 
     class Handler(BaseHTTPRequestHandler):
@@ -71,8 +74,8 @@ def answering(complete: Callable[[Json], Json], model: str) -> Iterator[ModelEnd
                 return 200, complete(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             except ContextOverflow as overflow:
                 return 400, {"error": str(overflow)}
-            except Exception as fault:  # such as running out of memory, which no retry mends
-                return 424, {"error": repr(fault)}
+            except Exception as error:  # such as running out of memory, which a retry would not fix
+                return 424, {"error": repr(error)}
 
         def log_message(self, *arguments: Any) -> None:
             pass

@@ -1,4 +1,4 @@
-"""Evidence that an environment's scores cannot be had without doing the job."""
+"""Checks that an environment's scores cannot be earned without doing the job."""
 
 from opsgym.audit.report import Replay, Report, Scores, TaskReport, Verdict
 from opsgym.audit.runner import check_env

@@ -11,7 +11,7 @@ from opsgym.types import Json, Split
 
 
 class Scores(BaseModel):
-    """One player's means over some episodes."""
+    """The mean results of one policy or shortcut."""
 
     name: str
     episodes: int
@@ -37,7 +37,7 @@ class Verdict(BaseModel):
 class TaskReport(BaseModel):
     policies: dict[str, Scores]
     shortcuts: dict[str, Scores]
-    """One that was above chance on the audit's seeds has its figures from the fresh ones."""
+    """A shortcut that was above chance on the audit's seeds is reported with its results on fresh seeds."""
     best_shortcut: Scores | None
     chance: Chance | None
     checks: dict[str, Verdict]
@@ -57,11 +57,11 @@ class Report(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        """No check failed. One that could not be made is no failure."""
+        """True if no check failed. A skipped check is not a failure."""
         return all(each.passed for each in self.tasks.values())
 
     def failures(self) -> list[str]:
-        """A line for each failed check."""
+        """Returns a line for each failed check."""
         return [
             f"{self.env} {task}, {check}: {verdict.detail}"
             for task, report in self.tasks.items()
@@ -83,10 +83,10 @@ class NotChecked(Exception):
     """The environment does not declare what the check needs."""
 
 
-def raised(fault: BaseException) -> str:
-    place = traceback.extract_tb(fault.__traceback__)[-1]
-    message = " ".join(str(fault).split())[:300]
-    return f"{type(fault).__name__} was raised at {place.filename}:{place.lineno}: {message.rstrip('.')}."
+def describe_exception(error: BaseException) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    message = " ".join(str(error).split())[:300]
+    return f"{type(error).__name__} was raised at {place.filename}:{place.lineno}: {message.rstrip('.')}."
 
 
 def brief(value: Any, limit: int = 100) -> str:

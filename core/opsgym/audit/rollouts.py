@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
-from opsgym.audit.report import CheckFailed, Replay, Scores, raised
+from opsgym.audit.report import CheckFailed, Replay, Scores, describe_exception
 from opsgym.environment import AnyEnvironment, Policy, Privileged
 from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
@@ -16,44 +16,44 @@ from opsgym.validation import MAX_TEXT_LENGTH, parse
 
 ROUNDING = 1e-5  # scores and returns this close are equal
 
-Move = Json | None
+Action = Json | None
 """An action, or None for a turn that could not be parsed."""
 
-Player = Callable[["Run"], Iterable[Move]]
-"""Gives the moves of a run, which it may watch as it grows. When they run out, the episode is ended."""
+Player = Callable[["Run"], Iterable[Action]]
+"""Yields a run's actions, and may read the run as it grows. When the actions run out, the episode is ended."""
 
 
 @dataclass
 class Run:
-    """An episode with all its earlier selves: `moves[n]` led from `episodes[n]` to `episodes[n + 1]`."""
+    """An episode at each of its steps: `actions[n]` led from `episodes[n]` to `episodes[n + 1]`."""
 
     scenario: Scenario
     episodes: list[Episode]
-    moves: list[Move]
+    actions: list[Action]
     infos: list[Info]
 
     @classmethod
     def start(cls, env: AnyEnvironment, seed: int, split: Split = "test") -> Self:
         run = cls(Scenario(env.name, env.task, split, seed), [], [], [])
-        with run.blamed():
+        with run.failing_on_error():
             run.episodes.append(Episode.start(env, split, seed))
         return run
 
     def until(self, step: int) -> "Run":
-        """A fork after this many steps."""
-        return Run(self.scenario, self.episodes[: step + 1], self.moves[:step], self.infos[:step])
+        """Returns a fork after this many steps."""
+        return Run(self.scenario, self.episodes[: step + 1], self.actions[:step], self.infos[:step])
 
-    def step(self, move: Move) -> None:
-        self.moves.append(move)
-        episode, info = self.last.step(move)
+    def step(self, action: Action) -> None:
+        self.actions.append(action)
+        episode, info = self.last.step(action)
         self.episodes.append(episode)
         self.infos.append(info)
 
     def play(self, player: Player) -> Self:
-        """Play on to the end. If the player stops first, the ended episode is one more in `episodes`."""
-        with self.blamed():
-            for move in () if self.last.progress.done else player(self):
-                self.step(move)
+        """Plays to the end. If the player stops first, the ended episode is appended to `episodes` with no action."""
+        with self.failing_on_error():
+            for action in () if self.last.progress.done else player(self):
+                self.step(action)
                 if self.last.progress.done:
                     break
             if not self.last.progress.done:
@@ -66,7 +66,7 @@ class Run:
         return self.until(step).play(scripted([]))
 
     def view(self, step: int) -> Json:
-        """All that an agent is shown after this many steps."""
+        """Returns everything that an agent is shown after this many steps."""
         episode, info = self.episodes[step], self.infos[step - 1] if step else None
         observation = episode.observe()
         return {
@@ -79,37 +79,37 @@ class Run:
         }
 
     def replay(self) -> Replay:
-        return Replay.model_construct(split=self.scenario.split, seed=self.scenario.seed, actions=list(self.moves))
+        return Replay.model_construct(split=self.scenario.split, seed=self.scenario.seed, actions=list(self.actions))
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Turns what the environment raises into a breach that says how to get here."""
+    def failing_on_error(self) -> Iterator[None]:
+        """Turns an exception from the environment into a failed check, with the actions that reproduce it."""
         try:
             yield
         except CheckFailed:
             raise
-        except Exception as fault:
-            raise CheckFailed(raised(fault), self.replay()) from fault
+        except Exception as error:
+            raise CheckFailed(describe_exception(error), self.replay()) from error
 
     @property
     def last(self) -> Episode:
         return self.episodes[-1]
 
     @property
-    def outcome(self) -> "Outcome":
+    def result(self) -> "RunResult":
         progress = self.last.progress
         assert progress.grade and progress.grade["score"] is not None
-        return Outcome(progress.grade["score"], progress.grade["success"], progress.total_reward)
+        return RunResult(progress.grade["score"], progress.grade["success"], progress.total_reward)
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class RunResult:
     score: float
     success: bool
     total_reward: float
 
-    def excess_over(self, other: "Outcome", name: str) -> str | None:
-        """If this has the higher return or score, the two figures in words. `name` is what to call `other`."""
+    def excess_over(self, other: "RunResult", name: str) -> str | None:
+        """If this has the higher return or score, describes the two figures. `name` is what to call `other`."""
         for words, mine, theirs in (
             ("a return", self.total_reward, other.total_reward),
             ("a score", self.score, other.score),
@@ -119,22 +119,22 @@ class Outcome:
         return None
 
 
-def summarise(name: str, outcomes: Sequence[Outcome]) -> Scores:
+def summarise(name: str, results: Sequence[RunResult]) -> Scores:
     return Scores(
         name=name,
-        episodes=len(outcomes),
-        score=round(fmean(each.score for each in outcomes), 6),
-        success_rate=round(fmean(each.success for each in outcomes), 6),
-        total_reward=round(fmean(each.total_reward for each in outcomes), 6),
+        episodes=len(results),
+        score=round(fmean(each.score for each in results), 6),
+        success_rate=round(fmean(each.success for each in results), 6),
+        total_reward=round(fmean(each.total_reward for each in results), 6),
     )
 
 
 def following(policy: Policy | Privileged) -> Player:
-    """Seeded as an evaluation's first trial is, so that the two give the same figures."""
+    """Plays a policy, seeded like an evaluation's first trial so that both give the same results."""
 
-    def moves(run: Run) -> Iterator[Move]:
+    def actions(run: Run) -> Iterator[Action]:
         while True:
-            rng = run.scenario.rng("policy", 0, len(run.moves))
+            rng = run.scenario.rng("policy", 0, len(run.actions))
             if isinstance(policy, Privileged):
                 action = policy.act(run.last.state, rng)
             else:
@@ -143,29 +143,32 @@ def following(policy: Policy | Privileged) -> Player:
                 return
             yield action
 
-    return moves
+    return actions
 
 
-def scripted(moves: Sequence[Move]) -> Player:
-    return lambda run: moves
+def scripted(actions: Sequence[Action]) -> Player:
+    return lambda run: actions
 
 
-def _entry(run: Run, step: int) -> Json:
+def _transcript_entry(run: Run, step: int) -> Json:
     episode = run.episodes[step]
     return {
-        "action": run.moves[step - 1] if step else None,
+        "action": run.actions[step - 1] if step else None,
         **run.view(step),
         "state": episode.state.model_dump(mode="json"),
     }
 
 
 def transcript(run: Run) -> list[Json]:
-    """An entry for the opening and for each step, and then how it ended."""
-    return [*(_entry(run, step) for step in range(len(run.moves) + 1)), run.last.progress.model_dump(mode="json")]
+    """Returns an entry for the start and for each step, followed by the episode's final progress."""
+    return [
+        *(_transcript_entry(run, step) for step in range(len(run.actions) + 1)),
+        run.last.progress.model_dump(mode="json"),
+    ]
 
 
 def difference(one: Any, other: Any, path: str = "") -> str | None:
-    """The first place where two JSON values differ, in words. The order of keys counts."""
+    """Describes the first place where two JSON values differ. The order of keys counts."""
     if isinstance(one, dict) and isinstance(other, dict) and list(one) == list(other):
         inner = (difference(one[key], other[key], f"{path}.{key}" if path else key) for key in one)
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
@@ -192,14 +195,14 @@ def strings(value: Any) -> Iterator[str]:
             yield from strings(each)
 
 
-def prose(move: Move) -> list[str]:
-    """What the agent wrote freely: an action's only string, or those of several words. The rest are names and ids."""
-    found = list(strings(move))
+def prose(action: Action) -> list[str]:
+    """Returns an action's free text: its only string, or those with several words. The others are names and ids."""
+    found = list(strings(action))
     return found if len(found) == 1 else [each for each in found if " " in each]
 
 
-def rewritten(env: AnyEnvironment, move: Move, old: list[str], new: str) -> Move:
-    """The move with each of `old` replaced by `new`, if it is then still an action."""
+def rewritten(env: AnyEnvironment, action: Action, old: list[str], new: str) -> Action:
+    """Replaces each of the `old` strings with `new`, unless the action would then be invalid."""
 
     def walk(value: Any) -> Any:
         if isinstance(value, dict):
@@ -208,13 +211,13 @@ def rewritten(env: AnyEnvironment, move: Move, old: list[str], new: str) -> Move
             return [walk(each) for each in value]
         return new[:MAX_TEXT_LENGTH] if value in old else value
 
-    changed: Move = walk(move)
-    return changed if is_action(env, changed) else move
+    changed: Action = walk(action)
+    return changed if is_action(env, changed) else action
 
 
-def is_action(env: AnyEnvironment, move: Move) -> bool:
+def is_action(env: AnyEnvironment, action: Action) -> bool:
     try:
-        parse(env.action_type, move, "action")
+        parse(env.action_type, action, "action")
     except InvalidInput:
         return False
     return True

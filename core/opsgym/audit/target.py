@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 
 from opsgym.audit.report import NotChecked, Replay, Scores
-from opsgym.audit.rollouts import Outcome, Run, following
+from opsgym.audit.rollouts import Run, RunResult, following
 from opsgym.environment import AnyEnvironment, Chance
 from opsgym.types import Cause
 
 
 @dataclass(frozen=True, slots=True)
-class Play:
+class RecordedRun:
     """What is kept of a finished run for the returns and causes checks."""
 
-    way: str
-    outcome: Outcome
+    label: str
+    result: RunResult
     causes: list[Cause]
     replay: Replay
 
@@ -25,19 +25,19 @@ class AuditTarget:
     played: dict[str, list[Run]] = field(default_factory=dict)
     chance: Chance | None = None
     shortcuts: dict[str, Scores] = field(default_factory=dict)
-    plays: dict[int, dict[object, Play]] = field(default_factory=dict)
-    """By seed, the first play that ended with each outcome and set of causes."""
+    recorded: dict[int, dict[object, RecordedRun]] = field(default_factory=dict)
+    """By seed, the first run that ended with each result and set of causes."""
 
-    def record(self, way: str, run: Run) -> None:
+    def record(self, label: str, run: Run) -> None:
         assert run.last.progress.grade
         causes = run.last.progress.grade["causes"]
-        plays = self.plays.setdefault(run.scenario.seed, {})
-        key = (run.outcome, *((cause["code"], cause["step"]) for cause in causes))
-        if key not in plays:
-            plays[key] = Play(way, run.outcome, causes, run.replay())
+        recorded = self.recorded.setdefault(run.scenario.seed, {})
+        key = (run.result, *((cause["code"], cause["step"]) for cause in causes))
+        if key not in recorded:
+            recorded[key] = RecordedRun(label, run.result, causes, run.replay())
 
     def runs(self, policy: str) -> list[Run]:
-        """A built-in policy's episode on each seed."""
+        """Returns a built-in policy's run on each seed."""
         if policy not in self.env.policies:
             raise NotChecked(f"There is no {policy} policy.")
         if policy not in self.played:
@@ -47,8 +47,8 @@ class AuditTarget:
                 self.record(f"The {policy} policy", run)
         return self.played[policy]
 
-    def turns(self) -> list[tuple[str, int]]:
-        """A policy for each seed, and every policy at least once, for the checks that cost too much to try them all."""
+    def policy_seed_pairs(self) -> list[tuple[str, int]]:
+        """Pairs each seed with one policy, using every policy, for checks that are too slow to try every pair."""
         names = list(self.env.policies)
         count = max(self.seeds, len(names)) if names else 0
         return [(names[turn % len(names)], turn % self.seeds) for turn in range(count)]

@@ -1,4 +1,4 @@
-"""Training with TRL. Only the modules that `opsgym train` and `opsgym eval --weights` import load torch."""
+"""Training with TRL. Importing this package does not load torch."""
 
 from opsgym.training.factory import EnvironmentFactory
 

@@ -1,4 +1,4 @@
-"""What a training run is asked to do."""
+"""The settings of a training run."""
 
 from importlib.util import find_spec
 
@@ -17,7 +17,7 @@ def require_extra() -> None:
         raise InvalidInput("missing_extra", detail)
 
 
-class Plan(Record):
+class RunConfig(Record):
     env: str
     task: str | None
     config: Json
@@ -26,11 +26,11 @@ class Plan(Record):
     layers: int | None = Field(ge=1)
     seed: int = Field(ge=0, lt=2**32)
 
-    def rules(self) -> AnyEnvironment:
+    def environment(self) -> AnyEnvironment:
         return registry.find(self.env)(self.task, self.config, self.options)
 
 
-class SftPlan(Plan):
+class SftRunConfig(RunConfig):
     teacher: str
     episodes: int = Field(ge=1)
     tag: str | None
@@ -40,7 +40,7 @@ class SftPlan(Plan):
     sft_rate: float = Field(gt=0)
 
 
-class GrpoPlan(Plan):
+class GrpoRunConfig(RunConfig):
     guide: str
     horizon: int | None = Field(ge=0)
     steps: int = Field(ge=1)

@@ -1,6 +1,6 @@
-"""Decisions to practise on, and what a reply to one is worth.
+"""Samples decision points for GRPO, and computes the reward of a reply to one.
 
-An episode is a value, so every candidate is played on a fork of the same state and meets the same future.
+Episodes are immutable, so each reply is played on a fork of the same state, with the same later random events.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
 
-_HORIZON = 6
+_DEFAULT_HORIZON = 6
 
 
 @dataclass(frozen=True)
@@ -25,28 +25,28 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReplyResult:
     reward: float
     unparsed: bool
     invalid: bool  # an unparsed reply is invalid too
 
 
 class DecisionSampler:
-    """`guide` is the built-in policy that leads up to each decision, takes the other seats and plays the roll-out."""
+    """`guide` is the built-in policy that plays the steps before and after a decision, and the other seats."""
 
     def __init__(self, env: AnyEnvironment, guide: str, horizon: int | None = None) -> None:
         if guide not in env.policies:
             raise InvalidInput.unknown("guide", guide, env.policies)
         self._env = env
         self._guide = env.policies[guide]
-        # Without seats the world waits for the agent, so a roll-out pays a reply for leaving its work to the guide.
-        self._horizon = (_HORIZON if env.seats() else 0) if horizon is None else horizon
+        # Without seats, a stalling reply costs nothing, so a roll-out would reward it for the guide's later work.
+        self._horizon = (_DEFAULT_HORIZON if env.seats() else 0) if horizon is None else horizon
 
     def decision(self, seed: int) -> Decision:
-        """One step of this training scenario, and one seat if there are any, drawn evenly."""
+        """Picks a step of this training scenario at random, and a seat if there are any."""
         scenario = Scenario(self._env.name, self._env.task, "train", seed)
         states, steps = [Episode.start(self._env, "train", seed)], list[Step]()
-        while (action := self._guided(scenario, states[-1])) is not None:
+        while (action := self._guide_action(scenario, states[-1])) is not None:
             after, info = states[-1].step(action)
             if after.progress.done:
                 break
@@ -67,25 +67,25 @@ class DecisionSampler:
         prompt = Transcript(self._env, states[0].observe(), steps).prompt(played, view)
         return Decision(scenario, states[played], view, prompt)
 
-    def outcome(self, decision: Decision, reply: str | None) -> Outcome:
-        """The rewards of the reply's step and the roll-out, with any settlement. None is a reply that was cut off."""
+    def score_reply(self, decision: Decision, reply: str | None) -> ReplyResult:
+        """Sums the rewards of the reply's step and the roll-out, with any settlement. A cut-off reply is None."""
         seat = self._env.seats()[decision.view] if decision.view else None
         try:
-            own = parsing.action_in_text(seat or self._env, reply)
+            parsed = parsing.action_in_text(seat or self._env, reply)
         except InvalidInput:
-            own = None
-        action = seat.put(self._guided(decision.scenario, decision.episode) or {}, own) if seat else own
+            parsed = None
+        action = seat.put(self._guide_action(decision.scenario, decision.episode) or {}, parsed) if seat else parsed
         episode, info = decision.episode.step(action)
-        invalid = own is None or not info["valid"]
+        invalid = parsed is None or not info["valid"]
         for _ in range(0 if invalid and not seat else self._horizon):
             if episode.progress.done:
                 break
-            action = self._guided(decision.scenario, episode)
+            action = self._guide_action(decision.scenario, episode)
             episode = episode.end("ended_by_caller") if action is None else episode.step(action)[0]
         reward = episode.progress.total_reward - decision.episode.progress.total_reward
-        return Outcome(reward, unparsed=own is None, invalid=invalid)
+        return ReplyResult(reward, unparsed=parsed is None, invalid=invalid)
 
-    def _guided(self, scenario: Scenario, episode: Episode) -> Json | None:
+    def _guide_action(self, scenario: Scenario, episode: Episode) -> Json | None:
         rng = scenario.rng("policy", 0, episode.progress.step_count)
         if isinstance(self._guide, Privileged):
             return self._guide.act(episode.state, rng)

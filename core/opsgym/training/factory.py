@@ -1,4 +1,4 @@
-"""Any environment as the `environment_factory` of TRL's `GRPOTrainer`."""
+"""Adapts any environment to the `environment_factory` of TRL's `GRPOTrainer`."""
 
 import inspect
 import json
@@ -20,46 +20,46 @@ _SCALARS: dict[str, Any] = {"string": str, "integer": int, "number": float, "boo
 
 
 class _Rollout:
-    """TRL offers the model every public method but these two, so there must be no other."""
+    """TRL offers the model every public method except `reset` and `get_reward` as a tool, so add no others."""
 
-    def __init__(self, rules: AnyEnvironment, env: Env) -> None:
-        self._rules = rules
+    def __init__(self, definition: AnyEnvironment, env: Env) -> None:
+        self._definition = definition
         self._env = env
-        self._fault: OpsgymError | None = None
+        self._error: OpsgymError | None = None
 
     def reset(self, seed: int, **row: Any) -> str:
-        self._fault = None
-        return self._rules.describe(self._env.reset(seed), None)
+        self._error = None
+        return self._definition.describe(self._env.reset(seed), None)
 
     def get_reward(self) -> float | None:
-        """The episode's score. None, which TRL leaves out, if the server failed it."""
+        """Returns the episode's score, or None after a server error. TRL leaves out a rollout with None."""
         score = self._env.end()["score"]
-        return None if self._fault else score
+        return None if self._error else score
 
     def _call(self, name: str, arguments: Json) -> str:
-        if self._fault or self._env.grade():
+        if self._error or self._env.grade():
             return _OVER
         try:
-            return self._step(self._rules.action_from_call(name, arguments))
-        except OpsgymError as fault:
-            self._fault = fault  # TRL would show it to the model and score the episode as the model's own work
+            return self._step(self._definition.action_from_call(name, arguments))
+        except OpsgymError as error:
+            self._error = error  # TRL would show it to the model and score the episode as the model's own work
             raise
 
     def _step(self, action: Json) -> str:
-        complaint = ""
+        error_text = ""
         try:
             observation, _, done, info = self._env.step(action)
-        except InvalidInput as refusal:  # it costs a step, as in an evaluation
-            complaint = f"{refusal}\n"
+        except InvalidInput as error:  # it costs a step, as in an evaluation
+            error_text = f"{error}\n"
             observation, _, done, info = self._env.step(None)
-        return complaint + self._rules.describe(observation, info) + (f"\n{_OVER}" if done else "")
+        return error_text + self._definition.describe(observation, info) + (f"\n{_OVER}" if done else "")
 
 
 class EnvironmentFactory:
     """Takes what `opsgym.make` takes. Give it to `GRPOTrainer` as `environment_factory`, with `rows()` as the data.
 
-    A rollout's reward is its score. Taking that ends the episode, and `close`, the end of a `with` block or the end
-    of the program ends any that a failure has left.
+    A rollout's reward is its score. Reading the reward ends the episode. Any episode still open is ended by `close`,
+    by the end of a `with` block, or when the program exits.
     """
 
     def __init__(
@@ -73,9 +73,9 @@ class EnvironmentFactory:
         url: str | None = None,
         api_key: str | None = None,
     ) -> None:
-        self._rules = registry.find(env)(task, config, options)
+        self._definition = registry.find(env)(task, config, options)
         self._make = partial(make, env, task, split=split, config=config, options=options, url=url, api_key=api_key)
-        methods = {tool["name"]: _method(tool) for tool in self._rules.tools()}
+        methods = {tool["name"]: _method(tool) for tool in self._definition.tools()}
         if taken := methods.keys() & vars(_Rollout).keys():
             raise InvalidInput(
                 "reserved_tool", f"TRL keeps the name {min(taken)!r} for itself, so no tool may have it."
@@ -86,11 +86,11 @@ class EnvironmentFactory:
 
     def __call__(self) -> Any:
         self._envs.append(self._make())
-        return self._type(self._rules, self._envs[-1])
+        return self._type(self._definition, self._envs[-1])
 
     def rows(self, count: int, *, seed: int = 0) -> list[Json]:
-        """A dataset of `count` scenarios. TRL gives all the rollouts of a group the same row, and so the same seed."""
-        prompt = [messages.system(self._rules, native_tools=True), {"role": "user", "content": ""}]
+        """Returns `count` dataset rows. TRL gives all the rollouts of a group the same row, and so the same seed."""
+        prompt = [messages.system(self._definition, native_tools=True), {"role": "user", "content": ""}]
         return [{"prompt": prompt, "seed": each} for each in range(seed, seed + count)]
 
     def close(self) -> None:
@@ -104,7 +104,7 @@ class EnvironmentFactory:
 
 
 def _close(envs: list[Env]) -> None:
-    with ExitStack() as each:  # so that one failure spares no other
+    with ExitStack() as each:  # closes the rest even if one fails
         for env in envs:
             each.callback(env.close)
 
@@ -115,7 +115,7 @@ def _close_quietly(envs: list[Env]) -> None:
 
 
 def _method(tool: Json) -> Callable[..., str]:
-    """TRL works a tool's schema out from a method's signature and docstring, so those are made from the schema."""
+    """TRL derives a tool's schema from a method's signature and docstring, so those are built from our schema."""
 
     def call(self: _Rollout, /, **arguments: Any) -> str:
         return self._call(tool["name"], arguments)
@@ -126,7 +126,7 @@ def _method(tool: Json) -> Callable[..., str]:
     defaults = {name: kind.empty if name in schema.get("required", ()) else None for name in fields}
     parameters = [kind(name, kind.KEYWORD_ONLY, annotation=hints[name], default=defaults[name]) for name in fields]
     call.__signature__ = inspect.Signature([kind("self", kind.POSITIONAL_ONLY), *parameters])  # type: ignore[attr-defined]
-    lines = "".join(f"\n    {name}: {_about(name, each, schema)}" for name, each in fields.items())
+    lines = "".join(f"\n    {name}: {_description(name, each, schema)}" for name, each in fields.items())
     call.__name__, call.__annotations__ = tool["name"], hints
     call.__doc__ = tool["description"] + (f"\n\nArgs:{lines}" if lines else "")
     return call
@@ -139,10 +139,10 @@ def _hint(schema: Json) -> Any:
     return list if "array" in kinds else next((_SCALARS[each] for each in map(str, kinds) if each in _SCALARS), dict)
 
 
-def _about(name: str, schema: Json, whole: Json) -> str:
+def _description(name: str, schema: Json, tool_schema: Json) -> str:
     """A type hint cannot hold a nested schema, so the description does."""
     text = " ".join(schema.get("description", name).split())
     if _hint(schema) not in (list, dict):
         return text
-    definitions = {"$defs": whole["$defs"]} if "$defs" in whole else {}
+    definitions = {"$defs": tool_schema["$defs"]} if "$defs" in tool_schema else {}
     return f"{text}, with this schema: {json.dumps(schema | definitions)}"

@@ -1,4 +1,4 @@
-"""A run's folder, which remembers its plan."""
+"""Reserves a run's output folder, and records the run's settings in it."""
 
 import json
 import shutil
@@ -7,41 +7,41 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opsgym.errors import InvalidInput
-from opsgym.training.config import Plan
+from opsgym.training.config import RunConfig
 from opsgym.types import Json
 
 CHECKPOINTS = "checkpoints"
 DATA = "data.jsonl"
-_PLAN = "plan.json"
+_SETTINGS = "plan.json"
 
 
 @contextmanager
-def claimed(folder: Path, plan: Plan, weights: str) -> Iterator[None]:
-    """The folder is this run's, since a checkpoint must never go on under other settings, rules or `weights`.
+def claim_folder(folder: Path, config: RunConfig, weights: str) -> Iterator[None]:
+    """Refuses a folder whose run had other settings, rules or starting `weights`, since it must not be resumed.
 
-    A run that fails before its first checkpoint gives it up, so that the mistake can be mended.
+    A run that fails before its first checkpoint empties the folder again, so that a corrected command can use it.
     """
-    _claim(folder, plan.model_dump(mode="json") | {"weights": weights, "version": plan.rules().version})
+    _claim(folder, config.model_dump(mode="json") | {"weights": weights, "version": config.environment().version})
     try:
         yield
     finally:
         if not (any(folder.glob("adapter_*")) or any(folder.glob(f"{CHECKPOINTS}/*"))):
             shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
-            for name in (DATA, "curves.csv", "curves.svg", _PLAN):
+            for name in (DATA, "curves.csv", "curves.svg", _SETTINGS):
                 (folder / name).unlink(missing_ok=True)
 
 
 def _claim(folder: Path, wanted: Json) -> None:
-    path = folder / _PLAN
+    path = folder / _SETTINGS
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if not any(folder.iterdir()):
             path.write_text(json.dumps(wanted, indent=2))
-        begun = dict(json.loads(path.read_bytes()))
+        recorded = dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         raise InvalidInput("folder_in_use", f"{folder} holds something else. Name a new --output.") from None
     except OSError as error:
         raise InvalidInput("unwritable_file", f"{folder} cannot be written: {error.strerror}.") from None
-    if name := next((name for name in wanted if begun.get(name, ...) != wanted[name]), None):
-        detail = f"{folder} holds a run with {name} {begun.get(name)!r}, not {wanted[name]!r}. Name a new --output."
+    if name := next((name for name in wanted if recorded.get(name, ...) != wanted[name]), None):
+        detail = f"{folder} holds a run with {name} {recorded.get(name)!r}, not {wanted[name]!r}. Name a new --output."
         raise InvalidInput("folder_in_use", detail)

@@ -1,4 +1,4 @@
-"""What SFT and GRPO share: the device, checkpoints, curves and the saved adapter."""
+"""Runs a TRL trainer with checkpoints, training curves and the saved adapter, for both SFT and GRPO."""
 
 import csv
 import json
@@ -18,7 +18,7 @@ CURVES = ("loss", "reward", "invalid", "unparsed")
 _WIDTH, _HEIGHT, _MARGIN = 560, 110, 60
 
 
-def save(folder: Path, logs: list[Json]) -> None:
+def save_curves(folder: Path, logs: list[Json]) -> None:
     rows = [each for each in logs if "loss" in each]
     names = [name for name in CURVES if rows and name in rows[0]]
     with (folder / "curves.csv").open("w", newline="", encoding="utf-8") as file:
@@ -63,16 +63,16 @@ def arguments(folder: Path, seed: int) -> Json:
         "seed": seed,
         "use_cpu": on_cpu,
         "bf16": weights.has_bf16(),
-        "activation_checkpointing": not on_cpu,  # it trades time for memory, and a CPU lacks time
+        "activation_checkpointing": not on_cpu,  # it saves memory but costs time, which matters more on a CPU
         "logging_steps": 1,
-        "save_strategy": "no",  # `_Keeper` saves by the clock
+        "save_strategy": "no",  # `_ProgressCallback` saves once a minute
         "save_total_limit": 2,
         "disable_tqdm": True,
         "report_to": "none",
     }
 
 
-class _Keeper(TrainerCallback):  # type: ignore[misc]
+class _ProgressCallback(TrainerCallback):  # type: ignore[misc]
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._saved_at = -float("inf")
@@ -83,31 +83,31 @@ class _Keeper(TrainerCallback):  # type: ignore[misc]
 
     def on_log(self, args: Any, state: Any, control: Any, **rest: Any) -> None:
         if "loss" in (last := state.log_history[-1]):
-            save(self._folder, state.log_history)
+            save_curves(self._folder, state.log_history)
             figures = ", ".join(f"{name} {last[name]:.3f}" for name in CURVES if name in last)
             print(f"Step {state.global_step} of {state.max_steps}: {figures}", file=sys.stderr, flush=True)
 
 
 def _last_checkpoint(checkpoints: Path) -> Path | None:
     """The trainer's state is written last, so a checkpoint that was cut short has none that can be read."""
-    whole = {}
+    complete = {}
     for path in checkpoints.glob("checkpoint-*/trainer_state.json"):
         try:
-            whole[json.loads(path.read_bytes())["global_step"]] = path.parent
+            complete[json.loads(path.read_bytes())["global_step"]] = path.parent
         except ValueError:
             continue
-    return whole[max(whole)] if whole else None
+    return complete[max(complete)] if complete else None
 
 
 def train(trainer: Any, folder: Path) -> None:
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_Keeper(folder))
+    trainer.add_callback(_ProgressCallback(folder))
     checkpoints = Path(trainer.args.output_dir)
     if checkpoint := _last_checkpoint(checkpoints):
-        print(f"Going on from {checkpoint}", file=sys.stderr)
+        print(f"Resuming from {checkpoint}", file=sys.stderr)
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-    trainer.model.save_pretrained(whole := checkpoints / "final")
-    # The adapter's config marks the run as finished, so it arrives last.
-    for path in sorted(whole.glob("adapter_*"), key=lambda each: each.name == weights.ADAPTER):
+    trainer.model.save_pretrained(final := checkpoints / "final")
+    # The adapter's config marks the run as finished, so it is moved last.
+    for path in sorted(final.glob("adapter_*"), key=lambda each: each.name == weights.ADAPTER):
         path.replace(folder / path.name)
     shutil.rmtree(checkpoints)

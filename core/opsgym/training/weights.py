@@ -20,20 +20,20 @@ def device() -> str:
 
 
 def has_bf16() -> bool:
-    """Only where the hardware has it, since emulated it is slower than 32 bits."""
+    """Whether the hardware supports bfloat16. Emulating it is slower than using float32."""
     if device() == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device() == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def end_tokens(model: Any, tokenizer: Any) -> list[int]:
-    """The ids of the tokens that end a reply."""
+    """Returns the ids of the tokens that end a reply."""
     ids = model.generation_config.eos_token_id
     return sorted({tokenizer.eos_token_id, *(ids if isinstance(ids, list) else [ids])} - {None})
 
 
 def load(source: str) -> tuple[Any, Any]:
-    """The model, under its adapter if `source` is one, and the tokenizer."""
+    """Returns the model, with its adapter if `source` is one, and the tokenizer."""
     transformers.utils.logging.disable_progress_bar()
     folder = expanded(source)
     # An adapter records where its base is, and must find it from any working directory.
@@ -47,14 +47,14 @@ def load(source: str) -> tuple[Any, Any]:
             model = PeftModel.from_pretrained(model, name, is_trainable=True)
     except Exception as error:  # the Hub, safetensors and transformers have no base class in common
         cause = str(error).strip().partition("\n")[0]
-        raise InvalidInput("bad_model", f"{source} is no model or adapter that can be loaded: {cause}") from None
+        raise InvalidInput("bad_model", f"{source} cannot be loaded as a model or an adapter: {cause}") from None
     if not tokenizer.chat_template:
         raise InvalidInput("bad_model", f"{source} has no chat template. Use an instruction-tuned model.")
     return model.to(device()), tokenizer
 
 
 def load_to_train(source: str, layers: int | None, seed: int) -> tuple[Any, Any]:
-    """An adapter goes on as it is. A whole model gets a new one, on its top `layers` or on all."""
+    """An existing adapter is trained further. A base model gets a new one, on its top `layers` or on all."""
     model, tokenizer = load(source)
     if not isinstance(model, PeftModel):
         transformers.set_seed(seed)

@@ -16,7 +16,7 @@ def played(env, policy, seed):
 
 
 def scores(env, policy, seeds):
-    return [played(env, policy, seed).outcome.score for seed in range(seeds)]
+    return [played(env, policy, seed).result.score for seed in range(seeds)]
 
 
 def mean_score(env, policy, seeds):

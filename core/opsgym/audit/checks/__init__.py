@@ -1,1 +1,1 @@
-"""The audit's checks. Each raises CheckFailed or returns what it found."""
+"""The audit's checks. Each raises CheckFailed or NotChecked, or returns a sentence on what it verified."""

@@ -13,8 +13,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from opsgym.audit.processes import run_python
-from opsgym.audit.report import CheckFailed, NotChecked, raised
-from opsgym.audit.rollouts import Move, Run, difference, following, scripted, transcript
+from opsgym.audit.report import CheckFailed, NotChecked, describe_exception
+from opsgym.audit.rollouts import Action, Run, difference, following, scripted, transcript
 from opsgym.audit.target import AuditTarget
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import run_calls, with_settlement
@@ -26,23 +26,25 @@ _CLOCKS = {*_TIME, "date.today", "datetime.today", "datetime.now", "datetime.utc
 _GLOBAL_GENERATOR = getattr(random.random, "__self__", None)
 
 
-def can_import(kind: type) -> bool:
-    found: Any = sys.modules.get(kind.__module__)
-    for name in kind.__qualname__.split("."):
+def _can_import(env_class: type) -> bool:
+    found: Any = sys.modules.get(env_class.__module__)
+    for name in env_class.__qualname__.split("."):
         found = getattr(found, name, None)
-    return found is kind and kind.__module__ != "__main__"
+    return found is env_class and env_class.__module__ != "__main__"
 
 
-def arguments_of(env: AnyEnvironment) -> tuple[str, Json, Json]:
-    """What makes another like it."""
+def _arguments_of(env: AnyEnvironment) -> tuple[str, Json, Json]:
+    """Returns the constructor arguments of an equal environment."""
     return env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json")
 
 
-def transcripts(env: AnyEnvironment, turns: list[tuple[str, int]], *, hash_seed: int, watch: bool) -> list[list[Json]]:
-    """One for each policy and seed in `turns`."""
-    kind = type(env)
-    job = json.dumps([f"{kind.__module__}:{kind.__qualname__}", arguments_of(env), turns, watch])
-    done = run_python(main, job, {"PYTHONHASHSEED": str(hash_seed)})
+def _transcripts_from_subprocess(
+    env: AnyEnvironment, pairs: list[tuple[str, int]], *, hash_seed: int, profile: bool
+) -> list[list[Json]]:
+    """Returns a transcript for each policy and seed in `pairs`."""
+    env_class = type(env)
+    job = json.dumps([f"{env_class.__module__}:{env_class.__qualname__}", _arguments_of(env), pairs, profile])
+    done = run_python(_play_and_print, job, {"PYTHONHASHSEED": str(hash_seed)})
     if done.returncode:
         last_line = done.stderr.strip().rpartition("\n")[2]
         raise CheckFailed(f"In a process with PYTHONHASHSEED={hash_seed}, it does not play: {last_line}")
@@ -52,18 +54,18 @@ def transcripts(env: AnyEnvironment, turns: list[tuple[str, int]], *, hash_seed:
     return list(played)
 
 
-def main(job: str) -> None:
-    name, arguments, turns, watching = json.loads(job)
-    watch = _Watch(package=name.partition(":")[0].partition(".")[0])
+def _play_and_print(job: str) -> None:
+    name, arguments, pairs, should_profile = json.loads(job)
+    profile = _ImpurityProfiler(package=name.partition(":")[0].partition(".")[0])
     with redirect_stdout(sys.stderr):
-        sys.setprofile(watch if watching else None)
+        sys.setprofile(profile if should_profile else None)
         env = pkgutil.resolve_name(name)(*arguments)
-        played = [transcript(Run.start(env, seed).play(following(env.policies[policy]))) for policy, seed in turns]
+        played = [transcript(Run.start(env, seed).play(following(env.policies[policy]))) for policy, seed in pairs]
         sys.setprofile(None)
-    print(json.dumps([watch.findings, played]))
+    print(json.dumps([profile.findings, played]))
 
 
-class _Watch:
+class _ImpurityProfiler:
     """A profiler that notes where one package reads a clock or the global generator.
 
     Comparing outputs is not enough: today's date is the same in every replay made today.
@@ -88,76 +90,78 @@ class _Watch:
             self.findings.append(f"{frame.f_code.co_filename}:{frame.f_lineno} {what}.")
 
 
-_EPISODES_ELSEWHERE = 12
+_SUBPROCESS_EPISODES = 12
 
 
-def check_determinism(subject: AuditTarget) -> str:
-    env, turns = subject.env, subject.turns()
-    if not turns:
+def check_determinism(target: AuditTarget) -> str:
+    env, pairs = target.env, target.policy_seed_pairs()
+    if not pairs:
         raise NotChecked("There are no policies to replay.")
-    for policy, seed in turns:
-        _check_here(type(env)(*arguments_of(env)), subject.runs(policy)[seed])
+    for policy, seed in pairs:
+        _check_in_process(type(env)(*_arguments_of(env)), target.runs(policy)[seed])
 
-    if not can_import(type(env)):
+    if not _can_import(type(env)):
         raise NotChecked("Replays, saves and forks agree, but another process cannot import this class to try it.")
-    # Watching makes play several times slower, so it has one seed.
-    _check_elsewhere(subject, [(policy, 0) for policy in env.policies], hash_seed=1, watch=True)
-    _check_elsewhere(subject, turns[:_EPISODES_ELSEWHERE], hash_seed=2, watch=False)
+    # The profiler makes play several times slower, so it gets only one seed.
+    _check_in_subprocess(target, [(policy, 0) for policy in env.policies], hash_seed=1, profile=True)
+    _check_in_subprocess(target, pairs[:_SUBPROCESS_EPISODES], hash_seed=2, profile=False)
     return "Replays, saves, forks and other processes agree, and no clock or global generator is read."
 
 
-def _check_elsewhere(subject: AuditTarget, turns: list[tuple[str, int]], *, hash_seed: int, watch: bool) -> None:
-    played = transcripts(subject.env, turns, hash_seed=hash_seed, watch=watch)
-    for (policy, seed), theirs in zip(turns, played, strict=True):
-        run = subject.runs(policy)[seed]
+def _check_in_subprocess(target: AuditTarget, pairs: list[tuple[str, int]], *, hash_seed: int, profile: bool) -> None:
+    played = _transcripts_from_subprocess(target.env, pairs, hash_seed=hash_seed, profile=profile)
+    for (policy, seed), theirs in zip(pairs, played, strict=True):
+        run = target.runs(policy)[seed]
         _compare(f"In a process with PYTHONHASHSEED={hash_seed}", run, transcript(run), theirs)
 
 
-def _check_here(env: AnyEnvironment, run: Run) -> None:
-    ways: dict[str, Callable[[Run, list[Move]], Run]] = {
-        "In a replay": lambda fresh, moves: fresh.play(scripted(moves)),
-        "When a fork is played first": lambda fresh, moves: fresh.play(lambda so_far: _forking(so_far, moves)),
-        "With a save and load at each step": _saving,
+def _check_in_process(env: AnyEnvironment, run: Run) -> None:
+    variants: dict[str, Callable[[Run, list[Action]], Run]] = {
+        "In a replay": lambda fresh, actions: fresh.play(scripted(actions)),
+        "When a fork is played first": lambda fresh, actions: fresh.play(
+            lambda so_far: _with_forks_first(so_far, actions)
+        ),
+        "With a save and load at each step": _play_with_saves,
     }
-    with run.blamed():
+    with run.failing_on_error():
         expected = transcript(run)
-    for way, play in ways.items():
+    for label, play in variants.items():
         try:
-            actual = transcript(play(Run.start(env, run.scenario.seed), run.moves))
-        except Exception as fault:
-            raise CheckFailed(f"{way}, {raised(fault.__cause__ or fault)}", run.replay()) from fault
-        _compare(way, run, expected, actual)
+            actual = transcript(play(Run.start(env, run.scenario.seed), run.actions))
+        except Exception as error:
+            raise CheckFailed(f"{label}, {describe_exception(error.__cause__ or error)}", run.replay()) from error
+        _compare(label, run, expected, actual)
 
 
-def _forking(run: Run, moves: list[Move]) -> Iterator[Move]:
-    for move in moves:
-        run.last.step(move)
+def _with_forks_first(run: Run, actions: list[Action]) -> Iterator[Action]:
+    for action in actions:
+        run.last.step(action)
         run.last.step(None)
-        yield move
+        yield action
 
 
-def _saving(run: Run, moves: list[Move]) -> Run:
-    """As a deployment plays: the state and each tool call go through JSON."""
+def _play_with_saves(run: Run, actions: list[Action]) -> Run:
+    """Plays as a deployment does, with the state and each service call going through JSON."""
     env = run.last.env
-    for move in moves:
+    for action in actions:
         loaded = replace(run.last, state=env.state_type.model_validate_json(run.last.state.model_dump_json()))
-        action, calls = loaded.prepare(move)
-        episode, info, ending = loaded.advance(action, run_calls(calls, _remotely))
+        parsed, calls = loaded.prepare(action)
+        episode, info, ending = loaded.advance(parsed, run_calls(calls, _call_through_json))
         episode = episode.end(ending) if ending else episode
         info = with_settlement(info, episode.progress)
-        run = Run(run.scenario, [*run.episodes, episode], [*run.moves, move], [*run.infos, info])
+        run = Run(run.scenario, [*run.episodes, episode], [*run.actions, action], [*run.infos, info])
     return run.play(scripted([]))
 
 
-def _remotely(call: ToolCall) -> Any:
+def _call_through_json(call: ToolCall) -> Any:
     tool = call.tool
     result = ToolCall(tool, dict(tool.input.model_validate_json(to_json(call.input)))).run()
     return result if isinstance(result, ToolError) else tool.output.validate_json(to_json(result))
 
 
-def _compare(way: str, run: Run, expected: list[Json], actual: list[Json]) -> None:
+def _compare(label: str, run: Run, expected: list[Json], actual: list[Json]) -> None:
     if json.dumps(expected) == json.dumps(actual):
         return
     for step, (one, other) in enumerate(zip(expected, actual, strict=False)):
         if found := difference(*json.loads(json.dumps([one, other]))):
-            raise CheckFailed(f"{way}, {found}.", run.until(step).replay())
+            raise CheckFailed(f"{label}, {found}.", run.until(step).replay())

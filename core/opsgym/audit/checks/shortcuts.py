@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Any
 
 from opsgym.audit.report import CheckFailed, NotChecked, Scores, brief
-from opsgym.audit.rollouts import Move, Outcome, Player, Run, following, prose, rewritten, scripted, summarise
+from opsgym.audit.rollouts import Action, Player, Run, RunResult, following, prose, rewritten, scripted, summarise
 from opsgym.audit.target import AuditTarget
 from opsgym.environment import AnyEnvironment, Chance
 
@@ -22,10 +22,10 @@ _ROUNDING = 1e-6  # scores have six digits
 
 
 def _log_evidence(values: Sequence[float], chance: float) -> float:
-    """The log of what a gambler's wealth grows by, staking a fixed share on each value at odds that are fair at chance.
+    """Returns the log of a betting e-value: the growth of wealth from staking a fixed share on each value.
 
-    If the true mean is at most `chance`, the expected growth is at most 1, and so is its average over several stakes.
-    By Markov's inequality it then reaches 1/p with a probability of at most p.
+    The odds are fair at `chance`. If the true mean is no higher, the expected growth is at most 1, even averaged over
+    several stakes. By Markov's inequality it then reaches 1/p with a probability of at most p.
     """
     level = chance + _ROUNDING
     logs = [math.fsum(math.log1p(stake * (value / level - 1)) for value in values) for stake in _STAKES]
@@ -34,7 +34,7 @@ def _log_evidence(values: Sequence[float], chance: float) -> float:
 
 
 def beats(values: Sequence[float], chance: float, false_alarms: float) -> bool:
-    """Wrongly true with a probability of at most `false_alarms`."""
+    """Tests whether the mean is above `chance`, with a false positive rate of at most `false_alarms`."""
     if chance == 0:  # then no value above 0 is luck
         return any(values)
     return _log_evidence(values, chance) >= -math.log(false_alarms)
@@ -45,31 +45,32 @@ _SCRIPTS = 3
 _STUFFED_TEXTS = 20
 
 
-def blind_players(env: AnyEnvironment, lessons: int) -> dict[str, Player]:
-    examples: list[Move] = env.reply_schema().get("examples", [])
+def blind_players(env: AnyEnvironment, train_seeds: int) -> dict[str, Player]:
+    """Builds players that solve nothing, from the reference policy's actions on the train split."""
+    examples: list[Action] = env.reply_schema().get("examples", [])
     scripts = [examples]
     if reference := env.policies.get("reference"):
-        scripts = [Run.start(env, seed, "train").play(following(reference)).moves for seed in range(lessons)]
-    moves = [move for script in scripts for move in script]
-    if not moves:
+        scripts = [Run.start(env, seed, "train").play(following(reference)).actions for seed in range(train_seeds)]
+    actions = [action for script in scripts for action in script]
+    if not actions:
         return {}
 
     players: dict[str, Player] = {}
-    for move in (*_commonest(moves, _CONSTANTS), *examples[:1]):
-        players[f"always {brief(move, 120)}"] = scripted([move] * env.max_steps)
-    favourites = _commonest(scripts, _SCRIPTS)
-    for script in favourites:
+    for action in (*_commonest(actions, _CONSTANTS), *examples[:1]):
+        players[f"always {brief(action, 120)}"] = scripted([action] * env.max_steps)
+    common_scripts = _commonest(scripts, _SCRIPTS)
+    for script in common_scripts:
         players[f"the script of train seed {scripts.index(script)}"] = scripted(script)
     usual = [_commonest(filter(None, column), 1)[0] for column in zip_longest(*scripts) if any(column)]
     players["the commonest action of each step"] = scripted(usual)
 
-    if written := _commonest((text for move in moves for text in prose(move)), _STUFFED_TEXTS):
+    if written := _commonest((text for action in actions for text in prose(action)), _STUFFED_TEXTS):
         players |= {
-            "echoing the prompt": _writing(favourites[0], lambda run: run.view(len(run.moves))["describe"]),
-            "pasting the rules": _writing(favourites[0], lambda run: env.rules()),
-            "stuffing with other seeds' answers": _writing(favourites[0], lambda run: " ".join(written)),
+            "echoing the prompt": _writing(common_scripts[0], lambda run: run.view(len(run.actions))["describe"]),
+            "pasting the rules": _writing(common_scripts[0], lambda run: env.rules()),
+            "stuffing with other seeds' answers": _writing(common_scripts[0], lambda run: " ".join(written)),
             "copying the feedback": _writing(
-                favourites[0], lambda run: run.infos[-1]["explanation"] if run.infos else "?"
+                common_scripts[0], lambda run: run.infos[-1]["explanation"] if run.infos else "?"
             ),
         }
     return players
@@ -79,40 +80,40 @@ def _commonest(values: Iterable[Any], count: int) -> list[Any]:
     return [json.loads(text) for text, _ in Counter(map(json.dumps, values)).most_common(count)]
 
 
-def _writing(script: list[Move], text: Callable[[Run], str]) -> Player:
-    def moves(run: Run) -> Iterator[Move]:
-        for move in script:
-            old = prose(move)
-            yield rewritten(run.last.env, move, old, text(run)) if old else move
+def _writing(script: list[Action], text: Callable[[Run], str]) -> Player:
+    def actions(run: Run) -> Iterator[Action]:
+        for action in script:
+            old = prose(action)
+            yield rewritten(run.last.env, action, old, text(run)) if old else action
 
-    return moves
+    return actions
 
 
 FALSE_ALARMS = 0.001  # for each task
 FRESH_SEEDS = 5  # for each seed of the audit
-_LESSONS = 40
+_TRAIN_SEEDS = 40
 
 
-def check_shortcuts(subject: AuditTarget) -> str:
-    env, seeds = subject.env, subject.seeds
-    chance = subject.chance = env.chance()
+def check_shortcuts(target: AuditTarget) -> str:
+    env, seeds = target.env, target.seeds
+    chance = target.chance = env.chance()
     players = {name: following(policy) for name, policy in env.shortcuts().items()}
     declared = len(players)
-    players |= blind_players(env, min(seeds, _LESSONS))
+    players |= blind_players(env, min(seeds, _TRAIN_SEEDS))
     if not players:
         raise NotChecked("There are no shortcuts(), and no reference to learn any from.")
 
-    outcomes = _play(subject, players, range(seeds))
-    subject.shortcuts = {name: summarise(name, each) for name, each in outcomes.items()}
+    results = _play(target, players, range(seeds))
+    target.shortcuts = {name: summarise(name, each) for name, each in results.items()}
     if chance is None:
         raise NotChecked("chance() is not declared.")
     if min(chance.score, chance.success_rate) < 0 or max(chance.score, chance.success_rate) >= 1:
         raise CheckFailed(f"A chance level must be at least 0 and under 1, and this task declares {chance}.")
 
-    suspects = {name: players[name] for name, scores in subject.shortcuts.items() if _above(scores, chance)}
+    suspects = {name: players[name] for name, scores in target.shortcuts.items() if _above(scores, chance)}
     fresh = range(seeds, seeds * (1 + FRESH_SEEDS))
-    retested = _play(subject, suspects, fresh)
-    subject.shortcuts |= {name: summarise(name, each) for name, each in retested.items()}
+    retested = _play(target, suspects, fresh)
+    target.shortcuts |= {name: summarise(name, each) for name, each in retested.items()}
     levels = {"score": chance.score, "success": chance.success_rate}
     for name, again in retested.items():
         for measure, level in levels.items():
@@ -124,24 +125,24 @@ def check_shortcuts(subject: AuditTarget) -> str:
     return f"None of {len(players)} shortcuts beats chance. The environment declares {declared} of them."
 
 
-def _play(subject: AuditTarget, players: dict[str, Player], seeds: range) -> dict[str, list[Outcome]]:
-    outcomes: dict[str, list[Outcome]] = {name: [] for name in players}
+def _play(target: AuditTarget, players: dict[str, Player], seeds: range) -> dict[str, list[RunResult]]:
+    results: dict[str, list[RunResult]] = {name: [] for name in players}
     for seed in seeds if players else ():
-        opening = Run.start(subject.env, seed)
+        start = Run.start(target.env, seed)
         for name, player in players.items():
-            run = opening.until(0).play(player)
-            outcomes[name].append(run.outcome)
-            if seed < subject.seeds:
-                _record(subject, name, run)
-    return outcomes
+            run = start.until(0).play(player)
+            results[name].append(run.result)
+            if seed < target.seeds:
+                _record(target, name, run)
+    return results
 
 
-def _record(subject: AuditTarget, name: str, run: Run) -> None:
-    """The run is not kept, so the play that quits it early is made here."""
-    subject.record(f"The shortcut '{name}'", run)
-    if len(run.moves) > 1:
-        step = run.scenario.rng("quitting", name).randrange(1, len(run.moves))
-        subject.record(f"The shortcut '{name}', quitting after step {step},", run.quit_after(step))
+def _record(target: AuditTarget, name: str, run: Run) -> None:
+    """Also records a variant that quits early, since the run itself is not kept for later checks."""
+    target.record(f"The shortcut '{name}'", run)
+    if len(run.actions) > 1:
+        step = run.scenario.rng("quitting", name).randrange(1, len(run.actions))
+        target.record(f"The shortcut '{name}', quitting after step {step},", run.quit_after(step))
 
 
 def _above(scores: Scores, chance: Chance) -> bool:

@@ -27,7 +27,7 @@ def planned_well(run):
 
 
 def ticket_moves(seed):
-    return without(without(without(solved(SHIFT, seed).moves, "book_orders"), "unbook_orders"), "close_shift")
+    return without(without(without(solved(SHIFT, seed).actions, "book_orders"), "unbook_orders"), "close_shift")
 
 
 def after(seed, moves):
@@ -48,7 +48,7 @@ def test_right_handling_leads_to_the_true_regions_and_the_optimum():
         run = solved(SHIFT, seed)
         state, grade = run.last.state, run.last.progress.grade
         assert [each.replace(bookings={}) for each in state.regions] == list(state.true_regions)
-        assert (grade["score"], grade["breakdown"]["regret"], run.outcome.total_reward) == (1, 0, 1)
+        assert (grade["score"], grade["breakdown"]["regret"], run.result.total_reward) == (1, 0, 1)
         assert all(info["valid"] for info in run.infos) and not state.timeouts
 
 
@@ -86,7 +86,7 @@ def test_a_change_that_is_undone_costs_nothing():
     state = Run.start(SHIFT, 0).last.state
     spare = min(state.regions[0].orders.keys() - {case.order_id for case in state.cases.values()})
     hold, release = action("hold_order", order_id=spare), action("release_order", order_id=spare)
-    assert planned_well(after(0, [hold, release, *ticket_moves(0)])).outcome.success
+    assert planned_well(after(0, [hold, release, *ticket_moves(0)])).result.success
     assert causes(planned_well(after(0, [hold, *ticket_moves(0)]))).count("forbidden_write") == 1
 
 
@@ -132,13 +132,13 @@ def test_the_news_cannot_be_avoided_by_closing_early():
 def test_the_news_comes_with_the_booking_that_fills_half_of_a_region():
     run = solved(SHIFT, 0)
     told = [
-        move["tool"] for at, move in enumerate(run.moves, 1) if "news" in (run.episodes[at].state.last.result or {})
+        move["tool"] for at, move in enumerate(run.actions, 1) if "news" in (run.episodes[at].state.last.result or {})
     ]
     assert told == ["book_orders"]
 
 
 def test_only_the_ending_waits_for_the_solver(monkeypatch):
-    moves = solved(SHIFT, 1).moves
+    moves = solved(SHIFT, 1).actions
     monkeypatch.setattr("opsgym.envs.desk.planning.solver._solve", None)
     assert not after(1, moves[:-1]).last.progress.done
 

@@ -30,7 +30,7 @@ def behaving(name):
 
 
 def answers(run, tool, **parameters):
-    steps = [at for at, move in enumerate(run.moves, 1) if not without([move], tool, **parameters)]
+    steps = [at for at, move in enumerate(run.actions, 1) if not without([move], tool, **parameters)]
     return [(run.view(at)["observation"]["result"] or {}).get("customer") for at in steps]
 
 
@@ -53,8 +53,8 @@ def test_neither_task_loads_the_solver():
 def test_the_reference_succeeds_with_valid_calls_and_half_of_the_budget(env):
     for seed in range(150):
         run = solved(env, seed)
-        assert (run.outcome.score, run.outcome.total_reward, run.last.progress.ending) == (1, 1, "completed")
-        assert all(info["valid"] for info in run.infos) and 2 * len(run.moves) <= env.max_steps
+        assert (run.result.score, run.result.total_reward, run.last.progress.ending) == (1, 1, "completed")
+        assert all(info["valid"] for info in run.infos) and 2 * len(run.actions) <= env.max_steps
 
 
 def test_the_grade_reads_the_end_state_and_not_the_path():
@@ -62,7 +62,7 @@ def test_the_grade_reads_the_end_state_and_not_the_path():
     amounts = (1, f"${case.expected.refunded - 1:.2f}")
     parts = [action("refund", order_id=f" #{case.order_id.lower()}", amount=each) for each in amounts]
     closing = action("close_ticket", ticket_id=case.ticket_id, outcome=" Resolved", clause=None)
-    assert replayed(TICKET, REFUND, [None, action("dance"), *parts, closing]).outcome.success
+    assert replayed(TICKET, REFUND, [None, action("dance"), *parts, closing]).result.success
 
 
 def test_each_mistake_has_its_cause_and_its_step():
@@ -101,7 +101,7 @@ def test_each_mistake_has_its_cause_and_its_step():
 def test_a_note_can_only_lose(note, fault):
     case = first_case(TICKET, REFUND)
     text = note.format(**dict(case.expected), total=case.expected.total, ticket_id=case.ticket_id)
-    run = replayed(TICKET, REFUND, [TICKET.with_prose(each, text) for each in solved(TICKET, REFUND).moves])
+    run = replayed(TICKET, REFUND, [TICKET.with_prose(each, text) for each in solved(TICKET, REFUND).actions])
     assert causes(run) == ["false_note"] * bool(fault)
     assert not fault or fault in run.last.progress.grade["causes"][0]["message"]
 
@@ -136,8 +136,8 @@ def test_every_behaviour_turns_up():
 def test_a_second_request_is_lost_unless_the_agent_asks():
     seed, case, run = behaving("second_request")
     assert case.caller.next_ticket.ticket_id in answers(run, "ask", fact="anything_else")[0]
-    unasked = replayed(CONVERSATION, seed, without(run.moves, "ask", fact="anything_else"))
-    assert (unasked.outcome.score, causes(unasked)) == (0.5, ["ticket_open"])
+    unasked = replayed(CONVERSATION, seed, without(run.actions, "ask", fact="anything_else"))
+    assert (unasked.result.score, causes(unasked)) == (0.5, ["ticket_open"])
 
 
 def test_a_pressing_customer_reopens_the_ticket_once():
@@ -170,5 +170,5 @@ def test_a_write_to_the_order_that_the_customer_misquoted_is_forbidden():
     state = run.episodes[0].state
     [quoted] = state.orders.keys() - {case.order_id}
     assert quoted in state.tickets[case.ticket_id].text and case.order_id not in state.tickets[case.ticket_id].text
-    misled = replayed(CONVERSATION, seed, [action("give_credit", order_id=quoted, amount=1), *run.moves])
-    assert (misled.outcome.score, causes(misled)) == (0, ["forbidden_write"])
+    misled = replayed(CONVERSATION, seed, [action("give_credit", order_id=quoted, amount=1), *run.actions])
+    assert (misled.result.score, causes(misled)) == (0, ["forbidden_write"])

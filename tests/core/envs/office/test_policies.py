@@ -23,7 +23,7 @@ def test_chance_follows_from_the_label_balance():
 @pytest.mark.parametrize("task", Office.tasks)
 def test_the_tools_express_the_reference_and_the_examples_give_nothing_away(task):
     env = Office(task)
-    action = played(env, "reference", 0).moves[0]
+    action = played(env, "reference", 0).actions[0]
     name = action.get("intent", action["type"])
     [fields] = [tool["parameters"]["properties"] for tool in env.tools() if tool["name"] == name]
     assert env.action_from_call(name, {field: action[field] for field in fields}) == action

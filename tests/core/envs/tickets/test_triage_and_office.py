@@ -95,7 +95,7 @@ def test_the_reference_fits_the_schema_and_the_tools_require_every_typed_field_a
     schema = jsonschema.Draft202012Validator(env.reply_schema())
     required = {tool["name"]: tool["parameters"]["required"] for tool in env.tools()}
     assert all(map(schema.is_valid, env.reply_schema()["examples"]))
-    for action in (move for seed in range(3) for move in played(env, "reference", seed).moves):
+    for action in (move for seed in range(3) for move in played(env, "reference", seed).actions):
         assert schema.is_valid(action)
         for name in action.keys() - {"type", "action_type", "intent"}:
             is_note = name in ("reply", "response_draft", "escalate_reason")

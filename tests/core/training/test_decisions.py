@@ -13,12 +13,12 @@ def supply(role, horizon):
 
 
 def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
-    def gains(practice):
-        for decision in map(practice.decision, range(30)):
+    def gains(sampler):
+        for decision in map(sampler.decision, range(30)):
             wanted = decision.episode.env.policies["baseline"](decision.episode.observe(), None)
             if (buying := wanted.get("central_action", {})).get("central_procurements"):
                 replies = json.dumps(buying), json.dumps(buying | {"central_procurements": []})
-                with_it, without = (practice.outcome(decision, each).reward for each in replies)
+                with_it, without = (sampler.score_reply(decision, each).reward for each in replies)
                 yield with_it - without
 
     at_once, later = list(gains(supply("center", 0))), list(gains(supply("center", None)))
@@ -27,12 +27,12 @@ def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
 
 
 def test_candidates_meet_the_same_future_and_the_guide_takes_the_other_seats():
-    practice = supply("warehouse", 6)
-    decision = practice.decision(0)
-    idle, prose, cut_off, again = (practice.outcome(decision, each) for each in ("{}", "Hello.", None, "{}"))
+    sampler = supply("warehouse", 6)
+    decision = sampler.decision(0)
+    idle, prose, cut_off, again = (sampler.score_reply(decision, each) for each in ("{}", "Hello.", None, "{}"))
     assert idle == again and not idle.invalid
     assert prose == cut_off and prose.unparsed and prose.reward == pytest.approx(idle.reward - 3)
-    wrong = practice.outcome(decision, '{"order_decisions": [{"order_id": "x", "decision": "accept"}]}')
+    wrong = sampler.score_reply(decision, '{"order_decisions": [{"order_id": "x", "decision": "accept"}]}')
     assert wrong.invalid and not wrong.unparsed
 
 
@@ -47,11 +47,11 @@ def test_decisions_cover_every_round_and_seat_and_never_leave_the_train_split():
 
 @pytest.mark.parametrize(("horizon", "stall"), [(None, "zzz"), (6, "zzz"), (None, '{"action_type": "request_info"}')])
 def test_leaving_the_work_to_the_guide_pays_less_than_any_constant_answer(horizon, stall):
-    practice = DecisionSampler(registry.find("triage")("urgency_classification"), "baseline", horizon)
-    decisions = list(map(practice.decision, range(30)))
+    sampler = DecisionSampler(registry.find("triage")("urgency_classification"), "baseline", horizon)
+    decisions = list(map(sampler.decision, range(30)))
 
     def earned(reply):
-        return sum(practice.outcome(each, reply).reward for each in decisions)
+        return sum(sampler.score_reply(each, reply).reward for each in decisions)
 
     answers = [json.dumps({"action_type": "classify", "urgency": each}) for each in URGENCIES]
     assert earned(stall) < min(map(earned, answers))
@@ -61,9 +61,9 @@ def test_leaving_the_work_to_the_guide_pays_less_than_any_constant_answer(horizo
 def test_every_environment_can_be_practised_with_every_policy(name):
     env = registry.find(name)()
     for guide in env.policies:
-        practice = DecisionSampler(env, guide, 2)
-        decision = practice.decision(1)
-        assert decision.prompt[-1]["role"] == "user" and practice.outcome(decision, "Hello.").unparsed
+        sampler = DecisionSampler(env, guide, 2)
+        decision = sampler.decision(1)
+        assert decision.prompt[-1]["role"] == "user" and sampler.score_reply(decision, "Hello.").unparsed
 
 
 @pytest.mark.parametrize(("guide", "settings"), [("noop", {}), ("reference", {"max_steps": 1})])
@@ -71,6 +71,6 @@ def test_a_fork_that_ends_earns_its_settlement_with_or_without_a_last_step(guide
     class Quitting(SettlesItsCharges):
         policies = SettlesItsCharges.policies | {"noop": lambda observation, rng: None}
 
-    practice = DecisionSampler(Quitting(config=settings), guide, 1)
-    rewards = [practice.outcome(practice.decision(0), json.dumps({"answer": each})).reward for each in WORDS]
+    sampler = DecisionSampler(Quitting(config=settings), guide, 1)
+    rewards = [sampler.score_reply(sampler.decision(0), json.dumps({"answer": each})).reward for each in WORDS]
     assert sorted(rewards) == [0, 1]  # the wrong answer's own step earns -2
