@@ -16,6 +16,8 @@ SAME = {
     "json": b'{"max_steps": 10, "rewards": {"completion": 2, "invalid": -0.5}}',
     "in sections": b"spatial:\nlogistics:\n  max_steps: 10\n  rewards: {completion: 2, invalid: -.5}\n",
 }
+
+
 BAD = {
     "rewards:\n  completed: 2": "'rewards.completed'. Valid fields: progress",
     "rewards:\n  completion: -1": "rewards.completion",

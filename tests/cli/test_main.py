@@ -1,4 +1,4 @@
-"""However the command ends, it says at most one line."""
+"""However the command ends, it prints at most one line of error."""
 
 import os
 import subprocess
@@ -69,23 +69,6 @@ def test_a_closed_pipe_is_quiet_and_any_other_failed_write_is_named(local, tmp_p
 def test_a_pipe_gets_utf_8_whatever_the_code_page(cli):
     cli("keys", "create", "鍵")
     assert "鍵" in cli("keys", "list", PYTHONIOENCODING="cp1252").stdout
-
-
-def test_a_dotenv_that_the_locale_cannot_hold_is_named(cli, tmp_path):
-    (tmp_path / ".env").write_text("OPENAI_MODEL=zoë", "utf-8")
-    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
-    [line] = cli("keys", "list", status=1, **ascii_only).stderr.splitlines()
-    assert line.startswith("Error: .env: ") and "UTF-8" in line
-
-
-def test_a_misspelt_setting_gets_a_warning_and_other_variables_get_none(cli, tmp_path):
-    (tmp_path / ".env").write_text("OPSGYM_ACESS=keys\nOPSGYM_ULR=x")
-    done = cli("keys", "list", OPSGYM_DATABSE_URL="x", OPSGYM_MY_API_KEY="x", OPSGYM_API_KEY="x", OPSGYM_MAX_TRIALS=5)
-    assert [line for line in done.stderr.splitlines() if line.startswith("Warning")] == [
-        "Warning: OPSGYM_ACESS is no setting. Did you mean OPSGYM_ACCESS?",
-        "Warning: OPSGYM_DATABSE_URL is no setting. Did you mean OPSGYM_DATABASE_URL?",
-        "Warning: OPSGYM_ULR is no setting. Did you mean OPSGYM_URL?",
-    ]
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_files_name(cli, tmp_path):

@@ -1,4 +1,4 @@
-"""Whatever sums an episode's rewards sees its settlement, also when it ends with no step."""
+"""Everything that sums an episode's rewards includes its settlement, even if it ends without a step."""
 
 import json
 import re

@@ -72,7 +72,7 @@ def test_a_fault_fails_its_own_check_and_no_other(name, check, words):
     assert words in verdicts[check].detail
 
 
-def test_a_breach_can_be_reproduced_from_its_verdict():
+def test_a_failed_check_can_be_reproduced_from_its_verdict():
     replay = checks(quizzes.PaysAgainAfterUndo)["farming"].replay
     episode = Episode.start(quizzes.PaysAgainAfterUndo(), replay.split, replay.seed)
     for action in replay.actions:
@@ -93,7 +93,7 @@ def test_an_environment_that_gives_no_causes_and_declares_no_prose_passes():
     assert (having("not_checked", verdicts), having("failed", verdicts)) == (["prose", "causes"], [])
 
 
-def test_a_final_return_mends_an_inverted_pair():
+def test_a_final_return_can_put_returns_in_the_order_of_scores():
     verdicts = checks(quizzes.SettlesItsCharges)
     assert having("passed", verdicts) == list(verdicts)
 

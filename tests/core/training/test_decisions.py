@@ -26,7 +26,7 @@ def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
     assert sum(later) > sum(at_once) / 2  # not all pay, since the guide can still buy a round later
 
 
-def test_candidates_meet_the_same_future_and_the_guide_takes_the_other_seats():
+def test_candidates_get_the_same_later_events_and_the_guide_takes_the_other_seats():
     sampler = supply("warehouse", 6)
     decision = sampler.decision(0)
     idle, prose, cut_off, again = (sampler.score_reply(decision, each) for each in ("{}", "Hello.", None, "{}"))
@@ -58,7 +58,7 @@ def test_leaving_the_work_to_the_guide_pays_less_than_any_constant_answer(horizo
 
 
 @pytest.mark.parametrize("name", registry.names())
-def test_every_environment_can_be_practised_with_every_policy(name):
+def test_every_environment_can_be_sampled_with_every_policy(name):
     env = registry.find(name)()
     for guide in env.policies:
         sampler = DecisionSampler(env, guide, 2)

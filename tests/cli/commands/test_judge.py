@@ -18,7 +18,7 @@ def evaluation(cli, model, tmp_path):
     return found
 
 
-def test_a_local_judging_is_mended_and_resumed_by_its_id_and_shows_in_the_reports(cli, model, evaluation, tmp_path):
+def test_a_local_judging_that_failed_is_resumed_by_its_id_and_shows_in_the_reports(cli, model, evaluation, tmp_path):
     (tmp_path / "windows.txt").write_text(RUBRIC + "\n", "utf-16", newline="\r\n")
     (tmp_path / "plain.txt").write_text(RUBRIC, "utf-8")
     command = ("judge", evaluation, "--model", "critic", "--base-url", model.url, "--json", "--rubric")

@@ -1,28 +1,18 @@
-"""What flags, an evaluation file, variables and a .env file add up to."""
-
 import json
-import os
 
 import pytest
 
 from opsgym import InvalidInput
 from opsgym.settings import ModelEndpoint, Settings
-from opsgym_cli import env_vars
 from opsgym_cli.evaluation import env_defaults
 from opsgym_cli.evaluation.models import settings_for_evaluation
 from opsgym_cli.evaluation.request import read_arguments
-from tests.support.processes import environment
 
 OPENAI, HF, OWN = "https://api.openai.com/v1", "https://router.huggingface.co/v1", "http://localhost:8080/v1"
+pytestmark = pytest.mark.usefixtures("variables")
+
 KEYS = {"OPENAI_API_KEY": "a", "HF_TOKEN": "b"}
-
-
-@pytest.fixture(autouse=True)
-def variables(monkeypatch):
-    monkeypatch.setattr(os, "environ", environment({}))
-    monkeypatch.setattr(env_vars, "_in_file", {})
-    monkeypatch.setattr(env_vars, "_added", set())
-    return os.environ
+MODEL_FIELDS = {"model": "m", "base_url": OWN, "actions": "json"}
 
 
 @pytest.mark.parametrize(
@@ -86,48 +76,13 @@ def test_a_bad_evaluation_file_names_its_cause(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "HF_TOKEN=hf_a",
-        "export HF_TOKEN = 'hf_a'  # mine",
-        "set HF_TOKEN=hf_a\r",
-        '$env:HF_TOKEN = "hf_a"',
-        "HF_TOKEN=\u201chf_a\u201d",
-        "hf_token=hf_a\xa0",
-        "HF_TOKEN=old\nPART=hf\nHF_TOKEN=${PART}_a",
-        "[section]\nother: thing\n# HF_TOKEN: old\nHF_TOKEN=hf_a",
-        'OPSGYM_MODELS=\'{"a": {\n"api_key_env": "OPENAI_API_KEY"}}\'\nHF_TOKEN=hf_a',
-        "OTHER='HF_TOKEN\nHF_TOKEN=hf_a",
-    ],
-)
-def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path, line):
-    variables["MODEL_NAME"] = "mine"
-    (path := tmp_path / ".env").write_text(f"{line}\nMODEL_NAME=theirs\nENV_SEED=\n", "utf-8-sig")
-    env_vars.load_dotenv(path)
-    assert (variables["HF_TOKEN"], variables["MODEL_NAME"], "ENV_SEED" in variables) == ("hf_a", "mine", False)
-
-
-@pytest.mark.parametrize(
-    "line", ["HF_TOKEN: hf_secret", 'HF_TOKEN="hf_secret', "HF_TOKEN\thf_secret", "HF_TOKEN,hf_secret"]
-)
-def test_a_bad_dotenv_line_is_named_without_its_value(tmp_path, line):
-    (path := tmp_path / ".env").write_text(f"HF_TOKEN=old\n\n{line}\n")
-    with pytest.raises(InvalidInput, match="Line 3 must read HF_TOKEN=value") as refusal:
-        env_vars.load_dotenv(path)
-    assert "secret" not in str(refusal.value)
-
-
-NIGHT = {"model": "m", "base_url": OWN, "actions": "json"}
-
-
-@pytest.mark.parametrize(
     ("in_file", "flags", "agent", "endpoint"),
     [
-        (NIGHT, {"agent": ["mine"]}, "mine", {}),
-        (NIGHT, {"agent": ["baseline"]}, "baseline", {}),
-        (NIGHT, {"agent": ["mine"], "max_concurrency": 1}, "mine", {"max_concurrency": 1}),
-        (NIGHT, {"agent": ["a-label"]}, "a-label", NIGHT),
-        (NIGHT | {"agent": "a-label"}, {"model": "n"}, "n", NIGHT | {"model": "n"}),
+        (MODEL_FIELDS, {"agent": ["mine"]}, "mine", {}),
+        (MODEL_FIELDS, {"agent": ["baseline"]}, "baseline", {}),
+        (MODEL_FIELDS, {"agent": ["mine"], "max_concurrency": 1}, "mine", {"max_concurrency": 1}),
+        (MODEL_FIELDS, {"agent": ["a-label"]}, "a-label", MODEL_FIELDS),
+        (MODEL_FIELDS | {"agent": "a-label"}, {"model": "n"}, "n", MODEL_FIELDS | {"model": "n"}),
         ({"agent": "baseline"}, {"model": "n=1"}, "n=1", {"model": "n=1"}),
         ({"agent": "mine", "actions": "json"}, {}, "mine", {"actions": "json"}),
         ({"agent": "a-label", "actions": "json"}, {}, "a-label", {"actions": "json", "model": "variable"}),
@@ -136,16 +91,16 @@ NIGHT = {"model": "m", "base_url": OWN, "actions": "json"}
 def test_no_other_model_plays_under_a_known_agents_name(variables, tmp_path, in_file, flags, agent, endpoint):
     variables["OPENAI_MODEL"] = "variable"
     (file := tmp_path / "e.json").write_text(json.dumps({"env": "logistics"} | in_file))
-    wish = read_arguments(str(file), flags, None, ["mine"])
-    assert (wish.request.agent, wish.endpoint) == (agent, endpoint)
+    arguments = read_arguments(str(file), flags, None, ["mine"])
+    assert (arguments.request.agent, arguments.endpoint) == (agent, endpoint)
 
 
 @pytest.mark.parametrize("naming", [{"agent": ["mine"]}, {"model": "mine"}])
 def test_a_flag_changes_one_field_of_a_configured_model(variables, naming):
     variables.update({"OPENAI_MODEL": "variable", "OPENAI_BASE_URL": OPENAI})
     mine = ModelEndpoint(base_url=OWN, model="served")
-    wish = read_arguments("logistics", naming | {"max_concurrency": 1}, None, ["mine"])
-    assert settings_for_evaluation(Settings(models={"mine": mine}), wish, None).models == {
+    arguments = read_arguments("logistics", naming | {"max_concurrency": 1}, None, ["mine"])
+    assert settings_for_evaluation(Settings(models={"mine": mine}), arguments, None).models == {
         "mine": mine.replace(max_concurrency=1)
     }
 

@@ -31,7 +31,7 @@ def test_reports_and_episodes_name_the_causes_of_lost_score(cli, local):
     assert all("settlement of" in each and "Lost " in each for each in (played, shown))
 
 
-def test_the_history_commands_answer_in_words(cli, serve, tmp_path):
+def test_the_history_commands_print_the_stored_results(cli, serve, tmp_path):
     api = Api(url := serve().url)
     three = ["order_tracking", "shipment_rerouting", "stockout_crisis"]
     for agent, tasks in (("reference", three), ("random", three), ("baseline", three[:1])):

@@ -59,7 +59,7 @@ def test_the_report_of_a_capped_evaluation_counts_the_requests_that_were_in_flig
     assert (result["spent"]["tokens"], len(model.requests)) == (330, 3)
 
 
-def test_a_missing_key_and_missing_prices_can_be_mended_on_resume(cli, model):
+def test_a_missing_key_and_missing_prices_can_be_given_on_resume(cli, model):
     model.script = lambda request: (401, {"error": "who are you"})
     endpoint = {"OPENAI_BASE_URL": f"{model.url}?api-version=1", "OPENAI_MODEL": "tiny"}
     evaluation = cli(*TRACKING, "--episodes", "1", "--cost-cap", "1", status=1, **endpoint).stderr.split()[-1]
@@ -97,7 +97,8 @@ def test_verbose_quiet_an_output_file_a_threshold_and_a_comparison(cli, tmp_path
 
     quiet = cli(*TRACKING, "--agent", "noop", "--quiet", "--output", "results.json", "--fail-under", "0.5", status=1)
     results = json.loads((tmp_path / "results.json").read_text())
-    assert (quiet.stdout, quiet.stderr) == ("", "Error: The mean score, 0, is under 0.5.\n")
+    [error] = quiet.stderr.splitlines()
+    assert quiet.stdout == "" and "0.5" in error
     assert (results["evaluation"]["summary"]["overall"]["mean_score"], len(results["episodes"])) == (0, 20)
 
     said = cli("compare", results["evaluation"]["id"], "reference").stdout

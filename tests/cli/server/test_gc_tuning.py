@@ -11,7 +11,7 @@ class Cycle:
         weakref.finalize(self, self.gone.set)
 
 gc_tuning.tune_gc()
-assert Cycle().gone.wait(30), "a young cycle goes with no allocation to prompt it"
+assert Cycle().gone.wait(30), "a young cycle is collected with no further allocation"
 
 old = Cycle()
 gc.collect()
@@ -19,9 +19,9 @@ gone = old.gone
 del old
 assert Cycle().gone.wait(30) and not gone.is_set(), "an old one stays while the heap is steady"
 grown = [[] for _ in range(200_000)]
-assert gone.wait(30), "and goes once it has grown"
+assert gone.wait(30), "the old one is collected once the heap has grown"
 """
 
 
-def test_young_cycles_go_by_the_clock_and_old_ones_when_the_heap_grows():
+def test_young_cycles_are_collected_on_a_timer_and_old_ones_when_the_heap_grows():
     subprocess.run([sys.executable, "-c", PROGRAM], check=True)
