@@ -37,6 +37,9 @@ def local_stack(
     _on_stop_signals(signal.default_int_handler)
     with ExitStack() as parts:
         scheduler, redis = parts.enter_context(run_maintenance(settings, database, owner, lasting=lasting))
+        # Python discards a KeyboardInterrupt raised in some steps of an import, so a signal waits for start-up to end.
+        early_signals: list[int] = []
+        _on_stop_signals(lambda number, frame: early_signals.append(number))
         parts.enter_context(run.serve_in_thread(app, listener, settings))
         if evaluates and owner != SHARED:
             from opsgym_worker import app as worker  # only an evaluation needs Celery loaded
@@ -45,6 +48,9 @@ def local_stack(
             if not lasting:
                 parts.callback(Evaluations(database, owner).cancel_owned)
         parts.callback(_on_stop_signals, signal.SIG_IGN)  # a second Ctrl-C must not cut the saving short
+        _on_stop_signals(signal.default_int_handler)
+        if early_signals:
+            raise KeyboardInterrupt
         yield url
 
 

@@ -7,6 +7,16 @@ from tests.support.api import TELL, TRACK, Api, ok
 from tests.support.model import Stall
 from tests.support.processes import wait_for
 
+SIGNAL_WHILE_IMPORTING_THE_WORKER = """
+import signal, sys
+
+class Signal:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == "celery" and Signal())
+"""
+
 
 @pytest.fixture
 def stall(model):
@@ -46,6 +56,12 @@ def test_a_restarted_server_finishes_its_evaluations(serve, model, stall, stop_w
 
     overall = Api(server.ensure_running().url).finished(evaluation)["summary"]["overall"]
     assert (overall["episodes"], overall["mean_score"]) == (5, 1)
+
+
+def test_a_stop_signal_during_start_up_is_not_lost(cli, tmp_path):
+    """Python discards an exception raised in `__del__`, as it does in the callbacks that an import runs."""
+    (tmp_path / "sitecustomize.py").write_text(SIGNAL_WHILE_IMPORTING_THE_WORKER)
+    cli("serve", "--port", "0", PYTHONPATH=tmp_path)
 
 
 def test_a_local_history_cannot_take_a_deployments_episodes(cli, deployed):
