@@ -36,7 +36,7 @@ def test_a_dotenv_line_reads_the_same_however_it_is_written(variables, tmp_path,
 )
 def test_a_bad_dotenv_line_is_named_without_its_value(variables, tmp_path, line):
     (path := tmp_path / ".env").write_text(f"HF_TOKEN=old\n\n{line}\n")
-    with pytest.raises(InvalidInput, match="Line 3 .*HF_TOKEN") as refusal:
+    with pytest.raises(InvalidInput, match=r"Line 3 .*HF_TOKEN") as refusal:
         env_vars.load_dotenv(path)
     assert refusal.value.code == "malformed_dotenv" and "secret" not in str(refusal.value)
 
