@@ -51,9 +51,11 @@ def test_a_bad_config_names_its_file_and_its_cause(tmp_path, content, cause):
     assert str(refusal.value).startswith(f"{path}: ") and cause in str(refusal.value)
 
 
-def test_an_evaluation_takes_a_config_file(cli, tmp_path):
+def test_an_evaluation_takes_a_config_file(cli, local, tmp_path):
     (path := tmp_path / "config.yaml").write_text("max_steps: 1")
-    result = json.loads(cli("eval", "logistics", "--episodes", "1", "--config", path, "--json").stdout)
+    result = json.loads(
+        cli("eval", "logistics", "--episodes", "1", "--config", path, "--json", "--url", local.url).stdout
+    )
     assert result["summary"]["overall"]["endings"] == {"step_limit": 4}
 
 

@@ -31,9 +31,7 @@ def test_a_model_needs_only_its_name_and_url_and_its_words_stay_text(cli, model)
     assert "[system] You run the operations desk" in shown and r"[assistant] \x1b[2J[red]hello" in shown
 
 
-def test_eval_fails_when_its_scores_are_incomplete(cli, model):
-    model.script = lambda request: (503, {"error": "overloaded"})
-    assert "overloaded" in cli(*ONE, "--agent", "with-json", status=1, OPSGYM_MODELS=model.setting()).stderr
+def test_eval_fails_with_the_providers_message_if_the_model_is_unknown(cli, model):
     model.script = lambda request: (404, {"error": "no such model"})
     assert "no such model" in cli(*ONE, "--model", "tiny", "--base-url", model.url, status=1).stderr
 

@@ -1,17 +1,32 @@
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from tests.support.api import Api
+from tests.support.processes import run_opsgym
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    """A data folder with four evaluated episodes and one that a person left, and the list of them."""
+    folder = tmp_path_factory.mktemp("history")
+    for command in (
+        "eval logistics --task order_tracking --agent reference --episodes 4",
+        "play logistics",
+        "episodes list --json",
+    ):
+        done = run_opsgym(command.split(), {"OPSGYM_DATA_DIR": folder}, folder, "get_tracking ORD-88421\n")
+    return folder, json.loads(done.stdout)["items"]
 
 
 @pytest.fixture
-def stored(cli):
-    cli("eval", "logistics", "--task", "order_tracking", "--agent", "reference", "--episodes", "4")
-    cli("play", "logistics", input="get_tracking ORD-88421\n")
-    return json.loads(cli("episodes", "list", "--json").stdout)["items"]
+def stored(history, tmp_path):
+    folder, episodes = history
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    return episodes
 
 
 def test_replay_reports_each_episode_that_is_not_as_stored(cli, stored, tmp_path):

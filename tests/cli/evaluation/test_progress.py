@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import time
+from functools import partial
 
 import pytest
 
@@ -91,7 +92,8 @@ def test_the_openenv_log_has_a_line_for_each_step(cli, model):
     ]
 
 
-def test_verbose_quiet_an_output_file_a_threshold_and_a_comparison(cli, tmp_path):
+def test_verbose_quiet_an_output_file_a_threshold_and_a_comparison(cli, local, tmp_path):
+    cli = partial(cli, OPSGYM_URL=local.url)
     verbose = cli(*TRACKING, "--agent", "reference", "--episodes", "9", "--verbose", "--fail-under", "1").stdout
     assert verbose.count("Reward +0.50 (progress +0.30, in_order +0.20)") == verbose.count("Score 1.000") == 9
 

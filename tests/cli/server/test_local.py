@@ -52,6 +52,9 @@ def test_a_restarted_server_finishes_its_evaluations(serve, model, stall, stop_w
     server = serve(OPSGYM_MODELS=model.setting(), OPSGYM_LEASE_SECONDS=3600)
     evaluation = Api(server.url).submit("with-json", tasks=["order_tracking"], episodes=5)
     assert stall.reached.wait(60)
+    if stop_with == signal.SIGTERM:  # a second signal drops the stalled request, instead of waiting for it
+        server.child.send_signal(stop_with)
+        wait_for(lambda: "requests in flight" in server.log.read_text(), "the first signal")
     server.stop(stop_with)
 
     overall = Api(server.ensure_running().url).finished(evaluation)["summary"]["overall"]

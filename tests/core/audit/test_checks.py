@@ -52,6 +52,11 @@ def checks(env, seeds=40):
     return check_env(env, seeds=seeds).tasks["parity"].checks
 
 
+def in_process(env):
+    """A subclass that no other process can import, which spares the determinism check its two interpreters."""
+    return type("Local", (env,), {})
+
+
 def having(status, verdicts):
     return [name for name, verdict in verdicts.items() if verdict.status == status]
 
@@ -67,13 +72,14 @@ def test_a_sound_environment_passes_every_check():
 @pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")
 @pytest.mark.parametrize(("name", "check", "words"), BROKEN, ids=[each[0] for each in BROKEN])
 def test_a_fault_fails_its_own_check_and_no_other(name, check, words):
-    verdicts = checks(getattr(quizzes, name))
+    env = getattr(quizzes, name)
+    verdicts = checks(env if check == "determinism" else in_process(env))
     assert having("failed", verdicts) == [check, *["returns"] * (name in INVERTING)]
     assert words in verdicts[check].detail
 
 
 def test_a_failed_check_can_be_reproduced_from_its_verdict():
-    replay = checks(quizzes.PaysAgainAfterUndo)["farming"].replay
+    replay = checks(in_process(quizzes.PaysAgainAfterUndo))["farming"].replay
     episode = Episode.start(quizzes.PaysAgainAfterUndo(), replay.split, replay.seed)
     for action in replay.actions:
         episode, _ = episode.step(action)
@@ -106,7 +112,7 @@ def test_a_class_that_no_other_process_can_import_is_checked_as_far_as_it_can_be
 
 
 def test_one_task_may_be_named_without_a_list():
-    assert list(check_env(Quiz, tasks="parity", seeds=2).tasks) == ["parity"]
+    assert list(check_env(in_process(Quiz), tasks="parity", seeds=2).tasks) == ["parity"]
 
 
 def test_a_callers_mistake_raises_and_is_no_verdict():

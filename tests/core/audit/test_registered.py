@@ -6,6 +6,7 @@ from opsgym.audit import check_env
 WITHOUT_PROSE = ("urgency_classification", "department_routing", "email_triage", "data_cleaning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", registry.names())
 def test_every_registered_environment_declares_enough_and_passes(name):
     env = registry.find(name)

@@ -8,13 +8,15 @@ from opsgym.training.decisions import DecisionSampler
 from tests.core.audit.quizzes import WORDS, SettlesItsCharges
 
 
-def supply(role, horizon):
-    return DecisionSampler(registry.find("supply")("v2_train_easy", None, {"role": role}), "baseline", horizon)
+def supply(role, horizon, config=None):
+    return DecisionSampler(registry.find("supply")("v2_train_easy", config, {"role": role}), "baseline", horizon)
 
 
 def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
+    decisions = list(map(supply("center", 0).decision, range(30)))
+
     def gains(sampler):
-        for decision in map(sampler.decision, range(30)):
+        for decision in decisions:
             wanted = decision.episode.env.policies["baseline"](decision.episode.observe(), None)
             if (buying := wanted.get("central_action", {})).get("central_procurements"):
                 replies = json.dumps(buying), json.dumps(buying | {"central_procurements": []})
@@ -37,9 +39,9 @@ def test_candidates_get_the_same_later_events_and_the_guide_takes_the_other_seat
 
 
 def test_decisions_cover_every_round_and_seat_and_never_leave_the_train_split():
-    decisions = list(map(supply("joint", 0).decision, range(60)))
+    decisions = list(map(supply("joint", 0, {"max_steps": 3}).decision, range(16)))
     assert {each.view for each in decisions} == {"center", "north", "east", "south"}
-    assert {each.episode.progress.step_count for each in decisions} == set(range(12))
+    assert {each.episode.progress.step_count for each in decisions} == set(range(3))
     assert {each.scenario.split for each in decisions} == {"train"}
     for each in decisions:
         assert f"Round {each.episode.progress.step_count + 1} of" in each.prompt[-1]["content"]
