@@ -1,4 +1,4 @@
-# opsgym over a Redis and a Postgres of your own. It needs a Secret named `opsgym`: see docs/kubernetes.md.
+# opsgym over a Redis and a Postgres of your own. It needs a Secret named `opsgym`: see docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: opsgym

@@ -1,5 +1,5 @@
 # The base with a Redis and a Postgres of its own: one pod each, with no failover and no backup.
-# Its Secret is what `make .env` writes: see docs/kubernetes.md.
+# Its Secret is what `make .env` writes: see docs/deployment.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: opsgym

@@ -19,7 +19,7 @@ from tests.support.programs import ROOT
 _FILES = {
     "my.yaml": "success_from: 0.95",
     "stricter.yaml": "logistics: {rewards: {completion: 0.5}}",
-    "short.yaml": "supply: {max_steps: 2}",
+    "short.yaml": "{supply: {max_steps: 2}, desk: {regions: 1, orders: 8}}",
 }
 # Put after a command's own flags, which they outrank.
 _SHORTENED = {
@@ -148,6 +148,7 @@ def _harmless(text):
 
 
 def _check_settings(variables):
-    assert {name.removeprefix("OPSGYM_").lower() for name in variables} <= {*Settings.model_fields, "url", "api_key"}
+    names = {name.removeprefix("OPSGYM_").lower() for name in variables.keys() - Settings.service_variables().values()}
+    assert names <= {*Settings.model_fields, "url", "api_key"}
     with mock.patch.dict(os.environ, variables, clear=True):
         Settings.load()

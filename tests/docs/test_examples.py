@@ -15,10 +15,10 @@ pytestmark = pytest.mark.slow
 
 # A block of data, by its page and first words: the file to save it as, and a line that then takes it.
 SAVED = {
-    ("config.md", "max_steps:"): ("one.yaml", "opsgym play logistics --config one.yaml"),
-    ("config.md", "logistics:"): ("several.yaml", "opsgym serve --config several.yaml"),
+    ("commands.md", "max_steps:"): ("one.yaml", "opsgym play logistics --config one.yaml"),
+    ("commands.md", "logistics:"): ("several.yaml", "opsgym serve --config several.yaml"),
     ("evaluations.md", "env:"): ("night.yaml", ""),
-    ("supply.md", '{"central_action"'): (
+    ("environments/supply.md", '{"central_action"'): (
         "action.json",
         "curl localhost:8000/envs/supply/reset -d {} && curl localhost:8000/envs/supply/step -d @action.json",
     ),
@@ -26,26 +26,25 @@ SAVED = {
 # A block that is not run here: the test that runs it, or why none does.
 ELSEWHERE = {
     ("architecture.md", "agents"): "It is a drawing",
-    ("kubernetes.md", "apiVersion:"): "tests/deploy/tools/test_kubernetes.py",
+    ("deployment.md", "apiVersion:"): "tests/deploy/tools/test_kubernetes.py",
     ("openenv.md", "from openenv"): "tests/peers/test_stock_clients.py",
     ("operations.md", "rule_files:"): "tests/deploy/tools/test_alerts.py",
     ("training.md", "from datasets"): "tests/train/test_factory_in_trl.py",
 }
 # A command that is only checked (see commands.py): the pages that have it, and why.
 NOT_RUN = {
-    "make": ("README deployment durability kubernetes performance web", "It installs, or runs these very tests"),
-    "pip": ("models new-environment training", "It needs a package index"),
-    "docker": ("deployment kubernetes operations", "It needs an engine. tests/deploy/test_backup.py runs the dump"),
-    "kind": ("kubernetes", "It needs a cluster"),
-    "kubectl": ("kubernetes", "It needs a cluster. tests/deploy/tools/test_kubernetes.py applies the same trees"),
-    "cat": ("kubernetes", "tests/deploy/tools/test_kubernetes.py writes that file"),
-    "openssl": ("kubernetes", "The same"),
-    "rm": ("kubernetes", "The same"),
-    "openenv": ("spaces", "It uploads. tests/deploy/tools/test_space.py does all that comes before"),
-    "transformers": ("models", "It downloads a model"),
-    "opsgym train": ("README training", "It takes hours. tests/train/test_commands.py trains a tiny model"),
-    "opsgym (eval|compare) .*runs/": ("training", "It needs the trained weights"),
-    "python benchmarks/": ("training", "It is part of a measured run"),
+    "make": ("../README deployment", "It installs, or runs these very tests"),
+    "pip": ("evaluations new-environment training", "It needs a package index"),
+    "docker": ("deployment operations", "It needs an engine. tests/deploy/test_backup.py runs the dump"),
+    "kind": ("deployment", "It needs a cluster"),
+    "kubectl": ("deployment", "It needs a cluster. tests/deploy/tools/test_kubernetes.py applies the same trees"),
+    "cat": ("deployment", "tests/deploy/tools/test_kubernetes.py writes that file"),
+    "openssl": ("deployment", "The same"),
+    "rm": ("deployment", "The same"),
+    "openenv": ("openenv", "It uploads. tests/deploy/tools/test_space.py does all that comes before"),
+    "transformers": ("evaluations", "It downloads a model"),
+    "opsgym train": ("training", "It takes hours. tests/train/test_commands.py trains a tiny model"),
+    "opsgym eval .*runs/": ("training", "It needs the trained weights"),
     r"opsgym \w+ expenses": ("new-environment", "tests/examples/test_expenses.py installs the package for it"),
 }
 
@@ -116,4 +115,4 @@ def test_no_block_is_overlooked_and_the_lists_name_what_exists():
 )
 def test_a_broken_or_unlisted_example_fails(reader_of, language, text, complaint):
     with pytest.raises(Exception, match=complaint):
-        reader_of("README.md").follow(Block(language, text, ""))
+        reader_of("../README.md").follow(Block(language, text, ""))

@@ -1,11 +1,12 @@
 """What the manual's sentences name exists."""
 
 import ast
+import os
 import re
 
 from opsgym.settings import Settings
 from tests.docs import commands
-from tests.support.manual import FENCED, PAGES
+from tests.support.manual import DOCS, FENCED, PAGES
 from tests.support.programs import ROOT
 
 PROSE = {page: FENCED.sub("", text) for page, text in PAGES.items()}
@@ -23,10 +24,11 @@ def test_every_link_leads_to_a_page_and_a_heading():
             for each in re.findall(r"^#+ (.*)", PROSE[page], re.M)
         }
 
-    for page, text in PROSE.items():
+    for page, text in (PROSE | {"../CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text("utf-8")}).items():
         for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (ROOT / ("." if page == "README.md" else "docs") / path).exists(), (page, path)
-            assert not heading or heading in headings(path.rpartition("/")[2] or page), (page, heading)
+            target = os.path.relpath((DOCS / page).parent / path, DOCS) if path else page
+            assert (DOCS / target).exists(), (page, path)
+            assert not heading or heading in headings(target), (page, heading)
 
 
 def test_every_command_flag_and_make_target_in_a_sentence_exists():

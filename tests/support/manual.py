@@ -1,12 +1,16 @@
 """The README and the pages under docs/, and their fenced blocks."""
 
+import os
 import re
 import textwrap
 from typing import NamedTuple
 
 from tests.support.programs import ROOT
 
-PAGES = {page.name: page.read_text("utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+DOCS = ROOT / "docs"
+_FILES = (ROOT / "README.md", *sorted(DOCS.rglob("*.md")))
+# Keyed by the path from docs/, as links between pages are.
+PAGES = {os.path.relpath(page, DOCS): page.read_text("utf-8") for page in _FILES}
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 

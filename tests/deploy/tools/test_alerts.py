@@ -93,5 +93,4 @@ def test_each_alert_rises_in_trouble_and_none_on_a_healthy_deployment(stack, tmp
         scraped = healthy('{__name__=~"opsgym_.*"}', "__name__")
     assert set(re.findall(r"opsgym_\w+", ALERTS.read_text())) <= scraped
     families = {re.sub("_(bucket|count|sum)$", "", name) for name in scraped if not name.endswith("_created")}
-    rows = "".join(line for line in PAGES["operations.md"].splitlines() if line.startswith("| `opsgym_"))
-    assert set(re.findall(r"opsgym_\w+", rows)) == families
+    assert set(re.findall(r"`(opsgym_\w+)", PAGES["operations.md"])) == families

@@ -31,7 +31,7 @@ def tree(request, tmp_path_factory):
     if request.param == "trial":
         run("make", "--file", ROOT / "Makefile", ".env", cwd=folder)
     else:
-        [script] = re.findall(r"^cat > secret.env.*?^END$", PAGES["kubernetes.md"], re.M | re.S)
+        [script] = re.findall(r"^cat > secret.env.*?^END$", PAGES["deployment.md"], re.M | re.S)
         run("sh", "-ec", script.replace("secret.env", ".env"), cwd=folder)
     return Tree(request.param, dotenv_values(folder / ".env"))
 
@@ -132,7 +132,7 @@ def test_the_trials_redis_is_as_durable_as_the_one_that_the_tests_kill():
 def test_the_documented_overlay_changes_every_image_and_keeps_the_settings(tmp_path):
     shutil.copytree(ROOT / "k8s", tmp_path / "k8s")
     (mine := tmp_path / "k8s/mine").mkdir()
-    (mine / "kustomization.yaml").write_text(example("kubernetes.md", "yaml"))
+    (mine / "kustomization.yaml").write_text(example("deployment.md", "yaml"))
     tree = Tree(mine, {})
     assert {pod.container["image"] for pod in tree.pods.values()} == {"registry.example.com/opsgym:0.1.0"}
     settings = tree.command(tree.pods["worker"])[1]
@@ -152,7 +152,7 @@ def test_the_documented_command_adds_the_split_secret_once_and_keeps_the_others(
 
     kubectl("create", "namespace", "opsgym")
     kubectl("--namespace", "opsgym", "create", "secret", "generic", "opsgym", "--from-literal", "OPSGYM_WORKER_TOKEN=a")
-    [script] = re.findall(r"^existing=.*?^END$", PAGES["kubernetes.md"], re.M | re.S)
+    [script] = re.findall(r"^existing=.*?^END$", PAGES["deployment.md"], re.M | re.S)
     script = script.replace("kubectl", shlex.join(map(str, kubectl("version").args[:-1])))
     before = secret()
     run("sh", "-c", script)

@@ -74,7 +74,7 @@ def test_observations_are_enough_for_a_full_score(start, seed):
 
 
 def test_the_sample_episode_in_the_docs_is_real(start):
-    sample = (ROOT / "docs" / "office.md").read_text().split("```")[1]
+    sample = (ROOT / "docs/environments" / "office.md").read_text().split("```")[1]
     env, observation, _ = start("data_cleaning")
     assert sample.strip().split("\n\n")[0] in Office("data_cleaning").describe(observation, None)
     steps = re.findall(r"> correct_cell (\S+) (\S+) (\S+)\n(.*)", sample)

@@ -112,5 +112,5 @@ def test_waste_and_penalties_are_named_with_their_rounds():
 
 
 def test_the_manual_lists_every_code():
-    page = (ROOT / "docs" / "supply.md").read_text("utf-8")
+    page = (ROOT / "docs/environments" / "supply.md").read_text("utf-8")
     assert [code for code in MESSAGES if f"`{code}`" not in page] == []

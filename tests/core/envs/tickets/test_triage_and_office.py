@@ -13,7 +13,7 @@ from opsgym.envs.triage import Triage
 from opsgym.envs.triage import grading as triage_grading
 from opsgym.episode import Episode
 from tests.core.envs.playing import played
-from tests.support.programs import ROOT
+from tests.support.manual import PAGES
 
 CAUSES = {"triage": triage_grading.CAUSES, "office": office_grading.CAUSES}
 CONFIGS = {
@@ -85,9 +85,8 @@ def test_flawless_play_needs_no_settlement(env):
 
 @pytest.mark.parametrize("name", CAUSES)
 def test_the_page_lists_every_code(name):
-    section = (ROOT / "docs" / f"{name}.md").read_text("utf-8").partition("## Causes")[2].partition("\n## ")[0]
-    rows = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
-    assert set(re.findall(r"`(\w+)`", " ".join(rows))) == CAUSES[name].keys()
+    section = PAGES[f"environments/{name}.md"].partition("## Causes")[2]
+    assert set(re.findall(r"`(\w+)`", section)) == CAUSES[name].keys()
 
 
 @pytest.mark.parametrize("env", [Triage("full_triage"), Office("support_escalation")], ids=["triage", "office"])

@@ -6,7 +6,7 @@ from opsgym.envs.triage import Triage
 from opsgym_cli import play
 from tests.support.programs import ROOT
 
-PAGE = (ROOT / "docs" / "triage.md").read_text("utf-8")
+PAGE = (ROOT / "docs/environments" / "triage.md").read_text("utf-8")
 
 
 def test_the_sample_episode_is_real():
