@@ -6,6 +6,7 @@ import sys
 import tomllib
 import zipfile
 
+import pytest
 import yaml
 
 from tests.support.processes import install_package
@@ -22,6 +23,7 @@ def contents(wheel):
         return {name: archive.read(name) for name in archive.namelist() if not name.endswith("/RECORD")}
 
 
+@pytest.mark.slow
 def test_the_wheels_hold_the_code_that_runs_here_and_nothing_is_installed_by_its_name(cli, tmp_path):
     site = install_package(ROOT / "examples/expenses", tmp_path / "site")
     cli("space", "expenses", "first", PYTHONPATH=site)

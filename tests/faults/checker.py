@@ -50,12 +50,12 @@ def check(ledger, rows):
         if row["evaluation"]:
             trials[row["evaluation"]].append((row["task"], row["seed"], row["trial"]))
             found += _matches_play_in_process(row)
-        elif told := ledger.episodes.get(row["id"]):
-            found += _matches_replies(told, row)
+        elif seen := ledger.episodes.get(row["id"]):
+            found += _matches_replies(seen, row)
         else:
             unknown[row["agent"]] += 1
             if row["steps"] or unknown[row["agent"]] > ledger.unanswered_resets[row["agent"]]:
-                found.append(("doubled episode", f"no client was told of it, and {row['agent']} asked only once"))
+                found.append(("doubled episode", f"no client knows of it, and {row['agent']} asked only once"))
         findings += [Finding(kind, f"{row['id']}: {detail}") for kind, detail in found]
     findings += [Finding("lost episode", each) for each in ledger.episodes if each not in copies]
     findings += [Finding("doubled episode", each) for each, count in copies.items() if count > 1]
@@ -84,24 +84,24 @@ def _is_complete(row):
             yield "drift", drift.detail
 
 
-def _matches_replies(told, row):
+def _matches_replies(seen, row):
     steps = {step["step"]: (step["action"], outcome(step)) for step in row["steps"]}
-    for number, *acknowledged in told.steps:
+    for number, *acknowledged in seen.steps:
         if steps.get(number) != tuple(acknowledged):
             yield "lost step", f"step {number} was acknowledged, and is stored otherwise or not at all"
     # A client goes on asking until it is sure, so there is no step that it does not know of.
-    if row["step_count"] > told.step_count:
-        yield "doubled step", f"{row['step_count']} are stored, and {told.step_count} were acknowledged"
+    if row["step_count"] > seen.step_count:
+        yield "doubled step", f"{row['step_count']} are stored, and {seen.step_count} were acknowledged"
     observations = [row["first_observation"], *(step["observation"] for step in row["steps"])]
     start = ((row["env"], row["task"], row["seed"]), row["parent"])
-    if start != (told.scenario, told.parent) or any(
-        number >= len(observations) or digest(observations[number]) != seen for number, seen in told.observations
+    if start != (seen.scenario, seen.parent) or any(
+        number >= len(observations) or digest(observations[number]) != shown for number, shown in seen.observations
     ):
         yield "other episode", "a start, fork or resume showed something else"
-    if any(each != (row["ending"], row["grade"]) for each in told.endings) or (
-        not told.endings and row["ending"] != "abandoned" and not _was_cut_off(row)
+    if any(each != (row["ending"], row["grade"]) for each in seen.endings) or (
+        not seen.endings and row["ending"] != "abandoned" and not _was_cut_off(row)
     ):
-        yield "other ending", f"it is stored as {row['ending']} with {row['grade']}, and told as {told.endings}"
+        yield "other ending", f"it is stored as {row['ending']} with {row['grade']}, and its client saw {seen.endings}"
 
 
 def _matches_play_in_process(row):
@@ -110,12 +110,12 @@ def _matches_play_in_process(row):
         yield "other trial", "its policy plays otherwise in process"
 
 
-def _has_each_trial_once(evaluation_id, told, stored):
-    if told is None:
+def _has_each_trial_once(evaluation_id, seen, stored):
+    if seen is None:
         yield Finding("doubled evaluation", f"{evaluation_id}: no client saw it end")
         return
-    seeds = range(told["seed"], told["seed"] + told["episodes"])
-    wanted = list(product((part["task"] for part in told["plan"]), seeds, range(told["trials"])))
-    if (told["status"], told["counts"]["completed"], sorted(stored)) != ("completed", len(wanted), sorted(wanted)):
-        detail = f"{evaluation_id}: {told['status']} with {told['counts']}, and {len(stored)} trials are stored"
+    seeds = range(seen["seed"], seen["seed"] + seen["episodes"])
+    wanted = list(product((part["task"] for part in seen["plan"]), seeds, range(seen["trials"])))
+    if (seen["status"], seen["counts"]["completed"], sorted(stored)) != ("completed", len(wanted), sorted(wanted)):
+        detail = f"{evaluation_id}: {seen['status']} with {seen['counts']}, and {len(stored)} trials are stored"
         yield Finding("lost or doubled trial", detail)

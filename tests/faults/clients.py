@@ -35,9 +35,9 @@ class Client:
         _, task, seed = script.scenario
         return {"task": task, "seed": seed, "split": SPLIT, "agent": next(self.names)}
 
-    async def end(self, told):
-        reply = await self.rest.call("POST", f"/v1/episodes/{told.id}/end")
-        told.endings.append((reply["ending"], reply["grade"]))
+    async def end(self, seen):
+        reply = await self.rest.call("POST", f"/v1/episodes/{seen.id}/end")
+        seen.endings.append((reply["ending"], reply["grade"]))
 
     async def race(self, *requests):
         """Sends the requests at once, and waits for all of them even if one fails."""
@@ -52,10 +52,10 @@ class RestClient(Client):
     async def play(self, script):
         body = self.opening(script) | {"env": script.scenario[0]}
         replies = await self.create("/v1/episodes", body)
-        [told, *_] = [self.ledger.open(each["id"], script.scenario, each["observation"]) for each in replies]
-        await self.finish(told, script.actions)
-        if told.step_count and self.maybe(2):  # by now its parent may be in either store
-            await self.fork(told, self.rng.randrange(told.step_count), script.actions)
+        [seen, *_] = [self.ledger.open(each["id"], script.scenario, each["observation"]) for each in replies]
+        await self.finish(seen, script.actions)
+        if seen.step_count and self.maybe(2):  # by now its parent may be in either store
+            await self.fork(seen, self.rng.randrange(seen.step_count), script.actions)
 
     async def create(self, path, body):
         copies = 1 + self.maybe(2)
@@ -71,36 +71,36 @@ class RestClient(Client):
             self.ledger.open(each["id"], parent.scenario, each["observation"], parent, kept) for each in reply["items"]
         ]
         self.ledger.counts["forks"] += len(forks)
-        for told in forks:
-            await self.finish(told, actions)
+        for seen in forks:
+            await self.finish(seen, actions)
 
-    async def finish(self, told, actions):
+    async def finish(self, seen, actions):
         leaves_at = self.rng.randrange(len(actions)) if self.maybe() else None
-        forks_at = self.rng.randrange(len(actions)) if not told.parent and self.maybe() else None
-        for index in range(told.step_count, len(actions)):
+        forks_at = self.rng.randrange(len(actions)) if not seen.parent and self.maybe() else None
+        for index in range(seen.step_count, len(actions)):
             if index == forks_at:
-                await self.fork(told, index, actions)
+                await self.fork(seen, index, actions)
             if index == leaves_at:
                 if self.rng.random() < 0.5:  # otherwise the client just stops, and the reaper has to end the episode
-                    await self.race(self.step(told, index + 1, actions[index], "episode_over"), self.end(told))
+                    await self.race(self.step(seen, index + 1, actions[index], "episode_over"), self.end(seen))
                 return
-            await self.contested_step(told, index + 1, actions)
-            if told.endings:
+            await self.contested_step(seen, index + 1, actions)
+            if seen.endings:
                 return
             await asyncio.sleep(self.think_seconds)
-        await self.end(told)
+        await self.end(seen)
 
-    async def contested_step(self, told, number, actions):
+    async def contested_step(self, seen, number, actions):
         sent = [actions[number - 1]] * (1 + self.maybe()) + [self.rng.choice(actions)] * self.maybe()
         allowed = ["step_taken"] * (sent[0] != sent[-1])
-        await self.race(*(self.step(told, number, action, *allowed) for action in sent))
-        if told.step_count != number:
-            raise UnexpectedReply(f"Every action for step {number} of {told.id} was refused")
+        await self.race(*(self.step(seen, number, action, *allowed) for action in sent))
+        if seen.step_count != number:
+            raise UnexpectedReply(f"Every action for step {number} of {seen.id} was refused")
 
-    async def step(self, told, number, action, *allowed):
+    async def step(self, seen, number, action, *allowed):
         body = {"action": action, "step": number}
-        if reply := await self.rest.call("POST", f"/v1/episodes/{told.id}/steps", body, allowed=allowed):
-            self.ledger.step(told, number, action, reply)
+        if reply := await self.rest.call("POST", f"/v1/episodes/{seen.id}/steps", body, allowed=allowed):
+            self.ledger.step(seen, number, action, reply)
 
 
 class SocketClient(Client):
@@ -115,15 +115,15 @@ class SocketClient(Client):
     async def play(self, script):
         socket = self.sockets[script.scenario[0]]
         reply = await socket.reset(self.opening(script))
-        told = self.ledger.open(reply["id"], script.scenario, reply["observation"])
+        seen = self.ledger.open(reply["id"], script.scenario, reply["observation"])
         for number, action in enumerate(script.actions, 1):
             if self.maybe(0.5):
                 await socket.drop()
-            self.ledger.step(told, number, action, await socket.step(told, number, action))
-            if told.endings:
+            self.ledger.step(seen, number, action, await socket.step(seen, number, action))
+            if seen.endings:
                 return
             await asyncio.sleep(self.think_seconds)
-        await self.end(told)
+        await self.end(seen)
 
 
 class Evaluator(Client):

@@ -45,12 +45,12 @@ class Ledger:
         if episode_id not in self.episodes:
             inherited = [step for step in parent.steps if step[0] <= kept] if parent else []
             self.episodes[episode_id] = SeenEpisode(episode_id, scenario, parent and parent.id, inherited)
-        told = self.episodes[episode_id]
-        told.observations.append((kept, digest(observation)))
-        return told
+        seen = self.episodes[episode_id]
+        seen.observations.append((kept, digest(observation)))
+        return seen
 
-    def step(self, told, number, action, reply):
-        self.counts["steps"] += number > told.step_count
-        told.steps.append((number, action, outcome(reply)))
+    def step(self, seen, number, action, reply):
+        self.counts["steps"] += number > seen.step_count
+        seen.steps.append((number, action, outcome(reply)))
         if reply["done"]:
-            told.endings.append((reply["ending"], reply["grade"]))
+            seen.endings.append((reply["ending"], reply["grade"]))

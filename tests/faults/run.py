@@ -118,16 +118,16 @@ def ask_again_after_a_rollback(stack, key, ledger):
     with Api(stack.url_with(key)) as api:
         wait_for(lambda: api.get("/ready").is_success, "the gateway to reconnect")
         for place, episode in enumerate(sorted(revived)):
-            told = ledger.episodes[episode]
+            seen = ledger.episodes[episode]
             if place % 3 == 0:
                 reply = api.episode(episode)
-            elif place % 3 == 1 or not told.steps:
+            elif place % 3 == 1 or not seen.steps:
                 reply = ok(api.post(f"/v1/episodes/{episode}/end"))
             else:
-                action = told.steps[-1][1]
+                action = seen.steps[-1][1]
                 if (stepped := api.step(episode, action)).status_code != 409:  # it may be the stored last step again
-                    ledger.step(told, ok(stepped)["step"], action, stepped.json())
+                    ledger.step(seen, ok(stepped)["step"], action, stepped.json())
                 continue
-            told.endings.append((reply["ending"], reply["grade"]))
+            seen.endings.append((reply["ending"], reply["grade"]))
     ledger.counts["revived episodes"] = len(revived)
     stack.restore()

@@ -75,19 +75,19 @@ class Socket(Transport):
 
         return await self.retry(attempt, "A reset")
 
-    async def step(self, told, number, action):
+    async def step(self, seen, number, action):
         async def attempt():
-            if self._holds != told.id:
-                found = await self._ask({"type": "reset", "data": {"resume": told.id}})
+            if self._holds != seen.id:
+                found = await self._ask({"type": "reset", "data": {"resume": seen.id}})
                 if found["step"] not in (number - 1, number):
-                    raise UnexpectedReply(f"{told.id} resumed at step {found['step']}, with {number - 1} acknowledged")
-                told.observations.append((found["step"], digest(found["observation"])))
+                    raise UnexpectedReply(f"{seen.id} resumed at step {found['step']}, with {number - 1} acknowledged")
+                seen.observations.append((found["step"], digest(found["observation"])))
                 self.ledger.counts["resumes"] += 1
-                self._holds = told.id
+                self._holds = seen.id
             reply = await self._ask({"type": "step", "data": action, "step": number})
             return reply | {"info": {name: reply[name] for name in INFO}}
 
-        return await self.retry(attempt, f"Step {number} of {told.id}")
+        return await self.retry(attempt, f"Step {number} of {seen.id}")
 
     async def drop(self):
         socket, self._socket, self._holds = self._socket, None, None

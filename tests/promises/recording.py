@@ -1,4 +1,4 @@
-"""Fills empty stores through the API, and writes them out with all that the API then says of them."""
+"""Fills empty stores through the API, and writes them out with the API's replies about them."""
 
 import json
 

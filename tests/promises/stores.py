@@ -27,7 +27,7 @@ def unpack(path):
 
 
 class Stores(ExitStack):
-    """They start empty, and borrow the servers and the tool services of a deployment."""
+    """An empty database and Redis database, on the servers of a deployment and with its tool services."""
 
     def __init__(self, stack, kind, folder, model):
         super().__init__()

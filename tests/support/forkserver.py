@@ -14,13 +14,16 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import entry_points
 
-# Anything missing here is only slower. Nothing here may read a variable or start a thread as it loads.
+# A module that is not listed is imported by each fork. None listed may read a variable or start a thread on import.
 _PRELOADED = """
     opsgym_cli.main opsgym_cli.app opsgym_cli.server.local opsgym_cli.connect opsgym_worker.app opsgym_services.app
     opsgym.audit rich.console rich.progress rich.table yaml
     alembic.command celery.apps.worker celery.worker.consumer celery.app.amqp httpcore lupa.lua51
     kombu.transport.memory kombu.transport.redis psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
     uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto anyio._backends._asyncio
+    opsgym.env opsgym_storage.redis.local charset_normalizer encodings.idna sqlite3 uvicorn.lifespan.on
+    celery.app.control celery.app.events celery.backends.base celery.concurrency.thread celery.events
+    celery.worker.autoscale celery.worker.components celery.worker.strategy kombu.mixins kombu.pidbox
 """
 
 

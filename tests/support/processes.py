@@ -42,10 +42,12 @@ def free_port():
 
 
 def wait_for(condition, what, timeout=60, pause=0.03):
-    deadline = time.monotonic() + timeout
+    """Returns the condition's first true value. A long wait polls less often, since polls take CPU time."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up waiting for {what}"
+        time.sleep(max(pause, min(waited / 8, 0.25)))
     return value
 
 

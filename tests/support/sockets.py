@@ -1,4 +1,4 @@
-"""The OpenEnv socket and MCP, spoken by hand."""
+"""Minimal clients of the OpenEnv socket and of MCP."""
 
 import json
 

@@ -19,6 +19,7 @@ def ending_of(api, episode):
     return record["ending"], record["grade"]["score"]
 
 
+@pytest.mark.slow
 def test_an_episode_goes_on_after_a_freeze_and_one_that_does_not_has_no_score(serve):
     server = serve(OPSGYM_IDLE_SECONDS=IDLE)
     api = Api(server.url)

@@ -52,6 +52,7 @@ def test_a_step_that_met_an_outage_applies_once_when_repeated(api, stack, part, 
     assert api.episode(episode)["grade"]["score"] == 1
 
 
+@pytest.mark.slow
 def test_a_commit_that_lands_after_its_timeout_is_not_played_again(api, stack):
     episode = api.start()
     with faults.pause(stack, stack["redis"]):
@@ -106,6 +107,7 @@ def test_a_hung_postgres_is_not_confused_with_a_slow_statement_and_blocks_one_ca
     database.engine.dispose()
 
 
+@pytest.mark.slow
 def test_a_process_that_freezes_inside_a_copy_is_rolled_back_and_a_slow_statement_is_not(stack):
     database = Database(Settings(database_url=stack.variables("worker")["OPSGYM_DATABASE_URL"]))
     copying = "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'COPY marks%' AND backend_xid IS NOT NULL"

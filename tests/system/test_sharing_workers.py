@@ -34,8 +34,11 @@ def busy(stack):
 
 @pytest.mark.parametrize(
     ("agent", "evaluations", "episodes", "at_once"),
-    [("with-json", 1, 12, 8), ("with-json", 12, 1, 8), ("three-at-once", 1, 12, 3)],
-    ids=["one evaluation", "many evaluations", "an endpoint's every slot"],
+    [
+        pytest.param("with-json", 1, 12, 8, id="one evaluation"),
+        pytest.param("with-json", 12, 1, 8, id="many evaluations", marks=pytest.mark.slow),
+        pytest.param("three-at-once", 1, 12, 3, id="an endpoint's every slot", marks=pytest.mark.slow),
+    ],
 )
 def test_hung_requests_do_not_hold_up_another_project(api, busy, model, hanging, agent, evaluations, episodes, at_once):
     api.finished(api.submit(agent, **TRACKING, episodes=1))  # so that the worker knows how long an answer usually takes

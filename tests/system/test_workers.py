@@ -83,6 +83,7 @@ def test_a_paused_worker_that_wakes_cannot_step_its_old_trial(api, stack, model,
     assert_one_perfect_episode(api, stalled.evaluation)
 
 
+@pytest.mark.slow
 def test_a_slow_model_does_not_lose_its_lease(api, stack, stalled):
     def deadline():
         return stack.sql("SELECT deadline FROM trials WHERE evaluation = %s", stalled.evaluation)[0][0]

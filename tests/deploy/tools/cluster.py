@@ -12,7 +12,7 @@ from tests.support.processes import PLAIN, Process, answers, free_port
 
 @contextmanager
 def api_server(folder):
-    """Gives a kubectl that knows of this server alone, and fails on any warning."""
+    """Yields a kubectl that uses only this server, and fails on any warning."""
     token, port = secrets.token_hex(16), free_port()
     url, store, peers = (
         f"https://127.0.0.1:{port}",

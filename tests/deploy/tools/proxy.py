@@ -22,7 +22,7 @@ class _Lookup(BaseRequestHandler):
 
 @contextmanager
 def proxy(folder, addresses, gateway_port):
-    """Gives its URL. `addresses` is a list of the gateways', which the caller goes on changing."""
+    """Yields the proxy's URL. `addresses` is the list of the gateways' addresses, which the caller may change."""
     with UDPServer(("127.0.0.1", 0), _Lookup) as names:
         names.addresses, port = addresses, free_port()
         threading.Thread(target=names.serve_forever, daemon=True).start()

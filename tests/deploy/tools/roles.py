@@ -1,4 +1,4 @@
-"""Holds a container's command and variables against the real CLI and settings."""
+"""Checks a container's command and variables against the real CLI and settings."""
 
 import os
 from unittest import mock

@@ -46,7 +46,7 @@ class _Troubled(BaseHTTPRequestHandler):
 
 @contextmanager
 def prometheus(folder, ports, key=""):
-    """Gives a way to query it. It has the page's configuration, but for the addresses and the pace."""
+    """Yields a function that queries Prometheus. It has the documented config, with other addresses and intervals."""
     folder.mkdir()
     (folder / "key").write_text(key)
     config = yaml.safe_load(example("operations.md", "yaml"))
@@ -71,7 +71,7 @@ def prometheus(folder, ports, key=""):
         process.kill()
 
 
-def test_each_alert_rises_in_trouble_and_none_on_a_healthy_deployment(stack, tmp_path):
+def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_deployment(stack, tmp_path):
     with Socket(stack.url) as socket:
         socket.refused("step", TRACK)
         socket.reset()
@@ -84,7 +84,7 @@ def test_each_alert_rises_in_trouble_and_none_on_a_healthy_deployment(stack, tmp
     ):
         threading.Thread(target=exporter.serve_forever, daemon=True).start()
         risen, names = set(), {rule["alert"] for rule in RULES}
-        # That of no gateway rises before the first scrape.
+        # The alert for a missing gateway fires before the first scrape.
         wait_for(lambda: risen.update(troubled("ALERTS", "alertname")) or risen == names, "every alert", pause=0.2)
         exporter.shutdown()
 

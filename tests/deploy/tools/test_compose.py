@@ -1,4 +1,4 @@
-"""The system tests run this file's commands. These ask Compose itself what it makes of it."""
+"""The system tests run the compose file's commands. These tests have Compose itself read the file."""
 
 import json
 import shutil
