@@ -3,11 +3,11 @@ import math
 
 import pytest
 from datasets import load_dataset
-from tests.core.agents.test_transcript import action_in
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer
 
 import opsgym
 from opsgym import registry
+from tests.core.agents.test_messages import action_in
 from tests.support.api import Api
 
 ENV = registry.find("logistics")("shipment_rerouting")
