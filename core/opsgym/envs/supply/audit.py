@@ -1,18 +1,12 @@
-"""What the audit needs: the chance level, states with other hidden answers, and shortcuts that must not score."""
+"""What the audit needs: states with other hidden answers, and shortcuts that must not score."""
 
 from random import Random
 
-from opsgym.environment import Chance, Policy
+from opsgym.environment import Policy
 from opsgym.envs.supply import heuristics, scenarios
-from opsgym.envs.supply.grading import NAIVE_SCORE
 from opsgym.envs.supply.models import State
 from opsgym.envs.supply.views import FORECAST_ROUNDS
 from opsgym.types import Json
-
-
-def chance() -> Chance:
-    """Accepting every order needs no judgement, and the scale is defined to give that this score."""
-    return Chance(score=NAIVE_SCORE, success_rate=0)
 
 
 def with_other_answers(state: State, rng: Random) -> State | None:

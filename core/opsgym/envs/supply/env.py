@@ -93,7 +93,8 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
         return audit.shortcuts()
 
     def chance(self) -> Chance:
-        return audit.chance()
+        """Accepting every order needs no judgement, and the scale is defined to give that play this score."""
+        return Chance(score=grading.NAIVE_SCORE, success_rate=0)
 
     def with_other_answers(self, state: State, rng: Random) -> State | None:
         return audit.with_other_answers(state, rng)
