@@ -49,6 +49,7 @@ def main() -> None:
         try:
             server.start().wait_ready()
             for name in PLAYS:
+                measure(server, Path(folder), name, 1)  # the first episode also pays for imports
                 for steps in map(int, sys.argv[1:] or (20, 200)):
                     print(measure(server, Path(folder), name, steps))
         finally:
