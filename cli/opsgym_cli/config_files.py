@@ -59,7 +59,8 @@ def read_text(path: Path) -> str:
         raise InvalidInput("unreadable_file", f"{error.strerror}.") from None
     if len(data) > _MAX_BYTES:
         raise InvalidInput("file_too_large", f"The file is over {_MAX_BYTES:,} bytes.")
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    # The default threshold refuses short text with many symbols, such as a password.
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
     if text is None or "\x00" in str(text):
         raise InvalidInput("unreadable_file", "This is not a text file in a known encoding. Save it as UTF-8.")
     return str(text).replace("\xa0", " ")  # text pasted from a web page is often indented with no-break spaces

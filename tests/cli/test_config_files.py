@@ -3,7 +3,7 @@ import json
 import pytest
 
 from opsgym import InvalidInput
-from opsgym_cli.config_files import read_config
+from opsgym_cli.config_files import read_config, read_text
 from tests.support.api import TELL, TRACK, Api, ok
 
 PLAIN = "# café\nmax_steps: 10\nrewards:\n  completion: 2\n  invalid: -0.5\n"
@@ -66,3 +66,10 @@ def test_a_request_overrides_a_servers_config_key_by_key(serve, tmp_path):
     assert [ok(api.step(episode, action))["reward"] for action in (TRACK, TELL)] == [1.2, 3.55]
     assert ok(api.get("/v1/envs/logistics"))["config"]["rewards"]["completion"] == 5
     assert api.finished(api.submit("noop", episodes=1))["plan"][0]["config"]["rewards"]["completion"] == 5
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["KEY=pä$$wörd§§°°^^", "Añade €5, ¡ya!", "Use ½ or ¼ ± 2°"])
+def test_short_text_with_many_symbols_is_read_in_each_encoding(tmp_path, text, encoding):
+    (path := tmp_path / "text").write_bytes(text.encode(encoding))
+    assert read_text(path) == text
