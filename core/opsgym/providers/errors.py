@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from opsgym.errors import OpsgymError
+from opsgym.types import Json
 from opsgym.validation import storable
 
 _OVERFLOW = re.compile(
@@ -20,6 +21,18 @@ _LONGEST_RETRY_AFTER = 300
 
 class ContextOverflow(Exception):
     """The model's fault: the episode ends, and its score counts."""
+
+
+class BudgetTooLarge(ContextOverflow):
+    """The prompt may fit beside a smaller reply budget, so the caller sends `request` in place of its own."""
+
+    def __init__(self, message: str, request: Json) -> None:
+        super().__init__(message)
+        self.request = request
+
+
+class RequestRejected(Exception):
+    """The endpoint refuses this one request, and bills nothing. It is not retried, and the episode gets no score."""
 
 
 class ConfigurationError(OpsgymError):
