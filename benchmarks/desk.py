@@ -1,7 +1,7 @@
 """The desk's speed and size: python -m benchmarks.desk
 
 It times `ticket` in process, and plays 150-call shifts of the default size against a local deployment. It exits with 1
-if a target is missed. With --tokens it counts what a model reads and writes instead, which needs `tokenizers`.
+if a target is missed. With --tokens it counts what a model reads and writes instead, which needs `tokenizers>=1`.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def count_tokens(name: str) -> None:
     """The reference's whole chat, with each action as JSON in a message. The chat template's tokens are left out."""
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_pretrained(name)
+    tokenizer = Tokenizer.from_pretrained(name).compile()
     for task, seeds in {"ticket": 200, "conversation": 200, "dispatch": 2, "shift": 2}.items():
         env, sizes, calls = Desk(task), [], []
         for seed in range(seeds):
