@@ -8,6 +8,7 @@ from opsgym.envs.spatial import Spatial
 from opsgym.envs.supply import Supply
 from opsgym.errors import InvalidInput
 from opsgym_cli import play
+from tests.core.envs.desk.playing import CONVERSATION, solved
 
 FIELDS = {
     "ticket": {"type": "string"},
@@ -112,3 +113,11 @@ def test_the_usage_marks_the_note_as_optional():
 @pytest.mark.parametrize("task", Spatial.tasks)
 def test_a_tool_that_opens_with_optional_text_takes_the_whole_line_as_that(task):
     assert play.parse_action(Spatial(task), "answer the oil drum") == {"answer": "the oil drum"}
+
+
+def test_a_person_plays_a_desk_conversation_without_json(cli):
+    run = solved(CONVERSATION, 1)
+    lines = (" ".join(map(str, (each["tool"], *each["parameters"].values()))) for each in run.actions)
+    flags = ("--task", "conversation", "--split", "test", "--seed", "1")
+    said = cli("play", "desk", *flags, input="\n".join(lines)).stdout
+    assert "Score 1.000, success" in said and "That cost no step" not in said

@@ -90,7 +90,7 @@ def spatial(tab, action):
 
 def desk(tab, action):
     """It has no view of its own, so this is the form that the app generates."""
-    tab.field("Kind").select_option(label=action["tool"].replace("_", " "))
+    tab.field("Kind").select_option(label=action["tool"])
     for name, value in action["parameters"].items():
         put(tab.field(label(name)), value)
     tab.press("Play")

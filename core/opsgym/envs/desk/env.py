@@ -79,7 +79,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         return Observation(
             task=self.task,
             rules=self.rules() if first else None,
-            handbook=state.handbook if first and state.handbook else None,
+            handbook=(state.handbook or None) if first or self.task == "ticket" else None,
             regions=[each.region_id for each in state.regions],
             open_tickets=_open_tickets(state),
             ticket=ticket_view(state.tickets[state.in_view]) if state.in_view else None,

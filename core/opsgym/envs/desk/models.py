@@ -109,7 +109,9 @@ class Observation(BaseModel):
 
     task: str
     rules: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
-    handbook: str | None = Field(None, exclude_if=unset, description="In the first observation only.")
+    handbook: str | None = Field(
+        None, exclude_if=unset, description="In the first observation, and in all of a task without `read_handbook`."
+    )
     regions: list[str]
     open_tickets: int
     ticket: Json | None = Field(description="The ticket that was last opened, without its conversation.")

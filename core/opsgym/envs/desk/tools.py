@@ -36,8 +36,8 @@ def _without_dollar_sign(value: Any) -> Any:
 
 
 Word = BeforeValidator(_tidied)
-Count = Annotated[int, Field(ge=-(10**6), le=10**6)]
-Dollars = Annotated[float, BeforeValidator(_without_dollar_sign)]
+Count = Annotated[int, Field(ge=-(10**6), le=10**6), planning.NOT_BOOLEAN]
+Dollars = Annotated[float, BeforeValidator(_without_dollar_sign), planning.NOT_BOOLEAN]
 
 
 def action(tool: str, **parameters: object) -> Json:

@@ -113,6 +113,7 @@ def test_a_note_can_only_lose(note, fault):
         ("refund", {"amount": 0.001}, "0.001"),
         ("refund", {"amount": "nan"}, "amount"),
         ("refund", {"amount": 1e308}, "At most"),
+        ("refund", {"amount": True}, "amount"),
         ("refund", {}, "amount"),
         ("refund", {"amount": 1, "reason": "x"}, "reason"),
         ("refund", {"amount": 1, "order_id": "O1"}, "'O1'"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
-from pydantic import Field, Strict, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from opsgym import Json, Record
 from opsgym.envs.desk.planning.generator import DATA, UNBOOKED_DAY
@@ -29,6 +29,16 @@ DISPATCH_TOOLS = ("view_region", "get_stock", "book_orders", "unbook_orders")
 """All but `correct_stock`, which only a task with recounts may offer."""
 
 
+def _unless_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+NOT_BOOLEAN = BeforeValidator(_unless_boolean)
+"""A number may come as text, as it does from `opsgym play`, but true is not 1."""
+
+
 class _InRegion(Record):
     region_id: str
 
@@ -44,7 +54,7 @@ class _Unbooking(_InRegion):
 class _Count(_InRegion):
     warehouse_id: str
     product_id: str
-    units: Annotated[int, Strict(), Field(le=10_000)]
+    units: Annotated[int, Field(le=10_000), NOT_BOOLEAN]
 
 
 _PARAMETERS: dict[str, type[_InRegion]] = {
