@@ -167,6 +167,10 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """The observation's lists that each step appends to, such as a history. A server stores each item only once."""
     reference_is_best: ClassVar[bool] = True
     """No agent can get a higher return than the reference. If one can, the audit leaves out its farming check."""
+    audit_config: Json = {}
+    """For a task that is slow at its default size: the config keys that the audit uses unless its caller sets them."""
+    audit_seed_share: float = 1
+    """The share of the audit's seeds that this task plays."""
     config_type: type[ConfigT]
     options_type: type[OptionsT] = Options  # type: ignore[assignment]
     state_type: type[StateT]

@@ -22,6 +22,9 @@ def show_audit(report: Report) -> None:
     verdicts = ([check, *(task.checks[check].status for task in report.tasks.values())] for check in checks)
     table(["check", *report.tasks], [], verdicts)
     for name, task in report.tasks.items():
+        if task.size or task.seeds != report.seeds:
+            size = "".join(f", {key} {value}" for key, value in task.size.items())
+            say(f"{name}: played with {task.seeds} seeds{size}", "dim")
         if task.best_shortcut:
             say(f"{name}: the best shortcut is {task.best_shortcut.name}", "dim")
         skipped: dict[str, list[str]] = {}

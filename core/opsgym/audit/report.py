@@ -35,6 +35,10 @@ class Verdict(BaseModel):
 
 
 class TaskReport(BaseModel):
+    seeds: int
+    """Fewer than the report's if the task has an `audit_seed_share`."""
+    size: Json
+    """The values that the keys of the task's `audit_config` had."""
     policies: dict[str, Scores]
     shortcuts: dict[str, Scores]
     """A shortcut that was above chance on the audit's seeds is reported with its results on fresh seeds."""

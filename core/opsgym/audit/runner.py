@@ -53,7 +53,7 @@ def check_env(
     if seeds < 1:
         raise InvalidInput("invalid_seeds", f"An audit needs at least 1 seed, and was given {seeds}.")
     envs = {
-        task: env_class(task, config, options)
+        task: env_class(task, env_class(task, config, options).audit_config | (config or {}), options)
         for task in ([tasks] if isinstance(tasks, str) else tasks or env_class.tasks)
     }
     audit = partial(_check_task, seeds=seeds)
@@ -67,7 +67,7 @@ def check_env(
 
 
 def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
-    target = AuditTarget(env, seeds)
+    target = AuditTarget(env, max(1, round(seeds * env.audit_seed_share)))
     verdicts: dict[str, Verdict] = {}
     skipped: dict[str, Verdict] = {}
     for name, check in CHECKS.items():
@@ -76,6 +76,8 @@ def _check_task(env: AnyEnvironment, seeds: int) -> TaskReport:
             verdict = Verdict(status="not_checked", detail=f"The {name} check must pass first.")
             skipped |= dict.fromkeys(_SKIPPED_AFTER_FAILURE.get(name, ()), verdict)
     return TaskReport(
+        seeds=target.seeds,
+        size={key: getattr(env.config, key) for key in env.audit_config},
         policies={name: summarise(name, [run.result for run in runs]) for name, runs in target.played.items()},
         shortcuts=target.shortcuts,
         best_shortcut=max(target.shortcuts.values(), key=lambda each: each.score, default=None),

@@ -59,6 +59,8 @@ class Desk(Environment[DeskConfig, State, Action]):
     def __init__(self, task: str | None = None, config: Json | None = None, options: Json | None = None) -> None:
         super().__init__(task, config, options)
         self.slow_grade = self.task in ("dispatch", "shift")
+        if self.slow_grade:
+            self.audit_config, self.audit_seed_share = {"regions": 2, "orders": 8}, 0.1
         if self.task == "shift" and not self.config.max_steps:
             # The budget is about three times what careful play takes, at any size.
             self.max_steps = min(1000, 60 + 50 * self.config.regions * self.config.tickets // 3)

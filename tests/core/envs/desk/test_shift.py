@@ -40,7 +40,9 @@ def after(seed, moves):
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["dispatch", "shift"])
 def test_it_passes_the_audit(task):
-    assert check_env("desk", tasks=[task], seeds=2, config=SMALL["desk"] | {"tickets": 3}).failures() == []
+    report = check_env("desk", tasks=[task], seeds=20, config={"regions": 1, "tickets": 3})
+    assert report.failures() == []
+    assert (report.tasks[task].seeds, report.tasks[task].size) == (2, {"regions": 1, "orders": 8})
 
 
 def test_right_handling_leads_to_the_true_regions_and_the_optimum():
