@@ -324,7 +324,7 @@ class Offer(Act):
 
 
 class Confirm(Act):
-    """Read the request back to the customer."""
+    """Ask whether the request stands as the customer has stated it."""
 
 
 class CloseTicket(TicketTool):
