@@ -1,8 +1,10 @@
 """Reads the text and YAML files that users name, `--config` files among them."""
 
 import itertools
+import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from opsgym.validation import parse
 _MAX_BYTES = 1 << 20
 _MAX_VALUES = 100_000  # YAML aliases can expand a small file into a huge one
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_JSON_KEY = re.compile("extra[-_ ]body", re.IGNORECASE)
 
 
 @contextmanager
@@ -66,19 +69,25 @@ def read_text(path: Path) -> str:
     return str(text).replace("\xa0", " ")  # text pasted from a web page is often indented with no-break spaces
 
 
-def _value(node: yaml.Node, counter: Iterator[int]) -> Any:
-    """Scalars stay text until a field's type says what they are, since YAML reads 010 as 8 and `no` as 0."""
+def _value(node: yaml.Node, counter: Iterator[int], as_json: bool = False) -> Any:
+    """Scalars stay text until a field's type says what they are, since YAML reads 010 as 8 and `no` as 0.
+
+    The values in `extra_body` have no field, so there an unquoted number or boolean is read as in JSON.
+    """
     if next(counter) > _MAX_VALUES:
         raise InvalidInput("file_too_large", f"The file expands to more than {_MAX_VALUES:,} values.")
     if isinstance(node, yaml.SequenceNode):
-        return [_value(each, counter) for each in node.value]
+        return [_value(each, counter, as_json) for each in node.value]
     if isinstance(node, yaml.MappingNode):
         mapping = {}
         for key, value in node.value:
             if (name := str(_value(key, counter))) in mapping:
                 raise InvalidInput("malformed_yaml", f"Line {key.start_mark.line + 1} sets {name[:80]!r} again.")
-            mapping[name] = _value(value, counter)
+            mapping[name] = _value(value, counter, as_json or _JSON_KEY.fullmatch(name) is not None)
         return mapping
+    if as_json and isinstance(node, yaml.ScalarNode) and node.style is None:
+        with suppress(ValueError):
+            return json.loads(node.value.lower())
     return None if node.tag.endswith(":null") else node.value
 
 

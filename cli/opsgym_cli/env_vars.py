@@ -14,7 +14,8 @@ from opsgym.errors import InvalidInput
 
 # Only a line with one of these names can be an error, since other programs may keep other syntax in the file.
 _OUR_NAMES = re.compile(
-    r"\b(OPSGYM_\w+|OPENAI_\w+|LH360_\w+|\w*_BASE_URL|MODEL_NAME|HF_TOKEN|ENV_SEED|BASELINE_SEED)\b", re.I
+    r"\b(OPSGYM_\w+|(?:AZURE_)?OPENAI_\w+|ANTHROPIC_API_KEY|LH360_\w+|\w*_BASE_URL|MODEL_NAME|HF_TOKEN|ENV_SEED|BASELINE_SEED)\b",
+    re.I,
 )
 _SHELL_PREFIX = re.compile(r"^[ \t]*(?:set[ \t]+|\$env:)(?=\w+[ \t]*=)", re.IGNORECASE | re.MULTILINE)
 _CURLY_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from opsgym.choices import Criterion, Ending, Sort, Split
+from opsgym.choices import Api, Criterion, Ending, Sort, Split
 from opsgym.errors import InvalidInput
 from opsgym.paths import expanded
 
@@ -170,8 +170,8 @@ class OutputFlags:
             raise InvalidInput("unwritable_file", f"--output: {path} cannot be written. Does its folder exist?")
 
 
-def model_flag(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="A model, in local mode")
+def model_flag(help: str, *flags: str, **settings: Any) -> Any:
+    return typer.Option(*flags, help=help, rich_help_panel="A model, in local mode", **settings)
 
 
 @dataclass
@@ -179,13 +179,20 @@ class KeyAndPriceFlags:
     """The parts of a model's endpoint that a resume may change."""
 
     api_key_env: Annotated[str | None, model_flag("The name of the variable that holds the API key.")] = None
+    extra_headers: Annotated[
+        list[str] | None,
+        model_flag("A header to send. Its value is never stored.", "--header", metavar="'NAME: VALUE'"),
+    ] = None
     input_price: Annotated[float | None, model_flag("The price of a million input tokens.")] = None
     output_price: Annotated[float | None, model_flag("The price of a million output tokens.")] = None
 
 
 @dataclass
 class EndpointFlags(KeyAndPriceFlags):
-    base_url: Annotated[str | None, model_flag("An OpenAI-compatible URL, such as http://localhost:8080/v1.")] = None
+    base_url: Annotated[str | None, model_flag("The model's endpoint, such as http://localhost:8080/v1.")] = None
+    api: Annotated[Api | None, model_flag("The API that the endpoint offers. chat if omitted.")] = None
+    stream: Annotated[bool | None, model_flag("Stream replies, so that the timeout bounds only silence.")] = None
+    extra_body: Annotated[str | None, model_flag("A JSON object to merge into each request.", metavar="JSON")] = None
     max_concurrency: Annotated[int | None, model_flag("The most requests at once. 8 if omitted.")] = None
     requests_per_minute: Annotated[float | None, model_flag("The most requests in a minute.")] = None
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 DEFAULT_PROJECT = "default"  # the project of callers with no key
 
+Api = Literal["chat", "responses", "messages"]
 Split = Literal["train", "validation", "test", "private"]
 OPEN_SPLITS: tuple[Split, ...] = ("train", "validation", "test")  # anyone can generate these from the source
 HELD_OUT_SPLITS: tuple[Split, ...] = ("test", "private")

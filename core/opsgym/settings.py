@@ -1,13 +1,15 @@
 """Every setting, read from `OPSGYM_*` variables. With none set, everything runs in one process."""
 
+import json
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -15,14 +17,17 @@ from pydantic import (
     SecretStr,
     TypeAdapter,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from opsgym import registry
+from opsgym.choices import Api
 from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.paths import expanded
-from opsgym.types import DEFAULT_PROJECT, Project
+from opsgym.providers import azure
+from opsgym.types import DEFAULT_PROJECT, Json, Project
 from opsgym.validation import MAX_JSON_DEPTH, MAX_JSON_VALUES, MAX_TEXT_LENGTH
 from opsgym_services.records import Record
 
@@ -41,32 +46,72 @@ HttpUrl = Annotated[str, _url("http", "https")]
 RedisUrl = Annotated[str, _url("redis", "rediss")]
 
 
+_ROUTES = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
 class ModelEndpoint(Record):
-    """An OpenAI-compatible endpoint. Callers of the API pick one by name and never see this."""
+    """A model, and how to reach it. Callers of the API pick one by name and never see this."""
+
+    model_config = ConfigDict(hide_input_in_errors=True)
 
     base_url: HttpUrl
     model: str
+    api: Api = "chat"
     api_key_env: str | None = Field(None, description="The worker's variable that holds the key.")
+    extra_headers: dict[str, SecretStr] = {}
+    extra_body: Json = Field({}, description="Merged into each request. A null at its top level removes that field.")
+    stream: bool = False
     actions: Literal["tools", "json"] = "tools"
     response_format: bool = Field(True, description="With JSON actions, send the action's schema.")
     temperature: float | None = None
     max_tokens: PositiveInt | None = None
-    input_price: NonNegativeFloat | None = Field(None, description="For a million tokens, as is `output_price`.")
+    logprobs: bool = False
+    token_ids: bool = False
+    input_price: NonNegativeFloat | None = Field(None, description="For a million tokens, as are the other prices.")
     output_price: NonNegativeFloat | None = None
+    cached_input_price: NonNegativeFloat | None = Field(None, description="`input_price` if omitted, as is the next.")
+    cache_write_price: NonNegativeFloat | None = None
     max_concurrency: PositiveInt | None = None
     requests_per_minute: PositiveFloat | None = None
     timeout_seconds: PositiveFloat = 120
     max_retries: int = Field(10, ge=0)
 
-    def url_of(self, route: str) -> str:
-        """A query in the base URL, such as Azure's api-version, stays at the end."""
-        base, mark, query = self.base_url.partition("?")
-        return f"{base.rstrip('/').removesuffix('/chat/completions')}/{route}{mark}{query}"
+    def url(self, route: str | None = None) -> str:
+        """The URL of the API's own route, or of another. A query, such as Azure's api-version, stays at the end."""
+        parts = urlsplit(self.base_url)
+        path = re.sub(f"({'|'.join(_ROUTES.values())})$", "", parts.path.rstrip("/"))
+        if self.api == "messages":  # Anthropic's SDKs are given a base URL without the version
+            path = path.removesuffix("/v1") + "/v1"
+        elif azure.is_azure(parts):
+            path = azure.base_path(parts._replace(path=path), self.api, self.model)
+        return parts._replace(path=path + (route or _ROUTES[self.api])).geturl()
+
+    @field_validator("extra_body", mode="before")
+    @classmethod
+    def _body_from_text(cls, given: Any) -> Any:
+        return json.loads(given) if isinstance(given, str) else given
+
+    @field_validator("extra_headers", mode="before")
+    @classmethod
+    def _check_headers(cls, given: Any) -> Any:
+        """Also reads a list of `Name: value`. An error repeats no part of a header, since it may be the secret."""
+        if isinstance(given, list | tuple):
+            lines = [str(each).partition(":") for each in given]
+            given = {name.strip() if colon else "": value.strip() for name, colon, value in lines}
+        for name, value in given.items() if isinstance(given, dict) else ():
+            is_sendable = not isinstance(value, str) or (value.isascii() and value.isprintable())
+            if not (_HEADER_NAME.fullmatch(name) and is_sendable):
+                raise ValueError("each header must be `Name: value`, in printable ASCII")
+        return given
 
     @model_validator(mode="after")
-    def _both_prices(self) -> Self:
-        if (self.input_price is None) != (self.output_price is None):
-            raise ValueError("input_price and output_price go together")
+    def _check(self) -> Self:
+        prices = self.input_price, self.output_price, self.cached_input_price, self.cache_write_price
+        if None in prices[:2] and any(each is not None for each in prices):
+            raise ValueError("input_price and output_price go together, and the cache's prices need both")
+        if (self.token_ids and self.api != "chat") or (self.logprobs and self.api == "messages"):
+            raise ValueError(f"the {self.api} API cannot give {'token_ids' if self.token_ids else 'logprobs'}")
         return self
 
 

@@ -7,11 +7,16 @@ from hypothesis import strategies as st
 
 from opsgym import registry
 from opsgym.api.episodes import NewStep
-from opsgym.providers.endpoint import read_completion
+from opsgym.providers.endpoint import read_reply
+from opsgym.settings import ModelEndpoint
 from tests.fuzz.inputs import DEPTH, corrupted, examples, mutated, solo
 from tests.support.model import call, completion
 
 pytestmark = pytest.mark.slow
+
+
+def read_completion(text):
+    return read_reply(ModelEndpoint(base_url="http://127.0.0.1", model="m", input_price=1, output_price=1), text, 0)
 
 
 def replies(env):

@@ -1,10 +1,13 @@
-"""A scripted OpenAI-compatible endpoint that is as strict about the history as a real one."""
+"""A scripted model endpoint. It offers each API in `model_apis.py`, streamed or not."""
 
 import json
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.model_apis import APIS, Refused, check_chat
 
 KEY = "sk-test-0123456789"
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
@@ -41,43 +44,56 @@ def in_turn(*replies):
     return lambda request: remaining.pop(0) if remaining else competent(request)
 
 
-def _fault_in(messages):
-    unanswered = []
-    for message in messages:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in unanswered:
-                return "a tool message answers no call"
-            unanswered.remove(message["tool_call_id"])
-        elif unanswered:
-            return "a call has no answer"
-        elif not (message.get("content") or message.get("tool_calls")):
-            return "an empty message"
-        for each in message.get("tool_calls", ()):
-            if not each["id"] or each["id"] in unanswered:
-                return "a missing or repeated call id"
-            unanswered.append(each["id"])
-            try:
-                json.loads(each["function"]["arguments"]).keys()
-            except (ValueError, TypeError, AttributeError):
-                return "arguments that are not the text of a JSON object"
-    return "a call has no answer" if unanswered else None
+def reasoning(script, field="reasoning_content", value="Look it up."):
+    """Adds reasoning to a script's replies, and refuses a history in which a tool call has lost it."""
+
+    def reply(request):
+        if any(each.get("tool_calls") and each.get(field) != value for each in request["messages"]):
+            return 400, {"error": {"message": f"{field} must be passed back"}}
+        status, body = script(request)
+        body["choices"][0]["message"][field] = value
+        return status, body
+
+    return reply
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """A script returns a status, a body and optionally headers. A body that is an iterator is sent as a stream."""
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"authorization": self.headers["Authorization"]})
-        self.server.last_path = self.path
-        fault = _fault_in(request["messages"])
-        status, body, *headers = (400, {"error": {"message": fault}}) if fault else self.server.script(request)
+        self.server.last_path, self.server.last_headers = self.path, self.headers
+        api = APIS[self.path.partition("?")[0].rpartition("/")[2]]
+        try:
+            check_chat(chat := api.to_chat(request, self.headers))
+            status, body, *headers = self.server.script(chat)
+        except Refused as refusal:
+            status, body, headers = 400, {"error": {"type": "invalid_request_error", "message": str(refusal)}}, []
         if status is None:  # the connection is dropped
             return
+        if status == 200 and isinstance(body, dict) and body.get("choices"):
+            body = api.reply(body, request)
+            body = api.events(body, request) if request.get("stream") and self.server.streams else body
         with suppress(ConnectionError):  # a killed worker no longer listens
-            self.send_response(status)
-            for name, value in dict(*headers).items():
-                self.send_header(name, value)
-            self.end_headers()
+            self._send(status, body, dict(*headers))
+
+    def _send(self, status, body, headers):
+        is_stream = isinstance(body, Iterator)
+        self.send_response(status)
+        for name, value in (
+            {"Content-Type": "text/event-stream" if is_stream else "application/json"} | headers
+        ).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if not is_stream:
             self.wfile.write(json.dumps(body).encode())
+            return
+        for event in body:
+            name = f"event: {event['type']}\r\n" if isinstance(event, dict) and "type" in event else ""
+            self.wfile.write(
+                f"{name}data: {event if event == '[DONE]' else json.dumps(event)}\r\n\r\n: alive\n\n".encode()
+            )
 
     def log_message(self, *args):
         pass
@@ -86,14 +102,16 @@ class _Handler(BaseHTTPRequestHandler):
 class ScriptedModel(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}/v1"
         self.reset()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def reset(self):
-        self.script, self.requests = competent, []
+        self.script, self.requests, self.streams = competent, [], True
 
     def setting(self):
         """The value of OPSGYM_MODELS that names this server."""

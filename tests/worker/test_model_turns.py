@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from opsgym.providers.endpoint import MAX_REPLY_BYTES
+from opsgym.providers.transport import MAX_REPLY_BYTES
 from tests.support.api import TELL, TRACK, act, ok, tokens
 from tests.support.model import KEY, as_call, call, completion, in_turn
 from tests.support.processes import wait_for

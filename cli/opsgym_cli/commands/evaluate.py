@@ -48,7 +48,11 @@ def evaluate(
     weights: Annotated[
         list[str] | None, model_flag("Run this adapter's folder or Hugging Face model here. Or ROLE=WEIGHTS.")
     ] = None,
-    model: Annotated[str | None, model_flag("The model's name at its endpoint.")] = None,
+    model: Annotated[
+        str | None, model_flag("anthropic/NAME, openai/NAME, azure/NAME, or a name at --base-url.")
+    ] = None,
+    logprobs: Annotated[bool | None, model_flag("Store the log-probability of each token of a reply.")] = None,
+    token_ids: Annotated[bool | None, model_flag("Store each turn's token ids, which vLLM can give.")] = None,
     actions: Annotated[Literal["tools", "json"] | None, model_flag("Ask for tool calls (the default) or JSON.")] = None,
     server: ServerUrl = None,
 ) -> None:

@@ -24,6 +24,16 @@ _PROVIDERS = (
     _Provider("MODEL_NAME", "API_BASE_URL", "HF_TOKEN", "https://router.huggingface.co/v1"),
     _Provider("LH360_MODEL", "LH360_BASE_URL"),
 )
+_OPENAI = _PROVIDERS[0]
+_ANTHROPIC = _Provider("", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "https://api.anthropic.com")
+_AZURE = _Provider("", "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY")
+_KEY_OWNERS = (*_PROVIDERS, _ANTHROPIC, _AZURE)
+# The provider that a model's prefix names, with the fields that suit it.
+_PREFIXES: dict[str, tuple[_Provider, Json]] = {
+    "openai": (_OPENAI, {"api": "responses"}),
+    "anthropic": (_ANTHROPIC, {"api": "messages", "stream": True}),
+    "azure": (_AZURE, {}),
+}
 
 
 def _get(name: str) -> str:
@@ -64,35 +74,58 @@ def _note(text: str) -> None:
 
 def endpoint(given: Json) -> Json:
     """Fills in the endpoint fields that are not given."""
-    providers = _providers_for(given.get("model"))
-    if given.get("model") == model_name(from_dotenv=False):
-        # The shell named the model, so another provider's URL in `.env` was not meant for it.
-        providers = [each for each in providers if _get(each.model) == given.get("model") or in_shell(each.url)]
-    urls = [given.get("base_url"), *(_get(provider.url) for provider in providers)]
-    urls += [
-        provider.default_url
-        for provider in providers
-        if _get(provider.key) and provider.model in _model_variables(given)
-    ]
-    if not (url := next(filter(None, urls), None)):
+    url = given.get("base_url") or _url_in_variables(given)
+    prefix, _, name = str(given.get("model", "")).partition("/")
+    if name and prefix in _PREFIXES and "base_url" not in given:
+        provider, defaults = _PREFIXES[prefix]
+        # Routers have names such as openai/NAME, so a URL that is set for one keeps the whole name.
+        is_routed = url and _origin(url) != _origin(_OPENAI.default_url)
+        has_own_key = provider != _OPENAI and _get(provider.key) and not _model_variables(given)
+        if has_own_key or not is_routed:
+            url, given = _url_of(provider, given), defaults | given | {"model": name}
+    if not url:
         return given
     retries = _number("max_retries", int, "LH360_MAX_RETRIES")
     key = {} if "api_key_env" in given else key_for(str(url), given.get("model"))
     return retries | key | given | {"base_url": url}
 
 
+def _url_of(provider: _Provider, given: Json) -> str:
+    url = _get(provider.url) or provider.default_url
+    if not (url and (_get(provider.key) or _get(provider.url) or "api_key_env" in given)):
+        raise InvalidInput("missing_key", f"{given['model']} needs {provider.key if url else provider.url} to be set.")
+    version = _get("OPENAI_API_VERSION") if provider == _AZURE and "?" not in url else ""
+    return f"{url}?api-version={version}" if version else url
+
+
+def _url_in_variables(given: Json) -> str | None:
+    providers = _providers_for(given.get("model"))
+    if given.get("model") == model_name(from_dotenv=False):
+        # The shell named the model, so another provider's URL in `.env` was not meant for it.
+        providers = [each for each in providers if _get(each.model) == given.get("model") or in_shell(each.url)]
+    urls = [_get(provider.url) for provider in providers]
+    urls += [
+        provider.default_url
+        for provider in providers
+        if _get(provider.key) and provider.model in (_model_variables(given) or [_OPENAI.model])
+    ]
+    return next(filter(None, urls), None)
+
+
 def _model_variables(given: Json) -> list[str]:
-    """Returns the variables that name this model. If none does, it is assumed to be OpenAI's."""
-    return [provider.model for provider in _PROVIDERS if _get(provider.model) == given.get("model")] or ["OPENAI_MODEL"]
+    """Returns the variables that name this model."""
+    return [provider.model for provider in _PROVIDERS if _get(provider.model) == given.get("model")]
 
 
 def key_for(url: str, model: str | None) -> Json:
     """A key goes only to the URL that is set together with it or, if there is none, to the host that issues it."""
     issuers = [
-        provider for provider in _PROVIDERS if provider.default_url and _origin(url) == _origin(provider.default_url)
+        provider for provider in _KEY_OWNERS if provider.default_url and _origin(url) == _origin(provider.default_url)
     ]
     with_this_url = [
-        provider for provider in _providers_for(model) if _get(provider.url).rstrip("/") == url.rstrip("/")
+        provider
+        for provider in (*_providers_for(model), _ANTHROPIC, _AZURE)
+        if _get(provider.url).rstrip("/") in (url.rstrip("/"), url.partition("?")[0].rstrip("/"))
     ]
     candidates = [provider for provider in issuers or with_this_url if _get(provider.key)]
     for provider in candidates:
@@ -106,7 +139,7 @@ def key_for(url: str, model: str | None) -> Json:
 
 def check_stored_key(name: str, url: str) -> None:
     """An evaluation stores the name of its key's variable, which may since have been set for another provider."""
-    for provider in _PROVIDERS:
+    for provider in _KEY_OWNERS:
         if provider.key == name and (urls := _urls_set_with_key(provider)) and _origin(url) not in map(_origin, urls):
             detail = (
                 f"{name} is set for {provider.url}, which is not the host that this evaluation uses. "

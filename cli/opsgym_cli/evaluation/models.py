@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 import httpx
 
 from opsgym.errors import InvalidInput, Unavailable
-from opsgym.http import client_settings
+from opsgym.providers.network import client_options
 from opsgym.settings import ModelEndpoint, Settings
 from opsgym.types import Json
 from opsgym.validation import parse, storable
@@ -89,7 +89,12 @@ def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None)
             fields |= env_defaults.key_for(stored.base_url, stored.model)
         elif "api_key_env" not in changes:
             env_defaults.check_stored_key(fields["api_key_env"], stored.base_url)
-        return parse(ModelEndpoint, fields, "model")
+        endpoint = parse(ModelEndpoint, fields, "model")
+        given = {name.lower() for name in endpoint.extra_headers} if "extra_headers" in changes else set()
+        if missing := [name for name in stored.extra_headers if name.lower() not in given]:
+            detail = f"A header's value is never stored. Give it again, as --header '{missing[0]}: VALUE'."
+            raise InvalidInput("missing_header", detail)
+        return endpoint
 
     stored = Evaluations(schema.open_database(settings)).endpoints(storable(evaluation_id))
     sources = {name: source for name, each in stored.items() if (source := weights.source_of(each))}
@@ -111,7 +116,7 @@ def _with_models(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Set
 def _check_reachable(endpoint: ModelEndpoint) -> None:
     """Fails early on a mistyped address, which every trial would otherwise retry. Any HTTP status counts."""
     try:
-        with httpx.Client(**client_settings(endpoint.base_url)) as http, http.stream("GET", endpoint.url_of("models")):
+        with httpx.Client(**client_options(endpoint.base_url)) as http, http.stream("GET", endpoint.url("/models")):
             pass  # the body is not read, since it can be of any size
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         place = httpx.URL(endpoint.base_url).netloc.decode()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from opsgym.api.episodes import Usage
 from opsgym.api.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, Scores
 from opsgym_cli.options import Server
@@ -20,6 +21,12 @@ from opsgym_cli.render.terminal import (
 )
 
 _FLIPS_SHOWN = 20
+_COST_SOURCES = {
+    "provider": "the provider's replies",
+    "user": "the user's own prices",
+    "genai-prices": "the list prices in genai-prices, in dollars",
+    "mixed": "several sources, which each turn's usage names",
+}
 _CAUSES_SHOWN = 8
 _VERDICTS = {"a_better": "A is better", "b_better": "B is better", "no_clear_difference": "no clear difference"}
 
@@ -83,6 +90,7 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
         table(["mean of"], [name for name, _ in rows], means)
     if result.models:
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
+        _explain_usage(overall.usage)
     show_causes(overall.causes, _CAUSES_SHOWN)
     if len(overall.causes) > _CAUSES_SHOWN:
         say(f"Every cause: {hints.command(f'episodes failures --evaluation {result.id}', server)}")
@@ -98,6 +106,15 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
     if result.models and overall.invalid_steps >= round(overall.episodes * (overall.mean_steps or 0)) > 0:
         say("Every step was invalid. If the model or its server has no tool calls, try --actions json.", "yellow")
     say(f"Its episodes: {hints.command(f'episodes list --evaluation {result.id}', server)}")
+
+
+def _explain_usage(usage: Usage) -> None:
+    kinds = {"cached": usage.cached_tokens, "written to a cache": usage.cache_write_tokens}
+    kinds["reasoning"] = usage.reasoning_tokens
+    if parts := [f"{count:,} {kind}" for kind, count in kinds.items() if count]:
+        say(f"The tokens include {', '.join(parts)}.")
+    if usage.cost_source:
+        say(f"The cost is from {_COST_SOURCES[usage.cost_source]}.")
 
 
 def _usage(name: str, scores: Scores) -> list[str]:

@@ -75,7 +75,7 @@ def serve_completions(complete: Callable[[Json], Json], model: str) -> Iterator[
             except ContextOverflow as overflow:
                 return 400, {"error": str(overflow)}
             except Exception as error:  # such as running out of memory, which a retry would not fix
-                return 424, {"error": repr(error)}
+                return 422, {"error": repr(error)}
 
         def log_message(self, *arguments: Any) -> None:
             pass

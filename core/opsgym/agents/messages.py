@@ -1,12 +1,13 @@
 """Builds chat messages from an episode's steps, for a model's next turn and for training exports."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from opsgym.agents.parsing import action_in_text, arguments_of, without_reasoning
-from opsgym.api.episodes import Step, Turn
+from opsgym.agents.parsing import action_in_text, arguments_of, bare_name, without_reasoning
+from opsgym.api.episodes import MALFORMED_CALL, Step, Turn
 from opsgym.environment import AgentInterface, AnyEnvironment, Seat
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
@@ -14,10 +15,13 @@ from opsgym.validation import parse
 
 NO_REPLY = "(no reply)"
 
+_NOT_IN_A_NAME = re.compile(r"^[^A-Za-z_]|[^A-Za-z0-9_-]")
+_LONGEST_NAME = 64
+
 
 def calls_of(turn: Turn) -> list[Json]:
-    """The turn's tool calls. A turn that was cut off has none that run."""
-    return [] if turn.finish_reason == "length" else turn.tool_calls or []
+    """The turn's tool calls. A turn that was cut off or malformed has none that run."""
+    return [] if turn.finish_reason in ("length", MALFORMED_CALL) else turn.tool_calls or []
 
 
 def last_turn(steps: list[Step]) -> tuple[list[Json], list[Step]]:
@@ -78,11 +82,15 @@ def feedback(env: AgentInterface, step: Step) -> str:
 
 
 def _assistant(turn: Turn) -> Json:
-    """Strict servers refuse a history with an empty message or with arguments that do not parse."""
-    content = without_reasoning(turn.content)
+    """Strict servers refuse a history with an empty message, an odd name, or arguments that do not parse.
+
+    The reasoning stays as it came: in the text, or under `verbatim`, which the module for each API puts in its place.
+    """
+    content = turn.content if turn.content and turn.content.strip() else None
+    message: Json = {"role": "assistant", "content": content or NO_REPLY}
     if calls := calls_of(turn):
-        return {"role": "assistant", "content": content or None, "tool_calls": [_repaired(call) for call in calls]}
-    return {"role": "assistant", "content": content or NO_REPLY}
+        message |= {"content": content, "tool_calls": [_repaired(call) for call in calls]}
+    return message | ({"verbatim": verbatim} if (verbatim := (turn.model_extra or {}).get("verbatim")) else {})
 
 
 def _repaired(call: Json) -> Json:
@@ -90,7 +98,8 @@ def _repaired(call: Json) -> Json:
         arguments = arguments_of(call)
     except InvalidInput:
         arguments = {}
-    function = {"name": call["function"]["name"] or "unknown", "arguments": json.dumps(arguments, ensure_ascii=False)}
+    name = _NOT_IN_A_NAME.sub("_", bare_name(call["function"]["name"]))[:_LONGEST_NAME]
+    function = {"name": name or "unknown", "arguments": json.dumps(arguments, ensure_ascii=False)}
     return {**call, "function": function}
 
 

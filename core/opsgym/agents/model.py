@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from opsgym.agents import messages, parsing
+from opsgym.agents.schemas import with_string_enums
 from opsgym.api.episodes import NewStep, Step, Turn, Usage
 from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.errors import InvalidInput
@@ -14,7 +15,7 @@ from opsgym.types import Json
 
 TurnT = TypeVar("TurnT", bound=Turn)
 
-CUT_OFF = "The reply was cut off by the length limit, so nothing ran."
+_TOKEN_FIELDS = ("prompt_token_ids", "logprobs", "token_ids")
 _OVERSIZE_CHARS_KEPT = 500
 
 
@@ -50,6 +51,8 @@ class ModelAgent:
         """An invalid step to send in place of one that the gateway refused. None if that step was refused too."""
         if move.turn is None or move.turn.error_code == refusal.code:
             return None
+        if lighter := without_token_data(move.turn, refusal):
+            return move.replace(turn=lighter)
         oversize = refusal.code in ("body_too_large", "too_many_values", "too_deep")
         turn = shortened(move.turn, refusal) if oversize else _refused(move.turn, refusal)
         return move.replace(action=None, turn=turn)
@@ -57,7 +60,7 @@ class ModelAgent:
     def _format(self, interface: AgentInterface) -> Json:
         """The request fields that specify the format of the reply."""
         if self.config.actions == "tools":
-            return {"tools": [{"type": "function", "function": tool} for tool in interface.tools()]}
+            return {"tools": [{"type": "function", "function": tool} for tool in with_string_enums(interface.tools())]}
         if self.config.response_format:
             schema = {"name": "action", "schema": interface.reply_schema()}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
@@ -65,22 +68,28 @@ class ModelAgent:
 
     def _read(self, number: int, turn: Turn, usage: Usage | None, call: Json | None) -> NewStep:
         action = None
-        if turn.finish_reason == "length":
-            turn.mark_unreadable(CUT_OFF)
-        else:
-            try:
-                action = (
-                    parsing.action_in_call(self.env, call) if call else parsing.action_in_text(self.env, turn.content)
-                )
-            except InvalidInput as error:
-                turn.mark_unreadable(error.detail)
+        try:
+            parsing.check_whole(turn)
+            action = parsing.action_in_call(self.env, call) if call else parsing.action_in_text(self.env, turn.content)
+        except InvalidInput as error:
+            turn.mark_unreadable(error.detail)
         return NewStep(action=action, step=number, turn=turn, usage=usage)
+
+
+def without_token_data(turn: TurnT, refusal: InvalidInput) -> TurnT | None:
+    """A turn that is too large first loses its token data, one field at a time, since the model is not to blame."""
+    extras = turn.model_extra or {}
+    name = next((name for name in _TOKEN_FIELDS if extras.get(name)), None)
+    if name is None or refusal.code not in ("body_too_large", "too_many_values"):
+        return None
+    return turn.model_copy(update={name: None, "dropped": [*extras.get("dropped", ()), name]})
 
 
 def shortened(turn: TurnT, refusal: InvalidInput) -> TurnT:
     """The start of a turn that exceeds one of the gateway's limits."""
     start = (turn.content or str(turn.tool_calls or ""))[:_OVERSIZE_CHARS_KEPT]
-    return _refused(turn, refusal).model_copy(update={"content": start, "tool_calls": None, "reasoning": None})
+    emptied = dict.fromkeys(("tool_calls", "reasoning", *(turn.model_extra or {}).keys() & {"verbatim"}))
+    return _refused(turn, refusal).model_copy(update={"content": start, **emptied})
 
 
 def _refused(turn: TurnT, refusal: InvalidInput) -> TurnT:
@@ -91,4 +100,4 @@ def _give_distinct_ids(calls: list[Json], number: int) -> None:
     """Some servers leave ids out or repeat them, and then refuse a history that does the same."""
     if len({call["id"] for call in calls} - {""}) < len(calls):
         for index, call in enumerate(calls):
-            call["id"] = f"call_{number}_{index}"
+            call["id"] = f"c{number:04}{index:04}"  # Mistral accepts only nine letters or digits

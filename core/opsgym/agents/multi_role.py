@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from opsgym.agents import messages, parsing
-from opsgym.agents.model import CUT_OFF, ModelAgent, shortened
+from opsgym.agents.model import ModelAgent, shortened, without_token_data
 from opsgym.agents.policy import PolicyAgent
 from opsgym.api.episodes import MOST_TOKENS, NewStep, Step, Turn, Usage, ViewTurn
 from opsgym.environment import Seat
@@ -40,12 +40,14 @@ class MultiRoleAgent:
         if not turns:
             return NewStep(action=action, step=len(steps) + 1)
         usage = Usage.total(turn.usage for turn in turns.values())
-        counts = {name: count for name, count in usage if (count or 0) <= MOST_TOKENS}
-        return NewStep(action=action, step=len(steps) + 1, turn=Turn(views=turns), usage=Usage(**counts))
+        usage = usage.model_copy(update={name: None for name, count in usage.counts().items() if count > MOST_TOKENS})
+        return NewStep(action=action, step=len(steps) + 1, turn=Turn(views=turns), usage=usage)
 
     def after_refusal(self, move: NewStep, refusal: InvalidInput) -> NewStep | None:
         """The step without the turn that most exceeds the gateway's limit. None if every turn is already dropped."""
         turns = move.turn.views if move.turn and move.turn.views else {}
+        if lighter := {view: each for view, turn in turns.items() if (each := without_token_data(turn, refusal))}:
+            return move.replace(turn=Turn(views=turns | lighter))
         measures: dict[str, Callable[[str], int]] = {
             **dict.fromkeys(("body_too_large", "too_many_values"), lambda view: len(to_json(turns[view]))),
             "too_deep": lambda view: _depth(turns[view].tool_calls),
@@ -75,8 +77,7 @@ def _ask(
 
 
 def _read(seat: Seat, turn: Turn) -> Json:
-    if turn.finish_reason == "length":
-        raise InvalidInput("unreadable_turn", CUT_OFF)
+    parsing.check_whole(turn)
     if not turn.tool_calls:
         return parsing.action_in_text(seat, turn.content)
     part = parsing.action_in_calls(seat, turn.tool_calls)

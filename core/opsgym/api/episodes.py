@@ -17,6 +17,10 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 MOST_TOKENS = 10**9  # keeps sums of tokens within a 64-bit column
 MOST_FORKS = 64
+MALFORMED_CALL = "malformed_call"  # the `finish_reason` of a turn that the model's server could not parse
+TOKEN_KINDS = ("cached_tokens", "cache_write_tokens", "reasoning_tokens")
+
+CostSource = Literal["provider", "user", "genai-prices", "mixed"]
 
 
 class Usage(BaseModel):
@@ -24,18 +28,38 @@ class Usage(BaseModel):
 
     prompt_tokens: Tokens | None = None
     completion_tokens: Tokens | None = None
+    cached_tokens: Tokens | None = Field(None, description="The part of `prompt_tokens` that was read from a cache.")
+    cache_write_tokens: Tokens | None = Field(None, description="The part of `prompt_tokens` that was written to one.")
+    reasoning_tokens: Tokens | None = Field(None, description="The part of `completion_tokens` that was reasoning.")
     cost: Amount | None = Field(None, description="In the currency of the model's prices.")
+    cost_source: CostSource | None = Field(None, description="Whose prices gave the cost.")
     requests: Tokens | None = Field(None, description="How many requests the model answered.")
     seconds: Amount | None = Field(None, description="How long those took, without retries and waits.")
 
+    def counts(self) -> dict[str, float]:
+        """The figures that are known."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, int | float)}
+
     @classmethod
     def total(cls, parts: Iterable[Any]) -> Self:
-        """The sum of each count. It is null if any part lacks that count, or if there are no parts."""
+        """The sum of each count. It is null if any part lacks that count, or if there are no parts.
+
+        Servers leave out a kind of token that a turn did not have, so each of those is summed wherever it is given.
+        """
         parts = list(parts)
-        counts = {name: [getattr(part, name, None) for part in parts] for name in cls.model_fields}
-        return cls(
-            **{name: round(sum(filter(None, each)), 9) for name, each in counts.items() if each and None not in each}
-        )
+        given = {name: [each for part in parts if (each := getattr(part, name, None)) is not None] for name in _USAGE}
+        sources = set(given.pop("cost_source"))
+        sums = {
+            name: round(sum(each), 9)
+            for name, each in given.items()
+            if each and (len(each) == len(parts) or name in TOKEN_KINDS)
+        }
+        if sources and "cost" in sums:
+            sums["cost_source"] = "mixed" if len(sources) > 1 else sources.pop()
+        return cls(**sums)
+
+
+_USAGE = tuple(Usage.model_fields)
 
 
 def _from_text(turn: Any) -> Any:
@@ -43,8 +67,13 @@ def _from_text(turn: Any) -> Any:
 
 
 class Turn(BaseModel):
-    """The model's turn behind a step, as an OpenAI-style assistant message. A string is read as its `content`."""
+    """The model's turn behind a step, as an OpenAI-style assistant message. A string is read as its `content`.
 
+    A worker may add `verbatim`, which has the reasoning as it must be sent back, `server_error`, `logprobs`,
+    `token_ids`, `prompt_token_ids` and `dropped`.
+    """
+
+    # Those fields are not declared, because callers may have stored values of any type under their names.
     model_config = ConfigDict(extra="allow")
 
     prompt: list[Json] = Field([], description="The messages that the model was sent since its last turn.")
@@ -103,7 +132,7 @@ class NewStep(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.usage and any((count or 0) > MOST_TOKENS for _, count in self.usage):
+        if self.usage and any(count > MOST_TOKENS for count in self.usage.counts().values()):
             raise ValueError(f"no figure of a turn's usage can exceed {MOST_TOKENS:,}")
         if self.action is None and self.turn is None:
             raise ValueError("action may be null only beside the turn that could not be parsed")

@@ -1,1 +1,1 @@
-"""Model providers: one module for each API."""
+"""Model providers. `endpoint` asks a model for a turn, through the module for its API: chat, responses or messages."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Double, case, cast, exists, func, select
 
-from opsgym.api.episodes import Usage
+from opsgym.api.episodes import TOKEN_KINDS, Usage
 from opsgym.api.evaluations import EvaluationTask
 from opsgym.api.scores import CauseCount, Scores, Summary
 from opsgym.statistics import Sample, all_pass, any_pass, spanning
@@ -17,6 +17,7 @@ from opsgym_storage.sql.dialects import entries, join_each
 from opsgym_storage.sql.filters import GRADED, Query
 from opsgym_storage.sql.tables import episodes
 
+_WHOLE_COUNTS = [name for name in Usage.model_fields if name not in (*TOKEN_KINDS, "cost_source")]
 _EACH_K = range(1, 11)
 
 # A resume removes an errored episode from its evaluation, and the retry includes that episode's usage.
@@ -46,7 +47,7 @@ def summarise(connection: Connection, evaluation_id: str, plan: list[EvaluationT
 
 
 def _endings(groups: Groups) -> Query:
-    columns = episodes.c
+    columns, source = episodes.c, episodes.c.cost_source
 
     def usage(name: str) -> tuple[Any, Any]:
         """One episode with steps and no count makes the whole sum unknown."""
@@ -57,7 +58,9 @@ def _endings(groups: Groups) -> Query:
         func.count().label("stored"),
         func.sum(columns.step_count).label("steps"),
         func.sum(columns.invalid_steps).label("invalid"),
-        *(column for name in Usage.model_fields for column in usage(name)),
+        *(column for name in _WHOLE_COUNTS for column in usage(name)),
+        *(func.sum(columns[name]).label(name) for name in TOKEN_KINDS),
+        case((func.min(source) != func.max(source), "mixed"), else_=func.min(source)).label("cost_source"),
         within=[columns.ending, _RETRIED.label("retried")],
     )
 
@@ -95,7 +98,7 @@ def _scores(
     least, most = (sum((_scores_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
     if_failed, if_succeeded = (sum((_successes_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
     usage = Usage.total(
-        Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}")})
+        Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}", 0)})
         for row in endings
         if row.steps and not row.retried
     )

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from pydantic import SecretStr
 from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, exists, func, select, update
 
 from opsgym.api.evaluations import ACTIVE, Caps, EvaluationTask, NewEvaluation, Status
@@ -202,7 +203,8 @@ def _retry_errored(connection: Connection, evaluation_id: str) -> bool:
 
 
 def _without_secrets(endpoint: ModelEndpoint) -> ModelEndpoint:
-    """The endpoint without the parts of its URL that can hold a secret."""
+    """The endpoint without its headers' values, and without the parts of its URL that can hold a secret."""
     parts = urlsplit(endpoint.base_url)
     query = urlencode([pair for pair in parse_qsl(parts.query) if pair[0] == "api-version"])
-    return endpoint.replace(base_url=parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl())
+    url = parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
+    return endpoint.replace(base_url=url, extra_headers=dict.fromkeys(endpoint.extra_headers, SecretStr("")))

@@ -37,7 +37,9 @@ class JudgeResult(NamedTuple):
 
 
 def identify(name: str, endpoint: ModelEndpoint, sampling: Sampling, rubric: str) -> Judge:
-    configured = endpoint.model_dump(include={"model", "temperature", "max_tokens"}, exclude_none=True)
+    configured = endpoint.model_dump(
+        include={"model", "temperature", "max_tokens", "api", "extra_body"}, exclude_defaults=True
+    )
     asked = [configured, sampling.model_dump(exclude_none=True)]
     return Judge(judge=name, rubric=digest("b", rubric), setup=digest("j", [name, asked, rubric]))
 

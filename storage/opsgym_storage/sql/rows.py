@@ -48,6 +48,9 @@ def _rules_digest(rules: bytes) -> str:
 def setup_digest(request: Json, models: dict[str, Json]) -> str:
     """A digest of the model settings, system prompt and sampling. It is the same for all built-in policies."""
     settings = {name: [model.get(field) for field in _SETUP_FIELDS] for name, model in models.items()}
+    for name, model in models.items():  # these are added only if they are set, so that stored digests still match
+        if model.get("api", "chat") != "chat" or model.get("extra_body"):
+            settings[name] += [model["api"], model["extra_body"]]
     sampling = {name: value for name, value in request["sampling"].items() if value is not None}
     return digest("s", [settings, request["system_prompt"], sampling] if models else None)
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from opsgym import InvalidInput
 from opsgym_cli import env_vars
 from opsgym_cli.evaluation import env_defaults
 from opsgym_cli.evaluation.request import read_arguments
@@ -66,6 +67,49 @@ def test_a_providers_key_goes_only_to_the_url_that_was_set_with_it(load, capsys,
     load(shell, dotenv)
     assert ("api_key_env" in env_defaults.endpoint({"model": "m", "base_url": url})) == is_sent
     assert ("--api-key-env" in capsys.readouterr().err) != is_sent
+
+
+ANTHROPIC, AZURE = "https://api.anthropic.com", "https://mine.openai.azure.com"
+
+
+@pytest.mark.parametrize(
+    ("shell", "given", "expected"),
+    [
+        ({"ANTHROPIC_API_KEY": "a"}, {"model": "anthropic/m"}, ("m", ANTHROPIC, "messages", "ANTHROPIC_API_KEY")),
+        ({"OPENAI_API_KEY": "a"}, {"model": "openai/m"}, ("m", OPENAI, "responses", "OPENAI_API_KEY")),
+        ({"OPENAI_API_KEY": "a"}, {"model": "openai/m", "api": "chat"}, ("m", OPENAI, "chat", "OPENAI_API_KEY")),
+        (
+            {"AZURE_OPENAI_API_KEY": "a", "AZURE_OPENAI_ENDPOINT": AZURE, "OPENAI_API_VERSION": "2024-10-21"},
+            {"model": "azure/m"},
+            ("m", f"{AZURE}?api-version=2024-10-21", None, "AZURE_OPENAI_API_KEY"),
+        ),
+        (
+            {"ANTHROPIC_API_KEY": "a", "ANTHROPIC_BASE_URL": OWN, "OPENAI_BASE_URL": OTHER},
+            {"model": "anthropic/m"},
+            ("m", OWN, "messages", "ANTHROPIC_API_KEY"),
+        ),
+        # At a router or a server of one's own, the slash is part of the name.
+        ({"ANTHROPIC_API_KEY": "a"}, {"model": "anthropic/m", "base_url": OWN}, ("anthropic/m", OWN, None, None)),
+        ({"OPENAI_BASE_URL": OWN}, {"model": "anthropic/m"}, ("anthropic/m", OWN, None, None)),
+        ({"OPENAI_BASE_URL": OWN}, {"model": "openai/m"}, ("openai/m", OWN, None, None)),
+        (
+            {"MODEL_NAME": "openai/m", "HF_TOKEN": "a", "OPENAI_API_KEY": "b"},
+            {"model": "openai/m"},
+            ("openai/m", "https://router.huggingface.co/v1", None, "HF_TOKEN"),
+        ),
+    ],
+)
+def test_a_providers_prefix_chooses_its_endpoint_api_and_key(load, shell, given, expected):
+    load(shell, {})
+    assert tuple(map(env_defaults.endpoint(given).get, ("model", "base_url", "api", "api_key_env"))) == expected
+
+
+def test_a_prefix_takes_no_other_providers_key_and_sends_none_to_a_url_from_elsewhere(load):
+    load({"OPENAI_API_KEY": "a"}, {})
+    with pytest.raises(InvalidInput, match="ANTHROPIC_API_KEY"):
+        env_defaults.endpoint({"model": "anthropic/m"})
+    load({"ANTHROPIC_API_KEY": "b"}, {"ANTHROPIC_BASE_URL": OWN})
+    assert "api_key_env" not in env_defaults.endpoint({"model": "anthropic/m"})
 
 
 def test_a_resume_does_not_send_a_key_that_is_now_another_providers(cli, model):

@@ -2,14 +2,15 @@
 
 from typing import Annotated, TypeVar
 
-from pydantic import Field, StringConstraints, WithJsonSchema
+from pydantic import BeforeValidator, Field, StringConstraints, WithJsonSchema
 
 from opsgym_services.inventory.network.records import CATALOGUE
 from opsgym_services.records import Record
 
 T = TypeVar("T")
 
-Entries = Annotated[tuple[T, ...], Field(max_length=40)]
+# Models write null for a list that they do not use.
+Entries = Annotated[tuple[T, ...], Field(max_length=40), BeforeValidator(lambda given: () if given is None else given)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
 Sku = Annotated[Name, WithJsonSchema({"type": "string", "enum": list(CATALOGUE)})]
 Decision = Annotated[Name, WithJsonSchema({"type": "string", "enum": ["accept", "reject"]})]

@@ -26,6 +26,8 @@ export function report({ id, plan, summary, spent, trials }, spread) {
   ];
   const endings = Object.entries(overall.endings).map(([ending, many]) => [ending, many, episodes({ ending })]);
   const repeated = trials > 1 && overall.pass_all[trials] !== undefined;
+  const prices = overall.usage.cost_source && `prices: ${overall.usage.cost_source}`;
+  const latency = overall.latency !== null && `${number(overall.latency)} s a request`;
   const used = tokens(overall.usage);
   // `spent` also counts unfinished episodes, so it can exceed the usage of those that have ended.
   const inFlight =
@@ -42,7 +44,7 @@ export function report({ id, plan, summary, spent, trials }, spread) {
       ],
       ["Mean steps", number(overall.mean_steps), count(overall.invalid_steps, "invalid step")],
       ["Tokens", spent.tokens && number(spent.tokens), used && `${used}${inFlight}`],
-      ["Cost", cost(spent.cost), overall.latency !== null && `${number(overall.latency)} s a request`],
+      ["Cost", cost(spent.cost), [prices, latency].filter(Boolean).join(", ")],
     ),
     card("Scores by task, with 95% intervals", table("Scores by task", columns, plan.filter(scored))),
     overall.causes.length > 0 && card("Why score was lost", causes(overall.causes, episodes)),
