@@ -15,11 +15,14 @@ from tests.support.api import REROUTING, Api, act, ok
 from tests.support.local import LocalServer
 from tests.support.programs import ROOT
 
-# The files that examples name and do not show, and one that makes supply's episodes two rounds long.
+# The files that examples name and do not show, and one that shortens the long episodes.
 _FILES = {
     "my.yaml": "success_from: 0.95",
     "stricter.yaml": "logistics: {rewards: {completion: 0.5}}",
-    "short.yaml": "{supply: {max_steps: 2}, desk: {regions: 1, orders: 8}}",
+    "short.yaml": json.dumps(
+        {name: {"max_steps": 2} for name in ("office", "supply", "triage")}
+        | {"desk": {"max_steps": 2, "regions": 1, "orders": 8}}
+    ),
 }
 # Put after a command's own flags, which they outrank.
 _SHORTENED = {

@@ -60,6 +60,7 @@ def solo(env, task=None):
 
 
 def tasks_of(env):
-    """The environment's tasks, or only its first if grading is slow."""
+    """The environment's first task, and its others that are quick to grade."""
     environment = registry.find(env)
-    return list(environment.tasks)[: 1 if environment.slow_grade else None]
+    first, *others = environment.tasks
+    return [first, *(task for task in others if not environment(task).slow_grade)]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from opsgym import registry
 from tests.fuzz.inputs import corrupted, examples, mutated, solo, tasks_of
-from tests.support.api import ok
+from tests.support.api import as_while_live, ok
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,8 @@ def play(target, episode, body):
     response = target.post(f"/v1/episodes/{episode}/steps", body)
     after = target.api.episode(episode)
     if response.is_success:
-        assert after["steps"][:-1] == before["steps"] and after["step_count"] == before["step_count"] + 1
+        assert as_while_live(after["steps"][:-1]) == before["steps"]
+        assert after["step_count"] == before["step_count"] + 1
     else:
         assert after == before
     return after["ending"] is None

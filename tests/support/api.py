@@ -24,6 +24,11 @@ def tokens(usage):
     return usage["prompt_tokens"], usage["completion_tokens"]
 
 
+def as_while_live(steps):
+    """The steps without their service calls, which are hidden until the episode has ended."""
+    return [step | {"service_calls": None} for step in steps]
+
+
 def ok(response):
     assert response.is_success, response.text
     return response.json()

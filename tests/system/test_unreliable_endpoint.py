@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from tests.support.api import ok
+from tests.support.api import as_while_live, ok
 from tests.support.model import competent, completion
 from tests.support.processes import wait_for
 
@@ -74,7 +74,7 @@ def test_faults_of_the_endpoint_the_worker_and_the_broker_change_no_result(api, 
     assert answered.total() - result["summary"]["overall"]["usage"]["requests"] <= len(held)
     assert any(committed.values())
     for episode, steps in committed.items():
-        assert api.episode(episode)["steps"][: len(steps)] == steps
+        assert as_while_live(api.episode(episode)["steps"][: len(steps)]) == as_while_live(steps)
         if steps:
             opening = json.dumps(steps[0]["turn"]["prompt"])
             assert answered[opening] == at_the_kill[opening] > 0
