@@ -8,7 +8,7 @@ from typing import Self
 from opsgym.api.episodes import StartReply, StepReply
 from opsgym.client import Client
 from opsgym.episode import SETTLEMENT
-from opsgym.errors import Conflict, Forbidden
+from opsgym.errors import Conflict, Forbidden, NotFound
 from opsgym.types import Info, Json, Progress, Split
 
 
@@ -21,7 +21,8 @@ class Remote:
 
     def start(self, split: Split, seed: int) -> Json:
         if self._last and not self.progress.done:
-            self.end()
+            with suppress(NotFound):  # the server has lost or deleted it, which must not block every later episode
+                self.end()
         self._last, self.progress = self._start(split=split, seed=seed), Progress()
         return self._last.observation
 

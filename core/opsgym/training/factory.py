@@ -4,7 +4,7 @@ import inspect
 import json
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -25,24 +25,30 @@ class _Rollout:
     def __init__(self, definition: AnyEnvironment, env: Env) -> None:
         self._definition = definition
         self._env = env
-        self._error: OpsgymError | None = None
+        self._failed = False
 
     def reset(self, seed: int, **row: Any) -> str:
-        self._error = None
-        return self._definition.describe(self._env.reset(seed), None)
+        self._failed = True  # if the reset raises, the previous episode's score must not be given again
+        observation = self._env.reset(seed)
+        self._failed = False
+        return self._definition.describe(observation, None)
 
     def get_reward(self) -> float | None:
-        """Returns the episode's score, or None after a server error. TRL leaves out a rollout with None."""
-        score = self._env.end()["score"]
-        return None if self._error else score
+        """Returns the episode's score, or None if the server cannot give it one. TRL leaves out a rollout with None."""
+        try:
+            score = self._env.end()["score"]
+        except OpsgymError:
+            self._failed = True
+            return None
+        return None if self._failed else score
 
     def _call(self, name: str, arguments: Json) -> str:
-        if self._error or self._env.grade():
+        if self._failed or self._env.grade():
             return _OVER
         try:
             return self._step(self._definition.action_from_call(name, arguments))
-        except OpsgymError as error:
-            self._error = error  # TRL would show it to the model and score the episode as the model's own work
+        except OpsgymError:
+            self._failed = True  # TRL would show the error to the model and score the episode as the model's own work
             raise
 
     def _step(self, action: Json) -> str:
@@ -82,7 +88,7 @@ class EnvironmentFactory:
             )
         self._type = type(env, (_Rollout,), methods)
         self._envs: list[Env] = []
-        weakref.finalize(self, _close_quietly, self._envs)
+        weakref.finalize(self, _close, self._envs)
 
     def __call__(self) -> Any:
         self._envs.append(self._make())
@@ -104,14 +110,9 @@ class EnvironmentFactory:
 
 
 def _close(envs: list[Env]) -> None:
-    with ExitStack() as each:  # closes the rest even if one fails
-        for env in envs:
-            each.callback(env.close)
-
-
-def _close_quietly(envs: list[Env]) -> None:
-    with suppress(OpsgymError):
-        _close(envs)
+    for env in envs:
+        with suppress(OpsgymError):  # a server that cannot end an episode now ends it once it has been idle
+            env.close()
 
 
 def _method(tool: Json) -> Callable[..., str]:

@@ -1,10 +1,12 @@
 import gc
+from functools import partial
 
 import pytest
 
 import opsgym
+import opsgym.client
 from opsgym.training import EnvironmentFactory
-from tests.support.api import TELL, TRACK
+from tests.support.api import TELL, TRACK, Api, ok, problem
 from tests.support.processes import wait_for
 
 
@@ -41,6 +43,35 @@ def test_no_episode_stays_live(serve):
     gc.collect()
     with opsgym.Client(server.url) as client:
         wait_for(lambda: sorted(each.seed for each in client.episodes().items) == [0, 1, 2, 3], "four ended episodes")
+
+
+def test_a_rollout_has_no_reward_once_its_server_has_stopped(serve, monkeypatch):
+    monkeypatch.setattr(opsgym.client, "Client", partial(opsgym.client.Client, patience=0))
+    server = serve()
+    with EnvironmentFactory("logistics", url=server.url) as factory:
+        _halfway, stepping, finished = rollouts = [factory() for _ in range(3)]
+        for rollout in rollouts:
+            rollout.reset(seed=0), rollout.get_tracking(**TRACK["parameters"])
+        finished.update_crm(**TELL["parameters"])
+        server.kill()
+        with pytest.raises(opsgym.Unavailable):
+            stepping.update_crm(**TELL["parameters"])
+        assert [rollout.get_reward() for rollout in rollouts] == [None, None, 0.95]
+        with pytest.raises(opsgym.Unavailable):
+            finished.reset(seed=1)
+        assert finished.get_reward() is None
+
+
+def test_a_rollout_whose_episode_the_server_lost_has_no_reward_and_plays_again(serve):
+    server = serve(OPSGYM_IDLE_SECONDS=1)
+    api, rollout = Api(server.url), EnvironmentFactory("logistics", url=server.url)()
+    rollout.reset(seed=0)
+    [episode] = wait_for(lambda: ok(api.get("/v1/episodes"))["items"], "the episode to be abandoned")
+    ok(api.delete("/v1/episodes", params={"all": True, "confirm": True}))
+    problem(api.get(f"/v1/episodes/{episode['id']}"), 404, "unknown_episode")
+    assert rollout.get_reward() is None
+    rollout.reset(seed=0)
+    assert rollout.get_reward() == 0
 
 
 def test_a_step_that_the_server_fails_leaves_the_rollout_without_a_reward(monkeypatch):
