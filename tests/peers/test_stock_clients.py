@@ -81,11 +81,15 @@ def test_a_wrong_key_is_explained_and_not_repeated(deployed, peer):
     assert "unknown or revoked" in seen["generic"]["error"] and "hunter2" not in seen["generic"]["error"]
 
 
-def test_the_official_mcp_client_gets_the_rewards_of_play_in_process(deployed):
+@pytest.mark.parametrize("reconnect", [False, True])
+@pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
+def test_the_official_mcp_client_gets_the_rewards_of_play_in_process(deployed, mode, reconnect, version):
     jobs = [
         {
             "url": f"{deployed.bare_url}{path}/mcp",
             "key": deployed.key,
+            "mode": mode,
+            "reconnect": reconnect,
             "reset": {"task": solo.rules.task, "seed": 3},
             "calls": solo.calls(),
         }
@@ -93,7 +97,7 @@ def test_the_official_mcp_client_gets_the_rewards_of_play_in_process(deployed):
     ]
     for solo, seen in zip(games().values(), drive("mcp", "official_mcp.py", jobs), strict=True):
         assert (seen["rewards"], seen["grade"], seen["late_call_failed"]) == (solo.rewards, solo.grade, True)
-        assert solo.rules.rules() in seen["opening"]
+        assert seen["version"] == version and solo.rules.rules() in seen["opening"]
         assert f"Score: {solo.grade['score']}" in seen["closing"]
 
 

@@ -55,3 +55,18 @@ class Host(Api):
 
     def call(self, tool, parameters=None):
         return ok(self.rpc("tools/call", name=tool, arguments=parameters))["result"]
+
+
+class StatelessHost(Host):
+    """An MCP host of revision 2026-07-28. A header that is given as None is left out."""
+
+    def __init__(self, url):
+        Api.__init__(self, url)
+
+    def rpc(self, method, headers=None, **params):
+        meta = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+        params.setdefault("_meta", {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()})
+        usual = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Mcp-Name": params.get("name")}
+        headers = {name: value for name, value in (usual | (headers or {})).items() if value is not None}
+        body = {"jsonrpc": "2.0", "id": 7, "method": method, "params": params}
+        return self.post("/envs/logistics/mcp", json=body, headers=headers)

@@ -7,7 +7,7 @@ from websockets.exceptions import ConnectionClosed
 
 from opsgym import registry
 from tests.support.api import TELL, TRACK, Api, ok, problem
-from tests.support.sockets import Host, Socket
+from tests.support.sockets import Host, Socket, StatelessHost
 
 PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
 # These routes give every project the same reply, or create an episode or session for the caller.
@@ -50,6 +50,15 @@ def routes(api):
     for env, base in [("logistics", ""), *bases()]:
         for path, methods in ok(api.get(f"{base}/openapi.json"))["paths"].items():
             yield from ((env, method, base + path) for method in methods if not PUBLIC.fullmatch(base + path))
+
+
+def test_an_mcp_host_cannot_name_another_projects_episode(stack, api, keys):
+    episode, url = api.start(), stack.url.replace(stack.key, keys["other"])
+    for host in (Host(url), StatelessHost(url)):
+        for tool, parameters in ((TRACK["tool"], TRACK["parameters"]), ("end_episode", {})):
+            theirs, missing = (host.call(tool, parameters | {"episode": each}) for each in (episode, "0" * 32))
+            assert theirs["isError"] and str(theirs).replace(episode, "0" * 32) == str(missing)
+    assert (api.episode(episode)["step_count"], api.episode(episode)["ending"]) == (0, None)
 
 
 def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, keys):

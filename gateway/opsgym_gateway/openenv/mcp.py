@@ -1,5 +1,11 @@
-"""/mcp: JSON-RPC, as standard MCP over streamable HTTP and as OpenEnv's MCP client speaks it."""
+"""/mcp: JSON-RPC, as standard MCP over streamable HTTP and as OpenEnv's MCP client speaks it.
 
+The official SDK's server (mcp 2.4) does not fit. It either keeps each session in one process, or issues no session id,
+and then a host that relies on its session cannot play. It also needs mcp 2, which cannot be installed beside
+openenv 0.10. The SDK's client tests this module, in tests/peers.
+"""
+
+from contextlib import suppress
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -11,7 +17,7 @@ from opsgym_gateway.auth import AnyKey, any_key
 from opsgym_gateway.http import errors
 from opsgym_gateway.http.openapi import PROBLEM_CONTENT, body_of, parameter
 from opsgym_gateway.http.parsing import read_json, reply
-from opsgym_gateway.openenv import mcp_tools
+from opsgym_gateway.openenv import mcp_host, mcp_tools, mcp_versions
 from opsgym_gateway.openenv.session import OpenEnvAdapter, Session
 from opsgym_storage.redis.sessions import SessionState
 
@@ -40,14 +46,14 @@ class JsonRpcReply(BaseModel):
 _IN_SESSION = {"parameters": [parameter(_SESSION, "header", "From the reply to `initialize`.")]}
 _REPLIES: dict[int | str, Json] = {
     202: {"description": "The notification was accepted"},
-    **{status: {"model": JsonRpcReply} for status in (200, 401, 404, 413)},
+    **{status: {"model": JsonRpcReply} for status in (200, 400, 401, 404, 413)},
     403: {"model": JsonRpcReply, "content": PROBLEM_CONTENT},
 }
 
 
 @router.post("/mcp", responses=_REPLIES, openapi_extra=body_of(JsonRpcRequest) | _IN_SESSION)
 async def call_mcp(request: Request) -> Response:
-    """An MCP host starts with `initialize`, and OpenEnv's client with `openenv/session/create`."""
+    """An MCP host starts with `initialize` or `server/discover`, and OpenEnv's client with `openenv/session/create`."""
     bad_request = _failure(None, _BAD_ENVELOPE, "Send one JSON-RPC 2.0 request, with `jsonrpc`, `method` and `id`.")
     try:
         body = await read_json(request)
@@ -67,16 +73,24 @@ async def call_mcp(request: Request) -> Response:
         call = JsonRpcRequest.model_validate(body)
     except ValidationError:
         return bad_request
+    try:
+        version = mcp_versions.version_of(request.headers, call.method, call.params or {})
+    except mcp_versions.ProtocolError as broken:
+        return reply({"jsonrpc": "2.0", "id": call.id, "error": broken.error}, 400)
     if call.id is None and call.method.startswith("notifications/"):
         return Response(status_code=202)
-    session_id = request.headers.get(_SESSION)
+    stateless, session_id = version == mcp_versions.STATELESS, request.headers.get(_SESSION)
     try:
-        return await _dispatch(adapter, call, session_id)
+        if stateless:
+            return await _answer_stateless(adapter, call, request.cookies)
+        return await _answer_in_session(adapter, call, session_id)
     except OpsgymError as error:
+        if error.code == "unknown_method":
+            return _failure(call.id, _NO_METHOD, error.detail, 404 if stateless else 200)
         # A 404 tells an MCP host to start a new session.
         status = 404 if session_id and error.code == "unknown_session" else 200
         code = _CAPACITY if isinstance(error, Busy) else _BAD_PARAMS if error.status < 500 else _INTERNAL
-        return _failure(call.id, _NO_METHOD if error.code == "unknown_method" else code, error.detail, status)
+        return _failure(call.id, code, error.detail, status)
 
 
 @router.delete("/mcp", status_code=204, openapi_extra=_IN_SESSION)
@@ -86,10 +100,39 @@ async def close_mcp_session(request: Request, caller: AnyKey) -> None:
     await session.close()
 
 
-async def _dispatch(adapter: OpenEnvAdapter, call: JsonRpcRequest, host_session: str | None) -> Response:
+async def _answer_stateless(adapter: OpenEnvAdapter, call: JsonRpcRequest, cookies: dict[str, str]) -> Response:
+    """The official client picks this revision by itself, so a program that names no episode must still play.
+
+    The revision has no sessions, but that client keeps cookies, so a cookie names one.
+    """
+    mount, params, session = adapter.mount, call.params or {}, Session(adapter, SessionState())
+    cookie, opened = f"{mount.cookie_name}_mcp", None
+    match call.method:
+        case "server/discover":
+            result = mcp_versions.discover_result(mount)
+        case "tools/list":
+            result = {"tools": await mcp_host.list_tools(session), **mcp_versions.CACHE_HINTS}
+        case "tools/call":
+            if cookie in cookies:
+                with suppress(NotFound):
+                    session = await Session.load(adapter, cookies[cookie])
+            if params.get("name") == "start_episode" and session.id is None:
+                opened = await adapter.context.sessions.open(adapter.caller.scope, adapter.caller.project)
+                session = Session(adapter, SessionState(), opened)
+            result = await mcp_host.call_tool(session, params.get("name"), params.get("arguments"))
+        case _:
+            raise NotFound.unknown("method", call.method, ("server/discover", "tools/list", "tools/call"))
+    response = _success(call.id, mcp_versions.stateless_result(mount, result))
+    if opened:
+        response.set_cookie(cookie, opened, httponly=True, samesite="strict")
+    return response
+
+
+async def _answer_in_session(adapter: OpenEnvAdapter, call: JsonRpcRequest, host_session: str | None) -> Response:
+    """A host names its session in a header, and OpenEnv's client in the parameters."""
     params, sessions = call.params or {}, adapter.context.sessions
     if call.method == "initialize":
-        response = _success(call.id, mcp_tools.initialize_result(adapter.mount, params))
+        response = _success(call.id, mcp_versions.initialize_result(adapter.mount, params.get("protocolVersion")))
         response.headers[_SESSION] = await sessions.open(adapter.caller.scope, adapter.caller.project)
         return response
     if call.method == "openenv/session/create":
@@ -102,13 +145,12 @@ async def _dispatch(adapter: OpenEnvAdapter, call: JsonRpcRequest, host_session:
         case "ping":
             return _success(call.id, {})
         case "tools/list":
-            episode_tools = mcp_tools.episode_tools(adapter.mount) if host_session else []
-            return _success(call.id, {"tools": episode_tools + await mcp_tools.list_tools(session)})
+            return _success(call.id, {"tools": await (mcp_host if host_session else mcp_tools).list_tools(session)})
         case "tools/call" | "openenv/session/close" if not session_id:
             detail = f"There is no session. Send `initialize`, and then the {_SESSION} header that it answers with."
             raise InvalidInput("no_session", detail)
         case "tools/call" if host_session:
-            return _success(call.id, await mcp_tools.call_for_host(session, name, arguments))
+            return _success(call.id, await mcp_host.call_tool(session, name, arguments))
         case "tools/call":
             return _success(call.id, {"data": (await mcp_tools.call_tool(session, name, arguments))[1]})
         case "openenv/session/close":

@@ -19,6 +19,10 @@ class EnvMount:
     def options(self) -> Json:
         return registry.find(self.name).presets.get(self.preset, {})
 
+    @property
+    def cookie_name(self) -> str:
+        return "_".join(filter(None, ("opsgym", self.name, self.preset))).replace("/", "_")
+
     @cached_property
     def env(self) -> AnyEnvironment:
         """An instance for the first task, for requests that come before any episode."""

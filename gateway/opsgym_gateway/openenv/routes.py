@@ -53,10 +53,10 @@ async def reset(request: Request, caller: AnyKey) -> Response:
     if fields.episode_id:
         await adapter.context.sessions.add_label(adapter.caller.scope, fields.episode_id, caller.project, episode_id)
     if caller.local:
-        await adapter.context.sessions.add_unnamed(_cookie_name(adapter), caller.project, episode_id)
+        await adapter.context.sessions.add_unnamed(adapter.mount.cookie_name, caller.project, episode_id)
     response = reply({"id": episode_id, "episode_id": result["metadata"]["episode_id"], **result})
     response.headers[_HEADER] = episode_id
-    response.set_cookie(_cookie_name(adapter), episode_id, httponly=True, samesite="strict")
+    response.set_cookie(adapter.mount.cookie_name, episode_id, httponly=True, samesite="strict")
     return response
 
 
@@ -77,10 +77,6 @@ async def get_state(request: Request, caller: AnyKey) -> Response:
     """An episode's progress and its actions so far."""
     adapter = OpenEnvAdapter(request, caller)
     return reply(await adapter.state(await _episode_id(request, adapter, _with_query(request, {}))))
-
-
-def _cookie_name(adapter: OpenEnvAdapter) -> str:
-    return "_".join(filter(None, ("opsgym", adapter.mount.name, adapter.mount.preset))).replace("/", "_")
 
 
 def _with_query(request: Request, body: Any) -> Any:
@@ -112,7 +108,7 @@ async def _episode_id(request: Request, adapter: OpenEnvAdapter, given: Json) ->
     if unknown := given.keys() - set(_ENVELOPE_FIELDS):
         raise InvalidInput.unknown("field", min(unknown), _ENVELOPE_FIELDS)
     ids = {str(each or "") for each in (given.get("id", ...), request.headers.get(_HEADER, ...)) if each is not ...}
-    label, cookie = given.get("episode_id"), request.cookies.get(_cookie_name(adapter))
+    label, cookie = given.get("episode_id"), request.cookies.get(adapter.mount.cookie_name)
     if "" in (*ids, label) or len(ids) > 1:
         raise InvalidInput("invalid_request", f"The episode's id is empty, or `id` and {_HEADER} name different ones.")
     if ids:
@@ -131,7 +127,7 @@ async def _only_episode(adapter: OpenEnvAdapter) -> str | None:
     """On a local server without keys, a request need not name its episode if only one is live."""
     if not adapter.caller.local:
         return None
-    candidates = await adapter.context.sessions.unnamed(_cookie_name(adapter), adapter.caller.project)
+    candidates = await adapter.context.sessions.unnamed(adapter.mount.cookie_name, adapter.caller.project)
     if len(candidates) > 1:
         detail = f"Several episodes are live here. Send the `id` that /reset gave {_WHERE}, or keep its cookie."
         raise Conflict("ambiguous_episode", detail)

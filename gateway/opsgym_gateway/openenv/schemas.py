@@ -8,6 +8,8 @@ from opsgym.environment import AnyEnvironment
 from opsgym.types import Ending, Grade, Json, Split
 from opsgym_gateway.episodes.encoding import EncodedStep
 
+_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+
 
 class Result(BaseModel):
     observation: Json
@@ -60,7 +62,23 @@ def json_schemas(env: AnyEnvironment) -> Json:
     added = {"reward": {"type": ["number", "null"]}, "done": {"type": "boolean"}, "metadata": {"type": "object"}}
     observation["properties"] = added | observation.get("properties", {})
     return {
-        "action": env.action_type.model_json_schema(),
+        "action": _action_schema(env),
         "observation": observation,
         "state": State.model_json_schema(),
     }
+
+
+def _action_schema(env: AnyEnvironment) -> Json:
+    """The action's schema, in the form that verifiers' OpenEnv bridge needs.
+
+    The bridge replaces a schema titled "Action" with MCP's. It sends a reply that is not a JSON object as the value of
+    the one field in `required`, and fails the rollout unless that lists exactly one. Any other schema therefore lists
+    one there, and refers to its real self with `$ref`. Draft 7 ignores what stands beside `$ref`, so the same actions
+    are valid.
+    """
+    schema: Json = env.action_type.model_json_schema() | {"title": f"{env.name} action"}
+    if len(required := schema.get("required", ())) == 1:
+        return schema
+    definitions = schema.pop("$defs", {}) | {"action": schema}
+    first = list(required or schema.get("properties", ()))[:1]
+    return schema | {"required": first, "$schema": _DRAFT_7, "$ref": "#/$defs/action", "$defs": definitions}

@@ -1,20 +1,22 @@
 """Translates OpenEnv's reset, step and state into calls of the episode service, for HTTP, WebSocket and MCP."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field
+from pydantic_core import from_json, to_json
 from starlette.requests import HTTPConnection
 
-from opsgym.api.episodes import EndEpisode, EndReply, EpisodeRecord, Label, NewEpisode, NewStep
+from opsgym.api.episodes import EndEpisode, EndReply, EpisodeRecord, Label, NewEpisode, NewStep, Turn
 from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.environment import AnyEnvironment
 from opsgym.errors import Busy, Conflict, InvalidInput, NotFound, OpsgymError, Unavailable
 from opsgym.replay import env_for
 from opsgym.types import Json, Seed, Split
-from opsgym.validation import parse
+from opsgym.validation import parse, storable
 from opsgym_gateway.auth import Caller
 from opsgym_gateway.context import context_of
 from opsgym_gateway.episodes.encoding import EncodedStep
@@ -25,6 +27,7 @@ from opsgym_storage.redis.sessions import SessionState
 
 _ID = re.compile("[0-9a-f]{32}")
 _TASK_KEYS = ("task", "task_id", "task_name")
+_INVALID_CHARS_KEPT = 2000
 
 
 class Reset(Record):
@@ -121,6 +124,13 @@ class OpenEnvAdapter:
         request = parse(NewStep, {"action": action, "step": number}, "request")
         return await self.context.episodes.step(self.caller, episode_id, request)
 
+    async def invalid_step(self, episode_id: str, sent: Json, refusal: InvalidInput) -> EncodedStep:
+        """Spend a step on an object that is no action, as an evaluation does. The reply's info gains the cause."""
+        content = storable(json.dumps(sent, ensure_ascii=False)[:_INVALID_CHARS_KEPT])
+        turn = Turn(content=content, error=refusal.detail, error_code=refusal.code)
+        step = await self.context.episodes.step(self.caller, episode_id, NewStep(action=None, turn=turn))
+        return step._replace(info=to_json(from_json(step.info) | {"error": turn.error, "error_code": turn.error_code}))
+
     async def state(self, episode_id: str | None) -> schemas.State:
         if episode_id is None:
             return schemas.State()
@@ -143,7 +153,7 @@ class Session:
     def __init__(self, adapter: OpenEnvAdapter, state: SessionState, session_id: str | None = None) -> None:
         self.adapter = adapter
         self.state = state
-        self._id = session_id
+        self.id = session_id
 
     @classmethod
     async def load(cls, adapter: OpenEnvAdapter, session_id: str) -> Self:
@@ -158,7 +168,7 @@ class Session:
             raise Conflict("no_episode", detail)
         return self.state.episode
 
-    async def reset(self, data: Any) -> Json:
+    async def reset(self, data: Any, *, detached: bool = False) -> Json:
         adapter, reset = self.adapter, read_reset(self.adapter.mount, data)
         if reset.resume:
             record = await adapter.record(reset.resume)
@@ -174,12 +184,18 @@ class Session:
             result = await adapter.start(request, reset.episode_id)
         await self._end_previous()
         next_seed = None if request.seed is None else request.seed + 1
-        await self._save(SessionState(episode=result["metadata"]["id"], started_here=True, next_seed=next_seed))
+        episode = result["metadata"]["id"]
+        await self._save(SessionState(episode=episode, started_here=True, detached=detached, next_seed=next_seed))
         return result
+
+    async def attach(self) -> None:
+        """The client finds its episode through this session, so a reset or a close may now end that episode."""
+        if self.state.detached:
+            await self._save(self.state.replace(detached=False))
 
     async def step(self, action: Any, number: Any = None) -> EncodedStep:
         reply = await self.adapter.step(self.episode, action, number)
-        if reply.done and not self._id:
+        if reply.done and not self.id:
             self.state = self.state.replace(started_here=False)  # so that the next reset need not end it
         return reply
 
@@ -187,26 +203,30 @@ class Session:
         return await self.adapter.context.episodes.end(self.adapter.caller, self.episode, EndEpisode())
 
     async def close(self) -> None:
-        if self.state.started_here:
+        if self._owns_episode:
             await self.adapter.context.episodes.release(self.episode)
-        if self._id:
-            await self.adapter.context.sessions.close(self.adapter.caller.scope, self._id)
+        if self.id:
+            await self.adapter.context.sessions.close(self.adapter.caller.scope, self.id)
 
     async def cut_off(self) -> None:
         """Note that the server closed the socket. OpenEnv's clients cannot resume, so the agent is not to blame."""
         if self.state.episode:
             await self.adapter.context.episodes.cut_off(self.state.episode)
 
+    @property
+    def _owns_episode(self) -> bool:
+        return self.state.started_here and not self.state.detached
+
     def _seed_after(self, resumed: EpisodeRecord) -> int | None:
         """The seed for the next reset. It never follows a held-out episode's seed, because that would reveal it."""
         return self.state.next_seed if resumed.split in HELD_OUT_SPLITS else (resumed.seed or 0) + 1
 
     async def _end_previous(self) -> None:
-        if self.state.started_here:
+        if self._owns_episode:
             with suppress(OpsgymError):  # if this fails, the episode is abandoned once it has been idle
                 await self.end()
 
     async def _save(self, state: SessionState) -> None:
         self.state = state
-        if self._id:
-            await self.adapter.context.sessions.put(self.adapter.caller.scope, self._id, state)
+        if self.id:
+            await self.adapter.context.sessions.put(self.adapter.caller.scope, self.id, state)

@@ -1,6 +1,7 @@
 """/ws. Each frame gets exactly one reply, because clients treat the next frame as the reply to their request."""
 
 import asyncio
+import json
 import logging
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from opsgym import registry
-from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
+from opsgym.errors import Busy, Forbidden, InvalidInput, NotFound, OpsgymError, TooLarge, Unavailable
 from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym_gateway import metrics
@@ -79,13 +80,13 @@ async def _answer_frames(socket: WebSocket, mount: EnvMount, drain: draining.Dra
             # The caller changes when the gateway learns of the server's first key.
             if own_session is None or own_session.adapter.caller.key != caller.key:
                 own_session = Session(OpenEnvAdapter(socket, caller, mount), SessionState())
-            frame = _parse_frame(text, context.settings)
+            frame, refusal = _parse_frame(text, context.settings)
             if frame["type"] == "close":
                 with suppress(Unavailable):
                     await own_session.close()  # a session named by `session_id` stays open
                 break
             session = await Session.load(own_session.adapter, session_id) if session_id else own_session
-            reply, done = await _answer(session, frame)
+            reply, done = await _answer(session, frame, refusal)
         except Forbidden as denied:
             if denied.code != "trial_episode":
                 raise
@@ -129,17 +130,32 @@ async def _send(socket: WebSocket, reply: bytes) -> None:
     await socket.send({"type": "websocket.send", "text": reply.decode()})
 
 
-def _parse_frame(text: bytes, settings: Settings) -> Json:
+def _parse_frame(text: bytes, settings: Settings) -> tuple[Json, InvalidInput | None]:
+    """The frame, and the error if it is a plain step whose action breaks a limit. Any other error is raised."""
     if len(text) > settings.max_body_bytes:
         raise parsing.too_large(settings.max_body_bytes)
-    frame = parsing.decode(text, settings)
+    try:
+        frame = parsing.decode(text, settings)
+    except InvalidInput as refusal:
+        with suppress(ValueError, RecursionError):
+            if _is_plain_step(frame := json.loads(text)):
+                return frame, refusal
+        raise
     kind = frame.get("type") if isinstance(frame, dict) else None
     if kind not in _TYPES:
         raise InvalidInput.unknown("type", kind, _TYPES)
-    return dict(frame)
+    return dict(frame), None
 
 
-async def _answer(session: Session, frame: Json) -> tuple[bytes, bool | None]:
+def _is_plain_step(frame: Any) -> bool:
+    """A step as OpenEnv's generic client sends it: a JSON object with no step number, and not an MCP request."""
+    match frame:
+        case {"type": "step", "data": dict(data)}:
+            return frame.get("step") is None and data.get("type") not in ("list_tools", "call_tool")
+    return False
+
+
+async def _answer(session: Session, frame: Json, refusal: InvalidInput | None) -> tuple[bytes, bool | None]:
     """The reply, and after a reset or step whether the episode is over. MCP tool requests arrive as steps."""
     data = frame.get("data")
     if frame["type"] == "state":
@@ -151,8 +167,23 @@ async def _answer(session: Session, frame: Json) -> tuple[bytes, bool | None]:
     if kind == "list_tools":
         tools = await mcp_tools.list_tools(session)
         return _OBSERVATION % to_json(schemas.result({"tools": tools}, None, False, {})), None
-    step = await (_call_tool if kind == "call_tool" else Session.step)(session, data, frame.get("step"))
+    if kind == "call_tool":
+        step = await _call_tool(session, data, frame.get("step"))
+    else:
+        step = await _step(session, frame, refusal)
     return _OBSERVATION % schemas.encoded_result(step), step.done
+
+
+async def _step(session: Session, frame: Json, refusal: InvalidInput | None) -> EncodedStep:
+    """A plain step that is no action costs a step. Bridges send a model's reply as it is, and give up at an error."""
+    if refusal is None:
+        try:
+            return await session.step(frame.get("data"), frame.get("step"))
+        except InvalidInput as error:
+            if isinstance(error, TooLarge) or not _is_plain_step(frame):
+                raise
+            refusal = error
+    return await session.adapter.invalid_step(session.episode, frame["data"], refusal)
 
 
 async def _call_tool(session: Session, call: Any, number: Any) -> EncodedStep:

@@ -15,6 +15,7 @@ class SessionState(Record):
 
     episode: str | None = None
     started_here: bool = False
+    detached: bool = False  # an MCP host may play the episode by its id, so the session must leave it running
     next_seed: int | None = None  # None until the client chooses a seed, since the server counts seeds until then
 
 
