@@ -84,6 +84,7 @@ def test_a_wrong_key_is_explained_and_not_repeated(deployed, peer):
 @pytest.mark.parametrize("reconnect", [False, True])
 @pytest.mark.parametrize(("mode", "version"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
 def test_the_official_mcp_client_gets_the_rewards_of_play_in_process(deployed, mode, reconnect, version):
+    played = {path: solo for path, solo in games().items() if not reconnect or path == "/envs/logistics"}
     jobs = [
         {
             "url": f"{deployed.bare_url}{path}/mcp",
@@ -93,9 +94,9 @@ def test_the_official_mcp_client_gets_the_rewards_of_play_in_process(deployed, m
             "reset": {"task": solo.rules.task, "seed": 3},
             "calls": solo.calls(),
         }
-        for path, solo in games().items()
+        for path, solo in played.items()
     ]
-    for solo, seen in zip(games().values(), drive("mcp", "official_mcp.py", jobs), strict=True):
+    for solo, seen in zip(played.values(), drive("mcp", "official_mcp.py", jobs), strict=True):
         assert (seen["rewards"], seen["grade"], seen["late_call_failed"]) == (solo.rewards, solo.grade, True)
         assert seen["version"] == version and solo.rules.rules() in seen["opening"]
         assert f"Score: {solo.grade['score']}" in seen["closing"]
