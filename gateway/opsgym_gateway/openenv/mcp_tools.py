@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from opsgym import registry
+from opsgym.agents.schemas import with_string_enums, without_optional_nulls
 from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput, NotFound
 from opsgym.types import Json
@@ -24,7 +25,8 @@ async def call_tool(session: Session, name: Any, arguments: Any, number: Any = N
         raise NotFound.unknown("tool", name, tools(env))
     if not isinstance(arguments, dict | None):
         raise InvalidInput("invalid_action", "A tool's arguments must be a JSON object.")
-    step = await session.step(env.action_from_call(name, arguments or {}), number)
+    arguments = without_optional_nulls(arguments or {}, tools(env)[name]["inputSchema"])
+    step = await session.step(env.action_from_call(name, arguments), number)
     reply = step.reply()
     return step, dict(reply) | {"text": env.describe(reply.observation, reply.info)}
 
@@ -40,7 +42,7 @@ def _tools_of_all_tasks(name: str, options: str) -> dict[str, Json]:
     found: dict[str, Json] = {}
     for task in environment.tasks:
         for tool in environment(task, options=json.loads(options)).tools():
-            name, schema = tool["name"], tool["parameters"]
+            name, schema = tool["name"], with_string_enums(tool["parameters"])
             schema = _merged_schema(found[name]["inputSchema"], schema) if name in found else schema
             found[name] = {"name": name, "description": tool["description"], "inputSchema": schema}
     return found
