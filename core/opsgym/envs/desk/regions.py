@@ -48,7 +48,9 @@ def announce(state: State, closing: bool) -> tuple[State, list[str]]:
             orders = orders | {news.rush[1].order_id: news.rush[1]}
             messages.append(f"News from {news.region_id}: the rush order {news.rush[1].order_id} has arrived.")
         else:
-            messages.append(f"News from {news.region_id}: {news.truck_id} is withdrawn, and its orders are unbooked.")
+            messages.append(
+                f"News from {news.region_id}: {news.truck_id} is withdrawn, and any orders on it are unbooked."
+            )
     if not messages:
         return state, []
     return state.replace(regions=tuple(regions.values()), orders=orders, news=tuple(waiting)), messages
