@@ -17,7 +17,7 @@ from importlib.metadata import entry_points
 # A module that is not listed is imported by each fork. None listed may read a variable or start a thread on import.
 _PRELOADED = """
     opsgym_cli.main opsgym_cli.app opsgym_cli.server.local opsgym_cli.connect opsgym_worker.app opsgym_services.app
-    openai genai_prices opsgym.audit rich.console rich.progress rich.table yaml
+    openai genai_prices.data opsgym.audit rich.console rich.progress rich.table yaml
     alembic.command celery.apps.worker celery.worker.consumer celery.app.amqp httpcore lupa.lua51
     kombu.transport.memory kombu.transport.redis psycopg sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite
     uvicorn.protocols.http.auto uvicorn.protocols.websockets.auto anyio._backends._asyncio

@@ -79,7 +79,7 @@ def endpoint(given: Json) -> Json:
     if name and prefix in _PREFIXES and "base_url" not in given:
         provider, defaults = _PREFIXES[prefix]
         # Routers have names such as openai/NAME, so a URL that is set for one keeps the whole name.
-        is_routed = url and _origin(url) != _origin(_OPENAI.default_url)
+        is_routed = url and not f".{_origin(url)[1]}".endswith(".api.openai.com")
         has_own_key = provider != _OPENAI and _get(provider.key) and not _model_variables(given)
         if has_own_key or not is_routed:
             url, given = _url_of(provider, given), defaults | given | {"model": name}

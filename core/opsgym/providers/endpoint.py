@@ -14,7 +14,7 @@ from opsgym.errors import InvalidInput
 from opsgym.providers import chat, messages, responses
 from opsgym.providers.errors import BudgetTooLarge, ConfigurationError, ContextOverflow, ErrorReply, RequestRejected
 from opsgym.providers.transport import Transport
-from opsgym.providers.usage import usage_of
+from opsgym.providers.usage import load_listed_prices, usage_of
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.validation import clean, merged, storable
@@ -42,6 +42,8 @@ class Endpoint:
         self.config = config
         self._api = _APIS[config.api]
         self._transport = Transport(config)
+        if config.input_price is None:
+            load_listed_prices()
         self._sampling = config.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
         self._attempts: dict[tuple[object, ...], _Attempts] = defaultdict(_Attempts)
 

@@ -55,7 +55,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-_OUTPUT = r"((tool|function).?(call|use)|model('s)? (output|response)|generated|generation)"
+_OUTPUT = r"((tool|function).?(call(?!ing)|use)|model('s)? (output|response)|generated|generation)"
 _UNPARSED = r"((error|fail\w*|unable|not|n't)( \w+){0,2} (pars|decod)(e|ed|ing)\b|unparse?able|malformed)"
 _EXCESS = r"(exceed|too (long|large|many|big)|(long|larg|great)er than|more than|\bover\b|maximum|limit|at most|<=|fit)"
 
@@ -68,10 +68,10 @@ _MALFORMED_CALL = _any_of(
 )
 _OVERFLOW = _any_of(
     r"context.(length|size|window|limit|overflow)|exceed\w*.(the.)?context|(max|maximum).(model|sequence|seq).len",
-    r"(prompt|input|conversation|history|messages)\W(is |are |was )?too.(long|large|big)",
+    r"(prompt|input|conversation|history|messages|sequence)[ _](\w+ ){0,3}(exceed|too.(long|large|big)|longer than)",
     rf"{_EXCESS}.{{0,80}}((?<![a-z_])tokens\b|token.(count|limit)|(prompt|input).length)",
     rf"((?<![a-z_])tokens\b|token.count|(prompt|input).length).{{0,80}}{_EXCESS}",
-    r"token.limit|too.many.tokens|reduce the (length|size) of (the|your) (messages|prompt|input)",
+    r"token.limit|too.many.(\w+.)?tokens|reduce the (length|size) of (the|your) (messages|prompt|input)",
 )
 _RATE_LIMIT = _any_of(r"rate.?limit|per.(sec|min|hour|day)|\b[TR]P[MD]\b")
 _BUSY = _any_of(r"slow.?down|busy|too many (\w+ )?requests|throttl|rate.?limit")
@@ -79,7 +79,7 @@ _BUSY = _any_of(r"slow.?down|busy|too many (\w+ )?requests|throttl|rate.?limit")
 _NO_CREDIT = _any_of(
     r"insufficient.(\w+.)?(quota|balance|credit|fund)|credit.balance|out of credit|no credits|all available credits",
     r"spend(ing)?.limit|billing.(error|hard.limit|not.active)|exceeded_current_quota|specified \w+ usage limit",
-    r"budget.(has been.)?exceeded|arrearage",
+    r"budget(_| has been )exceeded|arrearage",
 )
 _FILTERED = _any_of(
     r"content.?(filter|policy|management|exists risk)|moderation|flagged|safety (system|filter|check|polic|reason)",
@@ -87,9 +87,11 @@ _FILTERED = _any_of(
     r"(inappropriate|sensitive|prohibited|unsafe|harmful).content|(prompt|content|input) (was|is) (blocked|filtered)",
 )
 _BAD_SETTING = _any_of(
-    r"api.?key|(unknown|invalid|unsupported|no such).model|model.{0,80}(not.found|not exist|decommissioned)",
+    r"api.?key|(unknown|invalid|unsupported|no such).model",
+    r"model.(\S+ )?(\w+ ){0,2}(not.found|not exist|decommissioned)",
     r"(unsupported|unknown|unrecogni[sz]ed).(request.)?(parameter|argument)|\b(temperature|top_p|reasoning.effort)\b",
 )
+_SETTING_PARAM = re.compile(r"model$|temperature|top_|reasoning\b|reasoning_effort|thinking|stream|logprobs|include")
 _IN_CONVERSATION = re.compile(r"(messages|input|prompt|contents)\b")
 
 _RETRIED = (408, 409, 423, 424, 425, 429, 498, 499)
@@ -128,7 +130,7 @@ class ErrorReply(Exception):
 
     def error(self, message: str) -> Exception | None:
         """None for an unfamiliar refusal, which may be about this request or about every request."""
-        status, words, param = self._status(), self._words, self.value("param")
+        status, words, param = self._status(), self._words, str(self.value("param"))
         if status == 402 or _NO_CREDIT.search(words):
             return ConfigurationError("endpoint_refused", message)
         if status in _RETRIED or status >= 500 or status < 300:
@@ -143,17 +145,21 @@ class ErrorReply(Exception):
             return ConfigurationError("endpoint_refused", message)
         if _RATE_LIMIT.search(words):  # a 413 is one request that is larger than the account may send in a minute
             return RequestRejected(message) if status == 413 else ProviderUnavailable(message, throttled=True)
-        if _OVERFLOW.search(words):
+        if _SETTING_PARAM.match(param):
+            return ConfigurationError("endpoint_refused", message)
+        if _OVERFLOW.search(words) or (len(self._counts()) > 1 and re.search(r"\btokens\b", words)):
             return ContextOverflow(message)
-        is_setting = (
-            not _IN_CONVERSATION.match(param) if param and isinstance(param, str) else _BAD_SETTING.search(words)
-        )
+        is_setting = _BAD_SETTING.search(words) and not _IN_CONVERSATION.match(param)
         return ConfigurationError("endpoint_refused", message) if is_setting else None
 
     def is_small(self, budget: int) -> bool:
         """True if this reply budget is no cause of an overflow: under an eighth of any other count that is named."""
-        counts = {int(each.replace(",", "")) for each in re.findall(r"\b\d{1,3}(?:,?\d{3}){1,2}\b", self._words)}
-        return budget <= max(_SMALL_BUDGET, min(counts - {budget}, default=0) / 8)
+        return budget <= max(_SMALL_BUDGET, min(self._counts() - {budget}, default=0) / 8)
+
+    def _counts(self) -> set[int]:
+        """The numbers in the error that are large enough to be the size of a prompt or a context window."""
+        numbers = re.findall(r"(?<![\w-])\d{1,3}(?:,?\d{3}){1,2}(?![\w-])", self._words)
+        return {int(each.replace(",", "")) for each in numbers}
 
     @cached_property
     def _fields(self) -> list[tuple[str, Any]]:

@@ -14,6 +14,13 @@ _REASONING = ("completion_tokens_details.reasoning_tokens", "output_tokens_detai
 _TICKS_IN_A_DOLLAR = 10**10  # xAI's unit
 
 
+def load_listed_prices() -> None:
+    """Reading the list takes a fifth of a second, which would otherwise delay the first reply's event loop."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    get_snapshot()
+
+
 def usage_of(config: ModelEndpoint, reported: Any, reply: Json, seconds: float) -> Usage:
     """`reported` is the reply's usage, under the names that chat completions give it."""
     usage = _tokens(reported)

@@ -30,7 +30,9 @@ KINDS = {
         (400, {"message": "Range of input length should be at most 30720"}),
         (400, {"message": "Your request exceeded model token limit: 8192"}),
         (400, {"message": "Please reduce the length of the messages or completion.", "param": "messages"}),
-        (413, {"code": "too_many_tokens"}),
+        (413, {"code": "too_many_input_tokens"}),
+        (400, "Prompt exceeds max length"),
+        (400, "This model takes 8,192 tokens, and you sent 9,100."),
         (422, "`inputs` tokens + `max_new_tokens` must be <= 4096."),
         (200, {"code": 400, "message": "Provider error", "metadata": {"raw": "Input is too long for this model"}}),
     ],
@@ -62,6 +64,8 @@ KINDS = {
         (400, {"message": "Your credit balance is too low to access the API."}),
         (400, {"message": "API key not valid.", "status": "INVALID_ARGUMENT"}),
         (400, "temperature is not supported"),
+        (400, {"message": "The model `m-1.5` does not exist."}),
+        (400, {"message": "At most 20 tokens can be listed.", "param": "top_logprobs"}),
         (400, {"message": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'.", "param": "max_tokens"}),
     ],
     type(None): [
@@ -69,6 +73,11 @@ KINDS = {
         (400, {"message": "Failed to parse the tool call.", "param": "messages[2].tool_calls[0]"}),
         (422, {"detail": [{"msg": "Field required", "input": {"message": "It says that the prompt is too long."}}]}),
         (413, "Request Entity Too Large"),
+        (400, {"message": "Invalid 'input[2].call_id': string too long.", "param": "input[2].call_id"}),
+        (400, {"message": "This schema is not allowed.", "param": "tools[0].function.parameters"}),
+        (400, "The model asked for a tool that was not found."),
+        (400, "Unable to parse the function calling config."),
+        (400, "Tool choice requires --tool-call-parser to be set"),
     ],
 }
 
