@@ -13,7 +13,7 @@ PEERS := openenv openenv-core mcp
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: .env demo test test-slow test-night test-faults test-web test-train test-deploy test-image bench test-peers test-wheel peers wheel servers lint format constraints
+.PHONY: .env demo test test-slow test-night test-faults test-web test-train test-deploy test-image bench bench-harnesses test-peers test-wheel peers wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -44,6 +44,10 @@ bench: .venv/.dev .venv/peers/openenv/.installed
 	@scripts/install-servers
 	$(UV) pip install --python .venv/peers/openenv --constraint constraints.txt uvloop httptools
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# The other harnesses that benchmarks/worker.py measures. Inspect needs openai for an OpenAI-compatible endpoint.
+bench-harnesses: .venv/peers/inspect-ai/.installed .venv/peers/verifiers/.installed
+	$(UV) pip install --python .venv/peers/inspect-ai openai==3.76.1
 
 # The web app's lint, and then the app in Chromium.
 test-web: .venv/.dev

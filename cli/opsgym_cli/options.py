@@ -193,7 +193,7 @@ class EndpointFlags(KeyAndPriceFlags):
     api: Annotated[Api | None, model_flag("The API that the endpoint offers. chat if omitted.")] = None
     stream: Annotated[bool | None, model_flag("Stream replies, so that the timeout bounds only silence.")] = None
     extra_body: Annotated[str | None, model_flag("A JSON object to merge into each request.", metavar="JSON")] = None
-    max_concurrency: Annotated[int | None, model_flag("The most requests at once. 8 if omitted.")] = None
+    max_concurrency: Annotated[int | None, model_flag("The most requests at once. It adapts if omitted.")] = None
     requests_per_minute: Annotated[float | None, model_flag("The most requests in a minute.")] = None
 
 

@@ -149,7 +149,7 @@ class Settings(BaseSettings):
     drain_seconds: NonNegativeFloat = 0
 
     grader_processes: PositiveInt = 1
-    worker_concurrency: PositiveInt = 8
+    worker_concurrency: PositiveInt | None = None
     lease_seconds: PositiveFloat = 30
     max_trial_failures: PositiveInt = 5
 

@@ -85,7 +85,7 @@ async def open_context(
             history=history,
             evaluations=Evaluations(database, owner),
             reports=Reports(database),
-            endpoint_limits=EndpointLimits(redis, settings.lease_seconds),
+            endpoint_limits=EndpointLimits(redis),
             sessions=Sessions(redis, settings.idle_seconds, live.memory),
             reader=reader,
             episodes=EpisodeService(live, EpisodeCache(), reader, tools, compute, settings, options.configs),

@@ -26,6 +26,12 @@ def hanging(model):
     release.set()
 
 
+@pytest.fixture(autouse=True)
+def eight_at_once(stack, another):
+    stack["worker"].stop()
+    another("worker", OPSGYM_WORKER_CONCURRENCY=8)
+
+
 @pytest.fixture
 def busy(stack):
     with Api(stack.url_with(stack.new_key("--project", "busy")["key"])) as client:

@@ -95,5 +95,5 @@ def test_an_endpoints_concurrency_holds_across_workers(api, model, another):
 
     model.script = counting
     evaluation = api.submit("three-at-once", tasks=["order_tracking"], episodes=24)
-    wait_for(lambda: ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["running"] > 10, "both workers")
+    wait_for(lambda: ok(api.get(f"/v1/evaluations/{evaluation}"))["counts"]["running"] > 4, "both workers")
     assert (api.finished(evaluation)["counts"]["completed"], counts["most"]) == (24, 3)

@@ -10,9 +10,9 @@ from opsgym.settings import Settings
 from opsgym_worker.broker import Broker
 
 calls = []
-broker = Broker(Settings(broker_url=sys.argv[1], worker_concurrency=1), lambda: calls.append(None))
+broker = Broker(Settings(broker_url=sys.argv[1]), lambda: calls.append(None))
 broker.consume()
-while len(calls) < 200:  # it prefetches 80 at most
+while len(calls) < 200:  # far more than it prefetches
     broker.top_up(64)
     time.sleep(0.01)
 """

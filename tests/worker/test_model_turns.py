@@ -174,7 +174,7 @@ def test_a_setup_fault_stops_the_evaluation_with_the_providers_words_and_no_key(
         status,
         {"error": {"message": f"No credit for {KEY}", "code": "insufficient_quota"}},
     )
-    evaluation = api.finished(api.submit("with-tools", episodes=50))
+    evaluation = api.finished(api.submit("with-tools", episodes=1000))
     assert (evaluation["status"], evaluation["counts"]["completed"], evaluation["counts"]["errored"]) == (
         "failed",
         0,
@@ -182,7 +182,7 @@ def test_a_setup_fault_stops_the_evaluation_with_the_providers_words_and_no_key(
     )
     assert "No credit for [key]" in evaluation["error"] and evaluation["error_code"] == "endpoint_refused"
     wait_for(lambda: not api.finished(evaluation["id"])["counts"]["running"], "its trials to stop")
-    assert len(model.requests) <= 8
+    assert len(model.requests) < 100  # only those that were in flight
 
 
 def test_a_missing_key_is_named(api, model):

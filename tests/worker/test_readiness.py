@@ -1,43 +1,23 @@
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
+import asyncio
 from types import SimpleNamespace
 
-import pytest
-
-from opsgym.errors import Unavailable
 from opsgym_worker.trials.gateway_client import Readiness
 
 
-class HeldBack(Exception):
-    pass
-
-
-def lease():
-    def wait(seconds):
-        raise HeldBack
-
-    return SimpleNamespace(renewed_at=time.monotonic(), wait=wait)
-
-
 def test_an_old_answer_lets_no_request_through_while_a_new_one_is_awaited():
-    asked, answer = threading.Event(), threading.Event()
+    async def main():
+        gateway = SimpleNamespace(require_ready=lambda: asyncio.sleep(0))
+        readiness, answer = Readiness(gateway, lambda: True), asyncio.Event()
+        assert await readiness.is_ready()
+        gateway.require_ready = answer.wait
+        await asyncio.sleep(0.6)  # longer than an answer is trusted
+        assert not await readiness.is_ready()
+        answer.set()
+        assert await readiness.is_ready()
 
-    def refuse_slowly():
-        asked.set()
-        answer.wait(30)
-        raise Unavailable("not_ready", "The disk is full.")
+    asyncio.run(main())
 
-    gateway = SimpleNamespace(require_ready=lambda: None)
-    readiness = Readiness(gateway)
-    readiness.wait(lease())
-    gateway.require_ready = refuse_slowly
-    time.sleep(0.6)  # longer than an answer is trusted
 
-    with ThreadPoolExecutor(1) as threads:
-        first = threads.submit(readiness.wait, lease())
-        asked.wait(30)
-        threading.Timer(0.1, answer.set).start()
-        with pytest.raises(HeldBack):
-            readiness.wait(lease())
-        assert isinstance(first.exception(), HeldBack)
+def test_no_request_goes_while_the_leases_are_not_renewed():
+    gateway = SimpleNamespace(require_ready=lambda: asyncio.sleep(0))
+    assert not asyncio.run(Readiness(gateway, lambda: False).is_ready())

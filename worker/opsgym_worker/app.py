@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import signal
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.applications import Starlette
@@ -22,90 +23,114 @@ from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.episodes import History
 from opsgym_storage.sql.evaluations import SHARED, Evaluations
 from opsgym_storage.sql.judgings import Judgings
-from opsgym_storage.sql.trials import TrialQueue
+from opsgym_storage.sql.trials import Demand, Trial, TrialQueue
 from opsgym_worker.broker import Broker
 from opsgym_worker.maintenance.scheduler import Scheduler, run_maintenance
+from opsgym_worker.models.caller import ModelCaller
 from opsgym_worker.trials.budgets import BudgetTracker
+from opsgym_worker.trials.executor import TrialExecutor
 from opsgym_worker.trials.gateway_client import GatewayClient, Readiness
 from opsgym_worker.trials.judge import JudgeExecutor
-from opsgym_worker.trials.leases import Lease, Leases
-from opsgym_worker.trials.model_calls import ModelCaller
-from opsgym_worker.trials.runner import TrialExecutor, TrialRunner
+from opsgym_worker.trials.leases import Lease, Leases, Places
+from opsgym_worker.trials.runner import TrialRunner
 
 logger = logging.getLogger(__name__)
 
 # How long a stop waits for model requests in flight. The deployment files give a worker 150 s before they kill it.
 _LOCAL_STOP_SECONDS, _STOP_SECONDS = 15, 120
-_SLOT_SECONDS = 5  # how long a killed worker's requests keep their slots at an endpoint
 _POLL_SECONDS = 0.05
 
 
 class _Worker:
+    """It is made and used on the scheduler's loop."""
+
     def __init__(
         self, settings: Settings, database: Database, owner: str, scheduler: Scheduler, redis: Connection
     ) -> None:
-        self.queue = TrialQueue(database, owner, settings.lease_seconds)
+        queue, failures = TrialQueue(database, owner, settings.lease_seconds), settings.max_trial_failures
+        self._queue = queue
         self._evaluations = Evaluations(database, owner)
-        self._leases = Leases(self.queue, settings.worker_concurrency)
-        self._budgets = BudgetTracker(self.queue)
-        gateway, failures = GatewayClient(settings), settings.max_trial_failures
-        models = ModelCaller(
-            settings, self._budgets, Readiness(gateway), EndpointLimits(redis, _SLOT_SECONDS), scheduler
-        )
-        self._close = lambda: scheduler.once(models.close())
-        executor = TrialExecutor(gateway, Archive(database), models, self._budgets, failures)
-        judge = JudgeExecutor(History(database), Judgings(database), models, self._budgets, failures)
-
-        def play(lease: Lease) -> None:
-            (judge.rate if lease.trial.subject else executor.play)(lease)
-
-        runner = TrialRunner(self.queue, self._leases, self._evaluations, self._budgets, play, failures)
-        self.broker = Broker(settings, runner.work)
-        scheduler.every(0.2, "sweeper", lambda: asyncio.to_thread(self._sweep))
+        self._budgets = budgets = BudgetTracker(queue)
+        self._gateway = GatewayClient(settings)
+        places = Places(settings.worker_concurrency, lambda name: self._models.places(name))
+        self._leases: Leases = Leases(queue, places)
+        self._runner = TrialRunner(queue, self._leases, self._evaluations, budgets, self._play, failures)
+        readiness = Readiness(self._gateway, self._leases.are_confirmed)
+        self._models = ModelCaller(settings, budgets, readiness, EndpointLimits(redis), self._runner.wake)
+        self._executor = TrialExecutor(self._gateway, Archive(database), self._models, budgets, failures)
+        self._judge = JudgeExecutor(History(database), Judgings(database), self._models, budgets, failures)
+        self.broker = Broker(settings, lambda: scheduler.loop.call_soon_threadsafe(self._runner.wake))
+        scheduler.every(0.2, "sweeper", self._sweep)
         interval = min(1, settings.lease_seconds / 4)
-        scheduler.every(interval, "lease renewer", lambda: asyncio.to_thread(self._leases.renew))
-        scheduler.every(interval, "slot renewer", models.renew_slots)
+        scheduler.every(interval, "lease renewer", self._leases.renew)
+        scheduler.every(interval, "slot renewer", self._models.renew_slots)
 
-    def stop(self, seconds: float) -> None:
-        """Wait up to `seconds`, or until a stop signal, for requests in flight. Then release every trial."""
-        with _stop_signals() as received:
-            self._leases.stop()
-            began, has_warned = time.monotonic(), False
-            while not received and any(
-                time.monotonic() < (lease.stopped_at or began) + seconds for lease in self._leases.held()
-            ):
-                time.sleep(_POLL_SECONDS)
-                if not has_warned and time.monotonic() - began > 4 * _POLL_SECONDS and self._leases.held():
-                    logger.warning("Waiting up to %g s for requests in flight. Ctrl-C again drops them.", seconds)
-                    has_warned = True
-            with suppress(Unavailable):  # the leases then expire
-                self._budgets.save()
-                for lease in self._leases.held():
-                    self.queue.release(lease.trial)
-            self._close()
+    async def stop(self, seconds: float, signals: list[int]) -> None:
+        """Wait up to `seconds`, or until `signals` has one, for requests in flight. Then release every trial."""
+        self._leases.stop()
+        began, has_warned = time.monotonic(), False
+        while not signals and any(
+            time.monotonic() < (lease.stopped_at or began) + seconds for lease in self._leases.held()
+        ):
+            await asyncio.sleep(_POLL_SECONDS)
+            if not has_warned and time.monotonic() - began > 4 * _POLL_SECONDS and self._leases.held():
+                logger.warning("Waiting up to %g s for requests in flight. Ctrl-C again drops them.", seconds)
+                has_warned = True
+        await self._runner.abandon()
+        await self._models.close()
+        await self._gateway.close()
 
-    def _sweep(self) -> None:
+    async def _play(self, lease: Lease) -> None:
+        await (self._judge.rate if lease.trial.subject else self._executor.play)(lease)
+
+    async def _sweep(self) -> None:
         """Save spending, requeue expired trials, complete finished evaluations, and queue Celery messages."""
-        is_idle, held = self.queue.is_idle(), [lease.trial for lease in self._leases.held()]
-        self._budgets.save()
+        held = [lease.trial for lease in self._leases.held()]
+        await self._budgets.save()
         self._budgets.keep_only({lease.trial.evaluation for lease in self._leases.held()})
-        if is_idle:
+        if not (demands := await asyncio.to_thread(self._update_queue, held)):
             return
-        self.queue.requeue_expired(held)
+        room = self._leases.room()
+        for demand in demands:
+            if demand.is_starved and room(demand) <= 0:
+                self._leases.make_room(demand)
+        if not self._runner.is_leasing and (waiting := sum(max(0, min(each.waiting, room(each))) for each in demands)):
+            await asyncio.to_thread(self.broker.top_up, waiting)
+
+    def _update_queue(self, held: list[Trial]) -> list[Demand]:
+        if self._queue.is_idle():
+            return []
+        self._queue.requeue_expired(held)
         self._evaluations.complete_finished()
-        if waiting := self.queue.waiting(self._leases.capacity()):
-            self.broker.top_up(waiting)
-        self._leases.make_room()
+        return self._queue.demand()
+
+
+@contextmanager
+def _working(
+    settings: Settings, database: Database, owner: str, scheduler: Scheduler, redis: Connection, stop_seconds: float
+) -> Iterator[threading.Thread]:
+    """Runs a worker during the block, and gives the thread that reads its broker."""
+
+    async def start() -> _Worker:
+        return _Worker(settings, database, owner, scheduler, redis)
+
+    worker = scheduler.once(start())
+    try:
+        yield worker.broker.consume()
+    finally:
+        with _stop_signals() as received:
+            scheduler.once(worker.stop(stop_seconds, received))
 
 
 def run(settings: Settings, database: Database) -> None:
     """Work until SIGTERM or Ctrl-C."""
-    with _stop_signals() as received, run_maintenance(settings, database) as (scheduler, redis):
-        worker = _Worker(settings, database, SHARED, scheduler, redis)
-        consumer = worker.broker.consume()
+    with (
+        _stop_signals() as received,
+        run_maintenance(settings, database) as (scheduler, redis),
+        _working(settings, database, SHARED, scheduler, redis, _STOP_SECONDS) as consumer,
+    ):
         while not received and consumer.is_alive():
             time.sleep(_POLL_SECONDS)
-        worker.stop(_STOP_SECONDS)
         if not received:
             raise Unavailable("broker_failed", "The worker can no longer read from its broker. Its log has the cause.")
 
@@ -114,14 +139,10 @@ def run(settings: Settings, database: Database) -> None:
 def in_background(
     settings: Settings, database: Database, owner: str, scheduler: Scheduler, redis: Connection
 ) -> Iterator[None]:
-    """Run `owner`'s evaluations on threads of this process."""
-    worker = _Worker(settings, database, owner, scheduler, redis)
-    worker.queue.requeue_orphans()
-    worker.broker.consume()
-    try:
+    """Run `owner`'s evaluations on the scheduler's loop."""
+    TrialQueue(database, owner, settings.lease_seconds).requeue_orphans()
+    with _working(settings, database, owner, scheduler, redis, _LOCAL_STOP_SECONDS):
         yield
-    finally:
-        worker.stop(_LOCAL_STOP_SECONDS)
 
 
 @contextmanager

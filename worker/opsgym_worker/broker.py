@@ -14,8 +14,7 @@ from opsgym.settings import Settings
 
 _QUEUE = "opsgym.trials"
 _TASK = "opsgym.run_trials"
-_MOST_MESSAGES = 64
-_THREADS_FOR_EACH, _SPARE_THREADS = 16, 64  # The queue limits the trials. A thread is made only when one needs it.
+_MOST_MESSAGES = 16
 # With ack emulation, each acknowledgement is a write to Redis, and one that fails keeps its prefetch slot. Once every
 # slot is lost that way, the worker never reads another message. A lost message does no harm, so the emulation is off.
 _REDIS_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "ack_emulation": False}
@@ -30,13 +29,13 @@ def _verified(url: str) -> str:
 
 
 class Broker:
-    def __init__(self, settings: Settings, work: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, wake: Callable[[], object]) -> None:
+        """`wake` is called on Celery's thread for each message, and must return at once."""
         self._app = Celery("opsgym", broker=_verified(settings.broker_url or "memory://localhost"))
         self._app.conf.update(
             task_default_queue=_QUEUE,
             task_ignore_result=True,
-            worker_pool="threads",
-            worker_concurrency=_THREADS_FOR_EACH * settings.worker_concurrency + _SPARE_THREADS,
+            worker_pool="solo",
             worker_prefetch_multiplier=1,
             worker_enable_remote_control=False,
             worker_hijack_root_logger=False,
@@ -46,14 +45,14 @@ class Broker:
             broker_channel_error_retry=True,  # or a full Redis would stop the archiver that frees its memory
             broker_transport_options=_REDIS_OPTIONS if settings.broker_url else _MEMORY_OPTIONS,
         )
-        self._app.set_default()  # or the pool's threads would look for the task in another app
+        self._app.set_default()  # or Celery's thread would look for the task in another app
 
         @self._app.task(name=_TASK, shared=False)
         def run_trials() -> None:
-            work()
+            wake()
 
     def top_up(self, waiting: int) -> None:
-        """Keep one message in the broker for each waiting trial, up to 64."""
+        """Keep one message in the broker for each waiting trial, up to 16."""
         with self._app.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
             channel: Any = connection.default_channel

@@ -1,11 +1,17 @@
 """The worker's Prometheus metrics. A model's label is its name in the settings."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from opsgym.api.episodes import Turn, Usage
-from opsgym.providers.errors import ConfigurationError, ContextOverflow, OversizeReply, ProviderUnavailable
+from opsgym.providers.errors import (
+    ConfigurationError,
+    ContextOverflow,
+    OversizeReply,
+    ProviderUnavailable,
+    RequestRejected,
+)
 
 _OUTCOMES = ("ok", "throttled", "down", "context_overflow", "refused")
 _SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
@@ -25,10 +31,10 @@ class ModelMetrics:
         self._prompt, self._completion = _TOKENS.labels(model, "prompt"), _TOKENS.labels(model, "completion")
         self._cost, self._waits = _COST.labels(model), _WAITS.labels(model)
 
-    def count(self, ask: Callable[[], tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
+    async def count(self, request: Awaitable[tuple[Turn, Usage]]) -> tuple[Turn, Usage]:
         try:
-            turn, usage = ask()
-        except (ProviderUnavailable, ContextOverflow, OversizeReply, ConfigurationError) as fault:
+            turn, usage = await request
+        except (ProviderUnavailable, ContextOverflow, OversizeReply, ConfigurationError, RequestRejected) as fault:
             self._requests[_outcome(fault)].inc()
             raise
         self._requests["ok"].inc()

@@ -141,5 +141,7 @@ def worker(host: Host = "127.0.0.1", port: MetricsPort = None) -> None:
         if port is not None:
             no_drain = settings.model_copy(update={"drain_seconds": 0})  # a worker has no sockets to wait for
             parts.enter_context(run.serve_in_thread(create_status_app(), run.bind(host, port), no_drain))
-        _finish_start_up(f"The worker is running, {settings.worker_concurrency} trials at a time", warnings)
+        run.raise_open_file_limit()
+        limit = f", {settings.worker_concurrency} trials at a time" if settings.worker_concurrency else ""
+        _finish_start_up(f"The worker is running{limit}", warnings)
         run_worker(settings, database)

@@ -109,8 +109,7 @@ def _require_local(settings: Settings, server: Server | None) -> None:
 
 
 def _with_models(settings: Settings, models: Mapping[str, ModelEndpoint]) -> Settings:
-    concurrency = max((each.max_concurrency or 0 for each in models.values()), default=0) or settings.worker_concurrency
-    return settings.model_copy(update={"models": settings.models | dict(models), "worker_concurrency": concurrency})
+    return settings.model_copy(update={"models": settings.models | dict(models)})
 
 
 def _check_reachable(endpoint: ModelEndpoint) -> None:

@@ -146,7 +146,7 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _raise_open_file_limit() -> None:
+def raise_open_file_limit() -> None:
     """Each connection takes a file descriptor, and many systems allow only 1,024 by default."""
     if sys.platform != "win32":
         import resource
@@ -163,7 +163,7 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 
 
 def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
-    _raise_open_file_limit()
+    raise_open_file_limit()
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     config = uvicorn.Config(
         app,

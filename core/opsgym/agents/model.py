@@ -1,6 +1,6 @@
 """An agent that asks a language model for each action, as a native tool call or as JSON text."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -23,16 +23,16 @@ _OVERSIZE_CHARS_KEPT = 500
 class ModelAgent:
     env: AnyEnvironment
     config: ModelEndpoint
-    complete: Callable[[Json], Answer]
+    complete: Callable[[Json], Awaitable[Answer]]
     system_prompt: str | None = None
 
     def opening(self, interface: AgentInterface, observation: Json) -> list[Json]:
         return messages.opening(interface, observation, self.system_prompt, native_tools=self.config.actions == "tools")
 
-    def ask(self, interface: AgentInterface, chat: list[Json]) -> Answer:
-        return self.complete({"messages": chat, **self._format(interface)})
+    async def ask(self, interface: AgentInterface, chat: list[Json]) -> Answer:
+        return await self.complete({"messages": chat, **self._format(interface)})
 
-    def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
+    async def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
         number = len(steps) + 1
         calls, played = messages.last_turn(steps)
         if len(played) < len(calls):
@@ -41,7 +41,7 @@ class ModelAgent:
         prompt = (
             messages.feedback_messages(self.env, calls, played) if steps else self.opening(self.env, first_observation)
         )
-        turn, usage = self.ask(self.env, messages.history(steps) + prompt)
+        turn, usage = await self.ask(self.env, messages.history(steps) + prompt)
         turn.prompt = prompt
         calls = messages.calls_of(turn)
         _give_distinct_ids(calls, number)

@@ -27,16 +27,16 @@ class MultiRoleAgent:
     seats: Mapping[str, Seat]
     members: Mapping[str, Member]  # by role
 
-    def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
+    async def move(self, first_observation: Json, steps: list[Step]) -> NewStep:
         action: Json = {}
         turns = {}
         for view, seat in self.seats.items():
             member = self.members[seat.role]
             if isinstance(member.agent, ModelAgent):
-                part, turns[view] = _ask(member.name, member.agent, view, seat, first_observation, steps)
+                part, turns[view] = await _ask(member.name, member.agent, view, seat, first_observation, steps)
                 action = seat.put(action, part)
-            elif (whole := member.agent.move(first_observation, steps)) and (part := seat.part(whole.action)):
-                action = seat.put(action, part)
+            elif whole := await member.agent.move_in_thread(first_observation, steps):
+                action = seat.put(action, part) if (part := seat.part(whole.action)) else action
         if not turns:
             return NewStep(action=action, step=len(steps) + 1)
         usage = Usage.total(turn.usage for turn in turns.values())
@@ -61,13 +61,13 @@ class MultiRoleAgent:
         return move.replace(action=self.seats[view].put(move.action or {}, None), turn=Turn(views=turns))
 
 
-def _ask(
+async def _ask(
     name: str, model: ModelAgent, view: str, seat: Seat, first_observation: Json, steps: list[Step]
 ) -> tuple[Json | None, ViewTurn]:
     """A view has all that its seat needs, so a request holds only the rules and the current view."""
     observation = steps[-1].observation if steps else first_observation
     system, user = messages.with_last_error(model.opening(seat, observation), view, steps)
-    reply, usage = model.ask(seat, [system, user])
+    reply, usage = await model.ask(seat, [system, user])
     turn = ViewTurn(**dict(reply) | {"prompt": [user] if steps else [system, user]}, agent=name, usage=usage)
     try:
         return _read(seat, turn), turn

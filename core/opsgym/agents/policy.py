@@ -1,5 +1,7 @@
 """An agent that plays one of an environment's built-in policies."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from opsgym.api.episodes import NewStep, Step
@@ -7,6 +9,9 @@ from opsgym.environment import AnyEnvironment, Policy, Privileged
 from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
+
+# A policy may run a solver. It has threads of its own, so that no database call waits behind it.
+_THREADS = ThreadPoolExecutor(32, "policy")
 
 
 @dataclass
@@ -27,6 +32,9 @@ class PolicyAgent:
         else:
             action = self.policy(steps[-1].observation if steps else first_observation, rng)
         return None if action is None else NewStep(action=action, step=len(steps) + 1)
+
+    async def move_in_thread(self, first_observation: Json, steps: list[Step]) -> NewStep | None:
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, self.move, first_observation, steps)
 
     def after_refusal(self, move: NewStep, refusal: InvalidInput) -> None:
         """A built-in policy's malformed action is a fault of its environment, so no step is played in its place."""

@@ -12,7 +12,13 @@ from opsgym.api.episodes import MALFORMED_CALL, Turn, Usage
 from opsgym.api.evaluations import Sampling
 from opsgym.errors import InvalidInput
 from opsgym.providers import chat, messages, responses
-from opsgym.providers.errors import BudgetTooLarge, ConfigurationError, ContextOverflow, ErrorReply, RequestRejected
+from opsgym.providers.errors import (
+    BudgetTooLarge,
+    ContextOverflow,
+    ErrorReply,
+    RequestRejected,
+    UnfamiliarRefusal,
+)
 from opsgym.providers.transport import Transport
 from opsgym.providers.usage import load_listed_prices, usage_of
 from opsgym.settings import ModelEndpoint
@@ -109,7 +115,7 @@ class Endpoint:
         if not any(each["role"] == "assistant" for each in request["messages"]):
             await attempts.decided.wait()
             if not attempts.any_answered:
-                return ConfigurationError("endpoint_refused", message)
+                return UnfamiliarRefusal("endpoint_refused", message)
         return RequestRejected(message)
 
     def _excerpt(self, reply: ErrorReply) -> str:

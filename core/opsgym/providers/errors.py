@@ -37,6 +37,10 @@ class ConfigurationError(OpsgymError):
     """A bad key, model or parameter. No trial can succeed, so the evaluation stops."""
 
 
+class UnfamiliarRefusal(ConfigurationError):
+    """No request has been answered yet. If another is, the refusal was about this request alone."""
+
+
 class OversizeReply(Exception):
     """The endpoint's fault, but the reply may have been billed: it is not retried, and the episode gets no score."""
 

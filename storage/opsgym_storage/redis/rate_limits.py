@@ -1,67 +1,58 @@
-"""The limits on a model's endpoint, kept in Redis so that they hold across all workers."""
+"""The stated limits on a model's endpoint and its 429s, kept in Redis so that they hold across all workers."""
 
-import asyncio
 import math
-from collections.abc import Collection
-from typing import Literal, NamedTuple
+import uuid
+from typing import NamedTuple
 
 from opsgym.api.evaluations import Slowdown
 from opsgym.settings import ModelEndpoint
 from opsgym_storage.redis.connection import Connection
 
-RequestResult = Literal["answered", "throttled", "failed"]
-
-_SLOWDOWN_SECONDS = 60  # after this long with no 429, the endpoint has its full concurrency again
-
-
-def _keys(model: str, project: str = "") -> list[str]:
-    """The keys for all slots, the rate state, the project's slots, the active projects and the waiting projects."""
-    names = (f"slots:{model}", f"pace:{model}", f"project_slots:{project}:{model}", f"users:{model}", f"queue:{model}")
-    return [f"opsgym:{name}" for name in names]
+_HOLD_SECONDS = 5  # how long a killed worker's requests keep their slots
+_SLOWDOWN_SECONDS = 60  # how long after a 429 an evaluation shows the endpoint as slowed
 
 
-class Slot(NamedTuple):
-    """One request that counts against an endpoint's concurrency limit."""
+def _pace(model: str) -> str:
+    return f"opsgym:pace:{model}"
 
-    model: str
+
+class Use(NamedTuple):
+    """One worker's requests to an endpoint for one project."""
+
     project: str
-    request: str
+    held: int  # in flight
+    hung: int = 0  # those of them that count only against their own project's share
+    wanted: int = 0  # waiting to be sent
 
 
 class EndpointLimits:
-    """A request holds a slot until it is settled, or for `hold_seconds` after its last renewal."""
+    """One worker's view of the limits. It reports whole counts, so the next report makes up for a lost one."""
 
-    def __init__(self, redis: Connection, hold_seconds: float) -> None:
+    def __init__(self, redis: Connection, hold_seconds: float = _HOLD_SECONDS) -> None:
         self._redis = redis
         self._hold = hold_seconds * 1000
+        self._holder = uuid.uuid4().hex
 
-    async def admit(self, slot: Slot, config: ModelEndpoint) -> float:
-        """Returns 0 if the request may be sent, or the seconds to wait. Infinity means until a slot is free."""
+    async def admit(self, model: str, config: ModelEndpoint, use: Use) -> tuple[int, float]:
+        """Renews the held slots. Returns how many wanted requests may go, and the seconds until the next may.
+
+        Infinity means until a slot is free.
+        """
         gap = 60_000 / config.requests_per_minute if config.requests_per_minute else 0
         limits = config.max_concurrency or 2**31, gap, self._hold
-        wait = await self._redis.script("admit", _keys(slot.model, slot.project), slot.request, slot.project, *limits)
-        return math.inf if wait < 0 else float(wait) / 1000
+        keys = [f"opsgym:holders:{model}", _pace(model)]
+        granted, wait = await self._redis.script("admit", keys, self._holder, *use, *limits)
+        return granted, math.inf if wait < 0 else wait / 1000
 
-    async def settle(self, slot: Slot, outcome: RequestResult, retry_after: float, in_flight: int = 0) -> None:
-        """Free the slot. `in_flight` counts the caller's requests, which hold no slots if there is no limit."""
-        arguments = slot.request, slot.project, outcome, retry_after * 1000, _SLOWDOWN_SECONDS * 1000, in_flight
-        await self._redis.script("settle", _keys(slot.model, slot.project), *arguments)
+    async def report_429(self, model: str, retry_after: float, concurrency: int) -> None:
+        await self._redis.script("pause", [_pace(model)], retry_after * 1000, _SLOWDOWN_SECONDS * 1000, concurrency)
 
-    async def renew(self, held: Collection[Slot], hung: Collection[Slot] = ()) -> None:
-        """Extend these slots. From now on, the `hung` ones count only against their own project's share."""
-        until = await self._redis.now() * 1000 + self._hold
-        commands: list[tuple[str | float, ...]] = []
-        for slot in held:
-            shared, _, own, *_ = _keys(slot.model, slot.project)
-            commands.append(("ZADD", own, "XX", until, slot.request))
-            commands.append(
-                ("ZREM", shared, slot.request) if slot in hung else ("ZADD", shared, "XX", until, slot.request)
-            )
-        await asyncio.gather(*(self._redis.run(*command) for command in commands))
+    async def report_concurrency(self, model: str, concurrency: int) -> None:
+        await self._redis.run("HSET", _pace(model), "concurrency", concurrency)
 
     async def slowdown(self, model: str) -> Slowdown | None:
-        pace = await self._redis.run("HMGET", _keys(model)[1], "next", "window", "slowed_until")
-        next_at, window, slowed_until = (float(each or 0) for each in pace)
+        pace = await self._redis.run("HMGET", _pace(model), "paused_until", "concurrency", "slowed_until")
+        paused_until, concurrency, slowed_until = (float(each or 0) for each in pace)
         if slowed_until <= (now := await self._redis.now() * 1000):
             return None
-        return Slowdown(wait_seconds=round(max(0, next_at - now) / 1000, 1), concurrency=int(window))
+        return Slowdown(wait_seconds=round(max(0, paused_until - now) / 1000, 1), concurrency=int(concurrency))

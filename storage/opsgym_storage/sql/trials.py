@@ -6,10 +6,9 @@ A trial's row is made when it is first leased, so that submitting a million tria
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -17,14 +16,13 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Integer,
-    Subquery,
+    Select,
     bindparam,
     case,
     cast,
     exists,
     func,
     insert,
-    literal,
     select,
     tuple_,
     update,
@@ -80,14 +78,19 @@ class Checkpoint(NamedTuple):
     has_stepped: bool = False  # it has made progress, so its earlier failures no longer count
 
 
-class Capacity(NamedTuple):
-    """One worker's `worker_concurrency`, and how many trials it is playing for each project."""
+class Demand(NamedTuple):
+    """An evaluation that has trials waiting."""
 
-    concurrency: int
-    held: Mapping[str, int]
+    evaluation: str
+    project: str
+    models: Collection[str]
+    waiting: int
+    running: int
+    projects: int  # how many projects have an active evaluation
+    is_starved: bool  # it has waited a while for its next lease
 
 
-_UNLIMITED = Capacity(10**9, {})
+Room = Callable[[Demand], int]  # how many more of an evaluation's trials a worker may take
 
 
 class TrialQueue:
@@ -97,7 +100,7 @@ class TrialQueue:
         self._database = database
         self._lease_seconds = lease_seconds
         self._is_ours = IS_ACTIVE & (evaluations.c.owner == owner)
-        self._demand = _demand(self._is_ours).c
+        self._demand = _demand(self._is_ours)
         self._last_outage_at = 0.0  # when the database was last unavailable
 
     def is_idle(self) -> bool:
@@ -105,46 +108,28 @@ class TrialQueue:
         with self._transaction() as connection:
             return not connection.scalar(_ANY_WORK)
 
-    def waiting(self, capacity: Capacity = _UNLIMITED) -> int:
-        """How many trials a worker with this capacity could lease now."""
-        each = self._demand
-        by_project = select(func.sum(each.waiting), func.max(self._free_slots(capacity))).group_by(each.project)
+    def demand(self) -> list[Demand]:
+        """In the order of their turns: first the project, and then the evaluation, that has the fewest running."""
         with self._database.begin() as connection:
-            return sum(max(0, min(int(waiting), slots)) for waiting, slots in connection.execute(by_project))
+            return self._read_demand(connection)
 
-    def starved(self) -> dict[str, int]:
-        """By project, the fewest running trials of an evaluation that has waited a while for its next one."""
-        each, since = self._demand, time.time() - _STARVED_SECONDS
-        has_waited = (each.served_at < since) & (each.created_at < datetime.fromtimestamp(since, UTC))
-        fewest = select(each.project, func.min(each.running)).where(has_waited, each.waiting > 0).group_by(each.project)
-        with self._database.begin() as connection:
-            return dict(connection.execute(fewest).all())
-
-    def lease(self, most: int, capacity: Capacity = _UNLIMITED) -> list[Trial]:
-        """Lease up to `most` trials, from the project and then the evaluation that has the fewest running."""
-        each, slots = self._demand, self._free_slots(capacity)
-        due = select(each.id, slots, each.contenders).where(each.waiting > 0, slots > 0)
-        due = due.order_by(each.project_running, each.project_served_at, each.running, each.served_at).limit(1)
+    def lease(self, most: int, room: Room = lambda demand: demand.waiting) -> list[Trial]:
+        """Lease up to `most` trials of the first evaluation in turn for which there is room."""
         while True:
             with self._database.begin() as connection:
-                if (chosen := connection.execute(due).first()) is None:
+                if not (due := [(each, free) for each in self._read_demand(connection) if (free := room(each)) > 0]):
                     return []
-                evaluation_id, free, contenders = chosen
-                if leased := self._lease_from(connection, evaluation_id, max(1, min(most, free) // contenders)):
+                chosen, free = due[0]
+                contenders = sum(each.project == chosen.project for each, _ in due)
+                if leased := self._lease_from(connection, chosen.evaluation, max(1, min(most, free) // contenders)):
                     return leased
 
-    def _free_slots(self, capacity: Capacity) -> ColumnElement[int]:
-        """How many more trials a worker may take for a project.
-
-        A project always gets its share, whatever the others hold, because their requests may hang and are never
-        dropped. The shares add up to twice the concurrency, and none exceeds the concurrency. A project may also use
-        any part of the concurrency that is free.
-        """
-        concurrency, projects = capacity.concurrency, self._demand.projects
-        share = case((projects <= 2, concurrency), else_=(2 * concurrency + projects - 1) // projects)
-        held = case(dict(capacity.held), value=self._demand.project, else_=0) if capacity.held else literal(0)
-        free = concurrency - sum(capacity.held.values())
-        return case((share - held > free, share - held), else_=free)
+    def _read_demand(self, connection: Connection) -> list[Demand]:
+        since = time.time() - _STARVED_SECONDS
+        return [
+            Demand._make((*row[:6], max(row.served_at, row.created_at.timestamp()) < since))
+            for row in connection.execute(self._demand)
+        ]
 
     def _lease_from(self, connection: Connection, evaluation_id: str, most: int) -> list[Trial]:
         # This update locks the evaluation's row, so workers lease from it one at a time.
@@ -199,8 +184,9 @@ class TrialQueue:
             connection.execute(_CHECKPOINT, rows)
         return total
 
-    def release(self, trial: Trial, *, delay: float = 0, failed: bool = False) -> None:
-        self._requeue(_held([trial]), delay, int(failed))
+    def release(self, *held: Trial, delay: float = 0, failed: bool = False) -> None:
+        if held:
+            self._requeue(_held(held), delay, int(failed))
 
     def requeue_expired(self, own: Collection[Trial] = ()) -> None:
         """Requeue trials with expired leases, except `own`. An expiry during an outage is not counted as a failure."""
@@ -248,8 +234,8 @@ def _new_trial(evaluation_id: str, request: NewEvaluation, parts: int, number: i
     return {"episode_id": uuid.uuid4().hex, **place, **counters, "previous": None, "replies": None}
 
 
-def _demand(which: ColumnElement[bool]) -> Subquery:
-    """For each of these evaluations, its running and waiting trials, and the same for its whole project."""
+def _demand(which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    """Those of these evaluations that have trials waiting, in turn. The first columns are the fields of `Demand`."""
     counts = select(
         trials.c.evaluation,
         func.count().filter(_IS_RUNNING).label("running"),
@@ -259,15 +245,17 @@ def _demand(which: ColumnElement[bool]) -> Subquery:
     running, project = func.coalesce(unfinished.c.running, 0), evaluations.c.project
     waiting = evaluations.c.total - evaluations.c.started + func.coalesce(unfinished.c.ready, 0)
     columns = select(
-        *evaluations.c["id", "project", "served_at", "created_at"],
+        *evaluations.c["id", "project", "models", "served_at", "created_at"],
         running.label("running"),
         waiting.label("waiting"),
         func.sum(running).over(partition_by=project).label("project_running"),
         func.max(evaluations.c.served_at).over(partition_by=project).label("project_served_at"),
-        func.count(case((waiting > 0, 1))).over(partition_by=project).label("contenders"),
         select(func.count(project.distinct())).where(which).correlate(None).scalar_subquery().label("projects"),
     )
-    return columns.outerjoin(unfinished, unfinished.c.evaluation == evaluations.c.id).where(which).subquery()
+    each = columns.outerjoin(unfinished, unfinished.c.evaluation == evaluations.c.id).where(which).subquery().c
+    chosen = select(*each["id", "project", "models", "waiting", "running", "projects", "served_at", "created_at"])
+    turns = each.project_running, each.project_served_at, each.running, each.served_at
+    return chosen.where(each.waiting > 0).order_by(*turns)
 
 
 def _in_order(which: ColumnElement[bool]) -> ColumnElement[bool]:

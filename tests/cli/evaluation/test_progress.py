@@ -50,14 +50,14 @@ def test_an_evaluation_with_nothing_graded_exits_with_the_cause_and_the_way_to_r
 def test_the_report_of_a_capped_evaluation_counts_the_requests_that_were_in_flight(cli, model):
     def slow_at_first(request):
         if request["messages"] == model.requests[0]["messages"]:
-            wait_for(lambda: len(model.requests) > 2, "the other trial to reach the cap")
+            wait_for(lambda: len(model.requests) > 1, "the other trial to reach the cap")
             time.sleep(0.5)
         return competent(request)
 
     model.script = slow_at_first
     flags = ("--episodes", "3", "--model", "tiny", "--base-url", model.url, "--max-concurrency", "2")
-    result = json.loads(cli(*TRACKING, *flags, "--token-cap", "220", "--json", status=1).stdout)
-    assert (result["spent"]["tokens"], len(model.requests)) == (330, 3)
+    result = json.loads(cli(*TRACKING, *flags, "--token-cap", "110", "--json", status=1).stdout)
+    assert (result["spent"]["tokens"], len(model.requests)) == (220, 2)
 
 
 def test_a_missing_key_and_missing_prices_can_be_given_on_resume(cli, model):

@@ -6,12 +6,17 @@ import pytest
 
 from opsgym.settings import ModelEndpoint
 from opsgym_storage.redis.connection import Connection
-from opsgym_storage.redis.rate_limits import EndpointLimits, Slot
+from opsgym_storage.redis.rate_limits import EndpointLimits, Use
 
 
-def slot(model, name):
-    """A request named as "other/1" belongs to the project "other"."""
-    return Slot(model, name.rpartition("/")[0] or "p", name)
+class Worker:
+    def __init__(self, limits, model, config):
+        self.limits, self.model, self.config = limits, model, config
+
+    async def ask(self, wanted, project="p", held=0, hung=0):
+        """How many of the wanted requests may go."""
+        granted, self.wait = await self.limits.admit(self.model, self.config, Use(project, held, hung, wanted))
+        return granted
 
 
 @pytest.fixture(params=["local", "redis"])
@@ -27,8 +32,7 @@ def scenario(request, tmp_path):
         async def main():
             connections, model = [Connection(url), Connection(url)], uuid.uuid4().hex
             config = ModelEndpoint(base_url="http://localhost", model="m", **limits)
-            first, second = (EndpointLimits(each, hold_seconds) for each in connections)
-            await steps(first, model, lambda name, throttle=second: throttle.admit(slot(model, name), config))
+            await steps(*(Worker(EndpointLimits(each, hold_seconds), model, config) for each in connections))
             await asyncio.gather(*(each.close() for each in connections))
 
         asyncio.run(main())
@@ -36,84 +40,72 @@ def scenario(request, tmp_path):
     return run
 
 
-def test_a_slot_is_free_again_once_settled(scenario):
-    async def steps(first, model, admit):
-        assert [await admit("a", first), await admit("b"), await admit("c")] == [0, 0, math.inf]
-        await first.settle(slot(model, "a"), "failed", 0)
-        assert await admit("c") == 0
+def test_workers_share_the_slots_and_one_is_free_again_once_reported(scenario):
+    async def steps(first, second):
+        assert [await first.ask(2), await second.ask(5), await second.ask(4, held=1)] == [2, 1, 0]
+        assert second.wait == math.inf
+        await first.ask(0, held=1)
+        assert await second.ask(4, held=1) == 1
 
-    scenario(steps, max_concurrency=2)
+    scenario(steps, max_concurrency=3)
 
 
-def test_a_dead_workers_slot_lapses_unless_renewed(scenario):
-    async def steps(first, model, admit):
-        assert [await admit("a", first), await admit("b")] == [0, 0]
-        await EndpointLimits(first._redis, 600).renew([slot(model, "b")])
-        assert await admit("c") == math.inf
+def test_a_dead_workers_slots_lapse(scenario):
+    async def steps(first, second):
+        assert [await first.ask(1), await second.ask(1)] == [1, 1]
 
     scenario(steps, hold_seconds=-1, max_concurrency=1)
 
 
 def test_requests_are_spaced_to_the_rate_across_workers(scenario):
-    async def steps(first, model, admit):
-        assert await admit("a", first) == 0
-        assert 540 < await admit("b") <= 600
+    async def steps(first, second):
+        assert [await first.ask(5), await second.ask(1)] == [1, 0]
+        assert 540 < second.wait <= 600
 
     scenario(steps, requests_per_minute=0.1)
 
 
-def test_a_429_halves_the_concurrency_and_answers_win_it_back(scenario):
-    async def steps(first, model, admit):
-        for name in "abcd":
-            await admit(name)
-        await first.settle(slot(model, "d"), "throttled", 0)
-        await first.settle(slot(model, "c"), "failed", 0)
-        assert ((await first.slowdown(model)).concurrency, await admit("e")) == (2, math.inf)
-        for _ in range(3):
-            await first.settle(slot(model, "b"), "answered", 0)
-            await admit("b")
-        assert [await admit("e"), await admit("f")] == [0, math.inf]
+def test_a_429_holds_back_every_worker_for_the_longest_wait_that_was_asked_for(scenario):
+    async def steps(first, second):
+        assert await second.limits.slowdown(first.model) is None
+        await first.limits.report_429(first.model, 200, 7)
+        await first.limits.report_429(first.model, 1, 6)
+        slowdown = await second.limits.slowdown(first.model)
+        assert (await second.ask(1), slowdown.concurrency) == (0, 6)
+        assert 140 < second.wait <= 200.001 and slowdown.wait_seconds > 140
 
-        await first.settle(slot(model, "e"), "throttled", 200)
-        assert 140 < await admit("f") <= 200.001 and (await first.slowdown(model)).wait_seconds > 140
-
-    scenario(steps)
+    scenario(steps, max_concurrency=9)
 
 
 def test_freed_slots_go_to_the_project_that_is_under_its_share(scenario):
-    async def steps(first, model, admit):
-        assert [await admit(name) for name in ("a", "b", "c", "d", "other/1")] == [0, 0, 0, 0, math.inf]
-        for name in "abc":
-            await first.settle(slot(model, name), "answered", 0)
-        names = ("other/1", "other/2", "other/3", "e", "f")
-        assert [await admit(name) for name in names] == [0, 0, math.inf, 0, math.inf]
+    async def steps(first, second):
+        assert [await first.ask(9), await second.ask(9, "other")] == [4, 0]
+        assert [await first.ask(5, held=1), await second.ask(9, "other"), await first.ask(5, held=1)] == [0, 2, 1]
 
     scenario(steps, max_concurrency=4)
 
 
 def test_projects_take_turns_at_a_single_slot(scenario):
-    async def steps(first, model, admit):
-        assert [await admit("a"), await admit("other/1")] == [0, math.inf]
-        await first.settle(slot(model, "a"), "answered", 0)
-        assert [await admit("b"), await admit("other/1")] == [math.inf, 0]
+    async def steps(first, second):
+        assert [await first.ask(2), await first.ask(1, "other")] == [1, 0]
+        assert [await first.ask(1), await first.ask(1, "other")] == [0, 1]
 
     scenario(steps, max_concurrency=1)
 
 
 def test_projects_take_turns_at_a_rate_however_often_each_asks(scenario):
-    async def steps(first, model, admit):
+    async def steps(first, second):
         admitted = []
         while len(admitted) < 7:
-            admitted += [name for name in ("a", "b", "c", "other/1") if not await admit(name)]
-        assert admitted[:7].count("other/1") >= 3
+            admitted += [project for project in ("p", "p", "p", "other") if await first.ask(1, project)]
+        assert admitted[:7].count("other") >= 3
 
     scenario(steps, requests_per_minute=1200)
 
 
 def test_a_hung_request_counts_only_against_its_own_project(scenario):
-    async def steps(first, model, admit):
-        assert await admit("a") == 0
-        await first.renew([slot(model, "a")], hung=[slot(model, "a")])
-        assert [await admit("b"), await admit("other/1")] == [math.inf, 0]
+    async def steps(first, second):
+        assert [await first.ask(1), await first.ask(0, held=1, hung=1)] == [1, 0]
+        assert [await second.ask(1), await second.ask(1, "other")] == [0, 1]
 
     scenario(steps, max_concurrency=1)

@@ -8,14 +8,21 @@ import pytest
 from opsgym import Unavailable
 from opsgym.api.evaluations import Caps, EvaluationTask, NewEvaluation
 from opsgym.errors import OpsgymError
+from opsgym.settings import ModelEndpoint
 from opsgym_storage.sql.evaluations import Evaluations
 from opsgym_storage.sql.spending import Spending
-from opsgym_storage.sql.trials import Capacity, Checkpoint, TrialQueue
+from opsgym_storage.sql.trials import Checkpoint, TrialQueue
+from opsgym_worker.trials.leases import Lease, Places
 
 
-def submit(database, owner="", project="p", **size):
+def submit(database, owner="", project="p", models=(), **size):
     plan = [EvaluationTask(name=task, env="e", task=task, version=1, config={}, options={}) for task in "ab"]
-    return Evaluations(database, owner).add(project, NewEvaluation(env="e", agent="x", **size), plan, {})
+    endpoints = {name: ModelEndpoint(base_url="http://localhost", model=name) for name in models}
+    return Evaluations(database, owner).add(project, NewEvaluation(env="e", agent="x", **size), plan, endpoints)
+
+
+def waiting(queue):
+    return sum(each.waiting for each in queue.demand())
 
 
 def test_racing_workers_lease_each_trial_exactly_once(database):
@@ -46,7 +53,7 @@ def test_a_stale_lease_can_neither_renew_nor_release(database):
 
     patient.release(stale)
     patient.requeue_expired()
-    assert (fresh.episode_id, fresh.failures, patient.waiting()) == (stale.episode_id, 1, 1)
+    assert (fresh.episode_id, fresh.failures, waiting(patient)) == (stale.episode_id, 1, 1)
     assert patient.renew([stale, fresh]) == {(fresh.episode_id, 2)}
 
 
@@ -77,17 +84,23 @@ def test_only_a_lease_from_after_an_outage_counts_against_its_trial(database, mo
 def test_evaluations_take_turns_and_keep_to_their_owner(database):
     huge, small, _ = submit(database, episodes=500_000), submit(database, episodes=1), submit(database, "other")
     queue = TrialQueue(database, "", 60)
-    assert queue.waiting() == 1_000_002
+    assert waiting(queue) == 1_000_002
     assert sorted(queue.lease(1)[0].evaluation for _ in range(6)) == sorted([huge] * 4 + [small] * 2)
 
 
 def fill(queue, held, concurrency=8):
-    """Lease all that one worker has room for. `held` counts its trials by project."""
-    taken = []
-    while leased := queue.lease(concurrency, Capacity(concurrency, held)):
-        held.update(each.project for each in leased)
+    """Lease all that one worker has room for, and add it to the worker's `held` leases."""
+    taken, places = [], Places(concurrency, {"small": 2, "large": 100}.get)
+    while leased := queue.lease(1000, places.room(held)):
+        held += map(Lease, leased)
         taken += leased
     return taken
+
+
+def test_with_no_stated_concurrency_each_model_has_its_own_places_and_policies_have_eight(database):
+    policy, small, large = (submit(database, models=each, episodes=500) for each in ([], ["small"], ["large"]))
+    leased = fill(TrialQueue(database, "", 60), [], concurrency=None)
+    assert Counter(each.evaluation for each in leased) == {policy: 8, small: 2, large: 100}
 
 
 def test_a_project_with_many_evaluations_gets_no_more_turns_than_one_with_few(database):
@@ -100,10 +113,9 @@ def test_a_project_with_many_evaluations_gets_no_more_turns_than_one_with_few(da
 
 
 def test_each_project_gets_its_share_of_a_worker_whatever_the_others_hold(database):
-    queue, held = TrialQueue(database, "", 60), Counter()
+    queue, held = TrialQueue(database, "", 60), []
     for project, share in (("a", 8), ("b", 8), ("c", 6), ("d", 4)):
         submit(database, project=project)
-        assert queue.waiting(Capacity(8, held)) == share
         assert Counter(each.project for each in fill(queue, held)) == {project: share}
 
 
@@ -111,14 +123,14 @@ def test_a_project_may_use_what_the_others_leave_of_a_worker(database):
     queue = TrialQueue(database, "", 60)
     for project in "abcdefg":
         submit(database, project=project, episodes=1)
-    assert len(fill(queue, Counter(), concurrency=100)) == 14  # another worker plays these
+    assert len(fill(queue, [], concurrency=100)) == 14  # another worker plays these
     submit(database, project="busy")
-    assert len(fill(queue, Counter())) == 8
+    assert len(fill(queue, [])) == 8
 
 
 def test_a_projects_evaluations_share_one_batch(database):
     first, second = submit(database), submit(database)
-    leased = fill(TrialQueue(database, "", 60), Counter())
+    leased = fill(TrialQueue(database, "", 60), [])
     assert Counter(each.evaluation for each in leased) == {first: 4, second: 4}
 
 
@@ -126,7 +138,7 @@ def test_a_stopped_evaluation_hands_out_nothing_and_its_held_trial_is_told_to_st
     evaluation = submit(database)
     [held], queue = TrialQueue(database, "", -1).lease(1), TrialQueue(database, "", 60)
     Evaluations(database).fail(evaluation, OpsgymError("endpoint_refused", "no credit"))
-    assert (queue.lease(1), queue.renew([held]), queue.waiting()) == ([], set(), 0)
+    assert (queue.lease(1), queue.renew([held]), waiting(queue)) == ([], set(), 0)
 
     queue.requeue_expired()
     Evaluations(database).resume(evaluation, Caps())

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
-from opsgym.background import Background
 from opsgym.errors import OpsgymError, Unavailable
 from opsgym.grading_pool import GradingPool
 from opsgym.settings import Settings
@@ -19,17 +22,31 @@ from opsgym_storage.sql.evaluations import SHARED, Evaluations
 from opsgym_worker.maintenance.archiver import Archiver, DeadLetterRetrier
 from opsgym_worker.maintenance.reaper import Reaper
 
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
+ResultT = TypeVar("ResultT")
+
 logger = logging.getLogger(__name__)
 
 _AFTER_FAILURE_SECONDS = 1
+_SQL_THREADS = 16  # enough for every job at once, so that none waits for another
 
 
-class Scheduler(Background):
-    """Runs periodic jobs on an event loop of its own. A job that fails is tried again after a second."""
+class Scheduler:
+    """The worker's event loop, on a thread of its own, and its periodic jobs. A failed job waits a second."""
 
     def __init__(self) -> None:
-        super().__init__("scheduler")
+        self.loop = new_event_loop()
+        self.loop.set_default_executor(ThreadPoolExecutor(_SQL_THREADS, "sql"))
         self._jobs: list[asyncio.Task[None]] = []
+        threading.Thread(target=self.loop.run_forever, name="worker", daemon=True).start()
+
+    def once(self, job: Coroutine[Any, Any, ResultT]) -> ResultT:
+        """Run `job` on the loop, and wait for its result."""
+        return asyncio.run_coroutine_threadsafe(job, self.loop).result()
 
     def every(self, seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
         self.loop.call_soon_threadsafe(lambda: self._jobs.append(self.loop.create_task(_repeat(seconds, name, job))))
@@ -48,7 +65,8 @@ class Scheduler(Background):
 
 async def _repeat(seconds: float, name: str, job: Callable[[], Awaitable[object]]) -> None:
     failing = False
-    while True:
+    task = asyncio.current_task()
+    while task and not task.cancelling():  # a library may swallow the cancellation, or raise its own error for it
         try:
             await job()
         except Exception as error:

@@ -3,9 +3,10 @@
 Spending is counted here at once, and shared through SQL a moment later.
 """
 
-import threading
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterable
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import asynccontextmanager
 
 from pydantic import TypeAdapter
 
@@ -14,7 +15,10 @@ from opsgym.errors import OpsgymError
 from opsgym.providers.endpoint import Answer
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, Trial, TrialQueue
+from opsgym_worker.trials.leases import Lease
 
+_POLL_SECONDS = 0.1
+_UNPRICED_REQUESTS = 8  # under a cap, until a reply shows what a request costs
 _NOTHING = Spending()
 _ANSWERS = TypeAdapter(list[Answer])
 
@@ -29,46 +33,69 @@ class BudgetTracker:
         self._saved: dict[str, Spending] = {}  # the totals of all workers, as last read from SQL
         self._unsaved: dict[str, Spending] = defaultdict(Spending)
         self._checkpoints: dict[str, dict[tuple[str, int], Checkpoint]] = defaultdict(dict)
-        self._lock = threading.Lock()
-        self._saving = threading.Lock()
+        self._dearest: dict[str, Spending] = {}  # the most that one request of each evaluation has cost
+        self._reserved = Counter[str]()  # each evaluation's requests that are queued or in flight
+        self._saving = asyncio.Lock()
 
     def check(self, trial: Trial) -> None:
         """Raise unless this trial may make another request."""
+        if cap := self._cap_reached(trial, _NOTHING):
+            raise cap
+
+    @asynccontextmanager
+    async def reserve(self, lease: Lease) -> AsyncIterator[None]:
+        """Holds a request back while those before it may reach a cap, since a thousand would overshoot it by far."""
+        trial, evaluation = lease.trial, lease.trial.evaluation
+        while not self._has_room(trial):
+            await lease.wait(_POLL_SECONDS)
+        self._reserved[evaluation] += 1
+        try:
+            yield
+        finally:
+            self._reserved[evaluation] -= 1
+
+    def _has_room(self, trial: Trial) -> bool:
+        self.check(trial)
+        each, count = self._dearest.get(trial.evaluation, _NOTHING), self._reserved[trial.evaluation]
+        if not any(each):
+            return count < _UNPRICED_REQUESTS or not (trial.request.token_cap or trial.request.cost_cap)
+        return not self._cap_reached(trial, Spending(each.tokens * count, each.cost * count))
+
+    def _cap_reached(self, trial: Trial, expected: Spending) -> CapReached | None:
         caps = trial.request
-        with self._lock:
-            saved = max(trial.evaluation_spent, self._saved.get(trial.evaluation, _NOTHING))
-            spent = saved.plus(self._unsaved.get(trial.evaluation, _NOTHING))
+        if not (caps.token_cap or caps.cost_cap):
+            return None
+        saved = max(trial.evaluation_spent, self._saved.get(trial.evaluation, _NOTHING))
+        spent = saved.plus(self._unsaved.get(trial.evaluation, _NOTHING)).plus(expected)
         if caps.token_cap and spent.tokens >= caps.token_cap:
-            raise CapReached("token_cap_reached", f"It reached its token_cap of {caps.token_cap:,}.")
+            return CapReached("token_cap_reached", f"It reached its token_cap of {caps.token_cap:,}.")
         if caps.cost_cap and spent.cost >= caps.cost_cap:
-            raise CapReached("cost_cap_reached", f"It reached its cost_cap of {caps.cost_cap:g}.")
+            return CapReached("cost_cap_reached", f"It reached its cost_cap of {caps.cost_cap:g}.")
+        return None
 
     def add(self, checkpoint: Checkpoint, more: Spending) -> None:
         trial = checkpoint.trial
-        with self._lock:
-            self._unsaved[trial.evaluation] = self._unsaved[trial.evaluation].plus(more)
-            self._checkpoints[trial.evaluation][trial.episode_id, trial.lease] = checkpoint
+        self._unsaved[trial.evaluation] = self._unsaved[trial.evaluation].plus(more)
+        self._dearest[trial.evaluation] = max(more, self._dearest.get(trial.evaluation, _NOTHING))
+        self._checkpoints[trial.evaluation][trial.episode_id, trial.lease] = checkpoint
 
-    def save(self) -> None:
-        with self._saving:
+    async def save(self) -> None:
+        async with self._saving:
             for evaluation in list(self._checkpoints):
-                with self._lock:
-                    taken, counted = self._checkpoints.pop(evaluation), self._unsaved[evaluation]
+                taken, counted = self._checkpoints.pop(evaluation), self._unsaved[evaluation]
                 try:
-                    total = self._queue.save(evaluation, taken.values())
+                    self._saved[evaluation] = await asyncio.to_thread(self._queue.save, evaluation, taken.values())
                 except BaseException:
-                    with self._lock:
-                        self._checkpoints[evaluation] = taken | self._checkpoints[evaluation]
+                    self._checkpoints[evaluation] = taken | self._checkpoints[evaluation]
                     raise
-                with self._lock:
-                    self._saved[evaluation] = total
-                    if (now := self._unsaved.pop(evaluation)) is not counted:
-                        self._unsaved[evaluation] = now.beyond(counted)
+                if (now := self._unsaved.pop(evaluation)) is not counted:
+                    self._unsaved[evaluation] = now.beyond(counted)
 
     def keep_only(self, running: Collection[str]) -> None:
         """Forget the totals of all other evaluations."""
-        with self._lock:
-            self._saved = {evaluation: total for evaluation, total in self._saved.items() if evaluation in running}
+        self._saved = {evaluation: each for evaluation, each in self._saved.items() if evaluation in running}
+        self._dearest = {evaluation: each for evaluation, each in self._dearest.items() if evaluation in running}
+        self._reserved = +self._reserved
 
 
 class TrialAccount:

@@ -1,38 +1,51 @@
--- Admit one request to a model's endpoint. Returns 0, the milliseconds to wait, or -1 to wait for a free slot.
+-- Record one worker's requests to an endpoint for one project, and admit as many more as it wants and the limits allow.
+-- Returns that number, and the milliseconds until more can be admitted, or -1 to wait for a free slot.
 -- The projects that use the endpoint have equal shares of its slots, and those within their shares take turns.
-local slots, pace, own_slots, users, queue = unpack(KEYS)
-local request, project, most, gap, hold = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local holders, pace = unpack(KEYS)
+local holder, project = ARGV[1], ARGV[2]
+local held, hung, wanted = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local most, gap, hold = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
 local USER_MS, QUEUE_MS = 2000, 600  -- a request that waits asks again at least every 250 ms
+local now = wall_time() * 1000
 
-local time = redis.call('TIME')
-local now = time[1] * 1000 + time[2] / 1000
-local function text(value) return string.format('%f', value) end
-
-for _, key in ipairs({slots, own_slots}) do redis.call('ZREMRANGEBYSCORE', key, '-inf', now) end  -- expired slots
-redis.call('ZREMRANGEBYSCORE', users, '-inf', now - USER_MS)
-redis.call('ZADD', users, text(now), project)
-
-local state = redis.call('HMGET', pace, 'next', 'window', 'slowed_until')
-if (tonumber(state[3]) or 0) > now then most = math.min(most, math.floor(tonumber(state[2]))) end
-local wait = math.ceil((tonumber(state[1]) or 0) - now)
-local refusal = wait > 0 and wait or -1
-if redis.call('ZCARD', own_slots) >= math.ceil(most / redis.call('ZCARD', users)) then
-  redis.call('ZREM', queue, project)
-  return refusal
+local own = {held = 0, used_at = 0, asked_at = 0, queued_at = 0}
+local all_held, project_held, users, user_count, first = held - hung, held, {[project] = true}, 1, nil
+local entries = redis.call('HGETALL', holders)
+for index = 1, #entries, 2 do
+  local each = {}
+  for text in string.gmatch(entries[index + 1], '%S+') do each[#each + 1] = tonumber(text) end
+  each = {held = each[1], hung = each[2], expires_at = each[3], used_at = each[4], asked_at = each[5], queued_at = each[6]}
+  each.project = string.match(entries[index], ' (.*)')
+  if each.asked_at < now - QUEUE_MS then each.queued_at = 0 end
+  if each.expires_at <= now then
+    redis.call('HDEL', holders, entries[index])
+  elseif entries[index] == holder .. ' ' .. project then
+    own = each
+  else
+    all_held = all_held + each.held - each.hung
+    if each.project == project then project_held = project_held + each.held end
+    if each.used_at > now - USER_MS and not users[each.project] then
+      users[each.project], user_count = true, user_count + 1
+    end
+    if each.project ~= project and each.queued_at > 0 then first = math.min(first or now, each.queued_at) end
+  end
 end
 
-local first
-repeat  -- drop the projects that have stopped asking
-  first = redis.call('ZRANGEBYSCORE', queue, '-inf', '+inf', 'LIMIT', 0, 1)[1]
-  local has_left = first and (tonumber(redis.call('ZSCORE', users, first)) or 0) < now - QUEUE_MS
-  if has_left then redis.call('ZREM', queue, first) end
-until not has_left
-if wait > 0 or redis.call('ZCARD', slots) >= most or (first and first ~= project) then
-  if not redis.call('ZSCORE', queue, project) then redis.call('ZADD', queue, text(now), project) end
-  return refusal
+local wait = math.ceil((tonumber(redis.call('HGET', pace, 'next')) or 0) - now)
+local share_left, granted = math.ceil(most / user_count) - project_held, 0
+if wanted > 0 then
+  own.asked_at = now
+  local is_first = not first or (own.queued_at > 0 and own.queued_at <= first)
+  if is_first and wait <= 0 then
+    granted = math.max(0, math.min(wanted, share_left, most - all_held, gap > 0 and 1 or wanted))
+  end
+  if granted > 0 or share_left <= 0 then own.queued_at = 0 elseif own.queued_at == 0 then own.queued_at = now end
 end
-
-redis.call('ZREM', queue, project)
-for _, key in ipairs({slots, own_slots}) do redis.call('ZADD', key, text(now + hold), request) end
-if gap > 0 then redis.call('HSET', pace, 'next', text(now + gap)) end
-return 0
+if wanted > 0 or held < own.held then own.used_at = now end  -- the project keeps its share between requests
+if granted > 0 and gap > 0 then
+  wait = math.ceil(gap)
+  redis.call('HSET', pace, 'next', string.format('%f', now + gap))
+end
+local entry = string.format('%d %d %f %f %f %f', held + granted, hung, now + hold, own.used_at, own.asked_at, own.queued_at)
+redis.call('HSET', holders, holder .. ' ' .. project, entry)
+return {granted, wait > 0 and wait or -1}

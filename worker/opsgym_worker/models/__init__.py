@@ -1,0 +1,1 @@
+"""Requests to models: how many may be in flight, whose turn it is, and when to retry."""
