@@ -1,4 +1,6 @@
+import asyncio
 import json
+from contextlib import suppress
 from itertools import cycle
 
 import pytest
@@ -6,11 +8,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from opsgym import registry
+from opsgym.agents.messages import calls_of, history
 from opsgym.api.episodes import NewStep
-from opsgym.providers.endpoint import read_reply
+from opsgym.providers.endpoint import Endpoint, read_reply
+from opsgym.providers.errors import ProviderUnavailable, RequestRejected
 from opsgym.settings import ModelEndpoint
 from tests.fuzz.inputs import DEPTH, corrupted, examples, mutated, solo
 from tests.support.model import call, completion
+from tests.support.model_apis import APIS
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +47,33 @@ def replies(env):
 def test_any_body_is_no_completion_or_one_that_can_be_sent_on(body):
     if answer := read_completion(json.dumps(body)):
         assert NewStep(action=None, turn=answer[0], usage=answer[1]).model_dump_json()
+
+
+@pytest.mark.parametrize("route", APIS)
+def test_any_stream_gives_a_turn_that_can_be_sent_back_or_a_known_error(model, route):
+    api, request = APIS[route], {"input": [], "stream_options": {"include_usage": True}}
+    events = list(
+        api.events(api.reply(completion("Hm.", [call("act", "{}")], reasoning_content="So.")[1], request), request)
+    )
+    config = ModelEndpoint(base_url=model.url, model="gpt-4o", api=route.replace("completions", "chat"), stream=True)
+    endpoint, first = Endpoint(config), [{"role": "user", "content": "Hello"}]
+
+    @examples(60)
+    @given(st.integers(0, len(events) - 1).flatmap(lambda at: st.tuples(st.just(at), corrupted(events[at]))))
+    def check(change):
+        model.script = lambda _: (200, iter([*events[: change[0]], change[1], *events[change[0] + 1 :]]))
+        with suppress(ProviderUnavailable):
+            turn, usage = runner.run(endpoint.ask({"messages": first}))
+            step = NewStep.model_validate_json(NewStep(action=None, turn=turn, usage=usage).model_dump_json())
+            answers = [{"role": "tool", "tool_call_id": each["id"], "content": "No."} for each in calls_of(turn)]
+            with suppress(RequestRejected):
+                runner.run(endpoint.ask({"messages": first + history([step]) + (answers or first)}))
+
+    with asyncio.Runner() as runner:
+        try:
+            check()
+        finally:
+            runner.run(endpoint.close())
 
 
 @pytest.mark.parametrize("env", registry.names())

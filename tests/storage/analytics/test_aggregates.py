@@ -116,6 +116,13 @@ def test_the_usage_of_a_retried_try_counts_once(store):
     assert store.sql("SELECT sum(prompt_tokens) FROM analysis_episodes WHERE NOT retried") == [(75,)]
 
 
+def test_a_groups_usage_has_each_kind_of_token_and_the_source_of_its_cost(store):
+    for seed, (usage, source) in enumerate([({"cached_tokens": 7}, "user"), ({}, "provider")]):
+        store.add(record(seed=seed, usage={"cost": 1, "cost_source": source, **usage}))
+        total = groups(store)[0].scores.usage
+        assert (total.cached_tokens, total.reasoning_tokens, total.cost_source) == (7, None, ("user", "mixed")[seed])
+
+
 def test_a_visitors_fork_is_a_fork_and_no_retry_of_its_parent(store):
     [parent] = store.add(record(player="visitor", usage={"prompt_tokens": 7}))
     store.add(record(parent=parent, player="visitor", usage={"prompt_tokens": 5}))

@@ -3,7 +3,7 @@ import pytest
 from opsgym import registry
 from opsgym.api.episodes import NewEpisode
 from opsgym.episode import Episode
-from opsgym_storage.sql.rows import ERRORS, row_of, rules_digest
+from opsgym_storage.sql.rows import ERRORS, row_of, rules_digest, setup_digest
 from tests.storage.records import record, step
 
 UNREAD, CUT = {"error": "No action."}, {"error": "Cut off.", "finish_reason": "length"}
@@ -76,3 +76,12 @@ def test_the_rules_digest_follows_all_three_parts_and_not_the_order_of_keys():
 
 def test_a_repeated_tag_counts_once():
     assert NewEpisode(env="e", tags=["b", "a", "b"]).tags == ["b", "a"]
+
+
+def test_a_setup_differs_by_api_and_extra_body_but_not_by_headers_or_new_defaults():
+    def setup(**fields):
+        return setup_digest({"system_prompt": None, "sampling": {}}, {"a": {"model": "m", **fields}})
+
+    plain = {"api": "chat", "extra_body": {}, "extra_headers": {"X-A": ""}, "stream": True}
+    others = [setup(**plain | change) for change in ({"api": "messages"}, {"extra_body": {"top_k": 1}})]
+    assert setup() == setup(**plain) and len({setup(), *others}) == 3
