@@ -2,13 +2,16 @@
 
 import json
 
+import pytest
+
 from opsgym_cli.evaluation.request import read_arguments
-from tests.support.model import KEY, USAGE, competent, completion, reasoning
+from tests.support.model import KEY, USAGE, competent, completion, in_turn, reasoning
 
 ONE = ("eval", "logistics", "--task", "order_tracking", "--episodes", "1")
 SECRET = "a-very-secret-value"
 
 
+@pytest.mark.slow  # each run imports Anthropic's SDK
 def test_a_resume_sends_back_signed_thinking_and_needs_the_header_again(cli, model, tmp_path):
     thinking = reasoning(competent)
     model.script = lambda request: (401, {"error": SECRET}) if len(request["messages"]) > 2 else thinking(request)
@@ -46,6 +49,20 @@ def test_token_ids_are_stored_and_too_many_cost_the_model_nothing(cli, model):
     first, second = (step["turn"] for step in json.loads(cli("episodes", "show", "--json").stdout)["steps"])
     assert (first["prompt_token_ids"], first["token_ids"]) == ([1, 1], [7])
     assert (second["dropped"], second["token_ids"]) == (["prompt_token_ids"], [7])
+
+
+def test_a_filtered_prompt_loses_one_episode_and_a_budget_that_does_not_fit_loses_none(cli, model):
+    rest = in_turn((400, {"error": {"code": "content_filter", "param": "prompt"}}), (424, {}))
+    too_much = 400, {"error": {"message": "The context length is 8192 tokens."}}
+    model.script = lambda request: too_much if request["max_tokens"] > 7000 else rest(request)
+    flags = ("--model", "m", "--base-url", model.url, "--max-tokens", "8000", "--json")
+    result = json.loads(cli(*ONE[:-1], "3", *flags, status=1).stdout)
+    overall = result["summary"]["overall"]
+    assert (result["status"], overall["endings"], overall["mean_score"]) == (
+        "completed",
+        {"completed": 2, "errored": 1},
+        1,
+    )
 
 
 def test_extra_body_in_a_file_keeps_its_types(variables, tmp_path):

@@ -1,5 +1,4 @@
 import asyncio
-import inspect
 
 import pytest
 
@@ -48,10 +47,7 @@ def play(connect, run):
         while not episode.progress.done:
             endpoint = connect(**fields)
             steps = [Step.model_validate_json(each) for each in stored]
-            if inspect.iscoroutinefunction(ModelAgent.move):
-                move = run(ModelAgent(episode.env, endpoint.config, endpoint.ask).move(first, steps))
-            else:
-                move = ModelAgent(episode.env, endpoint.config, lambda r, e=endpoint: run(e.ask(r))).move(first, steps)
+            move = run(ModelAgent(episode.env, endpoint.config, endpoint.ask).move(first, steps))
             episode, info = episode.step(move.action)
             step = Step(**dict(move), observation=episode.observe(), reward=0, done=episode.progress.done, info=info)
             stored.append(step.model_dump_json())
