@@ -1,10 +1,10 @@
-"""A code beside each episode's and evaluation's error, and the new columns of the views."""
+"""Causes, the private split, trials' spending, key stamps, judgings, error codes, and their columns in the views."""
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0007"
-down_revision = "0006"
+revision = "0002"
+down_revision = "0001"
 
 _EPISODE_CODES = ("endpoint", "worker", "stopped", "server", "environment", "grader", "caller")
 # Earlier evaluations have only the text of their error. The first pattern that matches gives the code.
@@ -27,8 +27,38 @@ _EVALUATION_CODES = {
 
 
 def upgrade() -> None:
-    for table in ("episodes", "evaluations"):
-        op.add_column(table, sa.Column("error_code", sa.Text))
+    op.add_column("episodes", sa.Column("causes", sa.JSON, nullable=False, server_default="[]"))
+    op.add_column("episodes", sa.Column("losses", sa.JSON, nullable=False, server_default="{}"))
+    op.add_column("episodes", sa.Column("settlement", sa.Double, nullable=False, server_default="0"))
+    for name in ("scenario_key", "secret_id", "player", "error_code"):
+        op.add_column("episodes", sa.Column(name, sa.Text))
+    op.add_column("trials", sa.Column("tokens", sa.BigInteger, nullable=False, server_default="0"))
+    op.add_column("trials", sa.Column("cost", sa.Double, nullable=False, server_default="0"))
+    op.add_column("trials", sa.Column("replies", sa.JSON))
+    op.add_column("keys", sa.Column("stamp", sa.Text))
+    for name in ("subject", "rubric", "setup", "error_code"):
+        op.add_column("evaluations", sa.Column(name, sa.Text))
+    op.create_index("evaluations_by_subject", "evaluations", ["subject"])
+    op.create_table(
+        "verdicts",
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("episode", "judging")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("judge", "rubric", "setup")),
+        *(sa.Column(name, sa.Double) for name in ("tone", "relevance", "honesty")),
+        *(sa.Column(name, sa.Text) for name in ("reason", "error")),
+        sa.Column("answered", sa.Boolean, nullable=False),
+    )
+    op.create_index("verdicts_by_judging", "verdicts", ["judging"])
+    _fill_new_columns()
+    _replace_views(op.get_bind().dialect.name == "sqlite")
+
+
+def _fill_new_columns() -> None:
+    # A trial that will be played again carries its errored episode's steps, which its evaluation has counted already.
+    for column in ("previous", "episode_id"):
+        op.execute(f"""
+            UPDATE trials SET tokens = coalesce(prompt_tokens + completion_tokens, 0), cost = coalesce(episodes.cost, 0)
+            FROM episodes WHERE episodes.id = trials.{column} AND episodes.ending = 'errored'
+        """)
     # An errored episode's code is already in its list of errors.
     listed = " ".join(f"WHEN CAST(errors AS text) LIKE '%\"errored:{code}\"%' THEN '{code}'" for code in _EPISODE_CODES)
     op.execute(f"""
@@ -37,7 +67,6 @@ def upgrade() -> None:
     """)
     worded = " ".join(f"WHEN error LIKE '{pattern}' THEN '{code}'" for pattern, code in _EVALUATION_CODES.items())
     op.execute(f"UPDATE evaluations SET error_code = CASE {worded} ELSE 'worker_failed' END WHERE error IS NOT NULL")
-    _replace_views(op.get_bind().dialect.name == "sqlite")
 
 
 def _replace_views(is_sqlite: bool) -> None:
@@ -46,8 +75,10 @@ def _replace_views(is_sqlite: bool) -> None:
             return f"json_extract({document}, '$.{path}')"
         return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
 
+    elements = "json_each" if is_sqlite else "json_array_elements"
+    fork = "(e.parent IS NOT NULL AND (e.setup IS NULL OR e.player IS NOT NULL)) AS fork"
     views = {
-        "analysis_episodes": """
+        "analysis_episodes": f"""
             SELECT id, project, env, task, split, seed, version, rules, agent, setup, evaluation, trial, parent,
                 parent_step, ending, score, CASE WHEN score IS NOT NULL THEN success END AS success,
                 step_count, invalid_steps, total_reward, prompt_tokens, completion_tokens, cost, requests, seconds,
@@ -56,7 +87,7 @@ def _replace_views(is_sqlite: bool) -> None:
                     WHERE retry.parent = e.id AND retry.setup IS NOT NULL AND retry.player IS NULL
                 ) AS retried,
                 created_at, ended_at, error, breakdown, tags, tools, errors, config, options, causes, settlement,
-                (e.parent IS NOT NULL AND (e.setup IS NULL OR e.player IS NOT NULL)) AS fork, error_code
+                {fork}, error_code
             FROM episodes AS e
         """,
         # Steps are not rewritten. A turn that was stored with no code gets one on reading, here as in `Turn`.
@@ -79,7 +110,7 @@ def _replace_views(is_sqlite: bool) -> None:
                     CASE {at("s.value", "turn.finish_reason")} WHEN 'length' THEN 'cut_off_turn'
                     ELSE 'unparsable_turn' END
                 END) AS turn_error_code
-            FROM episodes AS e, {"json_each" if is_sqlite else "json_array_elements"}(e.steps) AS s
+            FROM episodes AS e, {elements}(e.steps) AS s
         """,
         "analysis_evaluations": f"""
             SELECT id, project, agent, {at("request", "split")} AS split, status, error, total AS trials,
@@ -90,9 +121,19 @@ def _replace_views(is_sqlite: bool) -> None:
                 created_at, ended_at, error_code
             FROM evaluations AS v WHERE subject IS NULL
         """,
+        "analysis_causes": f"""
+            SELECT e.id AS episode, e.project, e.env, e.task, e.split, e.seed, e.rules, e.agent, e.setup, {fork},
+                e.evaluation,
+                COALESCE({at("c.value", "code")}, 'unexplained') AS code,
+                {at("c.value", "step", "integer")} AS step,
+                {at("c.value", "message")} AS message,
+                COALESCE({at("c.value", "lost", "double precision")}, 1 - e.score) AS lost
+            FROM episodes AS e LEFT JOIN {elements}(e.causes) AS c ON 1 = 1
+            WHERE e.score < 1
+        """,
     }
     for name, query in views.items():
         if is_sqlite:
-            op.execute(f"DROP VIEW {name}")
+            op.execute(f"DROP VIEW IF EXISTS {name}")
         # Postgres replaces the view in place, which keeps its grants and any view that a user has built on it.
         op.execute(f"{'CREATE' if is_sqlite else 'CREATE OR REPLACE'} VIEW {name} AS {query}")
