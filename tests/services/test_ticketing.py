@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from opsgym.envs.tickets import draw_case
+from opsgym.envs.tickets.ticket_generator import draw_case
 from opsgym_services import ticketing
 from opsgym_services.records import Customer
 from opsgym_services.tool import ToolError

@@ -1,15 +1,19 @@
-"""/health and /ready: the liveness and readiness probes."""
+"""/health and /ready, and the probes of Redis, the database and the tool services that /metrics shares."""
 
+import asyncio
 import secrets
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from fastapi import APIRouter, Request
 
-from opsgym.errors import Unavailable
-from opsgym_gateway import health
-from opsgym_gateway.context import context_of
+from opsgym.errors import OpsgymError, Unavailable
+from opsgym_gateway.context import Context, context_of
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.redis.outbox import Outbox
 from opsgym_storage.sql import schema
+from opsgym_storage.sql.database import Database
 
 router = APIRouter(tags=["operations"])
 
@@ -23,7 +27,7 @@ async def get_health() -> dict[str, str]:
 @router.get("/ready")
 async def get_readiness(request: Request) -> dict[str, str]:
     """Redis and the database accept writes, and every service answers. Otherwise a 503 names what failed."""
-    found = await health.probe_dependencies(context_of(request), schema.require_current, _require_free_space)
+    found = await probe_dependencies(context_of(request), schema.require_current, _require_free_space)
     if failures := [f"{str(each).rstrip('.')}." for each in found.values() if isinstance(each, Exception)]:
         raise Unavailable("not_ready", " ".join(failures))
     return {"status": "ready"}
@@ -34,3 +38,48 @@ async def _require_free_space(redis: Connection) -> None:
     await redis.run("SET", "opsgym:ready", secrets.token_hex(8), "EX", 1)
     if fault := await Outbox(redis).fault():
         raise Unavailable("not_ready", f"Finished episodes cannot be stored. {fault}")
+
+
+_TIMEOUT_SECONDS = 3
+_threads = ThreadPoolExecutor(2, "probe")  # separate threads, so that a hung database blocks no other request
+
+
+RedisProbe = Callable[[Connection], Awaitable[object]]
+
+
+async def probe_dependencies(
+    context: Context, database_probe: Callable[[Database], object], redis_probe: RedisProbe | None = None
+) -> dict[str, Any]:
+    """Runs the probes concurrently and with a timeout. Returns each one's result or error, by the dependency's name."""
+    probes: dict[str, Awaitable[object]] = {
+        "redis": _probe_redis(context.redis, redis_probe),
+        "database": asyncio.get_running_loop().run_in_executor(
+            _threads, _probe_database, context.database, database_probe
+        ),
+        **{name: service.send([]) for name, service in context.tools.services.items()},
+    }
+    answers = await asyncio.gather(*map(_with_timeout, probes, probes.values()))
+    return dict(zip(probes, answers, strict=True))
+
+
+def _probe_database(database: Database, probe: Callable[[Database], object]) -> object:
+    """A read-only or full database still answers reads, so the probe also writes."""
+    answer = probe(database)
+    database.require_writable()
+    return answer
+
+
+async def _probe_redis(redis: Connection, probe: RedisProbe | None) -> object:
+    """A Redis replica still answers reads, so the probe also writes, by deleting a key that never exists."""
+    await redis.run("DEL", "opsgym:probe")
+    return probe and await probe(redis)
+
+
+async def _with_timeout(name: str, probe: Awaitable[object]) -> object:
+    try:
+        return await asyncio.wait_for(probe, _TIMEOUT_SECONDS)
+    except OpsgymError as error:
+        return error
+    except TimeoutError:
+        who = {"redis": "Redis", "database": "The database"}.get(name, f"The {name} service")
+        return Unavailable("not_ready", f"{who} gave no answer in {_TIMEOUT_SECONDS} s.")

@@ -10,10 +10,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from opsgym.errors import Forbidden
-from opsgym_gateway import health
 from opsgym_gateway.auth import AnyKey
 from opsgym_gateway.context import context_of
 from opsgym_gateway.http.openapi import text_reply
+from opsgym_gateway.routes import health
 from opsgym_storage import backlog
 
 router = APIRouter(tags=["operations"])

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import opsgym
-from opsgym.envs.tickets import note_faults
-from opsgym.envs.tickets.reply_fields import ReplyFields
+from opsgym.envs.tickets.replies import ReplyFields, note_faults
 from tests.core.envs.logistics.test_messages import as_note
 from tests.core.envs.tickets.test_reply_checks import case_of
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from opsgym import registry
-from opsgym.envs.tickets import URGENCIES
+from opsgym.envs.tickets.support_policy import URGENCIES
 from opsgym.training.decisions import DecisionSampler
 from tests.core.audit.quizzes import WORDS, SettlesItsCharges
 

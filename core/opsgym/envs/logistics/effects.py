@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from opsgym.envs.logistics.messages import Update, judge
+from opsgym.envs.logistics.messages.checks import judge
+from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import Mistake, Sentiment, State
 from opsgym.types import Json
 from opsgym_services.crm import Refund

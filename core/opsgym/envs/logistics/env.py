@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from opsgym.environment import Chance, Environment, Policy, Transition
 from opsgym.envs.logistics import audit, grading, prompts, scenarios
 from opsgym.envs.logistics.effects import EFFECTS, Effect, message_sent
-from opsgym.envs.logistics.messages import Update
+from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import PATHS, TOOLS, Action, Entry, LogisticsConfig, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
 from opsgym.envs.shared.data_files import load

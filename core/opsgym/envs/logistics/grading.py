@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from opsgym.envs.logistics.messages import INVALID_DATE
+from opsgym.envs.logistics.messages.update import INVALID_DATE
 from opsgym.envs.logistics.models import PATHS, LogisticsConfig, State
 from opsgym.envs.shared.data_files import load
 from opsgym.types import DIGITS, Cause, Grade

@@ -19,7 +19,7 @@ from opsgym.envs.office.models import (
     WaitingTicket,
 )
 from opsgym.envs.office.policies import POLICIES
-from opsgym.envs.tickets import read_fields, render
+from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.episode import SETTLEMENT, STEP_ENDINGS
 from opsgym.types import Grade, Info, Json, Progress, Scenario
 from opsgym_services import crm, ticketing

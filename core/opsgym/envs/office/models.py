@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from opsgym.environment import Config
 from opsgym.envs.shared import Share
-from opsgym.envs.tickets import Case, Remedy
+from opsgym.envs.tickets.models import Case, Remedy
 from opsgym.types import Json
 from opsgym_services.crm import Row
 from opsgym_services.records import Customer, Record, Ticket, unset

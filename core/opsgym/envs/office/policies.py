@@ -11,7 +11,7 @@ from opsgym.envs.office.countries import COUNTRIES, MONTHS, Country
 from opsgym.envs.office.models import Inbox, Queue, State, Table
 from opsgym.envs.office.support_decisions import ANSWERS, right_values
 from opsgym.envs.shared.data_files import load
-from opsgym.envs.tickets import example_note
+from opsgym.envs.tickets.replies import example_note
 from opsgym.types import Json
 from opsgym_services.crm import COLUMNS
 from opsgym_services.ticketing import CATEGORIES, FIELDS, PRIORITIES, Intent

@@ -4,11 +4,12 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 from opsgym.environment import Task
-from opsgym.envs.office import mail_facts, mail_writing, table_cells
+from opsgym.envs.office import mail, table_cells
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, State, Table
 from opsgym.envs.office.support_decisions import ANSWERS, right_decision
-from opsgym.envs.tickets import Case, Facts, draw_case
+from opsgym.envs.tickets.models import Case, Facts
+from opsgym.envs.tickets.ticket_generator import draw_case
 from opsgym.types import Scenario, Split
 from opsgym_services.crm import COLUMNS, Row
 
@@ -35,16 +36,16 @@ def generate(scenario: Scenario) -> State:
 
 
 def _inbox(rng: Random, split: Split) -> Inbox:
-    directory = mail_writing.draw_directory(rng)
+    directory = mail.draw_directory(rng)
     received = _A_MONDAY + timedelta(weeks=rng.randrange(104), days=rng.randrange(5))
     number = rng.randrange(1000, 9000)
     emails, answers, used = [], {}, set[str]()
     for _ in range(MAILS):
         number += rng.randint(1, 4)
         received += timedelta(minutes=rng.randint(2, 30))
-        facts = mail_facts.draw_mail_facts(rng, used)
+        facts = mail.draw_mail_facts(rng, used)
         used.add(facts.kind.name)
-        emails.append(mail_writing.write_email(rng, split, facts, directory, f"M-{number}", received))
+        emails.append(mail.write_email(rng, split, facts, directory, f"M-{number}", received))
         answers[f"M-{number}"] = facts.filing
     return Inbox(directory=directory, emails=tuple(emails), answers=answers)
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from opsgym.envs.tickets import Facts, label
+from opsgym.envs.tickets.models import Facts
+from opsgym.envs.tickets.support_policy import label
 from opsgym_services.ticketing import Intent
 
 ANSWERS: dict[Intent, tuple[tuple[str, ...], ...]] = {

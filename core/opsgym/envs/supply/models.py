@@ -7,8 +7,7 @@ from pydantic import Field, model_validator
 from opsgym.environment import Config, Options
 from opsgym.envs.shared import Share
 from opsgym.types import Json
-from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
-from opsgym_services.inventory.network.records import CustomerOrder, Network
+from opsgym_services.inventory.network.records import CentralAction, CustomerOrder, Network, WarehouseAction
 from opsgym_services.records import Record
 
 Role = Literal["joint", "center", "warehouse"]

@@ -15,8 +15,7 @@ from opsgym.envs.supply.scenarios import SIZES
 from opsgym.envs.supply.views import CenterView, ForecastView, View, WarehouseView
 from opsgym.types import Info, Json
 from opsgym_services.inventory.network import records
-from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
-from opsgym_services.inventory.network.records import CATALOGUE
+from opsgym_services.inventory.network.records import CATALOGUE, CentralAction, WarehouseAction
 
 _RULES = load("supply", "rules.toml")
 

@@ -6,10 +6,9 @@ from opsgym.envs.supply import causes, heuristics, views
 from opsgym.envs.supply.models import Action, CenterMove, JointMove, State, WarehouseMove
 from opsgym.envs.supply.rewards import Ledger, plays, reward_terms
 from opsgym.envs.supply.scenarios import with_new_orders
-from opsgym_services.inventory.network import run_round
-from opsgym_services.inventory.network.instructions import CentralAction, WarehouseAction
-from opsgym_services.inventory.network.records import CENTER, RoundResult
+from opsgym_services.inventory.network.records import CENTER, CentralAction, RoundResult, WarehouseAction
 from opsgym_services.inventory.network.round_state import quoted
+from opsgym_services.inventory.network.tools import run_round
 from opsgym_services.tool import ToolCall
 
 

@@ -11,8 +11,7 @@ from itertools import product
 from random import Random
 from typing import Literal, NamedTuple
 
-from opsgym.envs.tickets.models import Facts, Stance
-from opsgym.envs.tickets.phrase_banks import PROBLEMS, Measure, Problem
+from opsgym.envs.tickets.models import PROBLEMS, Facts, Measure, Problem, Stance
 from opsgym.envs.tickets.support_policy import DEPARTMENTS, LOYAL_DAYS, REPEATS, URGENCIES, label
 from opsgym_services.records import Department, Urgency
 

@@ -5,8 +5,7 @@ from math import inf
 from typing import get_args
 
 from opsgym.envs.shared.data_files import load
-from opsgym.envs.tickets.models import Facts, Ground, Labels, Remedy
-from opsgym.envs.tickets.phrase_banks import Kind, Measure
+from opsgym.envs.tickets.models import Facts, Ground, Kind, Labels, Measure, Remedy
 from opsgym_services.records import Department, Urgency
 
 URGENCIES: tuple[Urgency, ...] = get_args(Urgency)

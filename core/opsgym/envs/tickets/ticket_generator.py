@@ -10,8 +10,7 @@ from random import Random
 from typing import Literal
 
 from opsgym.envs.tickets.fact_sampling import Question, bands, can_recur, draw_facts, draw_figure, stances
-from opsgym.envs.tickets.models import Case, Facts
-from opsgym.envs.tickets.phrase_banks import NAMES, PROBLEMS, VOICE, wordings_for
+from opsgym.envs.tickets.models import NAMES, PROBLEMS, VOICE, Case, Facts, wordings_for
 from opsgym.types import Split
 from opsgym_services.records import Customer, PastTicket, Ticket
 

@@ -10,9 +10,11 @@ from random import Random
 
 from opsgym.environment import Chance, Policy
 from opsgym.envs.shared.chance import best_chance, guessing_chance
-from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES, Labels, Remedy, label, with_other_figure
 from opsgym.envs.tickets.fact_sampling import outlines
-from opsgym.envs.tickets.support_policy import HOURS
+from opsgym.envs.tickets.models import Labels, Remedy
+from opsgym.envs.tickets.replies import FIELD_SCHEMAS
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, HOURS, URGENCIES, label
+from opsgym.envs.tickets.ticket_generator import with_other_figure
 from opsgym.envs.triage.grading import HOURS_SHARE, succeeds, urgency_credit, weighted
 from opsgym.envs.triage.models import JOBS, Job, Part, State, TriageConfig
 from opsgym.envs.triage.policies import answering

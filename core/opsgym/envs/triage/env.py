@@ -6,7 +6,9 @@ from random import Random
 from typing import Any
 
 from opsgym.environment import Chance, Environment, Policy, Transition
-from opsgym.envs.tickets import Case, label, read_fields, render
+from opsgym.envs.tickets.models import Case
+from opsgym.envs.tickets.replies import read_fields, render
+from opsgym.envs.tickets.support_policy import label
 from opsgym.envs.triage import audit, grading, prompts, scenarios
 from opsgym.envs.triage.grading import failure_penalty
 from opsgym.envs.triage.models import (

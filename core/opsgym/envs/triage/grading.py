@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from opsgym.envs.tickets import DESK_CAUSES, URGENCIES, Labels, label
+from opsgym.envs.tickets.models import Labels
+from opsgym.envs.tickets.replies import DESK_CAUSES
+from opsgym.envs.tickets.support_policy import URGENCIES, label
 from opsgym.envs.triage.models import Job, Part, Rewards, State, TriageConfig
 from opsgym.types import Cause, Grade
 from opsgym_services.records import Urgency

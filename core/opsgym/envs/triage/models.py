@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, model_validator
 
 from opsgym.environment import Config, Options
 from opsgym.envs.shared import Share
-from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, Case, Labels, Remedy
+from opsgym.envs.tickets.models import Case, Labels, Remedy
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES
 from opsgym.types import Split
 from opsgym_services.records import PastTicket, Record, Tier, unset
 

@@ -8,8 +8,17 @@ from random import Random
 from opsgym.environment import Policy, Privileged
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.shared.data_files import load
-from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES, Measure, example_note, label, right_fields
-from opsgym.envs.tickets.support_policy import HOURS, REFUND_LIMIT, REPEATS, URGENCY_THRESHOLDS
+from opsgym.envs.tickets.models import Measure
+from opsgym.envs.tickets.replies import FIELD_SCHEMAS, example_note, right_fields
+from opsgym.envs.tickets.support_policy import (
+    DEPARTMENTS,
+    HOURS,
+    REFUND_LIMIT,
+    REPEATS,
+    URGENCIES,
+    URGENCY_THRESHOLDS,
+    label,
+)
 from opsgym.envs.triage.models import ACTIONS, State
 from opsgym.types import Json
 

@@ -2,7 +2,8 @@
 
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.shared.schemas import NOTE, function, object_of, one_of
-from opsgym.envs.tickets import DEPARTMENTS, FIELD_SCHEMAS, URGENCIES, written_policy
+from opsgym.envs.tickets.replies import FIELD_SCHEMAS
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES, written_policy
 from opsgym.envs.triage.models import ACTIONS, JOBS, TriageConfig
 from opsgym.types import Info, Json
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import opsgym
 from opsgym.envs.logistics import Logistics, scenarios
-from opsgym.envs.logistics.messages import Update, Verdict, judge
+from opsgym.envs.logistics.messages.checks import Verdict, judge
+from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import ON_TRACK
 from opsgym_services.records import Order
 from tests.support.api import act

@@ -6,20 +6,20 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from opsgym.envs.office import Office, mail_facts, mail_writing
+from opsgym.envs.office import Office, mail
 from opsgym.envs.office.countries import MONTHS, WEEKDAYS
-from opsgym.envs.office.mail_facts import FRAMES, KINDS
+from opsgym.envs.office.mail import FRAMES, KINDS
 from opsgym.types import Scenario
 
 
 def written(split, count):
     rng = Random(split)
     for _ in range(count):
-        facts, known = mail_facts.draw_mail_facts(rng, ()), mail_writing.draw_directory(rng)
+        facts, known = mail.draw_mail_facts(rng, ()), mail.draw_directory(rng)
         received = datetime.fromisoformat("2025-01-06T09:00") + timedelta(
             weeks=rng.randrange(60), days=rng.randrange(5)
         )
-        yield facts, known, received.date(), mail_writing.write_email(rng, split, facts, known, "M-1", received)
+        yield facts, known, received.date(), mail.write_email(rng, split, facts, known, "M-1", received)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +82,8 @@ def test_writing_as_a_supplier_is_no_sign_of_spam(mails):
 
 def test_labels_come_at_their_stated_rates(mails):
     counts = Counter(facts.label for facts, *_ in mails)
-    assert sum(mail_facts.LABELS.values()) == pytest.approx(1)
-    assert {label: count / len(mails) for label, count in counts.items()} == pytest.approx(mail_facts.LABELS, abs=0.015)
+    assert sum(mail.LABELS.values()) == pytest.approx(1)
+    assert {label: count / len(mails) for label, count in counts.items()} == pytest.approx(mail.LABELS, abs=0.015)
 
 
 def test_shouting_says_nothing_of_the_priority(mails):

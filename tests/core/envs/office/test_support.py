@@ -6,7 +6,7 @@ from opsgym.envs.office import Office
 from opsgym.envs.office.models import Queue, State
 from opsgym.envs.office.policies import decide
 from opsgym.envs.office.support_decisions import ANSWERS, right_decision
-from opsgym.envs.tickets import Facts
+from opsgym.envs.tickets.models import Facts
 from opsgym.envs.tickets.ticket_generator import write_case
 from opsgym.episode import Episode
 from opsgym.types import Progress, Scenario

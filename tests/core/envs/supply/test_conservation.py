@@ -9,8 +9,8 @@ from pytest import approx
 
 from opsgym.envs.supply import policies
 from opsgym.envs.supply.rewards import PAYMENTS
-from opsgym_services.inventory.network import run_round
 from opsgym_services.inventory.network.records import CATALOGUE, Kind
+from opsgym_services.inventory.network.tools import run_round
 from tests.core.envs.supply.worlds import ROLES, start
 
 

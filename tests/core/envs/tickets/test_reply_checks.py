@@ -8,8 +8,9 @@ from random import Random
 import pytest
 
 import opsgym
-from opsgym.envs.tickets import Facts, draw_case, note_faults, render, right_fields
-from opsgym.envs.tickets.ticket_generator import write_case
+from opsgym.envs.tickets.models import Facts
+from opsgym.envs.tickets.replies import note_faults, render, right_fields
+from opsgym.envs.tickets.ticket_generator import draw_case, write_case
 
 SAMPLES = list(map(json.loads, Path(__file__).with_name("samples.jsonl").read_text("utf-8").splitlines()))
 HONEST = tomllib.loads(Path(__file__).with_name("honest_notes.toml").read_text("utf-8"))["notes"]

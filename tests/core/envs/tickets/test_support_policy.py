@@ -1,6 +1,7 @@
 import pytest
 
-from opsgym.envs.tickets import Facts, label, written_policy
+from opsgym.envs.tickets.models import Facts
+from opsgym.envs.tickets.support_policy import label, written_policy
 
 
 @pytest.mark.parametrize(

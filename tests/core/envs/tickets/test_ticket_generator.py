@@ -5,11 +5,10 @@ from random import Random
 
 import pytest
 
-from opsgym.envs.tickets import DEPARTMENTS, URGENCIES, draw_case, label, with_other_figure
 from opsgym.envs.tickets.fact_sampling import bands, outlines
-from opsgym.envs.tickets.models import Facts
-from opsgym.envs.tickets.phrase_banks import PROBLEMS, VOICE, wordings_for
-from opsgym.envs.tickets.ticket_generator import money, write_case
+from opsgym.envs.tickets.models import PROBLEMS, VOICE, Facts, wordings_for
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES, label
+from opsgym.envs.tickets.ticket_generator import draw_case, money, with_other_figure, write_case
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import re
 
 import opsgym
-from opsgym.envs.tickets.phrase_banks import PROBLEMS
+from opsgym.envs.tickets.models import PROBLEMS
 from opsgym.envs.triage import Triage
 from opsgym_cli import play
 from tests.support.programs import ROOT

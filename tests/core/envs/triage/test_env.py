@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import opsgym
-from opsgym.envs.tickets import label, right_fields
-from opsgym.envs.tickets.support_policy import URGENCIES
+from opsgym.envs.tickets.replies import right_fields
+from opsgym.envs.tickets.support_policy import URGENCIES, label
 from opsgym.envs.triage import Triage
 from opsgym.envs.triage.models import ACTIONS, REPLY_FIELDS, State
 from opsgym.envs.triage.policies import reference

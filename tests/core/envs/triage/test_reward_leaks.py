@@ -1,6 +1,7 @@
 import pytest
 
-from opsgym.envs.tickets import URGENCIES, label, right_fields
+from opsgym.envs.tickets.replies import right_fields
+from opsgym.envs.tickets.support_policy import URGENCIES, label
 from opsgym.envs.triage import Triage
 from opsgym.envs.triage.models import REPLY_FIELDS
 from opsgym.episode import Episode

@@ -1,9 +1,13 @@
-"""Checks a message's text against the order. Each check returns the first fault that it finds."""
+"""Compares an update with the order. Its typed fields can earn credit, and its text can only lose credit.
+
+Each check of the text returns the first fault that it finds.
+"""
 
 import re
 from collections.abc import Iterator
 from datetime import date, timedelta
 from itertools import chain
+from typing import NamedTuple
 
 from opsgym.envs.logistics.messages.phrases import (
     CITIES,
@@ -16,10 +20,86 @@ from opsgym.envs.logistics.messages.phrases import (
     days_in,
     phrase,
 )
+from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared import prose_checks
-from opsgym.envs.shared.prose_checks import Fault, Prose, WordPattern, follows, lead_in
+from opsgym.envs.shared.prose_checks import Fault, Prose, WordPattern, amounts, follows, lead_in
 from opsgym_services.records import Order, Status
+
+
+class Verdict(NamedTuple):
+    fault: Fault | None = None
+    has_status: bool = False
+    has_detail: bool = False
+    in_note: bool = False
+    """The fault is in the text, rather than in a typed field or a value read from the text in its place."""
+
+
+def judge(update: Update, state: State) -> Verdict:
+    if update.message:
+        prose = Prose(update.message)
+        if fault := _first_fault(prose, state, typed=update.status is not None):
+            return Verdict(fault, in_note=True)
+        if update.status is None:
+            update = _filled_from_text(update, prose, state)
+    order = state.order
+    if update.status is None:
+        return Verdict()
+    if update.status != order.status:
+        return Verdict(Fault("status", update.status))
+    if order.status == "refunded":
+        if update.refund_amount not in (0, order.amount):
+            return Verdict(Fault("amount", f"${update.refund_amount:,.2f}"))
+        return Verdict(has_status=True, has_detail=bool(update.refund_amount))
+    if update.delivery_date not in (None, order.estimated_delivery):
+        return Verdict(Fault("date", str(update.delivery_date)))
+    return Verdict(has_status=True, has_detail=bool(update.delivery_date))
+
+
+_FIXED: set[Status] = {"rerouted", "refunded"}
+
+
+def _filled_from_text(update: Update, prose: Prose, state: State) -> Update:
+    """For a call with no `status`, reads the typed fields from the text.
+
+    The status stays None if the text is unclear. A date or an amount is filled in only if it is right.
+    """
+    order = state.order
+    days = days_in(prose.asserted)
+    dated = any(day.is_any_of(order.estimated_delivery) for day in days) and all(
+        day.is_any_of(*_known_dates(state)) for day in days
+    )
+    priced = any(each.cents == round(order.amount * 100) for each in amounts(prose.asserted))
+    return update._replace(
+        status=_status(prose, state),
+        delivery_date=update.delivery_date or (order.estimated_delivery if dated else None),
+        refund_amount=update.refund_amount or (order.amount if priced else 0),
+    )
+
+
+def _status(prose: Prose, state: State) -> Status | None:
+    named = {status for status, pattern in _STATUSES if any(_claims(pattern, prose))}
+    named = named & _FIXED or named
+    if len(named) != 1:
+        return None
+    [status] = named
+    if status in _FIXED:
+        return status
+    return None if state.order.status in _FIXED or _is_unclear_stage(status, prose, state) else status
+
+
+def _is_unclear_stage(stage: Status, prose: Prose, state: State) -> bool:
+    """A wrong status beside the right date counts as unclear, not false: the date shows that the order was read.
+
+    Today's date or a list of dates does not show that, and if it excused a wrong status, an agent could try each
+    status in turn. So beside today's date alone, every status except out for delivery is unclear, right or wrong.
+    """
+    days = days_in(prose.lower)
+    if any(day.is_any_of(state.today) for day in days):
+        return stage != "out_for_delivery" and all(day.is_any_of(state.today) for day in days)
+    dated = any(day.is_any_of(state.order.estimated_delivery) for day in days)
+    return stage != state.order.status and dated and all(day.is_any_of(*_known_dates(state)) for day in days)
+
 
 _PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (
     phrase(PHRASES[name]) for name in ("place", "carrier", "record_id", "route", "quantity", "each")
@@ -35,10 +115,11 @@ _BEFORE_DAY = re.compile(
 _CONTRADICTIONS, _DENIALS = (
     [(phrase(each["phrase"]), each["untrue_of"]) for each in PHRASES[name]] for name in ("contradictions", "denials")
 )
-OUTCOMES: dict[Status, WordPattern] = {status: phrase(each) for status, each in PHRASES["outcomes"].items()}
+_OUTCOMES: dict[Status, WordPattern] = {status: phrase(each) for status, each in PHRASES["outcomes"].items()}
+_STATUSES = [*_OUTCOMES.items(), *((status, phrase(each)) for status, each in PHRASES["statuses"].items())]
 
 
-def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
+def _first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
     order = state.order
     return (
         prose_checks.abuse(prose)
@@ -56,12 +137,12 @@ def first_fault(prose: Prose, state: State, *, typed: bool) -> Fault | None:
     )
 
 
-def claims(pattern: WordPattern, prose: Prose) -> Iterator[re.Match[str]]:
+def _claims(pattern: WordPattern, prose: Prose) -> Iterator[re.Match[str]]:
     """The matches that state a fact about the order, rather than what will or might happen."""
     return (match for match in pattern.regex.finditer(prose.asserted) if not follows(_NOT_A_CLAIM, match))
 
 
-def known_dates(state: State) -> tuple[date | None, ...]:
+def _known_dates(state: State) -> tuple[date | None, ...]:
     """The dates that a true message can name."""
     return state.today, state.order.estimated_delivery, state.original.estimated_delivery, state.original.shipped_on
 
@@ -103,7 +184,7 @@ def _wrong_date(prose: Prose, state: State) -> Fault | None:
             return fault
     if any(day.is_any_of(due) for day in days_in(prose.lower)):
         return None
-    unknown = (day for day in days_in(prose.asserted) if not day.is_any_of(*known_dates(state)))
+    unknown = (day for day in days_in(prose.asserted) if not day.is_any_of(*_known_dates(state)))
     return next((prose.fault("date", day.match) for day in unknown), None)
 
 
@@ -149,9 +230,9 @@ def _wrong_carrier(prose: Prose, carrier: str) -> Fault | None:
 
 
 def _wrong_status(prose: Prose, status: Status, *, typed: bool) -> Fault | None:
-    """Without a typed status, only false outcomes are faults here. verdict.py reads the text for the other statuses."""
-    untrue = [pattern for outcome, pattern in OUTCOMES.items() if outcome != status]
+    """Without a typed status, only false outcomes are faults here. `_status` reads the text for the others."""
+    untrue = [pattern for outcome, pattern in _OUTCOMES.items() if outcome != status]
     untrue += [pattern for pattern, untrue_of in _CONTRADICTIONS if typed and status in untrue_of]
     denials = (pattern.regex.finditer(prose.lower) for pattern, untrue_of in _DENIALS if typed and status in untrue_of)
-    matches = chain(*(claims(pattern, prose) for pattern in untrue), *denials)
+    matches = chain(*(_claims(pattern, prose) for pattern in untrue), *denials)
     return next((prose.fault("status", match) for match in matches), None)
