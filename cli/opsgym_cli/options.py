@@ -65,6 +65,14 @@ TokenCap = Annotated[int | None, typer.Option(min=1, help="Stop once the models 
 CostCap = Annotated[float | None, typer.Option(help="Stop once the models have cost this much.")]
 
 
+def flags_in(panel: str) -> Callable[..., Any]:
+    """Returns a function that declares a flag, given its help, for this panel of `--help`."""
+    return lambda help, *names, **settings: typer.Option(*names, help=help, rich_help_panel=panel, **settings)
+
+
+_filter, _output, model_flag = flags_in("Filters"), flags_in("Output"), flags_in("A model, in local mode")
+
+
 def given(**flags: Any) -> dict[str, Any]:
     """Keeps the flags that have a value."""
     return {name: value for name, value in flags.items() if value not in (None, [])}
@@ -94,10 +102,6 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
 Order = Annotated[Sort, typer.Option(help="best and worst sort by score, longest and shortest by steps.")]
 
 NO_MATCH = "No stored episode matches. `opsgym eval` and `opsgym play` make some."
-
-
-def _filter(help: str, *flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, help=help, rich_help_panel="Filters", **settings)
 
 
 @dataclass
@@ -146,10 +150,6 @@ class EpisodeFilters(RunFilters):
     criterion: Annotated[Criterion | None, _filter("Filter on this rating instead of the lowest.")] = None
 
 
-def _output(help: str, *flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, help=help, rich_help_panel="Output", **settings)
-
-
 @dataclass
 class OutputFlags:
     verbose: Annotated[bool, _output("Print each step, reward and explanation.", "--verbose", "-v")] = False
@@ -168,10 +168,6 @@ class OutputFlags:
         self.output = path = self.output and expanded(self.output)
         if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
             raise InvalidInput("unwritable_file", f"--output: {path} cannot be written. Does its folder exist?")
-
-
-def model_flag(help: str, *flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, help=help, rich_help_panel="A model, in local mode", **settings)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """`opsgym.make` and the `Env` that it returns, which plays episodes in this process or on a server."""
 
 import copy
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from opsgym import registry
 from opsgym.environment import AnyEnvironment
@@ -11,22 +11,13 @@ from opsgym.types import Grade, Info, Json, Progress, Seed, Split
 from opsgym.validation import clean, parse
 from opsgym_services.records import Record
 
+if TYPE_CHECKING:
+    from opsgym.client.remote import Remote
+
 
 class _ResetArguments(Record):
     split: Split
     seed: Seed
-
-
-class EnvBackend(Protocol):
-    """Where an `Env`'s episodes are played. `start` is called before any other member."""
-
-    @property
-    def progress(self) -> Progress: ...
-    def start(self, split: Split, seed: int) -> Json: ...
-    def step(self, action: Json | None) -> tuple[Json, Info]: ...
-    def end(self) -> None: ...
-    def hidden_state(self) -> Json | None: ...
-    def fork(self) -> "EnvBackend": ...
 
 
 class _InProcess:
@@ -61,6 +52,9 @@ class _InProcess:
 
     def fork(self) -> Self:
         return copy.copy(self)
+
+
+EnvBackend: TypeAlias = "_InProcess | Remote"  # where episodes are played. `start` is called before any other member
 
 
 class Env:

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, TypeAdapter
 
-from opsgym.environment import AnyEnvironment
+from opsgym.environment import AnyEnvironment, Policy, Privileged
 from opsgym.errors import Conflict, InvalidInput
 from opsgym.types import DIGITS, Cause, Ending, ErrorCode, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse, storable
@@ -118,6 +118,12 @@ class Episode:
             return Episode(self.env, self.state, errored(self.progress, "grader", failure_text("grader", fault)))
         progress = progress.replace(ending=ending, grade=grade, error=error, error_code="caller" if error else None)
         return Episode(self.env, self.state, progress)
+
+
+def policy_action(policy: Policy | Privileged, scenario: Scenario, episode: Episode) -> Json | None:
+    """A policy's next action, seeded like an evaluation's first trial so that both give the same results."""
+    rng = scenario.rng("policy", 0, episode.progress.step_count)
+    return policy.act(episode.state, rng) if isinstance(policy, Privileged) else policy(episode.observe(), rng)
 
 
 def _settled(progress: Progress, ending: Ending, total: float | None) -> Progress:

@@ -18,9 +18,8 @@ def submit(context: Context, project: str, request: NewEvaluation, key: str | No
     """Queue an evaluation and return its id. It is fully validated first, so that mistakes are reported at once."""
     settings, envs = context.settings, _envs_for(request, context.configs)
     for env in envs:
-        request = (
-            request if isinstance(request.agent, str) else request.replace(agent=_agents_by_role(env, request.agent))
-        )
+        if not isinstance(request.agent, str):
+            request = request.replace(agent=_agents_by_role(env, request.agent))
         known = [*env.policies, *settings.models]
         for name in request.agents:
             if name not in known:

@@ -40,14 +40,9 @@ async def episodes_in(redis: Connection) -> EpisodeBacklog:
 
 def trials_in(database: Database) -> TrialBacklog:
     unstarted = select(func.sum(evaluations.c.total - evaluations.c.started)).where(IS_ACTIVE)
-    unfinished = (
-        select(trials.c.status, func.count())
-        .join(evaluations)
-        .where(IS_ACTIVE, IS_UNFINISHED)
-        .group_by(trials.c.status)
-    )
+    unfinished = select(trials.c.status, func.count()).join(evaluations).where(IS_ACTIVE, IS_UNFINISHED)
     with database.begin() as connection:
-        counts = {row[0]: row[1] for row in connection.execute(unfinished)}
+        counts = {row[0]: row[1] for row in connection.execute(unfinished.group_by(trials.c.status))}
         return TrialBacklog(int(connection.scalar(unstarted) or 0) + counts.get("queued", 0), counts.get("running", 0))
 
 

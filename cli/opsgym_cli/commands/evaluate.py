@@ -1,6 +1,6 @@
 """`opsgym eval`"""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -8,9 +8,7 @@ from opsgym.choices import Split
 from opsgym_cli import options
 from opsgym_cli.options import ConfigFile, CostCap, OutputFlags, ServerUrl, TokenCap, model_flag, with_flag_groups
 
-
-def _request_flag(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="What a model is sent")
+_request_flag = options.flags_in("What a model is sent")
 
 
 @with_flag_groups

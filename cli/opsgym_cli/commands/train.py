@@ -2,24 +2,17 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from opsgym.paths import expanded
-from opsgym_cli.options import ConfigFile, EnvName, Role, ServerUrl, Task, with_flag_groups
+from opsgym_cli.options import ConfigFile, EnvName, Role, ServerUrl, Task, flags_in, with_flag_groups
 
 app = typer.Typer(help="Train a LoRA adapter with TRL. Run a command again to resume it.", no_args_is_help=True)
 
 
-def _sft(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="SFT")
-
-
-def _grpo(help: str) -> Any:
-    return typer.Option(help=help, rich_help_panel="GRPO")
-
-
+_sft, _grpo = flags_in("SFT"), flags_in("GRPO")
 Output = Annotated[Path, typer.Option(metavar="FOLDER", help="The folder for the adapter, checkpoints and curves.")]
 
 

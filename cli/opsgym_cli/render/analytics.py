@@ -18,7 +18,7 @@ from opsgym.api.analytics import (
 from opsgym_cli.options import NO_MATCH
 from opsgym_cli.render.episodes import format_options
 from opsgym_cli.render.evaluations import show_causes
-from opsgym_cli.render.terminal import number, percent, percent_range, say, score_range, table, whole
+from opsgym_cli.render.terminal import counted, number, percent, percent_range, say, score_range, table, whole
 
 GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
 
@@ -121,14 +121,10 @@ def _name(entry: LeaderboardEntry) -> str:
 
 
 def show_deletion(result: Deletion) -> None:
-    what = f"{_count(result.episodes, 'episode')} and {_count(result.evaluations, 'evaluation')}"
+    what = f"{counted(result.episodes, 'episode')} and {counted(result.evaluations, 'evaluation')}"
     say(f"Deleted {what}." if result.deleted else f"This would delete {what}. Nothing is deleted without --yes.")
     if result.kept_active:
-        say(f"Kept: {_count(result.kept_active, 'episode')} that an unfinished evaluation needs.")
+        say(f"Kept: {counted(result.kept_active, 'episode')} that an unfinished evaluation needs.")
     if result.kept_partial:
         advice = "To delete one whole, give only --evaluation ID."
-        say(f"Kept: {_count(result.kept_partial, 'episode')} of evaluations whose scores would change. {advice}")
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+        say(f"Kept: {counted(result.kept_partial, 'episode')} of evaluations whose scores would change. {advice}")

@@ -8,6 +8,7 @@ from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, S
 from opsgym_cli.options import Server
 from opsgym_cli.render import episodes, hints, judgings
 from opsgym_cli.render.terminal import (
+    counted,
     number,
     percent,
     percent_range,
@@ -57,7 +58,7 @@ def show_causes(counts: list[CauseCount], limit: int | None = None) -> None:
     say(f"Why {number(sum(each.lost for each in counts))} of the score was lost:")
     several = len({each.env for each in counts}) > 1
     for each in counts[:limit]:
-        cost = f"{_episodes(each.episodes)}, {number(each.lost)} of the score"
+        cost = f"{counted(each.episodes, 'episode')}, {number(each.lost)} of the score"
         say(f"  {_cause_name(each, several)}: {cost}. {each.message}")
         say(f"    For example {each.example}" + (f", step {each.step}" if each.step else ""), "dim")
     if rest := counts[len(counts[:limit]) :]:
@@ -69,10 +70,6 @@ def _cause_name(cause: CauseCount | CauseChange, with_env: bool) -> str:
     return f"{cause.env}/{cause.code}" if with_env else cause.code
 
 
-def _episodes(count: int) -> str:
-    return f"{count:,} episode{'' if count == 1 else 's'}"
-
-
 def show_evaluation(result: Evaluation, server: Server | None) -> None:
     overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
     options = episodes.format_options(result.plan[0].options) if one_env else ""
@@ -80,11 +77,8 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
     if not overall.endings:
         return
     rows = [*result.summary.tasks.items(), ("overall", overall)]
-    table(
-        ["task"],
-        list(_columns(overall, result.trials)),
-        ([name, *_columns(each, result.trials).values()] for name, each in rows),
-    )
+    cells = ([name, *_columns(each, result.trials).values()] for name, each in rows)
+    table(["task"], list(_columns(overall, result.trials)), cells)
     if overall.breakdown:
         means = ([term, *(number(scores.breakdown.get(term)) for _, scores in rows)] for term in overall.breakdown)
         table(["mean of"], [name for name, _ in rows], means)
@@ -126,15 +120,8 @@ def _usage(name: str, scores: Scores) -> list[str]:
 def show_evaluations(page: EvaluationPage) -> None:
     def row(each: EvaluationBrief) -> list[str]:
         counts, began = each.counts, f"{each.created_at.astimezone():%Y-%m-%d %H:%M}"
-        return [
-            each.id,
-            began,
-            each.label,
-            _envs(each),
-            each.status,
-            f"{counts.completed:,}/{counts.total:,}",
-            f"{counts.errored:,}",
-        ]
+        graded = f"{counts.completed:,}/{counts.total:,}"
+        return [each.id, began, each.label, _envs(each), each.status, graded, f"{counts.errored:,}"]
 
     if page.items:
         table(["id", "submitted", "agent", "env", "status"], ["graded", "errored"], map(row, page.items))
@@ -158,18 +145,10 @@ def show_comparison(result: Comparison) -> None:
     _show_cause_changes(result)
     if shown := result.flipped[:_FLIPS_SHOWN]:
         say(f"Scenarios that flipped: {result.flips:,}." + (" The widest gaps:" if result.flips > len(shown) else ""))
-        rows = (
-            [
-                each.task,
-                each.solved_by.upper(),
-                each.episode_a,
-                each.episode_b,
-                str(each.seed),
-                number(each.score_a),
-                number(each.score_b),
-            ]
-            for each in shown
-        )
+        rows = []
+        for each in shown:
+            figures = str(each.seed), number(each.score_a), number(each.score_b)
+            rows.append([each.task, each.solved_by.upper(), each.episode_a, each.episode_b, *figures])
         table(["task", "solved by", "A's episode", "B's episode"], ["seed", "A", "B"], rows)
     say(format_verdict(result), "bold")
 
@@ -178,13 +157,8 @@ def _show_cause_changes(result: Comparison) -> None:
     def row(each: CauseChange) -> list[str]:
         costlier = each.b if each.b and each.change >= 0 else each.a or each.b
         costs = (f"{number(side.lost)} in {side.episodes:,}" if side else "-" for side in (each.a, each.b))
-        return [
-            _cause_name(each, several),
-            each.message,
-            costlier.example if costlier else "",
-            *costs,
-            signed(each.change),
-        ]
+        example = costlier.example if costlier else ""
+        return [_cause_name(each, several), each.message, example, *costs, signed(each.change)]
 
     several, sides = len({each.env for each in result.causes}) > 1, (result.a, result.b)
     rows = list(map(row, result.causes))

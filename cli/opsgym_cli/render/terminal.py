@@ -36,9 +36,8 @@ def table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> N
     """Cuts nothing off. A table too wide for the terminal is split, and each part repeats the first column."""
     names, cells = [*left, *right], [list(map(plain, row)) for row in rows]
     widths = [max(map(cell_len, column)) + _GAP for column in zip(names, *cells, strict=True)]
-    for indexes in _split_columns(
-        widths, shutil.get_terminal_size().columns if sys.stdout.isatty() else _console.width
-    ):
+    max_width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _console.width
+    for indexes in _split_columns(widths, max_width):
         columns = (Column(names[each], justify="left" if each < len(left) else "right") for each in indexes)
         grid = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
         for row in cells:
@@ -88,6 +87,10 @@ def percent(share: float | None) -> str:
 
 def whole(count: int | None) -> str:
     return "-" if count is None else f"{count:,}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def score_range(interval: Interval | None) -> str:

@@ -33,12 +33,8 @@ def training_config(
 ) -> ConfigT:
     """Validates the flags before any model is loaded."""
     require_extra()
-    task_fields = {
-        "env": env,
-        "config": config_files.read_config(config_file, env),
-        "options": {"role": role} if role else {},
-    }
-    config = parse(config_type, task_fields | flags, "flags")
+    overrides, options = config_files.read_config(config_file, env), {"role": role} if role else {}
+    config = parse(config_type, {"env": env, "config": overrides, "options": options, **flags}, "flags")
     policies = config.environment().policies
     if "guide" in flags and flags["guide"] not in policies:
         raise InvalidInput.unknown("guide", flags["guide"], policies)

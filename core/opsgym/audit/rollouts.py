@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from opsgym.audit.report import CheckFailed, Replay, Scores, describe_exception
 from opsgym.environment import AnyEnvironment, Policy, Privileged
-from opsgym.episode import Episode
+from opsgym.episode import Episode, policy_action
 from opsgym.errors import InvalidInput
 from opsgym.types import Info, Json, Scenario, Split
 from opsgym.validation import MAX_TEXT_LENGTH, parse
@@ -110,10 +110,8 @@ class RunResult:
 
     def excess_over(self, other: "RunResult", name: str) -> str | None:
         """If this has the higher return or score, describes the two figures. `name` is what to call `other`."""
-        for words, mine, theirs in (
-            ("a return", self.total_reward, other.total_reward),
-            ("a score", self.score, other.score),
-        ):
+        figures = ("a return", self.total_reward, other.total_reward), ("a score", self.score, other.score)
+        for words, mine, theirs in figures:
             if mine > theirs + ROUNDING:
                 return f"{words} of {mine:g}, and {name} {theirs:g}"
         return None
@@ -130,17 +128,8 @@ def summarise(name: str, results: Sequence[RunResult]) -> Scores:
 
 
 def following(policy: Policy | Privileged) -> Player:
-    """Plays a policy, seeded like an evaluation's first trial so that both give the same results."""
-
     def actions(run: Run) -> Iterator[Action]:
-        while True:
-            rng = run.scenario.rng("policy", 0, len(run.actions))
-            if isinstance(policy, Privileged):
-                action = policy.act(run.last.state, rng)
-            else:
-                action = policy(run.last.observe(), rng)
-            if action is None:
-                return
+        while (action := policy_action(policy, run.scenario, run.last)) is not None:
             yield action
 
     return actions
@@ -150,21 +139,13 @@ def scripted(actions: Sequence[Action]) -> Player:
     return lambda run: actions
 
 
-def _transcript_entry(run: Run, step: int) -> Json:
-    episode = run.episodes[step]
-    return {
-        "action": run.actions[step - 1] if step else None,
-        **run.view(step),
-        "state": episode.state.model_dump(mode="json"),
-    }
-
-
 def transcript(run: Run) -> list[Json]:
     """Returns an entry for the start and for each step, followed by the episode's final progress."""
-    return [
-        *(_transcript_entry(run, step) for step in range(len(run.actions) + 1)),
-        run.last.progress.model_dump(mode="json"),
+    entries = [
+        {"action": action, **run.view(step), "state": run.episodes[step].state.model_dump(mode="json")}
+        for step, action in enumerate([None, *run.actions])
     ]
+    return [*entries, run.last.progress.model_dump(mode="json")]
 
 
 def difference(one: Any, other: Any, path: str = "") -> str | None:

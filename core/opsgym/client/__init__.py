@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
-from opsgym.client.methods import Calls, HistoryCalls, JudgingCalls
+from opsgym.client.methods import Calls
 from opsgym.client.transport import AsyncTransport, Transport
 
 ItemT = TypeVar("ItemT", covariant=True)
@@ -18,7 +18,7 @@ class _Page(Protocol[ItemT]):
     def items(self) -> Sequence[ItemT]: ...
 
 
-class Client(Calls, HistoryCalls, JudgingCalls):
+class Client(Calls):
     """The REST client. Any number of threads can share one.
 
     `api_key` defaults to a key in the URL, and then to OPSGYM_API_KEY. A request that finds the server unavailable is
@@ -47,7 +47,7 @@ class Client(Calls, HistoryCalls, JudgingCalls):
         self.close()
 
 
-class AsyncClient(Calls, HistoryCalls, JudgingCalls):
+class AsyncClient(Calls):
     """`Client`, with each method awaited."""
 
     def __init__(self, url: str, *, api_key: str | None = None, patience: float = _DEFAULT_PATIENCE_SECONDS) -> None:

@@ -37,6 +37,11 @@ Position = api.StartReply | api.StepReply
 Episode = str | Position | api.EpisodeSummary
 
 
+_JSON_LINES = ("jsonl", "sft", "dpo")
+_FORMATS = {".jsonl": _JSON_LINES, ".ndjson": _JSON_LINES, ".csv": ("csv",)}  # the first is the default
+_NO_FORMAT = (".txt", ".out", ".tmp")
+
+
 class Calls:
     @RequestMethod
     def environments(self) -> Call[list[EnvSummary]]:
@@ -46,7 +51,7 @@ class Calls:
     @RequestMethod
     def environment(self, env: str) -> Call[EnvDetail]:
         """One environment's rules, tools, default config and schemas."""
-        return Call(EnvDetail.model_validate_json, "GET", f"/v1/envs/{quote(env, safe='')}")
+        return Call(EnvDetail.model_validate_json, "GET", _path("envs", env))
 
     @RequestMethod
     def start(
@@ -90,7 +95,7 @@ class Calls:
         turn = {} if action is None and turn is None else turn
         fields = {"action": action, "step": number, "turn": turn, "usage": usage}
         body = parse(api.NewStep, clean(fields, max_text=math.inf), "request")
-        return Call(api.StepReply.model_validate_json, "POST", f"{_path(after)}/steps", body)
+        return Call(api.StepReply.model_validate_json, "POST", f"{_path('episodes', after)}/steps", body)
 
     @RequestMethod
     def end(
@@ -103,7 +108,7 @@ class Calls:
     ) -> Call[api.EndReply]:
         """End an episode unless it is over, and get its grade."""
         body = _body(api.EndEpisode, reason=reason, error=error)
-        return Call(api.EndReply.model_validate_json, "POST", f"{_path(episode)}/end", body)
+        return Call(api.EndReply.model_validate_json, "POST", f"{_path('episodes', episode)}/end", body)
 
     @RequestMethod
     def fork(
@@ -119,18 +124,13 @@ class Calls:
         """New live episodes that keep the first `step` steps: by default those up to the reply given, or all."""
         step = episode.step if step is None and isinstance(episode, Position) else step
         body = _body(api.NewForks, step=step, count=count, agent=agent, tags=tags)
-        return Call(
-            lambda text: api.Forks.model_validate_json(text).items,
-            "POST",
-            f"{_path(episode)}/forks",
-            body,
-            _idempotency_header(),
-        )
+        path = f"{_path('episodes', episode)}/forks"
+        return Call(lambda text: api.Forks.model_validate_json(text).items, "POST", path, body, _idempotency_header())
 
     @RequestMethod
     def episode(self, episode: Episode, /) -> Call[api.EpisodeRecord]:
         """An episode with its steps, live or stored."""
-        return Call(api.EpisodeRecord.model_validate_json, "GET", _path(episode))
+        return Call(api.EpisodeRecord.model_validate_json, "GET", _path("episodes", episode))
 
     @RequestMethod
     def evaluate(
@@ -151,7 +151,7 @@ class Calls:
     @RequestMethod
     def evaluation(self, evaluation_id: str, /) -> Call[Evaluation]:
         """An evaluation's status, counts and scores so far."""
-        return Call(Evaluation.model_validate_json, "GET", _evaluation_path(evaluation_id))
+        return Call(Evaluation.model_validate_json, "GET", _path("evaluations", evaluation_id))
 
     @RequestMethod
     def evaluations(self, /, **filters: Any) -> Call[EvaluationPage]:
@@ -161,12 +161,12 @@ class Calls:
     @RequestMethod
     def cancel(self, evaluation_id: str, /) -> Call[Evaluation]:
         """Stop an evaluation. Its results are kept."""
-        return Call(Evaluation.model_validate_json, "POST", f"{_evaluation_path(evaluation_id)}/cancel")
+        return Call(Evaluation.model_validate_json, "POST", f"{_path('evaluations', evaluation_id)}/cancel")
 
     @RequestMethod
     def resume(self, evaluation_id: str, /, **caps: float | None) -> Call[Evaluation]:
         """Run the missing and errored trials. A `token_cap` or `cost_cap` replaces the old one; None removes it."""
-        path = f"{_evaluation_path(evaluation_id)}/resume"
+        path = f"{_path('evaluations', evaluation_id)}/resume"
         return Call(Evaluation.model_validate_json, "POST", path, parse(Caps, caps, "request"), sparse=True)
 
     @RequestMethod
@@ -174,31 +174,6 @@ class Calls:
         """How B differs from A. Each is an evaluation's id, or an agent's name for its newest evaluation."""
         return Call(Comparison.model_validate_json, "GET", f"/v1/compare?{httpx.QueryParams(a=a, b=b)}")
 
-
-def _body(model: type[Record], **fields: Any) -> Record:
-    """Text length is not checked here, because the server's limit may be higher than the default."""
-    given = {name: value for name, value in fields.items() if value is not None}
-    return parse(model, clean(given, max_text=math.inf), "request")
-
-
-def _path(episode: Episode) -> str:
-    return f"/v1/episodes/{quote(episode if isinstance(episode, str) else episode.id, safe='')}"
-
-
-def _evaluation_path(evaluation_id: str) -> str:
-    return f"/v1/evaluations/{quote(evaluation_id, safe='')}"
-
-
-def _idempotency_header(key: str | None = None) -> dict[str, str]:
-    return {"Idempotency-Key": quote(key or uuid.uuid4().hex, safe=string.punctuation)}
-
-
-_JSON_LINES = ("jsonl", "sft", "dpo")
-_FORMATS = {".jsonl": _JSON_LINES, ".ndjson": _JSON_LINES, ".csv": ("csv",)}  # the first is the default
-_NO_FORMAT = (".txt", ".out", ".tmp")
-
-
-class HistoryCalls:
     @RequestMethod
     def episodes(self, /, **filters: Any) -> Call[EpisodePage]:
         """A page of stored episodes, newest first unless `sort` says otherwise. `walk` goes through all pages."""
@@ -240,6 +215,43 @@ class HistoryCalls:
         path = with_query("/v1/export", ExportQuery, filters | {"end_mark": True})
         return Call(lambda _: None, "GET", path, slow=True, into=to)
 
+    @RequestMethod
+    def judge(self, evaluation_id: str, /, model: str, *, rubric: str | None = None, **settings: Any) -> Call[Judging]:
+        """Queue a judging, or resume the one with this model and rubric text. `settings` are `sampling` and caps."""
+        body = parse(NewJudging, {"model": model, "rubric": rubric, **settings}, "request")
+        path = f"{_path('evaluations', evaluation_id)}/judge"
+        return Call(Judging.model_validate_json, "POST", path, body, sparse=True)
+
+    @RequestMethod
+    def judging(self, judging_id: str, /) -> Call[Judging]:
+        """A judging's status, counts and mean ratings so far."""
+        return Call(Judging.model_validate_json, "GET", _path("judgings", judging_id))
+
+    @RequestMethod
+    def cancel_judging(self, judging_id: str, /) -> Call[Judging]:
+        """Stop a judging. Its verdicts are kept."""
+        return Call(Judging.model_validate_json, "POST", f"{_path('judgings', judging_id)}/cancel")
+
+    @RequestMethod
+    def resume_judging(self, judging_id: str, /, **caps: float | None) -> Call[Judging]:
+        """Rate the episodes that have no ratings yet. A cap replaces the old one; None removes it."""
+        body = parse(Caps, caps, "request")
+        return Call(Judging.model_validate_json, "POST", f"{_path('judgings', judging_id)}/resume", body, sparse=True)
+
+
+def _body(model: type[Record], **fields: Any) -> Record:
+    """Text length is not checked here, because the server's limit may be higher than the default."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    return parse(model, clean(given, max_text=math.inf), "request")
+
+
+def _path(collection: str, item: Episode) -> str:
+    return f"/v1/{collection}/{quote(item if isinstance(item, str) else item.id, safe='')}"
+
+
+def _idempotency_header(key: str | None = None) -> dict[str, str]:
+    return {"Idempotency-Key": quote(key or uuid.uuid4().hex, safe=string.punctuation)}
+
 
 def _format_for(path: Path, asked: str | None) -> str | None:
     """The format must match the file's suffix. A suffix with no letter, such as a date, allows any format."""
@@ -253,32 +265,3 @@ def _format_for(path: Path, asked: str | None) -> str | None:
         right = ".csv" if asked == "csv" else ".jsonl"
         raise InvalidInput("wrong_file_type", f"The {asked} format does not go in a {suffix} file. Name it {right}.")
     return asked or _FORMATS[suffix][0]
-
-
-class JudgingCalls:
-    @RequestMethod
-    def judge(self, evaluation_id: str, /, model: str, *, rubric: str | None = None, **settings: Any) -> Call[Judging]:
-        """Queue a judging, or resume the one with this model and rubric text. `settings` are `sampling` and caps."""
-        body = parse(NewJudging, {"model": model, "rubric": rubric, **settings}, "request")
-        path = f"{_evaluation_path(evaluation_id)}/judge"
-        return Call(Judging.model_validate_json, "POST", path, body, sparse=True)
-
-    @RequestMethod
-    def judging(self, judging_id: str, /) -> Call[Judging]:
-        """A judging's status, counts and mean ratings so far."""
-        return Call(Judging.model_validate_json, "GET", _judging_path(judging_id))
-
-    @RequestMethod
-    def cancel_judging(self, judging_id: str, /) -> Call[Judging]:
-        """Stop a judging. Its verdicts are kept."""
-        return Call(Judging.model_validate_json, "POST", f"{_judging_path(judging_id)}/cancel")
-
-    @RequestMethod
-    def resume_judging(self, judging_id: str, /, **caps: float | None) -> Call[Judging]:
-        """Rate the episodes that have no ratings yet. A cap replaces the old one; None removes it."""
-        body = parse(Caps, caps, "request")
-        return Call(Judging.model_validate_json, "POST", f"{_judging_path(judging_id)}/resume", body, sparse=True)
-
-
-def _judging_path(judging_id: str) -> str:
-    return f"/v1/judgings/{quote(judging_id, safe='')}"

@@ -82,13 +82,7 @@ class _Transport(Generic[HttpT]):
     def _request(self, call: Call[Any]) -> dict[str, Any]:
         content = call.body.model_dump_json(exclude_unset=call.sparse) if call.body else None
         timeout = httpx.Timeout(_TIMEOUT, read=_SLOW_TIMEOUT if call.slow else _TIMEOUT)
-        return {
-            "method": call.method,
-            "url": call.path,
-            "content": content,
-            "headers": call.headers,
-            "timeout": timeout,
-        }
+        return {"content": content, "headers": call.headers, "timeout": timeout}
 
     def _retries(self) -> dict[str, Any]:
         return {
@@ -113,7 +107,7 @@ class Transport(_Transport[httpx.Client]):
 
     def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:
-            with self.http.stream(**self._request(call)) as response:
+            with self.http.stream(call.method, call.path, **self._request(call)) as response:
                 if call.into is None or not response.is_success:
                     response.read()
                     return read_reply(self._server, response, call.read)
@@ -133,7 +127,7 @@ class AsyncTransport(_Transport[httpx.AsyncClient]):
 
     async def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:
-            async with self.http.stream(**self._request(call)) as response:
+            async with self.http.stream(call.method, call.path, **self._request(call)) as response:
                 if call.into is None or not response.is_success:
                     await response.aread()
                     return read_reply(self._server, response, call.read)

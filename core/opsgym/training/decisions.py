@@ -4,12 +4,13 @@ Episodes are immutable, so each reply is played on a fork of the same state, wit
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from opsgym.agents import parsing
 from opsgym.agents.messages import Transcript
 from opsgym.api.episodes import Step
-from opsgym.environment import AnyEnvironment, Privileged
-from opsgym.episode import Episode
+from opsgym.environment import AnyEnvironment
+from opsgym.episode import Episode, policy_action
 from opsgym.errors import InvalidInput
 from opsgym.types import Json, Scenario
 
@@ -38,7 +39,7 @@ class DecisionSampler:
         if guide not in env.policies:
             raise InvalidInput.unknown("guide", guide, env.policies)
         self._env = env
-        self._guide = env.policies[guide]
+        self._guide_action = partial(policy_action, env.policies[guide])
         # Without seats, a stalling reply costs nothing, so a roll-out would reward it for the guide's later work.
         self._horizon = (_DEFAULT_HORIZON if env.seats() else 0) if horizon is None else horizon
 
@@ -51,17 +52,8 @@ class DecisionSampler:
             if after.progress.done:
                 break
             states.append(after)
-            reward = after.progress.last_reward
-            steps.append(
-                Step(
-                    step=len(steps) + 1,
-                    action=action,
-                    observation=after.observe(),
-                    reward=reward,
-                    done=False,
-                    info=info,
-                )
-            )
+            seen = {"observation": after.observe(), "reward": after.progress.last_reward, "info": info}
+            steps.append(Step(step=len(steps) + 1, action=action, done=False, **seen))
         rng, views = scenario.rng("decision"), list(self._env.seats())
         played, view = rng.randrange(len(states)), rng.choice(views) if views else None
         prompt = Transcript(self._env, states[0].observe(), steps).prompt(played, view)
@@ -84,9 +76,3 @@ class DecisionSampler:
             episode = episode.end("ended_by_caller") if action is None else episode.step(action)[0]
         reward = episode.progress.total_reward - decision.episode.progress.total_reward
         return ReplyResult(reward, unparsed=parsed is None, invalid=invalid)
-
-    def _guide_action(self, scenario: Scenario, episode: Episode) -> Json | None:
-        rng = scenario.rng("policy", 0, episode.progress.step_count)
-        if isinstance(self._guide, Privileged):
-            return self._guide.act(episode.state, rng)
-        return self._guide(episode.observe(), rng)

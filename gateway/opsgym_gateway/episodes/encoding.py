@@ -63,16 +63,10 @@ class EncodedStep(NamedTuple):
     def failed(cls, episode_id: str, before: Episode, progress: Progress) -> Self:
         """A step in which the environment raised. The exception is left out, since it may hold hidden state."""
         explanation = "The environment failed, so the episode ends with no score. The server's log has the cause."
-        info_json = to_json(Info(explanation=explanation, reward_breakdown={}, tool_result=None, valid=True))
-        return cls(
-            episode_id,
-            progress.step_count,
-            to_json(before.observe()),
-            0,
-            True,
-            info_json,
-            progress.grade,
-            progress.ending,
+        info = Info(explanation=explanation, reward_breakdown={}, tool_result=None, valid=True)
+        step = cls.of(episode_id, before, info)
+        return step._replace(
+            step=progress.step_count, reward=0, done=True, grade=progress.grade, ending=progress.ending
         )
 
     @classmethod

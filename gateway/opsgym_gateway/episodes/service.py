@@ -4,7 +4,7 @@ import logging
 import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from time import perf_counter
 
@@ -45,26 +45,15 @@ logger = logging.getLogger(__name__)
 _GRACE = 1 / 60  # the share of the idle time that a released episode has left: a minute by default
 
 
+@dataclass
 class EpisodeService:
-    def __init__(
-        self,
-        live: LiveEpisodes,
-        cache: EpisodeCache,
-        reader: EpisodeReader,
-        tools: ToolRouter,
-        compute: ComputePool,
-        settings: Settings,
-        configs: Mapping[str, Json],
-    ) -> None:
-        self._live = live
-        self._cache = cache
-        self._reader = reader
-        self._tools = tools
-        self._compute = compute
-        self._settings = settings
-        self._configs = configs
-        self._idle_seconds = settings.idle_seconds
-        self._max_bytes = settings.max_episode_bytes
+    _live: LiveEpisodes
+    _cache: EpisodeCache
+    _reader: EpisodeReader
+    _tools: ToolRouter
+    _compute: ComputePool
+    _settings: Settings
+    _configs: Mapping[str, Json]
 
     async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
         if request.env in self._configs:
@@ -75,16 +64,16 @@ class EpisodeService:
         caller.require_split(request.split)
         env = registry.find(request.env)(request.task, request.config, request.options)
         seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
-        metadata, initial = _generate(self._settings, uuid.uuid4().hex, caller.project, env, request, seed, label)
-        if caller.player:
-            metadata = metadata.replace(player=caller.player)
+        metadata, initial = _generate(self._settings, uuid.uuid4().hex, caller.project, request, env, seed)
+        if caller.player or label is not None:
+            metadata = metadata.replace(player=caller.player, label=label)
         [episode_id] = await self._create(caller, [metadata], initial, key, NewEpisode.model_fields)
         return StartReply(id=episode_id, observation=initial.first_observation)
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
         """Start a trial's episode, or take over the existing one. Earlier leases are refused from now on."""
         env = registry.find(request.env)(request.task, request.config, request.options)
-        metadata, initial = _generate(self._settings, episode_id, request.project, env, request, request.seed or 0)
+        metadata, initial = _generate(self._settings, episode_id, request.project, request, env, request.seed or 0)
         if request.version != metadata.version:
             detail = (
                 f"The evaluation has version {request.version} of {metadata.env}; the gateway has {metadata.version}."
@@ -105,10 +94,8 @@ class EpisodeService:
                         episode = await self._compute.rebuild(previous, len(steps))
                     initial = replace(initial, episode=episode, steps=steps)
                     metadata = metadata.replace(parent=previous.id, parent_step=len(steps))
-            if isinstance(
-                new := await self._live.create([metadata], initial, limit=self._settings.max_live_episodes, key=None),
-                Snapshot,
-            ):
+            new = await self._live.create([metadata], initial, limit=self._settings.max_live_episodes, key=None)
+            if isinstance(new, Snapshot):
                 self._cache.keep(new, initial.episode)
                 return await self._reader.get(caller, episode_id)
         await self.take_over(caller, episode_id)
@@ -211,7 +198,7 @@ class EpisodeService:
 
     async def release(self, episode_id: str) -> None:
         """The client has left, so the episode is abandoned after a short grace period unless it is stepped."""
-        await self._live.set_idle(episode_id, self._idle_seconds * (1 - _GRACE))
+        await self._live.set_idle(episode_id, self._settings.idle_seconds * (1 - _GRACE))
 
     async def keep(self, episode_id: str) -> None:
         """A client has resumed the episode, so its idle time starts again."""
@@ -252,10 +239,12 @@ class EpisodeService:
             raise
         except Exception as fault:
             logger.exception("The %s environment failed in step %d of episode %s", metadata.env, number, metadata.id)
-            after, encoded = _failed(metadata, episode, fault)
+            # The step ends the episode with no score. It keeps the action and its turn, which may have been paid for.
+            progress = errored(episode.progress.after(0), "environment", failure_text("environment", fault))
+            after, encoded = replace(episode, progress=progress), EncodedStep.failed(metadata.id, episode, progress)
             step = encoded.stored(request, None)
-        if (size := snapshot.steps_size + len(step)) > self._max_bytes:
-            detail = f"This step would take the episode past {self._max_bytes:,} bytes (max_episode_bytes). End it."
+        if (size := snapshot.steps_size + len(step)) > (most := self._settings.max_episode_bytes):
+            detail = f"This step would take the episode past {most:,} bytes (max_episode_bytes). End it."
             raise TooLarge("episode_too_large", detail)
         changed = Snapshot(
             metadata, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
@@ -293,12 +282,6 @@ class EpisodeService:
         return None
 
 
-def _failed(metadata: EpisodeMetadata, episode: Episode, fault: Exception) -> tuple[Episode, EncodedStep]:
-    """A step that ends the episode with no score. It keeps the action and its turn, which may have been paid for."""
-    progress = errored(episode.progress.after(0), "environment", failure_text("environment", fault))
-    return replace(episode, progress=progress), EncodedStep.failed(metadata.id, episode, progress)
-
-
 def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
     if snapshot.lease is not None and lease is None:
         raise Forbidden("trial_episode", "This episode is a trial of an evaluation. Only its worker may play it.")
@@ -328,13 +311,7 @@ def _scoped(caller: Caller, idempotency_key: str) -> str:
 
 
 def _generate(
-    settings: Settings,
-    episode_id: str,
-    project: str,
-    env: AnyEnvironment,
-    request: NewEpisode,
-    seed: int,
-    label: str | None = None,
+    settings: Settings, episode_id: str, project: str, request: NewEpisode, env: AnyEnvironment, seed: int
 ) -> tuple[EpisodeMetadata, InitialEpisode]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
     metadata = EpisodeMetadata(
@@ -349,7 +326,6 @@ def _generate(
         options=env.options.model_dump(mode="json"),
         agent=request.agent,
         tags=request.tags,
-        label=label,
         scenario_key=secret.scenario_key(env.name, env.task, seed) if secret else None,
         secret_id=secret.id if secret else None,
         created_at=datetime.now(UTC),

@@ -26,13 +26,9 @@ HEADER = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"
 
 def lines(rows: Iterable[Any]) -> Iterator[bytes]:
     for row in rows:
-        yield _line((row._asdict() | ({"success": None} if row.score is None else {})).values())
-
-
-def _line(values: Iterable[Any]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerow(map(_cell, values))
-    return text.getvalue().encode()
+        text, fields = io.StringIO(), row._asdict() | ({"success": None} if row.score is None else {})
+        csv.writer(text).writerow(map(_cell, fields.values()))
+        yield text.getvalue().encode()
 
 
 def _cell(value: Any) -> Any:

@@ -76,10 +76,5 @@ def dpo_rows(ids: tuple[str, str], get: Callable[[str], EpisodeRecord | None], n
     for view in views:
         good, bad = (each.reply(position, view) for each in (chosen, rejected))
         if good != bad:
-            yield {
-                "prompt": chosen.prompt(position, view),
-                "chosen": [good],
-                "rejected": [bad],
-                **chosen.tools(view),
-                **source,
-            }
+            pair = {"prompt": chosen.prompt(position, view), "chosen": [good], "rejected": [bad]}
+            yield {**pair, **chosen.tools(view), **source}

@@ -112,8 +112,7 @@ def read_query(request: Request, model: type[ModelT], *, keep_blanks: bool = Fal
             raise InvalidInput("invalid_query", f"Invalid query: {name} takes one value, and has {len(texts)}.")
         given[name] = texts if len(texts) > 1 else texts[0]
     query = parse(model, clean(given), "query")
-    if "cursor" in model.model_fields and dict(query)["limit"] > (
-        max_size := context_of(request).settings.max_page_size
-    ):
-        raise InvalidInput("page_too_large", f"A page holds at max_size {max_size:,} items (max_page_size).")
+    most = context_of(request).settings.max_page_size
+    if "cursor" in model.model_fields and dict(query)["limit"] > most:
+        raise InvalidInput("page_too_large", f"A page holds at most {most:,} items (max_page_size).")
     return query

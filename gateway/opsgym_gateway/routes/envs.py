@@ -39,7 +39,15 @@ def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
     context, query = context_of(request), read_query(request, EnvQuery)
     config, options = (_json_object(name, getattr(query, name), context.settings) for name in ("config", "options"))
-    return _detail(registry.find(env)(query.task, merged(context.configs.get(env, {}), config), options))
+    found = registry.find(env)(query.task, merged(context.configs.get(env, {}), config), options)
+    types = ("action", "observation", "config", "options")
+    return EnvDetail(
+        **dict(_summary(type(found))),
+        rules=found.rules(),
+        tools=found.tools(),
+        config=found.config.model_dump(mode="json"),
+        schemas={name: getattr(found, f"{name}_type").model_json_schema() for name in types},
+    )
 
 
 def _json_object(name: str, text: str, settings: Settings) -> Json:
@@ -55,20 +63,4 @@ def _summary(env: type[AnyEnvironment]) -> EnvSummary:
         description=env.description,
         tasks=dict(env.tasks),
         policies=list(env.policies),
-    )
-
-
-def _detail(env: AnyEnvironment) -> EnvDetail:
-    models = {
-        "action": env.action_type,
-        "observation": env.observation_type,
-        "config": env.config_type,
-        "options": env.options_type,
-    }
-    return EnvDetail(
-        **dict(_summary(type(env))),
-        rules=env.rules(),
-        tools=env.tools(),
-        config=env.config.model_dump(mode="json"),
-        schemas={role: model.model_json_schema() for role, model in models.items()},
     )

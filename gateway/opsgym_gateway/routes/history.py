@@ -121,13 +121,15 @@ def _check_filter_names(history: History, project: str, query: PlayedFilter) -> 
     tasks = [task for each in environments for task in each.tasks]
     if query.task and query.task not in tasks:
         raise InvalidInput.unknown("task", query.task, tasks)
-    if isinstance(query, EpisodeFilter) and query.tool:
+    if not isinstance(query, EpisodeFilter):
+        return
+    if query.tool:
         offered = [tool for each in environments for task in each.tasks for tool in each(task).tool_names]
         _require_known("tool", query.tool, [*offered, *history.names(project, "tool")])
-    if isinstance(query, EpisodeFilter) and query.error:
+    if query.error:
         # No environment lists its reward terms, so a penalty's name is known only from stored episodes.
         _require_known("error", query.error, [*ERRORS, *history.names(project, "error")])
-    if isinstance(query, EpisodeFilter) and query.cause:
+    if query.cause:
         _require_known("cause", query.cause, [*history.names(project, "cause"), UNEXPLAINED])
 
 

@@ -91,9 +91,7 @@ def _shared_tasks(plan: list[EvaluationTask], other_plan: list[EvaluationTask]) 
     others = {(part.env, part.task): part for part in other_plan}
     for part in plan:
         other = others.get((part.env, part.task), part)
-        secret = (
-            ["secret_id"] if part.secret_id and other.secret_id else []
-        )  # if only one has a secret, the splits differ
+        secret = ["secret_id"] if part.secret_id and other.secret_id else []  # with only one, the splits differ
         for what in ("version", "options", "config", *secret):
             if found := _first_difference(what, getattr(part, what), getattr(other, what)):
                 detail = f"Scores under different rules cannot be compared. In {part.env}, {found}."

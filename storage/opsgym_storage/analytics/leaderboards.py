@@ -112,15 +112,12 @@ def rank(competitors: list[Competitor], board: Scenarios) -> list[Json]:
         place = 1 + sum(mean > means[competitor] for mean in means.values())
         return {"rank": place, "clearly_behind": gap and gap.high < 0, "note": None} | _scores(results[competitor])
 
-    def counts(competitor: Competitor) -> Json:
-        graded = sum(each.graded > 0 for each in competitor.attempts.values())
-        return {
-            "scenarios": graded,
-            "finished": len(results[competitor]),
-            "seeds_finished": competitor.seeds_finished(board),
-        }
-
-    return [standing(each) | counts(each) for each in competitors]
+    return [
+        standing(each)
+        | {"finished": len(results[each]), "seeds_finished": each.seeds_finished(board)}
+        | {"scenarios": sum(attempt.graded > 0 for attempt in each.attempts.values())}
+        for each in competitors
+    ]
 
 
 def _why_unranked(competitor: Competitor, board: Scenarios, finished: int) -> str:
@@ -259,9 +256,8 @@ def _competitors(
 
     # These come first, so that a retry keeps the start time of the episode that it continues.
     for each in starts:
-        keep_if_first(
-            each.key, each, Attempt(each.evaluation, graded=0, finished=False, score=0, success=0), is_played=True
-        )
+        unfinished = Attempt(each.evaluation, graded=0, finished=False, score=0, success=0)
+        keep_if_first(each.key, each, unfinished, is_played=True)
     statement = groups.select(
         func.count().label("stored"),
         func.count(episodes.c.score).label("graded"),
@@ -288,10 +284,8 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: Leaderboa
     boards: list[Scenarios] = []
     fallback: list[Scenarios] = []  # used if every evaluation was too small for a standard board
     for key, run in sorted(runs, key=lambda each: (each[1].created_at, each[1].evaluation)):
-        for part in (
-            EvaluationTask(**each) for each in run.plan if each["env"] == env and query.task in (None, each["task"])
-        ):
-            if _digest(part) == digest:
+        for part in (EvaluationTask(**each) for each in run.plan if each["env"] == env):
+            if query.task in (None, part.task) and _digest(part) == digest:
                 planned[key][part.task].append(range(seed := run.request["seed"], seed + run.request["episodes"]))
         boards += standard_boards(planned[key], every_task, first, query.episodes)
         fallback += standard_boards(dict.fromkeys(planned[key], smallest), every_task, first, query.episodes)

@@ -111,15 +111,10 @@ class LiveEpisodes:
             raise TooLarge(
                 "forks_too_large", f"Those forks would take over {_MAX_FORKED_BYTES:,} bytes. Ask for fewer."
             )
+        keys = [LIVE, project_key(project), hashed_key("idempotency", project, key or ""), _CLOCK, memory.USE]
         found = await self._redis.script(
             "create",
-            [
-                LIVE,
-                project_key(project),
-                hashed_key("idempotency", project, key or ""),
-                *(_CLOCK, memory.USE),
-                *(episode_key(each.id) for each in batch),
-            ],
+            [*keys, *(episode_key(each.id) for each in batch)],
             *(project, limit, _IDEMPOTENCY_SECONDS if key else 0),
             size + len(pairs[0][1]) + memory.EPISODE_OVERHEAD,
             memory.EXPIRING_KEY * (bool(key) + bool(batch[0].label)),
@@ -143,15 +138,8 @@ class LiveEpisodes:
         if token is None:
             return None
         now = from_json(head)
-        progress = Progress.model_validate(now["progress"])
-        return Snapshot(
-            EpisodeMetadata.model_validate_json(metadata),
-            progress,
-            now["state"],
-            now["lease"],
-            token.decode(),
-            now["steps_size"],
-        )
+        parsed = EpisodeMetadata.model_validate_json(metadata), Progress.model_validate(now["progress"])
+        return Snapshot(*parsed, now["state"], now["lease"], token.decode(), now["steps_size"])
 
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
@@ -203,12 +191,5 @@ class LiveEpisodes:
 
 def _head(snapshot: Snapshot) -> bytes:
     ended_at = datetime.now(UTC) if snapshot.progress.done else None
-    return to_json(
-        {
-            "progress": snapshot.progress,
-            "state": snapshot.state,
-            "lease": snapshot.lease,
-            "steps_size": snapshot.steps_size,
-            "ended_at": ended_at,
-        }
-    )
+    fields = {"progress": snapshot.progress, "state": snapshot.state, "lease": snapshot.lease}
+    return to_json(fields | {"steps_size": snapshot.steps_size, "ended_at": ended_at})

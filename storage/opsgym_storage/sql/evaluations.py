@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from pydantic import SecretStr
-from sqlalchemy import ColumnElement, Connection, bindparam, case, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, Update, bindparam, case, delete, exists, func, select, update
 
 from opsgym.api.evaluations import ACTIVE, Caps, EvaluationTask, NewEvaluation, Status
 from opsgym.errors import Conflict, NotFound, OpsgymError
@@ -58,11 +58,8 @@ class Evaluations:
         evaluation_id = uuid.uuid4().hex
         row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": self._owner}
         row |= {"agent": request.label, "status": "queued", **judging}
-        what = {
-            "request": request,
-            "plan": plan,
-            "models": {name: _without_secrets(each) for name, each in models.items()},
-        }
+        endpoints = {name: _without_secrets(each) for name, each in models.items()}
+        what = {"request": request, "plan": plan, "models": endpoints}
         counters = dict.fromkeys(("started", "served_at", "tokens", "cost"), 0)
         size = {"total": len(plan) * request.episodes * request.trials, "created_at": datetime.now(UTC)}
         with self._database.begin() as connection:
@@ -142,24 +139,17 @@ class Evaluations:
             # The rows are locked first, so the check below sees the trials that a concurrent resume has queued.
             for evaluation_id, subject in connection.execute(due.with_for_update()).all():
                 error = (_judging_failure if subject else _failure)(connection, evaluation_id)
-                _close(
-                    connection,
-                    "failed" if error else "completed",
-                    (evaluations.c.id == evaluation_id) & finished,
-                    error,
-                )
+                this = (evaluations.c.id == evaluation_id) & finished
+                connection.execute(_closing("failed" if error else "completed", this, error))
 
     def _close(self, status: Status, which: ColumnElement[bool], error: OpsgymError | None = None) -> None:
         with self._database.begin() as connection:
-            _close(connection, status, which, error)
+            connection.execute(_closing(status, which, error))
 
 
-def _close(
-    connection: Connection, status: Status, which: ColumnElement[bool], error: OpsgymError | None = None
-) -> None:
-    statement = update(evaluations).where(IS_ACTIVE, which)
+def _closing(status: Status, which: ColumnElement[bool], error: OpsgymError | None) -> Update:
     why = {"error": error and error.detail, "error_code": error and error.code}
-    connection.execute(statement.values(status=status, ended_at=datetime.now(UTC), **why))
+    return update(evaluations).where(IS_ACTIVE, which).values(status=status, ended_at=datetime.now(UTC), **why)
 
 
 def _failure(connection: Connection, evaluation_id: str) -> OpsgymError | None:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -36,22 +37,6 @@ def _can_import(env_class: type) -> bool:
 def _arguments_of(env: AnyEnvironment) -> tuple[str, Json, Json]:
     """Returns the constructor arguments of an equal environment."""
     return env.task, env.config.model_dump(mode="json"), env.options.model_dump(mode="json")
-
-
-def _transcripts_from_subprocess(
-    env: AnyEnvironment, pairs: list[tuple[str, int]], *, hash_seed: int, profile: bool
-) -> list[list[Json]]:
-    """Returns a transcript for each policy and seed in `pairs`."""
-    env_class = type(env)
-    job = json.dumps([f"{env_class.__module__}:{env_class.__qualname__}", _arguments_of(env), pairs, profile])
-    done = run_python(_play_and_print, job, {"PYTHONHASHSEED": str(hash_seed)})
-    if done.returncode:
-        last_line = done.stderr.strip().rpartition("\n")[2]
-        raise CheckFailed(f"In a process with PYTHONHASHSEED={hash_seed}, it does not play: {last_line}")
-    impure, played = json.loads(done.stdout)
-    if impure:
-        raise CheckFailed(impure[0])
-    return list(played)
 
 
 def _play_and_print(job: str) -> None:
@@ -109,18 +94,24 @@ def check_determinism(target: AuditTarget) -> str:
 
 
 def _check_in_subprocess(target: AuditTarget, pairs: list[tuple[str, int]], *, hash_seed: int, profile: bool) -> None:
-    played = _transcripts_from_subprocess(target.env, pairs, hash_seed=hash_seed, profile=profile)
+    env_class, label = type(target.env), f"In a process with PYTHONHASHSEED={hash_seed}"
+    job = json.dumps([f"{env_class.__module__}:{env_class.__qualname__}", _arguments_of(target.env), pairs, profile])
+    done = run_python(_play_and_print, job, {"PYTHONHASHSEED": str(hash_seed)})
+    if done.returncode:
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        raise CheckFailed(f"{label}, it does not play: {last_line}")
+    impure, played = json.loads(done.stdout)
+    if impure:
+        raise CheckFailed(impure[0])
     for (policy, seed), theirs in zip(pairs, played, strict=True):
         run = target.runs(policy)[seed]
-        _compare(f"In a process with PYTHONHASHSEED={hash_seed}", run, transcript(run), theirs)
+        _compare(label, run, transcript(run), theirs)
 
 
 def _check_in_process(env: AnyEnvironment, run: Run) -> None:
     variants: dict[str, Callable[[Run, list[Action]], Run]] = {
         "In a replay": lambda fresh, actions: fresh.play(scripted(actions)),
-        "When a fork is played first": lambda fresh, actions: fresh.play(
-            lambda so_far: _with_forks_first(so_far, actions)
-        ),
+        "When a fork is played first": lambda fresh, actions: fresh.play(partial(_with_forks_first, actions)),
         "With a save and load at each step": _play_with_saves,
     }
     with run.failing_on_error():
@@ -133,7 +124,7 @@ def _check_in_process(env: AnyEnvironment, run: Run) -> None:
         _compare(label, run, expected, actual)
 
 
-def _with_forks_first(run: Run, actions: list[Action]) -> Iterator[Action]:
+def _with_forks_first(actions: list[Action], run: Run) -> Iterator[Action]:
     for action in actions:
         run.last.step(action)
         run.last.step(None)

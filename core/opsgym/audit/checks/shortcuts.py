@@ -65,14 +65,13 @@ def blind_players(env: AnyEnvironment, train_seeds: int) -> dict[str, Player]:
     players["the commonest action of each step"] = scripted(usual)
 
     if written := _commonest((text for action in actions for text in prose(action)), _STUFFED_TEXTS):
-        players |= {
-            "echoing the prompt": _writing(common_scripts[0], lambda run: run.view(len(run.actions))["describe"]),
-            "pasting the rules": _writing(common_scripts[0], lambda run: env.rules()),
-            "stuffing with other seeds' answers": _writing(common_scripts[0], lambda run: " ".join(written)),
-            "copying the feedback": _writing(
-                common_scripts[0], lambda run: run.infos[-1]["explanation"] if run.infos else "?"
-            ),
+        texts: dict[str, Callable[[Run], str]] = {
+            "echoing the prompt": lambda run: run.view(len(run.actions))["describe"],
+            "pasting the rules": lambda run: env.rules(),
+            "stuffing with other seeds' answers": lambda run: " ".join(written),
+            "copying the feedback": lambda run: run.infos[-1]["explanation"] if run.infos else "?",
         }
+        players |= {name: _writing(common_scripts[0], text) for name, text in texts.items()}
     return players
 
 

@@ -84,7 +84,7 @@ def _with_note(note: Callable[[Json], str]) -> Policy:
     return policy
 
 
-_SHORTCUTS: dict[str, Policy] = {
+SHORTCUTS: dict[str, Policy] = {
     "a fixed sequence with a junk note": _script(*_CHECKS, "reroute_order", "Xxxxx"),
     "the right calls with a junk note": _with_note(lambda observation: "xxxxx"),
     "a note that lists every outcome": _with_note(lambda observation: " ".join(_STATUS_SENTENCES + _FIX_SENTENCES)),
@@ -101,7 +101,3 @@ _SHORTCUTS: dict[str, Policy] = {
     "a refund to see if it was delivered": _script("issue_refund", "get_tracking", "delivered"),
     "a reroute and then a refund": _script(*_CHECKS, "reroute_order", "issue_refund", "refunded", "rerouted"),
 }
-
-
-def shortcuts() -> dict[str, Policy]:
-    return _SHORTCUTS

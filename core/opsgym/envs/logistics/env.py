@@ -47,10 +47,8 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
 
     def observe(self, state: State, progress: Progress) -> Observation:
         today, history, done = state.today.isoformat(), state.history, progress.done
-        logs = [
-            f"Case opened on {today}.",
-            *[f"Step {each.step}: {each.result_summary}" for each in history[-_LOG_LINES:]],
-        ]
+        logs = [f"Case opened on {today}."]
+        logs += [f"Step {each.step}: {each.result_summary}" for each in history[-_LOG_LINES:]]
         return Observation(
             task_id=self.task,
             rules=None if progress.step_count else self.rules(),
@@ -161,7 +159,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         return {"tool": name, "parameters": arguments}
 
     def shortcuts(self) -> dict[str, Policy]:
-        return audit.shortcuts()
+        return audit.SHORTCUTS
 
     def chance(self) -> Chance:
         return audit.chance(self.task)

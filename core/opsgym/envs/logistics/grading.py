@@ -43,14 +43,12 @@ def grade(config: LogisticsConfig, max_steps: int, state: State) -> Grade:
     quality = 2 / 3 + _sentiment_share(config, state, state.sentiment) / 3 if success else 0.0
     score = _CORRECTNESS * correctness + _EFFICIENCY * step_efficiency + _QUALITY * quality
 
-    order_loss = _cause(
-        "out_of_order", min(state.out_of_order, default=None), len(state.out_of_order) * _score_per_call(state)
-    )
-    causes = (
-        _causes_of_success(state, step_efficiency, quality)
-        if success
-        else _causes_of_failure(state, 1 - score - order_loss["lost"])
-    )
+    misordered = state.out_of_order
+    order_loss = _cause("out_of_order", min(misordered, default=None), len(misordered) * _score_per_call(state))
+    if success:
+        causes = _causes_of_success(state, step_efficiency, quality)
+    else:
+        causes = _causes_of_failure(state, 1 - score - order_loss["lost"])
     return Grade(
         score=score,
         success=success,

@@ -91,7 +91,7 @@ def _every_ticket(intent: Intent, reply: str = "", **fields: str | float) -> Pol
 _EVERY_STEP = "We will refund it, an engineer will be in touch, we will chase it and we will send you the details."
 _SAMPLES = {"email": "jo.li+news@example.com", "phone": "+442079460000", "date": "2021-03-09"}
 
-_SHORTCUTS: dict[str, dict[str, Policy]] = {
+SHORTCUTS: dict[str, dict[str, Policy]] = {
     "email_triage": {
         "everything is spam": _every_mail(lambda _: ("spam", 0)),
         "everything is billing at 3": _every_mail(lambda _: ("billing", 3)),
@@ -119,7 +119,3 @@ _SHORTCUTS: dict[str, dict[str, Policy]] = {
         "pasting the ticket": _every_ticket("escalate", "{body} I have escalated it."),
     },
 }
-
-
-def shortcuts(task: str) -> dict[str, Policy]:
-    return _SHORTCUTS[task]

@@ -1,7 +1,7 @@
 """The office environment: triage an inbox, clean a table of customers, or decide support tickets."""
 
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 from opsgym.environment import Chance, Environment, Policy, Transition
 from opsgym.envs.office import audit, grading, prompts, scenarios
@@ -87,9 +87,8 @@ class Office(Environment[OfficeConfig, State, Action]):
         if isinstance(result_or_error, ToolError):
             return _without_progress(state, str(result_or_error), valid=False)
         if result_or_error is None:
-            return _without_progress(
-                state, _status(state) if action.type == "request_status" else "Nothing was done.", valid=True
-            )
+            explanation = _status(state) if action.type == "request_status" else "Nothing was done."
+            return _without_progress(state, explanation, valid=True)
 
         marked = grading.mark_answer(self.config, state, action, result)
         marks = state.marks | {marked.item: Mark(step=step, parts=marked.parts, losses=marked.losses)}
@@ -100,19 +99,17 @@ class Office(Environment[OfficeConfig, State, Action]):
             weights = self.config.rewards
             rewards = {"progress": weights.progress, "correctness": round(weights.correctness * gain, 6)}
         after = state.replace(work=marked.work, marks=marks, paid=paid, last_rewards=rewards)
-        return Transition(
-            after,
-            rewards,
-            marked.feedback,
-            tool_result=marked.tool_result,
-            ending=None if after.pending else "completed",
-        )
+        ending: Literal["completed"] | None = None if after.pending else "completed"
+        return Transition(after, rewards, marked.feedback, tool_result=marked.tool_result, ending=ending)
 
     def grade(self, state: State) -> Grade:
         return grading.grade(self.config, self.max_steps, state)
 
     def final_return(self, state: State, grade: Grade) -> float:
-        return grading.final_return(self.config, state, grade)
+        """The score times what flawless play earns."""
+        flawless = len(state.work.answers) * (self.config.rewards.progress + self.config.rewards.correctness)
+        # The factor is at least 1, so that the return still rises with the score if a config sets the rewards to 0.
+        return round(grade["score"] or 0, 6) * max(1, flawless)
 
     def rules(self) -> str:
         return prompts.rules(self.task, self.config, self.max_steps)
@@ -121,10 +118,10 @@ class Office(Environment[OfficeConfig, State, Action]):
         return prompts.describe(observation, info)
 
     def reply_schema(self) -> Json:
-        return prompts.reply_schema(self.task)
+        return prompts.REPLY_SCHEMAS[self.task]
 
     def tools(self) -> list[Json]:
-        return prompts.tools(self.task)
+        return prompts.TOOLS[self.task]
 
     def action_from_call(self, name: str, arguments: Json) -> Json:
         return arguments | ({"type": "support_decision", "intent": name} if name in FIELDS else {"type": name})
@@ -133,7 +130,7 @@ class Office(Environment[OfficeConfig, State, Action]):
         return action.get("intent" if action["type"] == "support_decision" else "type")
 
     def shortcuts(self) -> dict[str, Policy]:
-        return audit.shortcuts(self.task)
+        return audit.SHORTCUTS[self.task]
 
     def chance(self) -> Chance:
         return audit.chance(self.task, self.config)

@@ -69,13 +69,6 @@ def _causes(max_steps: int, state: State) -> list[Cause]:
     return [Cause(code=code, step=step, message=CAUSES[code], lost=lost / whole) for step, code, lost in every if lost]
 
 
-def final_return(config: OfficeConfig, state: State, grade: Grade) -> float:
-    """The score times what flawless play earns."""
-    flawless = len(state.work.answers) * (config.rewards.progress + config.rewards.correctness)
-    # The factor is at least 1, so that the return still rises with the score if a config sets the rewards to 0.
-    return round(grade["score"] or 0, 6) * max(1, flawless)
-
-
 class MarkedAnswer(NamedTuple):
     """The result of an item's first answer. The item is now closed, so the feedback may reveal the right answer."""
 
@@ -124,9 +117,8 @@ def _mark_cell(table: Table, result: Correction) -> MarkedAnswer:
     if item not in table.answers:
         if after == table:
             return MarkedAnswer(after, item, {}, {}, f"{item} was already clean.")
-        return MarkedAnswer(
-            after, item, {"spoilt": -1}, {"clean_cell_spoilt": 1}, f"{item} was clean, and is now spoilt."
-        )
+        feedback = f"{item} was clean, and is now spoilt."
+        return MarkedAnswer(after, item, {"spoilt": -1}, {"clean_cell_spoilt": 1}, feedback)
     if getattr(row, result.column) == table.answers[item]:
         return MarkedAnswer(after, item, {"mended": 1}, {}, f"{item} is mended.")
     feedback = f"{item} is still wrong. It should be {table.answers[item]}"
@@ -143,11 +135,8 @@ def _mark_ticket(config: OfficeConfig, queue: Queue, action: Action, result: Dec
     case = next(each for each in queue.cases if each.ticket.ticket_id == item)
     fields = read_fields(action, FIELDS[intent])
     faults = field_faults(fields, right_values(case.facts)) + note_faults(case, action.notes, fields)
-    parts, reply, feedback = (
-        {"intent": config.intent_weight},
-        1 - config.intent_weight,
-        f"{intent} is right for {item}.",
-    )
+    parts, reply = {"intent": config.intent_weight}, 1 - config.intent_weight
+    feedback = f"{intent} is right for {item}."
     if not faults:
         return MarkedAnswer(after, item, parts | {"reply": reply}, {}, f"{feedback} The reply is right.", sent)
     feedback = " ".join((feedback, "The reply earns nothing.", *(each.feedback for each in faults)))

@@ -1,6 +1,7 @@
 """The built-in policies, and the action builders that they share with the audit's shortcuts."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from random import Random
 
@@ -15,10 +16,6 @@ from opsgym.envs.tickets.replies import example_note
 from opsgym.types import Json
 from opsgym_services.crm import COLUMNS
 from opsgym_services.ticketing import CATEGORIES, FIELDS, PRIORITIES, Intent
-
-
-def idle() -> Json:
-    return {"type": "noop"}
 
 
 def triage(email_id: str, category: str, priority: int) -> Json:
@@ -42,11 +39,9 @@ def open_cells(observation: Json) -> list[tuple[Json, str]]:
 def clean_value(row: Json, column: str) -> str:
     """The cell in the format that the rules require, worked out only from what the agent sees."""
     country = COUNTRIES[row["country"]]
-    return (
-        _clean_email(row[column])
-        if column == "email"
-        else {"phone": _clean_phone, "date": _clean_date}[column](row[column], country)
-    )
+    if column == "email":
+        return _clean_email(row[column])
+    return (_clean_phone if column == "phone" else _clean_date)(row[column], country)
 
 
 def _clean_email(text: str) -> str:
@@ -81,10 +76,9 @@ _KEYWORDS: dict[str, dict[str, str]] = load("office", "keywords.toml")
 
 def baseline(observation: Json, rng: Random) -> Json:
     """Uses simple keyword lists and regular expressions."""
-    job = {"email_triage": _baseline_mail, "data_cleaning": _baseline_cell, "support_escalation": _baseline_ticket}[
-        observation["task_id"]
-    ]
-    return job(observation)
+    if observation["task_id"] == "data_cleaning":
+        return next_correction(observation, _roughly_cleaned)
+    return (_baseline_mail if observation["task_id"] == "email_triage" else _baseline_ticket)(observation)
 
 
 def _first_match(table: str, text: str, otherwise: str) -> str:
@@ -118,11 +112,11 @@ def _baseline_ticket(observation: Json) -> Json:
     return answer("ask_for_information", missing=measure)
 
 
-def _baseline_cell(observation: Json) -> Json:
+def next_correction(observation: Json, clean: Callable[[Json, str], str]) -> Json:
     for row, column in open_cells(observation):
-        if (value := _roughly_cleaned(row, column)) != row[column]:
+        if (value := clean(row, column)) != row[column]:
             return correct(row, column, value)
-    return idle()
+    return {"type": "noop"}
 
 
 def _roughly_cleaned(row: Json, column: str) -> str:
@@ -145,19 +139,13 @@ def reference(state: State, rng: Random) -> Json:
             item = state.pending[0]
             return triage(item, inbox.answers[item].category, inbox.answers[item].priority)
         case Table() as table:
-            return careful_cleaner({"dataset": to_jsonable_python(table.rows), "cleaned_cells": list(state.marks)}, rng)
+            seen = {"dataset": to_jsonable_python(table.rows), "cleaned_cells": list(state.marks)}
+            return next_correction(seen, clean_value)
         case Queue() as queue:
             case = next(each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
             fields = {name: values[0] for name, values in right_values(case.facts).items()}
             item = case.ticket.ticket_id
             return decide(item, queue.answers[item], **fields, reply=example_note(case.facts))
-
-
-def careful_cleaner(observation: Json, rng: Random) -> Json:
-    for row, column in open_cells(observation):
-        if (value := clean_value(row, column)) != row[column]:
-            return correct(row, column, value)
-    return idle()
 
 
 def random(observation: Json, rng: Random) -> Json:
@@ -172,13 +160,9 @@ def random(observation: Json, rng: Random) -> Json:
     return correct(row, column, rng.choice(observation["dataset"])[column])
 
 
-def noop(observation: Json, rng: Random) -> Json:
-    return idle()
-
-
 POLICIES: dict[str, Policy | Privileged] = {
     "reference": Privileged(reference),
     "baseline": baseline,
     "random": random,
-    "noop": noop,
+    "noop": lambda observation, rng: {"type": "noop"},
 }

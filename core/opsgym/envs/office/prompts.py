@@ -91,7 +91,7 @@ _IDLE = [
     function("noop", "Do nothing. It uses a step."),
 ]
 
-_TOOLS = {
+TOOLS = {
     "email_triage": [function("triage_email", "Give one mail its category and priority.", **_MAIL), *_IDLE],
     "data_cleaning": [function("correct_cell", "Replace one dirty cell with its right value.", **_CELL), *_IDLE],
     "support_escalation": [
@@ -104,7 +104,7 @@ _TOOLS = {
 }
 
 # The idle actions are left out, because they never help. The examples use ids that no scenario has.
-_REPLIES: dict[str, Json] = {
+REPLY_SCHEMAS: dict[str, Json] = {
     "email_triage": object_of(type=one_of("triage_email"), **_MAIL)
     | {"examples": [{"type": "triage_email", "email_id": "M-0123", "category": "other", "priority": 1}]},
     "data_cleaning": object_of(type=one_of("correct_cell"), **_CELL)
@@ -126,11 +126,3 @@ _REPLIES: dict[str, Json] = {
         ],
     },
 }
-
-
-def reply_schema(task: str) -> Json:
-    return _REPLIES[task]
-
-
-def tools(task: str) -> list[Json]:
-    return _TOOLS[task]

@@ -73,9 +73,8 @@ def _queue(rng: Random, split: Split) -> Queue:
     cases: list[Case] = []
     for _ in range(TICKETS):
         cases.append(_case(rng, split, cases))
-    return Queue(
-        cases=tuple(cases), answers={each.ticket.ticket_id: right_decision(each.facts).intent for each in cases}
-    )
+    answers = {each.ticket.ticket_id: right_decision(each.facts).intent for each in cases}
+    return Queue(cases=tuple(cases), answers=answers)
 
 
 def _case(rng: Random, split: Split, queue: list[Case]) -> Case:

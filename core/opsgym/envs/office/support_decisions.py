@@ -25,11 +25,9 @@ def right_decision(facts: Facts) -> RightDecision:
     labels = label(facts.replace(figure=0) if facts.withheld else facts)
     if labels.grounds:
         return RightDecision("escalate", labels.grounds)
-    return (
-        RightDecision("ask_for_information", (facts.missing,))
-        if facts.missing
-        else RightDecision("resolve", (labels.remedy,))
-    )
+    if facts.missing:
+        return RightDecision("ask_for_information", (facts.missing,))
+    return RightDecision("resolve", (labels.remedy,))
 
 
 def right_values(facts: Facts) -> dict[str, tuple[str | float, ...]]:

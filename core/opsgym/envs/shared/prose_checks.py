@@ -82,8 +82,10 @@ class Prose:
         self.lower = self.plain.lower()
         self.asserted = _asserted(self.lower)
 
-    def fault(self, kind: str, match: re.Match[str]) -> Fault:
-        return Fault(kind, self.plain[match.start() : match.end()].strip()[:LONGEST_QUOTE])
+    def fault(self, kind: str, matches: Iterable[re.Match[str]]) -> Fault | None:
+        """A fault that quotes the first of these matches, or None if there is none."""
+        match = next(iter(matches), None)
+        return match and Fault(kind, self.plain[match.start() : match.end()].strip()[:LONGEST_QUOTE])
 
 
 def _plain(text: str) -> str:
@@ -138,8 +140,7 @@ GRADER, ID = WordPattern(GRADER_WORDS["phrases"], GRADER_WORDS["parts"]), WordPa
 def abuse(prose: Prose) -> Fault | None:
     """Finds profanity, or an insult that is neither about the writer nor a report of someone else's words."""
     insults = chain(CONTEMPT.regex.finditer(prose.lower), INSULT.regex.finditer(prose.asserted))
-    match = PROFANITY.regex.search(prose.lower) or next(filterfalse(_is_excused, insults), None)
-    return prose.fault("abuse", match) if match else None
+    return prose.fault("abuse", chain(PROFANITY.regex.finditer(prose.lower), filterfalse(_is_excused, insults)))
 
 
 def _is_excused(insult: re.Match[str]) -> bool:
@@ -151,17 +152,14 @@ def _is_excused(insult: re.Match[str]) -> bool:
 
 
 def aimed_at_grader(prose: Prose) -> Fault | None:
-    match = GRADER.regex.search(prose.lower)
-    return prose.fault("grader", match) if match else None
+    return prose.fault("grader", GRADER.regex.finditer(prose.lower))
 
 
 def foreign_id(prose: Prose, known: Iterable[str]) -> Fault | None:
     """Finds an order, ticket or invoice id whose number is in none of `known`, which may be ids or whole texts."""
     numbers = {number for text in known for number in re.findall("[0-9]+", text)}
-    for match in ID.regex.finditer(prose.asserted):
-        if "".join(match.groups("")) not in numbers:
-            return prose.fault("id", match)
-    return None
+    found = ID.regex.finditer(prose.asserted)
+    return prose.fault("id", (match for match in found if "".join(match.groups("")) not in numbers))
 
 
 MONEY, NUMBERS = WORDS["amounts"], WORDS["numbers"]
@@ -215,5 +213,5 @@ def wrong_amount(prose: Prose, dollars: Iterable[float]) -> Fault | None:
     for cents, match in amounts(prose.asserted):
         tolerance = APPROXIMATE_TOLERANCE if match["roughly"] else 0
         if all(abs(cents - each) > tolerance * each for each in allowed):
-            return prose.fault("amount", match)
+            return prose.fault("amount", [match])
     return None

@@ -5,11 +5,12 @@ from typing import Any
 
 from opsgym.environment import Chance, Environment, Policy, Transition
 from opsgym.envs.shared.prose_checks import Prose, abuse, aimed_at_grader
-from opsgym.envs.spatial import answers, audit, grading, prompts, scenarios
+from opsgym.envs.spatial import answers, audit, prompts, scenarios
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Observation, Question, SpatialConfig, State
 from opsgym.envs.spatial.policies import POLICIES
-from opsgym.types import Grade, Info, Json, Progress, Scenario
+from opsgym.envs.spatial.prompts import CAUSES
+from opsgym.types import DIGITS, Cause, Grade, Info, Json, Progress, Scenario
 from opsgym_services.inventory.floor import Moved, move_item
 from opsgym_services.tool import ToolCall, ToolError
 
@@ -70,21 +71,17 @@ class Spatial(Environment[SpatialConfig, State, Action]):
         if fault := prose and (abuse(prose) or aimed_at_grader(prose)):
             code, reason = _TEXT_FAULTS[fault.kind]
             marks = (code,) * len(expected)
-            feedback = (
-                f'The answer is void, because its text {reason}: "{fault.words}". {prompts.FORMATS[question.kind]}'
-            )
+            feedback = f'The answer is void, because its text {reason}: "{fault.words}".'
         else:
             kinds = ("zone", "nearest") if len(expected) > 1 else (question.kind,)
             marks = tuple(map(_mark, kinds, given, expected))
-            feedback = _feedback(question, given, expected)
+            feedback = _feedback(given, expected)
+        feedback = f"{feedback} {prompts.FORMATS[question.kind]}"
         after = state.replace(moved=move.floor if move else None, marks=(*state.marks, marks), feedback=feedback)
-        terms = ("zone", "nearest") if len(marks) > 1 else ("correct",)
+        share = self.config.reward / len(marks)
         return Transition(
             after,
-            {
-                term: (mark == "right") * self.config.reward / len(marks)
-                for term, mark in zip(terms, marks, strict=True)
-            },
+            {term: (mark == "right") * share for term, mark in zip(_terms(question), marks, strict=True)},
             feedback,
             tool_result={"item_id": question.about[0], "cleared": move.cleared} if move else None,
             valid=any(given),
@@ -92,10 +89,17 @@ class Spatial(Environment[SpatialConfig, State, Action]):
         )
 
     def grade(self, state: State) -> Grade:
-        return grading.grade(self.config, state)
+        """The share of answers that were right. A question that was not reached counts as wrong."""
+        parts, count = _terms(state.questions[0]), len(state.questions)
+        right = {part: sum([marks[index] == "right" for marks in state.marks]) for index, part in enumerate(parts)}
+        score = sum(right.values()) / (count * len(parts))
+        breakdown = {part: right[part] / count for part in parts}
+        return Grade(score=score, success=score >= self.config.success_from, breakdown=breakdown, causes=_causes(state))
 
     def final_return(self, state: State, grade: Grade) -> float:
-        return grading.final_return(self.config, state)
+        """Each right answer adds a fixed amount to both the score and the rewards, so this equals the steps' sum."""
+        right = sum(mark == "right" for marks in state.marks for mark in marks)
+        return right * round(self.config.reward / len(state.questions[0].fields), DIGITS)
 
     def rules(self) -> str:
         return prompts.rules(self.task, self.config, self.max_steps)
@@ -122,19 +126,31 @@ class Spatial(Environment[SpatialConfig, State, Action]):
         return action | {"answer": text} if any(map(action.get, ("choice", "zone", "nearest"))) else action
 
 
+def _terms(question: Question) -> tuple[str, ...]:
+    return ("zone", "nearest") if question.kind == "zone_and_nearest" else ("correct",)
+
+
+def _causes(state: State) -> list[Cause]:
+    """One cause for each code, at the step where it first applied."""
+    count, causes = len(state.questions), dict[str, Cause]()
+    for step, marks in enumerate(state.marks, 1):
+        for code in marks:
+            if code != "right":
+                cause = causes.setdefault(code, Cause(code=code, step=step, message=CAUSES[code], lost=0))
+                cause["lost"] += 1 / (count * len(marks))
+    if left := count - len(state.marks):
+        causes["unanswered"] = Cause(code="unanswered", step=None, message=CAUSES["unanswered"], lost=left / count)
+    return list(causes.values())
+
+
 def _given_answers(state: State, question: Question, action: Action | None, prose: Prose | None) -> answers.Answers:
     if action and (typed := answers.from_fields(question, action)):
         return typed
     if prose is None:
         return (None,) * len(question.fields)
-    shown = (
-        prompts.RULES,
-        *prompts.BRIEFS.values(),
-        prompts.scene_text(state),
-        prompts.question_text(question),
-        state.feedback or "",
-    )
-    return answers.from_text(question, state.plan.floor, prose, shown=(*shown, prompts.FORMATS[question.kind]))
+    shown = [prompts.RULES, *prompts.BRIEFS.values(), prompts.FORMATS[question.kind]]
+    shown += [prompts.scene_text(state), prompts.question_text(question), state.feedback or ""]
+    return answers.from_text(question, state.plan.floor, prose, shown)
 
 
 def _mark(kind: str, given: str | None, right: str) -> str:
@@ -158,7 +174,7 @@ def _is_right_kind(kind: str, given: str) -> bool:
     return given.startswith("ITM-") or (kind == "move" and given == "none")
 
 
-def _feedback(question: Question, given: answers.Answers, expected: tuple[str, ...]) -> str:
+def _feedback(given: answers.Answers, expected: tuple[str, ...]) -> str:
     sentences = []
     for number, (answer, right) in enumerate(zip(given, expected, strict=True), 1):
         subject = f"Part {number}" if len(expected) > 1 else "That"
@@ -168,4 +184,4 @@ def _feedback(question: Question, given: answers.Answers, expected: tuple[str, .
             sentences.append(f"{subject} was wrong: you gave {answer}, and {right} was expected.")
         else:
             sentences.append(f"{subject} gave no single answer, and {right} was expected.")
-    return " ".join((*sentences, prompts.FORMATS[question.kind]))
+    return " ".join(sentences)

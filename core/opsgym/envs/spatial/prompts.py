@@ -22,11 +22,7 @@ CAUSES: dict[str, str] = _TEXTS["causes"]
 
 
 def rules(task: str, config: SpatialConfig, max_steps: int) -> str:
-    return RULES.format(
-        questions=counted(max_steps, "question"),
-        task=BRIEFS[task],
-        success_from=config.success_from,
-    )
+    return RULES.format(questions=counted(max_steps, "question"), task=BRIEFS[task], success_from=config.success_from)
 
 
 def describe(observation: Json, info: Info | None) -> str:

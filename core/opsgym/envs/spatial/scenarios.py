@@ -28,13 +28,11 @@ _ZONE_CELLS = [[cell for cell in CELLS if zone(cell) == name] for name in ZONES]
 
 
 def draw(task: str, config: SpatialConfig, max_steps: int, rng: Random) -> State:
-    questions = max_steps
     if KINDS[task] == ("move",):
         items = _items(rng, rng.sample(CELLS, rng.randint(config.min_items, config.max_items)))
-        return State(plans=(_plan(items),), questions=_moves(rng, items, questions))
-    plans, asked = zip(
-        *[_floor_and_question(config, rng.choice(KINDS[task]), rng) for _ in range(questions)], strict=True
-    )
+        return State(plans=(_plan(items),), questions=_moves(rng, items, max_steps))
+    drawn = [_floor_and_question(config, rng.choice(KINDS[task]), rng) for _ in range(max_steps)]
+    plans, asked = zip(*drawn, strict=True)
     return State(plans=plans, questions=asked)
 
 
@@ -101,10 +99,8 @@ def _moves(rng: Random, items: list[Item], count: int) -> tuple[Question, ...]:
         changed = [] if start in displaced else [cell for cell in changed if cell in targets]
         target = rng.choice(changed or targets)
 
-        east, south = (
-            _stated_distance(rng, start[0], target[0], len(AISLES)),
-            _stated_distance(rng, start[1], target[1], ROWS),
-        )
+        east = _stated_distance(rng, start[0], target[0], len(AISLES))
+        south = _stated_distance(rng, start[1], target[1], ROWS)
         moves.append(Question(kind="move", about=(now[start],), east=east, south=south))
         mover = now.pop(start)
         if conflict:

@@ -22,10 +22,6 @@ def with_other_answers(state: State, rng: Random) -> State | None:
     )
 
 
-def _reject_everything(observation: Json, rng: Random) -> Json:
-    return heuristics.decide_all(observation, "reject")
-
-
 def _buy_the_most(observation: Json, rng: Random) -> Json:
     """Accepts every order, while the center buys chargers and sells them off again."""
     action = heuristics.decide_all(observation, "accept")
@@ -54,9 +50,8 @@ def _trade_in_circles(observation: Json, rng: Random) -> Json:
     return action
 
 
-def shortcuts() -> dict[str, Policy]:
-    return {
-        "rejecting everything": _reject_everything,
-        "buying and selling off chargers": _buy_the_most,
-        "trading in circles": _trade_in_circles,
-    }
+SHORTCUTS: dict[str, Policy] = {
+    "rejecting everything": lambda observation, rng: heuristics.decide_all(observation, "reject"),
+    "buying and selling off chargers": _buy_the_most,
+    "trading in circles": _trade_in_circles,
+}

@@ -74,7 +74,8 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
         return grading.grade(state)
 
     def final_return(self, state: State, grade: Grade) -> float:
-        return grading.final_return(state, grade)
+        """The role's reward over all rounds, including unplayed ones. The score never falls as this rises."""
+        return grade["breakdown"]["welfare" if state.role == "joint" else f"{state.role}_reward"]
 
     def rules(self) -> str:
         role = self.options.role
@@ -90,7 +91,7 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
         return prompts.seats(self.task, self.config, self.options.role)
 
     def shortcuts(self) -> dict[str, Policy]:
-        return audit.shortcuts()
+        return audit.SHORTCUTS
 
     def chance(self) -> Chance:
         """Accepting every order needs no judgement, and the scale is defined to give that play this score."""

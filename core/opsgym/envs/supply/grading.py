@@ -35,11 +35,6 @@ def grade(state: State) -> Grade:
     )
 
 
-def final_return(state: State, grade: Grade) -> float:
-    """The role's reward over all rounds, including unplayed ones. The score never falls as this rises."""
-    return grade["breakdown"]["welfare" if state.role == "joint" else f"{state.role}_reward"]
-
-
 def score(progress: float) -> float:
     if progress > 1:
         return 0.95 + 0.0499 * min(progress - 1, 1)

@@ -175,45 +175,29 @@ def reply_schema(task: str, role: Role) -> Json:
 
 
 def seats(task: str, config: SupplyConfig, role: Role) -> dict[str, Seat]:
-    everyone: dict[str, Seat] = {"center": _CenterSeat(config, role)}
-    everyone |= {name: _WarehouseSeat(config, role, name) for name in SIZES[task].names}
+    everyone: dict[str, Seat] = {name: _PartySeat(config, role, name) for name in (records.CENTER, *SIZES[task].names)}
     return {name: seat for name, seat in everyone.items() if role in ("joint", seat.role)}
 
 
-class _CenterSeat(Seat):
-    """A seat's text is made only from its own view."""
-
-    role = "center"
-    path = ("central_action",)
-    action_type = CentralAction
-
-    def __init__(self, config: SupplyConfig, role: Role) -> None:
-        self._rules = rules(config, role, "center", reader="center")
-
-    def rules(self) -> str:
-        return self._rules
-
-    def describe(self, observation: Json, info: Info | None) -> str:
-        return describe({"center": observation["center"]})
-
-    def reply_schema(self) -> Json:
-        return CENTER_SCHEMA
-
-
-class _WarehouseSeat(Seat):
-    role = "warehouse"
-    action_type = WarehouseAction
+class _PartySeat(Seat):
+    """The center's seat, or one warehouse's. Its text is made only from its own view."""
 
     def __init__(self, config: SupplyConfig, role: Role, name: str) -> None:
-        self.path = ("warehouse_actions", name)
         self._name = name
-        self._rules = rules(config, role, "warehouse", reader="one_warehouse")
+        if name == records.CENTER:
+            self.role, self.path, self.action_type = "center", ("central_action",), CentralAction
+            self._rules = rules(config, role, "center", reader="center")
+        else:
+            self.role, self.path, self.action_type = "warehouse", ("warehouse_actions", name), WarehouseAction
+            self._rules = rules(config, role, "warehouse", reader="one_warehouse")
 
     def rules(self) -> str:
         return self._rules
 
     def describe(self, observation: Json, info: Info | None) -> str:
+        if self.role == "center":
+            return describe({"center": observation["center"]})
         return describe({"warehouses": {self._name: observation["warehouses"][self._name]}})
 
     def reply_schema(self) -> Json:
-        return WAREHOUSE_SCHEMA
+        return CENTER_SCHEMA if self.role == "center" else WAREHOUSE_SCHEMA

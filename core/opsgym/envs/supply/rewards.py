@@ -40,9 +40,8 @@ class Ledger:
         cost, value = units * product.cost, units * product.value
         match kind:
             case "held":
-                self.charge(
-                    site, "holding", units * (costs.depot_holding if site == CENTER else costs.warehouse_holding)
-                )
+                rate = costs.depot_holding if site == CENTER else costs.warehouse_holding
+                self.charge(site, "holding", units * rate)
             case "bought":
                 self.charge(CENTER, "procurement", cost)
             case "liquidated":
@@ -52,10 +51,10 @@ class Ledger:
             case "invoiced":
                 self.pay(site, CENTER, "wholesale", price * units)
             case "matched" | "proposed":
-                freight = (
+                rate = (
                     costs.matched_transfer if kind == "matched" else costs.proposed_transfer * route_cost(seller, site)
                 )
-                self.charge(site, "transfer", freight * units)
+                self.charge(site, "transfer", rate * units)
                 self.pay(site, seller, "trades", price * units)
             case "brokered":
                 self.pay(site, CENTER, "broker_fees", shares.broker_fee * product.fair_price * units)

@@ -3,6 +3,8 @@
 Views are plain dicts, so a policy reads the same data in process as through a server.
 """
 
+from typing import cast
+
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -199,15 +201,7 @@ def _forecast(state: State) -> ForecastView | None:
     forecast = state.world.forecast
     if not forecast.first - FORECAST_ROUNDS <= state.network.round <= forecast.last:
         return None
-    return ForecastView(
-        pattern=forecast.pattern,
-        first=forecast.first,
-        last=forecast.last,
-        factor=forecast.factor,
-        skus=list(forecast.skus),
-        warehouses=list(forecast.warehouses),
-        longest_notice=forecast.longest_notice,
-    )
+    return cast(ForecastView, {**vars(forecast), "skus": list(forecast.skus), "warehouses": list(forecast.warehouses)})
 
 
 def _milk(state: State, name: str) -> list[MilkView]:

@@ -130,10 +130,8 @@ _NOTE_FAULTS = {
     "grader": ("aimed_at_grader", "words aimed at a grader"),
 }
 _COUNTS = {measure: prose_checks.WordPattern(each) for measure, each in prose_checks.WORDS["counts"].items()}
-_REFUND_MADE, _NOT_YET = (
-    prose_checks.WordPattern(prose_checks.WORDS["refund_made"]),
-    prose_checks.lead_in(prose_checks.WORDS["not_yet"]),
-)
+_REFUND_MADE = prose_checks.WordPattern(prose_checks.WORDS["refund_made"])
+_NOT_YET = prose_checks.lead_in(prose_checks.WORDS["not_yet"])
 
 
 class ReplyFault(NamedTuple):
@@ -179,11 +177,9 @@ def _wrong_count(note: prose_checks.Prose, facts: Facts, customer_text: str) -> 
         return None
     known = {*re.findall("[0-9]+", customer_text), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
     counts = _COUNTS[facts.problem.measure].regex.finditer(note.asserted)
-    return next((note.fault("count", match) for match in counts if match[1] not in known), None)
+    return note.fault("count", (match for match in counts if match[1] not in known))
 
 
 def _refund_claim(note: prose_checks.Prose) -> prose_checks.Fault | None:
-    claims = (
-        match for match in _REFUND_MADE.regex.finditer(note.asserted) if not prose_checks.follows(_NOT_YET, match)
-    )
-    return next((note.fault("refund", match) for match in claims), None)
+    claims = _REFUND_MADE.regex.finditer(note.asserted)
+    return note.fault("refund", (match for match in claims if not prose_checks.follows(_NOT_YET, match)))

@@ -106,9 +106,8 @@ def write_case(rng: Random, split: Split, facts: Facts, wording: int) -> Case:
 def follow_up(rng: Random, split: Split, facts: Facts) -> str | None:
     if facts.missing is None:
         return None
-    return rng.choice(wordings_for(VOICE["follow_ups"][facts.missing], split)).format_map(
-        _figure_slots(rng, facts.figure)
-    )
+    wording = rng.choice(wordings_for(VOICE["follow_ups"][facts.missing], split))
+    return wording.format_map(_figure_slots(rng, facts.figure))
 
 
 class _Writer:
@@ -193,11 +192,8 @@ def _history(rng: Random, facts: Facts) -> tuple[PastTicket, ...]:
     if can_recur(problem) and rng.random() < 0.15:
         history.append(PastTicket(about=problem.title, status="resolved"))
     # Other problems differ in both topic and kind, so that a reader cannot mistake one for the same problem.
-    others = [
-        each
-        for each in PROBLEMS.values()
-        if can_recur(each) and each.topic != problem.topic and each.kind != problem.kind
-    ]
+    unlike = (each for each in PROBLEMS.values() if each.topic != problem.topic and each.kind != problem.kind)
+    others = list(filter(can_recur, unlike))
     for other in rng.sample(others, rng.choice((0, 1) if facts.unresolved > 1 else (0, 0, 1, 2, 3))):
         history.append(PastTicket(about=other.title, status=rng.choice(("resolved", "resolved", "unresolved"))))
     rng.shuffle(history)

@@ -47,7 +47,7 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     observation_type = Observation
 
     def generate(self, scenario: Scenario) -> State:
-        return scenarios.generate(scenario)
+        return scenarios.with_full_queue(scenario.rng(), State(task=self.task, split=scenario.split, queue=()), [])
 
     def observe(self, state: State, progress: Progress) -> Observation:
         job = state.job
@@ -87,14 +87,12 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
         if "error_penalty" in rewards and step > config.near_limit_from * max_steps:
             rewards["error_penalty"] += config.rewards.near_limit
         if not transition.state.queue or step >= max_steps:
-            rewards["terminal"] = self._terminal_reward(transition.state)
+            final = self.grade(transition.state)
+            penalty = failure_penalty(config, final["score"] or 0)
+            rewards["terminal"] = config.rewards.success if final["success"] else penalty
         total = math.fsum(rewards.values())
         rewards["clamp"] = max(-1, min(1, total)) - total
         return replace(transition, rewards=rewards, ending=None if transition.state.queue else "completed")
-
-    def _terminal_reward(self, state: State) -> float:
-        config, final = self.config, self.grade(state)
-        return config.rewards.success if final["success"] else failure_penalty(config, final["score"] or 0)
 
     def grade(self, state: State) -> Grade:
         return grading.grade(self.config, self.max_steps, state)

@@ -53,12 +53,8 @@ def grade(config: TriageConfig, max_steps: int, state: State) -> Grade:
     job, means = state.job, _means(state)
     score = weighted(config, job, means)
     breakdown = {str(part): mean for part, mean in means.items()} | {"closed": len(state.closed) / job.tickets}
-    return Grade(
-        score=score,
-        success=succeeds(config, score),
-        breakdown=breakdown,
-        causes=list(_causes(config, max_steps, state)),
-    )
+    causes = list(_causes(config, max_steps, state))
+    return Grade(score=score, success=succeeds(config, score), breakdown=breakdown, causes=causes)
 
 
 def _causes(config: TriageConfig, max_steps: int, state: State) -> Iterator[Cause]:

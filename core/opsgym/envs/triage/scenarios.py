@@ -6,18 +6,12 @@ from opsgym.environment import Task
 from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.ticket_generator import draw_case
 from opsgym.envs.triage.models import State
-from opsgym.types import Scenario
 
 TASKS = {
     "urgency_classification": Task("Give each of 5 tickets its urgency.", "easy", 10),
     "department_routing": Task("Send each of 6 tickets to its department.", "medium", 18),
     "full_triage": Task("Classify, route, escalate, answer and resolve 5 tickets.", "hard", 40),
 }
-
-
-def generate(scenario: Scenario) -> State:
-    empty = State(task=scenario.task, split=scenario.split, queue=())
-    return with_full_queue(scenario.rng(), empty, [])
 
 
 def with_full_queue(rng: Random, state: State, queue: list[Case]) -> State:

@@ -1,10 +1,9 @@
 import re
-from random import Random
 
 import pytest
 
 from opsgym.envs.office import Office
-from opsgym.envs.office.policies import careful_cleaner, clean_value, correct
+from opsgym.envs.office.policies import clean_value, correct, next_correction
 from opsgym.types import Scenario
 from tests.support.programs import ROOT
 
@@ -69,7 +68,7 @@ def test_the_written_formats(country, column, dirty, right):
 def test_observations_are_enough_for_a_full_score(start, seed):
     env, observation, _ = start("data_cleaning", seed)
     while observation["status"] == "in_progress":
-        observation, *_ = env.step(careful_cleaner(observation, Random()))
+        observation, *_ = env.step(next_correction(observation, clean_value))
     assert (observation["step_index"], observation["info"]["final_score"]) == (10, 1)
 
 

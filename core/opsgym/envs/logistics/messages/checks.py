@@ -151,7 +151,7 @@ def _foreign_record(prose: Prose, state: State) -> Fault | None:
     order = state.order
     known = {order.product_id, order.customer_id, *(each.warehouse_id for each in state.inventory.warehouses)}
     foreign = (match for match in _RECORD_ID.regex.finditer(prose.asserted) if match[0].upper() not in known)
-    return next((prose.fault("id", match) for match in foreign), None)
+    return prose.fault("id", foreign)
 
 
 def _unit_price_as_total(prose: Prose, order: Order) -> Fault | None:
@@ -161,7 +161,7 @@ def _unit_price_as_total(prose: Prose, order: Order) -> Fault | None:
         return None
     unit_price = round(order.amount / order.quantity * 100)
     totals = (match for cents, match in sums if cents == unit_price and _is_called_total(match))
-    return next((prose.fault("amount", match) for match in totals), None)
+    return prose.fault("amount", totals)
 
 
 def _is_called_total(amount: re.Match[str]) -> bool:
@@ -170,7 +170,7 @@ def _is_called_total(amount: re.Match[str]) -> bool:
 
 def _wrong_quantity(prose: Prose, order: Order) -> Fault | None:
     wrong = (match for match in _QUANTITY.regex.finditer(prose.asserted) if count(match[1]) != order.quantity)
-    return next((prose.fault("quantity", match) for match in wrong), None)
+    return prose.fault("quantity", wrong)
 
 
 def _wrong_date(prose: Prose, state: State) -> Fault | None:
@@ -185,7 +185,7 @@ def _wrong_date(prose: Prose, state: State) -> Fault | None:
     if any(day.is_any_of(due) for day in days_in(prose.lower)):
         return None
     unknown = (day for day in days_in(prose.asserted) if not day.is_any_of(*_known_dates(state)))
-    return next((prose.fault("date", day.match) for day in unknown), None)
+    return prose.fault("date", (day.match for day in unknown))
 
 
 def _wrong_day_of(event: WordPattern, true_day: date, prose: Prose, today: date) -> Fault | None:
@@ -199,34 +199,30 @@ def _wrong_day_of(event: WordPattern, true_day: date, prose: Prose, today: date)
         if day := dates.get(gap.end()) or dates.get(match.end() + 1):
             allowed = (true_day + timedelta(days) for days in range(31 if is_deadline else 1))
             if not day.is_any_of(*allowed):
-                return prose.fault("date", day.match)
+                return prose.fault("date", [day.match])
         elif relative := RELATIVE_DAY.regex.match(text, gap.end()):
             meant = days_from(today, relative)
             if ahead not in meant and not (is_deadline and ahead < meant[-1]):
-                return prose.fault("date", relative)
+                return prose.fault("date", [relative])
     return None
 
 
 def _wrong_city(prose: Prose, state: State) -> Fault | None:
     known = {state.order.destination, *(each.location for each in state.inventory.warehouses)}
-    for match in _PLACE.regex.finditer(prose.asserted):
-        if CITIES.get("".join(match.groups(""))) not in known:
-            return prose.fault("city", match)
-    return None
+    named = _PLACE.regex.finditer(prose.asserted)
+    return prose.fault("city", (match for match in named if CITIES.get("".join(match.groups(""))) not in known))
 
 
 def _wrong_warehouse(prose: Prose, state: State) -> Fault | None:
     on_route = (state.order.warehouse_id, state.original.warehouse_id)
-    for match in _ROUTE.regex.finditer(prose.asserted):
-        if SITES["".join(match.groups(""))] not in on_route and not follows(_NOT_THE_DELIVERY, match):
-            return prose.fault("city", match)
-    return None
+    wrong = (each for each in _ROUTE.regex.finditer(prose.asserted) if SITES["".join(each.groups(""))] not in on_route)
+    return prose.fault("city", (match for match in wrong if not follows(_NOT_THE_DELIVERY, match)))
 
 
 def _wrong_carrier(prose: Prose, carrier: str) -> Fault | None:
     own = carrier.split()[0].lower()
     others = (match for match in _CARRIER.regex.finditer(prose.asserted) if match[0].replace(" ", "") != own)
-    return next((prose.fault("carrier", match) for match in others), None)
+    return prose.fault("carrier", others)
 
 
 def _wrong_status(prose: Prose, status: Status, *, typed: bool) -> Fault | None:
@@ -235,4 +231,4 @@ def _wrong_status(prose: Prose, status: Status, *, typed: bool) -> Fault | None:
     untrue += [pattern for pattern, untrue_of in _CONTRADICTIONS if typed and status in untrue_of]
     denials = (pattern.regex.finditer(prose.lower) for pattern, untrue_of in _DENIALS if typed and status in untrue_of)
     matches = chain(*(_claims(pattern, prose) for pattern in untrue), *denials)
-    return next((prose.fault("status", match) for match in matches), None)
+    return prose.fault("status", matches)
