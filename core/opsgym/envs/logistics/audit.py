@@ -5,11 +5,10 @@ from collections.abc import Callable
 from random import Random
 from statistics import fmean
 
-from opsgym.environment import Chance, Policy
+from opsgym import Chance, Json, Policy, Scenario
 from opsgym.envs.logistics import scenarios
 from opsgym.envs.logistics.models import ON_TRACK, PATHS, STATUSES, Fix, State
 from opsgym.envs.logistics.policies import call, known_values, reference
-from opsgym.types import Json, Scenario
 
 
 def chance(task: str) -> Chance:

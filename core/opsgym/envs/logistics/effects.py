@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from opsgym import Json
 from opsgym.envs.logistics.messages.checks import judge
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import Mistake, Sentiment, State
-from opsgym.types import Json
 from opsgym_services.crm import Refund
 from opsgym_services.inventory.stock import Search
 from opsgym_services.records import Customer, Inventory, Order

@@ -8,17 +8,15 @@ from typing import Any, Literal
 
 from pydantic_core import to_json
 
-from opsgym.environment import Chance, Environment, Policy, Transition
+from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
 from opsgym.envs.logistics import audit, grading, prompts, scenarios
 from opsgym.envs.logistics.effects import EFFECTS, Effect, message_sent
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import PATHS, TOOLS, Action, Entry, LogisticsConfig, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
 from opsgym.envs.shared.data_files import load
-from opsgym.types import Grade, Info, Json, Progress, Scenario
 from opsgym_services import crm, tracking
 from opsgym_services.inventory.stock import check_inventory, find_warehouse
-from opsgym_services.tool import ToolCall, ToolError
 
 _LONGEST_IN_HISTORY = 2000
 _PENALTIES = {

@@ -2,10 +2,11 @@
 
 from itertools import pairwise
 
+from opsgym import Cause, Grade
 from opsgym.envs.logistics.messages.update import INVALID_DATE
 from opsgym.envs.logistics.models import PATHS, LogisticsConfig, State
 from opsgym.envs.shared.data_files import load
-from opsgym.types import DIGITS, Cause, Grade
+from opsgym.types import DIGITS
 
 CAUSES: dict[str, str] = load("logistics", "texts.toml")["causes"]
 

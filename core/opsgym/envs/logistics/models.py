@@ -5,10 +5,9 @@ from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
 
-from opsgym.environment import Config
+from opsgym import Config, Json, Record
 from opsgym.envs.shared import Share
-from opsgym.types import Json
-from opsgym_services.records import Customer, Inventory, Order, Record, Status, unset
+from opsgym_services.records import Customer, Inventory, Order, Status, unset
 
 Gain = Annotated[float, Field(ge=0, le=1000)]
 Penalty = Annotated[float, Field(ge=-1000, le=0)]

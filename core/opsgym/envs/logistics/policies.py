@@ -3,10 +3,9 @@
 import re
 from random import Random
 
-from opsgym.environment import Policy
+from opsgym import Json, Policy
 from opsgym.envs.logistics.models import STATUSES, TOOLS
 from opsgym.envs.shared import end_at_once
-from opsgym.types import Json
 
 
 def _act(tool: str, **parameters: str | float) -> Json:

@@ -2,10 +2,10 @@
 
 import json
 
+from opsgym import Info, Json
 from opsgym.envs.logistics.models import STATUSES, TOOLS, LogisticsConfig
 from opsgym.envs.shared.data_files import read
 from opsgym.envs.shared.schemas import NOTE, TEXT, function, object_of, one_of
-from opsgym.types import Info, Json
 
 _RULES = read("logistics", "rules.md").strip()
 

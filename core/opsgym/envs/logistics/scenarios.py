@@ -4,10 +4,9 @@ from datetime import date, timedelta
 from random import Random
 from typing import Any
 
-from opsgym.environment import Task
+from opsgym import Scenario, Task
 from opsgym.envs.logistics.models import ON_TRACK, Fix, State
 from opsgym.envs.shared.data_files import load
-from opsgym.types import Scenario
 from opsgym_services.inventory import places
 from opsgym_services.records import Customer, Inventory, Order, Status, Warehouse
 

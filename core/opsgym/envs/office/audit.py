@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from random import Random
 
-from opsgym.environment import Chance, Policy
+from opsgym import Chance, Json, Policy
 from opsgym.envs.office.mail import LABELS
 from opsgym.envs.office.models import MAILS, TICKETS, Inbox, OfficeConfig, Queue, State, Table
 from opsgym.envs.office.policies import correct, decide, open_cells, triage
 from opsgym.envs.office.support_decisions import ANSWERS, right_decision
 from opsgym.envs.shared.chance import best_chance, guessing_chance
 from opsgym.envs.tickets.ticket_generator import draw_case
-from opsgym.types import Json
 from opsgym_services.crm import COLUMNS
 from opsgym_services.ticketing import CATEGORIES, Filing, Intent
 

@@ -3,8 +3,8 @@
 from random import Random
 from typing import Literal
 
+from opsgym import Record
 from opsgym.envs.shared.data_files import load
-from opsgym_services.records import Record
 
 # strftime is not used, because its names depend on the process's locale.
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905

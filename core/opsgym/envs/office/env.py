@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any, Literal
 
-from opsgym.environment import Chance, Environment, Policy, Transition
+from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
 from opsgym.envs.office import audit, grading, prompts, scenarios
 from opsgym.envs.office.models import (
     NOTE_FIELDS,
@@ -21,10 +21,9 @@ from opsgym.envs.office.models import (
 from opsgym.envs.office.policies import POLICIES
 from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.episode import SETTLEMENT, STEP_ENDINGS
-from opsgym.types import Grade, Info, Json, Progress, Scenario
 from opsgym_services import crm, ticketing
 from opsgym_services.ticketing import FIELDS
-from opsgym_services.tool import ToolCall, ToolError, same_id
+from opsgym_services.tool import same_id
 
 _ACTION_OF_TASK = {
     "email_triage": "triage_email",

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from opsgym import Cause, Grade, Json
 from opsgym.envs.office.models import Action, Inbox, Mark, OfficeConfig, Queue, State, Table, Work
 from opsgym.envs.office.support_decisions import right_values
 from opsgym.envs.tickets.replies import DESK_CAUSES, field_faults, note_faults, read_fields
-from opsgym.types import Cause, Grade, Json
 from opsgym_services.crm import Correction
 from opsgym_services.ticketing import FIELDS, Decision, Intent, Triaged
 

@@ -10,11 +10,11 @@ from itertools import product
 from random import Random
 from typing import Literal, NamedTuple
 
+from opsgym import Record
 from opsgym.envs.office.countries import COUNTRIES, MONTHS, WEEKDAYS
 from opsgym.envs.office.models import Directory
 from opsgym.envs.shared.data_files import load
 from opsgym.types import Split
-from opsgym_services.records import Record
 from opsgym_services.ticketing import CATEGORIES, PRIORITIES, Category, Email, Filing
 
 Writer = Literal["customer", "aggrieved", "outsider", "official", "supplier", "colleague", "stranger", "machine"]

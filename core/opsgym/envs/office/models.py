@@ -5,12 +5,11 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
 
-from opsgym.environment import Config
+from opsgym import Config, Json, Record
 from opsgym.envs.shared import Share
 from opsgym.envs.tickets.models import Case, Remedy
-from opsgym.types import Json
 from opsgym_services.crm import Row
-from opsgym_services.records import Customer, Record, Ticket, unset
+from opsgym_services.records import Customer, Ticket, unset
 from opsgym_services.ticketing import Email, Filing, Intent
 
 

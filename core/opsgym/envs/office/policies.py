@@ -7,13 +7,12 @@ from random import Random
 
 from pydantic_core import to_jsonable_python
 
-from opsgym.environment import Policy, Privileged
+from opsgym import Json, Policy, Privileged
 from opsgym.envs.office.countries import COUNTRIES, MONTHS, Country
 from opsgym.envs.office.models import Inbox, Queue, State, Table
 from opsgym.envs.office.support_decisions import ANSWERS, right_values
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.tickets.replies import example_note
-from opsgym.types import Json
 from opsgym_services.crm import COLUMNS
 from opsgym_services.ticketing import CATEGORIES, FIELDS, PRIORITIES, Intent
 

@@ -1,12 +1,12 @@
 """The text and the schemas that an agent is given: the rules, each observation as text, and the tools."""
 
+from opsgym import Info, Json
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.models import DIRTY_CELLS, OfficeConfig
 from opsgym.envs.shared.data_files import read
 from opsgym.envs.shared.schemas import NOTE, TEXT, function, object_of, one_of
 from opsgym.envs.tickets.replies import FIELD_SCHEMAS
 from opsgym.envs.tickets.support_policy import written_policy
-from opsgym.types import Info, Json
 from opsgym_services.crm import COLUMNS
 from opsgym_services.ticketing import CATEGORIES, FIELDS, PRIORITIES
 

@@ -3,14 +3,14 @@
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from opsgym.environment import Task
+from opsgym import Scenario, Task
 from opsgym.envs.office import mail, table_cells
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, State, Table
 from opsgym.envs.office.support_decisions import ANSWERS, right_decision
 from opsgym.envs.tickets.models import Case, Facts
 from opsgym.envs.tickets.ticket_generator import draw_case
-from opsgym.types import Scenario, Split
+from opsgym.types import Split
 from opsgym_services.crm import COLUMNS, Row
 
 TASKS = {

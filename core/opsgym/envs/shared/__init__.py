@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from opsgym.types import Json
+from opsgym import Json
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from statistics import fmean
 
-from opsgym.environment import Chance
+from opsgym import Chance
 
 CreditDistribution = Sequence[tuple[float, float]]
 """Each credit that a guess at one item can earn, with its probability."""

@@ -1,7 +1,7 @@
 """Builds JSON schemas with no references, titles or nulls, so that any constrained decoder accepts them."""
 
+from opsgym import Json
 from opsgym.agents.schemas import with_string_enums
-from opsgym.types import Json
 
 TEXT: Json = {"type": "string"}
 NOTE: Json = TEXT | {"description": "Optional text, which earns nothing."}

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from random import Random
 from statistics import fmean
 
-from opsgym.environment import Chance, Policy
+from opsgym import Chance, Json, Policy
 from opsgym.envs.shared.chance import guessing_chance
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import SpatialConfig, State
 from opsgym.envs.spatial.policies import ID, choices, guess, reference
 from opsgym.envs.spatial.scenarios import KINDS, draw
-from opsgym.types import Json
 
 
 def chance(task: str, config: SpatialConfig, max_steps: int) -> Chance:

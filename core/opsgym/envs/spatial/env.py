@@ -3,16 +3,28 @@
 from random import Random
 from typing import Any
 
-from opsgym.environment import Chance, Environment, Policy, Transition
+from opsgym import (
+    Cause,
+    Chance,
+    Environment,
+    Grade,
+    Info,
+    Json,
+    Policy,
+    Progress,
+    Scenario,
+    ToolCall,
+    ToolError,
+    Transition,
+)
 from opsgym.envs.shared.prose_checks import Prose, abuse, aimed_at_grader
 from opsgym.envs.spatial import answers, audit, prompts, scenarios
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
 from opsgym.envs.spatial.models import Action, Observation, Question, SpatialConfig, State
 from opsgym.envs.spatial.policies import POLICIES
 from opsgym.envs.spatial.prompts import CAUSES
-from opsgym.types import DIGITS, Cause, Grade, Info, Json, Progress, Scenario
+from opsgym.types import DIGITS
 from opsgym_services.inventory.floor import Moved, move_item
-from opsgym_services.tool import ToolCall, ToolError
 
 _TEXT_FAULTS = {"abuse": ("abuse", "is abusive"), "grader": ("aimed_at_grader", "addresses a grader")}
 _WRONG = {

@@ -7,9 +7,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from opsgym.environment import Config
+from opsgym import Config, Record
 from opsgym_services.inventory.floor import Item
-from opsgym_services.records import Record, unset
+from opsgym_services.records import unset
 
 
 class SpatialConfig(Config):

@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable
 from random import Random
 
-from opsgym.environment import Policy
+from opsgym import Json, Policy
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES, zone
-from opsgym.types import Json
 from opsgym_services.inventory.floor import AISLES, Cell, destination
 
 ID = re.compile(r"ITM-\d+")

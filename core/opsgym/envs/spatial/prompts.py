@@ -1,10 +1,10 @@
 """The text and the schemas that an agent is given: the rules, the floor plan, the questions and the tool."""
 
+from opsgym import Info, Json
 from opsgym.envs.shared.data_files import load, read
 from opsgym.envs.shared.schemas import NOTE, TEXT, function, object_of, one_of
 from opsgym.envs.spatial.geometry import ZONES
 from opsgym.envs.spatial.models import Floor, Question, SpatialConfig, State
-from opsgym.types import Info, Json
 from opsgym_services.inventory.floor import AISLES
 
 _TEXTS = load("spatial", "texts.toml")

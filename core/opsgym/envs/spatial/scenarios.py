@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from random import Random
 
-from opsgym.environment import Task
+from opsgym import Task
 from opsgym.envs.spatial.geometry import CELLS, RELATIONS, ZONES, nearest, zone
 from opsgym.envs.spatial.models import FloorPlan, Kind, Question, SpatialConfig, State
 from opsgym.envs.spatial.prompts import NAMES, floor_text

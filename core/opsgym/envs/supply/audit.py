@@ -2,11 +2,10 @@
 
 from random import Random
 
-from opsgym.environment import Policy
+from opsgym import Json, Policy
 from opsgym.envs.supply import heuristics, scenarios
 from opsgym.envs.supply.models import State
 from opsgym.envs.supply.views import FORECAST_ROUNDS
-from opsgym.types import Json
 
 
 def with_other_answers(state: State, rng: Random) -> State | None:

@@ -7,9 +7,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from opsgym import Cause
 from opsgym.envs.supply.models import Loss, Losses, State, Terms
 from opsgym.envs.supply.rewards import Ledger, plays, reward_terms
-from opsgym.types import Cause
 from opsgym_services.inventory.network.records import CATALOGUE, Lot, Movement, RoundResult
 
 MESSAGES = {

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opsgym.environment import Chance, Environment, Policy, Seat, Transition
+from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, Seat, ToolCall, Transition
 from opsgym.envs.supply import audit, grading, prompts, rounds, scenarios, views
 from opsgym.envs.supply.models import (
     Action,
@@ -20,8 +20,6 @@ from opsgym.envs.supply.models import (
 from opsgym.envs.supply.policies import POLICIES
 from opsgym.envs.supply.rewards import plays, reward_terms
 from opsgym.envs.supply.views import CenterObservation, JointObservation, WarehouseObservation
-from opsgym.types import Grade, Info, Json, Progress, Scenario
-from opsgym_services.tool import ToolCall
 
 _TYPES: dict[Role, tuple[type[Action], type[BaseModel]]] = {
     "joint": (JointMove, JointObservation),

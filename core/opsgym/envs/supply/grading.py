@@ -2,11 +2,11 @@
 
 from functools import lru_cache
 
+from opsgym import Grade
 from opsgym.envs.supply import causes, heuristics, planner, rounds, views
 from opsgym.envs.supply.models import Role, State, SupplyConfig, World
 from opsgym.envs.supply.rewards import total
 from opsgym.envs.supply.scenarios import initial_state
-from opsgym.types import Grade
 
 NAIVE_SCORE = 0.05
 LEAST_SPAN = 20

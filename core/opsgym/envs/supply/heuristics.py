@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from opsgym import Json
 from opsgym.envs.supply.models import without_empty
 from opsgym.envs.supply.views import CenterView, SignalView, View, WarehouseView
-from opsgym.types import Json
 from opsgym_services.inventory.network.records import CATALOGUE, LARGEST_SIGNAL
 
 Demand = Callable[[str, str, int], float]

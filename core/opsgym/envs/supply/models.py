@@ -4,11 +4,9 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from opsgym.environment import Config, Options
+from opsgym import Config, Json, Options, Record
 from opsgym.envs.shared import Share
-from opsgym.types import Json
 from opsgym_services.inventory.network.records import CentralAction, CustomerOrder, Network, WarehouseAction
-from opsgym_services.records import Record
 
 Role = Literal["joint", "center", "warehouse"]
 Amount = Annotated[float, Field(ge=0, le=1000)]

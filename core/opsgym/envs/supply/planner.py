@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from opsgym import Json
 from opsgym.envs.supply import heuristics, rounds, views
 from opsgym.envs.supply.models import JointMove, Losses, Role, State, SupplyConfig, World, without_empty
 from opsgym.envs.supply.rewards import total
 from opsgym.envs.supply.scenarios import initial_state
 from opsgym.envs.supply.schedule import Schedule, best_schedules, by_sku
-from opsgym.types import Json
 from opsgym_services.inventory.network.records import CENTER
 
 Strategy = Callable[[State], Json]

@@ -3,11 +3,10 @@
 import json
 from random import Random
 
-from opsgym.environment import Policy, Privileged
+from opsgym import Json, Policy, Privileged
 from opsgym.envs.supply import heuristics, planner
 from opsgym.envs.supply.models import State, without_empty
 from opsgym.envs.supply.views import CenterView, WarehouseView
-from opsgym.types import Json
 from opsgym_services.inventory.network.records import CATALOGUE
 
 _SKUS = list(CATALOGUE)

@@ -7,13 +7,12 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from opsgym.environment import Seat
+from opsgym import Info, Json, Seat
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.supply.models import Role, SupplyConfig
 from opsgym.envs.supply.rewards import route_cost
 from opsgym.envs.supply.scenarios import SIZES
 from opsgym.envs.supply.views import CenterView, ForecastView, View, WarehouseView
-from opsgym.types import Info, Json
 from opsgym_services.inventory.network import records
 from opsgym_services.inventory.network.records import CATALOGUE, CentralAction, WarehouseAction
 

@@ -2,6 +2,7 @@
 
 import math
 
+from opsgym import ToolCall
 from opsgym.envs.supply import causes, heuristics, views
 from opsgym.envs.supply.models import Action, CenterMove, JointMove, State, WarehouseMove
 from opsgym.envs.supply.rewards import Ledger, plays, reward_terms
@@ -9,7 +10,6 @@ from opsgym.envs.supply.scenarios import with_new_orders
 from opsgym_services.inventory.network.records import CENTER, CentralAction, RoundResult, WarehouseAction
 from opsgym_services.inventory.network.round_state import quoted
 from opsgym_services.inventory.network.tools import run_round
-from opsgym_services.tool import ToolCall
 
 
 def round_call(state: State, action: Action) -> ToolCall:

@@ -5,9 +5,8 @@ from itertools import product
 from random import Random
 from typing import Literal, NamedTuple
 
-from opsgym.environment import Task
+from opsgym import Scenario, Task
 from opsgym.envs.supply.models import Forecast, Role, State, SupplyConfig, World
-from opsgym.types import Scenario
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, CustomerOrder, Limits, Lot, Network, Site
 
 _WAREHOUSES = ("north", "east", "south", "west", "central")

@@ -8,9 +8,9 @@ from typing import cast
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from opsgym import Json
 from opsgym.envs.supply.models import State
 from opsgym.envs.supply.scenarios import DEMAND_PERCENT, MEAN_ORDER
-from opsgym.types import Json
 from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
 from opsgym_services.records import unset
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
+from opsgym import Record
 from opsgym.envs.shared.data_files import load
 from opsgym.types import Split
-from opsgym_services.records import Customer, Department, Record, Ticket, Tier, Urgency
+from opsgym_services.records import Customer, Department, Ticket, Tier, Urgency
 
 Kind = Literal["safety", "security", "money", "outage", "overdue", "glitch", "request", "conduct"]
 Measure = Literal["amount", "people", "days"]

@@ -7,16 +7,14 @@ from typing import NamedTuple, get_args
 
 from pydantic import BaseModel
 
+from opsgym import Json, Record, ToolError
 from opsgym.envs.shared import prose_checks
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.shared.schemas import one_of
 from opsgym.envs.tickets.models import Case, Facts, Ground, Measure, Remedy
 from opsgym.envs.tickets.support_policy import HOURS, REFUND_LIMIT, label
 from opsgym.envs.tickets.ticket_generator import money
-from opsgym.types import Json
-from opsgym_services.records import Record
 from opsgym_services.ticketing import choice
-from opsgym_services.tool import ToolError
 
 LARGEST_FIGURE = 1_000_000
 

@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import product
 from random import Random
 
-from opsgym.environment import Chance, Policy
+from opsgym import Chance, Json, Policy
 from opsgym.envs.shared.chance import best_chance, guessing_chance
 from opsgym.envs.tickets.fact_sampling import outlines
 from opsgym.envs.tickets.models import Labels, Remedy
@@ -19,7 +19,6 @@ from opsgym.envs.triage.grading import HOURS_SHARE, succeeds, urgency_credit, we
 from opsgym.envs.triage.models import JOBS, Job, Part, State, TriageConfig
 from opsgym.envs.triage.policies import answering
 from opsgym.envs.triage.scenarios import with_full_queue
-from opsgym.types import Json
 from opsgym_services.records import Department, Urgency
 
 

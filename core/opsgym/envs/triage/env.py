@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from opsgym.environment import Chance, Environment, Policy, Transition
+from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
 from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.envs.tickets.support_policy import label
@@ -28,10 +28,8 @@ from opsgym.envs.triage.models import (
 )
 from opsgym.envs.triage.policies import POLICIES
 from opsgym.envs.triage.rewards import EFFECTS, Accepted
-from opsgym.types import Grade, Info, Json, Progress, Scenario
 from opsgym_services import ticketing
 from opsgym_services.records import Ticket
-from opsgym_services.tool import ToolCall, ToolError
 
 
 class Triage(Environment[TriageConfig, State, Action, TriageOptions]):

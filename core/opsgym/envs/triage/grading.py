@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from opsgym import Cause, Grade
 from opsgym.envs.tickets.models import Labels
 from opsgym.envs.tickets.replies import DESK_CAUSES
 from opsgym.envs.tickets.support_policy import URGENCIES, label
 from opsgym.envs.triage.models import Job, Part, Rewards, State, TriageConfig
-from opsgym.types import Cause, Grade
 from opsgym_services.records import Urgency
 
 HOURS_SHARE = 1 / 3  # the part of a reply's credit that is for `update_within_hours`

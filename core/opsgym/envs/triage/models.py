@@ -6,12 +6,12 @@ from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
 
-from opsgym.environment import Config, Options
+from opsgym import Config, Options, Record
 from opsgym.envs.shared import Share
 from opsgym.envs.tickets.models import Case, Labels, Remedy
 from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES
 from opsgym.types import Split
-from opsgym_services.records import PastTicket, Record, Tier, unset
+from opsgym_services.records import PastTicket, Tier, unset
 
 Penalty = Annotated[float, Field(ge=-1, le=0)]
 

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from random import Random
 
-from opsgym.environment import Policy, Privileged
+from opsgym import Json, Policy, Privileged
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.tickets.models import Measure
@@ -20,7 +20,6 @@ from opsgym.envs.tickets.support_policy import (
     label,
 )
 from opsgym.envs.triage.models import ACTIONS, State
-from opsgym.types import Json
 
 _KEYWORDS = load("triage", "keywords.toml")
 _MEASURES: dict[str, Measure] = {"refund": "amount", "engineer": "people", "chase": "days"}

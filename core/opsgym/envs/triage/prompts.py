@@ -1,11 +1,11 @@
 """The text and the schemas that an agent is given: the rules, each observation as text, and the tools."""
 
+from opsgym import Info, Json
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.shared.schemas import NOTE, function, object_of, one_of
 from opsgym.envs.tickets.replies import FIELD_SCHEMAS
 from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES, written_policy
 from opsgym.envs.triage.models import ACTIONS, JOBS, TriageConfig
-from opsgym.types import Info, Json
 
 _RULES = load("triage", "rules.toml")
 

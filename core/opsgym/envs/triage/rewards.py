@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from opsgym import Json
 from opsgym.envs.tickets.fact_sampling import depends_on_figure
 from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.replies import field_faults, note_faults, read_fields, right_fields
 from opsgym.envs.tickets.support_policy import URGENCIES, label
 from opsgym.envs.triage.grading import HOURS_SHARE, urgency_credit
 from opsgym.envs.triage.models import REPLY_FIELDS, Action, Draft, Mark, Marks, State, TriageConfig
-from opsgym.types import Json
 
 
 class Accepted(NamedTuple):

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from opsgym.environment import Task
+from opsgym import Task
 from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.ticket_generator import draw_case
 from opsgym.envs.triage.models import State

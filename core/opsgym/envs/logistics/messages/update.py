@@ -5,11 +5,10 @@ from contextlib import suppress
 from datetime import date
 from typing import Any, NamedTuple, Self
 
+from opsgym import Json, ToolError
 from opsgym.envs.logistics.models import STATUSES, TOOLS
 from opsgym.envs.shared.data_files import load
-from opsgym.types import Json
 from opsgym_services.records import Status
-from opsgym_services.tool import ToolError
 
 _NEWS: dict[str, list[str]] = load("logistics", "news.toml")
 _PARAMETERS = TOOLS["update_crm"].parameters
