@@ -4,35 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TypeVar
 
-from opsgym.api.analytics import (
-    Aggregate,
-    Aggregates,
-    Board,
-    Deletion,
-    EnvSpec,
-    FailureGroup,
-    Failures,
-    Leaderboard,
-    LeaderboardEntry,
-)
+from opsgym.api import analytics as api
 from opsgym_cli.options import NO_MATCH
 from opsgym_cli.render.episodes import format_options
 from opsgym_cli.render.evaluations import show_causes
 from opsgym_cli.render.terminal import counted, number, percent, percent_range, say, score_range, table, whole
 
-GroupT = TypeVar("GroupT", Aggregate, FailureGroup)
+GroupT = TypeVar("GroupT", api.Aggregate, api.FailureGroup)
 
 _PROMPT_CHARACTERS = 40
 _LEADERBOARD_COLUMNS = ["score", "95% interval", "success", "finished", "errored"]
 
 
-def _title(env: str, digest: str, split: str, rules: dict[str, EnvSpec]) -> str:
+def _title(env: str, digest: str, split: str, rules: dict[str, api.EnvSpec]) -> str:
     spec = rules[digest]
     secret = f" of secret {spec.secret_id}" if spec.secret_id else ""
     return f"{env} version {spec.version}{format_options(spec.options)}, rules {digest}, {split} split{secret}"
 
 
-def _sections(items: list[GroupT], rules: dict[str, EnvSpec]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
+def _sections(items: list[GroupT], rules: dict[str, api.EnvSpec]) -> Iterator[list[tuple[dict[str, str], GroupT]]]:
     """Prints a heading for each environment, rules digest and split, and yields the groups under it."""
     sections = defaultdict(list)
     for each in items:
@@ -46,8 +36,8 @@ def _sections(items: list[GroupT], rules: dict[str, EnvSpec]) -> Iterator[list[t
         say(NO_MATCH)
 
 
-def show_aggregates(result: Aggregates) -> None:
-    def cells(each: Aggregate) -> list[str]:
+def show_aggregates(result: api.Aggregates) -> None:
+    def cells(each: api.Aggregate) -> list[str]:
         scores, usage = each.scores, each.scores.usage
         return [
             *(f"{count:,}" for count in (scores.episodes, scores.scenarios)),
@@ -63,7 +53,7 @@ def show_aggregates(result: Aggregates) -> None:
         table(list(groups[0][0]), [*columns, "tokens in", "tokens out", "cost"], rows)
 
 
-def show_failures(result: Failures) -> None:
+def show_failures(result: api.Failures) -> None:
     for groups in _sections(result.items, result.rules):
         for key, each in groups:
             name = ", ".join(f"{name} {value}" for name, value in key.items()) or "all"
@@ -81,7 +71,7 @@ def show_failures(result: Failures) -> None:
         say(f"`opsgym episodes show {example}` opens an example, and `opsgym episodes list --cause CODE` lists more.")
 
 
-def show_leaderboard(result: Leaderboard) -> None:
+def show_leaderboard(result: api.Leaderboard) -> None:
     for board in result.items:
         say(_title(board.env, board.rules, board.split, result.rules), "bold")
         last = board.seed + max(board.tasks.values()) - 1
@@ -97,19 +87,19 @@ def show_leaderboard(result: Leaderboard) -> None:
         say("No evaluation has a matching episode in this split. `opsgym eval` runs one.")
 
 
-def _leaderboard_row(each: LeaderboardEntry) -> list[str]:
+def _leaderboard_row(each: api.LeaderboardEntry) -> list[str]:
     gap = "" if each.rank in (1, None) else "clear" if each.clearly_behind else "not clear"
     score = number(each.mean_score), score_range(each.score_interval), percent(each.success_rate)
     return [str(each.rank or "-"), _name(each), gap, *score, f"{each.finished:,}", f"{each.errored:,}"]
 
 
-def _how_to_rank(board: Board, unranked: list[LeaderboardEntry]) -> str:
+def _how_to_rank(board: api.Board, unranked: list[api.LeaderboardEntry]) -> str:
     if episodes := min((each.seeds_finished for each in unranked if each.seeds_finished), default=0):
         return f"To rank on fewer seeds, add --episodes {episodes}."
     return "Evaluate them on these tasks and seeds, or choose others with --task, --seed and --episodes."
 
 
-def _name(entry: LeaderboardEntry) -> str:
+def _name(entry: api.LeaderboardEntry) -> str:
     """Adds the model, sampling and prompt, which tell apart two entries with the same name."""
     if not entry.models:
         return entry.agent
@@ -120,7 +110,7 @@ def _name(entry: LeaderboardEntry) -> str:
     return f"{entry.agent} ({', '.join([*parts, f'setup {entry.setup}'])})"
 
 
-def show_deletion(result: Deletion) -> None:
+def show_deletion(result: api.Deletion) -> None:
     what = f"{counted(result.episodes, 'episode')} and {counted(result.evaluations, 'evaluation')}"
     say(f"Deleted {what}." if result.deleted else f"This would delete {what}. Nothing is deleted without --yes.")
     if result.kept_active:

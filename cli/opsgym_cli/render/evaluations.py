@@ -6,20 +6,8 @@ from opsgym.api.episodes import Usage
 from opsgym.api.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, Scores
 from opsgym_cli.options import Server
-from opsgym_cli.render import episodes, hints, judgings
-from opsgym_cli.render.terminal import (
-    counted,
-    number,
-    percent,
-    percent_range,
-    say,
-    score_range,
-    show_cursor,
-    signed,
-    signed_range,
-    table,
-    whole,
-)
+from opsgym_cli.render import episodes, hints, judgings, terminal
+from opsgym_cli.render.terminal import number, percent, say, signed, signed_range, table, whole
 
 _FLIPS_SHOWN = 20
 _COST_SOURCES = {
@@ -41,9 +29,9 @@ def _columns(scores: Scores, k: int) -> dict[str, str]:
     return {
         "episodes": str(scores.episodes),
         "score": number(scores.mean_score),
-        "95% interval": score_range(scores.score_interval),
+        "95% interval": terminal.score_range(scores.score_interval),
         "success": percent(scores.success_rate),
-        "interval": percent_range(scores.success_interval),
+        "interval": terminal.percent_range(scores.success_interval),
         **(repeats if k > 1 else {}),
         "steps": number(scores.mean_steps, 1),
         "invalid": str(scores.invalid_steps),
@@ -58,7 +46,7 @@ def show_causes(counts: list[CauseCount], limit: int | None = None) -> None:
     say(f"Why {number(sum(each.lost for each in counts))} of the score was lost:")
     several = len({each.env for each in counts}) > 1
     for each in counts[:limit]:
-        cost = f"{counted(each.episodes, 'episode')}, {number(each.lost)} of the score"
+        cost = f"{terminal.counted(each.episodes, 'episode')}, {number(each.lost)} of the score"
         say(f"  {_cause_name(each, several)}: {cost}. {each.message}")
         say(f"    For example {each.example}" + (f", step {each.step}" if each.step else ""), "dim")
     if rest := counts[len(counts[:limit]) :]:
@@ -127,7 +115,7 @@ def show_evaluations(page: EvaluationPage) -> None:
         table(["id", "submitted", "agent", "env", "status"], ["graded", "errored"], map(row, page.items))
     else:
         say("No evaluation matches. `opsgym eval` runs one.")
-    show_cursor(page.next_cursor)
+    terminal.show_cursor(page.next_cursor)
 
 
 def show_comparison(result: Comparison) -> None:

@@ -5,14 +5,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import httpx
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    Retrying,
-    retry_if_exception_type,
-    stop_before_delay,
-    wait_random_exponential,
-)
+import tenacity
 
 from opsgym.client.downloads import receiving
 from opsgym.client.request import Call, ReplyT
@@ -46,7 +39,7 @@ HttpT = TypeVar("HttpT", httpx.Client, httpx.AsyncClient)
 
 _TIMEOUT = 30
 _SLOW_TIMEOUT = 3600
-_BACKOFF = wait_random_exponential(0.05, max=2)
+_BACKOFF = tenacity.wait_random_exponential(0.05, max=2)
 
 
 def _key(given: str | None, address: httpx.URL) -> str:
@@ -86,13 +79,13 @@ class _Transport(Generic[HttpT]):
 
     def _retries(self) -> dict[str, Any]:
         return {
-            "retry": retry_if_exception_type(Unavailable),
-            "stop": stop_before_delay(self._patience),
+            "retry": tenacity.retry_if_exception_type(Unavailable),
+            "stop": tenacity.stop_before_delay(self._patience),
             "wait": self._wait,
             "reraise": True,
         }
 
-    def _wait(self, attempt: RetryCallState) -> float:
+    def _wait(self, attempt: tenacity.RetryCallState) -> float:
         """Back off, and add the server's Retry-After, capped at half of `patience` so that another try fits."""
         error = attempt.outcome and attempt.outcome.exception()
         return _BACKOFF(attempt) + (min(error.retry_after, self._patience / 2) if isinstance(error, Busy) else 0)
@@ -102,7 +95,7 @@ class Transport(_Transport[httpx.Client]):
     _http_type = httpx.Client
 
     def send(self, call: Call[ReplyT]) -> ReplyT:
-        reply: ReplyT = Retrying(**self._retries())(self._send_once, call)
+        reply: ReplyT = tenacity.Retrying(**self._retries())(self._send_once, call)
         return reply
 
     def _send_once(self, call: Call[ReplyT]) -> ReplyT:
@@ -123,7 +116,7 @@ class AsyncTransport(_Transport[httpx.AsyncClient]):
     _http_type = httpx.AsyncClient
 
     async def send(self, call: Call[ReplyT]) -> ReplyT:
-        return await AsyncRetrying(**self._retries())(self._send_once, call)
+        return await tenacity.AsyncRetrying(**self._retries())(self._send_once, call)
 
     async def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:

@@ -9,17 +9,7 @@ from datetime import UTC, datetime
 from time import perf_counter
 
 from opsgym import registry
-from opsgym.api.episodes import (
-    EndEpisode,
-    EndReply,
-    EpisodeMetadata,
-    EpisodeRecord,
-    Forks,
-    NewEpisode,
-    NewForks,
-    NewStep,
-    StartReply,
-)
+from opsgym.api import episodes as api
 from opsgym.api.evaluations import OpenTrial
 from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.environment import AnyEnvironment
@@ -55,7 +45,9 @@ class EpisodeService:
     _settings: Settings
     _configs: Mapping[str, Json]
 
-    async def start(self, caller: Caller, request: NewEpisode, key: str | None, label: str | None = None) -> StartReply:
+    async def start(
+        self, caller: Caller, request: api.NewEpisode, key: str | None, label: str | None = None
+    ) -> api.StartReply:
         if request.env in self._configs:
             request = request.replace(config=merged(self._configs[request.env], request.config))
         if caller.play_only and request.split in HELD_OUT_SPLITS:
@@ -67,10 +59,10 @@ class EpisodeService:
         metadata, initial = _generate(self._settings, uuid.uuid4().hex, caller.project, request, env, seed)
         if caller.player or label is not None:
             metadata = metadata.replace(player=caller.player, label=label)
-        [episode_id] = await self._create(caller, [metadata], initial, key, NewEpisode.model_fields)
-        return StartReply(id=episode_id, observation=initial.first_observation)
+        [episode_id] = await self._create(caller, [metadata], initial, key, api.NewEpisode.model_fields)
+        return api.StartReply(id=episode_id, observation=initial.first_observation)
 
-    async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> EpisodeRecord:
+    async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> api.EpisodeRecord:
         """Start a trial's episode, or take over the existing one. Earlier leases are refused from now on."""
         env = registry.find(request.env)(request.task, request.config, request.options)
         metadata, initial = _generate(self._settings, episode_id, request.project, request, env, request.seed or 0)
@@ -101,7 +93,7 @@ class EpisodeService:
         await self.take_over(caller, episode_id)
         return await self._reader.get(caller, episode_id)
 
-    async def fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
+    async def fork(self, caller: Caller, parent_id: str, request: api.NewForks, key: str | None) -> api.Forks:
         # Reading and copying a long parent cost as much as replaying it, so the whole fork holds a compute slot.
         async with self._compute.slot_for(caller.project):
             return await self._fork(caller, parent_id, request, key)
@@ -112,7 +104,7 @@ class EpisodeService:
             return (await self._reader.get(caller, earlier[0])).seed or 0
         return await self._live.next_seed(caller.project, f"{caller.scope} {env.name} {env.task} {split}")
 
-    async def _fork(self, caller: Caller, parent_id: str, request: NewForks, key: str | None) -> Forks:
+    async def _fork(self, caller: Caller, parent_id: str, request: api.NewForks, key: str | None) -> api.Forks:
         parent = await self._reader.get(caller, parent_id)
         kept = parent.step_count if request.step is None else request.step
         if kept > parent.step_count:
@@ -120,11 +112,11 @@ class EpisodeService:
         if kept and parent.steps[kept - 1].done:
             raise Conflict("episode_over", f"Step {kept} ended the episode. Fork from a `step` of 0 to {kept - 1}.")
         episode = await self._compute.rebuild(parent, kept)
-        fields = {name: getattr(parent, name) for name in EpisodeMetadata.model_fields}
+        fields = {name: getattr(parent, name) for name in api.EpisodeMetadata.model_fields}
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
         fields |= {"evaluation": None, "trial": None, "label": None, "player": caller.player}
-        batch = [EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
+        batch = [api.EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
         initial = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
         # If no step is named, a retry may find that the parent has more steps, so the step is not compared.
         must_match = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")
@@ -132,12 +124,12 @@ class EpisodeService:
         if ids[0] != batch[0].id:
             kept = (await self._reader.get(caller, ids[0])).parent_step or 0
         observation = parent.steps[kept - 1].observation if kept else parent.first_observation
-        return Forks(items=[StartReply(id=each, step=kept, observation=observation) for each in ids])
+        return api.Forks(items=[api.StartReply(id=each, step=kept, observation=observation) for each in ids])
 
     async def _create(
         self,
         caller: Caller,
-        batch: list[EpisodeMetadata],
+        batch: list[api.EpisodeMetadata],
         initial: InitialEpisode,
         key: str | None,
         must_match: Iterable[str],
@@ -155,7 +147,7 @@ class EpisodeService:
             raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
         return created
 
-    async def step(self, caller: Caller, episode_id: str, request: NewStep) -> EncodedStep:
+    async def step(self, caller: Caller, episode_id: str, request: api.NewStep) -> EncodedStep:
         if cached := self._cache.get(caller, episode_id):
             self._cache.drop(episode_id)
             # Only a commit detects a stale cache entry, so after an error, retry from Redis.
@@ -171,7 +163,7 @@ class EpisodeService:
             _check_lease(snapshot, caller.lease)
         return _original_reply(await self._reader.get(caller, episode_id), request)
 
-    async def end(self, caller: Caller, episode_id: str, request: EndEpisode) -> EndReply:
+    async def end(self, caller: Caller, episode_id: str, request: api.EndEpisode) -> api.EndReply:
         """Ending an episode that is over changes nothing, so this is safe to repeat."""
         if caller.play_only and request.reason == "errored":
             raise Forbidden("play_only", "This key cannot end an episode as errored, which would void its score.")
@@ -187,7 +179,7 @@ class EpisodeService:
             if snapshot := await self._live.commit(snapshot._replace(progress=progress)):
                 break
         final = snapshot.progress if snapshot else await self._reader.get(caller, episode_id)
-        return EndReply(
+        return api.EndReply(
             id=episode_id,
             step=final.step_count,
             reward=0 if final.ending in STEP_ENDINGS else final.settlement,
@@ -224,7 +216,7 @@ class EpisodeService:
         return env_for(snapshot.metadata if snapshot else await self._reader.get(caller, episode_id))
 
     async def _try_step(
-        self, snapshot: Snapshot, episode: Episode, request: NewStep, lease: int | None
+        self, snapshot: Snapshot, episode: Episode, request: api.NewStep, lease: int | None
     ) -> EncodedStep | None:
         """Play the next step. None if another request wrote first, in which case nothing has changed."""
         started = perf_counter()
@@ -259,7 +251,7 @@ class EpisodeService:
         return encoded
 
     async def _play(
-        self, metadata: EpisodeMetadata, episode: Episode, request: NewStep
+        self, metadata: api.EpisodeMetadata, episode: Episode, request: api.NewStep
     ) -> tuple[Episode, EncodedStep, bytes]:
         """The episode after the step, the step's reply, and the step as JSON for its record."""
         action, calls = episode.prepare(request.action)
@@ -272,7 +264,7 @@ class EpisodeService:
         encoded = EncodedStep.of(metadata.id, after, info)
         return after, encoded, encoded.stored(request, service_calls)
 
-    async def _unless_rolled_back(self, committed: Snapshot, request: NewStep) -> Snapshot | None:
+    async def _unless_rolled_back(self, committed: Snapshot, request: api.NewStep) -> Snapshot | None:
         """Redis has reconnected, so it may have lost writes. A copy in SQL wins, unless this very step ended it."""
         if checked := await self._reader.checked(committed):
             return checked
@@ -289,11 +281,11 @@ def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
         raise Conflict("stale_lease", "Another worker holds this trial now.")
 
 
-def _is_already_played(progress: Progress, request: NewStep) -> bool:
+def _is_already_played(progress: Progress, request: api.NewStep) -> bool:
     return progress.done or (request.step is not None and request.step <= progress.step_count)
 
 
-def _original_reply(record: EpisodeRecord, request: NewStep) -> EncodedStep:
+def _original_reply(record: api.EpisodeRecord, request: api.NewStep) -> EncodedStep:
     """Answer a request for a step that was already played. A retry gets the original reply, and others fail."""
     if request.step is None or request.step > record.step_count:
         raise already_over(record)
@@ -311,10 +303,10 @@ def _scoped(caller: Caller, idempotency_key: str) -> str:
 
 
 def _generate(
-    settings: Settings, episode_id: str, project: str, request: NewEpisode, env: AnyEnvironment, seed: int
-) -> tuple[EpisodeMetadata, InitialEpisode]:
+    settings: Settings, episode_id: str, project: str, request: api.NewEpisode, env: AnyEnvironment, seed: int
+) -> tuple[api.EpisodeMetadata, InitialEpisode]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
-    metadata = EpisodeMetadata(
+    metadata = api.EpisodeMetadata(
         id=episode_id,
         project=project,
         env=env.name,

@@ -8,17 +8,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from opsgym import registry
+from opsgym.api import history as api
 from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
-from opsgym.api.history import (
-    DeleteQuery,
-    EpisodeFilter,
-    EpisodePage,
-    ExportQuery,
-    GroupQuery,
-    LeaderboardQuery,
-    PageQuery,
-    PlayedFilter,
-)
 from opsgym.api.scores import UNEXPLAINED
 from opsgym.errors import InvalidInput
 from opsgym_gateway.auth import FullKey
@@ -36,59 +27,59 @@ from opsgym_storage.sql.episodes import History
 from opsgym_storage.sql.filters import Selection
 from opsgym_storage.sql.rows import ERRORS
 
-QueryT = TypeVar("QueryT", bound=PlayedFilter)
+QueryT = TypeVar("QueryT", bound=api.PlayedFilter)
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
 
-@router.get("/episodes", response_model=EpisodePage, openapi_extra=query_of(PageQuery))
+@router.get("/episodes", response_model=api.EpisodePage, openapi_extra=query_of(api.PageQuery))
 def list_episodes(request: Request, caller: FullKey) -> Response:
     """Stored episodes, newest first unless `sort` says otherwise."""
-    history, query = context_of(request).history, _read_filters(request, caller.project, PageQuery)
+    history, query = context_of(request).history, _read_filters(request, caller.project, api.PageQuery)
     page = history.page(caller.project, query, hide_private=caller.visitor)
     if not page.items:
         _check_filter_names(history, caller.project, query)
     return reply(page)
 
 
-@router.delete("/episodes", response_model=Deletion, openapi_extra=query_of(DeleteQuery))
+@router.delete("/episodes", response_model=Deletion, openapi_extra=query_of(api.DeleteQuery))
 def delete_episodes(request: Request, caller: FullKey) -> Response:
     """Count the matching episodes, and with `confirm` delete them. An evaluation is deleted whole or not at all."""
     # A blank filter, as from an unset shell variable, is an error, because ignoring it would delete more.
-    context, query = context_of(request), _read_filters(request, caller.project, DeleteQuery, keep_blanks=True)
+    context, query = context_of(request), _read_filters(request, caller.project, api.DeleteQuery, keep_blanks=True)
     result = deletion.delete_episodes(context.database, caller.project, query)
     if not (result.episodes or result.kept_active or result.kept_partial):
         _check_filter_names(context.history, caller.project, query)
     return reply(result)
 
 
-@router.get("/aggregates", response_model=Aggregates, openapi_extra=query_of(GroupQuery))
+@router.get("/aggregates", response_model=Aggregates, openapi_extra=query_of(api.GroupQuery))
 def get_aggregates(request: Request, caller: FullKey) -> Response:
     """Scores, usage and endings for each group of episodes."""
-    return _summarise(request, caller.project, GroupQuery, partial(aggregate, hide_private=caller.visitor))
+    return _summarise(request, caller.project, api.GroupQuery, partial(aggregate, hide_private=caller.visitor))
 
 
-@router.get("/failures", response_model=Failures, openapi_extra=query_of(GroupQuery))
+@router.get("/failures", response_model=Failures, openapi_extra=query_of(api.GroupQuery))
 def get_failures(request: Request, caller: FullKey) -> Response:
     """For each group of episodes, the causes of its lost score, the errors that it met and the terms of its grades."""
-    return _summarise(request, caller.project, GroupQuery, partial(failures, hide_private=caller.visitor))
+    return _summarise(request, caller.project, api.GroupQuery, partial(failures, hide_private=caller.visitor))
 
 
-@router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(LeaderboardQuery))
+@router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(api.LeaderboardQuery))
 def get_leaderboard(request: Request, caller: FullKey) -> Response:
     """Evaluated agents, ranked on fixed scenarios."""
-    return _summarise(request, caller.project, LeaderboardQuery, leaderboard)  # it reveals no private scenario
+    return _summarise(request, caller.project, api.LeaderboardQuery, leaderboard)  # it reveals no private scenario
 
 
 @router.get(
     "/export",
     response_class=StreamingResponse,
     responses=text_reply(*(each.media_type for each in FORMATS.values())),
-    openapi_extra=query_of(ExportQuery),
+    openapi_extra=query_of(api.ExportQuery),
 )
 def export_episodes(request: Request, caller: FullKey) -> Response:
     """A stream of episodes as JSONL or CSV, or of a training set. An error midway breaks the connection."""
-    query = _read_filters(request, caller.project, ExportQuery)
+    query = _read_filters(request, caller.project, api.ExportQuery)
     headers = {
         "Content-Type": FORMATS[query.format].media_type,
         "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
@@ -112,7 +103,7 @@ def _summarise(
     return reply(answer)
 
 
-def _check_filter_names(history: History, project: str, query: PlayedFilter) -> None:
+def _check_filter_names(history: History, project: str, query: api.PlayedFilter) -> None:
     """Raise for a misspelt task, tool, error or cause, which must not look like an empty result.
 
     It runs only after a query has found nothing, so that names known only to the history still match.
@@ -121,7 +112,7 @@ def _check_filter_names(history: History, project: str, query: PlayedFilter) -> 
     tasks = [task for each in environments for task in each.tasks]
     if query.task and query.task not in tasks:
         raise InvalidInput.unknown("task", query.task, tasks)
-    if not isinstance(query, EpisodeFilter):
+    if not isinstance(query, api.EpisodeFilter):
         return
     if query.tool:
         offered = [tool for each in environments for task in each.tasks for tool in each(task).tool_names]

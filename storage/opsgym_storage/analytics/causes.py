@@ -4,17 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Double,
-    FromClause,
-    TableValuedAlias,
-    cast,
-    func,
-    literal_column,
-    select,
-)
+import sqlalchemy as sa
 
 from opsgym.api.scores import UNEXPLAINED, CauseCount
 from opsgym.types import DIGITS, Cause
@@ -31,9 +21,9 @@ def by_scenario(groups: Groups) -> Query:
     """A row for each scenario and cause. Full scores have a row with a null `code`."""
     each, code = names_of("cause")
     statement = groups.select(
-        func.count().label("episodes"),
-        func.sum(_lost(each, episodes)).label("lost"),
-        func.min(episodes.c.id).label("example"),
+        sa.func.count().label("episodes"),
+        sa.func.sum(_lost(each, episodes)).label("lost"),
+        sa.func.min(episodes.c.id).label("example"),
         within=[*episodes.c["env", "task", "seed"], code.label("code")],
     )
     return join_each(statement, each, keep_empty=True).where(GRADED)
@@ -45,30 +35,30 @@ def _by_code(groups: Groups) -> Query:
     An episode's weight is divided among its causes, so a group's `scenarios` add up to its number of scenarios.
     """
     keys = [column.label(f"key_{name}") for name, column in groups.keys.items()]
-    tries = func.count().over(partition_by=[episodes.c.seed, episodes.c.task, *groups.keys.values()])
-    columns = *keys, *episodes.c["id", "score", "losses"], cast(tries, Double).label("tries")
+    tries = sa.func.count().over(partition_by=[episodes.c.seed, episodes.c.task, *groups.keys.values()])
+    columns = *keys, *episodes.c["id", "score", "losses"], sa.cast(tries, sa.Double).label("tries")
     graded = groups.source.with_only_columns(*columns).where(GRADED).subquery()
     each, code = names_of("cause", graded)
     lost = _lost(each, graded)
-    share = func.coalesce(lost / func.nullif(1 - graded.c.score, 0, type_=Double), 1)
-    statement = select(
+    share = sa.func.coalesce(lost / sa.func.nullif(1 - graded.c.score, 0, type_=sa.Double), 1)
+    statement = sa.select(
         *list(graded.c)[: len(keys)],
         code.label("code"),
-        func.count().label("episodes"),
-        func.sum(lost / graded.c.tries).label("lost"),
-        func.sum(share / graded.c.tries).label("scenarios"),
-        func.min(graded.c.id).label("example"),
+        sa.func.count().label("episodes"),
+        sa.func.sum(lost / graded.c.tries).label("lost"),
+        sa.func.sum(share / graded.c.tries).label("scenarios"),
+        sa.func.min(graded.c.id).label("example"),
     ).select_from(graded)
-    positions: list[ColumnElement[Any]] = [literal_column(str(index + 1)) for index in range(len(keys) + 1)]
+    positions: list[sa.ColumnElement[Any]] = [sa.literal_column(str(index + 1)) for index in range(len(keys) + 1)]
     return join_each(statement, each, keep_empty=True).group_by(*positions)
 
 
-def _lost(each: TableValuedAlias, source: FromClause) -> ColumnElement[float]:
-    return func.coalesce(cast(each.c.value, Double), 1 - source.c.score)
+def _lost(each: sa.TableValuedAlias, source: sa.FromClause) -> sa.ColumnElement[float]:
+    return sa.func.coalesce(sa.cast(each.c.value, sa.Double), 1 - source.c.score)
 
 
 class CauseSums:
-    def __init__(self, connection: Connection, groups: Groups) -> None:
+    def __init__(self, connection: sa.Connection, groups: Groups) -> None:
         self._rows = groups.fetch(connection, _by_code(groups))
         examples = {row.example for rows in self._rows.values() for row in rows if row.code}
         self._examples = causes_of(connection, examples)
@@ -79,10 +69,10 @@ class CauseSums:
         return tally(rows, sum(row.scenarios for row in rows), self._examples)
 
 
-def causes_of(connection: Connection, episode_ids: Collection[str]) -> dict[str, list[Cause]]:
+def causes_of(connection: sa.Connection, episode_ids: Collection[str]) -> dict[str, list[Cause]]:
     ids, found = list(episode_ids), dict[str, list[Cause]]()
     for start in range(0, len(ids), _BATCH):
-        statement = select(*episodes.c["id", "causes"]).where(episodes.c.id.in_(ids[start : start + _BATCH]))
+        statement = sa.select(*episodes.c["id", "causes"]).where(episodes.c.id.in_(ids[start : start + _BATCH]))
         found |= {row.id: row.causes for row in connection.execute(statement)}
     return found
 

@@ -4,15 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select, tuple_
 
-from opsgym.api.evaluations import (
-    Counts,
-    Evaluation,
-    EvaluationBrief,
-    EvaluationFilter,
-    EvaluationPage,
-    EvaluationTask,
-    Spent,
-)
+from opsgym.api import evaluations as api
 from opsgym.errors import NotFound
 from opsgym.types import DIGITS, Json
 from opsgym_storage.analytics.scores import summarise
@@ -32,21 +24,23 @@ class Reports:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def get(self, project: str, evaluation_id: str) -> Evaluation:
+    def get(self, project: str, evaluation_id: str) -> api.Evaluation:
         # Stored episodes are counted before running trials, so a trial that ends meanwhile is not counted twice.
         with self._database.begin() as connection:
             row = _row(connection, project, evaluation_id)
-            plan = [EvaluationTask(**each) for each in row.plan]
+            plan = [api.EvaluationTask(**each) for each in row.plan]
             summary = summarise(connection, row.id, plan, row.request["trials"])
             summary.judgings = judgings.summaries(connection, row.id)
             fields = _fields(connection, row, summary.overall.episodes, summary.overall.errored)
-        return Evaluation(**fields, plan=plan, summary=summary)
+        return api.Evaluation(**fields, plan=plan, summary=summary)
 
-    def plan(self, project: str, name: str, *, or_agent: bool = False) -> tuple[EvaluationBrief, list[EvaluationTask]]:
+    def plan(
+        self, project: str, name: str, *, or_agent: bool = False
+    ) -> tuple[api.EvaluationBrief, list[api.EvaluationTask]]:
         """The evaluation with this id, without scores. With `or_agent`, a name selects that agent's newest one."""
         with self._database.begin() as connection:
             row = _row(connection, project, name, or_agent)
-            return _brief(connection, row), [EvaluationTask(**each) for each in row.plan]
+            return _brief(connection, row), [api.EvaluationTask(**each) for each in row.plan]
 
     def running(self, evaluation_id: str, most: int) -> list[str]:
         """The ids of its episodes that are being played, in the order that their trials were made."""
@@ -54,7 +48,7 @@ class Reports:
         with self._database.begin() as connection:
             return list(connection.scalars(statement.order_by(*trials.c["trial", "seed", "part"]).limit(most)))
 
-    def page(self, project: str, query: EvaluationFilter) -> EvaluationPage:
+    def page(self, project: str, query: api.EvaluationFilter) -> api.EvaluationPage:
         statement = _NEWEST_FIRST.filter_by(
             project=project, **query.model_dump(include={"agent", "status"}, exclude_none=True)
         )
@@ -66,7 +60,7 @@ class Reports:
             rows = connection.execute(statement.limit(query.limit + 1)).all()
             items = [_brief(connection, row) for row in rows[: query.limit]]
         more = len(rows) > query.limit
-        return EvaluationPage(
+        return api.EvaluationPage(
             items=items, next_cursor=encode_cursor(items[-1].created_at, items[-1].id) if more else None
         )
 
@@ -79,10 +73,10 @@ def _row(connection: Connection, project: str, name: str, or_agent: bool = False
     raise NotFound.by_id("unknown_evaluation", kind, name)
 
 
-def _brief(connection: Connection, row: Any) -> EvaluationBrief:
+def _brief(connection: Connection, row: Any) -> api.EvaluationBrief:
     counts = select(func.count(episodes.c.score), func.count()).where(episodes.c.evaluation == row.id)
     graded, stored = connection.execute(counts).one()
-    return EvaluationBrief(**_fields(connection, row, graded, stored - graded))
+    return api.EvaluationBrief(**_fields(connection, row, graded, stored - graded))
 
 
 def _fields(connection: Connection, row: Any, completed: int, errored: int) -> Json:
@@ -93,15 +87,15 @@ def _fields(connection: Connection, row: Any, completed: int, errored: int) -> J
         **row.request,
         **{name: getattr(row, name) for name in ("id", "status", "error", "error_code", "created_at", "ended_at")},
         "models": model_names(row),
-        "counts": Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
+        "counts": api.Counts(total=row.total, queued=queued, running=running, completed=completed, errored=errored),
         "spent": _spent(connection, row),
     }
 
 
-def _spent(connection: Connection, row: Any) -> Spent:
+def _spent(connection: Connection, row: Any) -> api.Spent:
     """The stored episodes may show more in an evaluation of release 0.1.0, whose workers could lose a count."""
     tokens, cost = spending.total(connection, row.id)  # read again, so that it covers the trials that have ended since
     if row.models:
         *counts, paid = connection.execute(_PAID.where(episodes.c.evaluation == row.id)).one()
         tokens, cost = max(tokens, int(sum(counts))), max(cost, paid)
-    return Spent(tokens=tokens or None, cost=round(cost, DIGITS) or None)
+    return api.Spent(tokens=tokens or None, cost=round(cost, DIGITS) or None)

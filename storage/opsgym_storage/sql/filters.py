@@ -4,20 +4,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    FromClause,
-    Select,
-    TableValuedAlias,
-    Text,
-    and_,
-    case,
-    cast,
-    exists,
-    func,
-    or_,
-    select,
-)
+import sqlalchemy as sa
 
 from opsgym.api.history import EpisodeFilter, PlayedFilter
 from opsgym.api.scores import UNEXPLAINED
@@ -25,7 +12,7 @@ from opsgym.api.verdicts import Ratings
 from opsgym_storage.sql.dialects import elements, entries
 from opsgym_storage.sql.tables import episodes, marks, verdicts
 
-Query = Select[*tuple[Any, ...]]
+Query = sa.Select[*tuple[Any, ...]]
 
 # The most selective kind usually comes first, because the first one that a filter names picks the index.
 LISTS = {"cause": episodes.c.losses, "error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}
@@ -54,23 +41,25 @@ class Selection:
         )
 
     def select(self, *columns: Any) -> Query:
-        source: FromClause = episodes
+        source: sa.FromClause = episodes
         names, found = self._names, []
         if self._uses_marks:
             (kind, name), *names = names
             source = marks.join(episodes, episodes.c.id == marks.c.episode)
             found = [marks.c.project == self.project, marks.c.kind == kind, marks.c.name == name]
             if "agent" in self._wanted:
-                found.append(marks.c.ended_at.between(self._agent_time(func.min), self._agent_time(func.max)))
-        return select(*columns).select_from(source).where(*found, *self._conditions(names))
+                found.append(marks.c.ended_at.between(self._agent_time(sa.func.min), self._agent_time(sa.func.max)))
+        return sa.select(*columns).select_from(source).where(*found, *self._conditions(names))
 
-    def _agent_time(self, extreme: Any) -> ColumnElement[Any]:
+    def _agent_time(self, extreme: Any) -> sa.ColumnElement[Any]:
         """The agent's first or last `ended_at`. Most agents play for a short period, so this skips most of `marks`."""
         own = episodes.alias().c
-        statement = select(extreme(own.ended_at)).where(own.project == self.project, own.agent == self._wanted["agent"])
+        statement = sa.select(extreme(own.ended_at)).where(
+            own.project == self.project, own.agent == self._wanted["agent"]
+        )
         return statement.scalar_subquery()
 
-    def _conditions(self, names: list[tuple[str, str]]) -> Iterator[ColumnElement[bool]]:
+    def _conditions(self, names: list[tuple[str, str]]) -> Iterator[sa.ColumnElement[bool]]:
         yield episodes.c.project == self.project
         if self._hide_private:
             yield episodes.c.split != "private"
@@ -82,14 +71,14 @@ class Selection:
         if "success" in self._wanted:
             yield GRADED
         if not EpisodeFilter.ON_VERDICTS.isdisjoint(self._wanted):
-            yield exists().where(verdicts.c.episode == episodes.c.id, *self._on_verdict())
+            yield sa.exists().where(verdicts.c.episode == episodes.c.id, *self._on_verdict())
         for kind, name in names:
             each, stored = _stored_names(kind)
-            has_it = exists().select_from(each).where(stored == name)
-            no_causes = (episodes.c.score < 1) & (cast(episodes.c.losses, Text) == "{}")
+            has_it = sa.exists().select_from(each).where(stored == name)
+            no_causes = (episodes.c.score < 1) & (sa.cast(episodes.c.losses, sa.Text) == "{}")
             yield no_causes | has_it if (kind, name) == _UNMARKED else has_it
 
-    def _on_verdict(self) -> Iterator[ColumnElement[bool]]:
+    def _on_verdict(self) -> Iterator[sa.ColumnElement[bool]]:
         wanted = self._wanted
         ratings = [verdicts.c[name] for name in Ratings.model_fields if wanted.get("criterion", name) == name]
         if "judge" in wanted:
@@ -97,21 +86,21 @@ class Selection:
         if "rubric" in wanted:
             yield verdicts.c.rubric == wanted["rubric"]
         if "min_rating" in wanted:
-            yield and_(*(each >= wanted["min_rating"] for each in ratings))
+            yield sa.and_(*(each >= wanted["min_rating"] for each in ratings))
         if "max_rating" in wanted:
-            yield or_(*(each <= wanted["max_rating"] for each in ratings))
+            yield sa.or_(*(each <= wanted["max_rating"] for each in ratings))
 
 
-def _stored_names(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:
+def _stored_names(kind: str, source: sa.FromClause = episodes) -> tuple[sa.TableValuedAlias, sa.ColumnElement[Any]]:
     column = source.c[LISTS[kind].name]
     each = entries(column) if kind == "cause" else elements(column)
     return each, each.c.key if kind == "cause" else each.c.value
 
 
-def names_of(kind: str, source: FromClause = episodes) -> tuple[TableValuedAlias, ColumnElement[Any]]:
+def names_of(kind: str, source: sa.FromClause = episodes) -> tuple[sa.TableValuedAlias, sa.ColumnElement[Any]]:
     """An episode's tags, tools, errors or causes as rows for an outer join, and the column that names each."""
     each, name = _stored_names(kind, source)
-    return each, func.coalesce(name, case((source.c.score < 1, UNEXPLAINED))) if kind == "cause" else name
+    return each, sa.func.coalesce(name, sa.case((source.c.score < 1, UNEXPLAINED))) if kind == "cause" else name
 
 
 def marks_of(row: Any) -> list[dict[str, Any]]:

@@ -4,20 +4,8 @@ from random import Random
 from typing import Any, Literal
 
 from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
-from opsgym.envs.office import audit, grading, prompts, scenarios
-from opsgym.envs.office.models import (
-    NOTE_FIELDS,
-    Action,
-    Briefing,
-    Inbox,
-    Mark,
-    Observation,
-    OfficeConfig,
-    Queue,
-    State,
-    Table,
-    WaitingTicket,
-)
+from opsgym.envs.office import audit, grading, models, prompts, scenarios
+from opsgym.envs.office.models import Action, Inbox, Observation, OfficeConfig, Queue, State, Table
 from opsgym.envs.office.policies import POLICIES
 from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.episode import SETTLEMENT, STEP_ENDINGS
@@ -55,7 +43,7 @@ class Office(Environment[OfficeConfig, State, Action]):
         grade, task = progress.grade, state.work.job
         # When a step ends the episode, the settlement is part of that step's reward.
         settled = {SETTLEMENT: progress.settlement} if progress.settlement and progress.ending in STEP_ENDINGS else {}
-        info = Briefing(
+        info = models.Briefing(
             objective=self.tasks[task].description,
             completion_rule=_COMPLETION_RULES[task],
             reward_breakdown=state.last_rewards | settled,
@@ -90,7 +78,7 @@ class Office(Environment[OfficeConfig, State, Action]):
             return _without_progress(state, explanation, valid=True)
 
         marked = grading.mark_answer(self.config, state, action, result)
-        marks = state.marks | {marked.item: Mark(step=step, parts=marked.parts, losses=marked.losses)}
+        marks = state.marks | {marked.item: models.Mark(step=step, parts=marked.parts, losses=marked.losses)}
         # The loss for a spoilt cell is deducted from the next mended cell's reward, or else from the settlement.
         paid = max(state.paid, grading.credit(marks.values()))
         rewards = {}
@@ -140,7 +128,7 @@ class Office(Environment[OfficeConfig, State, Action]):
     def with_prose(self, action: Json, text: str) -> Json | None:
         if self.task != "support_escalation":
             return None
-        return action | dict.fromkeys(NOTE_FIELDS, text) if action["type"] == "support_decision" else action
+        return action | dict.fromkeys(models.NOTE_FIELDS, text) if action["type"] == "support_decision" else action
 
 
 def _call_or_error(state: State, action: Action) -> ToolCall | ToolError | None:
@@ -221,5 +209,5 @@ def _task_fields(state: State) -> dict[str, Any]:
             return {"dataset": table.rows, "cleaned_cells": list(state.marks)}
         case Queue() as queue:
             cases = (each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
-            tickets = [WaitingTicket(**dict(each.ticket), customer=each.customer) for each in cases]
+            tickets = [models.WaitingTicket(**dict(each.ticket), customer=each.customer) for each in cases]
             return {"tickets": tickets, "handled_tickets": queue.handled}

@@ -6,25 +6,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, Seat, ToolCall, Transition
-from opsgym.envs.supply import audit, grading, prompts, rounds, scenarios, views
-from opsgym.envs.supply.models import (
-    Action,
-    CenterMove,
-    JointMove,
-    Role,
-    State,
-    SupplyConfig,
-    SupplyOptions,
-    WarehouseMove,
-)
+from opsgym.envs.supply import audit, grading, models, prompts, rounds, scenarios, views
+from opsgym.envs.supply.models import Action, Role, State, SupplyConfig, SupplyOptions
 from opsgym.envs.supply.policies import POLICIES
 from opsgym.envs.supply.rewards import plays, reward_terms
 from opsgym.envs.supply.views import CenterObservation, JointObservation, WarehouseObservation
 
 _TYPES: dict[Role, tuple[type[Action], type[BaseModel]]] = {
-    "joint": (JointMove, JointObservation),
-    "center": (CenterMove, CenterObservation),
-    "warehouse": (WarehouseMove, WarehouseObservation),
+    "joint": (models.JointMove, JointObservation),
+    "center": (models.CenterMove, CenterObservation),
+    "warehouse": (models.WarehouseMove, WarehouseObservation),
 }
 
 

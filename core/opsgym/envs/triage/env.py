@@ -9,23 +9,9 @@ from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Sce
 from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.envs.tickets.support_policy import label
-from opsgym.envs.triage import audit, grading, prompts, scenarios
+from opsgym.envs.triage import audit, grading, models, prompts, scenarios
 from opsgym.envs.triage.grading import failure_penalty
-from opsgym.envs.triage.models import (
-    ACTIONS,
-    JOBS,
-    REPLY_FIELDS,
-    Action,
-    Closed,
-    CustomerView,
-    Draft,
-    Job,
-    Observation,
-    State,
-    TicketView,
-    TriageConfig,
-    TriageOptions,
-)
+from opsgym.envs.triage.models import Action, Draft, Job, Observation, State, TriageConfig, TriageOptions
 from opsgym.envs.triage.policies import POLICIES
 from opsgym.envs.triage.rewards import EFFECTS, Accepted
 from opsgym_services import ticketing
@@ -54,8 +40,8 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
             task_name=state.task,
             # The policy is several times the size of the rest, and every observation is stored, so it is sent once.
             policy=self.rules() if self.options.repeat_policy or not progress.step_count else None,
-            current_ticket=case and TicketView.model_validate(case.ticket, from_attributes=True),
-            customer=case and CustomerView.model_validate(case.customer, from_attributes=True),
+            current_ticket=case and models.TicketView.model_validate(case.ticket, from_attributes=True),
+            customer=case and models.CustomerView.model_validate(case.customer, from_attributes=True),
             queue_position=min(len(state.closed) + 1, job.tickets),
             total_in_queue=job.tickets,
             available_actions=_available(job, state) if case else [],
@@ -126,9 +112,9 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
         return audit.with_other_answers(state, rng)
 
     def with_prose(self, action: Json, text: str) -> Json | None:
-        if "reply" not in JOBS[self.task].parts:
+        if "reply" not in models.JOBS[self.task].parts:
             return None
-        spec = ACTIONS.get(Action.model_validate(action).name)
+        spec = models.ACTIONS.get(Action.model_validate(action).name)
         return action | {spec.note: text} if spec and spec.note else action
 
 
@@ -149,7 +135,7 @@ def _call_or_error(state: State, action: Action) -> ToolCall | ToolError:
             return ticketing.escalate_ticket(ticket=ticket, escalate_reason=action.escalate_reason or "")
         case "draft_response":
             try:
-                fields = read_fields(action, REPLY_FIELDS)
+                fields = read_fields(action, models.REPLY_FIELDS)
             except ToolError as refusal:
                 return refusal
             return ticketing.draft_response(ticket=ticket, message=render(fields, action.response_draft))
@@ -173,7 +159,7 @@ def _accepted(config: TriageConfig, state: State, accepted: Accepted) -> Transit
             task=state.task,
             split=state.split,
             queue=state.queue[1:],
-            closed=(*state.closed, Closed(labels=label(case.facts), marks=marks)),
+            closed=(*state.closed, models.Closed(labels=label(case.facts), marks=marks)),
             last_step=state.last_step,
             first_invalid_step=state.first_invalid_step,
             feedback=explanation,

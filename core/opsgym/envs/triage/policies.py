@@ -8,17 +8,10 @@ from random import Random
 from opsgym import Json, Policy, Privileged
 from opsgym.envs.shared import end_at_once
 from opsgym.envs.shared.data_files import load
+from opsgym.envs.tickets import support_policy
 from opsgym.envs.tickets.models import Measure
 from opsgym.envs.tickets.replies import FIELD_SCHEMAS, example_note, right_fields
-from opsgym.envs.tickets.support_policy import (
-    DEPARTMENTS,
-    HOURS,
-    REFUND_LIMIT,
-    REPEATS,
-    URGENCIES,
-    URGENCY_THRESHOLDS,
-    label,
-)
+from opsgym.envs.tickets.support_policy import DEPARTMENTS, HOURS, REFUND_LIMIT, URGENCIES, label
 from opsgym.envs.triage.models import ACTIONS, State
 
 _KEYWORDS = load("triage", "keywords.toml")
@@ -38,10 +31,12 @@ def _baseline_answers(observation: Json, rng: Random) -> Json:
     level, figure = _FIRST_LEVELS.get(remedy, 0), 0.0
     if (measure := _MEASURES.get(remedy)) and (found := re.search(_KEYWORDS["figures"][measure], text)):
         figure = float(found[1].replace(",", ""))
-        level += bisect_right(URGENCY_THRESHOLDS[measure], figure)
+        level += bisect_right(support_policy.URGENCY_THRESHOLDS[measure], figure)
     urgency = URGENCIES[min(3, max(2 * legal, level + (customer["tier"] == "enterprise")))]
     unresolved = sum(each["status"] == "unresolved" for each in customer["previous_tickets"])
-    escalate = legal or remedy in ("unplug", "security") or figure > REFUND_LIMIT or unresolved >= REPEATS
+    escalate = (
+        legal or remedy in ("unplug", "security") or figure > REFUND_LIMIT or unresolved >= support_policy.REPEATS
+    )
     return {
         "urgency": urgency,
         "department": _first_match("departments", text),

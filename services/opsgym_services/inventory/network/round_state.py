@@ -1,10 +1,10 @@
-"""A working copy of the network for the length of one round, and the checks that every phase shares."""
+"""A working copy of the network for the length of one round."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from opsgym_services.inventory.network.records import CATALOGUE, Kind, Lot, Movement, Network, Product, Proposal, Signal
+from opsgym_services.inventory.network.records import Kind, Lot, Movement, Network, Proposal, Signal
 from opsgym_services.tool import ToolError
 
 T = TypeVar("T")
@@ -73,31 +73,3 @@ class RoundState:
 
 def quoted(text: str) -> str:
     return repr(text[:40])
-
-
-def require_product(sku: str) -> Product:
-    if sku not in CATALOGUE:
-        raise ToolError(f"there is no SKU {quoted(sku)}.")
-    return CATALOGUE[sku]
-
-
-def require_units(units: int, most: int, limit: str, least: int = 1) -> None:
-    if units < least:
-        raise ToolError(f"units must be at least {least}.")
-    if units > most:
-        raise ToolError(f"{units} units is more than {limit} ({most}).")
-
-
-def require_price(product: Product, price: float | None) -> float:
-    """The price, which is the fair one if none is named."""
-    if price is None:
-        return product.fair_price
-    if not product.cost <= price <= product.top_price:
-        raise ToolError(f"the price must be from {product.cost} to {product.top_price}.")
-    return price
-
-
-def accepts(decision: str) -> bool:
-    if decision not in ("accept", "reject"):
-        raise ToolError("the decision must be accept or reject.")
-    return decision == "accept"

@@ -4,39 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Literal
 
-from opsgym_services.inventory.network.records import (
-    CATALOGUE,
-    CENTER,
-    FRESH_ROUNDS,
-    LARGEST_SIGNAL,
-    SIGNAL_ROUNDS,
-    SPOILED_PERCENT,
-    CentralAction,
-    Liquidation,
-    Lot,
-    Match,
-    Network,
-    Offer,
-    OrderDecision,
-    Priority,
-    Procurement,
-    Proposal,
-    Replenishment,
-    Request,
-    RoundResult,
-    Signal,
-    TransferProposal,
-    TransferResponse,
-    WarehouseAction,
-)
-from opsgym_services.inventory.network.round_state import (
-    RoundState,
-    accepts,
-    quoted,
-    require_price,
-    require_product,
-    require_units,
-)
+from opsgym_services.inventory.network import records
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, CentralAction, WarehouseAction
+from opsgym_services.inventory.network.round_state import RoundState, quoted
 from opsgym_services.tool import Hidden, ToolError, tool
 
 _IDLE = WarehouseAction()
@@ -44,8 +14,8 @@ _IDLE = WarehouseAction()
 
 @tool("inventory", quick=True)
 def run_round(
-    *, network: Hidden[Network], center: CentralAction, warehouses: dict[str, WarehouseAction]
-) -> RoundResult:
+    *, network: Hidden[records.Network], center: CentralAction, warehouses: dict[str, WarehouseAction]
+) -> records.RoundResult:
     state = RoundState(network)
     # Warehouses act in the network's order, so that the order of a JSON object's keys has no effect.
     actions = {name: warehouses.get(name, _IDLE) for name in state.drivers}
@@ -66,20 +36,22 @@ def run_round(
         signals=_open_signals(state),
         proposals=tuple(state.proposals.values()),
     )
-    return RoundResult.model_construct(network=after, movements=tuple(state.movements), refusals=tuple(state.refusals))
+    return records.RoundResult.model_construct(
+        network=after, movements=tuple(state.movements), refusals=tuple(state.refusals)
+    )
 
 
 def _hold_and_spoil(state: RoundState) -> None:
     for (site, sku), shelf in state.shelves.items():
         state.record("held", site, sku, state.on_hand(site, sku))
         if CATALOGUE[sku].spoils:
-            stale = sum(lot.units for lot in shelf if state.round - lot.born >= FRESH_ROUNDS)
-            spoiled = -(-stale * SPOILED_PERCENT // 100)  # rounded up, or a single unit would keep for ever
+            stale = sum(lot.units for lot in shelf if state.round - lot.born >= records.FRESH_ROUNDS)
+            spoiled = -(-stale * records.SPOILED_PERCENT // 100)  # rounded up, or a single unit would keep for ever
             state.take(site, sku, spoiled)
             state.record("spoiled", site, sku, spoiled)
 
 
-def _open_signals(state: RoundState) -> tuple[Signal, ...]:
+def _open_signals(state: RoundState) -> tuple[records.Signal, ...]:
     """The signals that the center can act on next round, with each offer cut to what its warehouse still holds."""
     signals = (
         signal._replace(units=min(signal.units, state.on_hand(signal.warehouse, signal.sku)))
@@ -92,13 +64,13 @@ def _open_signals(state: RoundState) -> tuple[Signal, ...]:
 
 
 def _decide_orders(state: RoundState, name: str, action: WarehouseAction) -> None:
-    def apply(entry: OrderDecision) -> None:
+    def apply(entry: records.OrderDecision) -> None:
         order = state.orders.get(entry.order_id)
         if order is None or order.warehouse != name:
             raise ToolError(f"you have no open order {quoted(entry.order_id)}.")
         if order.accepted:
             raise ToolError(f"{order.id} is already accepted.")
-        if accepts(entry.decision):
+        if _accepts(entry.decision):
             state.orders[order.id] = order._replace(accepted=True)
         else:
             del state.orders[order.id]
@@ -111,8 +83,8 @@ def _deliver_orders(state: RoundState, name: str, action: WarehouseAction) -> No
     """Each driver takes one whole order. An order that the stock cannot cover is passed over."""
     priorities = dict.fromkeys(CATALOGUE, 0)
 
-    def rank(entry: Priority) -> None:
-        require_product(entry.sku)
+    def rank(entry: records.Priority) -> None:
+        _require_product(entry.sku)
         priorities[entry.sku] = entry.priority
 
     state.apply_each(name, "local_priority", action.local_priority, rank)
@@ -148,29 +120,29 @@ class Depot:
         self._state.apply_each(CENTER, "central_liquidations", action.central_liquidations, self._liquidate)
         self._state.apply_each(CENTER, "central_replenishments", action.central_replenishments, self._ship)
 
-    def _buy(self, entry: Procurement) -> None:
-        state, product = self._state, require_product(entry.sku)
-        require_units(entry.units, self._may_buy, "what is left of the buy cap")
+    def _buy(self, entry: records.Procurement) -> None:
+        state, product = self._state, _require_product(entry.sku)
+        _require_units(entry.units, self._may_buy, "what is left of the buy cap")
         if entry.max_unit_cost is not None and entry.max_unit_cost < product.cost:
             raise ToolError(f"the supplier charges {product.cost}.")
         self._may_buy -= entry.units
         arrives = state.round + state.limits.lead_time
-        state.in_transit.append(Lot(CENTER, entry.sku, entry.units, born=arrives, ready=arrives))
+        state.in_transit.append(records.Lot(CENTER, entry.sku, entry.units, born=arrives, ready=arrives))
         state.record("bought", CENTER, entry.sku, entry.units)
 
-    def _liquidate(self, entry: Liquidation) -> None:
-        require_product(entry.sku)
-        require_units(entry.units, self._state.on_hand(CENTER, entry.sku), "the depot holds")
+    def _liquidate(self, entry: records.Liquidation) -> None:
+        _require_product(entry.sku)
+        _require_units(entry.units, self._state.on_hand(CENTER, entry.sku), "the depot holds")
         self._state.take(CENTER, entry.sku, entry.units)
         self._state.record("liquidated", CENTER, entry.sku, entry.units)
 
-    def _ship(self, entry: Replenishment) -> None:
+    def _ship(self, entry: records.Replenishment) -> None:
         state, site, sku = self._state, entry.to_warehouse, entry.sku
         state.require_warehouse(site)
-        product = require_product(sku)
-        price = require_price(product, entry.unit_price)
-        require_units(entry.units, state.on_hand(CENTER, sku), "the depot holds")
-        require_units(entry.units, self._may_ship, "what is left of the ship cap")
+        product = _require_product(sku)
+        price = _require_price(product, entry.unit_price)
+        _require_units(entry.units, state.on_hand(CENTER, sku), "the depot holds")
+        _require_units(entry.units, self._may_ship, "what is left of the ship cap")
         if state.round == state.network.rounds:
             raise ToolError("it would arrive after the last round.")
         if len(self._destinations | {site}) > state.limits.trucks:
@@ -222,24 +194,28 @@ class Market:
             CENTER, "inventory_transfer_proposals", action.inventory_transfer_proposals, self._propose
         )
 
-    def _answer(self, name: str, entry: TransferResponse) -> None:
+    def _answer(self, name: str, entry: records.TransferResponse) -> None:
         proposal = self._asked.get(entry.proposal_id)
         if not proposal or name not in (proposal.seller, proposal.buyer) or (proposal.id, name) in self._answers:
             raise ToolError(f"no proposal {quoted(entry.proposal_id)} awaits your answer.")
-        self._answers[proposal.id, name] = accepts(entry.decision)
+        self._answers[proposal.id, name] = _accepts(entry.decision)
 
-    def _post(self, name: str, entry: Offer | Request) -> None:
-        product, until = require_product(entry.sku), self._state.round + SIGNAL_ROUNDS
-        if isinstance(entry, Offer):
-            require_units(entry.units, self._state.on_hand(name, entry.sku), "you hold", least=0)
-            signal = Signal(name, "offer", entry.sku, entry.units, require_price(product, entry.ask_price), until)
+    def _post(self, name: str, entry: records.Offer | records.Request) -> None:
+        product, until = _require_product(entry.sku), self._state.round + records.SIGNAL_ROUNDS
+        if isinstance(entry, records.Offer):
+            _require_units(entry.units, self._state.on_hand(name, entry.sku), "you hold", least=0)
+            signal = records.Signal(
+                name, "offer", entry.sku, entry.units, _require_price(product, entry.ask_price), until
+            )
         else:
-            require_units(entry.units, LARGEST_SIGNAL, "a request may be for", least=0)
-            signal = Signal(name, "request", entry.sku, entry.units, require_price(product, entry.max_price), until)
+            _require_units(entry.units, records.LARGEST_SIGNAL, "a request may be for", least=0)
+            signal = records.Signal(
+                name, "request", entry.sku, entry.units, _require_price(product, entry.max_price), until
+            )
         self._state.signals[signal.id] = signal
 
-    def _match(self, entry: Match) -> None:
-        require_units(entry.units, self._may_match, "what is left of the transfer cap")
+    def _match(self, entry: records.Match) -> None:
+        _require_units(entry.units, self._may_match, "what is left of the transfer cap")
         signals, seen = self._state.signals, self._seen
         try:
             deal = _deal(signals, entry)
@@ -256,12 +232,12 @@ class Market:
         if offer.price <= deal.price <= request.price:
             self._transfer("matched", deal._replace(units=min(deal.units, offer.units, request.units)))
 
-    def _propose(self, entry: TransferProposal) -> None:
+    def _propose(self, entry: records.TransferProposal) -> None:
         self._state.require_warehouse(entry.from_warehouse)
         self._state.require_warehouse(entry.to_warehouse)
-        price = require_price(require_product(entry.sku), entry.compensation)
-        proposal = Proposal(entry.from_warehouse, entry.to_warehouse, entry.sku, entry.units, price)
-        require_units(entry.units, self._may_propose, "what is left of the transfer cap")
+        price = _require_price(_require_product(entry.sku), entry.compensation)
+        proposal = records.Proposal(entry.from_warehouse, entry.to_warehouse, entry.sku, entry.units, price)
+        _require_units(entry.units, self._may_propose, "what is left of the transfer cap")
         if proposal.seller == proposal.buyer:
             raise ToolError("a warehouse cannot trade with itself.")
         if proposal.id in self._state.proposals:
@@ -269,7 +245,7 @@ class Market:
         self._may_propose -= entry.units
         self._state.proposals[proposal.id] = proposal
 
-    def _transfer(self, kind: Literal["matched", "proposed"], deal: Proposal) -> None:
+    def _transfer(self, kind: Literal["matched", "proposed"], deal: records.Proposal) -> None:
         state, (seller, buyer, sku, units, price) = self._state, deal
         units = min(units, state.on_hand(seller, sku), self._may_move)
         self._may_move -= units
@@ -280,7 +256,7 @@ class Market:
         state.record("brokered", buyer, sku, units - consigned)
 
 
-def _deal(signals: Mapping[str, Signal], entry: Match) -> Proposal:
+def _deal(signals: Mapping[str, records.Signal], entry: records.Match) -> records.Proposal:
     offer, request = signals.get(entry.offer_signal_id), signals.get(entry.request_signal_id)
     if offer is None or offer.kind != "offer":
         raise ToolError(f"there is no open offer {quoted(entry.offer_signal_id)}.")
@@ -290,10 +266,38 @@ def _deal(signals: Mapping[str, Signal], entry: Match) -> Proposal:
         raise ToolError("a warehouse cannot trade with itself.")
     if offer.sku != request.sku:
         raise ToolError("the offer and the request are for different SKUs.")
-    require_units(entry.units, min(offer.units, request.units), "both signals allow")
+    _require_units(entry.units, min(offer.units, request.units), "both signals allow")
     price = offer.price if entry.compensation is None else entry.compensation
     if not offer.price <= price <= request.price:
         raise ToolError(
             f"the price must be at least the ask ({offer.price:g}) and at most the bid ({request.price:g})."
         )
-    return Proposal(offer.warehouse, request.warehouse, offer.sku, entry.units, price)
+    return records.Proposal(offer.warehouse, request.warehouse, offer.sku, entry.units, price)
+
+
+def _require_product(sku: str) -> records.Product:
+    if sku not in CATALOGUE:
+        raise ToolError(f"there is no SKU {quoted(sku)}.")
+    return CATALOGUE[sku]
+
+
+def _require_units(units: int, most: int, limit: str, least: int = 1) -> None:
+    if units < least:
+        raise ToolError(f"units must be at least {least}.")
+    if units > most:
+        raise ToolError(f"{units} units is more than {limit} ({most}).")
+
+
+def _require_price(product: records.Product, price: float | None) -> float:
+    """The price, which is the fair one if none is named."""
+    if price is None:
+        return product.fair_price
+    if not product.cost <= price <= product.top_price:
+        raise ToolError(f"the price must be from {product.cost} to {product.top_price}.")
+    return price
+
+
+def _accepts(decision: str) -> bool:
+    if decision not in ("accept", "reject"):
+        raise ToolError("the decision must be accept or reject.")
+    return decision == "accept"

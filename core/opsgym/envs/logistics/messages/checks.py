@@ -9,17 +9,8 @@ from datetime import date, timedelta
 from itertools import chain
 from typing import NamedTuple
 
-from opsgym.envs.logistics.messages.phrases import (
-    CITIES,
-    PARTS,
-    PHRASES,
-    RELATIVE_DAY,
-    SITES,
-    count,
-    days_from,
-    days_in,
-    phrase,
-)
+from opsgym.envs.logistics.messages import phrases
+from opsgym.envs.logistics.messages.phrases import PHRASES, days_in, phrase
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import State
 from opsgym.envs.shared import prose_checks
@@ -106,7 +97,7 @@ _PLACE, _CARRIER, _RECORD_ID, _ROUTE, _QUANTITY, _EACH = (
 )
 _ARRIVAL, _PAST_ARRIVAL, _DEPARTURE = (phrase(PHRASES[name]) for name in ("arrival", "past_arrival", "departure"))
 _NOT_A_CLAIM, _NOT_THE_DELIVERY, _TOTAL_AFTER = (
-    lead_in(PHRASES[name], PARTS) for name in ("not_a_claim", "not_the_delivery", "total_after")
+    lead_in(PHRASES[name], phrases.PARTS) for name in ("not_a_claim", "not_the_delivery", "total_after")
 )
 _TOTAL_BEFORE = phrase(PHRASES["total_before"])
 _BEFORE_DAY = re.compile(
@@ -169,7 +160,7 @@ def _is_called_total(amount: re.Match[str]) -> bool:
 
 
 def _wrong_quantity(prose: Prose, order: Order) -> Fault | None:
-    wrong = (match for match in _QUANTITY.regex.finditer(prose.asserted) if count(match[1]) != order.quantity)
+    wrong = (match for match in _QUANTITY.regex.finditer(prose.asserted) if phrases.count(match[1]) != order.quantity)
     return prose.fault("quantity", wrong)
 
 
@@ -200,8 +191,8 @@ def _wrong_day_of(event: WordPattern, true_day: date, prose: Prose, today: date)
             allowed = (true_day + timedelta(days) for days in range(31 if is_deadline else 1))
             if not day.is_any_of(*allowed):
                 return prose.fault("date", [day.match])
-        elif relative := RELATIVE_DAY.regex.match(text, gap.end()):
-            meant = days_from(today, relative)
+        elif relative := phrases.RELATIVE_DAY.regex.match(text, gap.end()):
+            meant = phrases.days_from(today, relative)
             if ahead not in meant and not (is_deadline and ahead < meant[-1]):
                 return prose.fault("date", [relative])
     return None
@@ -210,12 +201,16 @@ def _wrong_day_of(event: WordPattern, true_day: date, prose: Prose, today: date)
 def _wrong_city(prose: Prose, state: State) -> Fault | None:
     known = {state.order.destination, *(each.location for each in state.inventory.warehouses)}
     named = _PLACE.regex.finditer(prose.asserted)
-    return prose.fault("city", (match for match in named if CITIES.get("".join(match.groups(""))) not in known))
+    return prose.fault("city", (match for match in named if phrases.CITIES.get("".join(match.groups(""))) not in known))
 
 
 def _wrong_warehouse(prose: Prose, state: State) -> Fault | None:
     on_route = (state.order.warehouse_id, state.original.warehouse_id)
-    wrong = (each for each in _ROUTE.regex.finditer(prose.asserted) if SITES["".join(each.groups(""))] not in on_route)
+    wrong = (
+        each
+        for each in _ROUTE.regex.finditer(prose.asserted)
+        if phrases.SITES["".join(each.groups(""))] not in on_route
+    )
     return prose.fault("city", (match for match in wrong if not follows(_NOT_THE_DELIVERY, match)))
 
 
