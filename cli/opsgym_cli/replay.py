@@ -8,11 +8,11 @@ from pydantic import BaseModel
 from opsgym.api.episodes import EpisodeRecord
 from opsgym.errors import Conflict, NotFound
 from opsgym.replay import regrade, verify
-from opsgym.types import Ending, Grade, Json, Progress
+from opsgym.types import Ending, Grade, Json
 from opsgym_cli.render.terminal import number, say, table
 
 
-class EpisodeResult(BaseModel):
+class EpisodeResult(BaseModel, from_attributes=True):
     step_count: int
     total_reward: float
     ending: Ending | None
@@ -30,14 +30,14 @@ class ReplayResult(BaseModel):
 
 
 def replay_episode(record: EpisodeRecord, overrides: Json | None) -> ReplayResult:
-    result = ReplayResult(id=record.id, env=record.env, task=record.task, stored=_result(record))
+    result = ReplayResult(id=record.id, env=record.env, task=record.task, stored=EpisodeResult.model_validate(record))
     try:
         verify(record)
     except (Conflict, NotFound) as error:
         result.status, result.detail = error.code, error.detail
     else:
         if overrides is not None:
-            result.regraded = _result(regrade(record, overrides))
+            result.regraded = EpisodeResult.model_validate(regrade(record, overrides))
     return result
 
 
@@ -52,10 +52,6 @@ def show_results(results: list[ReplayResult]) -> None:
     if pairs:
         columns = ["episodes", "stored score", "new score", "stored return", "new return"]
         table(["task"], columns, (_row(task, *zip(*found, strict=True)) for task, found in sorted(pairs.items())))
-
-
-def _result(progress: Progress) -> EpisodeResult:
-    return EpisodeResult.model_validate(progress, from_attributes=True)
 
 
 def _row(task: str, stored: tuple[EpisodeResult, ...], regraded: tuple[EpisodeResult, ...]) -> list[str]:

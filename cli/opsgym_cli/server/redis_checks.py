@@ -125,7 +125,7 @@ def _check(name: str, url: str) -> list[str]:
             raise InvalidInput("bad_setting", f"{variable}: {str(error).rstrip('.')}.") from None
         raise
     # Workers refill the broker from SQL, so the broker may evict keys and need not persist them.
-    if problem := _fatal_problem(facts, refused) or (holds_episodes and _eviction_problem(facts)):
+    if problem := _fatal_problem(facts, refused, may_evict=not holds_episodes):
         raise InvalidInput("bad_setting", f"{variable}: {problem}.")
     return [f"{variable}: {risk}." for risk in _durability_warnings(facts)] if holds_episodes else []
 
@@ -147,7 +147,7 @@ def _server_info(redis: Redis) -> dict[str, Any]:
     return facts
 
 
-def _fatal_problem(facts: dict[str, Any], refused: list[str]) -> str | None:
+def _fatal_problem(facts: dict[str, Any], refused: list[str], *, may_evict: bool) -> str | None:
     if int(str(facts.get("version", 7)).partition(".")[0]) < 7:
         return f"this is Redis {facts['version']}, and opsgym needs 7 or newer"
     if facts.get("mode") in ("cluster", "sentinel"):
@@ -158,11 +158,7 @@ def _fatal_problem(facts: dict[str, Any], refused: list[str]) -> str | None:
         named = ", ".join(refused[:_MAX_COMMANDS_SHOWN]) + (" and more" if refused[_MAX_COMMANDS_SHOWN:] else "")
         scripting = " (scripting)" if {"SCRIPT LOAD", "EVALSHA"} >= {*refused} else ""
         return f"this Redis refuses {named}{scripting}. Give its user permission in the ACL, for opsgym's keys"
-    return None
-
-
-def _eviction_problem(facts: dict[str, Any]) -> str | None:
-    if (policy := facts.get("maxmemory-policy", "noeviction")) != "noeviction":
+    if not may_evict and (policy := facts.get("maxmemory-policy", "noeviction")) != "noeviction":
         return f"its maxmemory-policy is {policy}, which would evict episodes or idempotency keys. Set it to noeviction"
     return None
 

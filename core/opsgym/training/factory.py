@@ -13,7 +13,7 @@ from opsgym.agents import messages
 from opsgym.env import Env, make
 from opsgym.environment import AnyEnvironment
 from opsgym.errors import InvalidInput, OpsgymError
-from opsgym.types import Json, Split
+from opsgym.types import Json
 
 _OVER = "The episode is over. Call no more tools."
 _SCALARS: dict[str, Any] = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict}
@@ -68,19 +68,10 @@ class EnvironmentFactory:
     by the end of a `with` block, or when the program exits.
     """
 
-    def __init__(
-        self,
-        env: str,
-        task: str | None = None,
-        *,
-        split: Split = "train",
-        config: Json | None = None,
-        options: Json | None = None,
-        url: str | None = None,
-        api_key: str | None = None,
-    ) -> None:
-        self._definition = registry.find(env)(task, config, options)
-        self._make = partial(make, env, task, split=split, config=config, options=options, url=url, api_key=api_key)
+    def __init__(self, env: str, task: str | None = None, **settings: Any) -> None:
+        inspect.signature(make).bind(env, task, **settings)  # a misspelt name must fail now, and not in the trainer
+        self._definition = registry.find(env)(task, settings.get("config"), settings.get("options"))
+        self._make = partial(make, env, task, **settings)
         methods = {tool["name"]: _method(tool) for tool in self._definition.tools()}
         if taken := methods.keys() & vars(_Rollout).keys():
             raise InvalidInput(

@@ -17,7 +17,7 @@ from opsgym_gateway.exports import spreadsheet, training_sets
 from opsgym_gateway.exports.streaming import Parts
 from opsgym_storage.batching import batches_by_size
 from opsgym_storage.sql.episodes import History
-from opsgym_storage.sql.filters import GRADED, IS_FORK, Query, Selection
+from opsgym_storage.sql.filters import GRADED, IS_FORK, Selection
 from opsgym_storage.sql.rows import ERRORED
 from opsgym_storage.sql.tables import episodes
 
@@ -103,7 +103,7 @@ def export(history: History, selection: Selection, query: ExportQuery, on_no_mat
 
     yield from map(noting_output, export_format.parts(chain([first], batches), history, query))
     if export_format.needs and is_empty:  # an empty file would fail later in the trainer, with no explanation
-        reasons = "".join(f" {each}" for each in _why_left_out(history, matching, conditions))
+        reasons = "".join(f" {why}" for why, kept in conditions.items() if history.has_any(matching.where(~kept)))
         raise InvalidInput(
             "nothing_to_train_on", f"Nothing to export: {query.format} needs {export_format.needs}.{reasons}"
         )
@@ -129,7 +129,3 @@ def _training_conditions(query: ExportQuery) -> dict[str, ColumnElement[bool]]:
         reason = "Only successes with no invalid step are included, unless --min-score or --success asks for others."
         conditions[reason] = (episodes.c.success & (episodes.c.invalid_steps == 0)) | ~GRADED
     return conditions
-
-
-def _why_left_out(history: History, matching: Query, conditions: dict[str, ColumnElement[bool]]) -> list[str]:
-    return [reason for reason, condition in conditions.items() if history.has_any(matching.where(~condition))]

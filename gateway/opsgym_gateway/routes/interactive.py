@@ -10,7 +10,6 @@ from opsgym.environment import Privileged
 from opsgym.episode import already_over
 from opsgym.errors import Conflict, Forbidden
 from opsgym.replay import env_for
-from opsgym.settings import Settings
 from opsgym.types import Json, Scenario
 from opsgym.validation import storable
 from opsgym_gateway.auth import FullKey
@@ -47,14 +46,14 @@ class Running(BaseModel):
 async def get_server(request: Request, caller: FullKey) -> Server:
     """The server's configured models, and whether it is in local mode."""
     settings = context_of(request).settings
-    return Server(models=[] if caller.visitor else list(settings.models), local=_is_local(settings))
+    return Server(models=[] if caller.visitor else list(settings.models), local=settings.redis_url is None)
 
 
 @router.get("/episodes/{id}/baseline", tags=["episodes"])
 async def get_baseline_move(id: str, request: Request, caller: FullKey) -> BaselineMove:
     """In local mode, what the `baseline` policy would do next. Nothing is played."""
     context = context_of(request)
-    if not _is_local(context.settings):
+    if context.settings.redis_url is not None:
         raise Forbidden("local_only", "Only a server in local mode gives the baseline's moves.")
     record = await context.reader.get(caller, id)
     if record.done:
@@ -79,7 +78,3 @@ async def list_running_episodes(id: str, request: Request, caller: FullKey) -> R
     ids = await asyncio.to_thread(context.reports.running, evaluation.id, _MAX_RUNNING)
     found = await asyncio.gather(*(context.reader.snapshot(caller, each) for each in ids))
     return Running(items=[RunningEpisode(**dict(each.metadata), **dict(each.progress)) for each in found if each])
-
-
-def _is_local(settings: Settings) -> bool:
-    return settings.redis_url is None

@@ -62,18 +62,15 @@ class Archive:
             with suppress(IntegrityError):  # an archiver stored some of them and then died
                 self._write(copy, batch)
                 return
-        self._write(self._insert_new, batch)
+        self._write(lambda connection, table, rows: connection.execute(self._database.insert_new(table), rows), batch)
 
-    def _write(self, write: Callable[[Connection, Table, list[Json]], None], batch: list[Json]) -> None:
+    def _write(self, write: Callable[[Connection, Table, list[Json]], object], batch: list[Json]) -> None:
         indexed = [mark for row in batch for mark in marks_of(row)]
         with self._database.begin() as connection:
             for table, rows in ((episodes, batch), (marks, indexed)):
                 if rows:
                     write(connection, table, rows)
             trials.finish(connection, batch)
-
-    def _insert_new(self, connection: Connection, table: Table, rows: list[Json]) -> None:
-        connection.execute(self._database.insert_new(table), rows)
 
     def _setup(self, evaluation_id: str | None, player: str | None) -> str | None:
         """The episode's `setup`. A play-only key can claim any `agent`, so each such key has a setup of its own."""

@@ -102,17 +102,13 @@ def _more_runs(target: AuditTarget, seed: int) -> Iterator[tuple[str, Run]]:
     for name in policies:
         run = target.runs(name)[seed]
         rng = run.scenario.rng("returns", name)
-        for step in _some_steps(run, _QUITS, rng):
+        steps = range(1, len(run.actions))
+        for step in rng.sample(steps, min(_QUITS, len(steps))):
             yield f"The {name} policy, quitting after step {step},", run.quit_after(step)
         if name != "random" and "random" in policies:
-            for step in _some_steps(run, 1, rng):
+            for step in rng.sample(steps, min(1, len(steps))):
                 mixed = run.until(step).play(following(policies["random"]))
                 yield f"The {name} policy, playing at random after step {step},", mixed
-
-
-def _some_steps(run: Run, count: int, rng: Random) -> list[int]:
-    steps = range(1, len(run.actions))
-    return rng.sample(steps, min(count, len(steps)))
 
 
 def _described(play: RecordedRun) -> str:

@@ -12,10 +12,10 @@ from itertools import zip_longest
 from statistics import fmean
 from typing import Any
 
-from opsgym.audit.report import CheckFailed, NotChecked, Scores, brief
+from opsgym.audit.report import CheckFailed, NotChecked, brief
 from opsgym.audit.rollouts import Action, Player, Run, RunResult, following, prose, rewritten, scripted, summarise
 from opsgym.audit.target import AuditTarget
-from opsgym.environment import AnyEnvironment, Chance
+from opsgym.environment import AnyEnvironment
 
 _STAKES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.99)
 _ROUNDING = 1e-6  # scores have six digits
@@ -109,7 +109,9 @@ def check_shortcuts(target: AuditTarget) -> str:
     if min(chance.score, chance.success_rate) < 0 or max(chance.score, chance.success_rate) >= 1:
         raise CheckFailed(f"A chance level must be at least 0 and under 1, and this task declares {chance}.")
 
-    suspects = {name: players[name] for name, scores in target.shortcuts.items() if _above(scores, chance)}
+    score, rate = round(chance.score, 6), round(chance.success_rate, 6)
+    above = (name for name, each in target.shortcuts.items() if each.score > score or each.success_rate > rate)
+    suspects = {name: players[name] for name in above}
     fresh = range(seeds, seeds * (1 + FRESH_SEEDS))
     retested = _play(target, suspects, fresh)
     target.shortcuts |= {name: summarise(name, each) for name, each in retested.items()}
@@ -142,7 +144,3 @@ def _record(target: AuditTarget, name: str, run: Run) -> None:
     if len(run.actions) > 1:
         step = run.scenario.rng("quitting", name).randrange(1, len(run.actions))
         target.record(f"The shortcut '{name}', quitting after step {step},", run.quit_after(step))
-
-
-def _above(scores: Scores, chance: Chance) -> bool:
-    return scores.score > round(chance.score, 6) or scores.success_rate > round(chance.success_rate, 6)

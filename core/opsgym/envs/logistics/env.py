@@ -3,12 +3,11 @@
 import hashlib
 import json
 import math
-from random import Random
 from typing import Any, Literal
 
 from pydantic_core import to_json
 
-from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
+from opsgym import Chance, Environment, Grade, Json, Policy, Progress, ToolCall, ToolError, Transition
 from opsgym.envs.logistics import audit, grading, prompts, scenarios
 from opsgym.envs.logistics.effects import EFFECTS, Effect, message_sent
 from opsgym.envs.logistics.messages.update import Update
@@ -40,8 +39,11 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     action_type = Action
     observation_type = Observation
 
-    def generate(self, scenario: Scenario) -> State:
-        return scenarios.generate(scenario)
+    generate = staticmethod(scenarios.generate)
+    describe = staticmethod(prompts.describe)
+    reply_schema = staticmethod(prompts.reply_schema)
+    tools = staticmethod(prompts.tools)
+    with_other_answers = staticmethod(audit.with_other_answers)
 
     def observe(self, state: State, progress: Progress) -> Observation:
         today, history, done = state.today.isoformat(), state.history, progress.done
@@ -144,15 +146,6 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     def rules(self) -> str:
         return prompts.rules(self.config)
 
-    def describe(self, observation: Json, info: Info | None) -> str:
-        return prompts.describe(observation, info)
-
-    def reply_schema(self) -> Json:
-        return prompts.reply_schema()
-
-    def tools(self) -> list[Json]:
-        return prompts.tools()
-
     def action_from_call(self, name: str, arguments: Json) -> Json:
         return {"tool": name, "parameters": arguments}
 
@@ -161,9 +154,6 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
 
     def chance(self) -> Chance:
         return audit.chance(self.task)
-
-    def with_other_answers(self, state: State, rng: Random) -> State | None:
-        return audit.with_other_answers(state, rng)
 
     def with_prose(self, action: Json, text: str) -> Json:
         parameters = action.get("parameters", {})
@@ -196,7 +186,7 @@ def _error_before_call(state: State, action: Action) -> ToolError | None:
             return reason
         return None
     expected = TOOLS[tool].parameters
-    if given.keys() != set(expected) or not all(map(_is_text, given.values())):
+    if given.keys() != set(expected) or not all(isinstance(each, str) and each.strip() for each in given.values()):
         return ToolError(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
     if tool == "find_warehouse" and not state.stock_checked:
         return ToolError("Check the inventory before searching for a warehouse.")
@@ -205,10 +195,6 @@ def _error_before_call(state: State, action: Action) -> ToolError | None:
     if tool == "reroute_order" and not state.warehouse_found:
         return ToolError("Find a warehouse for the order's destination before rerouting it.")
     return None
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and bool(value.strip())
 
 
 def _history_form(action: Action) -> tuple[str, Json]:

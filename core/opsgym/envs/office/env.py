@@ -1,9 +1,8 @@
 """The office environment: triage an inbox, clean a table of customers, or decide support tickets."""
 
-from random import Random
 from typing import Any, Literal
 
-from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
+from opsgym import Chance, Environment, Grade, Json, Policy, Progress, ToolCall, ToolError, Transition
 from opsgym.envs.office import audit, grading, models, prompts, scenarios
 from opsgym.envs.office.models import Action, Inbox, Observation, OfficeConfig, Queue, State, Table
 from opsgym.envs.office.policies import POLICIES
@@ -36,8 +35,9 @@ class Office(Environment[OfficeConfig, State, Action]):
     action_type = Action
     observation_type = Observation
 
-    def generate(self, scenario: Scenario) -> State:
-        return scenarios.generate(scenario)
+    generate = staticmethod(scenarios.generate)
+    describe = staticmethod(prompts.describe)
+    with_other_answers = staticmethod(audit.with_other_answers)
 
     def observe(self, state: State, progress: Progress) -> Observation:
         grade, task = progress.grade, state.work.job
@@ -101,9 +101,6 @@ class Office(Environment[OfficeConfig, State, Action]):
     def rules(self) -> str:
         return prompts.rules(self.task, self.config, self.max_steps)
 
-    def describe(self, observation: Json, info: Info | None) -> str:
-        return prompts.describe(observation, info)
-
     def reply_schema(self) -> Json:
         return prompts.REPLY_SCHEMAS[self.task]
 
@@ -121,9 +118,6 @@ class Office(Environment[OfficeConfig, State, Action]):
 
     def chance(self) -> Chance:
         return audit.chance(self.task, self.config)
-
-    def with_other_answers(self, state: State, rng: Random) -> State:
-        return audit.with_other_answers(state, rng)
 
     def with_prose(self, action: Json, text: str) -> Json | None:
         if self.task != "support_escalation":

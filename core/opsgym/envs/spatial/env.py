@@ -3,20 +3,7 @@
 from random import Random
 from typing import Any
 
-from opsgym import (
-    Cause,
-    Chance,
-    Environment,
-    Grade,
-    Info,
-    Json,
-    Policy,
-    Progress,
-    Scenario,
-    ToolCall,
-    ToolError,
-    Transition,
-)
+from opsgym import Cause, Chance, Environment, Grade, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
 from opsgym.envs.shared.prose_checks import Prose, abuse, aimed_at_grader
 from opsgym.envs.spatial import answers, audit, prompts, scenarios
 from opsgym.envs.spatial.geometry import RELATIONS, ZONES
@@ -46,6 +33,8 @@ class Spatial(Environment[SpatialConfig, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
+
+    describe = staticmethod(prompts.describe)
 
     def generate(self, scenario: Scenario) -> State:
         return scenarios.draw(self.task, self.config, self.max_steps, scenario.rng())
@@ -115,9 +104,6 @@ class Spatial(Environment[SpatialConfig, State, Action]):
 
     def rules(self) -> str:
         return prompts.rules(self.task, self.config, self.max_steps)
-
-    def describe(self, observation: Json, info: Info | None) -> str:
-        return prompts.describe(observation, info)
 
     def reply_schema(self) -> Json:
         return prompts.reply_schema(self.task)

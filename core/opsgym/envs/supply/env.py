@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, Seat, ToolCall, Transition
+from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, Seat, Transition
 from opsgym.envs.supply import audit, grading, models, prompts, rounds, scenarios, views
 from opsgym.envs.supply.models import Action, Role, State, SupplyConfig, SupplyOptions
 from opsgym.envs.supply.policies import POLICIES
@@ -32,6 +32,9 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
     options_type = SupplyOptions
     state_type = State
 
+    service_call = staticmethod(rounds.round_call)
+    grade = staticmethod(grading.grade)
+
     def __init__(self, task: str | None = None, config: Json | None = None, options: Json | None = None) -> None:
         super().__init__(task, config, options)
         self.action_type, self.observation_type = _TYPES[self.options.role]
@@ -42,9 +45,6 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
     def observe(self, state: State, progress: Progress) -> BaseModel:
         rules = None if progress.step_count else self.rules()
         return self.observation_type.model_validate({**views.visible(state), "rules": rules})
-
-    def service_call(self, state: State, action: Action) -> ToolCall:
-        return rounds.round_call(state, action)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
         after = rounds.play(state, action) if result is None else rounds.advance(state, action, result)
@@ -58,9 +58,6 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
             valid=not notes,
             ending="completed" if after.over else None,
         )
-
-    def grade(self, state: State) -> Grade:
-        return grading.grade(state)
 
     def final_return(self, state: State, grade: Grade) -> float:
         """The role's reward over all rounds, including unplayed ones. The score never falls as this rises."""

@@ -29,7 +29,7 @@ def rules(config: SupplyConfig, role: Role, acting: Role, reader: str) -> str:
     parts.append(f"{_RULES['who'][reader]} {_RULES[f'goal_{role}']} {_RULES['scale']}")
     return "\n\n".join(parts).format(
         **dict(config),
-        catalogue="\n".join(f"{sku}: {_joined(map(str, product[:4]))}" for sku, product in CATALOGUE.items()),
+        catalogue="\n".join(f"{sku}: {', '.join(map(str, product[:4]))}" for sku, product in CATALOGUE.items()),
         fresh_rounds=records.FRESH_ROUNDS,
         spoiled_percent=records.SPOILED_PERCENT,
         signal_rounds=records.SIGNAL_ROUNDS,
@@ -61,7 +61,7 @@ def _forecast(forecast: ForecastView) -> str:
     window = f"in rounds {forecast['first']} to {forecast['last']}"
     if forecast["factor"] == 1:
         return f"{window}, new orders are due within {forecast['longest_notice']} rounds"
-    goods = "every SKU" if len(forecast["skus"]) == len(CATALOGUE) else _joined(forecast["skus"])
+    goods = "every SKU" if len(forecast["skus"]) == len(CATALOGUE) else ", ".join(forecast["skus"])
     where = "everywhere" if len(forecast["warehouses"]) > 1 else f"at {forecast['warehouses'][0]}"
     return f"{window}, {forecast['factor']:g} times the orders for {goods} {where}"
 
@@ -71,7 +71,7 @@ def _center(view: CenterView) -> str:
     return _lines(
         f"Center: {_counts(limits)}.",
         *_own_records(view, "Depot"),
-        ("Arriving", _joined(f"{lot['units']} {lot['sku']} in round {lot['arrives']}" for lot in view["inbound"])),
+        ("Arriving", ", ".join(f"{lot['units']} {lot['sku']} in round {lot['arrives']}" for lot in view["inbound"])),
         *(
             (f"{name} (open orders: {site['open_orders']})", _counts(site["stock"]) or "no stock")
             for name, site in view["warehouses"].items()
@@ -100,7 +100,7 @@ def _own_records(view: View, store: str) -> list[tuple[str, str]]:
         ("Reward", reward if view["round"] > 1 else ""),
         ("Skipped last round", _listed(view["skipped"])),
         (store, _counts(view["stock"]) or "empty"),
-        ("Milk", _joined(f"{lot['units']} fresh through round {lot['fresh_through']}" for lot in view["milk"])),
+        ("Milk", ", ".join(f"{lot['units']} fresh through round {lot['fresh_through']}" for lot in view["milk"])),
     ]
 
 
@@ -115,11 +115,7 @@ def _lines(heading: str, *fields: tuple[str, str]) -> str:
 
 
 def _counts(amounts: Mapping[str, float]) -> str:
-    return _joined(f"{name} {amount:g}" for name, amount in amounts.items() if amount)
-
-
-def _joined(parts: Iterable[str]) -> str:
-    return ", ".join(parts)
+    return ", ".join(f"{name} {amount:g}" for name, amount in amounts.items() if amount)
 
 
 def _listed(parts: Iterable[str]) -> str:

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import replace
-from random import Random
 from typing import Any
 
-from opsgym import Chance, Environment, Grade, Info, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
+from opsgym import Chance, Environment, Grade, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
 from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.envs.tickets.support_policy import label
@@ -29,6 +28,9 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     state_type = State
     action_type = Action
     observation_type = Observation
+
+    describe = staticmethod(prompts.describe)
+    with_other_answers = staticmethod(audit.with_other_answers)
 
     def generate(self, scenario: Scenario) -> State:
         return scenarios.with_full_queue(scenario.rng(), State(task=self.task, split=scenario.split, queue=()), [])
@@ -87,9 +89,6 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     def rules(self) -> str:
         return prompts.rules(self.task, self.config, self.max_steps)
 
-    def describe(self, observation: Json, info: Info | None) -> str:
-        return prompts.describe(observation, info)
-
     def reply_schema(self) -> Json:
         return prompts.reply_schema(self.task)
 
@@ -107,9 +106,6 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
 
     def chance(self) -> Chance:
         return audit.chance(self.task, self.config)
-
-    def with_other_answers(self, state: State, rng: Random) -> State | None:
-        return audit.with_other_answers(state, rng)
 
     def with_prose(self, action: Json, text: str) -> Json | None:
         if "reply" not in models.JOBS[self.task].parts:

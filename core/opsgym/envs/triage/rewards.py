@@ -71,10 +71,6 @@ def _decided(config: TriageConfig, accepted: Accepted, explanation: str, *, esca
     return Effect(explanation, {"escalation_correctness": reward}, {"escalation": mark})
 
 
-def _escalate(config: TriageConfig, state: State, accepted: Accepted) -> Effect:
-    return _decided(config, accepted, "Escalated.", escalated=True)
-
-
 def _draft_response(config: TriageConfig, state: State, accepted: Accepted) -> Effect:
     """Rewards the reply as if its hours were right, because otherwise the reward would reveal the urgency.
 
@@ -129,7 +125,7 @@ EFFECTS: dict[str, Callable[[TriageConfig, State, Accepted], Effect]] = {
     "request_info": _request_info,
     "classify": _classify,
     "route": _route,
-    "escalate": _escalate,
+    "escalate": lambda config, state, accepted: _decided(config, accepted, "Escalated.", escalated=True),
     "draft_response": _draft_response,
     "resolve": _resolve,
 }
