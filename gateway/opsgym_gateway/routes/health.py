@@ -48,31 +48,26 @@ RedisProbe = Callable[[Connection], Awaitable[object]]
 
 
 async def probe_dependencies(
-    context: Context, database_probe: Callable[[Database], object], redis_probe: RedisProbe | None = None
+    context: Context, database_probe: Callable[[Database], object], redis_probe: RedisProbe
 ) -> dict[str, Any]:
     """Runs the probes concurrently and with a timeout. Returns each one's result or error, by the dependency's name."""
+
+    async def probe_redis() -> object:
+        await context.redis.run("DEL", "opsgym:probe")  # a write, since a replica still answers reads
+        return await redis_probe(context.redis)
+
+    def probe_database() -> object:
+        answer = database_probe(context.database)
+        context.database.require_writable()  # a read-only or full database still answers reads
+        return answer
+
     probes: dict[str, Awaitable[object]] = {
-        "redis": _probe_redis(context.redis, redis_probe),
-        "database": asyncio.get_running_loop().run_in_executor(
-            _threads, _probe_database, context.database, database_probe
-        ),
+        "redis": probe_redis(),
+        "database": asyncio.get_running_loop().run_in_executor(_threads, probe_database),
         **{name: service.send([]) for name, service in context.tools.services.items()},
     }
     answers = await asyncio.gather(*map(_with_timeout, probes, probes.values()))
     return dict(zip(probes, answers, strict=True))
-
-
-def _probe_database(database: Database, probe: Callable[[Database], object]) -> object:
-    """A read-only or full database still answers reads, so the probe also writes."""
-    answer = probe(database)
-    database.require_writable()
-    return answer
-
-
-async def _probe_redis(redis: Connection, probe: RedisProbe | None) -> object:
-    """A Redis replica still answers reads, so the probe also writes, by deleting a key that never exists."""
-    await redis.run("DEL", "opsgym:probe")
-    return probe and await probe(redis)
 
 
 async def _with_timeout(name: str, probe: Awaitable[object]) -> object:

@@ -38,9 +38,6 @@ async def index() -> Response:
 
 
 class Static(StaticFiles):
-    def __init__(self) -> None:
-        super().__init__(directory=_FOLDER)
-
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         response.headers.update(_HEADERS)
@@ -77,4 +74,4 @@ def install(app: FastAPI) -> None:
     """Serve the web app at the root of a gateway."""
     app.add_api_route("/", index, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/docs", docs, include_in_schema=False)
-    app.mount("/static", Static())
+    app.mount("/static", Static(directory=_FOLDER))

@@ -2,7 +2,6 @@
 
 from datetime import date, timedelta
 from random import Random
-from typing import Any
 
 from opsgym import Scenario, Task
 from opsgym.envs.logistics.models import ON_TRACK, Fix, State
@@ -35,7 +34,9 @@ _KM_A_DAY = 900
 
 def generate(scenario: Scenario) -> State:
     if scenario.split == "train" and scenario.seed == 0 and scenario.task in _EXAMPLES:
-        return _example(scenario.task)
+        example = _EXAMPLES[scenario.task]
+        order = Order.model_validate({"shipped_on": None, "delay_reason": None, **example["order"]})
+        return initial_state(example["today"], order, example["stock"], example["sentiment"])
     rng = scenario.rng()
     fix = rng.choice(FIXES[scenario.task])
     today = date(2026, 1, 1) + timedelta(days=rng.randrange(365))
@@ -81,12 +82,6 @@ def _order(rng: Random, today: date, status: Status, hub: str, quantity: int, re
         last_known_location=destination if due <= today and has_left else _SITES[hub],
         delay_reason=reason,
     )
-
-
-def _example(task: str) -> State:
-    example: dict[str, Any] = _EXAMPLES[task]
-    order = Order.model_validate({"shipped_on": None, "delay_reason": None, **example["order"]})
-    return initial_state(example["today"], order, example["stock"], example["sentiment"])
 
 
 def initial_state(today: date, order: Order, stock: dict[str, int], sentiment: float) -> State:
