@@ -1,4 +1,4 @@
-"""Causes, the private split, trials' spending, key stamps, judgings, error codes, and their columns in the views."""
+"""Causes, the private split, trials' spending, kinds of tokens, key stamps, judgings, error codes and the views."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -32,6 +32,9 @@ def upgrade() -> None:
     op.add_column("episodes", sa.Column("settlement", sa.Double, nullable=False, server_default="0"))
     for name in ("scenario_key", "secret_id", "player", "error_code"):
         op.add_column("episodes", sa.Column(name, sa.Text))
+    for name in ("cached_tokens", "cache_write_tokens", "reasoning_tokens"):
+        op.add_column("episodes", sa.Column(name, sa.BigInteger))
+    op.add_column("episodes", sa.Column("cost_source", sa.Text))
     op.add_column("trials", sa.Column("tokens", sa.BigInteger, nullable=False, server_default="0"))
     op.add_column("trials", sa.Column("cost", sa.Double, nullable=False, server_default="0"))
     op.add_column("trials", sa.Column("replies", sa.JSON))
