@@ -44,7 +44,7 @@ def long_shift(seed: int) -> list[Json] | None:
         run.step(move)
     read = action("get_order", order_id=next(iter(state.orders)))
     spare = CALLS - 2 - len(run.actions)
-    views = [action("view_region", region_id=state.regions[each % 3].region_id) for each in range(min(spare, 20))]
+    views = [action("view_region", region_id=state.regions[each % 2].region_id) for each in range(min(spare, 20))]
     calls = [*run.actions[:9], read, *run.actions[9:], *views, *[read] * (spare - len(views)), read]
     return calls if len(calls) == CALLS else None
 

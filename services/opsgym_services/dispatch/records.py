@@ -12,8 +12,6 @@ Goods = Literal["general", "food", "chemical"]
 class Product(Record):
     product_id: str
     name: str
-    kg: int
-    litres: int
     goods: Goods
     """Food and chemicals cannot share a truck."""
 
@@ -38,8 +36,8 @@ class Shipment(Record):
 class Truck(Record):
     truck_id: str
     warehouse_id: str
-    max_kg: int
-    max_litres: int
+    places: int
+    """How many orders it holds. Each order takes one pallet place."""
     fee: int
     """Paid if the truck carries anything."""
     arrival_days: dict[str, int]
@@ -67,12 +65,6 @@ class Region(Record):
 
     def open_orders(self) -> list[Shipment]:
         return [order for order in self.orders.values() if order.status == "open"]
-
-    def kg(self, order: Shipment) -> int:
-        return sum(self.products[product].kg * units for product, units in order.lines.items())
-
-    def litres(self, order: Shipment) -> int:
-        return sum(self.products[product].litres * units for product, units in order.lines.items())
 
     def goods(self, order: Shipment) -> set[Goods]:
         return {self.products[product].goods for product in order.lines} - {"general"}
@@ -121,8 +113,7 @@ class Loading:
     def __init__(self, region: Region, bookings: Iterable[tuple[str, str]] = ()) -> None:
         self.region = region
         self.bookings: dict[str, str] = {}
-        self.free_kg = {truck_id: truck.max_kg for truck_id, truck in region.trucks.items()}
-        self.free_litres = {truck_id: truck.max_litres for truck_id, truck in region.trucks.items()}
+        self.free_places = {truck_id: truck.places for truck_id, truck in region.trucks.items()}
         self.free_stock = {warehouse_id: dict(units) for warehouse_id, units in region.stock.items()}
         self._goods: dict[str, Counter[Goods]] = {truck_id: Counter() for truck_id in region.trucks}
         for order_id, truck_id in bookings:
@@ -137,10 +128,8 @@ class Loading:
             return f"{truck_id} is withdrawn."
         if order.zone not in truck.arrival_days:
             return f"{truck_id} does not serve zone {order.zone}."
-        if (kg := region.kg(order)) > self.free_kg[truck_id]:
-            return f"The order weighs {kg} kg, and {truck_id} has {self.free_kg[truck_id]} kg free."
-        if (litres := region.litres(order)) > self.free_litres[truck_id]:
-            return f"The order takes {litres} litres, and {truck_id} has {self.free_litres[truck_id]} litres free."
+        if not self.free_places[truck_id]:
+            return f"{truck_id} has no free place."
         for product_id, units in order.lines.items():
             if units > (free := self.free_stock[truck.warehouse_id][product_id]):
                 return f"The order needs {units} of {product_id}, and {truck.warehouse_id} has {free} free."
@@ -159,8 +148,7 @@ class Loading:
         self._take(order, self.region.trucks[self.bookings.pop(order.order_id)], -1)
 
     def _take(self, order: Shipment, truck: Truck, sign: int) -> None:
-        self.free_kg[truck.truck_id] -= sign * self.region.kg(order)
-        self.free_litres[truck.truck_id] -= sign * self.region.litres(order)
+        self.free_places[truck.truck_id] -= sign
         for product_id, units in order.lines.items():
             self.free_stock[truck.warehouse_id][product_id] -= sign * units
         for goods in self.region.goods(order):

@@ -13,8 +13,7 @@ class Load(Record):
 
 
 class TruckLoad(Load):
-    free_kg: int
-    free_litres: int
+    free_places: int
     goods: Goods
 
 
@@ -122,8 +121,7 @@ def _plan(region: Region, refused: Iterable[Refused] = ()) -> Plan:
         TruckLoad(
             truck_id=truck_id,
             order_ids=tuple(order_id for order_id, booked_on in region.bookings.items() if booked_on == truck_id),
-            free_kg=loading.free_kg[truck_id],
-            free_litres=loading.free_litres[truck_id],
+            free_places=loading.free_places[truck_id],
             goods=next(iter(loading.goods_on(truck_id)), "general"),
         )
         for truck_id, truck in region.trucks.items()

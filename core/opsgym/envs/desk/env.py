@@ -60,7 +60,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         super().__init__(task, config, options)
         self.slow_grade = self.task in ("dispatch", "shift")
         if self.slow_grade:
-            self.audit_config, self.audit_seed_share = {"regions": 2, "orders": 8}, 0.1
+            self.audit_config, self.audit_seed_share = {"regions": 2, "orders": 8, "tickets": 6}, 0.1
         if self.task == "shift" and not self.config.max_steps:
             # The budget is about three times what careful play takes, at any size.
             self.max_steps = min(1000, 60 + 50 * self.config.regions * self.config.tickets // 3)

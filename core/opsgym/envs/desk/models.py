@@ -12,7 +12,7 @@ from opsgym_services.shop.records import Account, Listing, Outcome, Sale, Thread
 
 
 class DeskConfig(PlanningConfig):
-    tickets: int = Field(6, ge=3, le=12, description="How many tickets each region of a shift starts with.")
+    tickets: int = Field(9, ge=3, le=12, description="How many tickets each region of a shift starts with.")
     ticket_price: int = Field(50, ge=1, le=10_000, description="Dollars for each ticket that is wrong or left open.")
     forbidden_write_price: int = Field(
         50, ge=1, le=10_000, description="Dollars for each changed record that no ticket is about."

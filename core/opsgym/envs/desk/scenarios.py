@@ -17,7 +17,7 @@ from opsgym_services.shop.records import Channel, Listing
 SHORT, FULL = Depth(blocking=2, adjusting=1, talk=False), Depth(blocking=3, adjusting=2, talk=True)
 TICKET_WRITES = ("refund", "give_credit", "send_replacement", "cancel_order", "hold_order", "change_address")
 SHARE_GRANTED = {"ticket": 0.5, "conversation": 0.6, "shift": 0.75}
-MAX_OPEN_ORDERS = 25  # in a region, since the time to prove an optimum grows steeply
+MAX_OPEN_ORDERS = 49  # in a region, since the time to prove an optimum grows steeply
 
 _SHARE_OF_CHATS = 0.4
 _SHARE_OF_TIMEOUTS = 0.12

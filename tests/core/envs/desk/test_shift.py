@@ -42,7 +42,7 @@ def after(seed, moves):
 def test_it_passes_the_audit(task):
     report = check_env("desk", tasks=[task], seeds=20, config={"regions": 1, "tickets": 3})
     assert report.failures() == []
-    assert (report.tasks[task].seeds, report.tasks[task].size) == (2, {"regions": 1, "orders": 8})
+    assert (report.tasks[task].seeds, report.tasks[task].size) == (2, {"regions": 1, "orders": 8, "tickets": 3})
 
 
 def test_right_handling_leads_to_the_true_regions_and_the_optimum():

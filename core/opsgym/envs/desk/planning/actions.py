@@ -95,14 +95,12 @@ def apply(regions: Sequence[Region], name: str, result: Any) -> tuple[tuple[Regi
 
 
 def _region_tables(region: Region) -> str:
-    products = [(each.product_id, each.name, each.goods, each.kg, each.litres) for each in region.products.values()]
+    products = [(each.product_id, each.name, each.goods) for each in region.products.values()]
     orders = [
         (
             order.order_id if order.status == "open" else f"{order.order_id} ({order.status})",
             order.zone,
-            " + ".join(f"{units} {product_id}" for product_id, units in order.lines.items()),
-            region.kg(order),
-            region.litres(order),
+            " + ".join(f"{order.lines[each]} {each}" for each in region.products if each in order.lines),
             " and ".join(sorted(region.goods(order))) or "general",
             order.due_day,
             order.late_cost,
@@ -113,8 +111,7 @@ def _region_tables(region: Region) -> str:
         (
             f"{truck.truck_id} (withdrawn)" if truck.withdrawn else truck.truck_id,
             truck.warehouse_id,
-            truck.max_kg,
-            truck.max_litres,
+            truck.places,
             truck.fee,
             ", ".join(f"{zone}: {day}" for zone, day in truck.arrival_days.items()),
         )
@@ -122,23 +119,23 @@ def _region_tables(region: Region) -> str:
     ]
     tables = (
         f"Region {region.region_id}. An unbooked order arrives on day {region.unbooked_day}.",
-        _table(("product", "name", "goods", "kg", "litres"), products),
-        _table(("order", "zone", "lines", "kg", "litres", "goods", "due day", "$ a day late"), orders),
-        _table(("truck", "warehouse", "max kg", "max litres", "fee $", "arrival day by zone"), trucks),
+        _table(("product", "name", "goods"), products),
+        _table(("order", "zone", "lines", "goods", "due day", "$ a day late"), orders),
+        _table(("truck", "warehouse", "places", "fee $", "arrival day by zone"), trucks),
     )
     return "\n\n".join(tables)
 
 
 def _status(plan: tools.Plan) -> str:
     loads = [
-        (load.truck_id, load.free_kg, load.free_litres, load.goods, " ".join(load.order_ids))
+        (load.truck_id, load.free_places, load.goods, " ".join(load.order_ids))
         if load.order_ids
-        else (load.truck_id, load.free_kg, load.free_litres, "-", "empty")
+        else (load.truck_id, load.free_places, "-", "empty")
         for load in plan.loads
     ]
     parts = (
         "\n".join(f"Refused {each.order_id}: {each.reason}" for each in plan.refused),
-        _table(("truck", "free kg", "free litres", "goods", "booked"), loads),
+        _table(("truck", "free places", "goods", "booked"), loads),
         _stock_table(plan.free_stock),
         f"Unbooked: {' '.join(plan.unbooked) or 'none'}.\nThe cost of {plan.region_id} is now ${plan.cost}: "
         f"${plan.fees} in fees and ${plan.cost - plan.fees} for lateness.",

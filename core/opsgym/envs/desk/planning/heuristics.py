@@ -12,12 +12,12 @@ Change = dict[str, str | None]
 def greedy(region: Region) -> Region:
     """Takes the orders that cost most if left behind first, and gives each the truck where it costs least.
 
-    An order is charged the share of a truck's fee that matches its share of the truck's weight limit.
+    An order is charged one place's share of the truck's fee.
     """
     loading = Loading(region)
     for order in sorted(region.open_orders(), key=lambda each: -each.lateness(region.unbooked_day)):
         costs = {
-            truck.truck_id: order.lateness(truck.arrival_days[order.zone]) + truck.fee * region.kg(order) / truck.max_kg
+            truck.truck_id: order.lateness(truck.arrival_days[order.zone]) + truck.fee / truck.places
             for truck in region.trucks.values()
             if loading.obstacle(order, truck) is None
         }

@@ -11,7 +11,7 @@ from opsgym_services.dispatch.records import Region
 CHANCE = Chance(score=0.02, success_rate=0.0)
 """A blind player must guess an order's id and a truck's id together, each one of 900.
 
-With 100 guesses a call, 40 calls book less than one order of a region of 24. That is worth less than this score.
+With 100 guesses a call, 40 calls book about two orders of a region of 48. That is worth less than this score.
 """
 
 

@@ -5,6 +5,20 @@ from functools import lru_cache
 
 from opsgym_services.dispatch.records import Region
 
+_OPTIONS: dict[str, bool | int | float] = {
+    "mip_rel_gap": 0.0,
+    "mip_abs_gap": 0.99,  # costs are whole dollars
+    # The rest change only the speed. A region's search tree is small, so plain branching is quicker than these aids.
+    "mip_allow_restart": False,
+    "mip_allow_cut_separation_at_nodes": False,
+    "mip_detect_symmetry": False,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_pscost_minreliable": 0,
+}
+
 
 def optimum(region: Region) -> Region:
     """The region with its cheapest bookings. Their cost is the same on every machine, but they may differ."""
@@ -19,8 +33,8 @@ def _solve(region_json: str) -> tuple[tuple[str, str], ...]:
     region = Region.model_validate_json(region_json)
     model = Highs()  # type: ignore[no-untyped-call]
     model.silent()
-    model.setOptionValue("mip_rel_gap", 0.0)
-    model.setOptionValue("mip_allow_restart", False)  # with restarts, solving took a quarter longer
+    for option, value in _OPTIONS.items():
+        model.setOptionValue(option, value)
 
     # The objective is the cost less that of booking nothing. A booking that saves no lateness is never needed.
     booked = {}
@@ -45,10 +59,7 @@ def _solve(region_json: str) -> tuple[tuple[str, str], ...]:
     for truck_id, candidates in by_truck.items():
         truck = region.trucks[truck_id]
         used, for_food = model.addBinary(obj=truck.fee), model.addBinary()
-        model.addConstr(model.qsum(region.kg(order) * choice for order, choice in candidates) <= truck.max_kg * used)
-        model.addConstr(
-            model.qsum(region.litres(order) * choice for order, choice in candidates) <= truck.max_litres * used
-        )
+        model.addConstr(model.qsum(choice for _, choice in candidates) <= truck.places * used)
         for order, choice in candidates:
             goods = region.goods(order)
             model.addConstr(choice <= (for_food if "food" in goods else used - for_food if goods else used))

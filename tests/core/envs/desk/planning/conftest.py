@@ -7,9 +7,9 @@ from opsgym_services.dispatch.records import Product, Region, Shipment, Truck
 def region():
     """Small enough to work out by hand. Booking nothing costs $245, and the optimum $26: O1, O3 on T1 and O2 on T2."""
     products = [
-        Product(product_id="P1", name="rice", kg=5, litres=2, goods="food"),
-        Product(product_id="P2", name="bleach", kg=2, litres=2, goods="chemical"),
-        Product(product_id="P3", name="lamp", kg=1, litres=6, goods="general"),
+        Product(product_id="P1", name="rice", goods="food"),
+        Product(product_id="P2", name="bleach", goods="chemical"),
+        Product(product_id="P3", name="lamp", goods="general"),
     ]
     orders = [
         Shipment(order_id="O1", zone="A", lines={"P1": 2}, due_day=1, late_cost=20),
@@ -17,9 +17,9 @@ def region():
         Shipment(order_id="O3", zone="B", lines={"P3": 2}, due_day=1, late_cost=5),
     ]
     trucks = [
-        Truck(truck_id="T1", warehouse_id="W1", max_kg=14, max_litres=18, fee=9, arrival_days={"A": 1, "B": 1}),
-        Truck(truck_id="T2", warehouse_id="W1", max_kg=10, max_litres=20, fee=7, arrival_days={"A": 2}),
-        Truck(truck_id="T3", warehouse_id="W2", max_kg=30, max_litres=11, fee=90, arrival_days={"A": 3, "B": 3}),
+        Truck(truck_id="T1", warehouse_id="W1", places=3, fee=9, arrival_days={"A": 1, "B": 1}),
+        Truck(truck_id="T2", warehouse_id="W1", places=1, fee=7, arrival_days={"A": 2}),
+        Truck(truck_id="T3", warehouse_id="W2", places=2, fee=90, arrival_days={"A": 3, "B": 3}),
     ]
     return Region(
         region_id="north",

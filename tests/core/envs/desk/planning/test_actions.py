@@ -36,8 +36,7 @@ def test_a_booking_answers_with_what_is_free_and_the_cost(region):
     assert facts["loads"][0] == {
         "truck_id": "T1",
         "order_ids": ["O1", "O3"],
-        "free_kg": 2,
-        "free_litres": 2,
+        "free_places": 1,
         "goods": "food",
     }
     assert facts["free_stock"]["W1"] == {"P1": 1, "P2": 1, "P3": 0}
@@ -49,8 +48,7 @@ def test_a_booking_answers_with_what_is_free_and_the_cost(region):
     ("loads", "order_id", "reason"),
     [
         ({"T2": ["O3"]}, "O3", "zone B"),
-        ({"T2": ["O1", "O2"]}, "O2", "0 kg free"),
-        ({"T3": ["O3"]}, "O3", "11 litres free"),
+        ({"T2": ["O1", "O2"]}, "O2", "no free place"),
         ({"T3": ["O1"]}, "O1", "W2 has 1 free"),
         ({"T1": ["O1", "O2"]}, "O2", "chemicals"),
         ({"T1": ["O9"]}, "O9", "no such order"),
@@ -122,8 +120,8 @@ def test_wrong_parameters_are_named(region, name, parameters, named):
 
 def test_the_text_of_a_region_has_every_figure_that_a_plan_depends_on(region):
     lines = call([region], "view_region")[1].splitlines()
-    assert "O1 | A | 2 P1 | 10 | 4 | food | 1 | 20" in lines
-    assert "T1 | W1 | 14 | 18 | 9 | A: 1, B: 1" in lines
+    assert "O1 | A | 2 P1 | food | 1 | 20" in lines
+    assert "T1 | W1 | 3 | 9 | A: 1, B: 1" in lines
     assert "W2 | 1 | 1 | 2" in lines
 
 

@@ -13,7 +13,7 @@ from opsgym.envs.desk.planning.heuristics import improvements
 
 def cost_by_the_rules(region, bookings):
     """The cost, or None if the bookings are impossible. It is written from the rules, and shares no code with them."""
-    kg, litres, taken, goods, cost = Counter(), Counter(), Counter(), set(), 0
+    places, taken, goods, cost = Counter(bookings.values()), Counter(), set(), 0
     for order in region.orders.values():
         truck = region.trucks.get(bookings.get(order.order_id))
         if truck and (order.status != "open" or truck.withdrawn or order.zone not in truck.arrival_days):
@@ -22,14 +22,12 @@ def cost_by_the_rules(region, bookings):
             day = truck.arrival_days[order.zone] if truck else region.unbooked_day
             cost += max(0, day - order.due_day) * order.late_cost
         for product_id, units in order.lines.items() if truck else ():
-            kg[truck.truck_id] += units * region.products[product_id].kg
-            litres[truck.truck_id] += units * region.products[product_id].litres
             taken[truck.warehouse_id, product_id] += units
             goods.add((truck.truck_id, region.products[product_id].goods))
-    for truck_id in kg:
+    for truck_id in filter(None, places):
         truck = region.trucks[truck_id]
         mixed = {(truck_id, "food"), (truck_id, "chemical")} <= goods
-        if mixed or kg[truck_id] > truck.max_kg or litres[truck_id] > truck.max_litres:
+        if mixed or places[truck_id] > truck.places:
             return None
         cost += truck.fee
     return None if any(units > region.stock[w][p] for (w, p), units in taken.items()) else cost
