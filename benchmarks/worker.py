@@ -56,8 +56,8 @@ def run_command(command: Command, episodes: int, capacity: int = 10**6, *, refus
         with (log := Path(folder, "log")).open("w") as output:
             child = subprocess.Popen(command(url, episodes), cwd=folder, env=variables, stdout=output, stderr=output)
             _, status, spent = os.wait4(child.pid, 0)
-        if status or (use := use_of(url)).answered != TURNS * episodes:
-            raise SystemExit(f"The evaluation did not complete, or a trial errored:\n{log.read_text()[-4000:]}")
+        if (use := use_of(url)).answered != TURNS * episodes or status:
+            raise SystemExit(f"It exited with {status} after {use.answered} answers:\n{log.read_text()[-4000:]}")
         return Run(use, spent.ru_utime + spent.ru_stime, spent.ru_maxrss / 1024, log.read_text())
 
 

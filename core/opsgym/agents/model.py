@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 from opsgym.agents import messages, parsing
@@ -60,7 +61,7 @@ class ModelAgent:
     def _format(self, interface: AgentInterface) -> Json:
         """The request fields that specify the format of the reply."""
         if self.config.actions == "tools":
-            return {"tools": [{"type": "function", "function": tool} for tool in with_string_enums(interface.tools())]}
+            return {"tools": (_shared_tools if interface is self.env else _tools)(interface)}
         if self.config.response_format:
             schema = {"name": "action", "schema": interface.reply_schema()}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
@@ -83,6 +84,14 @@ def without_token_data(turn: TurnT, refusal: InvalidInput) -> TurnT | None:
     if name is None or refusal.code not in ("body_too_large", "too_many_values"):
         return None
     return turn.model_copy(update={name: None, "dropped": [*extras.get("dropped", ()), name]})
+
+
+def _tools(interface: AgentInterface) -> list[Json]:
+    return [{"type": "function", "function": tool} for tool in with_string_enums(interface.tools())]
+
+
+# The trials of a task share one environment object, so a thousand requests in flight hold one copy of its tools.
+_shared_tools: Callable[[AgentInterface], list[Json]] = lru_cache(64)(_tools)
 
 
 def shortened(turn: TurnT, refusal: InvalidInput) -> TurnT:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from opsgym.errors import Unavailable
@@ -27,6 +28,8 @@ class Archiver:
         self._outbox = outbox
         self._archive = archive
         self._identity: str | None = None
+        # The allocator keeps freed memory for each thread, so batches on many threads would each leave their peak.
+        self._thread = ThreadPoolExecutor(1, "archiver")
 
     async def bind(self) -> None:
         """Raises `Conflict` if this Redis holds episodes for another database."""
@@ -49,7 +52,9 @@ class Archiver:
         try:
             # A missing episode is one that an archiver stored and deleted just before it died.
             hashes = await self._live.hashes(each.episode_id for each in entries)
-            await asyncio.to_thread(self._archive.add, map(rows.from_hash, hashes))
+            await asyncio.get_running_loop().run_in_executor(
+                self._thread, self._archive.add, map(rows.from_hash, hashes)
+            )
         except Exception as error:
             if is_outage(error):
                 with suppress(Unavailable):

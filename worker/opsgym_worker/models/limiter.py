@@ -23,7 +23,7 @@ _RETRY_SECONDS = 1
 _HUNG_SECONDS = 2  # a request has hung after this long, or after twice the time of the slowest recent answer
 _FIRST_ANSWER_SECONDS = 5  # assumed to be that time until the first answer
 _RECENT_ANSWERS = 50
-_TRIALS_FOR_EACH_REQUEST = 1.25  # a trial also spends time at the gateway
+_SPARE_SHARE, _MOST_SPARE = 0.25, 100  # places beyond the limit, since a trial also spends time at the gateway
 _FIRST_PLACES = 8  # so that trials are ready when a small limit rises
 _FORGET_SECONDS = 60  # after this long with no request, the limit is found anew
 
@@ -82,7 +82,7 @@ class ModelLimiter:
     @property
     def places(self) -> int:
         """How many trials keep the endpoint busy."""
-        return max(int(_TRIALS_FOR_EACH_REQUEST * self.limit), 1 if self._stated else _FIRST_PLACES)
+        return max(self.limit + min(int(_SPARE_SHARE * self.limit), _MOST_SPARE), 1 if self._stated else _FIRST_PLACES)
 
     @asynccontextmanager
     async def slot(self, lease: Lease) -> AsyncIterator[None]:

@@ -1,11 +1,12 @@
 """Plays one trial through the gateway, from its last stored step to its end."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 
 from opsgym import registry
 from opsgym.agents.model import ModelAgent
@@ -143,7 +144,7 @@ class TrialExecutor:
 
     def _agent(self, lease: Lease, account: TrialAccount, record: EpisodeRecord) -> Agent:
         trial, names = lease.trial, lease.trial.request.agent
-        env: AnyEnvironment = registry.find(record.env)(record.task, trial.part.config, trial.part.options)
+        env = _environment(record.env, record.task, json.dumps([trial.part.config, trial.part.options]))
         scenario, seats = Scenario(env.name, env.task, record.split, trial.seed, record.scenario_key), env.seats()
 
         async def complete(name: str, body: Json) -> Answer:
@@ -179,6 +180,12 @@ class TrialExecutor:
             empty: Json = {"first_observation": {}, "steps": [], "state": {}, "invalid_steps": 0, "usage": Usage()}
             record = EpisodeRecord(id=trial.episode_id, **fields, **empty, created_at=now, ended_at=now)
             await asyncio.to_thread(self._archive.add, [rows.row_of(dict(record), [])])
+
+
+@lru_cache(64)
+def _environment(name: str, task: str, settings: str) -> AnyEnvironment:
+    """An environment keeps no episode's state, so trials can share one. `settings` is its config and options."""
+    return registry.find(name)(task, *json.loads(settings))
 
 
 @contextmanager
