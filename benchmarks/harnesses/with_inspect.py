@@ -23,7 +23,7 @@ def play():
             [call] = state.output.message.tool_calls
             result = ChatMessageTool(content=chat.play(call.function, call.arguments), tool_call_id=call.id)
             state.messages += [state.output.message, result]
-        state.metadata["score"] = chat.episode.progress.grade.score
+        state.metadata["score"] = chat.episode.progress.grade["score"]
         return state
 
     return solve

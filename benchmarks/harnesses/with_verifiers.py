@@ -52,5 +52,5 @@ class Loop(vf.Harness[vf.HarnessConfig]):
             [call] = message["tool_calls"]
             text = chat.play(call["function"]["name"], json.loads(call["function"]["arguments"]))
             messages += [message, {"role": "tool", "tool_call_id": call["id"], "content": text}]
-        trace.record_reward("score", chat.episode.progress.grade.score)
+        trace.record_reward("score", chat.episode.progress.grade["score"])
         return ProgramResult(exit_code=0, stdout="", stderr="")
