@@ -91,8 +91,8 @@ def resume(
 def compare(a: EvaluationOrAgent, b: EvaluationOrAgent, as_json: AsJson = False, server: ServerUrl = None) -> None:
     """Say whether B is better than A, on the scenarios that both have played."""
     from opsgym_cli.connect import connect
-    from opsgym_cli.render import evaluations, terminal
+    from opsgym_cli.render import comparisons, terminal
 
     with connect(server) as client:
         result = client.compare(a, b)
-    terminal.show_or_dump(result, evaluations.show_comparison, as_json)
+    terminal.show_or_dump(result, comparisons.show_comparison, as_json)

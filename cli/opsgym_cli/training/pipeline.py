@@ -20,7 +20,7 @@ from opsgym_cli.connect import connect
 from opsgym_cli.evaluation import models
 from opsgym_cli.evaluation.progress import await_evaluation
 from opsgym_cli.options import OutputFlags, Server
-from opsgym_cli.render import evaluations
+from opsgym_cli.render import comparisons
 from opsgym_cli.render.terminal import say
 from opsgym_cli.training import weights
 from opsgym_storage.sql.rows import rules_digest
@@ -92,10 +92,10 @@ def compare_stages(config: RunConfig, stages: Mapping[str, str], request: Json) 
             results[stage] = _evaluate(client, config, request | {"agent": source}, weights.identity(source), None)
             if len(results) == len(stages):
                 first, *later = results
-                comparisons = {name: client.compare(results[first].id, results[name].id) for name in later}
-    evaluations.show_side_by_side(results)
-    for name, comparison in comparisons.items():
-        say(f"{first} (A) against {name} (B): {evaluations.format_verdict(comparison)}")
+                compared = {name: client.compare(results[first].id, results[name].id) for name in later}
+    comparisons.show_side_by_side(results)
+    for name, comparison in compared.items():
+        say(f"{first} (A) against {name} (B): {comparisons.format_verdict(comparison)}")
 
 
 def _evaluate(client: Client, config: RunConfig, request: Json, subject: str, server: Server | None) -> Evaluation:

@@ -128,7 +128,7 @@ def test_with_seats_a_pair_is_one_private_view_whose_replies_differ(client, tag)
     assert pair["rejected"] == [{"role": "assistant", "content": "(no reply)"}]
 
 
-def test_a_models_export_is_what_it_was_sent_and_what_it_said(local, model):
+def test_a_models_export_is_its_conversation_without_its_reasoning(local, model):
     wordy = f"First I look it up. {json.dumps(TRACK)}"
     model.script = in_turn(completion("Hello?"), completion(f"<think>Hm.</think>{wordy}"))
     with Api(local.url) as api, opsgym.Client(local.url) as client:
@@ -136,7 +136,10 @@ def test_a_models_export_is_what_it_was_sent_and_what_it_said(local, model):
         api.finished(evaluation)
         [row] = rows(client, "sft", evaluation=evaluation, actions="json", min_score=0)
         [as_calls] = rows(client, "sft", evaluation=evaluation, min_score=0)
-    assert row["messages"][:-1] == model.requests[-1]["messages"] and row["messages"][4]["content"] == wordy
+    sent = [
+        each | {"content": each["content"].replace("<think>Hm.</think>", "")} for each in model.requests[-1]["messages"]
+    ]
+    assert row["messages"][:-1] == sent and row["messages"][4]["content"] == wordy
     call = {"type": "function", "function": {"name": "get_tracking", "arguments": TRACK["parameters"]}}
     assert as_calls["messages"][4] == {"role": "assistant", "content": "", "tool_calls": [call]}
     assert [each["role"] for each in as_calls["messages"][2:6]] == ["assistant", "user", "assistant", "tool"]

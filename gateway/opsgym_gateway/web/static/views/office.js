@@ -36,9 +36,9 @@ function finished(label, entries) {
 
 function inbox({ observation: { emails, triaged, directory, info }, act, detail }) {
   const filing = ({ email_id }) => {
-    const { properties } = detail.tools[0].parameters;
-    const choose = (name) =>
-      field(title(name), menu(name, properties[name].enum, { "data-key": `${email_id}.${name}` }));
+    const { category, priority } = detail.tools[0].parameters.properties;
+    const choices = { category: category.enum, priority: [...Array(priority.maximum + 1).keys()] };
+    const choose = (name) => field(title(name), menu(name, choices[name], { "data-key": `${email_id}.${name}` }));
     const file = ({ category, priority }) => act({ type: "triage_email", email_id, category, priority: +priority });
     return form("inline", file, choose("category"), choose("priority"), h("button", "File"));
   };

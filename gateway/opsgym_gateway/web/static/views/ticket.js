@@ -28,9 +28,9 @@ export function answerForm({ name: tool, parameters }, ticketId, send) {
   const control = ([name, schema]) => {
     const keyed = { "data-key": `${ticketId}.${tool}.${name}` };
     if (schema.enum) return field(title(name), menu(name, schema.enum, keyed));
-    if (schema.type === "number") {
-      const number = { type: "number", min: 0, step: 0.01, required: true };
-      return field(title(name), input(name, { ...number, ...keyed }));
+    if (schema.type !== "string") {
+      const number = { type: "number", min: 0, step: schema.type === "integer" ? 1 : 0.01, required: true };
+      return field(title(name), input(name, { ...number, ...keyed }), schema.description);
     }
     return field(`${title(name)} (optional)`, h("textarea", { name, rows: 1, ...keyed }));
   };
