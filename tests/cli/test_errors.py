@@ -10,7 +10,7 @@ from tests.support.processes import free_port
 @pytest.mark.parametrize(
     ("command", "variables", "cause"),
     [
-        ("eval logistic", {}, "Choose from: logistics, "),
+        ("eval logistic", {}, "logistics, office"),
         ("eval logistics --task x --url {local}", {}, "order_tracking"),
         ("eval logistics --agent x --url {local}", {}, "reference, baseline"),
         ("eval logistics --model x", {}, "--base-url"),
@@ -24,7 +24,7 @@ from tests.support.processes import free_port
         ("eval logistics --model x --base-url {closed} --api-key-env hunter2", {}, "that one is not set"),
         ("episodes show", {}, "No episode is stored"),
         ("episodes show nope --url {local}", {}, "no episode"),
-        ("service billing", {}, "tracking, inventory, crm"),
+        ("service billing", {}, "inventory, ticketing"),
         ("gateway", {}, "OPSGYM_REDIS_URL"),
         ("serve", {"OPSGYM_MAX_TRIALS": "many"}, "OPSGYM_MAX_TRIALS"),
         ("serve", {"OPSGYM_MODELS": "{"}, "OPSGYM_MODELS"),

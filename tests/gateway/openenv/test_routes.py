@@ -192,6 +192,8 @@ def test_two_plain_curl_lines_work_at_the_root(serve):
     assert curl("/envs/triage/step", '{"action_type": "route", "department": "billing"}')["metadata"]["step"] == 2
 
 
+@pytest.mark.slow
 def test_validate_gives_the_audit(local):
-    report = ok(Api(local.url).get("/envs/spatial/validate"))
+    # The audit runs at low priority, so it waits while other tests fill the cores.
+    report = ok(Api(local.url).get("/envs/spatial/validate", timeout=600))
     assert report["passed"] and list(report["tasks"]) == list(registry.find("spatial").tasks)

@@ -10,7 +10,7 @@ PAGE = (ROOT / "docs/environments" / "triage.md").read_text("utf-8")
 
 
 def test_the_sample_episode_is_real():
-    sample = PAGE.partition("## A sample episode")[2]
+    sample = PAGE.partition("## A sample episode")[2].partition("\n## ")[0]
     env = opsgym.make("triage", "full_triage")
     observation = env.reset(seed=int(re.search(r"--seed (\d+)", sample)[1]))
     assert observation["current_ticket"]["body"] == " ".join(re.findall(r"^> (.*)", sample, re.MULTILINE))
@@ -24,4 +24,4 @@ def test_the_sample_episode_is_real():
 
 
 def test_the_page_counts_the_problems():
-    assert f"{len(PROBLEMS)} kinds of problem" in PAGE
+    assert f"{len(PROBLEMS)} kinds of problem" in " ".join(PAGE.split())
