@@ -26,6 +26,8 @@ class Shipment(Record):
     due_day: int
     late_cost: int
     """For each day after `due_day`."""
+    handling: dict[str, int] = {}
+    """What each warehouse charges for sending it. One that is not listed charges nothing."""
     status: Literal["open", "held", "cancelled"] = "open"
     """Only an open order can be booked, and only an open order costs anything."""
 
@@ -74,16 +76,19 @@ class Region(Record):
         empty = Loading(self)
         return [truck for truck in self.trucks.values() if empty.obstacle(order, truck) is None]
 
-    def lateness(self, order: Shipment) -> int:
-        truck_id = self.bookings.get(order.order_id)
-        return order.lateness(self.trucks[truck_id].arrival_days[order.zone] if truck_id else self.unbooked_day)
+    def order_cost(self, order: Shipment, truck_id: str | None) -> int:
+        """The order's lateness and handling on a truck that serves its zone, or its lateness on none."""
+        if truck_id is None:
+            return order.lateness(self.unbooked_day)
+        truck = self.trucks[truck_id]
+        return order.lateness(truck.arrival_days[order.zone]) + order.handling.get(truck.warehouse_id, 0)
 
     def fees(self) -> int:
         return sum(self.trucks[truck_id].fee for truck_id in set(self.bookings.values()))
 
     def cost(self) -> int:
         """What the bookings cost as they stand."""
-        return self.fees() + sum(map(self.lateness, self.open_orders()))
+        return self.fees() + sum(self.order_cost(each, self.bookings.get(each.order_id)) for each in self.open_orders())
 
     def with_bookings(self, bookings: Mapping[str, str]) -> Self:
         """The region with these bookings and no others. They are made in order, and impossible ones are left out."""

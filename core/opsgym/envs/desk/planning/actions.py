@@ -104,6 +104,7 @@ def _region_tables(region: Region) -> str:
             " and ".join(sorted(region.goods(order))) or "general",
             order.due_day,
             order.late_cost,
+            " ".join(str(order.handling.get(each, 0)) for each in region.stock),
         )
         for order in region.orders.values()
     ]
@@ -117,10 +118,11 @@ def _region_tables(region: Region) -> str:
         )
         for truck in region.trucks.values()
     ]
+    handling = f"handling $ at {' '.join(region.stock)}"
     tables = (
         f"Region {region.region_id}. An unbooked order arrives on day {region.unbooked_day}.",
         _table(("product", "name", "goods"), products),
-        _table(("order", "zone", "lines", "goods", "due day", "$ a day late"), orders),
+        _table(("order", "zone", "lines", "goods", "due day", "$ a day late", handling), orders),
         _table(("truck", "warehouse", "places", "fee $", "arrival day by zone"), trucks),
     )
     return "\n\n".join(tables)
@@ -138,7 +140,7 @@ def _status(plan: tools.Plan) -> str:
         _table(("truck", "free places", "goods", "booked"), loads),
         _stock_table(plan.free_stock),
         f"Unbooked: {' '.join(plan.unbooked) or 'none'}.\nThe cost of {plan.region_id} is now ${plan.cost}: "
-        f"${plan.fees} in fees and ${plan.cost - plan.fees} for lateness.",
+        f"${plan.fees} in fees and ${plan.cost - plan.fees} for lateness and handling.",
     )
     return "\n\n".join(filter(None, parts))
 

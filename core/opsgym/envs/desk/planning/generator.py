@@ -2,7 +2,8 @@
 
 The difficulty comes from coupling. Every warehouse holds a few units of every product and every truck serves most
 zones, so few choices are forced, while dozens of shelves and trucks run out together. All these limits are small whole
-numbers, which keeps a solver quick. With limits on weight as well, it was too slow at this size.
+numbers, which keeps a solver quick. With limits on weight as well, it was too slow at this size. Handling charges
+differ for each order and warehouse. Without them many plans tie for the optimum, and a frontier model often found one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,6 +31,7 @@ _STOCK = 1.2  # times the units ordered
 _PLACES = 1.15  # times the orders
 _FEE = (1.0, 2.5)  # dollars for each place
 _LATE_COST = (3, 20)  # dollars for each day
+_HANDLING = 9  # the most that a warehouse charges for an order, in dollars
 _DUE_DAY = (1, 2)
 _ARRIVAL_DAYS = (1, 2, 3, 4)
 # The units of each line of an order. Most orders have a line of two, which a ticket may ask to reduce.
@@ -66,7 +68,7 @@ def generate_regions(rng: Random, regions: int, orders: int) -> tuple[Region, ..
 def new_order(rng: Random, region: Region, order_id: str) -> Shipment:
     """One more order like the region's own, which some truck could take."""
     for _ in range(1000):
-        if region.trucks_for(order := _order(rng, region.products, order_id, region.zones, rng.choice(_UNITS))):
+        if region.trucks_for(order := _order(rng, region.products, order_id, list(region.stock), rng.choice(_UNITS))):
             return order
     raise ValueError(f"The trucks and stock of {region.region_id} leave no room for a new order.")
 
@@ -86,7 +88,7 @@ def _products(rng: Random, count: int) -> dict[str, Product]:
 
 
 def _order(
-    rng: Random, products: Mapping[str, Product], order_id: str, zones: Sequence[str], units: Sequence[int]
+    rng: Random, products: Mapping[str, Product], order_id: str, warehouse_ids: Sequence[str], units: Sequence[int]
 ) -> Shipment:
     units = units[: len(products) - 1]  # an order of every product would always mix food and chemicals
     while True:
@@ -94,11 +96,18 @@ def _order(
         if not {"food", "chemical"} <= {products[each].goods for each in lines}:
             return Shipment(
                 order_id=order_id,
-                zone=rng.choice(zones),
+                zone=rng.choice(ZONES),
                 lines=lines,
                 due_day=rng.randint(*_DUE_DAY),
                 late_cost=rng.randint(*_LATE_COST),
+                handling=_handling(rng, warehouse_ids),
             )
+
+
+def _handling(rng: Random, warehouse_ids: Sequence[str]) -> dict[str, int]:
+    """One warehouse is free, since a charge that no plan avoids would make every plan look closer to the optimum."""
+    charges = [0, *(rng.randint(0, _HANDLING) for _ in warehouse_ids[1:])]
+    return dict(zip(warehouse_ids, rng.sample(charges, len(charges)), strict=True))
 
 
 def _region(
@@ -111,7 +120,7 @@ def _region(
 ) -> Region:
     """Any warehouse can fill any one order, so every order can be shipped alone."""
     units_of = zip(order_ids, _dealt(rng, _UNITS, len(order_ids)), strict=True)
-    orders = {order_id: _order(rng, products, order_id, ZONES, units) for order_id, units in units_of}
+    orders = {order_id: _order(rng, products, order_id, warehouse_ids, units) for order_id, units in units_of}
     stock: dict[str, dict[str, int]] = {warehouse_id: {} for warehouse_id in warehouse_ids}
     for product_id in products:
         demand = sum(order.lines.get(product_id, 0) for order in orders.values())

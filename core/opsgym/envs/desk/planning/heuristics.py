@@ -17,7 +17,7 @@ def greedy(region: Region) -> Region:
     loading = Loading(region)
     for order in sorted(region.open_orders(), key=lambda each: -each.lateness(region.unbooked_day)):
         costs = {
-            truck.truck_id: order.lateness(truck.arrival_days[order.zone]) + truck.fee / truck.places
+            truck.truck_id: region.order_cost(order, truck.truck_id) + truck.fee / truck.places
             for truck in region.trucks.values()
             if loading.obstacle(order, truck) is None
         }
@@ -63,10 +63,9 @@ def _saving(region: Region, change: Change) -> int:
     saving = 0
     for order_id, truck_id in change.items():
         order = region.orders[order_id]
-        day = region.trucks[truck_id].arrival_days.get(order.zone) if truck_id else region.unbooked_day
-        if day is None:
+        if truck_id and order.zone not in region.trucks[truck_id].arrival_days:
             return 0
-        saving += region.lateness(order) - order.lateness(day)
+        saving += region.order_cost(order, region.bookings.get(order_id)) - region.order_cost(order, truck_id)
     if len(change) == 2 and len(set(change.values())) == 2:  # a swap leaves the same trucks in use
         return saving
     return saving + region.fees() - region.replace(bookings=_changed(region.bookings, change)).fees()

@@ -36,11 +36,11 @@ def _solve(region_json: str) -> tuple[tuple[str, str], ...]:
     for option, value in _OPTIONS.items():
         model.setOptionValue(option, value)
 
-    # The objective is the cost less that of booking nothing. A booking that saves no lateness is never needed.
+    # The objective is the cost less that of booking nothing. A booking that saves nothing is never needed.
     booked = {}
     for order in region.open_orders():
         for truck in region.trucks_for(order):
-            if (saving := order.lateness(region.unbooked_day) - order.lateness(truck.arrival_days[order.zone])) > 0:
+            if (saving := region.order_cost(order, None) - region.order_cost(order, truck.truck_id)) > 0:
                 booked[order.order_id, truck.truck_id] = model.addBinary(obj=-saving)
     if not booked:
         return ()

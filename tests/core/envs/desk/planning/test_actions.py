@@ -120,7 +120,7 @@ def test_wrong_parameters_are_named(region, name, parameters, named):
 
 def test_the_text_of_a_region_has_every_figure_that_a_plan_depends_on(region):
     lines = call([region], "view_region")[1].splitlines()
-    assert "O1 | A | 2 P1 | food | 1 | 20" in lines
+    assert "O1 | A | 2 P1 | food | 1 | 20 | 0 0" in lines
     assert "T1 | W1 | 3 | 9 | A: 1, B: 1" in lines
     assert "W2 | 1 | 1 | 2" in lines
 

@@ -21,6 +21,7 @@ def cost_by_the_rules(region, bookings):
         if order.status == "open":
             day = truck.arrival_days[order.zone] if truck else region.unbooked_day
             cost += max(0, day - order.due_day) * order.late_cost
+            cost += order.handling.get(truck.warehouse_id, 0) if truck else 0
         for product_id, units in order.lines.items() if truck else ():
             taken[truck.warehouse_id, product_id] += units
             goods.add((truck.truck_id, region.products[product_id].goods))
@@ -76,6 +77,14 @@ def test_no_search_passes_the_optimum(seed):
 def test_the_optimum_keeps_food_and_chemicals_apart_though_one_truck_has_room(region):
     assert optimum(region).bookings == {"O1": "T1", "O2": "T2", "O3": "T1"}
     assert (region.cost(), optimum(region).cost()) == (245, 26)
+
+
+def test_handling_is_charged_at_the_trucks_warehouse_and_can_make_booking_not_worth_it(region):
+    def with_handling(dollars):
+        return region.with_order(region.orders["O3"].replace(handling={"W1": dollars, "W2": 0}))
+
+    assert optimum(with_handling(4)).cost() == 26 + 4
+    assert "O3" not in optimum(with_handling(36)).bookings  # leaving it unbooked costs $35
 
 
 def test_a_region_with_nothing_to_book_has_an_empty_optimum(region):
