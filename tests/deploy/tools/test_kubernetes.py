@@ -81,9 +81,9 @@ def test_commands_variables_ports_and_probes_are_the_real_ones(tree, deployed):
 def test_every_url_leads_to_the_right_pod_through_the_network_policies(tree):
     for role, needs in REACHES.items():
         source = tree.pods[role]
-        settings = understood(*tree.command(source))[1]
+        variables = tree.command(source)[1]
         for need in needs:
-            url = urlsplit(getattr(settings, f"{need}_url"))
+            url = urlsplit(variables[f"OPSGYM_{need.upper()}_URL"])
             target, port = (None, url.port) if "." in url.hostname else tree.behind(url.hostname, url.port)
             assert tree.lets(source, target, port) and tree.lets(source, None, 53), (role, need)
             if url.scheme == "http":

@@ -9,6 +9,7 @@ import * as api from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { count, taskTitle, title } from "../lib/format.js";
 import * as live from "../lib/live-episode.js";
+import { defaultOf } from "../views/index.js";
 
 export default async function newEpisode({ query, signal }) {
   const { items: envs } = await api.get("v1/envs");
@@ -48,7 +49,7 @@ export default async function newEpisode({ query, signal }) {
     return tile(attributes, h("strong", title(env.name)), h("small", env.description));
   };
 
-  await pick(envs.find((env) => env.name === query.get("env")) ?? envs[0]);
+  await pick(envs.find((env) => env.name === query.get("env")) ?? defaultOf(envs));
   const unfinished = live.bookmarked();
   const back = unfinished && h("a.button", { href: to(`play/${unfinished.id}`) }, `Back to ${taskTitle(unfinished)}`);
   return [

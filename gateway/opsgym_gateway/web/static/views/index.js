@@ -12,3 +12,6 @@ import * as triage from "./triage.js";
 const VIEWS = new Map(Object.entries({ logistics, office, spatial, supply, triage }));
 
 export const viewOf = (env) => VIEWS.get(env) ?? generic;
+
+/** The environment that a form starts on: the first that has a view of its own. */
+export const defaultOf = (envs) => envs.find((env) => VIEWS.has(env.name)) ?? envs[0];
