@@ -21,6 +21,8 @@ from tests.support import databases, programs
 from tests.support.api import Api, problem
 from tests.support.processes import Process, free_port, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 class Installation:
     """A database and a Redis database of the test's own, and at most one gateway."""
@@ -114,7 +116,6 @@ def test_a_running_gateway_tells_redis_of_a_revocation_and_refills_it(site):
     assert site.answers(kept, revoked) == ["ok", "invalid_key"] and site.redis.hlen("opsgym:keys:revoked") == 1
 
 
-@pytest.mark.slow
 def test_with_redis_lost_too_restored_keys_wait_for_the_operator(site):
     first, second, revoked = (site.create() for _ in range(3))
     site.restore(site.dump())
@@ -162,7 +163,6 @@ def test_the_last_releases_keys_work_and_a_revocation_in_its_redis_copy_counts(s
     assert json.loads(site.redis.get("opsgym:keys"))[0].keys() == mirror[0].keys()
 
 
-@pytest.mark.slow
 def test_a_recovery_from_a_base_backup_counts_as_a_restore(site, stack):
     def restored(url):
         with suppress(psycopg.OperationalError), psycopg.connect(url) as connection:

@@ -5,6 +5,8 @@ import pytest
 from tests.faults import checker, faults, run
 from tests.faults.faults import Fault
 
+pytestmark = pytest.mark.slow
+
 GROUPS = [
     [Fault("kill", "second gateway")],
     [Fault("kill", "postgres"), Fault("kill", "worker")],
@@ -17,7 +19,6 @@ GROUPS = [
 ]
 
 
-@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_during_faults_of_a_deployment(stack, key, scripts):
     ledger = run.play_through(
         stack, key, GROUPS, steps=500, pairs=4, seed=0, scripts=scripts, race_chance=0.1, think_seconds=0.06
@@ -29,7 +30,6 @@ def test_nothing_is_lost_or_doubled_during_faults_of_a_deployment(stack, key, sc
     assert all(ledger.counts[each] for each in ("retries", "races", "resumes", "forks", "revived episodes"))
 
 
-@pytest.mark.slow
 def test_nothing_is_lost_or_doubled_during_faults_of_a_local_server(serve, tmp_path, scripts):
     server, groups = serve(), [[Fault(kind, "server")] for kind in ("kill", "fill the disk of", "restart", "kill")]
     options = {"steps": 300, "pairs": 3, "seed": 0, "scripts": scripts, "race_chance": 0.1, "think_seconds": 0.02}

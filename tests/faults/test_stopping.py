@@ -17,6 +17,8 @@ from tests.support.model import competent
 from tests.support.processes import wait_for
 from tests.support.sockets import Socket
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def begun_request(url, credential, body):

@@ -12,6 +12,8 @@ from tests.support.api import Api, act, ok
 from tests.support.model import as_call, completion
 from tests.support.processes import OPSGYM, Process, wait_for
 
+pytestmark = pytest.mark.slow
+
 TRIALS, TURNS = 4, 8
 
 

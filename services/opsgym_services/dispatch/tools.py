@@ -41,17 +41,14 @@ class Plan(Record):
     cost: int
 
 
-class View(Plan):
-    region: Region
-
-
 class Count(Plan):
     stock: dict[str, dict[str, int]]
 
 
 @tool("tracking", quick=True)
-def view_region(*, region: Hidden[Region]) -> View:
-    return View(**dict(_plan(region)), region=region)
+def view_region(*, region: Hidden[Region]) -> Plan:
+    """The caller already has the region, and a copy in each recorded call would make long episodes large."""
+    return _plan(region)
 
 
 @tool("tracking", quick=True)

@@ -6,6 +6,8 @@ from opsgym.episode import Episode
 from tests.core.audit import quizzes
 from tests.core.audit.quizzes import Quiz
 
+pytestmark = pytest.mark.slow
+
 BROKEN = [
     ("AnswerInObservation", "leaks", "observation.note goes from"),
     ("AnswerInFeedback", "leaks", "info.explanation goes from"),

@@ -7,6 +7,8 @@ from opsgym.envs.tickets.support_policy import URGENCIES
 from opsgym.training.decisions import DecisionSampler
 from tests.core.audit.quizzes import WORDS, SettlesItsCharges
 
+pytestmark = pytest.mark.slow
+
 
 def supply(role, horizon, config=None):
     return DecisionSampler(registry.find("supply")("v2_train_easy", config, {"role": role}), "baseline", horizon)

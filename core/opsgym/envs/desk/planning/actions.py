@@ -90,8 +90,11 @@ def apply(regions: Sequence[Region], name: str, result: Any) -> tuple[tuple[Regi
         return tuple(regions), _stock_table(result.free), result.model_dump(mode="json")
     changes = {"bookings": result.bookings} | ({"stock": result.stock} if name == "correct_stock" else {})
     after = tuple(each.replace(**changes) if each.region_id == result.region_id else each for each in regions)
-    text = f"{_region_tables(result.region)}\n\n{_status(result)}" if name == "view_region" else _status(result)
-    return after, text, result.model_dump(mode="json", exclude={"bookings", "stock"})
+    text, facts = _status(result), result.model_dump(mode="json", exclude={"bookings", "stock"})
+    if name == "view_region":
+        region = next(each for each in after if each.region_id == result.region_id)
+        text, facts = f"{_region_tables(region)}\n\n{text}", facts | {"region": region.model_dump(mode="json")}
+    return after, text, facts
 
 
 def _region_tables(region: Region) -> str:
