@@ -96,8 +96,8 @@ def terms_of(order: Sale) -> dict[str, object]:
 
 def _difference(order: Sale, expected: Sale) -> str | None:
     actual, wanted = terms_of(order), terms_of(expected)
-    wrong = [f"{name} {actual[name]} and not {wanted[name]}" for name in wanted if actual[name] != wanted[name]]
-    return f"{order.order_id} has {', and '.join(wrong)}" if wrong else None
+    wrong = [f"{name} = {actual[name]} (should be {wanted[name]})" for name in wanted if actual[name] != wanted[name]]
+    return f"{order.order_id} has {', '.join(wrong)}" if wrong else None
 
 
 def _record_difference(state: State, case: Case) -> str | None:

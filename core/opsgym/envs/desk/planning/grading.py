@@ -73,9 +73,12 @@ def _losses(region: Region, best_cost: int) -> Iterator[Loss]:
 
     They are not a comparison with the solver's bookings, because another version of HiGHS may find other ones.
     """
-    for change, improved in improvements(region):
+    for earlier, (change, improved) in enumerate(improvements(region)):
         code, advice = _describe(region, change)
-        yield Loss(code, region.cost() - improved.cost(), f"In {region.region_id}, {advice} would save this much.")
+        when = f", as change {earlier + 1} of a series," if earlier else ""
+        yield Loss(
+            code, region.cost() - improved.cost(), f"In {region.region_id}, {advice}{when} would save this much."
+        )
         region = improved
     if region.cost() > best_cost:
         message = f"In {region.region_id}, the best plan costs ${best_cost}, and takes several changes at once."
