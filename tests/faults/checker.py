@@ -45,6 +45,7 @@ def check(ledger, rows):
     copies, unknown, trials = Counter(), Counter(), defaultdict(list)
     for row in rows:
         copies[row["id"]] += 1
+        expand_steps(row["steps"])
         row["grade"] = {name: row[name] for name in ("score", "success", "breakdown", "causes")}
         found = [*_is_complete(row)]
         if row["evaluation"]:
@@ -77,7 +78,6 @@ def _is_complete(row):
             yield "no grade", row["error"]
     else:
         fields = {name: row[name] for name in EpisodeRecord.model_fields if name in row}
-        expand_steps(fields["steps"])
         try:
             replay.verify(EpisodeRecord(**fields, usage=Usage()))
         except Conflict as drift:
