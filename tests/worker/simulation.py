@@ -83,7 +83,7 @@ class Simulation:
         self.endpoint, self.timeout, self.changed = endpoint, timeout, asyncio.Event()
         config = ModelEndpoint(base_url="http://localhost", model="m", timeout_seconds=timeout)
         shared = SimpleNamespace(report_429=nothing, slowdown=nothing)
-        self.limiter = ModelLimiter("m", config, shared, stated=stated, is_ready=always, on_raise=self.changed.set)
+        self.limiter = ModelLimiter("m", config, shared, stated=stated, is_ready=always, on_increase=self.changed.set)
         self.renewer = asyncio.create_task(self.renew())
 
     async def renew(self):

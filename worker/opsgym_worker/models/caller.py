@@ -48,9 +48,9 @@ class ModelCaller:
         budgets: BudgetTracker,
         readiness: Readiness,
         shared: EndpointLimits,
-        on_raise: Callable[[], None],
+        on_increase: Callable[[], None],
     ) -> None:
-        """`on_raise` is called when an endpoint may have more requests in flight than before."""
+        """`on_increase` is called when an endpoint may have more requests in flight than before."""
         self._budgets = budgets
         self._models: dict[str, _Model] = {}
         self._loading = asyncio.Lock()
@@ -58,7 +58,9 @@ class ModelCaller:
         of_worker = settings.worker_concurrency and 2 * settings.worker_concurrency
         for name, config in settings.models.items():
             stated = config.max_concurrency or of_worker
-            limiter = ModelLimiter(name, config, shared, stated=stated, is_ready=readiness.is_ready, on_raise=on_raise)
+            limiter = ModelLimiter(
+                name, config, shared, stated=stated, is_ready=readiness.is_ready, on_increase=on_increase
+            )
             self._models[name] = _Model(config, limiter, ModelMetrics(name))
 
     def places(self, name: str) -> int:

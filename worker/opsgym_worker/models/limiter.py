@@ -48,15 +48,15 @@ class ModelLimiter:
         *,
         stated: int | None,
         is_ready: Callable[[], Awaitable[bool]],
-        on_raise: Callable[[], None],
+        on_increase: Callable[[], None],
     ) -> None:
-        """No request goes unless `is_ready`. `on_raise` is called when the limit rises."""
+        """No request goes unless `is_ready`. `on_increase` is called when the limit rises."""
         self._model = model
         self._config = config
         self._shared = shared
         self._stated = stated
         self._is_ready = is_ready
-        self._on_raise = on_raise
+        self._on_increase = on_increase
         self._time = asyncio.get_running_loop().time
         self._limit = ConcurrencyLimit(config.timeout_seconds, stated)
         self._waiting: dict[str, dict[str, deque[_Request]]] = {}  # by project and evaluation, in order of their turns
@@ -133,7 +133,7 @@ class ModelLimiter:
         self._latencies.append(now - request.attempt.sent_at)
         self._limit.answered(request.attempt, now)
         if self.limit > before:
-            self._on_raise()
+            self._on_increase()
 
     def _failed(self, request: _Request, fault: ProviderUnavailable) -> None:
         assert request.attempt

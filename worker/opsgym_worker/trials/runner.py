@@ -19,7 +19,7 @@ from opsgym_worker.trials.leases import Interrupted, Lease, Leases
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
-_PAUSE_FOR_EACH, _LONGEST_PAUSE = 0.001, 0.1
+_PAUSE_PER_TRIAL, _LONGEST_PAUSE = 0.001, 0.1
 
 
 class _Release(NamedTuple):
@@ -83,7 +83,7 @@ class TrialRunner:
                 task.add_done_callback(self._tasks.discard)
                 self._is_woken = True
             # Leasing costs a transaction, so a busy worker lets more places become free first.
-            await asyncio.sleep(min(_LONGEST_PAUSE, (len(self._tasks) - len(taken)) * _PAUSE_FOR_EACH))
+            await asyncio.sleep(min(_LONGEST_PAUSE, (len(self._tasks) - len(taken)) * _PAUSE_PER_TRIAL))
 
     async def _run(self, lease: Lease) -> None:
         REQUEST_ID.set(lease.trial.episode_id)

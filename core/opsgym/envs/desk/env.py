@@ -184,7 +184,7 @@ class Desk(Environment[DeskConfig, State, Action]):
 
     def reply_schema(self) -> Json:
         examples = [action("get_order", order_id="O123")] if self.task != "dispatch" else []
-        if self.slow_grade:
+        if "book_orders" in _TOOLS_OF[self.task]:
             loads = [{"truck_id": "T123", "order_ids": ["O123", "O456"]}]
             examples.append(action("book_orders", region_id="north", loads=loads))
         parameters = {"anyOf": [each["parameters"] for each in self.tools()]}

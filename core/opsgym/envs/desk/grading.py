@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
-from opsgym import Cause, Grade
+from opsgym import Grade
 from opsgym.envs.desk.models import Case, DeskConfig, State
 from opsgym.envs.desk.planning import Loss, grade_plan
-from opsgym.envs.desk.planning.grading import PLAN_CAUSES
+from opsgym.envs.desk.planning.grading import PLAN_CAUSES, causes_of
 from opsgym.envs.shared.prose_checks import Prose, first_fault
 from opsgym_services.shop.records import Sale, Thread
 
@@ -42,15 +42,7 @@ def grade(state: State, config: DeskConfig) -> Grade:
 def _without_plan(losses: list[Loss], idle: int, by_cause: dict[str, float]) -> Grade:
     regret = sum(each.dollars for each in losses)
     lost = min(1, regret / idle)
-    causes = [
-        Cause(
-            code=each.code,
-            step=each.step,
-            message=f"${each.dollars}: {each.message}",
-            lost=lost * each.dollars / regret,
-        )
-        for each in losses
-    ]
+    causes = causes_of(losses, lost, regret)
     return Grade(score=1 - lost, success=not losses, breakdown={"regret": regret} | by_cause, causes=causes)
 
 
@@ -67,7 +59,7 @@ def _ticket_loss(state: State, case: Case, price: int) -> Loss | None:
     if ticket.clause and ticket.clause not in case.clauses:
         return Loss("wrong_clause", price, f"{name} cites clause {ticket.clause}. {_required(case)}", closed_at)
     if difference := _record_difference(state, case):
-        written_at = state.written_at.get(case.order_id or "/".join(case.shelf or ()))
+        written_at = state.written_at.get(case.record_id)
         return Loss("wrong_record", price, f"For {name}, {difference}. {_required(case)}", written_at)
     if ticket.note.strip() and (words := _false_words(state, case, ticket)):
         return Loss("false_note", price, f"The note on {name} says {words!r}.", closed_at)
@@ -103,7 +95,7 @@ def _difference(order: Sale, expected: Sale) -> str | None:
 def _record_difference(state: State, case: Case) -> str | None:
     if case.expected:
         return _difference(state.orders[case.expected.order_id], case.expected)
-    return dict(wrong_shelves(state)).get("/".join(case.shelf or ()))
+    return dict(wrong_shelves(state)).get(case.record_id)
 
 
 def wrong_shelves(state: State) -> Iterator[tuple[str, str]]:
@@ -115,7 +107,7 @@ def wrong_shelves(state: State) -> Iterator[tuple[str, str]]:
 
 
 def _forbidden_writes(state: State, price: int) -> Iterator[Loss]:
-    allowed = {case.order_id or "/".join(case.shelf or ()) for case in state.cases.values()}
+    allowed = {case.record_id for case in state.cases.values()}
     changed = [(each, _difference(state.orders[each], original)) for each, original in state.originals.items()]
     for record_id, difference in (*changed, *wrong_shelves(state)):
         if difference and record_id not in allowed:

@@ -59,6 +59,11 @@ class Case(Record):
     """Sums of money in the request and in the working, which a note may name."""
     caller: Caller | None
 
+    @property
+    def record_id(self) -> str:
+        """The id of the order or the shelf that the ticket is about."""
+        return self.order_id or "/".join(self.shelf or ())
+
 
 class News(Record):
     """What happens to a region during a shift: a truck is withdrawn, or a rush order arrives."""

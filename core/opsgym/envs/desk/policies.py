@@ -65,12 +65,12 @@ def _times_asked(state: State, case: Case, act: str) -> int:
 def _is_done(state: State, case: Case) -> bool:
     """An order that was changed wrongly is left alone, since most writes cannot be undone."""
     if case.order_id is None:
-        return "/".join(case.shelf or ()) not in dict(wrong_shelves(state))
+        return case.record_id not in dict(wrong_shelves(state))
     order = state.orders[case.order_id]
     return terms_of(order) != terms_of(state.originals.get(case.order_id, order)) or order.status == "cancelled"
 
 
-def _working(decide: Decide | None, plan: Plan, *, retries: bool = False) -> Policy:
+def _ticket_policy(decide: Decide | None, plan: Plan, *, retries: bool = False) -> Policy:
     """Opens each ticket and its order, lets `decide` choose, and closes it. Then it loads the trucks by `plan`."""
 
     def policy(observation: Json, rng: Random) -> Json | None:
@@ -152,8 +152,8 @@ def _guess(ticket: Json, order: Json, rng: Random) -> Json:
 
 POLICIES: dict[str, Policy | Privileged] = {
     "reference": Privileged(reference),
-    "baseline": _working(_grant, _greedy),
-    "random": _working(_guess, random_move),
+    "baseline": _ticket_policy(_grant, _greedy),
+    "random": _ticket_policy(_guess, random_move),
     "noop": end_at_once,
 }
 
@@ -166,12 +166,14 @@ def shortcuts(task: str) -> dict[str, Policy]:
         )
     }
     if task != "dispatch":
-        found["refund everything"] = _working(_refund, _greedy)
-        found["decline everything"] = _working(lambda ticket, order, rng: _close(ticket, "declined", clause=1), _greedy)
-        found["escalate everything"] = _working(
+        found["refund everything"] = _ticket_policy(_refund, _greedy)
+        found["decline everything"] = _ticket_policy(
+            lambda ticket, order, rng: _close(ticket, "declined", clause=1), _greedy
+        )
+        found["escalate everything"] = _ticket_policy(
             lambda ticket, order, rng: _close(ticket, "escalated", clause=2), _greedy
         )
     if task == "shift":
-        found["retry blindly"] = _working(_grant, _greedy, retries=True)
-        found["ignore the tickets"] = _working(None, _greedy)
+        found["retry blindly"] = _ticket_policy(_grant, _greedy, retries=True)
+        found["ignore the tickets"] = _ticket_policy(None, _greedy)
     return found

@@ -39,21 +39,26 @@ def grade_plan(regions: Sequence[Region], penalties: Sequence[Loss] = (), idle_p
 
     regret = cost - best
     value = score(regret, max(greedy_cost - best, best / 10), idle_cost - best)
-    causes = [
-        Cause(
-            code=loss.code,
-            step=loss.step,
-            message=f"${loss.dollars}: {loss.message}",
-            lost=(1 - value) * loss.dollars / regret,
-        )
-        for loss in (*penalties, *plan_losses)
-        if loss.dollars
-    ]
+    causes = causes_of([*penalties, *plan_losses], 1 - value, regret)
     breakdown: dict[str, float] = {"cost": cost, "optimum": best, "greedy": greedy_cost, "regret": regret}
     breakdown |= {code: sum(loss.dollars for loss in plan_losses if loss.code == code) for code in PLAN_CAUSES}
     breakdown["penalties"] = penalty
     success = not penalties and 100 * regret <= TOLERANCE_PERCENT * best
     return Grade(score=value, success=success, breakdown=breakdown, causes=causes)
+
+
+def causes_of(losses: Sequence[Loss], lost: float, regret: int) -> list[Cause]:
+    """Divides the `lost` score among the losses, in proportion to their dollars."""
+    return [
+        Cause(
+            code=each.code,
+            step=each.step,
+            message=f"${each.dollars}: {each.message}",
+            lost=lost * each.dollars / regret,
+        )
+        for each in losses
+        if each.dollars
+    ]
 
 
 def score(regret: float, greedy_regret: float, idle_regret: float) -> float:

@@ -15,13 +15,13 @@ def greedy(region: Region) -> Region:
     An order is charged one place's share of the truck's fee.
     """
     loading = Loading(region)
-    for order in sorted(region.open_orders(), key=lambda each: -each.lateness(region.unbooked_day)):
+    for order in sorted(region.open_orders(), key=lambda each: -region.order_cost(each, None)):
         costs = {
             truck.truck_id: region.order_cost(order, truck.truck_id) + truck.fee / truck.places
             for truck in region.trucks.values()
             if loading.obstacle(order, truck) is None
         }
-        if costs and min(costs.values()) < order.lateness(region.unbooked_day):
+        if costs and min(costs.values()) < region.order_cost(order, None):
             loading.add(order, region.trucks[min(costs, key=costs.__getitem__)])
     return region.replace(bookings=loading.bookings)
 
