@@ -1,4 +1,4 @@
-"""A project whose model requests hang takes nothing from another, and loses none of its own turns."""
+"""A project whose model requests hang takes nothing from another, and loses none of its own trials."""
 
 import threading
 
@@ -38,15 +38,9 @@ def busy(stack):
         yield client
 
 
-@pytest.mark.parametrize(
-    ("agent", "evaluations", "episodes", "at_once"),
-    [
-        pytest.param("with-json", 1, 12, 8, id="one evaluation"),
-        pytest.param("with-json", 12, 1, 8, id="many evaluations", marks=pytest.mark.slow),
-        pytest.param("three-at-once", 1, 12, 3, id="an endpoint's every slot", marks=pytest.mark.slow),
-    ],
-)
-def test_hung_requests_do_not_hold_up_another_project(api, busy, model, hanging, agent, evaluations, episodes, at_once):
+@pytest.mark.parametrize(("evaluations", "episodes"), [(1, 12), pytest.param(12, 1, marks=pytest.mark.slow)])
+def test_hung_requests_do_not_hold_up_another_project(api, busy, model, hanging, evaluations, episodes):
+    agent, at_once = "with-json", 8
     api.finished(api.submit(agent, **TRACKING, episodes=1))  # so that the worker knows how long an answer usually takes
     model.requests.clear()
     ids = [busy.submit(agent, **TRACKING, episodes=episodes, system_prompt="Hang.") for _ in range(evaluations)]
@@ -57,6 +51,19 @@ def test_hung_requests_do_not_hold_up_another_project(api, busy, model, hanging,
     hanging.set()
     assert sum(busy.finished(each)["counts"]["completed"] for each in ids) == 12
     assert len(model.requests) == 2 * 12 + 2 * 10
+
+
+@pytest.mark.slow
+def test_a_hung_request_over_its_projects_share_of_a_stated_limit_is_dropped_and_sent_again(api, busy, model, hanging):
+    api.finished(api.submit("three-at-once", **TRACKING, episodes=1))
+    model.requests.clear()
+    stuck = busy.submit("three-at-once", **TRACKING, episodes=12, system_prompt="Hang.")
+    wait_for(lambda: len(model.requests) == 3, "the first project to take every slot")
+
+    assert api.finished(api.submit("three-at-once", **TRACKING, episodes=10), timeout=60)["counts"]["completed"] == 10
+    hanging.set()
+    assert busy.finished(stuck)["counts"]["completed"] == 12
+    assert len(model.requests) == 2 * 12 + 2 * 10 + 1
 
 
 def test_hung_requests_do_not_hold_up_another_evaluation_of_the_same_project(api, model, hanging):

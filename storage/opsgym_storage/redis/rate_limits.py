@@ -21,8 +21,13 @@ class Use(NamedTuple):
 
     project: str
     held: int  # in flight
-    hung: int = 0  # those of them that count only against their own project's share
     wanted: int = 0  # waiting to be sent
+
+
+class Admission(NamedTuple):
+    granted: int  # of the wanted requests
+    wait_seconds: float  # until more may go. Infinity means until a slot is free.
+    surplus: int  # the held slots that are over the project's share, if another project is waiting for one
 
 
 class EndpointLimits:
@@ -33,16 +38,13 @@ class EndpointLimits:
         self._hold = hold_seconds * 1000
         self._holder = uuid.uuid4().hex
 
-    async def admit(self, model: str, config: ModelEndpoint, use: Use) -> tuple[int, float]:
-        """Renews the held slots. Returns how many wanted requests may go, and the seconds until the next may.
-
-        Infinity means until a slot is free.
-        """
+    async def admit(self, model: str, config: ModelEndpoint, use: Use) -> Admission:
+        """Renews the held slots, and asks for the wanted ones."""
         gap = 60_000 / config.requests_per_minute if config.requests_per_minute else 0
         limits = config.max_concurrency or 2**31, gap, self._hold
         keys = [f"opsgym:holders:{model}", _pace(model)]
-        granted, wait = await self._redis.script("admit", keys, self._holder, *use, *limits)
-        return granted, math.inf if wait < 0 else wait / 1000
+        granted, wait, surplus = await self._redis.script("admit", keys, self._holder, *use, *limits)
+        return Admission(granted, math.inf if wait < 0 else wait / 1000, surplus)
 
     async def report_429(self, model: str, retry_after: float, concurrency: int) -> None:
         await self._redis.script("pause", [_pace(model)], retry_after * 1000, _SLOWDOWN_SECONDS * 1000, concurrency)

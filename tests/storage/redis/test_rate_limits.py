@@ -13,9 +13,9 @@ class Worker:
     def __init__(self, limits, model, config):
         self.limits, self.model, self.config = limits, model, config
 
-    async def ask(self, wanted, project="p", held=0, hung=0):
+    async def ask(self, wanted, project="p", held=0):
         """How many of the wanted requests may go."""
-        granted, self.wait = await self.limits.admit(self.model, self.config, Use(project, held, hung, wanted))
+        granted, self.wait, self.surplus = await self.limits.admit(self.model, self.config, Use(project, held, wanted))
         return granted
 
 
@@ -103,9 +103,12 @@ def test_projects_take_turns_at_a_rate_however_often_each_asks(scenario):
     scenario(steps, requests_per_minute=1200)
 
 
-def test_a_hung_request_counts_only_against_its_own_project(scenario):
+def test_a_project_learns_of_its_surplus_only_while_another_waits_for_a_slot(scenario):
     async def steps(first, second):
-        assert [await first.ask(1), await first.ask(0, held=1, hung=1)] == [1, 0]
-        assert [await second.ask(1), await second.ask(1, "other")] == [0, 1]
+        assert (await first.ask(8), await first.ask(0, held=8), first.surplus) == (8, 0, 0)
+        assert await second.ask(8, "other") == 0
+        assert (await first.ask(0, held=8), first.surplus) == (0, 4)
+        assert (await first.ask(4, held=4), first.surplus) == (0, 0)
+        assert await second.ask(8, "other") == 4
 
-    scenario(steps, max_concurrency=1)
+    scenario(steps, max_concurrency=8)

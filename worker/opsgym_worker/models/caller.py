@@ -21,7 +21,7 @@ from opsgym.types import Json
 from opsgym_storage.redis.rate_limits import EndpointLimits
 from opsgym_storage.sql.trials import Trial
 from opsgym_worker.metrics import ModelMetrics
-from opsgym_worker.models.limiter import ModelLimiter
+from opsgym_worker.models.limiter import Displaced, ModelLimiter
 from opsgym_worker.trials.budgets import BudgetTracker, TrialAccount
 from opsgym_worker.trials.gateway_client import Readiness
 from opsgym_worker.trials.leases import Lease
@@ -87,6 +87,8 @@ class ModelCaller:
         while True:
             try:
                 return await self._attempt(model, lease, account, request)
+            except Displaced:
+                continue
             except BudgetTooLarge as fault:
                 request = fault.request
             except UnfamiliarRefusal:

@@ -56,6 +56,11 @@ class ConcurrencyLimit:
         self._step: float = _FAST_STEP
         self._rest, self._next_rest = 0, _SHORTEST_REST
 
+    @property
+    def is_raised_on_trial(self) -> bool:
+        """True while the limit is above the last one that the endpoint is known to have kept up with."""
+        return self._before_step is not None and self.value >= self._before_step and not self._is_step_down
+
     def sent(self, attempt: Attempt) -> None:
         """Only a request that is sent near the limit is sampled, so a limit that is not used does not rise."""
         if attempt.load > self.value / 2 and not self._has_full_sample():

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from opsgym.errors import Unavailable
 from opsgym.providers.errors import ProviderUnavailable
 from opsgym.settings import ModelEndpoint
-from opsgym_storage.redis.rate_limits import EndpointLimits, Use
+from opsgym_storage.redis.rate_limits import Admission, EndpointLimits, Use
 from opsgym_worker.models.concurrency import Attempt, ConcurrencyLimit
 from opsgym_worker.trials.leases import Lease
 
@@ -28,17 +28,25 @@ _FIRST_PLACES = 8  # so that trials are ready when a small limit rises
 _FORGET_SECONDS = 60  # after this long with no request, the limit is found anew
 
 
+class Displaced(Exception):
+    """A hung request was dropped to free its slot for another project. It may be sent again."""
+
+
 @dataclass(eq=False)
 class _Request:
     project: str
     evaluation: str
     admitted: asyncio.Future[None]
+    deadline: asyncio.Timeout  # it has no time set unless the request is displaced
     attempt: Attempt | None = None
     is_hung: bool = False
 
 
 class ModelLimiter:
-    """A hung request counts only against its own evaluation and its own project, so that it holds up no other."""
+    """A hung request must hold up no other project, so it counts only against its own evaluation's limit.
+
+    `max_concurrency` is never exceeded, so there it keeps its slot, unless that slot is due to another project.
+    """
 
     def __init__(
         self,
@@ -60,9 +68,9 @@ class ModelLimiter:
         self._time = asyncio.get_running_loop().time
         self._limit = ConcurrencyLimit(config.timeout_seconds, stated)
         self._waiting: dict[str, dict[str, deque[_Request]]] = {}  # by project and evaluation, in order of their turns
-        self._in_flight: set[_Request] = set()
+        self._in_flight: dict[_Request, None] = {}  # oldest first
         self._by_project, self._by_evaluation = Counter[str](), Counter[str]()
-        self._hung_by_project, self._hung_by_evaluation = Counter[str](), Counter[str]()
+        self._hung_by_evaluation = Counter[str]()
         self._latencies: deque[float] = deque(maxlen=_RECENT_ANSWERS)
         self._used_at = self._paused_until = self._time()
         self._has_shared_limits = bool(config.max_concurrency or config.requests_per_minute)
@@ -87,12 +95,18 @@ class ModelLimiter:
     @asynccontextmanager
     async def slot(self, lease: Lease) -> AsyncIterator[None]:
         """Wait for the turn of one request, which the block sends."""
-        request = _Request(lease.trial.project, lease.trial.evaluation, asyncio.get_running_loop().create_future())
+        admitted = asyncio.get_running_loop().create_future()
+        request = _Request(lease.trial.project, lease.trial.evaluation, admitted, asyncio.timeout(None))
         self._waiting.setdefault(request.project, {}).setdefault(request.evaluation, deque()).append(request)
         self._changed.set()
         try:
-            await lease.wait_for(request.admitted)
-            yield
+            async with request.deadline:
+                await lease.wait_for(admitted)
+                yield
+        except TimeoutError:
+            if request.deadline.expired():
+                raise Displaced from None
+            raise
         except ProviderUnavailable as fault:
             self._failed(request, fault)
             raise
@@ -112,7 +126,6 @@ class ModelLimiter:
         for request in self._in_flight:
             if request.attempt and request.attempt.sent_at < long_ago and not request.is_hung:
                 request.is_hung = True
-                self._hung_by_project[request.project] += 1
                 self._hung_by_evaluation[request.evaluation] += 1
                 if self._latencies:
                     self._limit.forget(request.attempt)
@@ -141,26 +154,28 @@ class ModelLimiter:
         if fault.throttled or fault.timed_out or not self._stated:
             self._limit.refused(request.attempt, self._load())
         if fault.throttled:
-            self._paused_until = max(self._paused_until, self._time() + fault.retry_after)
             self._has_unreported_429 = True
+            # While a raised limit is on trial, the endpoint may have refused only the added requests. If it wants no
+            # request at all, the limit soon falls back, and the next 429 pauses them all.
+            if not self._limit.is_raised_on_trial:
+                self._paused_until = max(self._paused_until, self._time() + fault.retry_after)
 
     def _leave(self, request: _Request) -> None:
         request.admitted.cancel()  # if it is still in the queue, the dispatcher drops it
         if request.attempt:
             if request.attempt.seconds is None:
                 self._limit.forget(request.attempt)
-            self._in_flight.remove(request)
+            del self._in_flight[request]
             _count_down(self._by_project, request.project)
             _count_down(self._by_evaluation, request.evaluation)
             if request.is_hung:
-                _count_down(self._hung_by_project, request.project)
                 _count_down(self._hung_by_evaluation, request.evaluation)
             self._unreported.add(request.project)
         self._used_at = self._time()
         self._changed.set()
 
     def _load(self) -> int:
-        return len(self._in_flight) - self._hung_by_project.total()
+        return len(self._in_flight) - self._hung_by_evaluation.total()
 
     async def _dispatch(self) -> None:
         while True:
@@ -191,7 +206,7 @@ class ModelLimiter:
                 continue
             if self._has_shared_limits:
                 self._unreported.discard(project)
-                granted, seconds = await self._shared.admit(self._model, self._config, self._use(project, len(chosen)))
+                granted, seconds, _ = await self._ask_shared(project, len(chosen))
                 if granted < len(chosen):
                     wait = min(wait, _POLL_SECONDS if seconds == math.inf else min(seconds, _ASK_SECONDS))
                 chosen = chosen[:granted]
@@ -236,7 +251,7 @@ class ModelLimiter:
                 self._unreported.add(project)
                 continue
             queues[request.evaluation] = queues.pop(request.evaluation)
-            self._in_flight.add(request)
+            self._in_flight[request] = None
             self._by_project[project] += 1
             self._by_evaluation[request.evaluation] += 1
             request.attempt = Attempt(self._time(), self._load())
@@ -250,10 +265,20 @@ class ModelLimiter:
             await self._shared.report_429(self._model, max(0, self._paused_until - self._time()), self.limit)
         projects, self._unreported = self._unreported, set()
         for project in projects if self._has_shared_limits else ():
-            await self._shared.admit(self._model, self._config, self._use(project, 0))
+            await self._ask_shared(project, 0)
 
-    def _use(self, project: str, wanted: int) -> Use:
-        return Use(project, self._by_project[project], self._hung_by_project[project], wanted)
+    async def _ask_shared(self, project: str, wanted: int) -> Admission:
+        admission = await self._shared.admit(self._model, self._config, Use(project, self._by_project[project], wanted))
+        if admission.surplus:
+            self._displace(project, admission.surplus)
+        return admission
+
+    def _displace(self, project: str, most: int) -> None:
+        """Drop the project's newest hung requests, on which the endpoint has worked least."""
+        hung = [each for each in reversed(self._in_flight) if each.project == project and each.is_hung]
+        for request in hung[:most]:
+            if request.deadline.when() is None:
+                request.deadline.reschedule(self._time())
 
 
 def _count_down(counts: Counter[str], key: str) -> None:
