@@ -18,6 +18,7 @@ groups:
         expr: >-
           sum(rate(opsgym_request_seconds_count{status=~"5.."}[5m])) > 0.1
           or sum(rate(opsgym_socket_errors_total{status=~"5.."}[5m])) > 0.1
+          or sum(rate(opsgym_item_errors_total{status=~"5.."}[5m])) > 0.1
         for: 5m
         labels: {severity: critical}
         annotations:

@@ -13,7 +13,7 @@ from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from opsgym.api.episodes import EpisodeMetadata
-from opsgym.errors import Forbidden, Unauthorized
+from opsgym.errors import Busy, Forbidden, Unauthorized
 from opsgym.http import is_loopback
 from opsgym.settings import Settings
 from opsgym.types import DEFAULT_PROJECT
@@ -83,9 +83,15 @@ class Authenticator:
 
     async def charge(self, caller: Caller) -> Caller:
         """Count a request against the rate limit of the caller's key."""
-        if caller.rate_limit:
-            await self._keys.charge(caller.key, caller.rate_limit)
+        if caller.rate_limit and not await self.allowance(caller, 1):
+            raise rate_limited(caller)
         return caller
+
+    async def allowance(self, caller: Caller, requests: int) -> int:
+        """Count this many requests against the rate limit of the caller's key, and return how many it allows."""
+        if not (caller.rate_limit and requests):
+            return requests
+        return max(0, min(requests, caller.rate_limit + requests - await self._keys.count(caller.key, requests)))
 
     def identify(self, headers: Headers) -> Caller:
         secret = _secret_in(headers.get("authorization", ""))
@@ -116,6 +122,10 @@ class Authenticator:
         if token and _matches(secret, token.get_secret_value()) and lease.isdecimal() and len(lease) < 10:
             return Caller("", lease=int(lease))
         raise Forbidden("workers_only", "Only a worker with the gateway's OPSGYM_WORKER_TOKEN may play a trial.")
+
+
+def rate_limited(caller: Caller) -> Busy:
+    return Busy("rate_limited", f"This key may make {caller.rate_limit:,} requests a second (rate_limit).")
 
 
 def _secret_in(authorization: str) -> str:

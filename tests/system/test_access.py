@@ -14,7 +14,7 @@ PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
 NOT_PER_PROJECT = re.compile(
     r"/v1/server|/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)"
 )
-CREATING = ("/v1/episodes", "/v1/evaluations")
+CREATING = ("/v1/episodes", "/v1/evaluations", "/v1/starts", "/v1/steps")  # test_batches.py checks their items
 EMPTY_REPLIES = {
     **{("get", f"/v1/{name}"): b'{"items":[],"next_cursor":null}' for name in ("episodes", "evaluations")},
     **{("get", f"/v1/{name}"): b'{"items":[],"rules":{}}' for name in ("aggregates", "failures", "leaderboard")},

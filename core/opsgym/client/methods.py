@@ -3,7 +3,7 @@
 import math
 import string
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -13,6 +13,7 @@ import httpx
 
 from opsgym.api import episodes as api
 from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
+from opsgym.api.batches import StartReplies, StepReplies
 from opsgym.api.envs import EnvDetail, EnvList, EnvSummary
 from opsgym.api.evaluations import (
     Caps,
@@ -26,9 +27,10 @@ from opsgym.api.evaluations import (
 from opsgym.api.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery, LeaderboardQuery, PageQuery
 from opsgym.api.scores import Comparison
 from opsgym.choices import Format
+from opsgym.client.batches import Batch
 from opsgym.client.downloads import Destination
-from opsgym.client.request import Call, RequestMethod, with_query
-from opsgym.errors import InvalidInput
+from opsgym.client.request import Call, MultiCall, RequestMethod, with_query
+from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.types import Json, Split
 from opsgym.validation import clean, parse
 from opsgym_services.records import Record
@@ -85,17 +87,37 @@ class Calls:
 
         None plays an invalid step. `turn` and `usage` store what the model wrote and what that cost.
         """
-        if not isinstance(after, Position | api.EpisodeSummary):
-            detail = (
-                f"step takes the episode's last reply, from start, step or fork, and not a {type(after).__name__}. "
-                "With only an id, pass client.episode(id)."
-            )
-            raise InvalidInput("invalid_request", detail)
-        number = 1 + (after.step_count if isinstance(after, api.EpisodeSummary) else after.step)
-        turn = {} if action is None and turn is None else turn
-        fields = {"action": action, "step": number, "turn": turn, "usage": usage}
-        body = parse(api.NewStep, clean(fields, max_text=math.inf), "request")
+        body = parse(api.NewStep, clean(_step_fields(after, action, turn, usage), max_text=math.inf), "request")
         return Call(api.StepReply.model_validate_json, "POST", f"{_path('episodes', after)}/steps", body)
+
+    @RequestMethod
+    def start_many(
+        self, /, env: str, task: str | None = None, *, seeds: Iterable[int | None], **settings: Any
+    ) -> MultiCall[list[api.StartReply | OpsgymError]]:
+        """`start` for each seed, with the same `settings`. One that fails has its error in place of a reply."""
+        shared = _body(api.NewEpisode, env=env, task=task, **settings).model_dump(mode="json", exclude_unset=True)
+        key = uuid.uuid4().hex
+        items = (shared | {"seed": seed, "idempotency_key": f"{key} {index}"} for index, seed in enumerate(seeds))
+        return Batch("/v1/starts", items, lambda body: StartReplies.model_validate_json(body).items)
+
+    @RequestMethod
+    def step_many(
+        self,
+        after: Sequence[Position | api.EpisodeSummary],
+        /,
+        actions: Sequence[Json | None],
+        *,
+        turns: Sequence[Json | str | None] | None = None,
+        usages: Sequence[Json | None] | None = None,
+    ) -> MultiCall[list[api.StepReply | OpsgymError]]:
+        """`step` in each of many episodes. One that fails has its error in place of a reply."""
+        unset = [None] * len(after)
+        columns = {"actions": actions, "turns": turns or unset, "usages": usages or unset}
+        for name, column in columns.items():
+            if len(column) != len(after):
+                raise InvalidInput("invalid_request", f"There are {len(after)} episodes, but {len(column)} {name}.")
+        items = (_step_fields(*row) | {"id": row[0].id} for row in zip(after, *columns.values(), strict=True))
+        return Batch("/v1/steps", items, lambda body: StepReplies.model_validate_json(body).items)
 
     @RequestMethod
     def end(
@@ -243,6 +265,23 @@ def _body(model: type[Record], **fields: Any) -> Record:
     """Text length is not checked here, because the server's limit may be higher than the default."""
     given = {name: value for name, value in fields.items() if value is not None}
     return parse(model, clean(given, max_text=math.inf), "request")
+
+
+def _step_fields(
+    after: Position | api.EpisodeSummary, action: Json | None, turn: Json | str | None, usage: Json | None
+) -> Json:
+    if not isinstance(after, Position | api.EpisodeSummary):
+        detail = (
+            f"step takes the episode's last reply, from start, step or fork, and not a {type(after).__name__}. "
+            "With only an id, pass client.episode(id)."
+        )
+        raise InvalidInput("invalid_request", detail)
+    fields: Json = {"action": action, "step": 1 + (after.step if isinstance(after, Position) else after.step_count)}
+    if turn is not None or action is None:
+        fields["turn"] = {} if turn is None else turn
+    if usage is not None:
+        fields["usage"] = usage
+    return fields
 
 
 def _path(collection: str, item: Episode) -> str:

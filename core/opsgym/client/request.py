@@ -1,9 +1,9 @@
 """A request as a value, which either client can send."""
 
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import httpx
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 ReplyT = TypeVar("ReplyT")
+ResultsT = TypeVar("ResultsT", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,27 @@ class Call(Generic[ReplyT]):
     read: Callable[[bytes], ReplyT]
     method: str
     path: str
-    body: Record | None = None
+    body: Record | bytes | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     sparse: bool = False  # send only the body's fields that were set, since a null there means something
     slow: bool = False  # it takes longer as the history grows, so it gets a long timeout
     into: Destination | None = None  # where to write a streamed reply
 
 
+class MultiCall(Protocol[ResultsT]):
+    """Several requests with one result, which keeps whatever was answered before the server became unavailable."""
+
+    @property
+    def results(self) -> ResultsT: ...
+    @property
+    def was_answered(self) -> bool: ...
+    def calls(self) -> Iterator[Call[None]]: ...
+
+
 class RequestMethod(Generic[P, ReplyT]):
     """Turns a method that describes a call into one that sends it, or on `AsyncClient` into one to await."""
 
-    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT]]) -> None:
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[ReplyT] | MultiCall[ReplyT]]) -> None:
         def send(client: Any, /, *args: Any, **kwargs: Any) -> Any:
             return client._transport.send(describe(client, *args, **kwargs))
 

@@ -1,16 +1,18 @@
 """Sends a request, which is always safe to repeat, and raises the server's errors as opsgym's own."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 import httpx
 import tenacity
 
 from opsgym.client.downloads import receiving
-from opsgym.client.request import Call, ReplyT
+from opsgym.client.request import Call, MultiCall, ReplyT
 from opsgym.errors import BY_STATUS, Busy, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
+from opsgym_services.records import Record
 
 
 def no_answer(server: str, error: httpx.RequestError) -> Unavailable:
@@ -52,6 +54,15 @@ def _key(given: str | None, address: httpx.URL) -> str:
     return given.strip()
 
 
+@contextmanager
+def _keeping_answers(multi: MultiCall[Any]) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable:
+        if not multi.was_answered:
+            raise
+
+
 class _Transport(Generic[HttpT]):
     _http_type: type[HttpT]
 
@@ -73,7 +84,7 @@ class _Transport(Generic[HttpT]):
         self._patience = patience
 
     def _request(self, call: Call[Any]) -> dict[str, Any]:
-        content = call.body.model_dump_json(exclude_unset=call.sparse) if call.body else None
+        content = call.body.model_dump_json(exclude_unset=call.sparse) if isinstance(call.body, Record) else call.body
         timeout = httpx.Timeout(_TIMEOUT, read=_SLOW_TIMEOUT if call.slow else _TIMEOUT)
         return {"content": content, "headers": call.headers, "timeout": timeout}
 
@@ -94,9 +105,18 @@ class _Transport(Generic[HttpT]):
 class Transport(_Transport[httpx.Client]):
     _http_type = httpx.Client
 
-    def send(self, call: Call[ReplyT]) -> ReplyT:
-        reply: ReplyT = tenacity.Retrying(**self._retries())(self._send_once, call)
-        return reply
+    def send(self, call: Call[ReplyT] | MultiCall[ReplyT]) -> ReplyT:
+        retrying = tenacity.Retrying(**self._retries())
+        if isinstance(call, Call):
+            reply: ReplyT = retrying(self._send_once, call)
+            return reply
+        with _keeping_answers(call):
+            retrying(self._send_each, call)
+        return call.results
+
+    def _send_each(self, multi: MultiCall[Any]) -> None:
+        for call in multi.calls():
+            self._send_once(call)
 
     def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:
@@ -115,8 +135,17 @@ class Transport(_Transport[httpx.Client]):
 class AsyncTransport(_Transport[httpx.AsyncClient]):
     _http_type = httpx.AsyncClient
 
-    async def send(self, call: Call[ReplyT]) -> ReplyT:
-        return await tenacity.AsyncRetrying(**self._retries())(self._send_once, call)
+    async def send(self, call: Call[ReplyT] | MultiCall[ReplyT]) -> ReplyT:
+        retrying = tenacity.AsyncRetrying(**self._retries())
+        if isinstance(call, Call):
+            return await retrying(self._send_once, call)
+        with _keeping_answers(call):
+            await retrying(self._send_each, call)
+        return call.results
+
+    async def _send_each(self, multi: MultiCall[Any]) -> None:
+        for call in multi.calls():
+            await self._send_once(call)
 
     async def _send_once(self, call: Call[ReplyT]) -> ReplyT:
         try:

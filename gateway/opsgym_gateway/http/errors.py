@@ -3,28 +3,27 @@
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
-from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from opsgym.api.problems import Problem
 from opsgym.errors import OpsgymError, Unauthorized, Unavailable
 
 MEDIA_TYPE = "application/problem+json"
 INTERNAL = OpsgymError("internal_error", "The gateway failed. Its log has the cause.")
 
 
-class Problem(BaseModel):
-    type: str = "about:blank"
-    title: str
-    status: int
-    code: str = Field(description="Stable, and meant for programs.")
-    detail: str = Field(description="For people. Its wording may change.")
-    choices: list[str] | None = Field(None, description="The valid names, where an unknown one was given.")
+def document_of(error: OpsgymError) -> bytes:
+    return _document(error.status, error.code, error.detail, error.choices)
+
+
+def _document(status: int, code: str, detail: str, choices: list[str] | None) -> bytes:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, choices=choices)
+    return problem.model_dump_json(exclude_none=True).encode()
 
 
 def _problem(status: int, code: str, detail: str, choices: list[str] | None = None) -> Response:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail, choices=choices)
-    return Response(problem.model_dump_json(exclude_none=True), status, media_type=MEDIA_TYPE)
+    return Response(_document(status, code, detail, choices), status, media_type=MEDIA_TYPE)
 
 
 def from_error(error: OpsgymError) -> Response:

@@ -3,11 +3,14 @@
 import asyncio
 import types
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from time import monotonic, perf_counter
 from typing import Any
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket
@@ -76,6 +79,7 @@ class LoopThrottle:
 
 
 _EXEMPT_PATHS = frozenset(("/health", "/ready", "/metrics"))
+_ADMISSION = "opsgym.admission"  # its key in the ASGI scope
 _RETRIES_PER_SECOND = 500
 _MAX_RETRY_AFTER = 15
 _UNAUTHENTICATED, _VISITORS = "(unauthenticated)", "(visitors)"  # no project has such a name
@@ -96,11 +100,41 @@ class RequestSlots:
         self._total += 1
         return True
 
-    def release(self, project: str) -> None:
-        self._total -= 1
-        self._taken[project] -= 1
+    def release(self, project: str, count: int = 1) -> None:
+        self._total -= count
+        self._taken[project] -= count
         if not self._taken[project]:
             del self._taken[project]
+
+
+@dataclass(slots=True)
+class Admission:
+    """The limits that admitted a request. A batch holds its items to the same."""
+
+    project: str
+    slots: RequestSlots
+    limit: int
+    throttle: LoopThrottle
+    overloaded: Busy
+
+    @contextmanager
+    def more_slots(self, wanted: int) -> Iterator[int]:
+        """Hold up to `wanted` further slots, and give their number."""
+        held = 0
+        while held < wanted and self.slots.acquire(self.project, self.limit):
+            held += 1
+        try:
+            yield held
+        finally:
+            self.slots.release(self.project, held)
+
+    async def throttled(self, work: Awaitable[None]) -> None:
+        await self.throttle.run(self.project, work)
+
+
+def admission_of(request: Request) -> Admission:
+    admission: Admission = request.scope[_ADMISSION]
+    return admission
 
 
 class LoadShedMiddleware:
@@ -114,7 +148,8 @@ class LoadShedMiddleware:
         self._limits = {"http": settings.max_requests, "websocket": settings.max_sockets}
         self._slots = defaultdict[str | None, RequestSlots](RequestSlots)
         detail = f"This gateway is serving {settings.max_requests:,} requests (max_requests). Try again."
-        self._rejections = [errors.from_error(Busy("overloaded", detail)) for _ in range(_MAX_RETRY_AFTER)]
+        self._overloaded = Busy("overloaded", detail)
+        self._rejections = [errors.from_error(self._overloaded) for _ in range(_MAX_RETRY_AFTER)]
         for seconds, rejection in enumerate(self._rejections, 1):
             rejection.headers["Retry-After"] = str(seconds)
         self._next_retry = 0.0
@@ -129,6 +164,7 @@ class LoadShedMiddleware:
             return
         slots, project = self._slots[method], _project_of(scope)
         if slots.acquire(project, limit):
+            scope[_ADMISSION] = Admission(project, slots, limit, self._throttle, self._overloaded)
             try:
                 request = self._app(scope, receive, send)
                 await (request if project == _UNAUTHENTICATED else self._throttle.run(project, request))

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from opsgym.api.problems import Problem
 from opsgym.types import Json
 from opsgym_gateway.http import errors
 
@@ -76,7 +77,7 @@ class Api(FastAPI):
 
     def openapi(self) -> Json:
         document = super().openapi()
-        components, schemas = document["components"], _body_schemas(document["paths"], errors.Problem)
+        components, schemas = document["components"], _body_schemas(document["paths"], Problem)
         if self.action_type:
             action = self.action_type.model_json_schema(ref_template=SCHEMAS + "{model}")
             schemas |= action.pop("$defs", {}) | {"Action": action}

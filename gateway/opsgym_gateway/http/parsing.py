@@ -32,14 +32,17 @@ async def read(request: Request, model: type[ModelT]) -> ModelT:
 
 async def read_json(request: Request) -> Any:
     """The body is read as JSON whatever its content type, because `curl -d` labels it as a form."""
+    return decode(await read_body(request), context_of(request).settings)
+
+
+async def read_body(request: Request) -> bytearray:
     settings = context_of(request).settings
     try:
         async with asyncio.timeout(settings.request_seconds):
-            body = await _read_body(request, settings.max_body_bytes)
+            return await _receive_body(request, settings.max_body_bytes)
     except TimeoutError:
         detail = f"The request's body did not arrive within {settings.request_seconds:g} s (request_seconds)."
         raise TooSlow("body_too_slow", detail) from None
-    return decode(body, settings)
 
 
 def decode(body: bytes | bytearray, settings: Settings) -> Any:
@@ -51,21 +54,24 @@ def decode(body: bytes | bytearray, settings: Settings) -> Any:
     ):
         with suppress(ValueError):
             return from_json(body, allow_inf_nan=False)
-    return _decode_with_checks(body, settings)
+    return checked(load(body, settings), settings)
 
 
-def _decode_with_checks(body: bytes | bytearray, settings: Settings) -> Any:
+def load(body: bytes | bytearray, settings: Settings) -> Any:
+    """The body's JSON, which must be `checked` before it is used."""
     try:
-        data = json.loads(body) if body.strip() else {}
+        return json.loads(body) if body.strip() else {}
     except RecursionError:
         raise too_deep(settings.max_json_depth) from None
     except (json.JSONDecodeError, UnicodeError) as error:
         raise InvalidInput("malformed_json", f"That is not valid JSON: {error}.") from None
     except ValueError:  # an integer with thousands of digits
         raise number_too_large("The JSON") from None
-    if len(body) > settings.max_json_values:  # a shorter body cannot hold that many values
-        check_size(data, settings.max_json_values)
 
+
+def checked(data: Any, settings: Settings) -> Any:
+    """A copy of `data` that is storable and within the limits."""
+    check_size(data, settings.max_json_values)
     unbounded: Json = {}
     if isinstance(data, dict) and _UNBOUNDED_TEXT in data:
         unbounded = clean({_UNBOUNDED_TEXT: data.pop(_UNBOUNDED_TEXT)}, settings.max_json_depth, math.inf)
@@ -77,7 +83,7 @@ def too_large(limit: int) -> TooLarge:
     return TooLarge("body_too_large", f"The request is over {limit:,} bytes (max_body_bytes).")
 
 
-async def _read_body(request: Request, limit: int) -> bytearray:
+async def _receive_body(request: Request, limit: int) -> bytearray:
     body = bytearray()
     if float(request.headers.get("content-length", 0)) <= limit:  # `int` raises on thousands of leading zeros
         async for chunk in request.stream():

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from opsgym.errors import Busy, NotFound, Unauthorized, Unavailable
+from opsgym.errors import NotFound, Unauthorized, Unavailable
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.sql.keys import REFRESH_SECONDS, Key, Keys, StoredKeys, digest_of
 
@@ -110,12 +110,13 @@ class ApiKeyCache:
             )
         return key
 
-    async def charge(self, key_id: str, limit: int) -> None:
-        """Count a request against the key's per-second rate limit."""
+    async def count(self, key_id: str, requests: int) -> int:
+        """Add to the requests that the key has made in this second, and return their number."""
         counter = f"opsgym:rate:{key_id}"
-        used, _ = await asyncio.gather(self._redis.run("INCR", counter), self._redis.run("EXPIRE", counter, 1, "NX"))
-        if used > limit:
-            raise Busy("rate_limited", f"This key may make {limit:,} requests a second (rate_limit).")
+        used, _ = await asyncio.gather(
+            self._redis.run("INCRBY", counter, requests), self._redis.run("EXPIRE", counter, 1, "NX")
+        )
+        return int(used)
 
     async def keep_fresh(self) -> None:
         while True:

@@ -41,6 +41,10 @@ texts = st.recursive(
 )
 
 
+def decode_with_checks(body, settings):
+    return parsing.checked(parsing.load(body, settings), settings)
+
+
 def outcome(read, body):
     try:
         return json.dumps(read(body, SETTINGS), sort_keys=True)
@@ -53,9 +57,9 @@ def outcome(read, body):
 @example("{}".encode("utf-16"))
 @example(b'"\xed\xa0\x80"')
 def test_the_fast_path_decodes_a_body_as_the_full_checks_do(body):
-    assert outcome(parsing.decode, body) == outcome(parsing._decode_with_checks, body)
+    assert outcome(parsing.decode, body) == outcome(decode_with_checks, body)
 
 
 def test_each_edge_case_is_decoded_alike_on_both_paths():
     for body in (wrapper.format(each).encode() for each in EDGE_CASES for wrapper in ("{}", "[{}]")):
-        assert outcome(parsing.decode, body) == outcome(parsing._decode_with_checks, body)
+        assert outcome(parsing.decode, body) == outcome(decode_with_checks, body)
