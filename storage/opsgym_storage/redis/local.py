@@ -193,8 +193,8 @@ class _Commands:
                 self.do_expire(key, options[options.index(b"EX") + 1])
         return old if b"GET" in options else b"OK" if is_allowed else None
 
-    def do_incr(self, key: bytes) -> int:
-        return self.do_hincrby(key, b"", b"1")
+    def do_incrby(self, key: bytes, amount: bytes) -> int:
+        return self.do_hincrby(key, b"", amount)
 
     # Hashes
 
