@@ -1,14 +1,17 @@
 """Registers the commands, and loads `.env` before any of them runs."""
 
 import os
+import re
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import opsgym
 from opsgym_cli.commands import (
     audit,
+    compare,
     episodes,
     evaluate,
     evaluations,
@@ -23,7 +26,18 @@ from opsgym_cli.commands import (
 )
 from opsgym_cli.repeated_flags import CheckedGroup
 
-app = typer.Typer(cls=CheckedGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(CheckedGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Gives a bare `--fail-if-worse` its default, because Typer has no flags whose value is optional."""
+        filled = [
+            f"{word}=0" if word == "--fail-if-worse" and not re.fullmatch(r"-?\d*\.?\d+", following) else word
+            for word, following in pairwise([*args, ""])
+        ]
+        return super().resolve_command(ctx, filled)
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _print_version(asked: bool) -> None:
@@ -51,7 +65,7 @@ app.command()(servers.serve)
 app.command()(play.play)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(evaluations.app, name="evaluations")
-app.command()(evaluations.compare)
+app.command()(compare.compare)
 app.command()(judge.judge)
 app.add_typer(judge.app, name="judgings")
 app.command()(history.leaderboard)

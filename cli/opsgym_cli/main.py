@@ -62,7 +62,7 @@ def _run() -> object:
 
 
 def _print_error(message: str) -> None:
-    from opsgym_cli.render.terminal import plain
+    from opsgym_cli.render.terminal import print_error
 
     with suppress(OSError):
-        print(f"Error: {plain(' '.join(map(str.strip, message.splitlines())))}", file=sys.stderr)
+        print_error(message)

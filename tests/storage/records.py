@@ -63,10 +63,10 @@ class Store:
     def ids(self, **query):
         return [each.id for each in self.history.page("p", PageQuery(**query, limit=10_000)).items]
 
-    def submit(self, agent="a", tasks=(EASY,), model=None, config=None, secret_id=None, **settings):
+    def submit(self, agent="a", tasks=(EASY,), model=None, config=None, secret_id=None, endpoint=None, **settings):
         rules = {"env": "logistics", "version": 1, "config": config or {}, "options": {}, "secret_id": secret_id}
         plan = [EvaluationTask(name=task, task=task, **rules) for task in tasks]
-        models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model)} if model else {}
+        models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model, **endpoint or {})} if model else {}
         return self.evaluations.add("p", NewEvaluation(env="logistics", agent=agent, **settings), plan, models)
 
     def work(self, score=lambda trial: 1.0, most=1000, causes=lambda score: [], **fields):

@@ -76,6 +76,7 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     tab.shows(
         f"B minus A{found['overall']['difference']:+.2f}{low:+.2f} to {high:+.2f}",
         f"{found['flips']} scenarios flipped",
+        "agentbaselinereference",
     )
 
     flip = found["flipped"][0]

@@ -1,4 +1,4 @@
-"""`opsgym evaluations` and `opsgym compare`"""
+"""`opsgym evaluations`"""
 
 from typing import Annotated
 
@@ -11,7 +11,6 @@ from opsgym_cli.options import AsJson, Cursor, OutputFlags, PageSize, ServerUrl,
 app = typer.Typer(help="List, show, watch, cancel and resume evaluations.", no_args_is_help=True)
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The evaluation's id.")]
-EvaluationOrAgent = Annotated[str, typer.Argument(help="An evaluation's id, or an agent for its newest evaluation.")]
 
 
 @app.command("list")
@@ -86,13 +85,3 @@ def resume(
         connect(server, settings, evaluates=True) as client,
     ):
         await_evaluation(client, client.resume(evaluation_id, **caps.changes()), output_flags, server)
-
-
-def compare(a: EvaluationOrAgent, b: EvaluationOrAgent, as_json: AsJson = False, server: ServerUrl = None) -> None:
-    """Say whether B is better than A, on the scenarios that both have played."""
-    from opsgym_cli.connect import connect
-    from opsgym_cli.render import comparisons, terminal
-
-    with connect(server) as client:
-        result = client.compare(a, b)
-    terminal.show_or_dump(result, comparisons.show_comparison, as_json)

@@ -32,6 +32,10 @@ def say(text: str = "", style: str | None = None) -> None:
     _console.print(plain(text), style=style, soft_wrap=True)
 
 
+def print_error(message: str) -> None:
+    print(f"Error: {plain(' '.join(map(str.strip, message.splitlines())))}", file=sys.stderr)
+
+
 def table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> None:
     """Cuts nothing off. A table too wide for the terminal is split, and each part repeats the first column."""
     names, cells = [*left, *right], [list(map(plain, row)) for row in rows]

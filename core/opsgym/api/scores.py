@@ -1,6 +1,6 @@
 """The responses that summarise and compare scores."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -8,6 +8,7 @@ from opsgym.api.episodes import Usage
 from opsgym.api.verdicts import JudgingSummary
 from opsgym.statistics import Interval
 from opsgym.types import Ending
+from opsgym_services.records import Record
 
 UNEXPLAINED = "unexplained"  # the code for the lost score of grades that give no causes
 
@@ -85,6 +86,7 @@ class Side(BaseModel):
     agent: str
     status: str
     unpaired: int = Field(description="Its graded scenarios that the other side has not started.")
+    trials: int = Field(0, description="Its trials of the paired scenarios.")
     ungraded: int = Field(0, description="Its trials of the paired scenarios that errored or have not ended.")
     lost_ungraded: float = Field(0, description="The mean score lost to those. Its causes account for the rest.")
 
@@ -100,6 +102,30 @@ class CauseChange(BaseModel):
     change: float = Field(description="The score that it cost B, minus what it cost A.")
 
 
+class SetupChange(BaseModel):
+    """A setting in which two evaluations differ. A side that does not set it has null."""
+
+    name: str = Field(description="Such as `model`, `system_prompt` or `sampling.temperature`.")
+    a: Any = None
+    b: Any = None
+    withheld: bool = Field(description="True if only the server's operator may see the values.")
+
+
+class Gate(BaseModel):
+    """Whether B's mean score is clearly more than `margin` below A's."""
+
+    margin: float
+    outcome: Literal["passed", "failed", "cannot_tell"]
+    code: str = Field(description="Why, for programs.")
+    reason: str
+
+
+class CompareQuery(Record):
+    a: str
+    b: str
+    margin: Annotated[float, Field(ge=0, lt=1)] | None = Field(None, description="Asks for a `gate` with this margin.")
+
+
 class Comparison(BaseModel):
     a: Side
     b: Side
@@ -108,3 +134,5 @@ class Comparison(BaseModel):
     causes: list[CauseChange] = Field([], description="The largest changes first.")
     flips: int
     flipped: list[Flip] = Field(description="The widest gaps first, up to `max_page_size` of the `flips`.")
+    setup: list[SetupChange] = []
+    gate: Gate | None = Field(None, description="Null unless a `margin` was given.")

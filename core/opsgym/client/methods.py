@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 from urllib.parse import quote
 
-import httpx
-
 from opsgym.api import episodes as api
 from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
 from opsgym.api.batches import StartReplies, StepReplies
@@ -25,7 +23,7 @@ from opsgym.api.evaluations import (
     NewJudging,
 )
 from opsgym.api.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery, LeaderboardQuery, PageQuery
-from opsgym.api.scores import Comparison
+from opsgym.api.scores import CompareQuery, Comparison
 from opsgym.choices import Format
 from opsgym.client.batches import Batch
 from opsgym.client.downloads import Destination
@@ -192,9 +190,13 @@ class Calls:
         return Call(Evaluation.model_validate_json, "POST", path, parse(Caps, caps, "request"), sparse=True)
 
     @RequestMethod
-    def compare(self, a: str, b: str) -> Call[Comparison]:
-        """How B differs from A. Each is an evaluation's id, or an agent's name for its newest evaluation."""
-        return Call(Comparison.model_validate_json, "GET", f"/v1/compare?{httpx.QueryParams(a=a, b=b)}")
+    def compare(self, a: str, b: str, *, margin: float | None = None) -> Call[Comparison]:
+        """How B differs from A. Each is an evaluation's id, or an agent's name for its newest evaluation.
+
+        With a `margin`, the reply's `gate` says whether B is clearly worse by more than that.
+        """
+        path = with_query("/v1/compare", CompareQuery, {"a": a, "b": b, "margin": margin})
+        return Call(Comparison.model_validate_json, "GET", path)
 
     @RequestMethod
     def episodes(self, /, **filters: Any) -> Call[EpisodePage]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 
 from opsgym.api.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation, OpenTrial
-from opsgym.api.scores import Comparison
+from opsgym.api.scores import CompareQuery, Comparison
 from opsgym.errors import Unavailable
 from opsgym.validation import storable
 from opsgym_gateway import evaluations
@@ -14,15 +14,9 @@ from opsgym_gateway.auth import Caller, FullKey, FullKeyOrVisitor, Worker
 from opsgym_gateway.context import Context, context_of
 from opsgym_gateway.http.openapi import IDEMPOTENT, body_of, query_of
 from opsgym_gateway.http.parsing import read, read_query, reply
-from opsgym_services.records import Record
 from opsgym_storage.analytics.comparisons import compare
 
 router = APIRouter(tags=["evaluations"])
-
-
-class CompareQuery(Record):
-    a: str
-    b: str
 
 
 @router.post(
@@ -76,7 +70,9 @@ async def resume_evaluation(id: str, request: Request, caller: FullKey) -> Respo
 def compare_evaluations(request: Request, caller: FullKey) -> Response:
     """How B differs from A on their shared scenarios. Each is an evaluation's id, or an agent's name for its newest."""
     context, sides = context_of(request), read_query(request, CompareQuery)
-    comparison = compare(context.database, caller.project, sides.a, sides.b, context.settings.max_page_size)
+    comparison = compare(
+        context.database, caller.project, sides.a, sides.b, context.settings.max_page_size, sides.margin
+    )
     for side in (comparison.a, comparison.b) if caller.visitor else ():
         caller.require_split(context.reports.plan(caller.project, side.evaluation)[0].split)
     return reply(comparison)

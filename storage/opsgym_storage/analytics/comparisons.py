@@ -14,10 +14,12 @@ from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, F
 from opsgym.errors import Conflict
 from opsgym.statistics import Sample, spanning
 from opsgym.types import DIGITS
+from opsgym_storage.analytics import gate, setups
 from opsgym_storage.analytics.causes import by_scenario, causes_of, tally
 from opsgym_storage.analytics.groups import Groups
 from opsgym_storage.analytics.reports import Reports
 from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.evaluations import Evaluations
 from opsgym_storage.sql.filters import GRADED
 from opsgym_storage.sql.tables import episodes, trials
 
@@ -46,7 +48,9 @@ class Repeats:
 Pair = tuple[Repeats, Repeats]
 
 
-def compare(database: Database, project: str, a: str, b: str, most_flips: int) -> Comparison:
+def compare(
+    database: Database, project: str, a: str, b: str, most_flips: int, margin: float | None = None
+) -> Comparison:
     """`a` and `b` are evaluation ids, or names of agents, which select that agent's newest evaluation."""
     (first, plan), (second, other_plan) = (Reports(database).plan(project, each, or_agent=True) for each in (a, b))
     names = _shared_tasks(plan, other_plan)
@@ -65,25 +69,34 @@ def compare(database: Database, project: str, a: str, b: str, most_flips: int) -
         by_task[key[:2]].append(pair)
     flips = [key for key, pair in pairs.items() if _is_graded(pair) and pair[0].solved != pair[1].solved]
     widest = heapq.nlargest(most_flips, flips, key=lambda key: abs(_gap(pairs[key])))
-    sides = (
+    side_a, side_b = (
         Side(
             evaluation=each.id,
             agent=each.label,
             status=each.status,
             unpaired=sum(repeats.graded > 0 for key, repeats in scenarios.items() if key not in pairs),
+            trials=sum(scenarios[key].graded + scenarios[key].ungraded for key in pairs),
             ungraded=sum(scenarios[key].ungraded for key in pairs),
             lost_ungraded=Sample.of(scenarios[key].score(1) - scenarios[key].score() for key in pairs).mean,
         )
         for each, scenarios in ((first, of_a), (second, of_b))
     )
+    overall = difference(list(pairs.values()))
+    worst_case = Sample.of(_gap(pair, 1, 0) for pair in pairs.values())
+    settings = (
+        setups.setup_of(each, tasks, Evaluations(database).endpoints(each.id))
+        for each, tasks in ((first, plan), (second, other_plan))
+    )
     return Comparison(
-        a=next(sides),
-        b=next(sides),
-        overall=_difference(list(pairs.values())),
-        tasks={name: _difference(by_task[task]) for task, name in names.items() if task in by_task},
+        a=side_a,
+        b=side_b,
+        overall=overall,
+        tasks={name: difference(by_task[task]) for task, name in names.items() if task in by_task},
         causes=_changes(*causes),
         flips=len(flips),
         flipped=[_flip(key, *pairs[key]) for key in widest],
+        setup=setups.changes(*settings),
+        gate=None if margin is None else gate.decide(side_a, side_b, overall, worst_case, margin),
     )
 
 
@@ -160,7 +173,7 @@ def _gap(pair: Pair, if_ungraded_a: float = 0, if_ungraded_b: float = 0) -> floa
     return round(pair[1].score(if_ungraded_b) - pair[0].score(if_ungraded_a), DIGITS)
 
 
-def _difference(pairs: list[Pair]) -> Difference:
+def difference(pairs: list[Pair]) -> Difference:
     worst, best = (Sample.of(_gap(pair, *ungraded) for pair in pairs) for ungraded in ((1, 0), (0, 1)))
     interval = spanning(worst, best, least=-1)
     gaps = [_gap(pair) for pair in pairs if _is_graded(pair)]

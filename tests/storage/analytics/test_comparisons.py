@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from opsgym.api.evaluations import Caps
@@ -5,8 +7,8 @@ from opsgym.errors import Conflict
 from opsgym_storage.analytics.comparisons import compare
 
 
-def compared(store, a, b):
-    return compare(store.database, "p", a, b, 100)
+def compared(store, a, b, margin=None):
+    return compare(store.database, "p", a, b, 100, margin)
 
 
 def test_erroring_on_hard_scenarios_wins_no_comparison(store):
@@ -34,3 +36,67 @@ def test_results_under_two_secrets_are_not_compared(store):
     with pytest.raises(Conflict, match="secret_id") as refusal:
         compared(store, a, b)
     assert refusal.value.code == "unlike_rules"
+
+
+def test_a_comparison_lists_the_settings_that_differ_and_withholds_the_operators(store):
+    old = store.evaluate("old", model="small", episodes=1, system_prompt="Be brief.", token_cap=9)
+    endpoint = {"actions": "json", "extra_body": {"user": "hidden-value"}}
+    new = store.evaluate("new", model="large", episodes=1, sampling={"temperature": 0}, endpoint=endpoint)
+    result = compared(store, old, new)
+    assert {each.name: (each.a, each.b, each.withheld) for each in result.setup} == {
+        "agent": ("old", "new", False),
+        "system_prompt": ("Be brief.", None, False),
+        "sampling.temperature": (None, 0, False),
+        "model": ("small", "large", False),
+        "model.actions": ("tools", "json", False),
+        "model.extra_body": (None, None, True),
+    }
+    assert "hidden-value" not in result.model_dump_json() and result.gate is None
+    policy = store.evaluate("baseline", episodes=1)
+    assert [each.name for each in compared(store, policy, old).setup] == ["agent", "system_prompt", "model"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite"])
+@pytest.mark.parametrize(
+    ("scores", "margin", "outcome", "code"),
+    [
+        ([0] * 6, 0, "failed", "regression"),
+        ([0] * 5, 0, "cannot_tell", "too_few_scenarios"),
+        ([0] * 10 + [1] * 10, 0.1, "failed", "regression"),
+        ([0] * 10 + [1] * 10, 0.3, "passed", "not_shown"),
+        ([1] * 20, 0.2, "passed", "within_margin"),
+        ([None] + [1] * 19, 0, "passed", "not_shown"),
+        ([None] * 2 + [1] * 18, 0, "cannot_tell", "errored_trials"),
+        ([None] + [0] * 5 + [1] * 14, 0, "cannot_tell", "errored_trials"),
+        ([None] * 5 + [0] * 15, 0, "failed", "regression"),
+    ],
+)
+def test_the_gate_against_a_perfect_agent(store, scores, margin, outcome, code):
+    old = store.evaluate("old", episodes=len(scores))
+    new = store.evaluate("new", lambda trial: scores[trial.seed], episodes=len(scores))
+    gate = compared(store, old, new, margin).gate
+    assert (gate.outcome, gate.code) == (outcome, code)
+
+
+def test_the_gate_does_not_pass_an_unfinished_evaluation_or_one_compared_with_itself(store):
+    old, new = store.evaluate("old"), store.submit("new")
+    store.work(most=15)
+    assert compared(store, old, new, 0).gate.code == compared(store, new, old, 0).gate.code == "unfinished"
+    store.evaluations.cancel(new)
+    assert compared(store, old, new, 0).gate.code == "unfinished"
+    assert compared(store, old, "old", 0).gate.code == "same_evaluation"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["sqlite"])
+def test_the_gate_seldom_fails_equal_agents_and_fails_a_worse_one(store):
+    rng = random.Random(0)
+
+    def failures(pairs, old, new):
+        def evaluate(chance):
+            return store.evaluate(score=lambda trial: float(rng.random() < chance), episodes=20)
+
+        return sum(compared(store, evaluate(old), evaluate(new), 0).gate.outcome != "passed" for _ in range(pairs))
+
+    assert failures(200, 0.5, 0.5) <= 10
+    assert failures(20, 0.9, 0.2) >= 18

@@ -2,7 +2,7 @@
 
 import { difference } from "../components/charts.js";
 import { field, form, select, submit } from "../components/controls.js";
-import { badge, card, heading, link, muted, stats, table } from "../components/layout.js";
+import { badge, card, data, heading, link, muted, stats, table } from "../components/layout.js";
 import { empty, errorNotice } from "../components/page-states.js";
 import { agentOf, envsOf } from "../components/progress.js";
 import { go, to } from "../lib/address.js";
@@ -37,7 +37,7 @@ export default async function compare({ query }) {
   ];
 }
 
-function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
+function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
   const who = ({ agent, evaluation, unpaired, ungraded, status }) => [
     link(agent, to(`evaluations/${evaluation}`)),
     status !== "completed" && `, ${status}`,
@@ -76,6 +76,12 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
     ["B lost", (each) => lost(each.b), "figure"],
     ["B minus A", ({ change }) => signed(change), "figure minor"],
   ];
+  const value = (side) => (each) => (each.withheld ? muted("not shown") : data(each[side] ?? "-"));
+  const bySetting = [
+    ["Setting", ({ name }) => h("code", name)],
+    ["A", value("a")],
+    ["B", value("b")],
+  ];
   return [
     stats(
       ["A", score(overall.mean_a), who(a)],
@@ -83,6 +89,7 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped }) {
       ["B minus A", signed(overall.difference), range(overall.interval, signed)],
       ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
     ),
+    card("What differed", setup.length ? table("Settings that differ", bySetting, setup) : muted("No setting.")),
     card("By task", table("Differences by task", byTask, Object.entries(tasks))),
     causes.length > 0 &&
       card(
