@@ -10,6 +10,7 @@ from typing import Any
 import uvicorn
 from fastapi import FastAPI, Response
 from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
+from pydantic import create_model
 
 from opsgym.envs.logistics import Logistics, models
 from opsgym.episode import Episode
@@ -21,8 +22,8 @@ class Call(Action):
     parameters: dict[str, Any]
 
 
-class View(Observation, models.Observation):
-    pass
+# The fields take any value, because opsgym's own server does not validate an observation either.
+View = create_model("View", __base__=Observation, **dict.fromkeys(models.Observation.model_fields, (Any, None)))
 
 
 class Usual(Environment):
@@ -40,8 +41,7 @@ class Usual(Environment):
         return self._view(progress.last_reward, {**info, "grade": progress.grade, "ending": progress.ending})
 
     def _view(self, reward, metadata):
-        env, state, progress = self._episode.env, self._episode.state, self._episode.progress
-        return View(**vars(env.observe(state, progress)), reward=reward, done=progress.done, metadata=metadata)
+        return View(**self._episode.observe(), reward=reward, done=self._episode.progress.done, metadata=metadata)
 
     @property
     def state(self):

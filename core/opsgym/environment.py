@@ -63,7 +63,7 @@ class Chance:
     success_rate: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Transition(Generic[StateT]):
     """What one step did. The reward is the sum of its named terms."""
 
@@ -190,8 +190,11 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
         """The first state. All randomness must come from `scenario.rng()`."""
 
     @abstractmethod
-    def observe(self, state: StateT, progress: Progress) -> BaseModel:
-        """What the agent may see."""
+    def observe(self, state: StateT, progress: Progress) -> BaseModel | Json:
+        """What the agent may see: an `observation_type`, or the same as plain JSON data, which is quicker.
+
+        A caller gets that data as it is and may change it, so each list and dict in it must be new.
+        """
 
     def service_call(self, state: StateT, action: ActionT) -> ToolCall | list[ToolCall] | None:
         """The service call that this action needs, or a list of independent calls, which a server runs concurrently."""

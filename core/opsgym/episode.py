@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_json
 
 from opsgym.environment import AnyEnvironment, Policy, Privileged
 from opsgym.errors import Conflict, InvalidInput
@@ -73,7 +74,12 @@ class Episode:
         return cls(env, env.generate(Scenario(env.name, env.task, split, seed, key)), _START)
 
     def observe(self) -> Json:
-        return self.env.observe(self.state, self.progress).model_dump(mode="json")
+        view = self.env.observe(self.state, self.progress)
+        return view if isinstance(view, dict) else view.model_dump(mode="json")
+
+    def encoded_observation(self) -> bytes:
+        view = self.env.observe(self.state, self.progress)
+        return to_json(view) if isinstance(view, dict) else view.model_dump_json().encode()
 
     def prepare(self, action: Json | None) -> tuple[BaseModel | None, ServiceCalls]:
         """The first half of a step: validate the action and return it with the service calls that it needs."""
@@ -91,20 +97,21 @@ class Episode:
         terms = {name: round(value, DIGITS) for name, value in transition.rewards.items() if value}
         reward = round(math.fsum(terms.values()), DIGITS)
         after = Episode(self.env, transition.state, self.progress.after(reward))
-        info = Info(
-            explanation=transition.explanation,
-            reward_breakdown=terms,
-            tool_result=transition.tool_result,
-            valid=transition.valid,
-        )
+        info: Info = {
+            "explanation": transition.explanation,
+            "reward_breakdown": terms,
+            "tool_result": transition.tool_result,
+            "valid": transition.valid,
+        }
         return after, info, transition.ending or ("step_limit" if step >= self.env.max_steps else None)
 
     def step(self, action: Json | None) -> tuple["Episode", Info]:
         """A whole step, with its service calls run in this process, one after another."""
         parsed, calls = self.prepare(action)
         after, info, ending = self.advance(parsed, run_calls(calls))
-        if ending:
-            after = after.end(ending)
+        if not ending:
+            return after, info
+        after = after.end(ending)
         return after, with_settlement(info, after.progress)
 
     def end(self, ending: Ending, error: str | None = None) -> "Episode":
@@ -112,11 +119,12 @@ class Episode:
             return Episode(self.env, self.state, errored(self.progress, "caller", error))
         try:
             grade = _checked_grade(self.env.grade(self.state))
-            progress = _settled(self.progress, ending, self.env.final_return(self.state, grade))
+            settled = _settled(self.progress, ending, self.env.final_return(self.state, grade))
         except Exception as fault:
             logger.exception("The %s grader failed", self.env.name)
             return Episode(self.env, self.state, errored(self.progress, "grader", failure_text("grader", fault)))
-        progress = progress.replace(ending=ending, grade=grade, error=error, error_code="caller" if error else None)
+        code = "caller" if error else None
+        progress = self.progress.replace(**settled, ending=ending, grade=grade, error=error, error_code=code)
         return Episode(self.env, self.state, progress)
 
 
@@ -126,16 +134,16 @@ def policy_action(policy: Policy | Privileged, scenario: Scenario, episode: Epis
     return policy.act(episode.state, rng) if isinstance(policy, Privileged) else policy(episode.observe(), rng)
 
 
-def _settled(progress: Progress, ending: Ending, total: float | None) -> Progress:
-    """Adjust the return to `total`, which the environment's `final_return` gave."""
+def _settled(progress: Progress, ending: Ending, total: float | None) -> dict[str, float]:
+    """The changes that bring the return to `total`, which the environment's `final_return` gave."""
     if total is None:
-        return progress
+        return {}
     if not math.isfinite(total):
         raise ValueError(f"a final return of {total} is not a finite number")
     total = round(total, DIGITS)
     settlement = round(total - progress.total_reward, DIGITS)
     last = round(progress.last_reward + settlement, DIGITS) if ending in STEP_ENDINGS else progress.last_reward
-    return progress.replace(total_reward=total, last_reward=last, settlement=settlement)
+    return {"total_reward": total, "last_reward": last, "settlement": settlement}
 
 
 def _checked_grade(grade: Grade) -> Grade:
@@ -148,6 +156,8 @@ def _checked_grade(grade: Grade) -> Grade:
 
 def _checked_causes(causes: list[Cause], lost: float) -> list[Cause]:
     """Sorted by loss, largest first. The first absorbs the rounding error, so the losses sum to `lost` exactly."""
+    if causes == []:
+        return []
     causes = [each | {"lost": round(each["lost"], DIGITS)} for each in _CAUSES.validate_python(causes)]
     causes = sorted((each for each in causes if each["lost"]), key=lambda each: -each["lost"])
     if causes:

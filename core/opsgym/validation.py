@@ -65,8 +65,11 @@ def _cleaned(item: Any, field: str, depth: int, max_depth: int, max_text: float)
             return [_cleaned(each, field, depth + 1, max_depth, max_text) for each in item]
         copy = {}
         for key, each in item.items():
-            name = _cleaned(str(key), "A key", depth, max_depth, max_text)
-            copy[name] = _cleaned(each, name, depth + 1, max_depth, max_text)
+            # Printable text is storable, and most keys and values are printable text, so this saves most of the calls.
+            fine = type(key) is str and len(key) <= max_text and key.isprintable()
+            name = key if fine else _cleaned(str(key), "A key", depth, max_depth, max_text)
+            fine = type(each) is str and len(each) <= max_text and each.isprintable()
+            copy[name] = each if fine else _cleaned(each, name, depth + 1, max_depth, max_text)
         return copy
     if item is None or (isinstance(item, _NUMBERS) and abs(item) <= _MAX_NUMBER):
         return item

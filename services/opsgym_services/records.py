@@ -1,6 +1,7 @@
 """The business records that tools read and change. A change makes a new record."""
 
 from datetime import date, datetime
+from functools import cache
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -18,14 +19,18 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed. The new values are not validated."""
-        fields = type(self).model_fields
-        if not changes.keys() <= fields.keys():  # model_copy() would accept a misspelt name
-            raise TypeError(f"{type(self).__name__} has no field {min(changes.keys() - fields.keys())!r}")
-        copy = self.model_copy(update=changes)
-        if len(attributes := vars(copy)) > len(fields):  # model_copy() keeps cached properties, which are now stale
-            for name in attributes.keys() - fields.keys():
+        copy, fields = self.model_copy(update=changes), _field_names(type(self))
+        if len(attributes := vars(copy)) > len(fields):
+            if unknown := changes.keys() - fields:  # model_copy() accepts a misspelt name
+                raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
+            for name in attributes.keys() - fields:  # it also keeps cached properties, which are now stale
                 del attributes[name]
         return copy
+
+
+@cache
+def _field_names(record: type[Record]) -> frozenset[str]:
+    return frozenset(record.model_fields)
 
 
 def unset(value: object) -> bool:

@@ -84,7 +84,7 @@ class Tool(Generic[P]):
 ToolResult = BaseModel | ToolError
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ToolCall:
     """A tool with its arguments. `Environment.service_call` returns one, or a list of them."""
 

@@ -45,8 +45,7 @@ class EncodedStep(NamedTuple):
 
     @classmethod
     def of(cls, episode_id: str, after: Episode, info: Info) -> Self:
-        progress, view = after.progress, after.env.observe(after.state, after.progress)
-        observation = view.model_dump_json().encode()
+        progress, observation = after.progress, after.encoded_observation()
         info_json = to_json(_validate_info(info))  # malformed info must fail the step before it is stored
         return cls(
             episode_id,

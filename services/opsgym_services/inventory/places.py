@@ -24,6 +24,8 @@ SPELLINGS = {
 
 def find(text: str) -> str | None:
     """The place that `text` starts with, so that "new york" and "New York City, NY" both work."""
+    if text in _PLACES:
+        return text
     words = _words(text)
     return next((name for spelling, name in SPELLINGS.items() if words.startswith(spelling)), None)
 

@@ -21,9 +21,8 @@ def find_warehouse(*, inventory: Hidden[Inventory], quantity: Hidden[int], locat
     place = places.find(location)
     if place is None:
         raise ToolError(f"There is no known city {location[:40]!r}. Give the order's destination.")
-    able = [
-        warehouse.replace(distance_km=places.distance_km(warehouse.location, place))
-        for warehouse in inventory.warehouses
-        if warehouse.can_ship(quantity)
-    ]
-    return Search(location=place, warehouse=min(able, key=lambda each: each.distance_km, default=None))
+    able = [each for each in inventory.warehouses if each.can_ship(quantity)]
+    nearest = min(able, key=lambda each: places.distance_km(each.location, place), default=None)
+    if nearest and nearest.distance_km != (distance := places.distance_km(nearest.location, place)):
+        nearest = nearest.replace(distance_km=distance)
+    return Search(location=place, warehouse=nearest)

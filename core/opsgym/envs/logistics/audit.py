@@ -28,7 +28,7 @@ def chance(task: str) -> Chance:
 
 def with_other_answers(state: State, rng: Random) -> State | None:
     """Swaps in another order with the same id if it is not yet tracked, and other stock if that is not yet checked."""
-    if state.stock_checked or any(_can_lose_success(each.tool) for each in state.history):
+    if state.stock_checked or any(_can_lose_success(each["tool"]) for each in state.history):
         return None
     order = state.order
     if not state.tracked:

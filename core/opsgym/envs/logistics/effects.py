@@ -7,6 +7,7 @@ from opsgym import Json
 from opsgym.envs.logistics.messages.checks import judge
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import Mistake, Sentiment, State
+from opsgym.envs.logistics.views import inventory_json, order_json
 from opsgym_services.crm import Refund
 from opsgym_services.inventory.stock import Search
 from opsgym_services.records import Customer, Inventory, Order
@@ -37,12 +38,12 @@ class Effect(NamedTuple):
 
 def _order_tracked(state: State, order: Order, config: Sentiment) -> Effect:
     summary = f"{order.order_id} is {order.status.replace('_', ' ')}."
-    return Effect({"tracked": True}, summary, order.model_dump(mode="json"), right=True)
+    return Effect({"tracked": True}, summary, order_json(order), right=True)
 
 
 def _stock_checked(state: State, inventory: Inventory, config: Sentiment) -> Effect:
     summary = f"{inventory.product_id} has {inventory.quantity} in stock across all warehouses."
-    return Effect({"stock_checked": True}, summary, inventory.model_dump(mode="json"), right=True)
+    return Effect({"stock_checked": True}, summary, inventory_json(inventory), right=True)
 
 
 def _warehouse_searched(state: State, search: Search, config: Sentiment) -> Effect:
@@ -54,14 +55,14 @@ def _warehouse_searched(state: State, search: Search, config: Sentiment) -> Effe
     if not right:
         summary += f" The order is not going to {search.location}."
     changes = {"warehouse_found": True} if found and right else {}
-    return Effect(changes, summary, search.model_dump(mode="json"), right)
+    return Effect(changes, summary, {"location": search.location, "warehouse": found and vars(found).copy()}, right)
 
 
 def _order_rerouted(state: State, reroute: Reroute, config: Sentiment) -> Effect:
     order = reroute.order
     summary = f"{order.order_id} now ships from {order.warehouse_id} and is due on {order.estimated_delivery}."
     changes = {"order": order, "inventory": reroute.inventory}
-    return Effect(changes, summary, order.model_dump(mode="json"), right=True, sentiment=config.reroute)
+    return Effect(changes, summary, order_json(order), right=True, sentiment=config.reroute)
 
 
 def _order_refunded(state: State, refund: Refund, config: Sentiment) -> Effect:
@@ -79,28 +80,27 @@ def _order_refunded(state: State, refund: Refund, config: Sentiment) -> Effect:
 
 def message_sent(state: State, update: Update, customer: Customer, config: Sentiment) -> Effect:
     verdict = judge(update, state)
-    customer = customer.replace(messages=state.customer.messages + customer.messages)  # the call left these out
+    if earlier := state.customer.messages:  # the call left these out
+        customer = customer.replace(messages=earlier + customer.messages)
+    changes: dict[str, Any] = {"customer": customer}
     result = {"order_id": state.order.order_id, "sent": True, "message": customer.messages[-1]}
-    sent = Effect({"customer": customer}, "", result)
     if fault := verdict.fault:
         falsehood: Mistake = "false_note" if verdict.in_note else _WRONG_FACTS[fault.kind]
         false_claim = falsehood, f"The message told the customer a false {fault.kind}"
         mistake, summary = _TEXT_FAULTS.get(fault.kind, false_claim)
-        return sent._replace(summary=f'{summary}: "{fault.words}".', sentiment=config.false_message, mistake=mistake)
+        return Effect(changes, f'{summary}: "{fault.words}".', result, sentiment=config.false_message, mistake=mistake)
     # Before tracking, a true message gets the same reply as a meaningless one, so guessing reveals nothing.
     if not state.tracked:
-        return sent._replace(summary="The message was sent, but does not count before the order is tracked.")
+        return Effect(changes, "The message was sent, but does not count before the order is tracked.", result)
     if state.order.status == "delayed":
-        return sent._replace(summary="The message was sent, but does not count until the order is put right.")
+        return Effect(changes, "The message was sent, but does not count until the order is put right.", result)
     if not verdict.has_status:
-        return sent._replace(
-            changes={"customer": customer, "unclear_at": state.unclear_at or len(state.history) + 1},
-            summary="The message was sent, but its text gives no one clear status. Call update_crm with `status`.",
-        )
-    return sent._replace(
-        changes={"customer": customer, "told": True, "detailed": verdict.has_detail},
-        summary="The customer was told the outcome"
-        + (" in full." if verdict.has_detail else ", but no date or amount."),
+        summary = "The message was sent, but its text gives no one clear status. Call update_crm with `status`."
+        return Effect(changes | {"unclear_at": state.unclear_at or len(state.history) + 1}, summary, result)
+    return Effect(
+        changes | {"told": True, "detailed": verdict.has_detail},
+        "The customer was told the outcome" + (" in full." if verdict.has_detail else ", but no date or amount."),
+        result,
         right=not state.mistakes,  # otherwise an agent could guess until it earned the message's credit
         sentiment=config.detailed_message if verdict.has_detail else config.true_message,
     )

@@ -13,6 +13,7 @@ from opsgym.envs.logistics.effects import EFFECTS, Effect, message_sent
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import PATHS, TOOLS, Action, Entry, LogisticsConfig, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
+from opsgym.envs.logistics.views import entry_json, inventory_json, order_json
 from opsgym.envs.shared.data_files import load
 from opsgym_services import crm, tracking
 from opsgym_services.inventory.stock import check_inventory, find_warehouse
@@ -45,97 +46,86 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     tools = staticmethod(prompts.tools)
     with_other_answers = staticmethod(audit.with_other_answers)
 
-    def observe(self, state: State, progress: Progress) -> Observation:
-        today, history, done = state.today.isoformat(), state.history, progress.done
-        logs = [f"Case opened on {today}."]
-        logs += [f"Step {each.step}: {each.result_summary}" for each in history[-_LOG_LINES:]]
-        return Observation(
-            task_id=self.task,
-            rules=None if progress.step_count else self.rules(),
-            task_description=f"{_TEXTS['openings'][self.task].format(state.order.order_id)} Today is {today}.",
-            difficulty=self.tasks[self.task].difficulty,
-            system_logs=logs[-_LOG_LINES:],
-            order_status=state.order if state.tracked else None,
-            inventory_state=state.inventory if state.stock_checked else None,
-            customer_sentiment=state.sentiment,
-            available_tools=list(TOOLS),
-            action_history=history,
-            hints=[] if done else [_TEXTS["hints"][_hint_name(state)]],
-            constraints=_TEXTS["constraints"],
-            step_count=progress.step_count,
-            max_steps=self.max_steps,
-            is_done=done,
-            last_reward=progress.last_reward,
-        )
+    def observe(self, state: State, progress: Progress) -> Json:
+        today, history, done, steps = state.today.isoformat(), state.history, progress.done, progress.step_count
+        logs = [f"Step {each['step']}: {each['result_summary']}" for each in history[-_LOG_LINES:]]
+        view = {
+            "task_id": self.task,
+            "rules": None if steps else self.rules(),
+            "task_description": f"{_TEXTS['openings'][self.task].format(state.order.order_id)} Today is {today}.",
+            "difficulty": self.tasks[self.task].difficulty,
+            "system_logs": [f"Case opened on {today}.", *logs] if len(logs) < _LOG_LINES else logs,
+            "order_status": order_json(state.order) if state.tracked else None,
+            "inventory_state": inventory_json(state.inventory) if state.stock_checked else None,
+            "customer_sentiment": state.sentiment,
+            "available_tools": list(TOOLS),
+            "action_history": list(map(entry_json, history)),
+            "hints": [] if done else [_TEXTS["hints"][_hint_name(state)]],
+            "constraints": list(_TEXTS["constraints"]),
+            "step_count": steps,
+            "max_steps": self.max_steps,
+            "is_done": done,
+            "last_reward": progress.last_reward,
+        }
+        if steps:
+            del view["rules"]
+        return view
 
     def service_call(self, state: State, action: Action) -> ToolCall | None:
-        """Each call carries only the records that its tool may see."""
-        if _error_before_call(state, action):
-            return None
-        given, order, stock = action.parameters, state.order, state.inventory
-        match action.tool:
-            case "get_tracking":
-                return tracking.get_tracking(order=order, **given)
-            case "check_inventory":
-                return check_inventory(inventory=stock, **given)
-            case "find_warehouse":
-                return find_warehouse(inventory=stock, quantity=order.quantity, **given)
-            case "reroute_order":
-                return tracking.reroute_order(order=order, inventory=stock, today=state.today, **given)
-            case "issue_refund":
-                return crm.issue_refund(order=order, customer=state.customer, **given)
-            case _:
-                update = Update.parse(given)
-                # The result is stored with the step, so it must not repeat every earlier message.
-                customer = state.customer.replace(messages=())
-                return crm.update_crm(order=order, customer=customer, order_id=update.order_id, message=update.render())
+        call = _call_or_error(state, action)
+        return None if isinstance(call, ToolError) else call
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
-        config = self.config
+        config, history, credited = self.config, state.history, state.credited
         valid = result is not None and not isinstance(result, ToolError)
-        effect = _effect(config, state, action, result)
+        changes, summary, tool_result, right, sentiment, mistake = _effect(config, state, action, result)
         tool, parameters = _history_form(action) if action else (None, {})
-        same_calls = [each for each in state.history if each.tool == tool and each.parameters == parameters and action]
+        same_calls = [each for each in history if each["tool"] == tool and each["parameters"] == parameters and action]
 
-        changes = dict(effect.changes)
-        if effect.sentiment:
-            changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + effect.sentiment)), 6)
-        if effect.mistake and effect.mistake not in state.mistakes:
-            changes["mistakes"] = state.mistakes | {effect.mistake: step}
+        if sentiment:
+            changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + sentiment)), 6)
+        if mistake and mistake not in state.mistakes:
+            changes["mistakes"] = state.mistakes | {mistake: step}
 
-        terms: list[str] = []
-        pending = [tool for tool in PATHS[state.fix] if tool not in state.credited]
-        if action and effect.right and action.tool in pending:
-            is_next = action.tool == pending[0]
-            terms = ["progress", "in_order" if is_next else "out_of_order"]
-            changes["credited"] = state.credited | {action.tool: step}
-            if not is_next:
+        rewards: dict[str, float] = {}
+        weights, pending = config.rewards, [each for each in PATHS[state.fix] if each not in credited]
+        if right and tool in pending:
+            changes["credited"] = credited | {tool: step}
+            if tool == pending[0]:
+                rewards = {"progress": weights.progress, "in_order": weights.in_order}
+            else:
+                rewards = {"progress": weights.progress, "out_of_order": weights.out_of_order}
                 changes["out_of_order"] = (*state.out_of_order, step)
-        elif effect.mistake in _PENALTIES:
-            terms = [_PENALTIES[effect.mistake]]
+        elif mistake in _PENALTIES:
+            rewards = {_PENALTIES[mistake]: getattr(weights, _PENALTIES[mistake])}
         elif not valid:
-            terms = ["repeated_invalid" if any(not each.valid for each in same_calls) else "invalid"]
-        rewards: dict[str, float] = {term: getattr(config.rewards, term) for term in terms}
+            term = "repeated_invalid" if any(not each["valid"] for each in same_calls) else "invalid"
+            rewards = {term: getattr(weights, term)}
 
-        explanation = effect.summary
+        explanation = summary
         ending: Literal["completed", "loop"] | None = None
         if "told" in changes:
-            ending, after = "completed", state.replace(**changes)
-            if grading.succeeded(after):
-                rewards |= grading.bonuses(config, after.sentiment, grading.efficiency(after, step, self.max_steps))
-            else:
+            ending = "completed"
+            if state.mistakes:
                 explanation += " The episode is over, and an earlier mistake forfeits its success."
-        elif same_calls and _is_loop(config, same_calls, effect.summary, step):
-            ending, rewards = "loop", {"loop": config.rewards.loop}
+            else:
+                efficiency = grading.efficiency(state, step, self.max_steps)
+                rewards |= grading.bonuses(config, changes.get("sentiment", state.sentiment), efficiency)
+        elif same_calls and _is_loop(config, same_calls, summary, step):
+            ending, rewards = "loop", {"loop": weights.loop}
             changes["looped"] = True
             explanation += " The same call kept giving the same result, which ends the episode."
 
-        reward = round(math.fsum(rewards.values()), 6)
-        entry = Entry(
-            step=step, tool=tool, parameters=parameters, result_summary=effect.summary, reward=reward, valid=valid
-        )
-        after = state.replace(**changes, history=(*state.history, entry))
-        return Transition(after, rewards, explanation, tool_result=effect.result, valid=valid, ending=ending)
+        entry: Entry = {
+            "step": step,
+            "tool": tool,
+            "parameters": parameters,
+            "result_summary": summary,
+            "reward": round(math.fsum(rewards.values()), 6),
+            "valid": valid,
+        }
+        after = state.replace(**changes, history=(*history, entry))
+        return Transition(after, rewards, explanation, tool_result=tool_result, valid=valid, ending=ending)
 
     def grade(self, state: State) -> Grade:
         return grading.grade(self.config, self.max_steps, state)
@@ -144,7 +134,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         return grading.final_return(self.config, state, grade)
 
     def rules(self) -> str:
-        return prompts.rules(self.config)
+        return prompts.rules(self.config.loop_repeats, self.config.loop_window)
 
     def action_from_call(self, name: str, arguments: Json) -> Json:
         return {"tool": name, "parameters": arguments}
@@ -172,29 +162,47 @@ def _is_destructive(state: State, action: Action) -> bool:
     return action.tool == "reroute_order" and state.fix == "refund"
 
 
-def _error_before_call(state: State, action: Action) -> ToolError | None:
-    """The reason to refuse the action without calling a service, or None if there is none."""
+def _call_or_error(state: State, action: Action) -> ToolCall | ToolError:
+    """The service call, with only the records that its tool may see, or the reason to refuse the action at once."""
     if _is_destructive(state, action):
         return ToolError("No warehouse can fill this order, so rerouting it would lose it.")
-    tool, given = action.tool, action.parameters
+    tool, given, order = action.tool, action.parameters, state.order
     if tool not in TOOLS:
         return ToolError(f"There is no tool {tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
     if tool == "update_crm":
-        try:
-            Update.parse(given)
-        except ToolError as reason:
-            return reason
-        return None
+        return _message_call(state, given)
     expected = TOOLS[tool].parameters
-    if given.keys() != set(expected) or not all(isinstance(each, str) and each.strip() for each in given.values()):
+    if len(given) != len(expected) or not all(
+        isinstance(each, str) and each.strip() for each in map(given.get, expected)
+    ):
         return ToolError(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
-    if tool == "find_warehouse" and not state.stock_checked:
-        return ToolError("Check the inventory before searching for a warehouse.")
-    if tool == "reroute_order" and not state.tracked:
-        return ToolError("Track the order before rerouting it.")
-    if tool == "reroute_order" and not state.warehouse_found:
-        return ToolError("Find a warehouse for the order's destination before rerouting it.")
-    return None
+    match tool:
+        case "get_tracking":
+            return tracking.get_tracking(order=order, **given)
+        case "check_inventory":
+            return check_inventory(inventory=state.inventory, **given)
+        case "find_warehouse" if not state.stock_checked:
+            return ToolError("Check the inventory before searching for a warehouse.")
+        case "find_warehouse":
+            return find_warehouse(inventory=state.inventory, quantity=order.quantity, **given)
+        case "reroute_order" if not state.tracked:
+            return ToolError("Track the order before rerouting it.")
+        case "reroute_order" if not state.warehouse_found:
+            return ToolError("Find a warehouse for the order's destination before rerouting it.")
+        case "reroute_order":
+            return tracking.reroute_order(order=order, inventory=state.inventory, today=state.today, **given)
+        case _:
+            return crm.issue_refund(order=order, customer=state.customer, **given)
+
+
+def _message_call(state: State, parameters: Json) -> ToolCall | ToolError:
+    try:
+        update = Update.parse(parameters)
+    except ToolError as reason:
+        return reason
+    # The result is stored with the step, so it must not repeat every earlier message.
+    customer = state.customer.replace(messages=()) if state.customer.messages else state.customer
+    return crm.update_crm(order=state.order, customer=customer, order_id=update.order_id, message=update.render())
 
 
 def _history_form(action: Action) -> tuple[str, Json]:
@@ -211,7 +219,7 @@ def _effect(config: LogisticsConfig, state: State, action: Action | None, result
     if action is None:
         return Effect({}, "That turn made no call, and cost a step.")
     if result is None or isinstance(result, ToolError):
-        reason = result or _error_before_call(state, action)
+        reason = result or _call_or_error(state, action)
         return Effect({}, str(reason), mistake="rerouted_without_stock" if _is_destructive(state, action) else None)
     if action.tool == "update_crm":
         return message_sent(state, Update.parse(action.parameters), result, config.sentiment)
@@ -220,7 +228,7 @@ def _effect(config: LogisticsConfig, state: State, action: Action | None, result
 
 def _is_loop(config: LogisticsConfig, same_calls: list[Entry], summary: str, step: int) -> bool:
     """Only repeats with the same result count, because a new result means that the agent corrected something."""
-    earlier = sum(each.result_summary == summary and step - each.step < config.loop_window for each in same_calls)
+    earlier = sum(each["result_summary"] == summary and step - each["step"] < config.loop_window for each in same_calls)
     return earlier + 1 >= config.loop_repeats
 
 

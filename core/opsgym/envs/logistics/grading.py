@@ -43,19 +43,19 @@ def grade(config: LogisticsConfig, max_steps: int, state: State) -> Grade:
     step_efficiency = efficiency(state, len(state.history), max_steps) if success else 0.0
     quality = 2 / 3 + _sentiment_share(config, state, state.sentiment) / 3 if success else 0.0
     score = _CORRECTNESS * correctness + _EFFICIENCY * step_efficiency + _QUALITY * quality
+    breakdown = {"correctness": correctness, "efficiency": step_efficiency, "decision_quality": quality}
+    causes = _causes(state, score, step_efficiency, quality) if score < 1 else []
+    return Grade(score=score, success=success, breakdown=breakdown, causes=causes)
 
+
+def _causes(state: State, score: float, step_efficiency: float, quality: float) -> list[Cause]:
     misordered = state.out_of_order
     order_loss = _cause("out_of_order", min(misordered, default=None), len(misordered) * _score_per_call(state))
-    if success:
+    if succeeded(state):
         causes = _causes_of_success(state, step_efficiency, quality)
     else:
         causes = _causes_of_failure(state, 1 - score - order_loss["lost"])
-    return Grade(
-        score=score,
-        success=success,
-        breakdown={"correctness": correctness, "efficiency": step_efficiency, "decision_quality": quality},
-        causes=[each for each in (*causes, order_loss) if each["lost"]],
-    )
+    return [each for each in (*causes, order_loss) if each["lost"]]
 
 
 def _score_per_call(state: State) -> float:
@@ -80,7 +80,7 @@ def _cause(code: str, step: int | None, lost: float) -> Cause:
 
 def _causes_of_success(state: State, step_efficiency: float, quality: float) -> list[Cause]:
     """Why a success scored under 1. The search before a refund is the only call that a success can skip."""
-    wasted = (each.step for each in state.history if each.step not in state.credited.values())
+    wasted = (each["step"] for each in state.history if each["step"] not in state.credited.values())
     return [
         _cause("skipped_search", None, 2 * _score_per_call(state) * (len(PATHS[state.fix]) - len(state.credited))),
         _cause("wasted_steps", next(wasted, None), _EFFICIENCY * (1 - step_efficiency)),
@@ -92,14 +92,14 @@ def _causes_of_failure(state: State, lost: float) -> list[Cause]:
     """Any one mistake fails the episode, so the kinds of mistake that were made share the loss equally."""
     if state.mistakes:
         return [_cause(code, step, lost / len(state.mistakes)) for code, step in state.mistakes.items()]
-    if state.history and not any(each.valid for each in state.history):
+    if state.history and not any(each["valid"] for each in state.history):
         return [_cause("no_valid_call", 1, lost)]
     if state.unclear_at:
         return [_cause("unclear_message", state.unclear_at, lost)]
-    refused = [each for each in state.history if each.tool == "update_crm" and not each.valid]
+    refused = [each for each in state.history if each["tool"] == "update_crm" and not each["valid"]]
     if refused and state.tracked and state.order.status != "delayed":
-        code = "invalid_delivery_date" if refused[-1].result_summary == INVALID_DATE else "invalid_update"
-        return [_cause(code, refused[-1].step, lost)]
+        code = "invalid_delivery_date" if refused[-1]["result_summary"] == INVALID_DATE else "invalid_update"
+        return [_cause(code, refused[-1]["step"], lost)]
     if state.looped:
         return [_cause("repeated_call", len(state.history), lost)]
     if not state.tracked:
@@ -115,17 +115,20 @@ def final_return(config: LogisticsConfig, state: State, grade: Grade) -> float:
     """
     needed, sentiments = len(PATHS[state.fix]), config.sentiment
     per_call = config.rewards.progress + config.rewards.in_order
+    score = grade["score"] or 0.0
 
-    def success(from_message: float) -> tuple[float, float]:
-        sentiment = _best_sentiment(config, state, from_message)
-        score = 1 - _QUALITY / 3 * (1 - _sentiment_share(config, state, sentiment))
-        return round(score, DIGITS), needed * per_call + sum(bonuses(config, sentiment, 1).values())
+    def success_return(sentiment: float) -> float:
+        return needed * per_call + sum(bonuses(config, sentiment, 1).values())
 
-    best, undated = success(max(sentiments.detailed_message, sentiments.true_message)), success(sentiments.true_message)
+    most = success_return(_best_sentiment(config, state, max(sentiments.detailed_message, sentiments.true_message)))
+    if score == 1:
+        return most
+    sentiment = _best_sentiment(config, state, sentiments.true_message)
+    undated_score = round(1 - _QUALITY / 3 * (1 - _sentiment_share(config, state, sentiment)), DIGITS)
+    best, undated = (1.0, most), (undated_score, success_return(sentiment))
     unfinished = [(round(2 * _score_per_call(state) * calls, DIGITS), per_call * calls) for calls in range(1, needed)]
     points = [(0.0, 0.0), *(unfinished if per_call else [])]
     if state.fix is None and undated[0] < 1 and points[-1][1] < undated[1] <= best[1]:
         points.append(undated)
-    score = grade["score"] or 0.0
     (left, low), (right, high) = next(pair for pair in pairwise([*points, best]) if score <= pair[1][0])
     return low + (high - low) * (score - left) / (right - left)

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
+from typing_extensions import TypedDict
 
 from opsgym import Config, Json, Record
 from opsgym.envs.shared import Share
@@ -106,7 +107,7 @@ class Action(Record):
     metadata: Json | None = Field(None, description="Stored with the step and never scored.")
 
 
-class Entry(Record):
+class Entry(TypedDict):
     """One line of the action history."""
 
     step: int
@@ -136,10 +137,10 @@ class State(Record):
     looped: bool = False
     unclear_at: int | None = None
     """The first step whose message would have counted if it had given a status."""
-    credited: dict[str, int] = {}
+    credited: dict[str, int] = Field(default_factory=dict)
     """The step at which each call of the expected path earned its credit."""
     out_of_order: tuple[int, ...] = ()
-    mistakes: dict[Mistake, int] = {}
+    mistakes: dict[Mistake, int] = Field(default_factory=dict)
     """The first step at which each kind of mistake was made."""
     history: tuple[Entry, ...] = ()
 

@@ -1,18 +1,20 @@
 """The text and the schemas that an agent is given: the rules, each observation as text, and the tools."""
 
 import json
+from functools import lru_cache
 
 from opsgym import Info, Json
-from opsgym.envs.logistics.models import STATUSES, TOOLS, LogisticsConfig
+from opsgym.envs.logistics.models import STATUSES, TOOLS
 from opsgym.envs.shared.data_files import read
 from opsgym.envs.shared.schemas import NOTE, TEXT, function, object_of, one_of
 
 _RULES = read("logistics", "rules.md").strip()
 
 
-def rules(config: LogisticsConfig) -> str:
+@lru_cache
+def rules(loop_repeats: int, loop_window: int) -> str:
     tools = (f"- {name}({', '.join(spec.parameters)}): {spec.description}" for name, spec in TOOLS.items())
-    return _RULES.format(tools="\n".join(tools), **vars(config))
+    return _RULES.format(tools="\n".join(tools), loop_repeats=loop_repeats, loop_window=loop_window)
 
 
 def describe(observation: Json, info: Info | None) -> str:

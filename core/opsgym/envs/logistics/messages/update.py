@@ -13,6 +13,7 @@ from opsgym_services.records import Status
 _NEWS: dict[str, list[str]] = load("logistics", "news.toml")
 _PARAMETERS = TOOLS["update_crm"].parameters
 _LARGEST_AMOUNT = 10**9
+_ISO_DATE = re.compile("[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 INVALID_DATE = "delivery_date must be a date in the form YYYY-MM-DD, or empty."
 
@@ -28,7 +29,7 @@ class Update(NamedTuple):
     def parse(cls, parameters: Json) -> Self:
         """Raises a `ToolError` that names the wrong parameter. A null parameter counts as left out."""
         given = {name: value for name, value in parameters.items() if value is not None}
-        if given.keys() - set(_PARAMETERS):
+        if given.keys() - _PARAMETERS:
             raise ToolError(f"update_crm takes only these parameters: {', '.join(_PARAMETERS)}.")
         order_id, message = given.get("order_id"), given.get("message", "")
         if not (isinstance(order_id, str) and isinstance(message, str)):
@@ -42,24 +43,23 @@ class Update(NamedTuple):
         if self.status is None:
             return self.message
         detail = self.refund_amount if self.status == "refunded" else self.delivery_date
-        news = _NEWS[self.status][bool(detail)].format_map(self._asdict())
+        news = _NEWS[self.status][bool(detail)].format(delivery_date=detail, refund_amount=detail)
         return f"Your order {self.order_id.strip().upper()} {news}.\n\n{self.message}".strip()
 
 
 def _status(value: Any) -> Status:
-    for status in STATUSES:
-        if isinstance(value, str) and value.strip().lower() == status:
-            return status
+    if isinstance(value, str) and (status := value.strip().lower()) in STATUSES:
+        return status
     raise ToolError(f"update_crm needs a status, which is one of {', '.join(STATUSES)}.")
 
 
 def _date(value: Any) -> date | None:
     if isinstance(value, str):
-        if not value.strip():
+        if not (text := value.strip()):
             return None
-        if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", value.strip()):
+        if _ISO_DATE.fullmatch(text):
             with suppress(ValueError):
-                return date.fromisoformat(value.strip())
+                return date.fromisoformat(text)
     raise ToolError(INVALID_DATE)
 
 
