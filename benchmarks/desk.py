@@ -12,8 +12,7 @@ import time
 
 import httpx
 
-import opsgym
-from benchmarks.in_process import record, seconds_to_play
+from benchmarks.in_process.player import record, seconds_to_play
 from benchmarks.stack import deployment
 from opsgym.agents.messages import system
 from opsgym.audit.rollouts import Run, following
@@ -26,8 +25,8 @@ STEPS_PER_SECOND, SLOWDOWN, STORED_BYTES, CALLS = 3000, 2, 1_000_000, 150
 
 def ticket_speed() -> float:
     """Steps for each second of CPU, with every reset and grade included."""
-    env, scripts = opsgym.make("desk", "ticket", split="test"), record("desk", "ticket", range(500))
-    return sum(map(len, scripts.values())) / min(seconds_to_play(env, scripts) for _ in range(3))
+    scripts = record("desk", "ticket", 500)
+    return sum(map(len, scripts)) / min(seconds_to_play("desk", "ticket", scripts) for _ in range(3))
 
 
 def long_shift(seed: int) -> list[Json] | None:

@@ -7,11 +7,19 @@ import resource
 import uvloop
 
 from benchmarks import speed
-from benchmarks.speed import crowds, rates, steady
+from benchmarks.speed import crowds, library, rates, steady
 
 MEASURES = {
     each.__name__: each
-    for each in (rates.rates, rates.alone, crowds.sockets, crowds.episodes, crowds.overload, steady.steady)
+    for each in (
+        library.in_process,
+        rates.rates,
+        rates.alone,
+        crowds.sockets,
+        crowds.episodes,
+        crowds.overload,
+        steady.steady,
+    )
 }
 
 parser = argparse.ArgumentParser(description=speed.__doc__)

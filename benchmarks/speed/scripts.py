@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import opsgym
-from benchmarks.in_process import record
+from benchmarks.in_process.player import record
 from opsgym.types import Json
 
 TASK = "shipment_rerouting"
@@ -19,7 +19,7 @@ class Script(NamedTuple):
 def scripts() -> list[Script]:
     """The reference's five steps on each of a thousand scenarios."""
     env, found = opsgym.make("logistics", TASK, split="test"), []
-    for seed, actions in record("logistics", TASK, range(1000)).items():
+    for seed, actions in enumerate(record("logistics", TASK, 1000)):
         env.reset(seed=seed)
         found.append(Script(seed, [(action, env.step(action)[1]) for action in actions if action]))
     return found

@@ -1,0 +1,1 @@
+"""The benchmarks behind docs/performance.md. Each runs as `python -m benchmarks.NAME`."""
