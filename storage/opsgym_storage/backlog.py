@@ -9,7 +9,7 @@ from opsgym_storage.redis import memory
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.redis.episodes import LIVE, OUTBOX, SET_ASIDE
 from opsgym_storage.sql.database import Database
-from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_UNFINISHED
+from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_EXTERNAL, IS_UNFINISHED
 from opsgym_storage.sql.tables import evaluations, trials
 
 
@@ -39,8 +39,10 @@ async def episodes_in(redis: Connection) -> EpisodeBacklog:
 
 
 def trials_in(database: Database) -> TrialBacklog:
-    unstarted = select(func.sum(evaluations.c.total - evaluations.c.started)).where(IS_ACTIVE)
-    unfinished = select(trials.c.status, func.count()).join(evaluations).where(IS_ACTIVE, IS_UNFINISHED)
+    """External evaluations are left out, since more workers would not help them."""
+    for_workers = IS_ACTIVE & ~IS_EXTERNAL
+    unstarted = select(func.sum(evaluations.c.total - evaluations.c.started)).where(for_workers)
+    unfinished = select(trials.c.status, func.count()).join(evaluations).where(for_workers, IS_UNFINISHED)
     with database.begin() as connection:
         counts = {row[0]: row[1] for row in connection.execute(unfinished.group_by(trials.c.status))}
         return TrialBacklog(int(connection.scalar(unstarted) or 0) + counts.get("queued", 0), counts.get("running", 0))

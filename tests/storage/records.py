@@ -69,7 +69,7 @@ class Store:
         models = {agent: ModelEndpoint(base_url="http://127.0.0.1", model=model, **endpoint or {})} if model else {}
         return self.evaluations.add("p", NewEvaluation(env="logistics", agent=agent, **settings), plan, models)
 
-    def work(self, score=lambda trial: 1.0, most=1000, causes=lambda score: [], **fields):
+    def work(self, score=lambda trial: 1.0, most=1000, causes=lambda score: [], owner="", **fields):
         """Play the waiting trials."""
         played = [
             record(
@@ -80,7 +80,7 @@ class Store:
                 **{"id": trial.episode_id, "agent": trial.request.label, "split": trial.request.split} | fields,
                 parent=trial.previous,
             )
-            for trial in TrialQueue(self.database, "", 60).lease(most)
+            for trial in TrialQueue(self.database, owner, 60).lease(most)
         ]
         ids = self.add(*played)
         self.evaluations.complete_finished()

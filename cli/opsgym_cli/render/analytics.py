@@ -77,6 +77,8 @@ def show_leaderboard(result: api.Leaderboard) -> None:
         last = board.seed + max(board.tasks.values()) - 1
         say(f"Ranked on seeds {board.seed} to {last} of {', '.join(board.tasks)}.")
         table(["rank", "agent", "gap to first"], _LEADERBOARD_COLUMNS, map(_leaderboard_row, board.entrants))
+        if any(each.external for each in board.entrants):
+            say("An external agent ran on its caller's side. Its actions were graded here, but its name is unchecked.")
         unranked = [each for each in board.entrants if not each.rank]
         for each in unranked:
             say(f"Not ranked: {_name(each)}. {each.note}")
@@ -100,10 +102,11 @@ def _how_to_rank(board: api.Board, unranked: list[api.LeaderboardEntry]) -> str:
 
 
 def _name(entry: api.LeaderboardEntry) -> str:
-    """Adds the model, sampling and prompt, which tell apart two entries with the same name."""
-    if not entry.models:
+    """Adds the model, sampling, prompt and setup, which tell apart two entries with the same name."""
+    if not (entry.models or entry.external):
         return entry.agent
-    parts = [model for name, model in entry.models.items() if model != name]
+    parts = ["external"] if entry.external else []
+    parts += [model for name, model in entry.models.items() if model != name]
     parts += [f"{name} {value}" for name, value in entry.sampling if value is not None]
     if prompt := entry.system_prompt:
         parts.append(f"prompt {prompt[:_PROMPT_CHARACTERS]!r}{'...' if len(prompt) > _PROMPT_CHARACTERS else ''}")

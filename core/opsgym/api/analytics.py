@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from opsgym.api.evaluations import Sampling
+from opsgym.api.evaluations import External, Sampling
 from opsgym.api.scores import CauseCount, Scores
 from opsgym.statistics import Interval
 from opsgym.types import Ending, Json, Split
@@ -69,6 +69,9 @@ class LeaderboardEntry(BaseModel):
     models: dict[str, str]
     system_prompt: str | None
     sampling: Sampling
+    external: External | None = Field(
+        None, description="Set if the agent ran on its caller's side, and not in a worker."
+    )
     evaluations: list[str]
     scenarios: int = Field(description="The scenarios for which it has a grade, on this board or not.")
     finished: int = Field(0, description="The board's scenarios for which it has a grade in every repeat.")

@@ -35,11 +35,20 @@ class Caps(Record):
     cost_cap: float | None = Field(None, gt=0)
 
 
+class External(Record):
+    """An agent that runs on its caller's side. These fields are the caller's word, and are all part of its setup."""
+
+    program: Label | None = Field(None, description="The program's name.")
+    digest: Label | None = Field(None, description="Any text that changes when the agent does, such as a commit.")
+    models: dict[Label, Label] = Field({}, max_length=32, description="For each agent that is a model, its name.")
+    visitor: bool = Field(False, description="Set by the server, if a caller with no key submitted it.")
+
+
 class NewEvaluation(Caps):
     env: str | list[str] = Field(description='An environment, a list of them, or "all".')
     tasks: list[str] = Field([], description="Each as `task` or `env/task`. Every task if omitted.")
     agent: Label | dict[Label, Label] = Field(
-        description="A built-in policy or a configured model, or one for each role."
+        description="A built-in policy or a configured model, or one for each role. With `external`, any name."
     )
     episodes: Count = Field(20, description="Scenarios for each task, with seeds counted up from `seed`.")
     trials: Count = Field(1, description="Repeats of each scenario.")
@@ -50,6 +59,7 @@ class NewEvaluation(Caps):
     system_prompt: str | None = Field(None, description="It goes before the rules, or around `{rules}`.")
     sampling: Sampling = Sampling()
     tags: Tags = Field([], description="Given to each episode.")
+    external: External | None = Field(None, description="If set, no worker plays it, and the caller claims its trials.")
 
     @property
     def label(self) -> str:

@@ -1,6 +1,6 @@
 """Ranks agents on fixed sets of scenarios, with boards for each environment and rules digest.
 
-Only episodes that workers played count. An entrant's score depends on its own episodes alone.
+Only the episodes of evaluations count. An entrant's score depends on its own episodes alone.
 """
 
 from collections import Counter, defaultdict
@@ -20,9 +20,9 @@ from opsgym.statistics import Sample
 from opsgym.types import Json
 from opsgym_storage.analytics.groups import Groups, Key
 from opsgym_storage.sql.database import Database
-from opsgym_storage.sql.evaluations import IS_UNFINISHED, model_names
+from opsgym_storage.sql.evaluations import IS_EXTERNAL, IS_UNFINISHED, model_names
 from opsgym_storage.sql.filters import Selection
-from opsgym_storage.sql.rows import rules_digest, setup_digest
+from opsgym_storage.sql.rows import EXTERNAL_SETUP, rules_digest, setup_digest
 from opsgym_storage.sql.tables import episodes, evaluations, trials
 
 
@@ -208,7 +208,7 @@ def _replaced(connection: Connection, project: str, groups: Groups, errored: dic
     for row in connection.execute(statement.where(evaluations.c.project == project, trials.c.previous.is_not(None))):
         earlier = errored.get(row.previous)
         while earlier:
-            if earlier.step_count:
+            if earlier.step_count or earlier.key_setup.startswith(EXTERNAL_SETUP):
                 yield _Start(
                     earlier[: len(groups.keys)], row.evaluation, earlier.task, earlier.seed, earlier.created_at
                 )
@@ -216,13 +216,13 @@ def _replaced(connection: Connection, project: str, groups: Groups, errored: dic
 
 
 def _unstored(connection: Connection, project: str, groups: Groups, among: Collection[str] | None) -> Iterator[_Start]:
-    """Trials that got a model reply but have no stored episode, such as those of a cancelled evaluation."""
+    """Trials that got a model reply or were claimed, but have no stored episode, as in a cancelled evaluation."""
     columns = (
         *trials.c["evaluation", "part", "seed"],
         *evaluations.c["agent", "request", "plan", "models", "created_at"],
     )
     statement = select(*columns).join_from(trials, evaluations).where(evaluations.c.project == project)
-    for row in connection.execute(statement.where(IS_UNFINISHED, trials.c.tokens > 0)):
+    for row in connection.execute(statement.where(IS_UNFINISHED, (trials.c.tokens > 0) | IS_EXTERNAL)):
         if among is None or row.evaluation in among:
             part = EvaluationTask(**row.plan[row.part])
             entrant = {"env": part.env, "rules": _digest(part), "split": row.request["split"], "fork": False}
@@ -242,6 +242,7 @@ def _competitors(
     """Only the first evaluation to play a scenario counts, so running it again cannot improve a rank.
 
     An episode that errored before its first step showed nothing about the scenario, so it does not count as played.
+    An external agent's does, because the agent has seen the first observation.
     """
     competitors: defaultdict[Key, Competitor] = defaultdict(Competitor)
     earliest: dict[tuple[Key, str, int], tuple[bool, datetime]] = {}
@@ -271,7 +272,8 @@ def _competitors(
         if run := described.get(row.evaluation):
             finished, means = row.graded >= run.request["trials"], (row.total / row.stored, row.successes / row.stored)
             attempt = Attempt(row.evaluation, row.graded, finished, *means)
-            keep_if_first(row[: len(groups.keys)], row, attempt, is_played=bool(row.graded or row.steps))
+            is_played = bool(row.graded or row.steps or run.request.get("external"))
+            keep_if_first(row[: len(groups.keys)], row, attempt, is_played)
     return competitors
 
 
@@ -295,11 +297,13 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: Leaderboa
 def _describe(runs: list[Any]) -> Json:
     """An entrant's evaluations share one setup, so the first one describes it."""
     first = runs[0]
+    models = model_names(first)
     return {
         "agent": first.key_agent,
         "setup": first.key_setup,
-        "models": model_names(first),
-        "system_prompt": first.request["system_prompt"] if first.models else None,
-        "sampling": first.request["sampling"] if first.models else {},
+        "models": models,
+        "external": first.request.get("external"),
+        "system_prompt": first.request["system_prompt"] if models else None,
+        "sampling": first.request["sampling"] if models else {},
         "evaluations": [each.evaluation for each in runs],
     }

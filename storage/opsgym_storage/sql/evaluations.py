@@ -17,6 +17,8 @@ from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.tables import episodes, evaluations, trials, verdicts
 
 SHARED = ""  # the owner of an evaluation that any worker on the broker may run
+EXTERNAL = "external"  # the owner of one whose trials are claimed over REST. No worker has this name
+IS_EXTERNAL = evaluations.c.owner == EXTERNAL
 IS_ACTIVE = evaluations.c.status.in_(ACTIVE)
 IS_JUDGING = evaluations.c.subject.is_not(None)  # judgings.py explains these rows
 IS_UNFINISHED = trials.c.status.in_(("queued", "running"))
@@ -32,6 +34,8 @@ _TAKEOVER_SECONDS = 3  # a live process renews its leases every second
 
 def model_names(row: Any) -> dict[str, str]:
     """Maps each agent that is a model to the model's name at its endpoint."""
+    if external := row.request.get("external"):
+        return dict(external["models"])
     return {name: each["model"] for name, each in row.models.items()}
 
 
@@ -56,7 +60,8 @@ class Evaluations:
         `judging` has the extra columns that make the row a judging.
         """
         evaluation_id = uuid.uuid4().hex
-        row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": self._owner}
+        owner = EXTERNAL if request.external else self._owner
+        row = {"id": evaluation_id, "project": project, "key": key or evaluation_id, "owner": owner}
         row |= {"agent": request.label, "status": "queued", **judging}
         endpoints = {name: _without_secrets(each) for name, each in models.items()}
         what = {"request": request, "plan": plan, "models": endpoints}
@@ -98,11 +103,11 @@ class Evaluations:
                 connection.execute(
                     held.values(failures=0, deadline=case((trials.c.deadline > soon, soon), else_=trials.c.deadline))
                 )
-            stays_shared = row.status in ACTIVE and row.owner == SHARED
+            keeps_owner = row.owner == EXTERNAL or (row.status in ACTIVE and row.owner == SHARED)
             connection.execute(
                 this.values(
                     request=row.request | caps.model_dump(exclude_unset=True),
-                    owner=SHARED if stays_shared else self._owner,
+                    owner=row.owner if keeps_owner else self._owner,
                     status="running" if row.started else "queued",
                     error=None,
                     error_code=None,

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 PENALTY = "penalty:"
 ERRORED = "errored:"
+EXTERNAL_SETUP = "x"  # the first letter of an external agent's setup
 
 _BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")
 ERRORS = (
@@ -46,12 +47,14 @@ def _rules_digest(rules: bytes) -> str:
 
 
 def setup_digest(request: Json, models: dict[str, Json]) -> str:
-    """A digest of the model settings, system prompt and sampling. It is the same for all built-in policies."""
+    """A digest of the model settings or the external agent, system prompt and sampling. Built-in policies share one."""
     settings = {name: [model.get(field) for field in _SETUP_FIELDS] for name, model in models.items()}
     for name, model in models.items():  # these are added only if they are set, so that stored digests still match
         if model.get("api", "chat") != "chat" or model.get("extra_body"):
             settings[name] += [model["api"], model["extra_body"]]
     sampling = {name: value for name, value in request["sampling"].items() if value is not None}
+    if external := request.get("external"):
+        return digest(EXTERNAL_SETUP, [external, request["system_prompt"], sampling])
     return digest("s", [settings, request["system_prompt"], sampling] if models else None)
 
 

@@ -71,7 +71,7 @@ evaluations = Table(
     Column("cost", Double, nullable=False),
     Column("status", Text, nullable=False),
     Column("error", Text),
-    Column("owner", Text, nullable=False),  # the one local process that runs it, or "" for any worker
+    Column("owner", Text, nullable=False),  # the one local process that runs it, "" for any worker, or "external"
     Column("total", Integer, nullable=False),
     Column("started", Integer, nullable=False),  # how many of its trials have a row so far
     Column("served_at", Double, nullable=False),  # when a trial was last leased, in Unix time

@@ -6,6 +6,7 @@ from opsgym import registry
 from opsgym.api.evaluations import Caps
 from opsgym.api.history import LeaderboardQuery
 from opsgym_storage.analytics.leaderboards import Attempt, Competitor, Scenarios, leaderboard, rank
+from opsgym_storage.sql.evaluations import EXTERNAL
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, TrialQueue
 from tests.storage.records import EASY, HARD, record
@@ -186,6 +187,32 @@ def test_one_name_with_another_model_prompt_sampling_or_config_is_kept_apart(sto
         ("m", None, 0.5),
     }
     assert len(store.ids(setup=usual.entrants[1].setup, rules=usual.rules)) == 1
+
+
+def test_an_external_agent_is_marked_and_each_digest_is_an_entry_of_its_own(store):
+    store.evaluate(score=lambda trial: 0.1)
+    for digest, score in (("old", 0.5), ("new", 0.9)):
+        store.submit(external={"digest": digest})
+        assert store.work() == []
+        store.work(lambda trial, score=score: score, owner=EXTERNAL)
+    entries = [(each.external and each.external.digest, each.mean_score) for each in boards(store)[0].entrants]
+    assert entries == [("new", 0.9), ("old", 0.5), (None, 0.1)]
+
+
+@pytest.mark.parametrize("then", ["leaves", "errs", "errs and is resumed"])
+def test_an_external_agent_that_has_only_seen_a_scenario_gets_no_other_try_at_it(store, then):
+    first = store.submit(external={})
+    if then == "leaves":
+        TrialQueue(store.database, EXTERNAL, 60).lease(1)
+    else:
+        store.work(lambda trial: None, most=1, owner=EXTERNAL, step_count=0)
+    if then == "errs and is resumed":
+        store.evaluations.resume(first, Caps())
+    store.evaluations.cancel(first)
+    store.submit(external={})
+    store.work(owner=EXTERNAL)
+    [entry] = boards(store)[0].entrants
+    assert (entry.rank, entry.finished) == (None, 19)
 
 
 def test_each_secret_of_the_private_split_has_its_own_board(store):

@@ -60,7 +60,7 @@ export default async function evaluation({ id, signal }) {
   const size = `${count(now.plan.length, "task")} × ${count(now.episodes, "scenario")} × ${count(now.trials, "trial")}`;
   const about = [envsOf(now), size, now.split, time(now.created_at)].map((each) => h("span", each));
   const episodes = (label, filters) => h("a.button", { href: to("history", { evaluation: id, ...filters }) }, label);
-  const { models, system_prompt, sampling, seed, plan } = now;
+  const { models, external, system_prompt, sampling, seed, plan } = now;
   return [
     heading(
       agentOf(now),
@@ -74,7 +74,7 @@ export default async function evaluation({ id, signal }) {
     scores,
     card(
       null,
-      fold("setup", "Setup", () => data({ id, models, system_prompt, sampling, first_seed: seed, plan })),
+      fold("setup", "Setup", () => data({ id, models, external, system_prompt, sampling, first_seed: seed, plan })),
     ),
   ];
 }

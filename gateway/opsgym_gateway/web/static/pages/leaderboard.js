@@ -50,10 +50,11 @@ function boardForm(envs, asked) {
 }
 
 function board({ env, rules, split, tasks, seed, entrants }, spec, asked) {
-  const who = ({ agent, setup, note, clearly_behind, errored, evaluations }) => [
+  const who = ({ agent, setup, external, note, clearly_behind, errored, evaluations }) => [
     h(
       ".row",
       link(agent, to("history", { env, rules, split, agent, setup })),
+      external && badge("external"),
       clearly_behind && badge("clearly behind"),
       errored > 0 && badge(`${number(errored)} errored`, "warn"),
     ),
