@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.stack import cpu_seconds
 from opsgym import registry
-from opsgym_storage.redis.episodes import LIVE, OUTBOX
+from opsgym_storage.redis.shards import Shard
 from tests.support.processes import Process, answers, free_port, wait_for
 from tests.support.programs import ROOT
 
@@ -54,11 +54,11 @@ def rival(form: str) -> Iterator[Server]:
 
 
 def backlog(redis: Any) -> int:
-    return int(redis.xlen(OUTBOX))
+    return int(redis.xlen(Shard().outbox))
 
 
 def live(redis: Any) -> int:
-    return int(redis.zcard(LIVE))
+    return int(redis.zcard(Shard().live))
 
 
 def wait_until_idle(stack: Any) -> None:

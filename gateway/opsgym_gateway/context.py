@@ -86,7 +86,7 @@ async def open_context(
             evaluations=Evaluations(database, owner),
             reports=Reports(database),
             endpoint_limits=EndpointLimits(redis),
-            sessions=Sessions(redis, settings.idle_seconds, live.memory),
+            sessions=Sessions(redis, settings.idle_seconds),
             reader=reader,
             episodes=EpisodeService(live, EpisodeCache(), reader, tools, compute, settings, options.configs),
         )

@@ -11,7 +11,7 @@ from opsgym.private_split import SplitSecret
 from opsgym.types import Json
 from opsgym.validation import merged, parse
 from opsgym_gateway.context import Context
-from opsgym_storage.redis.episodes import hashed_key
+from opsgym_storage.redis.shards import hashed_key
 
 
 def submit(context: Context, project: str, request: NewEvaluation, key: str | None) -> str:

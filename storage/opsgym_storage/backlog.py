@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from opsgym_storage.redis import memory
 from opsgym_storage.redis.connection import Connection
-from opsgym_storage.redis.episodes import LIVE, OUTBOX, SET_ASIDE
+from opsgym_storage.redis.shards import Shard
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_EXTERNAL, IS_UNFINISHED
 from opsgym_storage.sql.tables import evaluations, trials
@@ -27,15 +27,22 @@ class TrialBacklog(NamedTuple):
 
 
 async def episodes_in(redis: Connection) -> EpisodeBacklog:
+    live, in_outbox, ages, set_aside = zip(
+        *await asyncio.gather(*(_in_shard(redis, each) for each in redis.shards)), strict=True
+    )
+    return EpisodeBacklog(sum(live), sum(in_outbox), max(ages), sum(set_aside), await memory.report(redis))
+
+
+async def _in_shard(redis: Connection, shard: Shard) -> tuple[int, int, float, int]:
     live, in_outbox, oldest, set_aside, now = await asyncio.gather(
-        redis.run("ZCARD", LIVE),
-        redis.run("XLEN", OUTBOX),
-        redis.run("XRANGE", OUTBOX, "-", "+", "COUNT", 1),
-        redis.run("SCARD", SET_ASIDE),
-        redis.now(),
+        redis.run("ZCARD", shard.live),
+        redis.run("XLEN", shard.outbox),
+        redis.run("XRANGE", shard.outbox, "-", "+", "COUNT", 1),
+        redis.run("SCARD", shard.set_aside),
+        redis.now(shard),
     )
     added = int(oldest[0][0].partition(b"-")[0]) / 1000 if oldest else now  # an entry's id begins with its time
-    return EpisodeBacklog(live, in_outbox, max(0, now - added), set_aside, await memory.report(redis))
+    return live, in_outbox, max(0, now - added), set_aside
 
 
 def trials_in(database: Database) -> TrialBacklog:

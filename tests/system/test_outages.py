@@ -8,8 +8,7 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage.redis.episodes import episode_key
-from opsgym_storage.redis.outbox import SET_ASIDE
+from opsgym_storage.redis.shards import Shard
 from opsgym_storage.sql import archive, postgres
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.tables import marks
@@ -79,7 +78,7 @@ def test_play_goes_on_without_postgres_and_the_history_catches_up(api, stack):
     assert api.episode(episode)["grade"]["score"] == 0.95
 
     stack["postgres"].ensure_running()
-    wait_for(lambda: not stack.redis().exists(episode_key(episode)), "the episode to leave Redis")
+    wait_for(lambda: not stack.redis().exists(Shard().episode(episode)), "the episode to leave Redis")
     assert stack.sql("SELECT score FROM episodes WHERE id = %s", episode) == [(0.95,)]
 
 
@@ -135,23 +134,23 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
     newer, usual = api.start(), api.start()
     for episode in (newer, usual):
         ok(api.post(f"/v1/episodes/{episode}/end"))
-    stack.redis().hset(episode_key(newer), "format", 3)
+    stack.redis().hset(Shard().episode(newer), "format", 3)
     try:
         problem(api.get(f"/v1/episodes/{newer}"), 503, "newer_episode")
         problem(api.step(newer, TRACK), 503, "newer_episode")
         stack["worker"].ensure_running()
         api.wait_stored(usual)
-        assert stack.redis().sismember(SET_ASIDE, newer)
+        assert stack.redis().sismember(Shard().set_aside, newer)
         assert stack.sql("SELECT 1 FROM episodes WHERE id = %s", newer) == []
     finally:
-        stack.redis().hset(episode_key(newer), "format", 2)
+        stack.redis().hset(Shard().episode(newer), "format", 2)
         stack["worker"].kill()
     stack["worker"].ensure_running()
     api.wait_stored(newer)
 
 
 def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_them(api, stack):
-    earlier = stack.redis().smembers(SET_ASIDE)
+    earlier = stack.redis().smembers(Shard().set_aside)
     stack.sql(
         """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''Not this one''; END';
         CREATE TRIGGER refuse BEFORE INSERT ON episodes FOR EACH ROW WHEN (NEW.seed = 661) EXECUTE FUNCTION refuse();
@@ -168,7 +167,7 @@ def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_
         api.wait_stored(good)
         assert api.episode(bad)["ending"] == "ended_by_caller"
         assert bad in stack["worker"].log.read_text()
-        assert len(stack.redis().smembers(SET_ASIDE) - earlier) == 2
+        assert len(stack.redis().smembers(Shard().set_aside) - earlier) == 2
     finally:
         stack.sql("DROP FUNCTION refuse CASCADE; ALTER TABLE episodes DROP CONSTRAINT refuse")
 
@@ -178,12 +177,12 @@ def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_
     ok(api.post(f"/v1/evaluations/{evaluation}/resume"))
     found = api.finished(evaluation)
     assert (found["status"], found["counts"]["completed"], found["error"]) == ("completed", 3, None)
-    wait_for(lambda: stack.redis().smembers(SET_ASIDE) <= earlier, "both to be stored")
+    wait_for(lambda: stack.redis().smembers(Shard().set_aside) <= earlier, "both to be stored")
 
 
 def test_idle_episodes_are_ended_and_stored_though_redis_is_full_and_one_is_unreadable(api, stack, another):
     unreadable, idle = api.start(), api.start()
-    key = episode_key(unreadable)
+    key = Shard().episode(unreadable)
     stack.redis().hset(key, mapping=dict.fromkeys(stack.redis().hkeys(key), "?"))
     with full_redis(stack):
         another("worker", OPSGYM_IDLE_SECONDS=0.2)
@@ -194,7 +193,7 @@ def test_idle_episodes_are_ended_and_stored_though_redis_is_full_and_one_is_unre
 def test_an_episode_of_an_older_version_is_readable_but_not_playable(api, stack):
     episode = api.start()
     ok(api.step(episode, TRACK, 1))
-    key = episode_key(episode)
+    key = Shard().episode(episode)
     origin = json.loads(stack.redis().hget(key, "origin")) | {"version": 0}
     stack.redis().hset(key, mapping={"origin": json.dumps(origin), "token": "older"})
 

@@ -8,7 +8,7 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
-from opsgym_storage.redis.outbox import SET_ASIDE
+from opsgym_storage.redis.shards import Shard
 from opsgym_storage.sql import schema
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.keys import Keys, NewKey
@@ -102,7 +102,7 @@ def test_an_episode_that_meets_a_full_disk_is_waited_for_and_never_set_aside(api
     try:
         episode = finish(api)
         wait_for(lambda: api.get("/ready").status_code == 503, "the archiver to fail")
-        assert not stack.redis().sismember(SET_ASIDE, episode)
+        assert not stack.redis().sismember(Shard().set_aside, episode)
     finally:
         stack.sql("DROP FUNCTION no_room CASCADE")
     api.wait_stored(episode)

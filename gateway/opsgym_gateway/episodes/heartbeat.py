@@ -20,7 +20,7 @@ class Heartbeat:
 
     async def beat(self, *, after_outage: bool = False) -> None:
         with suppress(Unavailable):
-            await self._live.memory.refresh()
+            await self._live.refresh_room()
             await asyncio.gather(*(service.send([]) for service in self._tools.services.values()))
             await self._live.heartbeat(2 * self._period, 0 if after_outage else self._shortest_outage)
 

@@ -1,7 +1,6 @@
 """Starts, forks, steps and ends episodes. Redis holds their state, so any gateway can serve any request."""
 
 import logging
-import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -28,6 +27,7 @@ from opsgym_gateway.episodes.encoding import EncodedStep, describe_calls
 from opsgym_gateway.episodes.reader import EpisodeReader
 from opsgym_gateway.episodes.tool_client import ToolRouter
 from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
+from opsgym_storage.redis.shards import new_ids
 from opsgym_storage.steps import compact_step
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,8 @@ class EpisodeService:
         caller.require_split(request.split)
         env = registry.find(request.env)(request.task, request.config, request.options)
         seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
-        metadata, initial = _generate(self._settings, uuid.uuid4().hex, caller.project, request, env, seed)
+        [episode_id] = new_ids(1, caller.project, key and _scoped(caller, key))
+        metadata, initial = _generate(self._settings, episode_id, caller.project, request, env, seed)
         if caller.player or label is not None:
             metadata = metadata.replace(player=caller.player, label=label)
         [episode_id] = await self._create(caller, [metadata], initial, key, api.NewEpisode.model_fields)
@@ -116,7 +117,8 @@ class EpisodeService:
         fields |= request.model_dump(include={"agent", "tags"}, exclude_none=True)
         fields |= {"parent": parent.id, "parent_step": kept, "created_at": datetime.now(UTC)}
         fields |= {"evaluation": None, "trial": None, "label": None, "player": caller.player}
-        batch = [api.EpisodeMetadata(**fields | {"id": uuid.uuid4().hex}) for _ in range(request.count)]
+        ids = new_ids(request.count, parent.project, key and _scoped(caller, key))
+        batch = [api.EpisodeMetadata(**fields | {"id": each}) for each in ids]
         initial = InitialEpisode(episode, parent.first_observation, parent.steps[:kept])
         # If no step is named, a retry may find that the parent has more steps, so the step is not compared.
         must_match = ("agent", "tags") if request.step is None else ("agent", "tags", "parent_step")

@@ -35,9 +35,14 @@ async def get_readiness(request: Request) -> dict[str, str]:
 
 async def _require_free_space(redis: Connection) -> None:
     """A full Redis rejects this write. A full database may accept a small write, so the archiver is asked too."""
-    await redis.run("SET", "opsgym:ready", secrets.token_hex(8), "EX", 1)
+    await _on_each_primary(redis, "SET", "opsgym:ready", secrets.token_hex(8), "EX", 1)
     if fault := await Outbox(redis).fault():
         raise Unavailable("not_ready", f"Finished episodes cannot be stored. {fault}")
+
+
+async def _on_each_primary(redis: Connection, name: str, key: str, *arguments: object) -> None:
+    keys = [shards[0].tagged(key) for shards in await redis.shards_by_primary()]
+    await asyncio.gather(*(redis.run(name, each, *arguments) for each in keys))
 
 
 _TIMEOUT_SECONDS = 3
@@ -53,7 +58,7 @@ async def probe_dependencies(
     """Runs the probes concurrently and with a timeout. Returns each one's result or error, by the dependency's name."""
 
     async def probe_redis() -> object:
-        await context.redis.run("DEL", "opsgym:probe")  # a write, since a replica still answers reads
+        await _on_each_primary(context.redis, "DEL", "opsgym:probe")  # a write, since a replica still answers reads
         return await redis_probe(context.redis)
 
     def probe_database() -> object:

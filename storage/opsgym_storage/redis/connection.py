@@ -1,38 +1,25 @@
 """One event loop's connection to Redis, on which concurrent commands share a round trip."""
 
-import asyncio
-import hashlib
-import time
-from importlib.resources import files
+from collections import defaultdict
+from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import hiredis
-from redis.asyncio import Redis
-from redis.asyncio.connection import AbstractConnection
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import RedisError
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
 from opsgym_storage.batching import Batcher
+from opsgym_storage.redis import lua
+from opsgym_storage.redis.address import Address
+from opsgym_storage.redis.cluster import Cluster
+from opsgym_storage.redis.primary import TIMEOUT_SECONDS, Command, Primary, parsed
+from opsgym_storage.redis.shards import Shard, shard_index
 from opsgym_storage.sql.archive import Archive
 from opsgym_storage.sql.database import Database
 
 if TYPE_CHECKING:
     from opsgym_storage.redis.local import LocalRedis
-
-Command = tuple[Any, ...]
-
-_TIMEOUT_SECONDS = 5
-# Redis syncs its file after each read of this size. Sent as a transaction, a larger batch is synced only once,
-# which saves about 30% of Redis's CPU.
-_REDIS_READ_BYTES = 16 << 10
-_MULTI, _EXEC = (hiredis.pack_command((name,)) for name in ("MULTI", "EXEC"))
-_SOURCES = {each.name.removesuffix(".lua"): each.read_bytes() for each in (files(__package__) / "scripts").iterdir()}
-_SCRIPTS = {name: _SOURCES["shared"] + source for name, source in _SOURCES.items() if name != "shared"}
-_DIGESTS = {name: hashlib.sha1(source).hexdigest() for name, source in _SCRIPTS.items()}
 
 
 def location(settings: Settings, database: Database) -> str | Path:
@@ -42,110 +29,85 @@ def location(settings: Settings, database: Database) -> str | Path:
 
 class Connection:
     def __init__(self, where: str | Path) -> None:
-        self._server: _Server | LocalRedis
+        self._server: _Single | Cluster
         if isinstance(where, Path):
             from opsgym_storage.redis import local  # a deployment need not load Lua
 
-            self._server = local.LocalRedis(where, {_DIGESTS[name]: each for name, each in _SCRIPTS.items()})
+            scripts = {lua.DIGESTS[name]: source for name, source in lua.SOURCES.items()}
+            self._server = _Single(local.LocalRedis(where, scripts))
+        elif (address := Address.of(where)).is_cluster:
+            self._server = Cluster(address)
         else:
-            self._server = _Server(where)
-        self._parsers = Redis(protocol=2).response_callbacks
-        self._commands = Batcher(self._send)
+            self._server = _Single(Primary(address, address.nodes[0]))
+        self.shards = self._server.shards
 
     @property
     def connected_at(self) -> float:
-        """The Unix time of the last connection. Redis may have restarted from an older snapshot before then."""
+        """The Unix time of the last connection or failover. Redis may have gone back to older data before then."""
         return self._server.connected_at
 
     async def close(self) -> None:
-        await self._commands.idle()
         await self._server.close()
 
-    async def run(self, *command: Any) -> Any:
+    def shard(self, name: str) -> Shard:
+        """The shard of an episode's id or of a key."""
+        return self.shards[shard_index(name, len(self.shards))]
+
+    def by_shard(self, episode_ids: Iterable[str]) -> dict[Shard, list[str]]:
+        groups = defaultdict(list)
+        for episode_id in episode_ids:
+            groups[self.shard(episode_id)].append(episode_id)
+        return groups
+
+    async def shards_by_primary(self) -> list[list[Shard]]:
         try:
-            return await self._commands.submit(command)
+            return await self._server.shards_by_primary()
         except (RedisError, OSError) as error:
-            cause = str(error) or f"no answer in {_TIMEOUT_SECONDS} s"
-            raise Unavailable("redis_unavailable", f"Redis is unavailable: {cause}") from error
+            raise _unavailable(error) from error
+
+    async def run(self, *command: Any, on: Shard | None = None) -> Any:
+        """A command with no key needs `on`, and runs on that shard's primary."""
+        try:
+            return await self._server.submit(command, on)
+        except (RedisError, OSError) as error:
+            raise _unavailable(error) from error
 
     async def script(self, name: str, keys: list[str], *arguments: Any) -> Any:
-        return await self.run("EVALSHA", _DIGESTS[name], len(keys), *keys, *arguments)
+        """The keys must be in one shard. A cluster adds a key after them, so a script must not use `#KEYS`."""
+        return await self.run("EVALSHA", lua.DIGESTS[name], len(keys), *keys, *arguments)
 
-    async def now(self) -> float:
-        """Redis's clock, which every process shares."""
-        seconds, microseconds = await self.run("TIME")
+    async def now(self, shard: Shard) -> float:
+        """The clock of a shard's primary, which every process shares."""
+        seconds, microseconds = await self.run("TIME", on=shard)
         return float(seconds + microseconds / 1e6)
 
-    async def _send(self, commands: list[Command]) -> list[Any]:
-        parsers = (self._parsers.get(command[0]) for command in commands)
-        return [
-            parse(reply) if parse and not isinstance(reply, Exception) else reply
-            for parse, reply in zip(parsers, await self._server.send(commands), strict=True)
-        ]
+
+def _unavailable(error: Exception) -> Unavailable:
+    cause = str(error) or f"no answer in {TIMEOUT_SECONDS} s"
+    return Unavailable("redis_unavailable", f"Redis is unavailable: {cause}")
 
 
-class _Server:
-    """Sends batches to a Redis server. The reply to a refused command is its exception."""
+class _Single:
+    """One Redis, which is one shard. It has the methods of `Cluster`."""
 
-    def __init__(self, url: str) -> None:
-        self.connected_at = 0.0
-        # Nothing is retried: a repeated commit would look like a conflict, and its step would be played again.
-        self._redis = Redis.from_url(
-            url,
-            protocol=2,
-            retry=Retry(NoBackoff(), 0),
-            socket_timeout=None,
-            socket_connect_timeout=_TIMEOUT_SECONDS,
-            redis_connect_func=self._on_connect,
-        )
+    def __init__(self, server: "Primary | LocalRedis") -> None:
+        self.shards = [Shard()]
+        self._server = server
+        self._batches = Batcher(self._send)
+
+    @property
+    def connected_at(self) -> float:
+        return self._server.connected_at
 
     async def close(self) -> None:
-        await self._redis.aclose()
+        await self._batches.idle()
+        await self._server.close()
 
-    async def send(self, commands: list[Command]) -> list[Any]:
-        replies = await self._pipeline(commands)
-        # A restart empties Redis's script cache. Those calls did not run, so they are sent again.
-        if not_run := [index for index, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
-            loads: list[Command] = [("SCRIPT", "LOAD", source) for source in _SCRIPTS.values()]
-            again = await self._pipeline(loads + [commands[index] for index in not_run])
-            for index, reply in zip(not_run, again[len(loads) :], strict=True):
-                replies[index] = reply
-        return replies
+    async def shards_by_primary(self) -> list[list[Shard]]:
+        return [self.shards]
 
-    async def _on_connect(self, connection: AbstractConnection) -> None:
-        await connection.on_connect()
-        self.connected_at = time.time()
+    def submit(self, command: Command, shard: Shard | None) -> Awaitable[Any]:
+        return self._batches.submit(command)
 
-    async def _pipeline(self, commands: list[Command]) -> list[Any]:
-        """This replaces redis-py's pipeline, which encodes each argument in Python and sets a timer for each reply."""
-        request = b"".join(map(hiredis.pack_command, commands))
-        async with asyncio.timeout(_TIMEOUT_SECONDS):
-            replies = await self._transaction(request, len(commands)) if len(request) > _REDIS_READ_BYTES else None
-            replies = replies or await self._exchange(request, len(commands))
-        if any(isinstance(each, ReadOnlyError) for each in replies):
-            await self._redis.connection_pool.disconnect()  # reconnecting finds the new primary after a failover
-        return replies
-
-    async def _transaction(self, request: bytes, count: int) -> list[Any] | None:
-        """Returns None if nothing ran. A full Redis refuses to queue even the commands that it would run alone."""
-        opened, *replies, outcome = await self._exchange(b"".join((_MULTI, request, _EXEC)), count + 2)
-        if isinstance(opened, Exception):
-            return replies
-        return None if isinstance(outcome, Exception) else list(outcome)
-
-    async def _exchange(self, request: bytes, count: int) -> list[Any]:
-        pool, replies = self._redis.connection_pool, list[Any]()
-        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
-        try:
-            await connection.send_packed_command(request)
-            for _ in range(count):
-                try:
-                    replies.append(await connection.read_response())
-                except ResponseError as refusal:
-                    replies.append(refusal)
-        except BaseException:
-            await connection.disconnect(nowait=True)  # otherwise the next batch would read these replies
-            raise
-        finally:
-            await pool.release(connection)
-        return replies
+    async def _send(self, commands: list[Command]) -> list[Any]:
+        return parsed(commands, await self._server.send(commands))

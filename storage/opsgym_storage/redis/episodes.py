@@ -7,12 +7,11 @@ its project's share of memory) and `outages` (how many there had been when it wa
 """
 
 import asyncio
-import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import lz4.block
@@ -25,28 +24,12 @@ from opsgym.replay import env_for
 from opsgym.types import Json, Progress
 from opsgym_storage.redis import memory, records
 from opsgym_storage.redis.connection import Connection
+from opsgym_storage.redis.project_limit import ProjectLimit
+from opsgym_storage.redis.shards import Shard, idempotency_key
 from opsgym_storage.steps import compact_step
 
-LIVE = "opsgym:live"  # ids of unfinished episodes, scored by the uptime at which each was last written
-OUTBOX = "opsgym:outbox"
-SET_ASIDE = "opsgym:set_aside"
-_CLOCK = "opsgym:clock"
 _IDEMPOTENCY_SECONDS = 3600
 _MAX_FORKED_BYTES = 64 << 20
-
-
-def episode_key(episode_id: str) -> str:
-    return f"opsgym:episode:{episode_id}"
-
-
-def project_key(project: str) -> str:
-    """The set of a project's unfinished episodes."""
-    return f"opsgym:project:{project}"
-
-
-def hashed_key(kind: str, scope: str, name: str) -> str:
-    """A key of fixed length for a name that a caller chose."""
-    return f"opsgym:{kind}:{hashlib.sha256(repr((scope, name)).encode()).hexdigest()[:32]}"
 
 
 class Snapshot(NamedTuple):
@@ -79,7 +62,8 @@ class InitialEpisode:
 class LiveEpisodes:
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
-        self.memory = memory.Memory(redis)
+        self._limit = ProjectLimit(redis)
+        self.shards = redis.shards
 
     @property
     def connected_at(self) -> float:
@@ -91,12 +75,16 @@ class LiveEpisodes:
 
     async def created_under(self, project: str, key: str) -> list[str]:
         """The ids of the episodes that were created under an idempotency key."""
-        return str((await self._redis.run("GET", hashed_key("idempotency", project, key)) or b"").decode()).split()
+        name = idempotency_key(project, key)
+        return str((await self._redis.run("GET", self._redis.shard(name).tagged(name)) or b"").decode()).split()
 
     async def create(
         self, batch: list[EpisodeMetadata], initial: InitialEpisode, *, limit: int, key: str | None
     ) -> Snapshot | list[str]:
-        """Create one episode for each of `batch`, and return the first. If the key or id is taken, return its ids."""
+        """Create one episode for each of `batch`, and return the first. If the key or id is taken, return its ids.
+
+        With a key or several episodes, the ids must come from `shards.new_ids`.
+        """
         episode, project = initial.episode, batch[0].project
         token, steps = secrets.token_hex(8), [to_json(step) for step in initial.steps]
         snapshot = Snapshot(batch[0], episode.progress, episode.state, initial.lease, token, sum(map(len, steps)))
@@ -111,17 +99,20 @@ class LiveEpisodes:
             raise TooLarge(
                 "forks_too_large", f"Those forks would take over {_MAX_FORKED_BYTES:,} bytes. Ask for fewer."
             )
-        keys = [LIVE, project_key(project), hashed_key("idempotency", project, key or ""), _CLOCK, memory.USE]
-        found = await self._redis.script(
-            "create",
-            [*keys, *(episode_key(each.id) for each in batch)],
-            *(project, limit, _IDEMPOTENCY_SECONDS if key else 0),
-            size + len(pairs[0][1]) + memory.EPISODE_OVERHEAD,
-            memory.EXPIRING_KEY * (bool(key) + bool(batch[0].label)),
-            self.memory.room,
-            *chain.from_iterable(pairs),
-            *chain.from_iterable(shared.items()),
-        )
+        shard = self._redis.shard(batch[0].id)
+        remembered = shard.tagged(idempotency_key(project, key or ""))
+        keys = [shard.live, shard.project(project), remembered, shard.clock, shard.use]
+        async with self._limit.places(project, len(batch), limit) as has_places:
+            found = await self._redis.script(  # even with no places, since a retry gets its earlier ids
+                "create",
+                [*keys, *(shard.episode(each.id) for each in batch)],
+                *(project, limit if has_places else 0, _IDEMPOTENCY_SECONDS if key else 0),
+                size + len(pairs[0][1]) + memory.EPISODE_OVERHEAD,
+                memory.EXPIRING_KEY * (bool(key) + bool(batch[0].label)),
+                *(shard.room, len(batch)),
+                *chain.from_iterable(pairs),
+                *chain.from_iterable(shared.items()),
+            )
         if found == -1:
             raise memory.over_share()
         if found == 0:
@@ -133,7 +124,7 @@ class LiveEpisodes:
 
     async def load(self, episode_id: str) -> Snapshot | None:
         fields = ("format", "token", "origin", "head")
-        stored_format, token, metadata, head = await self._redis.run("HMGET", episode_key(episode_id), *fields)
+        stored_format, token, metadata, head = await self._redis.run("HMGET", self._key(episode_id), *fields)
         records.check_format(stored_format)
         if token is None:
             return None
@@ -144,13 +135,13 @@ class LiveEpisodes:
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
         episode_id, project = changed.metadata.id, changed.metadata.project
-        token, head = secrets.token_hex(8), _head(changed)
+        token, head, shard = secrets.token_hex(8), _head(changed), self._redis.shard(episode_id)
         written = await self._redis.script(
             "commit",
-            [episode_key(episode_id), LIVE, project_key(project), OUTBOX, _CLOCK, memory.USE],
+            [shard.episode(episode_id), shard.live, shard.project(project), shard.outbox, shard.clock, shard.use],
             *(episode_id, project, changed.token, token, head),
             *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
-            *(changed.steps_size, self.memory.room),
+            *(changed.steps_size, shard.room),
         )
         if written == -1:
             raise memory.over_share()
@@ -158,35 +149,49 @@ class LiveEpisodes:
 
     async def remove(self, episode_ids: list[str]) -> None:
         """Remove episodes that SQL holds."""
-        await self._redis.script("remove", [LIVE, SET_ASIDE, memory.USE, *map(episode_key, episode_ids)], *episode_ids)
+
+        async def remove_from(shard: Shard, ids: list[str]) -> None:
+            keys = [shard.live, shard.set_aside, shard.use, *map(shard.episode, ids)]
+            await self._redis.script("remove", keys, *ids, shard.project(""))
+
+        await asyncio.gather(*starmap(remove_from, self._redis.by_shard(episode_ids).items()))
 
     async def record(self, episode_id: str) -> EpisodeRecord | None:
-        fields = await self._redis.run("HGETALL", episode_key(episode_id))
+        fields = await self._redis.run("HGETALL", self._key(episode_id))
         return records.read_record(fields) if fields else None
 
     async def hashes(self, episode_ids: Iterable[str]) -> list[records.Fields]:
         """The hashes of those episodes that Redis holds."""
-        found = await asyncio.gather(*(self._redis.run("HGETALL", episode_key(each)) for each in episode_ids))
+        found = await asyncio.gather(*(self._redis.run("HGETALL", self._key(each)) for each in episode_ids))
         return list(filter(None, found))
+
+    async def refresh_room(self) -> None:
+        await memory.refresh(self._redis)
 
     async def heartbeat(self, hold: float, shortest_outage: float) -> None:
         """Run the idle clock for `hold` seconds more. A stop of `shortest_outage` or more counts as an outage."""
-        await self._redis.script("heartbeat", [_CLOCK, LIVE, OUTBOX, SET_ASIDE, memory.USE], hold, shortest_outage)
+        keys = ([each.clock, each.live, each.outbox, each.set_aside, each.use] for each in self.shards)
+        await asyncio.gather(*(self._redis.script("heartbeat", each, hold, shortest_outage) for each in keys))
 
-    async def idle(self, seconds: float, skip: int, count: int) -> list[str]:
+    async def idle(self, shard: Shard, seconds: float, skip: int, count: int) -> list[str]:
         """The ids of unfinished episodes that have not been written for this many seconds of uptime."""
-        return [each.decode() for each in await self._redis.script("idle", [LIVE, _CLOCK], seconds, skip, count)]
+        found = await self._redis.script("idle", [shard.live, shard.clock], seconds, skip, count)
+        return [each.decode() for each in found]
 
     async def set_idle(self, episode_id: str, seconds: float, *, is_cut_off: bool = False) -> None:
         """Set how long an episode has been idle. Its next step resets that."""
-        await self._redis.script("touch", [episode_key(episode_id), LIVE, _CLOCK], episode_id, seconds, int(is_cut_off))
+        shard = self._redis.shard(episode_id)
+        keys = [shard.episode(episode_id), shard.live, shard.clock]
+        await self._redis.script("touch", keys, episode_id, seconds, int(is_cut_off))
 
     async def was_cut_off(self, episode_id: str) -> bool:
         """Whether the server has been down, or has closed the client's socket, since the episode's last write."""
-        then, now = await asyncio.gather(
-            *(self._redis.run("HGET", each, "outages") for each in (episode_key(episode_id), _CLOCK))
-        )
+        keys = self._key(episode_id), self._redis.shard(episode_id).clock
+        then, now = await asyncio.gather(*(self._redis.run("HGET", each, "outages") for each in keys))
         return int(then or 0) < int(now or 0)
+
+    def _key(self, episode_id: str) -> str:
+        return self._redis.shard(episode_id).episode(episode_id)
 
 
 def _head(snapshot: Snapshot) -> bytes:

@@ -1,14 +1,16 @@
-"""The stream of finished episodes that wait for the archiver."""
+"""The streams of finished episodes that wait for the archiver, one in each shard."""
 
 import asyncio
+import random
+from collections import defaultdict
 from collections.abc import Collection
-from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 from opsgym.errors import Conflict, Unavailable
 from opsgym_storage.batching import BATCH_BYTES
 from opsgym_storage.redis.connection import Connection
-from opsgym_storage.redis.episodes import OUTBOX, SET_ASIDE
+from opsgym_storage.redis.shards import Shard
 
 _HISTORY = "opsgym:history"
 _FAULT = "opsgym:archive_fault"
@@ -31,8 +33,8 @@ class Outbox:
     async def bind(self, history: str) -> None:
         """Tie this Redis to the first database that archives from it, so that no other database takes its episodes."""
         if (bound := await self._redis.run("GET", _HISTORY)) is None:
-            with suppress(Unavailable):  # the group may exist. It is made early, since Redis may be full later
-                await self._make_group()
+            # The groups are made early, since Redis may be full later. One that exists gives an error.
+            await asyncio.gather(*map(self._make_group, self._redis.shards), return_exceptions=True)
             bound = await self._redis.run("SET", _HISTORY, history, "NX", "GET")
         if bound not in (None, history.encode()):
             detail = (
@@ -42,18 +44,48 @@ class Outbox:
             raise Conflict("other_history", detail)
 
     async def is_empty(self) -> bool:
-        return not await self._redis.run("XLEN", OUTBOX)
+        return not await self._lengths()
 
     async def take(self, count: int, reclaim_after: float) -> list[Entry]:
+        """Returns up to `count` entries. A shard that is down holds back no other, unless all that have any are."""
+        lengths = await self._lengths()
+        shards, entries, failures = random.sample(list(lengths), len(lengths)), list[Entry](), list[BaseException]()
+        # Another archiver may hold a shard's entries, so further shards are tried until the batch is full.
+        while shards and (room := count - len(entries)):
+            reads = []
+            while shards and room:
+                shard = shards.pop()
+                reads.append(self._take_from(shard, part := min(room, lengths[shard]), reclaim_after))
+                room -= part
+            for found in await asyncio.gather(*reads, return_exceptions=True):
+                if isinstance(found, BaseException):
+                    failures.append(found)
+                else:
+                    entries += found
+        if failures and not entries:
+            raise failures[0]
+        return entries
+
+    async def _lengths(self) -> dict[Shard, int]:
+        """The shards that have entries. An outage is raised only if no shard that answers has any."""
+        shards = self._redis.shards
+        found = await asyncio.gather(*(self._redis.run("XLEN", each.outbox) for each in shards), return_exceptions=True)
+        lengths = {shard: each for shard, each in zip(shards, found, strict=True) if isinstance(each, int) and each}
+        if not lengths and (failure := next((each for each in found if isinstance(each, BaseException)), None)):
+            raise failure
+        return lengths
+
+    async def _take_from(self, shard: Shard, count: int, reclaim_after: float) -> list[Entry]:
         """Returns the entries that have been pending for `reclaim_after` seconds, and then new ones."""
+        outbox = shard.outbox
         try:
             age = int(reclaim_after * 1000)
-            entries = (await self._redis.run("XAUTOCLAIM", OUTBOX, *_READER, age, "0-0", "COUNT", count))[1]
+            entries = (await self._redis.run("XAUTOCLAIM", outbox, *_READER, age, "0-0", "COUNT", count))[1]
         except Unavailable:
-            await self._make_group()  # the group may have been deleted. Any other error is raised again here
+            await self._make_group(shard)  # the group may have been deleted. Any other error is raised again here
             entries = []
         if room := count - len(entries):
-            streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", room, "STREAMS", OUTBOX, ">")
+            streams = await self._redis.run("XREADGROUP", "GROUP", *_READER, "COUNT", room, "STREAMS", outbox, ">")
             entries += streams[0][1] if streams else []
         return [
             Entry(position, fields[b"id"].decode(), int(fields.get(b"steps_size", BATCH_BYTES)))
@@ -73,22 +105,31 @@ class Outbox:
         return found.decode() if found else None
 
     async def set_aside_ids(self) -> set[str]:
-        return {each.decode() for each in await self._redis.run("SMEMBERS", SET_ASIDE)}
+        keys = [shard.set_aside for shard in self._redis.shards]
+        sizes = await asyncio.gather(*(self._redis.run("SCARD", key) for key in keys))  # these wait for no replica
+        found = await asyncio.gather(*(self._redis.run("SMEMBERS", key) for key in compress(keys, sizes)))
+        return {each.decode() for ids in found for each in ids}
 
     async def retry(self, episode_ids: Collection[str]) -> None:
         """Queue episodes that were set aside. Each counts as set aside until it is stored."""
-        await asyncio.gather(*(self._redis.run("XADD", OUTBOX, "*", "id", each) for each in episode_ids))
+        await asyncio.gather(
+            *(self._redis.run("XADD", self._redis.shard(each).outbox, "*", "id", each) for each in episode_ids)
+        )
 
-    async def set_aside(self, entry: Entry) -> None:
-        """Move an episode that SQL refuses to the dead-letter set, where it blocks nothing and can still be read."""
-        await self._redis.run("SADD", SET_ASIDE, entry.episode_id)
+    async def set_aside(self, entry: Entry) -> str:
+        """Move an episode that SQL refuses to a dead-letter set, where it blocks nothing. Returns the set's name."""
+        key = self._redis.shard(entry.episode_id).set_aside
+        await self._redis.run("SADD", key, entry.episode_id)
         await self._remove([entry])
+        return key
 
-    async def _make_group(self) -> None:
-        await self._redis.run("XGROUP", "CREATE", OUTBOX, _READER[0], "0", "MKSTREAM")
+    async def _make_group(self, shard: Shard) -> None:
+        await self._redis.run("XGROUP", "CREATE", shard.outbox, _READER[0], "0", "MKSTREAM")
 
     async def _remove(self, entries: list[Entry]) -> None:
-        positions = [each.position for each in entries]
+        positions = defaultdict(list)
+        for entry in entries:
+            positions[self._redis.shard(entry.episode_id).outbox].append(entry.position)
         # In this order, a crash between the two leaves a pending id with no entry, which XAUTOCLAIM drops.
-        await self._redis.run("XDEL", OUTBOX, *positions)
-        await self._redis.run("XACK", OUTBOX, _READER[0], *positions)
+        await asyncio.gather(*(self._redis.run("XDEL", key, *each) for key, each in positions.items()))
+        await asyncio.gather(*(self._redis.run("XACK", key, _READER[0], *each) for key, each in positions.items()))

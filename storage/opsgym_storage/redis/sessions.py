@@ -3,11 +3,12 @@
 import asyncio
 import math
 import uuid
+from itertools import chain, compress
 
 from opsgym_services.records import Record
 from opsgym_storage.redis import memory
 from opsgym_storage.redis.connection import Connection
-from opsgym_storage.redis.episodes import hashed_key, project_key
+from opsgym_storage.redis.shards import hashed_key
 
 
 class SessionState(Record):
@@ -22,27 +23,27 @@ class SessionState(Record):
 class Sessions:
     """An entry is visible only in the `scope` that made it, and expires when unused for `seconds`."""
 
-    def __init__(self, redis: Connection, seconds: float, shared: memory.Memory) -> None:
+    def __init__(self, redis: Connection, seconds: float) -> None:
         self._redis = redis
-        self._memory = shared
         self._seconds = math.ceil(seconds)
 
     async def open(self, scope: str, project: str) -> str:
         session = uuid.uuid4().hex
-        keys, size = [hashed_key("session", scope, session), memory.USE], 2 * memory.EXPIRING_KEY
-        if await self._redis.script("session", keys, project, self._seconds, size, self._memory.room) == -1:
+        key, size = self._key(scope, session), 2 * memory.EXPIRING_KEY
+        shard = self._redis.shard(key)
+        if await self._redis.script("session", [key, shard.use], project, self._seconds, size, shard.room) == -1:
             raise memory.over_share()
         return session
 
     async def get(self, scope: str, session: str) -> SessionState | None:
-        found = await self._redis.run("GETEX", hashed_key("session", scope, session), "EX", self._seconds)
+        found = await self._redis.run("GETEX", self._key(scope, session), "EX", self._seconds)
         return SessionState.model_validate_json(found) if found else None
 
     async def put(self, scope: str, session: str, state: SessionState) -> None:
-        await self._redis.run("SET", hashed_key("session", scope, session), state.model_dump_json(), "XX", "KEEPTTL")
+        await self._redis.run("SET", self._key(scope, session), state.model_dump_json(), "XX", "KEEPTTL")
 
     async def close(self, scope: str, session: str) -> None:
-        await self._redis.run("DEL", hashed_key("session", scope, session))
+        await self._redis.run("DEL", self._key(scope, session))
 
     async def add_unnamed(self, scope: str, project: str, episode_id: str) -> None:
         """Record an episode that later requests may use without an id. These records never expire."""
@@ -73,8 +74,11 @@ class Sessions:
         await asyncio.gather(self._redis.run("SADD", key, episode_id), self._redis.run("EXPIRE", key, self._seconds))
 
     async def live_among(self, project: str, episode_ids: list[str]) -> set[str]:
-        live = await self._redis.run("SMISMEMBER", project_key(project), *episode_ids) if episode_ids else []
-        return {each for each, is_live in zip(episode_ids, live, strict=True) if is_live}
+        groups = self._redis.by_shard(episode_ids)
+        live = await asyncio.gather(
+            *(self._redis.run("SMISMEMBER", shard.project(project), *ids) for shard, ids in groups.items())
+        )
+        return set(compress(chain(*groups.values()), chain(*live)))
 
     async def labelled(self, scope: str, label: str) -> list[str]:
         """Up to 100 of the episodes that have this label."""
@@ -83,3 +87,7 @@ class Sessions:
             self._redis.run("SRANDMEMBER", key, 100), self._redis.run("EXPIRE", key, self._seconds)
         )
         return [each.decode() for each in found]
+
+    def _key(self, scope: str, session: str) -> str:
+        key = hashed_key("session", scope, session)
+        return self._redis.shard(key).tagged(key)

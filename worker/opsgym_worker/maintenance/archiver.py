@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from opsgym.errors import Unavailable
 from opsgym_storage.batching import batches_by_size
-from opsgym_storage.redis.episodes import SET_ASIDE, LiveEpisodes
+from opsgym_storage.redis.episodes import LiveEpisodes
 from opsgym_storage.redis.outbox import Entry, Outbox
 from opsgym_storage.redis.records import is_outage
 from opsgym_storage.sql import rows
@@ -64,10 +64,8 @@ class Archiver:
                 for entry in entries:
                     await self._store([entry])
             else:
-                logger.exception(
-                    "Episode %s cannot be stored. It stays in Redis, in %s", entries[0].episode_id, SET_ASIDE
-                )
-                await self._outbox.set_aside(entries[0])
+                key = await self._outbox.set_aside(entries[0])
+                logger.exception("Episode %s cannot be stored. It stays in Redis, in %s", entries[0].episode_id, key)
         else:
             await self._live.remove([each.episode_id for each in entries])
             await self._outbox.release(entries)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 
 from opsgym.episode import errored
@@ -10,6 +11,7 @@ from opsgym.grading_pool import GradingPool
 from opsgym.types import Progress
 from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
 from opsgym_storage.redis.records import is_outage
+from opsgym_storage.redis.shards import Shard
 from opsgym_storage.sql.evaluations import Evaluations
 
 logger = logging.getLogger(__name__)
@@ -25,11 +27,16 @@ class Reaper:
 
     async def end_idle(self, seconds: float) -> None:
         """A trial's episode is left alone while its evaluation runs. After that it ends as errored."""
-        skipped = 0
-        while ids := await self._live.idle(seconds, skipped, _BATCH):
+        passes = (self._end_idle_in(shard, seconds) for shard in self._live.shards)
+        for failure in filter(None, await asyncio.gather(*passes, return_exceptions=True)):
+            raise failure  # only now, so that a shard that is down holds back no other
+
+    async def _end_idle_in(self, shard: Shard, seconds: float) -> None:
+        skipped, batch = 0, math.ceil(_BATCH / len(self._live.shards))
+        while ids := await self._live.idle(shard, seconds, skipped, batch):
             snapshots = await asyncio.gather(*map(self._load, ids))
             # A step before this second check removes its episode from the list. A later step makes the commit fail.
-            still_idle = set(await self._live.idle(seconds, skipped, _BATCH))
+            still_idle = set(await self._live.idle(shard, seconds, skipped, batch))
             due = [each for each in snapshots if each and each.metadata.id in still_idle]
             ended = await asyncio.gather(*map(self._end, due))
             skipped += len(ids) - sum(ended)
