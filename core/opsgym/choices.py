@@ -3,6 +3,7 @@
 from typing import Literal
 
 DEFAULT_PROJECT = "default"  # the project of callers with no key
+DATASET_TASK = "dataset"  # the task whose episodes are the rows of a user's dataset
 
 Api = Literal["chat", "responses", "messages"]
 Split = Literal["train", "validation", "test", "private"]

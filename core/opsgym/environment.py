@@ -161,6 +161,8 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """The built-in agents. The audit looks for `reference` and `noop`."""
     presets: ClassVar[Mapping[str, Json]] = {}
     """Extra paths for the OpenEnv routes, each with the options that it sets."""
+    dataset_task: ClassVar["type[AnyEnvironment] | None"] = None
+    """The class that plays a dataset's rows, if any. It has this one's name, version and config type."""
     slow_grade: bool = False
     """Grading takes more than a few milliseconds, so a server does it in another process."""
     growing_fields: ClassVar[tuple[str, ...]] = ()

@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from opsgym.environment import AnyEnvironment, Policy, Privileged
 from opsgym.errors import Conflict, InvalidInput
-from opsgym.types import DIGITS, Cause, Ending, ErrorCode, Grade, Info, Json, Progress, Scenario, Split
+from opsgym.types import DIGITS, Cause, DatasetRow, Ending, ErrorCode, Grade, Info, Json, Progress, Scenario, Split
 from opsgym.validation import parse, storable
 from opsgym_services.tool import ToolCall, ToolResult
 
@@ -68,10 +68,12 @@ class Episode:
     progress: Progress
 
     @classmethod
-    def start(cls, env: AnyEnvironment, split: Split, seed: int, key: str | None = None) -> Self:
+    def start(
+        cls, env: AnyEnvironment, split: Split, seed: int, key: str | None = None, row: DatasetRow | None = None
+    ) -> Self:
         if split == "private" and not key:
             raise InvalidInput("no_split_secret", "The private split cannot be played here, since it needs a secret.")
-        return cls(env, env.generate(Scenario(env.name, env.task, split, seed, key)), _START)
+        return cls(env, env.generate(Scenario(env.name, env.task, split, seed, key, row)), _START)
 
     def observe(self) -> Json:
         view = self.env.observe(self.state, self.progress)

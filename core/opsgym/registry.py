@@ -7,8 +7,10 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
 
+from opsgym.choices import DATASET_TASK
 from opsgym.environment import AnyEnvironment, Environment
 from opsgym.errors import InvalidInput, NotFound, OpsgymError
+from opsgym.types import Json
 from opsgym_services.tool import Tool
 
 
@@ -35,6 +37,17 @@ def find(name: str) -> type[AnyEnvironment]:
     if getattr(found, "name", None) != name:  # episodes store the class's name, and are replayed by the entry point's
         raise _broken("environment", entry, f"must have name = {name!r}")
     return found
+
+
+def create(name: str, task: str | None, config: Json | None = None, options: Json | None = None) -> AnyEnvironment:
+    """An environment on one of its own tasks, or on the rows of a dataset."""
+    found = find(name)
+    if task == DATASET_TASK and task not in found.tasks:
+        if found.dataset_task is None:
+            able = [each for each in names() if find(each).dataset_task]
+            raise InvalidInput("no_dataset_task", f"{name} cannot play a dataset. Use {' or '.join(able)}.", able)
+        found = found.dataset_task
+    return found(task, config, options)
 
 
 @cache

@@ -18,7 +18,7 @@ def env_for(metadata: EpisodeMetadata, overrides: Json | None = None) -> AnyEnvi
     if metadata.version != environment.version:
         detail = f"This episode has version {metadata.version} of {metadata.env}, which is now {environment.version}."
         raise Conflict("version_mismatch", detail)
-    return environment(metadata.task, merged(metadata.config, overrides or {}), metadata.options)
+    return registry.create(metadata.env, metadata.task, merged(metadata.config, overrides or {}), metadata.options)
 
 
 def rebuild(record: EpisodeRecord, steps: int) -> Episode:
@@ -56,7 +56,7 @@ def regrade(record: EpisodeRecord, overrides: Json) -> Progress:
 def _start(record: EpisodeRecord, overrides: Json | None = None) -> Episode:
     if record.seed is None:
         raise Conflict("episode_live", "This episode is still live, so its seed is hidden. End it first.")
-    return Episode.start(env_for(record, overrides), record.split, record.seed, record.scenario_key)
+    return Episode.start(env_for(record, overrides), record.split, record.seed, record.scenario_key, record.dataset_row)
 
 
 def _step(episode: Episode, step: Step) -> tuple[Episode, Info]:

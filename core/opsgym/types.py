@@ -20,6 +20,13 @@ Project = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 DIGITS = 6  # of rewards and scores, so that 0.3 + 0.2 + 1.0 + 0.3 + 0.05 reads 1.85
 
 
+class DatasetRow(Record):
+    number: int = Field(description="Its place among the file's rows, from 1, not counting headers and blank rows.")
+    text: str
+    context: dict[str, str]
+    labels: dict[str, str]
+
+
 @dataclass(frozen=True, slots=True)
 class Scenario:
     env: str
@@ -28,6 +35,8 @@ class Scenario:
     seed: int
     key: str | None = field(default=None, repr=False)
     """Set only in the private split. It is derived from the installation's secret."""
+    row: DatasetRow | None = field(default=None, repr=False, hash=False)
+    """Set only in the `dataset` task."""
 
     def rng(self, *purpose: object) -> Random:
         """A generator that depends on every field, so neighbouring seeds and splits share nothing."""

@@ -13,6 +13,7 @@ from starlette.datastructures import Headers
 from starlette.types import Scope
 
 from opsgym.api.episodes import EpisodeMetadata
+from opsgym.choices import DATASET_TASK
 from opsgym.errors import Busy, Forbidden, Unauthorized
 from opsgym.http import is_loopback
 from opsgym.settings import Settings
@@ -34,7 +35,7 @@ class Caller:
     def sees(self, episode: EpisodeMetadata) -> bool:
         if self.lease is not None:
             return episode.evaluation is not None
-        if (self.play_only and episode.evaluation) or (self.visitor and episode.split == "private"):
+        if (self.play_only and episode.evaluation) or (self.visitor and _is_private(episode)):
             return False
         return episode.project == self.project and self.env in (None, episode.env)
 
@@ -47,6 +48,14 @@ class Caller:
         if split == "private":
             self.require_key("The private split")
 
+    def require_dataset(self, dataset: str | None) -> None:
+        """Whoever can start a row again and again can find its label from the rewards."""
+        if dataset:
+            self.require_key("A dataset")
+            if self.play_only:
+                detail = "This key cannot start an episode on a dataset. It can play one that a full key starts for it."
+                raise Forbidden("play_only", detail)
+
     @property
     def player(self) -> str | None:
         """Set for a caller that is not trusted to name its `agent`, so that its episodes are reported separately."""
@@ -56,6 +65,10 @@ class Caller:
     def scope(self) -> str:
         """The namespace for the names that a caller chooses, such as episode labels."""
         return f"{self.project} {self.key} {self.env}"
+
+
+def _is_private(episode: EpisodeMetadata) -> bool:
+    return episode.split == "private" or episode.task == DATASET_TASK
 
 
 _LEASE_HEADER = "opsgym-lease"

@@ -25,6 +25,7 @@ from opsgym_storage.redis.rate_limits import EndpointLimits
 from opsgym_storage.redis.sessions import Sessions
 from opsgym_storage.sql.archive import Archive
 from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.datasets import Datasets
 from opsgym_storage.sql.episodes import History
 from opsgym_storage.sql.evaluations import Evaluations
 from opsgym_storage.sql.keys import Keys
@@ -49,6 +50,7 @@ class Context:
     tools: ToolRouter
     audits: AuditCache
     history: History
+    datasets: Datasets
     evaluations: Evaluations
     reports: Reports
     endpoint_limits: EndpointLimits
@@ -65,7 +67,7 @@ async def open_context(
     live, compute = LiveEpisodes(redis), ComputePool(settings.grader_processes)
     keys = ApiKeyCache(Keys(database), redis, confirms=not options.operator_key)
     reader = EpisodeReader(live, history, RollbackDetector(live, Archive(database)))
-    audits = AuditCache(options.configs)
+    audits, datasets = AuditCache(options.configs), Datasets(database)
     await keys.refresh()
     tasks = [asyncio.create_task(keys.keep_fresh())]
     if not options.operator_key:  # agents cannot reach a command's private gateway, so it counts no idle time
@@ -83,12 +85,13 @@ async def open_context(
             tools=tools,
             audits=audits,
             history=history,
+            datasets=datasets,
             evaluations=Evaluations(database, owner),
             reports=Reports(database),
             endpoint_limits=EndpointLimits(redis),
             sessions=Sessions(redis, settings.idle_seconds),
             reader=reader,
-            episodes=EpisodeService(live, EpisodeCache(), reader, tools, compute, settings, options.configs),
+            episodes=EpisodeService(live, EpisodeCache(), reader, tools, compute, settings, options.configs, datasets),
         )
     finally:
         for task in tasks:

@@ -5,18 +5,26 @@ from collections.abc import Mapping
 from opsgym import registry
 from opsgym.api.episodes import NewEpisode
 from opsgym.api.evaluations import EVERY_ENV, Caps, EvaluationTask, NewEvaluation
+from opsgym.choices import DATASET_TASK
 from opsgym.environment import AnyEnvironment, Privileged
 from opsgym.errors import Conflict, InvalidInput
 from opsgym.private_split import SplitSecret
 from opsgym.types import Json
 from opsgym.validation import merged, parse
 from opsgym_gateway.context import Context
+from opsgym_gateway.datasets import evaluation_on
 from opsgym_storage.redis.shards import hashed_key
 
 
 def submit(context: Context, project: str, request: NewEvaluation, key: str | None) -> str:
     """Queue an evaluation and return its id. It is fully validated first, so that mistakes are reported at once."""
-    settings, envs = context.settings, _envs_for(request, context.configs)
+    settings = context.settings
+    if request.dataset:
+        request, options = evaluation_on(context.datasets.get(project, request.dataset), request)
+        config = merged(context.configs.get(str(request.env), {}), request.config)
+        envs = [registry.create(str(request.env), DATASET_TASK, config, options)]
+    else:
+        envs = _envs_for(request, context.configs)
     for env in envs:
         if not isinstance(request.agent, str):
             request = request.replace(agent=_agents_by_role(env, request.agent))
@@ -39,6 +47,8 @@ def submit(context: Context, project: str, request: NewEvaluation, key: str | No
 def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> None:
     """Resume an evaluation, unless its environment's version, its split secret or its model has changed."""
     evaluation, plan = context.reports.plan(project, evaluation_id)
+    if evaluation.dataset:
+        context.datasets.get(project, evaluation.dataset)  # it raises if that version has been deleted
     for task in plan:
         if (version := registry.find(task.env).version) != task.version:
             detail = f"The evaluation ran on version {task.version} of {task.env}, which is now {version}."

@@ -25,6 +25,9 @@ def evaluate(
         typer.Option(help="reference, baseline, random, noop or a configured model. Or ROLE=AGENT, for each role."),
     ] = None,
     role: options.Role = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Play this dataset's rows: all, or a sample of --episodes.")
+    ] = None,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="The number of scenarios for each task. 20 if omitted.")
     ] = None,
@@ -74,7 +77,9 @@ def evaluate(
         ) as settings,
         connect(server, settings, evaluates=True) as client,
     ):
-        evaluation = client.evaluate(**arguments.request.model_dump(), idempotency_key=idempotency_key)
+        evaluation = client.evaluate(
+            **arguments.request.model_dump(exclude_unset=True), idempotency_key=idempotency_key
+        )
         if idempotency_key and not server and evaluation.status != "completed":
             evaluation = client.resume(evaluation.id)  # the process that started it may have exited
         await_evaluation(client, evaluation, output_flags, server)

@@ -33,6 +33,8 @@ def _show_usage(usage: Usage) -> None:
 
 
 def format_options(chosen: Json) -> str:
+    if "dataset" in chosen:  # its other options are long, and follow from its version
+        return f", dataset version {chosen['dataset']}"
     return "".join(f", {name} {value}" for name, value in chosen.items())
 
 
@@ -79,7 +81,7 @@ def _first_observation(record: EpisodeRecord) -> str | None:
         return None
     if record.env not in registry.names() or registry.find(record.env).version != record.version:
         return None
-    env = registry.find(record.env)(record.task, record.config, record.options)
+    env = registry.create(record.env, record.task, record.config, record.options)
     return env.describe(record.first_observation, None)
 
 

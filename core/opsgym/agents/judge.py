@@ -46,10 +46,9 @@ def default_rubric() -> str:
 
 def case_of(record: EpisodeRecord) -> Json | None:
     """What the judge is shown: the episode as the agent saw it, up to its last prose. None if it has no prose."""
-    environment = registry.find(record.env)
     # The installed rules and texts do not describe an episode of another version.
-    is_current = environment.version == record.version
-    env = environment(record.task, record.config, record.options) if is_current else environment(record.task)
+    is_current = registry.find(record.env).version == record.version
+    env = registry.create(record.env, record.task, *((record.config, record.options) if is_current else ()))
 
     def shown(observation: Json, info: Info | None) -> Json | str:
         return env.describe(observation, info) if is_current else observation

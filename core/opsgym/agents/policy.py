@@ -44,7 +44,8 @@ class PolicyAgent:
         actions = [step.action for step in steps]
         episode, played = self._episode, len(self._actions)
         if episode is None or actions[:played] != self._actions:
-            episode, played = Episode.start(self.env, self.scenario.split, self.scenario.seed, self.scenario.key), 0
+            scenario = self.scenario
+            episode, played = Episode.start(self.env, scenario.split, scenario.seed, scenario.key, scenario.row), 0
         for action in actions[played:]:
             episode, _ = episode.step(action)
         self._episode, self._actions = episode, actions

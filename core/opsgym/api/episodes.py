@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from opsgym.api.verdicts import Verdict
-from opsgym.types import Ending, ErrorCode, Grade, Info, Json, Progress, Seed, Split
-from opsgym_services.records import Record
+from opsgym.types import DatasetRow, Ending, ErrorCode, Grade, Info, Json, Progress, Seed, Split
+from opsgym_services.records import Record, unset
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 Tags = Annotated[list[Label], Field(max_length=32), AfterValidator(lambda tags: list(dict.fromkeys(tags)))]
@@ -117,6 +117,7 @@ class NewEpisode(Record):
         None, description="If omitted, 0 at first and then the next, for each key, task and split."
     )
     split: Split = "train"
+    dataset: Label | None = Field(None, description="Play the row that `seed` picks from this dataset.")
     options: Json = {}
     config: Json = {}
     agent: Label | None = None
@@ -230,6 +231,7 @@ class EpisodeMetadata(Record):
     parent: str | None = Field(None, description="The episode that this one is a fork of.")
     parent_step: int | None = Field(None, description="How many of its first steps are the parent's.")
     scenario_key: str | None = Field(None, description="Generates a private scenario. Null while live.")
+    dataset_row: DatasetRow | None = Field(None, exclude_if=unset, description="With its labels. Absent while live.")
     secret_id: str | None = Field(None, description="In the private split, the id of the secret that generated it.")
     player: str | None = Field(None, description="The id of the play-only key that started it.")
     created_at: datetime
@@ -252,4 +254,4 @@ class EpisodeRecord(EpisodeSummary):
         if self.done:
             return self
         steps = [step.model_copy(update={"service_calls": None}) for step in self.steps]
-        return self.replace(seed=None, scenario_key=None, state=None, steps=steps)
+        return self.replace(seed=None, scenario_key=None, dataset_row=None, state=None, steps=steps)

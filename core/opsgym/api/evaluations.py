@@ -52,6 +52,9 @@ class NewEvaluation(Caps):
     )
     episodes: Count = Field(20, description="Scenarios for each task, with seeds counted up from `seed`.")
     trials: Count = Field(1, description="Repeats of each scenario.")
+    dataset: Label | None = Field(
+        None, description="`NAME` or `NAME@VERSION`. Its rows are the scenarios: all, unless `episodes` is given."
+    )
     split: Split = "test"
     seed: Seed = 0
     options: Json = Field({}, description="Like `config`.")

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from opsgym.api.datasets import LabelScores
 from opsgym.api.episodes import Usage
 from opsgym.api.verdicts import JudgingSummary
 from opsgym.statistics import Interval
@@ -53,6 +54,7 @@ class Summary(BaseModel):
     overall: Scores
     tasks: dict[str, Scores] = Field(description="By task, or by `env/task` if there are several environments.")
     judgings: list[JudgingSummary] = Field([], description="One for each judge and rubric. They change no score.")
+    labels: dict[str, LabelScores] = Field({}, description="By label column, once a dataset's evaluation has stopped.")
 
 
 class Difference(BaseModel):

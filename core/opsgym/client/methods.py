@@ -61,6 +61,7 @@ class Calls:
         *,
         seed: int | None = None,
         split: Split = "train",
+        dataset: str | None = None,
         config: Json | None = None,
         options: Json | None = None,
         agent: str | None = None,
@@ -68,7 +69,7 @@ class Calls:
     ) -> Call[api.StartReply]:
         """Start an episode. Without a seed, the server uses 0 and then counts up."""
         fields = {"env": env, "task": task, "seed": seed, "split": split, "config": config, "options": options}
-        body = _body(api.NewEpisode, **fields, agent=agent, tags=tags)
+        body = _body(api.NewEpisode, **fields, dataset=dataset, agent=agent, tags=tags)
         return Call(api.StartReply.model_validate_json, "POST", "/v1/episodes", body, _idempotency_header())
 
     @RequestMethod
@@ -164,9 +165,8 @@ class Calls:
     ) -> Call[Evaluation]:
         """Queue an evaluation of an agent, or of one for each role. `settings` are the request's other fields."""
         body = _body(NewEvaluation, env=env, agent=agent, **settings)
-        return Call(
-            Evaluation.model_validate_json, "POST", "/v1/evaluations", body, _idempotency_header(idempotency_key)
-        )
+        headers = _idempotency_header(idempotency_key)
+        return Call(Evaluation.model_validate_json, "POST", "/v1/evaluations", body, headers, sparse=True)
 
     @RequestMethod
     def evaluation(self, evaluation_id: str, /) -> Call[Evaluation]:

@@ -1,5 +1,6 @@
 """Starts, forks, steps and ends episodes. Redis holds their state, so any gateway can serve any request."""
 
+import asyncio
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -17,10 +18,11 @@ from opsgym.errors import Conflict, Forbidden, InvalidInput, OpsgymError, TooLar
 from opsgym.private_split import SplitSecret
 from opsgym.replay import env_for
 from opsgym.settings import Settings
-from opsgym.types import Json, Progress, Split
+from opsgym.types import DatasetRow, Json, Progress, Split
 from opsgym.validation import merged
 from opsgym_gateway import metrics
 from opsgym_gateway.auth import Caller
+from opsgym_gateway.datasets import episode_on
 from opsgym_gateway.episodes.cache import EpisodeCache
 from opsgym_gateway.episodes.compute_pool import ComputePool
 from opsgym_gateway.episodes.encoding import EncodedStep, describe_calls
@@ -28,10 +30,12 @@ from opsgym_gateway.episodes.reader import EpisodeReader
 from opsgym_gateway.episodes.tool_client import ToolRouter
 from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
 from opsgym_storage.redis.shards import new_ids
+from opsgym_storage.sql.datasets import Datasets
 from opsgym_storage.steps import compact_step
 
 logger = logging.getLogger(__name__)
 
+_MUST_MATCH = api.NewEpisode.model_fields.keys() - {"dataset"}  # a dataset's version is in the options
 _GRACE = 1 / 60  # the share of the idle time that a released episode has left: a minute by default
 
 
@@ -44,6 +48,7 @@ class EpisodeService:
     _compute: ComputePool
     _settings: Settings
     _configs: Mapping[str, Json]
+    _datasets: Datasets
 
     async def start(
         self, caller: Caller, request: api.NewEpisode, key: str | None, label: str | None = None
@@ -54,19 +59,24 @@ class EpisodeService:
             detail = f"This key cannot start a {request.split} episode. It can play one that a full key starts for it."
             raise Forbidden("play_only", detail)
         caller.require_split(request.split)
-        env = registry.find(request.env)(request.task, request.config, request.options)
+        if request.dataset:
+            caller.require_dataset(request.dataset)
+            request = episode_on(await asyncio.to_thread(self._datasets.get, caller.project, request.dataset), request)
+        env = registry.create(request.env, request.task, request.config, request.options)
         seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
         [episode_id] = new_ids(1, caller.project, key and _scoped(caller, key))
-        metadata, initial = _generate(self._settings, episode_id, caller.project, request, env, seed)
+        if request.dataset:  # seeds count up past the last row, and then start the rows again
+            seed %= env.options.rows[request.split]
+        metadata, initial = await self._generate(episode_id, caller.project, request, env, seed)
         if caller.player or label is not None:
             metadata = metadata.replace(player=caller.player, label=label)
-        [episode_id] = await self._create(caller, [metadata], initial, key, api.NewEpisode.model_fields)
+        [episode_id] = await self._create(caller, [metadata], initial, key, _MUST_MATCH)
         return api.StartReply(id=episode_id, observation=initial.first_observation)
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> api.EpisodeRecord:
         """Start a trial's episode, or take over the existing one. Earlier leases are refused from now on."""
-        env = registry.find(request.env)(request.task, request.config, request.options)
-        metadata, initial = _generate(self._settings, episode_id, request.project, request, env, request.seed or 0)
+        env = registry.create(request.env, request.task, request.config, request.options)
+        metadata, initial = await self._generate(episode_id, request.project, request, env, request.seed or 0)
         if request.version != metadata.version:
             detail = (
                 f"The evaluation has version {request.version} of {metadata.env}; the gateway has {metadata.version}."
@@ -98,6 +108,14 @@ class EpisodeService:
         # Reading and copying a long parent cost as much as replaying it, so the whole fork holds a compute slot.
         async with self._compute.slot_for(caller.project):
             return await self._fork(caller, parent_id, request, key)
+
+    async def _generate(
+        self, episode_id: str, project: str, request: api.NewEpisode, env: AnyEnvironment, seed: int
+    ) -> tuple[api.EpisodeMetadata, InitialEpisode]:
+        row = None
+        if request.dataset:
+            row = await asyncio.to_thread(self._datasets.row, project, env.options.dataset, request.split, seed)
+        return _generate(self._settings, episode_id, project, request, env, seed, row)
 
     async def _next_seed(self, caller: Caller, env: AnyEnvironment, split: Split, key: str | None) -> int:
         """A retried request gets the same seed as the original."""
@@ -305,7 +323,13 @@ def _scoped(caller: Caller, idempotency_key: str) -> str:
 
 
 def _generate(
-    settings: Settings, episode_id: str, project: str, request: api.NewEpisode, env: AnyEnvironment, seed: int
+    settings: Settings,
+    episode_id: str,
+    project: str,
+    request: api.NewEpisode,
+    env: AnyEnvironment,
+    seed: int,
+    row: DatasetRow | None,
 ) -> tuple[api.EpisodeMetadata, InitialEpisode]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
     metadata = api.EpisodeMetadata(
@@ -321,11 +345,12 @@ def _generate(
         agent=request.agent,
         tags=request.tags,
         scenario_key=secret.scenario_key(env.name, env.task, seed) if secret else None,
+        dataset_row=row,
         secret_id=secret.id if secret else None,
         created_at=datetime.now(UTC),
     )
     try:
-        episode = Episode.start(env, request.split, seed, metadata.scenario_key)
+        episode = Episode.start(env, request.split, seed, metadata.scenario_key, row)
         return metadata, InitialEpisode(episode, episode.observe())
     except OpsgymError:
         raise

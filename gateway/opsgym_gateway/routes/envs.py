@@ -39,7 +39,7 @@ def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
     context, query = context_of(request), read_query(request, EnvQuery)
     config, options = (_json_object(name, getattr(query, name), context.settings) for name in ("config", "options"))
-    found = registry.find(env)(query.task, merged(context.configs.get(env, {}), config), options)
+    found = registry.create(env, query.task, merged(context.configs.get(env, {}), config), options)
     types = ("action", "observation", "config", "options")
     return EnvDetail(
         **dict(_summary(type(found))),

@@ -26,6 +26,7 @@ async def submit_evaluation(request: Request, caller: FullKeyOrVisitor) -> Respo
     """Queue `tasks` x `episodes` x `trials` episodes for an agent. The same `Idempotency-Key` gets the same one."""
     context, body, key = context_of(request), await read(request, NewEvaluation), request.headers.get("idempotency-key")
     caller.require_split(body.split)
+    caller.require_dataset(body.dataset)
     if context.settings.models.keys() & body.agents:
         caller.require_key("Evaluating a model")
     evaluation_id = await asyncio.to_thread(evaluations.submit, context, caller.project, body, key)
@@ -74,7 +75,9 @@ def compare_evaluations(request: Request, caller: FullKey) -> Response:
         context.database, caller.project, sides.a, sides.b, context.settings.max_page_size, sides.margin
     )
     for side in (comparison.a, comparison.b) if caller.visitor else ():
-        caller.require_split(context.reports.plan(caller.project, side.evaluation)[0].split)
+        evaluation, _ = context.reports.plan(caller.project, side.evaluation)
+        caller.require_split(evaluation.split)
+        caller.require_dataset(evaluation.dataset)
     return reply(comparison)
 
 
@@ -86,6 +89,7 @@ async def open_trial(id: str, request: Request, caller: Worker) -> Response:
 async def _read_evaluation(context: Context, caller: Caller, evaluation_id: str) -> Evaluation:
     evaluation = await asyncio.to_thread(context.reports.get, caller.project, evaluation_id)
     caller.require_split(evaluation.split)  # the messages of its causes quote its scenarios
+    caller.require_dataset(evaluation.dataset)
     with suppress(Unavailable):  # the scores can be read while Redis is down
         for model in evaluation.models if evaluation.status in ACTIVE else ():
             if slowdown := await context.endpoint_limits.slowdown(model):

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, func, select, tuple_
 from opsgym.api import evaluations as api
 from opsgym.errors import NotFound
 from opsgym.types import DIGITS, Json
+from opsgym_storage.analytics.labels import label_scores
 from opsgym_storage.analytics.scores import summarise
 from opsgym_storage.sql import judgings, spending
 from opsgym_storage.sql.database import Database
@@ -31,6 +32,8 @@ class Reports:
             plan = [api.EvaluationTask(**each) for each in row.plan]
             summary = summarise(connection, row.id, plan, row.request["trials"])
             summary.judgings = judgings.summaries(connection, row.id)
+            if row.request.get("dataset") and row.status not in api.ACTIVE:  # it reads every episode, so polls skip it
+                summary.labels = label_scores(connection, row.id)
             fields = _fields(connection, row, summary.overall.episodes, summary.overall.errored)
         return api.Evaluation(**fields, plan=plan, summary=summary)
 

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from opsgym.api.history import EpisodeFilter, PlayedFilter
 from opsgym.api.scores import UNEXPLAINED
 from opsgym.api.verdicts import Ratings
+from opsgym.choices import DATASET_TASK
 from opsgym_storage.sql.dialects import elements, entries
 from opsgym_storage.sql.tables import episodes, marks, verdicts
 
@@ -62,7 +63,7 @@ class Selection:
     def _conditions(self, names: list[tuple[str, str]]) -> Iterator[sa.ColumnElement[bool]]:
         yield episodes.c.project == self.project
         if self._hide_private:
-            yield episodes.c.split != "private"
+            yield (episodes.c.split != "private") & (episodes.c.task != DATASET_TASK)
         for field, value in self._wanted.items():
             if field in _EQUAL:
                 yield episodes.c[field] == value

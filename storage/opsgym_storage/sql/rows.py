@@ -75,7 +75,7 @@ def tools_used(episode: Json, moves: StepSummaries) -> list[str]:
 
 @lru_cache(256)
 def _env(env: str, arguments: bytes) -> AnyEnvironment:
-    return registry.find(env)(*json.loads(arguments))
+    return registry.create(env, *json.loads(arguments))
 
 
 def errors_met(episode: Json, moves: StepSummaries) -> list[str]:

@@ -162,6 +162,7 @@ episodes = Table(
     Column("player", Text),
     Column("losses", JSON, nullable=False, server_default="{}"),  # the score that its causes cost, by their code
     Column("error_code", Text),
+    Column("dataset_row", JSON),  # a copy, so that the episode outlives its dataset
     Index("episodes_by_time", "project", "ended_at", "id"),
     *(
         Index(f"episodes_by_{name}", "project", name, "ended_at", "id")
@@ -183,6 +184,26 @@ marks = Table(
     Column("ended_at", UtcTime, primary_key=True),
     Column("episode", Text, primary_key=True),
     sqlite_with_rowid=False,
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("content", JSON, nullable=False),
+    Column("added_at", UtcTime, nullable=False),
+    UniqueConstraint("project", "version", "name", name="one_row_for_each_version"),
+)
+
+dataset_rows = Table(
+    "dataset_rows",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),  # in the shuffled order that seeds follow
+    Column("data", JSON, nullable=False),
 )
 
 # Judges' ratings. Scores and leaderboards never read this table.

@@ -71,7 +71,7 @@ class TrialExecutor:
         request = OpenTrial(
             **part.model_dump(exclude={"name"}),
             **{name: getattr(trial, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
-            **trial.request.model_dump(include={"split", "tags"}),
+            **trial.request.model_dump(include={"split", "dataset", "tags"}),
             agent=trial.request.label,
         )
         try:
@@ -145,7 +145,8 @@ class TrialExecutor:
     def _agent(self, lease: Lease, account: TrialAccount, record: EpisodeRecord) -> Agent:
         trial, names = lease.trial, lease.trial.request.agent
         env = _environment(record.env, record.task, json.dumps([trial.part.config, trial.part.options]))
-        scenario, seats = Scenario(env.name, env.task, record.split, trial.seed, record.scenario_key), env.seats()
+        scenario = Scenario(env.name, env.task, record.split, trial.seed, record.scenario_key, record.dataset_row)
+        seats = env.seats()
 
         async def complete(name: str, body: Json) -> Answer:
             try:
@@ -176,7 +177,9 @@ class TrialExecutor:
             raise ConfigurationError("environment_failed", error) from None
         except NotFound:
             now = datetime.now(UTC)
-            fields = request.model_dump(exclude={"previous"}) | dict(errored(Progress(), "environment", error))
+            fields = request.model_dump(exclude={"previous", "dataset"}) | dict(
+                errored(Progress(), "environment", error)
+            )
             empty: Json = {"first_observation": {}, "steps": [], "state": {}, "invalid_steps": 0, "usage": Usage()}
             record = EpisodeRecord(id=trial.episode_id, **fields, **empty, created_at=now, ended_at=now)
             await asyncio.to_thread(self._archive.add, [rows.row_of(dict(record), [])])
@@ -185,7 +188,7 @@ class TrialExecutor:
 @lru_cache(64)
 def _environment(name: str, task: str, settings: str) -> AnyEnvironment:
     """An environment keeps no episode's state, so trials can share one. `settings` is its config and options."""
-    return registry.find(name)(task, *json.loads(settings))
+    return registry.create(name, task, *json.loads(settings))
 
 
 @contextmanager

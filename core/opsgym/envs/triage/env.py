@@ -9,6 +9,7 @@ from opsgym.envs.tickets.models import Case
 from opsgym.envs.tickets.replies import read_fields, render
 from opsgym.envs.tickets.support_policy import label
 from opsgym.envs.triage import audit, grading, models, prompts, scenarios
+from opsgym.envs.triage.dataset import DatasetTriage
 from opsgym.envs.triage.grading import failure_penalty
 from opsgym.envs.triage.models import Action, Draft, Job, Observation, State, TriageConfig, TriageOptions
 from opsgym.envs.triage.policies import POLICIES
@@ -19,10 +20,11 @@ from opsgym_services.records import Ticket
 
 class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     name = "triage"
-    version = 2
+    version = models.VERSION
     description = "A support desk: classify, route, escalate and answer tickets by a written policy."
     tasks = scenarios.TASKS
     policies = POLICIES
+    dataset_task = DatasetTriage
     config_type = TriageConfig
     options_type = TriageOptions
     state_type = State

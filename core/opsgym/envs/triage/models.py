@@ -13,6 +13,8 @@ from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES
 from opsgym.types import Split
 from opsgym_services.records import PastTicket, Tier, unset
 
+VERSION = 2
+
 Penalty = Annotated[float, Field(ge=-1, le=0)]
 
 
