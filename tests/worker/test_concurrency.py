@@ -16,7 +16,7 @@ def evaluate(endpoint, trials, **settings):
     return simulate(steps, endpoint, **settings)
 
 
-@pytest.mark.parametrize("retry_after", [None, 1], ids=["it queues", "it answers 429"])
+@pytest.mark.parametrize("retry_after", [None, 1, 5], ids=["it queues", "429 for 1 s", "429 for 5 s"])
 def test_an_endpoint_that_allows_200_is_used_nearly_to_the_full(retry_after):
     endpoint = Endpoint(200, 2, retry_after=retry_after)
     used, limit = evaluate(endpoint, 2000)
@@ -40,6 +40,13 @@ def test_an_endpoint_that_serves_one_request_at_a_time_has_no_timeout(seconds):
     endpoint = Endpoint(1, seconds)
     assert evaluate(endpoint, 30, timeout=120)[0] > 0.95
     assert endpoint.outcomes == {"answered": 120} and endpoint.most_open <= 4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_one_at_a_time_endpoint_whose_latencies_vary_has_no_timeout(seed):
+    endpoint = Endpoint(1, 8, spread=0.5, seed=seed)
+    evaluate(endpoint, 30, timeout=120)
+    assert endpoint.outcomes == {"answered": 120}
 
 
 @pytest.mark.parametrize(("seconds", "spread"), [(90, 0), (60, 0.2)])

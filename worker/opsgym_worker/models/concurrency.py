@@ -7,17 +7,21 @@ limit by one, so the limit settles at what the endpoint accepts.
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 MOST_REQUESTS = 1024  # unless the user states a limit
 
-_FAST_START_UNTIL = 128
-_FAST_STEP, _STEP, _CAUTIOUS_STEP = 4, 2, 1.1
+_FAST_START_UNTIL = 256
+_FAST_STEP, _FIRM_STEP, _STEP, _CAUTIOUS_STEP = 8, 4, 2, 1.1
 _SHORTEST_REST, _REST_AFTER_REFUSALS, _LONGEST_REST = 1, 8, 32  # rounds without a step
 _QUICK_SECONDS = 0.1  # a latency under this is mostly the worker's own, so it says nothing about the endpoint
 _STEADY_LOAD = 20  # with fewer requests, a round can be quick by chance
 _TOO_SLOW = 3  # times the latency of the quickest round
+_RELIEF = 1.5  # a step down is kept if it divides the latency by this
+_PARALLEL_MARGIN = 3.5  # wide, since one answer can be much slower than the next
 _SHARE_OF_TIMEOUT = 0.7
 _SMALLEST_SAMPLE = 5  # except during the fast start, which cannot wait for so many answers in turn
 
@@ -52,6 +56,7 @@ class ConcurrencyLimit:
         self._before_step: int | None = None  # the limit before the step that is being tested
         self._before_refusals: int | None = None  # the limit before this round's first refusal
         self._quickest = math.inf
+        self._lone_seconds: deque[float] = deque(maxlen=_SMALLEST_SAMPLE)  # of the last rounds with a load of one
         self._is_step_down = False
         self._step: float = _FAST_STEP
         self._rest, self._next_rest = 0, _SHORTEST_REST
@@ -102,13 +107,15 @@ class ConcurrencyLimit:
     def _end_round(self, now: _Round) -> None:
         last, before_step, before_refusals = self._last, self._before_step, self._before_refusals
         self._last, self._before_step, self._before_refusals = now, None, None
-        if now.load >= _STEADY_LOAD:
+        if now.load == 1:
+            self._lone_seconds.append(now.seconds)
+        elif now.load >= _STEADY_LOAD:
             self._quickest = min(self._quickest, max(now.seconds, _QUICK_SECONDS))
         if last and before_step and self._is_step_down:
-            if not (before_refusals or self._has_slowed(now, last)):  # the latency was not the load's doing
+            if not before_refusals and now.seconds > last.seconds / _RELIEF:  # the load did not cause the latency
                 self.value, self._quickest = before_step, now.seconds
             self._begin_rest()
-        elif before_step and self._has_slowed(last, now):
+        elif before_step and (self._has_slowed(last, now) or self._is_too_slow(now)):
             self.value, self._last, self._step = min(self.value, before_step), last, _STEP
             self._begin_rest()
         elif before_refusals and self.value < (before_step or before_refusals) / 2:
@@ -124,6 +131,8 @@ class ConcurrencyLimit:
         if self._is_too_slow(now) and not before_step:
             self._before_step, self._is_step_down = self.value, True
             self.value = max(1, int(min(self.value / 2, 2 * now.rate * self._quickest)))
+        elif self._is_serial(now) and self.value > (safe := self._safe_limit(now)):
+            self.value = max(1, int(safe))
         elif self._rest:
             self._rest -= 1
         else:
@@ -146,11 +155,28 @@ class ConcurrencyLimit:
         self._rest, self._next_rest = self._next_rest, min(2 * self._next_rest, _LONGEST_REST)
 
     def _step_up(self, now: _Round) -> None:
-        step = self._step if self.value < _FAST_START_UNTIL else min(self._step, _STEP)
-        # Even if the endpoint queues every added request, each should be answered before its timeout.
-        # A cautious step is always tried, or a model that takes most of its timeout would stay at one request.
-        safe = math.inf if self._stated else now.rate * self._timeout * _SHARE_OF_TIMEOUT
-        raised = max(math.ceil(self.value * _CAUTIOUS_STEP), int(min(self.value * step, safe)))
+        wanted = min(self.value * self._step, max(self.value * _STEP, _FAST_START_UNTIL))
+        safe, cautious = self._safe_limit(now), math.ceil(self.value * _CAUTIOUS_STEP)
+        raised = int(min(wanted, safe))
+        # A model that takes most of its timeout has no safe step, and would otherwise stay at one request.
+        if cautious <= safe or not self._is_serial(now):
+            raised = max(raised, cautious)
         raised = min(raised, self._stated or MOST_REQUESTS)
         if raised > self.value:
             self.value, self._before_step = raised, self.value
+
+    def _safe_limit(self, now: _Round) -> float:
+        """Even if the endpoint queues every added request, each should be answered well before its timeout."""
+        if self._stated:
+            return math.inf
+        is_parallel = self._is_parallel(now)
+        safe = now.rate * self._timeout * (_SHARE_OF_TIMEOUT if is_parallel else _SHARE_OF_TIMEOUT / 2)
+        # The largest steps rest on a few answers, which may have been quick by chance.
+        return max(min(safe, self.value * _FIRM_STEP), safe / 3 if is_parallel else 0)
+
+    def _is_parallel(self, now: _Round) -> bool:
+        """True if the latency is far less than it would be if the endpoint served one request at a time."""
+        return now.seconds < fmean(self._lone_seconds or [math.inf]) * now.load / _PARALLEL_MARGIN
+
+    def _is_serial(self, now: _Round) -> bool:
+        return now.seconds > 2 * fmean(self._lone_seconds or [math.inf]) and not self._is_parallel(now)
