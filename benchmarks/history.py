@@ -135,7 +135,7 @@ def export(stack: Deployment, layout: str, count: int) -> None:
             lines, size = lines + chunk.count(b"\n"), size + len(chunk)
             with suppress(IndexError):  # the client has exited
                 peak = peak_megabytes(client.pid)
-    assert (client.returncode, lines) == (0, count + (layout == "csv"))
+    assert client.returncode == 0 and (layout == "parquet" or lines == count + (layout == "csv"))
     print(
         f"Export of {count:,} as {layout}: {size / 1e6:,.0f} MB in {time.perf_counter() - started:.0f} s. Peak memory: "
         f"client {peak:.0f} MB, gateway {peak_megabytes(stack['gateway'].child.pid):.0f} MB (target: under 200)"
@@ -164,7 +164,7 @@ def measure(stack: Deployment, size: int, exported: int) -> None:
     print(
         f"\nSummary of {overall['episodes'] + overall['errored']:,} episodes: p95 {summary:.0f} ms (target: under 200)"
     )
-    for layout in ("jsonl", "csv"):
+    for layout in ("jsonl", "csv", "parquet"):
         export(stack, layout, exported)
     for question in ("aggregates", "failures", "leaderboard"):
         reply = api.get(f"/v1/{question}", timeout=600).raise_for_status()

@@ -51,7 +51,7 @@ def test_any_turn_and_usage_can_be_stored_and_exported(target):
 
     with target.checked_afterwards():
         check()
-    for kind in ("jsonl", "csv", "sft"):
+    for kind in ("jsonl", "csv", "parquet", "atif", "sft"):
         query = {"format": kind, "tag": "turns", "min_score": 0}
         assert target.api.get("/v1/export", params=query).raise_for_status().content
 

@@ -32,11 +32,12 @@ def leaderboard(
 def export(
     filters: EpisodeFilters,
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write to this .jsonl or .csv file instead of standard output.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Write to this .jsonl, .csv or .parquet file, not standard output."),
     ] = None,
     format: Annotated[
         Format | None,
-        typer.Option(help="Whole episodes, a row each, or a training set. jsonl unless --output ends in .csv."),
+        typer.Option(help="Whole episodes, a row each, or a training set. By default jsonl, or --output's suffix."),
     ] = None,
     actions: Annotated[Actions | None, typer.Option(help="For sft and dpo: tool calls (the default) or JSON.")] = None,
     with_errored: Annotated[
@@ -46,12 +47,14 @@ def export(
     limit: Annotated[int | None, typer.Option(min=1, help="The most episodes to export.")] = None,
     server: ServerUrl = None,
 ) -> None:
-    """Write stored episodes as JSONL or CSV, or as chats for TRL's SFT and DPO trainers.
+    """Write stored episodes as JSONL, CSV, Parquet or ATIF trajectories, or as chats for TRL's SFT and DPO trainers.
 
     sft holds only successes with no invalid step, unless --success, --failure, --cause or a score filter is given.
     """
     from opsgym_cli.connect import connect
 
+    if format == "parquet" and not output and sys.stdout.isatty():
+        raise typer.BadParameter("Parquet is binary, so name a file with --output")
     settings = {"format": format, "actions": actions, "with_errored": with_errored, "sort": sort, "limit": limit}
     with connect(server) as client:
         client.export(output or sys.stdout.buffer, **filters.given(), **settings)

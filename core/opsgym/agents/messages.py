@@ -149,7 +149,7 @@ class Transcript:
         if action is None:
             return {"role": "assistant", "content": text or NO_REPLY}
         called = bool(turn and (turn.tool_calls or turn.continued))
-        if self.native_tools and (function := _call_for(interface, action)):
+        if self.native_tools and (function := call_for(interface, action)):
             call = {"type": "function", "function": function}
             return {"role": "assistant", "content": text if called else "", "tool_calls": [call]}
         if called or not _parses_as(interface, text, action):
@@ -169,7 +169,7 @@ def _parses_as(interface: AgentInterface, text: str, action: Json) -> bool:
     return False
 
 
-def _call_for(interface: AgentInterface, action: Json) -> Json | None:
+def call_for(interface: AgentInterface, action: Json) -> Json | None:
     """The tool call that the environment reads as this action, or None if it offers no such call."""
     expected = parse(interface.action_type, action, "action")
     for tool in interface.tools():

@@ -17,21 +17,25 @@ from opsgym.paths import expanded
 
 Destination = str | os.PathLike[str] | IO[bytes]
 
+_PARQUET = b"PAR1"  # starts and ends a Parquet file. Its data holds NULs, so the end mark alone proves nothing
+_EDGE = len(_PARQUET + END_MARK)
+
 
 @contextmanager
 def receiving(to: Destination) -> Iterator[Callable[[bytes], None]]:
     """Yields a function that writes one chunk. The end mark is required, since a proxy can hide a broken stream."""
-    is_complete = False
+    head = tail = b""
 
     def write(chunk: bytes) -> None:
-        nonlocal is_complete
-        is_complete = chunk.endswith(END_MARK)
-        file.write(chunk.removesuffix(END_MARK))
+        nonlocal head, tail
+        held = END_MARK if tail.endswith(END_MARK) else b""  # more has followed it, so it was data
+        file.write((held + chunk).removesuffix(END_MARK))
+        head, tail = (head + chunk[:_EDGE])[:_EDGE], (tail + chunk[-_EDGE:])[-_EDGE:]
 
     with _opened(to) as file:
         with suppress(httpx.RequestError):
             yield write
-        if not is_complete:
+        if not tail.endswith(_PARQUET + END_MARK if head.startswith(_PARQUET) else END_MARK):
             raise OpsgymError("export_cut_short", "The export was cut short, so it is incomplete. Run it again.")
 
 

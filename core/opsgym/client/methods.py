@@ -37,8 +37,9 @@ Position = api.StartReply | api.StepReply
 Episode = str | Position | api.EpisodeSummary
 
 
-_JSON_LINES = ("jsonl", "sft", "dpo")
-_FORMATS = {".jsonl": _JSON_LINES, ".ndjson": _JSON_LINES, ".csv": ("csv",)}  # the first is the default
+_JSON_LINES = ("jsonl", "atif", "sft", "dpo")
+# The formats that each suffix allows. The first is its default.
+_FORMATS = {".jsonl": _JSON_LINES, ".ndjson": _JSON_LINES, ".csv": ("csv",), ".parquet": ("parquet",)}
 _NO_FORMAT = (".txt", ".out", ".tmp")
 
 
@@ -230,9 +231,9 @@ class Calls:
 
     @RequestMethod
     def export(self, to: Destination, /, **filters: Any) -> Call[None]:
-        """Write episodes to a path or a binary file, as `format` "jsonl", "csv", "sft" or "dpo".
+        """Write episodes to a path or a binary file, as `format` "jsonl", "csv", "parquet", "atif", "sft" or "dpo".
 
-        A path gets all of them or none. One that ends in .csv gets CSV, and one that names another format is refused.
+        A path gets all of them or none. Its suffix chooses the format, and is refused if it names another.
         """
         if isinstance(to, str | PathLike):
             filters["format"] = _format_for(Path(to), filters.get("format"))
@@ -300,9 +301,9 @@ def _format_for(path: Path, asked: str | None) -> str | None:
     if suffix in _NO_FORMAT or not any(map(str.isalpha, suffix)):
         return asked
     if suffix not in _FORMATS:
-        detail = f"Exports cannot be written as {suffix[:20]}. Name the file .jsonl, or .csv for a spreadsheet."
+        detail = f"Exports cannot be written as {suffix[:20]}. Name the file .jsonl, .parquet, or .csv for Excel."
         raise InvalidInput("unknown_file_type", detail, list(_FORMATS))
     if asked in get_args(Format) and asked not in _FORMATS[suffix]:
-        right = ".csv" if asked == "csv" else ".jsonl"
+        right = next(each for each, formats in _FORMATS.items() if asked in formats)
         raise InvalidInput("wrong_file_type", f"The {asked} format does not go in a {suffix} file. Name it {right}.")
     return asked or _FORMATS[suffix][0]

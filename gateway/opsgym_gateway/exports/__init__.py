@@ -1,1 +1,1 @@
-"""Exports of stored episodes, as JSONL, CSV or training sets."""
+"""Exports of stored episodes, as JSONL, CSV, Parquet, ATIF or training sets."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -13,7 +14,7 @@ from opsgym.api.history import END_MARK, ExportQuery
 from opsgym.choices import HELD_OUT_SPLITS, Format
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym_gateway.exports import spreadsheet, training_sets
+from opsgym_gateway.exports import atif, spreadsheet, training_sets
 from opsgym_gateway.exports.streaming import Parts
 from opsgym_storage.batching import batches_by_size
 from opsgym_storage.sql.episodes import History
@@ -54,6 +55,22 @@ def _csv(batches: Batches, history: History, query: ExportQuery) -> Parts:
     yield from map(spreadsheet.lines, batches)
 
 
+def _parquet(batches: Batches, history: History, query: ExportQuery) -> Parts:
+    from opsgym_gateway.exports import parquet  # a gateway that exports none is spared pyarrow's memory
+
+    return parquet.parts(batches)
+
+
+def _atif(batches: Batches, history: History, query: ExportQuery) -> Parts:
+    models_of = lru_cache(64)(history.models_of)
+    for rows in batches:
+        setups = {row.id: row.setup for row in rows}
+        for ids in _id_batches(iter([rows])):
+            yield _lines(
+                atif.trajectory(each, setups[each.id], models_of(each.evaluation)) for each in history.whole(ids)
+            )
+
+
 def _sft(batches: Batches, history: History, query: ExportQuery) -> Parts:
     def rows(ids: list[str]) -> Iterator[Json]:
         for record in history.whole(ids):
@@ -79,6 +96,8 @@ _LISTING = episodes.c["id", "steps_size", "ended_at", "score", "step_count"]  # 
 FORMATS: dict[Format, ExportFormat] = {
     "jsonl": ExportFormat(_JSONL, _LISTING, _jsonl),
     "csv": ExportFormat("text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], _csv),
+    "parquet": ExportFormat("application/vnd.apache.parquet", episodes.c[spreadsheet.COLUMNS], _parquet),
+    "atif": ExportFormat(_JSONL, [*_LISTING, episodes.c.setup], _atif),
     "sft": ExportFormat(_JSONL, _LISTING, _sft, "an episode with a step"),
     "dpo": ExportFormat(_JSONL, [*episodes.c[training_sets.PAIR_COLUMNS], IS_FORK.label("is_fork")], _dpo, _DPO_NEEDS),
 }

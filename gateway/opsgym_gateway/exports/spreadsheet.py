@@ -10,11 +10,15 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from opsgym.api.episodes import TOKEN_KINDS
+from opsgym.types import Json
+
 COLUMNS = (
     *("id", "env", "task", "split", "seed", "version", "rules", "agent", "setup", "evaluation", "trial", "label"),
     *("parent", "parent_step", "ending", "score", "success", "step_count", "invalid_steps", "total_reward"),
     *("prompt_tokens", "completion_tokens", "cost", "requests", "seconds", "created_at", "ended_at"),
     *("error", "tags", "tools", "errors", "breakdown", "options", "causes", "settlement", "error_code"),
+    *(*TOKEN_KINDS, "cost_source"),
 )
 
 # In locales that separate with semicolons, Excel starts a cell at each semicolon and line break, even in quotes.
@@ -24,10 +28,15 @@ _EXACT_BELOW = 10**15  # Excel keeps 15 digits
 HEADER = codecs.BOM_UTF8 + ",".join(COLUMNS).encode() + b"\r\n"
 
 
+def fields_of(row: Any) -> Json:
+    """An errored episode is neither a success nor a failure."""
+    return {**row._asdict(), **({"success": None} if row.score is None else {})}
+
+
 def lines(rows: Iterable[Any]) -> Iterator[bytes]:
     for row in rows:
-        text, fields = io.StringIO(), row._asdict() | ({"success": None} if row.score is None else {})
-        csv.writer(text).writerow(map(_cell, fields.values()))
+        text = io.StringIO()
+        csv.writer(text).writerow(map(_cell, fields_of(row).values()))
         yield text.getvalue().encode()
 
 

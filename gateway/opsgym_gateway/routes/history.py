@@ -78,7 +78,7 @@ def get_leaderboard(request: Request, caller: FullKey) -> Response:
     openapi_extra=query_of(api.ExportQuery),
 )
 def export_episodes(request: Request, caller: FullKey) -> Response:
-    """A stream of episodes as JSONL or CSV, or of a training set. An error midway breaks the connection."""
+    """A stream of episodes in `format`, or of a training set. An error midway breaks the connection."""
     query = _read_filters(request, caller.project, api.ExportQuery)
     headers = {
         "Content-Type": FORMATS[query.format].media_type,

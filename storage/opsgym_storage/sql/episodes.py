@@ -14,10 +14,11 @@ from opsgym.api.history import EpisodePage, PageQuery, Score, StoredEpisode
 from opsgym.choices import Sort
 from opsgym.errors import InvalidInput
 from opsgym_storage.sql.database import Database
+from opsgym_storage.sql.evaluations import model_names
 from opsgym_storage.sql.filters import Query, Selection
 from opsgym_storage.sql.judgings import verdicts_of
 from opsgym_storage.sql.rows import columns_of, fields_of
-from opsgym_storage.sql.tables import episodes, marks
+from opsgym_storage.sql.tables import episodes, evaluations, marks
 
 
 def _parse_time(text: str) -> datetime:
@@ -53,6 +54,12 @@ class History:
             rows = {row.id: row for row in connection.execute(_WHOLE.where(episodes.c.id.in_(ids)))}
             judged = verdicts_of(connection, rows)
         yield from (EpisodeRecord(**fields_of(rows.pop(each)), verdicts=judged[each]) for each in ids if each in rows)
+
+    def models_of(self, evaluation_id: str | None) -> dict[str, str]:
+        """For each of an evaluation's agents that is a model, its name at its endpoint."""
+        with self._database.begin() as connection:
+            row = connection.execute(select(evaluations).filter_by(id=evaluation_id)).first()
+        return model_names(row) if row else {}
 
     def has_any(self, statement: Query) -> bool:
         with self._database.begin() as connection:

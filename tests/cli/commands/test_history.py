@@ -51,8 +51,8 @@ def test_the_history_commands_print_the_stored_results(cli, serve, tmp_path):
     said("export --output rows.csv --tool get_tracking --tool update_crm --agent reference")
     assert len((tmp_path / "rows.csv").read_text().splitlines()) == 7
 
-    assert ".parquet" in cli("export", "--output", "rows.parquet", status=1, OPSGYM_URL=url).stderr
-    assert not (tmp_path / "rows.parquet").exists()
+    assert ".xlsx" in cli("export", "--output", "rows.xlsx", status=1, OPSGYM_URL=url).stderr
+    assert not (tmp_path / "rows.xlsx").exists()
 
     assert "--all" in cli("episodes", "delete", "--yes", status=1, OPSGYM_URL=url).stderr
     assert "would delete 2 episodes and 1 evaluation." in said("episodes delete --task order_tracking")

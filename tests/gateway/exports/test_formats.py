@@ -56,9 +56,10 @@ def test_an_error_midway_raises_and_leaves_the_old_file(serve, tmp_path):
 @pytest.mark.parametrize(
     ("name", "format"),
     [
-        *((name, None) for name in ("x.parquet", "x.XLSX", "x.json", "x.tsv", "x.jsonl.gz")),
+        *((name, None) for name in ("x.XLSX", "x.json", "x.tsv", "x.jsonl.gz")),
         *(("x.csv", format) for format in ("jsonl", "sft")),
-        ("x.jsonl", "csv"),
+        *(("x.jsonl", format) for format in ("csv", "parquet")),
+        ("x.parquet", "atif"),
     ],
 )
 def test_a_file_named_for_another_format_is_refused_and_not_written(local, tmp_path, name, format):

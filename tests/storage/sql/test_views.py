@@ -22,6 +22,13 @@ def test_the_views_read_the_same_on_both_databases(store):
     assert rows == [(evaluation, "test", "completed", 3, 2, 1, "Hurry.")]
 
 
+def test_the_views_have_every_figure_of_usage(store):
+    usage = {"cached_tokens": 3, "cache_write_tokens": 2, "reasoning_tokens": 1, "cost_source": "user"}
+    store.add(record(steps=[step(usage=usage)], usage=usage))
+    for view in ("analysis_episodes", "analysis_steps"):
+        assert store.sql(f"SELECT {', '.join(usage)} FROM {view}") == [tuple(usage.values())]
+
+
 def test_the_causes_view_accounts_for_all_the_lost_score(store):
     causes = [{"code": "late", "step": None, "message": "So.", "lost": 0.5}]
     causes.append({"code": "rude", "step": 2, "message": "Oh.", "lost": 0.25})

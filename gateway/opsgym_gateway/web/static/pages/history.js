@@ -27,7 +27,7 @@ export default async function history({ query }) {
   const save = exclusive(notice)((format) => download(query, format));
   const picker = pairPicker("Show the two ticked", (a, b) => go("side-by-side", { a, b }));
   const tick = [h("span.unseen", "Side by side"), ({ id }) => picker.box(id, `Pick episode ${short(id)}`), "tick"];
-  const exports = ["jsonl", "csv"].map((format) => button(`Export ${format.toUpperCase()}`, () => save(format)));
+  const exports = ["JSONL", "CSV", "Parquet"].map((name) => button(`Export ${name}`, () => save(name.toLowerCase())));
 
   function results() {
     if (error) return errorNotice(error, "Change or remove that filter.");
