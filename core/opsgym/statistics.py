@@ -56,6 +56,11 @@ def _continued_fraction(x: float, a: float, b: float) -> float:
 _TAIL = 0.025
 
 
+def rounded(mean: float) -> float:
+    """Means of rounded scores often lie halfway. The first rounding keeps the order of a sum from deciding those."""
+    return round(round(mean, DIGITS + 5), DIGITS) + 0.0
+
+
 class Interval(NamedTuple):
     low: float
     high: float
@@ -79,7 +84,7 @@ class Sample:
 
     @property
     def mean(self) -> float | None:
-        return round(self.total / self.count, DIGITS) + 0.0 if self.count else None
+        return rounded(self.total / self.count) if self.count else None
 
     def interval(self, least: float = 0) -> Interval | None:
         """Returns the 95% interval of values from `least` to 1. `least` is 0 for scores, and -1 for differences."""

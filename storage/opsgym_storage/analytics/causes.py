@@ -7,10 +7,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from opsgym.api.scores import UNEXPLAINED, CauseCount
-from opsgym.types import DIGITS, Cause
-from opsgym_storage.analytics.groups import Groups, Key
+from opsgym.statistics import rounded
+from opsgym.types import Cause
+from opsgym_storage.analytics.groups import Groups
+from opsgym_storage.analytics.sums import Sums
 from opsgym_storage.sql.dialects import join_each
-from opsgym_storage.sql.filters import GRADED, Query, names_of
+from opsgym_storage.sql.filters import GRADED, Query, lost_to, names_of
 from opsgym_storage.sql.tables import episodes
 
 _BATCH = 1000
@@ -22,51 +24,21 @@ def by_scenario(groups: Groups) -> Query:
     each, code = names_of("cause")
     statement = groups.select(
         sa.func.count().label("episodes"),
-        sa.func.sum(_lost(each, episodes)).label("lost"),
+        sa.func.sum(lost_to(each, episodes)).label("lost"),
         sa.func.min(episodes.c.id).label("example"),
         within=[*episodes.c["env", "task", "seed"], code.label("code")],
     )
     return join_each(statement, each, keep_empty=True).where(GRADED)
 
 
-def _by_code(groups: Groups) -> Query:
-    """A row for each group and cause. Each scenario weighs the same, as it does in the mean score.
+class CauseCounter:
+    """Reads the examples of many groups' causes at once."""
 
-    An episode's weight is divided among its causes, so a group's `scenarios` add up to its number of scenarios.
-    """
-    keys = [column.label(f"key_{name}") for name, column in groups.keys.items()]
-    tries = sa.func.count().over(partition_by=[episodes.c.seed, episodes.c.task, *groups.keys.values()])
-    columns = *keys, *episodes.c["id", "score", "losses"], sa.cast(tries, sa.Double).label("tries")
-    graded = groups.source.with_only_columns(*columns).where(GRADED).subquery()
-    each, code = names_of("cause", graded)
-    lost = _lost(each, graded)
-    share = sa.func.coalesce(lost / sa.func.nullif(1 - graded.c.score, 0, type_=sa.Double), 1)
-    statement = sa.select(
-        *list(graded.c)[: len(keys)],
-        code.label("code"),
-        sa.func.count().label("episodes"),
-        sa.func.sum(lost / graded.c.tries).label("lost"),
-        sa.func.sum(share / graded.c.tries).label("scenarios"),
-        sa.func.min(graded.c.id).label("example"),
-    ).select_from(graded)
-    positions: list[sa.ColumnElement[Any]] = [sa.literal_column(str(index + 1)) for index in range(len(keys) + 1)]
-    return join_each(statement, each, keep_empty=True).group_by(*positions)
+    def __init__(self, connection: sa.Connection, groups: Iterable[Sums]) -> None:
+        self._examples = causes_of(connection, {row.example for sums in groups for row in sums.causes if row.code})
 
-
-def _lost(each: sa.TableValuedAlias, source: sa.FromClause) -> sa.ColumnElement[float]:
-    return sa.func.coalesce(sa.cast(each.c.value, sa.Double), 1 - source.c.score)
-
-
-class CauseSums:
-    def __init__(self, connection: sa.Connection, groups: Groups) -> None:
-        self._rows = groups.fetch(connection, _by_code(groups))
-        examples = {row.example for rows in self._rows.values() for row in rows if row.code}
-        self._examples = causes_of(connection, examples)
-
-    def counts(self, keys: Iterable[Key]) -> list[CauseCount]:
-        """The causes of these groups combined. The groups must have no scenario in common."""
-        rows = [row for key in keys for row in self._rows[key]]
-        return tally(rows, sum(row.scenarios for row in rows), self._examples)
+    def counts(self, sums: Sums) -> list[CauseCount]:
+        return tally(sums.causes, sum(row.scenarios for row in sums.outcomes if row.tries), self._examples)
 
 
 def causes_of(connection: sa.Connection, episode_ids: Collection[str]) -> dict[str, list[Cause]]:
@@ -92,7 +64,7 @@ def tally(rows: Iterable[Any], scenarios: float, examples: dict[str, list[Cause]
             code=code,
             message=cause["message"] if cause else _NO_CAUSES if code == UNEXPLAINED else "",
             episodes=sum(row.episodes for row in members),
-            lost=round(sum(row.lost for row in members) / scenarios, DIGITS),
+            lost=rounded(sum(row.lost for row in members) / scenarios),
             example=example,
             step=cause["step"] if cause else None,
         )

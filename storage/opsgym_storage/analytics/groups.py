@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Connection, Integer, case, cast, func, literal_column, select
@@ -50,6 +50,9 @@ class Groups:
                 keys[name] = _DERIVED[name] if name in _DERIVED else episodes.c[name]
         return cls(source, keys)
 
+    def where(self, *conditions: ColumnElement[bool]) -> Self:
+        return replace(self, source=self.source.where(*conditions))
+
     def select(self, *sums: Any, within: Iterable[Any] = ()) -> Query:
         """A row for each group, or for each value of the named columns `within` it. It starts with the group's key."""
         parts = [*(column.label(f"key_{name}") for name, column in self.keys.items()), *within]
@@ -72,16 +75,23 @@ class Groups:
             rows[row[: len(self.keys)]].append(row)
         return rows
 
-    def survey(self, connection: Connection, most: int) -> tuple[dict[Key, Json], dict[str, EnvSpec]]:
+    def examples(self, connection: Connection, most: int) -> dict[Key, str]:
+        """An episode of each group. It stops at one group more than `most`."""
+        rows = connection.execute(self.select(func.min(episodes.c.id)).limit(most + 1))
+        return {row[:-1]: row[-1] for row in rows}
+
+    def describe(
+        self, connection: Connection, examples: dict[Key, str], most: int
+    ) -> tuple[dict[Key, Json], dict[str, EnvSpec]]:
         """The groups in order, each as the API shows it, and what each rules digest stands for."""
-        found = self.fetch(connection, self.select(func.min(episodes.c.id).label("example")).limit(most + 1))
-        if len(found) > most:
+        if len(examples) > most:
             detail = f"That makes more than {most:,} groups (max_page_size). Add a filter, or group by less."
             raise InvalidInput("too_many_groups", detail)
-        examples = {row.key_rules: row.example for [row] in found.values()}
-        statement = select(*episodes.c["rules", *EnvSpec.model_fields]).where(episodes.c.id.in_(examples.values()))
+        in_order = sorted(examples, key=lambda key: [(value is None, value) for value in key])
+        found = {key: dict(zip(self.keys, key, strict=True)) for key in in_order}
+        by_rules = {group["rules"]: examples[key] for key, group in found.items()}
+        statement = select(*episodes.c["rules", *EnvSpec.model_fields]).where(episodes.c.id.in_(by_rules.values()))
         rules = {
             row.rules: EnvSpec(**row._asdict()) for row in connection.execute(statement.order_by(episodes.c.rules))
         }
-        in_order = sorted(found, key=lambda key: [(value is None, value) for value in key])
-        return {key: dict(zip(self.keys, key, strict=True)) for key in in_order}, rules
+        return found, rules

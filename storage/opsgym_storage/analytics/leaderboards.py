@@ -5,64 +5,31 @@ Only the episodes of evaluations count. An entrant's score depends on its own ep
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Integer, cast, func, select
+from sqlalchemy import Connection, func, select
 
 from opsgym import registry
 from opsgym.api.analytics import Board, Leaderboard, LeaderboardEntry
-from opsgym.api.evaluations import EvaluationTask
 from opsgym.api.history import BOARD_EPISODES, LeaderboardQuery
-from opsgym.statistics import Sample
 from opsgym.types import Json
+from opsgym_storage.analytics.attempts import IS_ERRORED_TRIAL, Start, first_attempts
 from opsgym_storage.analytics.groups import Groups, Key
+from opsgym_storage.analytics.ranking import Competitor, Scenarios, rank
+from opsgym_storage.analytics.rollups import reading
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.evaluations import IS_EXTERNAL, IS_UNFINISHED, model_names
 from opsgym_storage.sql.filters import Selection
-from opsgym_storage.sql.rows import EXTERNAL_SETUP, rules_digest, setup_digest
+from opsgym_storage.sql.rows import rules_digest, setup_digest
 from opsgym_storage.sql.tables import episodes, evaluations, trials
 
 
-@dataclass(frozen=True)
-class Scenarios:
-    """What a board ranks on: each of these tasks with each of these seeds."""
+class _Run(NamedTuple):
+    """An evaluation's row, and the environment, rules digest and task of each part of its plan."""
 
-    tasks: tuple[str, ...]
-    seeds: range
-
-    def __len__(self) -> int:
-        return len(self.tasks) * len(self.seeds)
-
-
-class Attempt(NamedTuple):
-    """One evaluation's repeats of one scenario. In the means, a repeat that errored counts as 0."""
-
-    evaluation: str
-    graded: int
-    finished: bool
-    score: float
-    success: float
-
-
-@dataclass(eq=False)
-class Competitor:
-    attempts: dict[tuple[str, int], Attempt] = field(default_factory=dict)  # by task and seed
-
-    def finished(self, board: Scenarios) -> list[Attempt]:
-        """In the order of task and seed, so that two competitors' lists pair up."""
-        on_board = (key for key in self.attempts if key[0] in board.tasks and key[1] in board.seeds)
-        return [self.attempts[key] for key in sorted(on_board) if self.attempts[key].finished]
-
-    def seeds_finished(self, board: Scenarios) -> int:
-        """How many consecutive seeds, from the board's first, it has finished in every task."""
-
-        def has_gap(seed: int) -> bool:
-            return not all((each := self.attempts.get((task, seed))) and each.finished for task in board.tasks)
-
-        return next(filter(has_gap, count(board.seeds.start))) - board.seeds.start
+    row: Any
+    parts: list[tuple[str, str, str]]
 
 
 def standard_boards(
@@ -95,189 +62,83 @@ def _standard_size(most: int, episodes: int | None) -> int:
     return episodes or BOARD_EPISODES << ((most // BOARD_EPISODES).bit_length() - 1)
 
 
-def rank(competitors: list[Competitor], board: Scenarios) -> list[Json]:
-    """The ranking fields of each competitor's leaderboard entry."""
-    results = {each: each.finished(board) for each in competitors}
-    ranked = [each for each in competitors if len(results[each]) == len(board)]
-    means = {each: Sample.of(result.score for result in results[each]).mean or 0 for each in ranked}
-    first = max(means, key=means.__getitem__, default=None)
-
-    def standing(competitor: Competitor) -> Json:
-        if first is None or competitor not in means:
-            own = [each for (task, _), each in competitor.attempts.items() if task in board.tasks]
-            note = _why_unranked(competitor, board, len(results[competitor]))
-            return {"rank": None, "clearly_behind": None, "note": note} | _scores(own)
-        pairs = zip(results[competitor], results[first], strict=True)
-        gap = Sample.of(own.score - best.score for own, best in pairs).interval(least=-1)
-        place = 1 + sum(mean > means[competitor] for mean in means.values())
-        return {"rank": place, "clearly_behind": gap and gap.high < 0, "note": None} | _scores(results[competitor])
-
-    return [
-        standing(each)
-        | {"finished": len(results[each]), "seeds_finished": each.seeds_finished(board)}
-        | {"scenarios": sum(attempt.graded > 0 for attempt in each.attempts.values())}
-        for each in competitors
-    ]
-
-
-def _why_unranked(competitor: Competitor, board: Scenarios, finished: int) -> str:
-    note = f"It has finished {finished:,} of the board's {len(board):,} scenarios."
-    played = {task for task, _ in competitor.attempts}
-    if missing := [task for task in board.tasks if task not in played]:
-        note += f" It has not played {', '.join(missing)}."
-    unfinished = {
-        each.evaluation
-        for (task, seed), each in competitor.attempts.items()
-        if not each.finished and task in board.tasks and seed in board.seeds
-    }
-    if unfinished:
-        note += f" Evaluation {min(unfinished)} has trials that errored or have not ended. Resume it if it has stopped."
-    return note
-
-
-def _scores(results: list[Attempt]) -> Json:
-    results = results if any(each.graded for each in results) else []
-    score, success = Sample.of(each.score for each in results), Sample.of(each.success for each in results)
-    return {
-        "mean_score": score.mean,
-        "score_interval": score.interval(),
-        "success_rate": success.mean,
-        "success_interval": success.interval(),
-    }
-
-
-class _Start(NamedTuple):
-    """A scenario that an entrant started, although its evaluation has no stored episode for it."""
-
-    key: Key
-    evaluation: str
-    task: str
-    seed: int
-    created_at: datetime
-
-
 def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_entrants: int) -> Leaderboard:
     if query.seed is not None and query.episodes is None:
         query = query.replace(episodes=1)
-    by_entrant = Groups.by(Selection(project, query.replace(seed=None)), ["agent"])
-    groups = replace(by_entrant, source=by_entrant.source.where(episodes.c.evaluation.in_(select(evaluations.c.id))))
-    with database.begin() as connection:
-        found, rules = groups.survey(connection, most_entrants)
-        runs = _runs(connection, groups)
-        errored = _errored(connection, by_entrant)
-        described = {run.evaluation: run for each in runs.values() for run in each}
-        among = described if query.evaluation or query.tag or query.after or query.before else None
-        starts = [*_replaced(connection, project, groups, errored), *_unstored(connection, project, groups, among)]
-        competitors = _competitors(connection, groups, described, starts)
-    errors = Counter((row[: len(groups.keys)], row.task) for row in errored.values())
+    selection = Selection(project, query.replace(seed=None))
+    groups = Groups.by(selection, ["agent"])
+    with database.snapshot() as connection:
+        starts = list(_unstored(connection, project, groups))
+        entrants = reading.entrants(connection, selection, starts) or _recount(connection, groups, starts, query)
+        runs: defaultdict[Key, list[_Run]] = defaultdict(list)
+        described = _runs(connection, {evaluation for _, evaluation in entrants.evaluations})
+        for key, evaluation in entrants.evaluations:
+            if evaluation in described and key in entrants.examples:
+                runs[key].append(described[evaluation])
+        found, rules = groups.describe(connection, {key: entrants.examples[key] for key in runs}, most_entrants)
 
-    boards = []
-    for (env, digest), members in groupby(filter(runs.get, found), key=lambda key: key[:2]):
-        keys = list(members)
-        for board in _boards(env, digest, [(key, run) for key in keys for run in runs[key]], query):
-            entrants = [
-                LeaderboardEntry(
-                    **_describe(runs[key]), **standing, errored=sum(errors[key, task] for task in board.tasks)
-                )
-                for key, standing in zip(keys, rank([competitors[key] for key in keys], board), strict=True)
-            ]
-            entrants.sort(key=lambda each: (each.rank is None, each.rank, -each.finished))
-            scenarios: Json = {"tasks": dict.fromkeys(board.tasks, len(board.seeds)), "seed": board.seeds.start}
-            boards.append(Board(env=env, rules=digest, split=query.split, entrants=entrants, **scenarios))
+        boards = []
+        for (env, digest), members in groupby(found, key=lambda key: key[:2]):
+            keys = list(members)
+            for board in _boards(env, digest, [(key, run) for key in keys for run in runs[key]], query):
+                entries = [
+                    LeaderboardEntry(
+                        **_describe(found[key], runs[key]),
+                        **standing,
+                        errored=sum(entrants.errored[key, task] for task in board.tasks),
+                    )
+                    for key, standing in zip(
+                        keys, rank([entrants.competitors[key] for key in keys], board), strict=True
+                    )
+                ]
+                entries.sort(key=lambda each: (each.rank is None, each.rank, -each.finished))
+                scenarios: Json = {"tasks": dict.fromkeys(board.tasks, len(board.seeds)), "seed": board.seeds.start}
+                boards.append(Board(env=env, rules=digest, split=query.split, entrants=entries, **scenarios))
     return Leaderboard(items=boards, rules=rules)
 
 
-def _runs(connection: Connection, groups: Groups) -> dict[Key, list[Any]]:
-    """Each entrant's evaluations, oldest first."""
-    played = groups.select(within=[episodes.c.evaluation]).subquery()
-    statement = select(played, *evaluations.c["request", "plan", "models", "created_at"])
-    statement = statement.join(evaluations, evaluations.c.id == played.c.evaluation)
-    return groups.fetch(connection, statement.order_by(*evaluations.c["created_at", "id"]))
+def _recount(connection: Connection, groups: Groups, starts: list[Start], query: LeaderboardQuery) -> reading.Entrants:
+    played = groups.select(func.min(episodes.c.id), within=[episodes.c.evaluation])
+    rows = connection.execute(played.where(episodes.c.evaluation.is_not(None))).all()
+    if query.evaluation or query.tag or query.after or query.before:
+        among = {row.evaluation for row in rows}
+        starts = [each for each in starts if each.evaluation in among]
+    errors = connection.execute(groups.select(func.count(), within=[episodes.c.task]).where(IS_ERRORED_TRIAL))
+    attempts = first_attempts(connection, groups, starts)
+    examples = {row[:-2]: row[-1] for row in rows}
+    return reading.Entrants(
+        examples=examples,
+        evaluations=[(row[:-2], row.evaluation) for row in rows],
+        errored=Counter({(row[:-2], row.task): row[-1] for row in errors}),
+        competitors={key: Competitor.of(attempts[key]) for key in examples},
+    )
 
 
-def _errored(connection: Connection, groups: Groups) -> dict[str, Any]:
-    """Errored episodes by id, including those that a resume has removed from their evaluation."""
-    columns = episodes.c["id", "parent", "task", "seed", "step_count", "created_at"]
-    statement = groups.select(within=columns).where(episodes.c.ending == "errored", episodes.c.setup.is_not(None))
-    return {row.id: row for row in connection.execute(statement)}
+def _runs(connection: Connection, ids: Collection[str]) -> dict[str, _Run]:
+    statement = select(*evaluations.c["id", "agent", "request", "plan", "models", "created_at"])
+    rows = connection.execute(statement.where(evaluations.c.id.in_(ids)))
+    return {row.id: _Run(row, [(part["env"], _digest(part), part["task"]) for part in row.plan]) for row in rows}
 
 
-def _replaced(connection: Connection, project: str, groups: Groups, errored: dict[str, Any]) -> Iterator[_Start]:
-    """The errored episodes with steps that a resume has removed from their evaluation."""
-    statement = select(trials.c.evaluation, trials.c.previous).join(evaluations)
-    for row in connection.execute(statement.where(evaluations.c.project == project, trials.c.previous.is_not(None))):
-        earlier = errored.get(row.previous)
-        while earlier:
-            if earlier.step_count or earlier.key_setup.startswith(EXTERNAL_SETUP):
-                yield _Start(
-                    earlier[: len(groups.keys)], row.evaluation, earlier.task, earlier.seed, earlier.created_at
-                )
-            earlier = errored.get(earlier.parent)
+def _digest(part: Json) -> str:
+    return rules_digest(part["version"], part["config"], part["options"], part.get("secret_id"))
 
 
-def _unstored(connection: Connection, project: str, groups: Groups, among: Collection[str] | None) -> Iterator[_Start]:
+def _unstored(connection: Connection, project: str, groups: Groups) -> Iterator[Start]:
     """Trials that got a model reply or were claimed, but have no stored episode, as in a cancelled evaluation."""
-    columns = (
-        *trials.c["evaluation", "part", "seed"],
-        *evaluations.c["agent", "request", "plan", "models", "created_at"],
-    )
-    statement = select(*columns).join_from(trials, evaluations).where(evaluations.c.project == project)
-    for row in connection.execute(statement.where(IS_UNFINISHED, (trials.c.tokens > 0) | IS_EXTERNAL)):
-        if among is None or row.evaluation in among:
-            part = EvaluationTask(**row.plan[row.part])
-            entrant = {"env": part.env, "rules": _digest(part), "split": row.request["split"], "fork": False}
-            entrant |= {"agent": row.agent, "setup": setup_digest(row.request, row.models)}
-            yield _Start(
-                tuple(entrant[name] for name in groups.keys), row.evaluation, part.task, row.seed, row.created_at
-            )
+    statement = select(*trials.c["evaluation", "part", "seed"]).join_from(trials, evaluations)
+    is_started = IS_UNFINISHED & ((trials.c.tokens > 0) | IS_EXTERNAL)
+    started = connection.execute(statement.where(evaluations.c.project == project, is_started)).all()
+    runs = _runs(connection, {each.evaluation for each in started})
+    setups = {name: setup_digest(run.row.request, run.row.models) for name, run in runs.items()}
+    for evaluation, part, seed in started:
+        row, (env, digest, task) = runs[evaluation].row, runs[evaluation].parts[part]
+        entrant = {"env": env, "rules": digest, "split": row.request["split"], "fork": False}
+        entrant |= {"agent": row.agent, "setup": setups[evaluation]}
+        yield Start(tuple(entrant[name] for name in groups.keys), evaluation, task, seed, row.created_at)
 
 
-def _digest(part: EvaluationTask) -> str:
-    return rules_digest(part.version, part.config, part.options, part.secret_id)
-
-
-def _competitors(
-    connection: Connection, groups: Groups, described: dict[str, Any], starts: list[_Start]
-) -> dict[Key, Competitor]:
-    """Only the first evaluation to play a scenario counts, so running it again cannot improve a rank.
-
-    An episode that errored before its first step showed nothing about the scenario, so it does not count as played.
-    An external agent's does, because the agent has seen the first observation.
-    """
-    competitors: defaultdict[Key, Competitor] = defaultdict(Competitor)
-    earliest: dict[tuple[Key, str, int], tuple[bool, datetime]] = {}
-
-    def keep_if_first(key: Key, row: Any, attempt: Attempt, is_played: bool) -> None:
-        held, order = competitors[key].attempts.get((row.task, row.seed)), (not is_played, row.created_at)
-        if not held or order < earliest[key, row.task, row.seed]:
-            earliest[key, row.task, row.seed] = order
-        elif held.evaluation != attempt.evaluation:
-            return
-        competitors[key].attempts[row.task, row.seed] = attempt
-
-    # These come first, so that a retry keeps the start time of the episode that it continues.
-    for each in starts:
-        unfinished = Attempt(each.evaluation, graded=0, finished=False, score=0, success=0)
-        keep_if_first(each.key, each, unfinished, is_played=True)
-    statement = groups.select(
-        func.count().label("stored"),
-        func.count(episodes.c.score).label("graded"),
-        func.sum(episodes.c.step_count).label("steps"),
-        func.coalesce(func.sum(episodes.c.score), 0).label("total"),
-        func.sum(cast(episodes.c.success, Integer)).label("successes"),
-        func.min(episodes.c.created_at).label("created_at"),
-        within=episodes.c["evaluation", "task", "seed"],
-    )
-    for row in connection.execute(statement.execution_options(yield_per=10_000)):
-        if run := described.get(row.evaluation):
-            finished, means = row.graded >= run.request["trials"], (row.total / row.stored, row.successes / row.stored)
-            attempt = Attempt(row.evaluation, row.graded, finished, *means)
-            is_played = bool(row.graded or row.steps or run.request.get("external"))
-            keep_if_first(row[: len(groups.keys)], row, attempt, is_played)
-    return competitors
-
-
-def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: LeaderboardQuery) -> list[Scenarios]:
+def _boards(env: str, digest: str, runs: list[tuple[Key, _Run]], query: LeaderboardQuery) -> list[Scenarios]:
     """The standard boards that evaluations have planned to cover, oldest first. A later one can only add to them."""
     installed = registry.find(env).tasks if env in registry.names() else ()
     every_task, first = [query.task] if query.task else list(installed), query.seed or 0
@@ -285,25 +146,30 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, Any]], query: Leaderboa
     planned: defaultdict[Key, defaultdict[str, list[range]]] = defaultdict(lambda: defaultdict(list))
     boards: list[Scenarios] = []
     fallback: list[Scenarios] = []  # used if every evaluation was too small for a standard board
-    for key, run in sorted(runs, key=lambda each: (each[1].created_at, each[1].evaluation)):
-        for part in (EvaluationTask(**each) for each in run.plan if each["env"] == env):
-            if query.task in (None, part.task) and _digest(part) == digest:
-                planned[key][part.task].append(range(seed := run.request["seed"], seed + run.request["episodes"]))
+    for key, (row, parts) in sorted(runs, key=lambda each: _age(each[1])):
+        for *rules, task in parts:
+            if rules == [env, digest] and query.task in (None, task):
+                planned[key][task].append(range(seed := row.request["seed"], seed + row.request["episodes"]))
         boards += standard_boards(planned[key], every_task, first, query.episodes)
         fallback += standard_boards(dict.fromkeys(planned[key], smallest), every_task, first, query.episodes)
     return list(dict.fromkeys(boards or fallback))
 
 
-def _describe(runs: list[Any]) -> Json:
+def _age(run: _Run) -> tuple[Any, str]:
+    return run.row.created_at, run.row.id
+
+
+def _describe(group: Json, runs: list[_Run]) -> Json:
     """An entrant's evaluations share one setup, so the first one describes it."""
-    first = runs[0]
+    runs = sorted(runs, key=_age)
+    first = runs[0].row
     models = model_names(first)
     return {
-        "agent": first.key_agent,
-        "setup": first.key_setup,
+        "agent": group["agent"],
+        "setup": group["setup"],
         "models": models,
         "external": first.request.get("external"),
         "system_prompt": first.request["system_prompt"] if models else None,
         "sampling": first.request["sampling"] if models else {},
-        "evaluations": [each.evaluation for each in runs],
+        "evaluations": [each.row.id for each in runs],
     }

@@ -26,11 +26,10 @@ class Reports:
         self._database = database
 
     def get(self, project: str, evaluation_id: str) -> api.Evaluation:
-        # Stored episodes are counted before running trials, so a trial that ends meanwhile is not counted twice.
-        with self._database.begin() as connection:
+        with self._database.snapshot() as connection:
             row = _row(connection, project, evaluation_id)
             plan = [api.EvaluationTask(**each) for each in row.plan]
-            summary = summarise(connection, row.id, plan, row.request["trials"])
+            summary = summarise(connection, project, row.id, plan, row.request["trials"])
             summary.judgings = judgings.summaries(connection, row.id)
             if row.request.get("dataset") and row.status not in api.ACTIVE:  # it reads every episode, so polls skip it
                 summary.labels = label_scores(connection, row.id)

@@ -1,84 +1,38 @@
-"""Scores for groups of episodes. The database does the sums, so their cost in memory does not grow with a group."""
+"""Computes the scores of a group of episodes from its sums."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Double, case, cast, exists, func, select
+from sqlalchemy import Connection
 
-from opsgym.api.episodes import TOKEN_KINDS, Usage
+from opsgym.api.episodes import Usage
 from opsgym.api.evaluations import EvaluationTask
+from opsgym.api.history import PlayedFilter
 from opsgym.api.scores import CauseCount, Scores, Summary
-from opsgym.statistics import Sample, all_pass, any_pass, spanning
-from opsgym.types import DIGITS
-from opsgym_storage.analytics.causes import CauseSums
-from opsgym_storage.analytics.groups import Groups, Key
-from opsgym_storage.sql.dialects import entries, join_each
-from opsgym_storage.sql.filters import GRADED, Query
-from opsgym_storage.sql.tables import episodes
+from opsgym.statistics import Sample, all_pass, any_pass, rounded, spanning
+from opsgym_storage.analytics.causes import CauseCounter
+from opsgym_storage.analytics.groups import Groups
+from opsgym_storage.analytics.rollups import reading
+from opsgym_storage.analytics.sums import Sums, recount
+from opsgym_storage.sql.filters import Selection
 
-_WHOLE_COUNTS = [name for name in Usage.model_fields if name not in (*TOKEN_KINDS, "cost_source")]
 _EACH_K = range(1, 11)
 
-# A resume removes an errored episode from its evaluation, and the retry includes that episode's usage.
-# A fork is no retry: it has no setup, or only that of its player.
-_retry = episodes.alias("retry")
-_has_retry = exists().where(_retry.c.parent == episodes.c.id, _retry.c.setup.is_not(None), _retry.c.player.is_(None))
-_RETRIED = case((episodes.c.evaluation.is_(None) & episodes.c.setup.is_not(None), _has_retry))
 
-
-class ScoreSums:
-    def __init__(self, connection: Connection, groups: Groups) -> None:
-        self._rows = [groups.fetch(connection, each(groups)) for each in (_endings, _outcomes, terms)]
-        self._causes = CauseSums(connection, groups)
-
-    def scores(self, keys: Sequence[Key], ks: Sequence[int] = _EACH_K) -> Scores:
-        """The scores of these groups combined. The groups must have no scenario in common."""
-        endings, outcomes, term_sums = ([row for key in keys for row in rows[key]] for rows in self._rows)
-        is_one_env = len({key[0] for key in keys}) == 1  # breakdowns of different environments cannot be pooled
-        return _scores(endings, outcomes, term_sums if is_one_env else [], self._causes.counts(keys), ks)
-
-
-def summarise(connection: Connection, evaluation_id: str, plan: list[EvaluationTask], trials: int) -> Summary:
-    sums, ks = ScoreSums(connection, Groups.of_evaluation(evaluation_id)), sorted({*_EACH_K, trials})
-    keys = {part.name: (part.env, part.task) for part in plan}
-    tasks = {name: sums.scores([key], ks) for name, key in keys.items()}
-    return Summary(overall=sums.scores(list(keys.values()), ks), tasks=tasks)
-
-
-def _endings(groups: Groups) -> Query:
-    columns, source = episodes.c, episodes.c.cost_source
-
-    def usage(name: str) -> tuple[Any, Any]:
-        """One episode with steps and no count makes the whole sum unknown."""
-        unknown = func.count(case(((columns.step_count > 0) & columns[name].is_(None), 1)))
-        return func.sum(columns[name]).label(name), unknown.label(f"unknown_{name}")
-
-    return groups.select(
-        func.count().label("stored"),
-        func.sum(columns.step_count).label("steps"),
-        func.sum(columns.invalid_steps).label("invalid"),
-        *(column for name in _WHOLE_COUNTS for column in usage(name)),
-        *(func.sum(columns[name]).label(name) for name in TOKEN_KINDS),
-        case((func.min(source) != func.max(source), "mixed"), else_=func.min(source)).label("cost_source"),
-        within=[columns.ending, _RETRIED.label("retried")],
-    )
-
-
-def _outcomes(groups: Groups) -> Query:
-    """Scenarios, grouped by how many of their episodes were stored, were graded and succeeded."""
-    each = groups.scenarios().where(GRADED | _RETRIED.is_not(True)).subquery().c
-    group = *list(each)[: len(groups.keys)], each.stored, each.tries, each.successes
-    score = func.coalesce(each.score, 0)
-    sums = func.sum(score).label("total"), func.sum(score * score).label("squares")
-    return select(*group, func.count().label("scenarios"), *sums).group_by(*group)
-
-
-def terms(groups: Groups, *within: Any) -> Query:
-    """The sum and the count of each term of the grades' breakdowns."""
-    term = entries(episodes.c.breakdown)
-    sums = func.sum(cast(term.c.value, Double)).label("total"), func.count().label("grades")
-    return join_each(groups.select(*sums, within=[term.c.key.label("name"), *within]), term)
+def summarise(
+    connection: Connection, project: str, evaluation_id: str, plan: list[EvaluationTask], trials: int
+) -> Summary:
+    """The connection must be a snapshot."""
+    groups, ks = Groups.of_evaluation(evaluation_id), sorted({*_EACH_K, trials})
+    kept = reading.sums_by(connection, Selection(project, PlayedFilter(evaluation=evaluation_id)), groups.keys)
+    found = kept.sums if kept else recount(connection, groups)
+    by_task = {part.name: found.get((part.env, part.task), Sums()) for part in plan}
+    whole, causes = Sums.of(by_task.values()), CauseCounter(connection, by_task.values())
+    if len({part.env for part in plan}) > 1:
+        whole.terms.clear()  # breakdowns of different environments cannot be pooled
+    tasks = {name: scores_of(sums, causes.counts(sums), ks) for name, sums in by_task.items()}
+    return Summary(overall=scores_of(whole, causes.counts(whole), ks), tasks=tasks)
 
 
 def term_means(rows: list[Any]) -> dict[str, float]:
@@ -86,9 +40,8 @@ def term_means(rows: list[Any]) -> dict[str, float]:
     return {name: _ratio([row for row in rows if row.name == name], "total", "grades") for name in names}
 
 
-def _scores(
-    endings: list[Any], outcomes: list[Any], term_sums: list[Any], causes: list[CauseCount], ks: Sequence[int]
-) -> Scores:
+def scores_of(sums: Sums, causes: list[CauseCount], ks: Sequence[int] = _EACH_K) -> Scores:
+    endings, outcomes = sums.endings, sums.outcomes
     counts: Counter[Any] = Counter()
     for row in endings:
         counts[row.ending] += row.stored
@@ -97,11 +50,7 @@ def _scores(
     success = _rates(outcomes, all_pass, 1)
     least, most = (sum((_scores_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
     if_failed, if_succeeded = (sum((_successes_if(errored, row) for row in outcomes), Sample()) for errored in (0, 1))
-    usage = Usage.total(
-        Usage(**{name: getattr(row, name) for name in Usage.model_fields if not getattr(row, f"unknown_{name}", 0)})
-        for row in endings
-        if row.steps and not row.retried
-    )
+    usage = Usage.total(row for row in endings if row.steps and not row.retried)
     enough = [k for k in ks if any(row.tries >= k for row in outcomes)]
     return Scores(
         episodes=sum(row.stored for row in graded),
@@ -116,7 +65,7 @@ def _scores(
         pass_any={k: _rates(outcomes, any_pass, k).mean for k in enough},
         mean_steps=_ratio(graded, "steps", "stored"),
         invalid_steps=sum(row.invalid for row in graded),
-        breakdown=term_means(term_sums),
+        breakdown=term_means(sums.terms),
         causes=causes,
         endings=dict(sorted(counts.items())),
         usage=usage,
@@ -144,4 +93,4 @@ def _rates(outcomes: list[Any], rate: Callable[[int, int, int], float], k: int) 
 
 def _ratio(rows: list[Any], numerator: str, denominator: str) -> Any:
     divisor = sum(getattr(row, denominator) or 0 for row in rows)
-    return round(sum(getattr(row, numerator) for row in rows) / divisor, DIGITS) if divisor else None
+    return rounded(sum(getattr(row, numerator) for row in rows) / divisor) if divisor else None

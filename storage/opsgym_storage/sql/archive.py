@@ -13,7 +13,7 @@ from opsgym.types import Json
 from opsgym_storage.sql import trials
 from opsgym_storage.sql.database import Database, encoded
 from opsgym_storage.sql.filters import marks_of
-from opsgym_storage.sql.rows import setup_digest
+from opsgym_storage.sql.rows import PLAYER_SETUP, setup_digest
 from opsgym_storage.sql.tables import episodes, evaluations, identity, marks
 
 
@@ -75,7 +75,7 @@ class Archive:
     def _setup(self, evaluation_id: str | None, player: str | None) -> str | None:
         """The episode's `setup`. A play-only key can claim any `agent`, so each such key has a setup of its own."""
         if evaluation_id is None:
-            return player and f"key:{player}"
+            return player and PLAYER_SETUP + player
         statement = select(*evaluations.c["request", "models"]).where(evaluations.c.id == evaluation_id)
         with self._database.begin() as connection:
             row = connection.execute(statement).first()

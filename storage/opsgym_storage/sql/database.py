@@ -117,6 +117,13 @@ class Database:
                 raise
             raise _unavailable(driver_message(error)) from error
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """A transaction whose statements all read the same state."""
+        with self.begin() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
     def require_writable(self) -> None:
         """Commit a write that changes no data, or raise `Unavailable`.
 

@@ -1,8 +1,9 @@
 """The few functions that Postgres and SQLite spell differently."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, TableValuedAlias, true
+from sqlalchemy import ColumnElement, Select, TableValuedAlias, bindparam, true
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -43,6 +44,11 @@ def elements(array: ColumnElement[Any]) -> TableValuedAlias:
 
 def entries(mapping: ColumnElement[Any]) -> TableValuedAlias:
     return _Entries(mapping).table_valued("key", "value")
+
+
+def among(column: ColumnElement[int], numbers: Iterable[int]) -> ColumnElement[bool]:
+    """Writes the numbers into the statement, because thousands of parameters are slow, and SQLite limits them."""
+    return column.in_(bindparam(None, sorted(numbers), expanding=True, literal_execute=True))
 
 
 def join_each(

@@ -18,13 +18,19 @@ Query = sa.Select[*tuple[Any, ...]]
 # The most selective kind usually comes first, because the first one that a filter names picks the index.
 LISTS = {"cause": episodes.c.losses, "error": episodes.c.errors, "tag": episodes.c.tags, "tool": episodes.c.tools}
 GRADED = episodes.c.score.is_not(None)
-# A trial's retry has a parent too, but its setup is an evaluation's, where a fork's is null or its player's.
-IS_FORK = episodes.c.parent.is_not(None) & (episodes.c.setup.is_(None) | episodes.c.player.is_not(None))
 
 _EQUAL = ("env", "task", "split", "seed", "rules", "agent", "setup", "evaluation", "parent", "success", "ending")
 _BOUNDS = {"min_score": operator.ge, "max_score": operator.le, "after": operator.ge, "before": operator.lt}
 _SELECTIVE = {"evaluation", "parent", "seed"}
 _UNMARKED = ("cause", UNEXPLAINED)  # this means "no causes", so `marks` has no rows for it
+
+
+def is_fork(table: sa.Table) -> sa.ColumnElement[bool]:
+    """A trial's retry has a parent too, but its setup is an evaluation's, where a fork's is null or its player's."""
+    return table.c.parent.is_not(None) & (table.c.setup.is_(None) | table.c.player.is_not(None))
+
+
+IS_FORK = is_fork(episodes)
 
 
 class Selection:
@@ -33,10 +39,11 @@ class Selection:
     def __init__(self, project: str, query: PlayedFilter, *, hide_private: bool = False) -> None:
         self.project = project
         self._hide_private = hide_private
-        self._wanted = query.model_dump(include=set(EpisodeFilter.model_fields), exclude_none=True)
-        self._names = [(kind, name) for kind in LISTS for name in self._wanted.get(kind, ())]
+        wanted = query.model_dump(include=set(EpisodeFilter.model_fields))
+        self.filters = {name: value for name, value in wanted.items() if value not in (None, [])}
+        self._names = [(kind, name) for kind in LISTS for name in self.filters.get(kind, ())]
         self._names.sort(key=_UNMARKED.__eq__)
-        self._uses_marks = bool(self._names) and self._names[0] != _UNMARKED and _SELECTIVE.isdisjoint(self._wanted)
+        self._uses_marks = bool(self._names) and self._names[0] != _UNMARKED and _SELECTIVE.isdisjoint(self.filters)
         self.ended_at, self.id = (
             (marks.c.ended_at, marks.c.episode) if self._uses_marks else episodes.c["ended_at", "id"]
         )
@@ -48,7 +55,7 @@ class Selection:
             (kind, name), *names = names
             source = marks.join(episodes, episodes.c.id == marks.c.episode)
             found = [marks.c.project == self.project, marks.c.kind == kind, marks.c.name == name]
-            if "agent" in self._wanted:
+            if "agent" in self.filters:
                 found.append(marks.c.ended_at.between(self._agent_time(sa.func.min), self._agent_time(sa.func.max)))
         return sa.select(*columns).select_from(source).where(*found, *self._conditions(names))
 
@@ -56,22 +63,25 @@ class Selection:
         """The agent's first or last `ended_at`. Most agents play for a short period, so this skips most of `marks`."""
         own = episodes.alias().c
         statement = sa.select(extreme(own.ended_at)).where(
-            own.project == self.project, own.agent == self._wanted["agent"]
+            own.project == self.project, own.agent == self.filters["agent"]
         )
         return statement.scalar_subquery()
 
-    def _conditions(self, names: list[tuple[str, str]]) -> Iterator[sa.ColumnElement[bool]]:
-        yield episodes.c.project == self.project
+    def on(self, table: sa.Table) -> Iterator[sa.ColumnElement[bool]]:
+        """The conditions that need only an equal value, on `episodes` or on a table with the same columns."""
+        yield table.c.project == self.project
         if self._hide_private:
-            yield (episodes.c.split != "private") & (episodes.c.task != DATASET_TASK)
-        for field, value in self._wanted.items():
-            if field in _EQUAL:
-                yield episodes.c[field] == value
-            elif field in _BOUNDS:
+            yield (table.c.split != "private") & (table.c.task != DATASET_TASK)
+        yield from (table.c[field] == value for field, value in self.filters.items() if field in _EQUAL)
+
+    def _conditions(self, names: list[tuple[str, str]]) -> Iterator[sa.ColumnElement[bool]]:
+        yield from self.on(episodes)
+        for field, value in self.filters.items():
+            if field in _BOUNDS:
                 yield _BOUNDS[field](episodes.c.score if field.endswith("score") else self.ended_at, value)
-        if "success" in self._wanted:
+        if "success" in self.filters:
             yield GRADED
-        if not EpisodeFilter.ON_VERDICTS.isdisjoint(self._wanted):
+        if not EpisodeFilter.ON_VERDICTS.isdisjoint(self.filters):
             yield sa.exists().where(verdicts.c.episode == episodes.c.id, *self._on_verdict())
         for kind, name in names:
             each, stored = _stored_names(kind)
@@ -80,7 +90,7 @@ class Selection:
             yield no_causes | has_it if (kind, name) == _UNMARKED else has_it
 
     def _on_verdict(self) -> Iterator[sa.ColumnElement[bool]]:
-        wanted = self._wanted
+        wanted = self.filters
         ratings = [verdicts.c[name] for name in Ratings.model_fields if wanted.get("criterion", name) == name]
         if "judge" in wanted:
             yield (verdicts.c.setup == wanted["judge"]) | (verdicts.c.judge == wanted["judge"])
@@ -102,6 +112,11 @@ def names_of(kind: str, source: sa.FromClause = episodes) -> tuple[sa.TableValue
     """An episode's tags, tools, errors or causes as rows for an outer join, and the column that names each."""
     each, name = _stored_names(kind, source)
     return each, sa.func.coalesce(name, sa.case((source.c.score < 1, UNEXPLAINED))) if kind == "cause" else name
+
+
+def lost_to(cause: sa.TableValuedAlias, source: sa.FromClause) -> sa.ColumnElement[float]:
+    """The score that one of those causes cost. A grade with no causes loses all that it lacks to `unexplained`."""
+    return sa.func.coalesce(sa.cast(cause.c.value, sa.Double), 1 - source.c.score)
 
 
 def marks_of(row: Any) -> list[dict[str, Any]]:

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 PENALTY = "penalty:"
 ERRORED = "errored:"
+PLAYER_SETUP = "key:"  # a play-only key's setup is this and the key's id
 EXTERNAL_SETUP = "x"  # the first letter of an external agent's setup
 
 _BAD_ENDINGS = ("step_limit", "loop", "context_overflow", "abandoned")

@@ -32,10 +32,10 @@ class UtcTime(TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
-def _index_where_set(name: str) -> Index:
-    """A partial index, because this column is null for many episodes."""
-    is_set = text(f"{name} IS NOT NULL")
-    return Index(f"episodes_by_{name}", name, "ended_at", "id", postgresql_where=is_set, sqlite_where=is_set)
+def _partial_index(name: str, first: str, *rest: str) -> Index:
+    """An index of the rows in which its first column is set, since that is null in many."""
+    is_set = text(f"{first} IS NOT NULL")
+    return Index(name, first, *rest, postgresql_where=is_set, sqlite_where=is_set)
 
 
 metadata = MetaData()
@@ -105,6 +105,7 @@ trials = Table(
     Column("replies", JSON),  # the model replies that are paid for and are not part of a step yet
     UniqueConstraint("evaluation", "part", "seed", "trial", name="one_row_for_each_trial"),
     Index("trials_by_status", "status", "evaluation"),
+    _partial_index("trials_by_previous", "previous"),
 )
 
 # `json`, not `jsonb`: it keeps key order, so a stored trajectory reads exactly as it was played.
@@ -170,8 +171,8 @@ episodes = Table(
     ),
     Index("episodes_by_score", "project", "score", "id"),
     Index("episodes_by_length", "project", "step_count", "id"),
-    _index_where_set("evaluation"),
-    _index_where_set("parent"),
+    *(_partial_index(f"episodes_by_{name}", name, "ended_at", "id") for name in ("evaluation", "parent")),
+    _partial_index("episodes_by_entrant", "setup", "agent", "seed"),
 )
 
 # An inverted index of episodes by tag, tool, error and cause, in order of time. Neither database can index a list so.
@@ -204,6 +205,53 @@ dataset_rows = Table(
     Column("dataset", Text, primary_key=True),
     Column("position", Integer, primary_key=True),  # in the shuffled order that seeds follow
     Column("data", JSON, nullable=False),
+)
+
+_GROUP = ("project", "env", "rules", "split", "agent", "setup", "task", "evaluation")
+_COUNTED = (
+    *("id", "seed", "parent", "player", "ending", "score", "success", "step_count", "invalid_steps"),
+    *("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens"),
+    *("cost", "cost_source", "requests", "seconds", "breakdown", "errors", "losses"),
+)
+
+# The changes to episodes that the rollups do not hold yet. Only triggers, which the migration defines, write here.
+changes = Table(
+    "changes",
+    metadata,
+    Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("sign", Integer, nullable=False),  # 1 if it was added, -1 if removed, and 0 if its evaluation was deleted
+    *(Column(name, episodes.c[name].type) for name in (*_GROUP, *_COUNTED)),
+)
+
+rollups = Table(
+    "rollups",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),  # a hash of its group
+    *(Column(name, Text) for name in _GROUP),
+    Column("fork", Boolean, nullable=False),
+    Column("episodes", BigInteger, nullable=False),
+    Column("totals", JSON, nullable=False),
+    Index("rollups_by_evaluation", "project", "evaluation"),
+)
+
+scenarios = Table(
+    "scenarios",
+    metadata,
+    *(Column(name, BigInteger, primary_key=True) for name in ("rollup", "seed")),
+    Column("state", JSON, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# For each entrant and scenario, the attempt that counts on a leaderboard.
+attempts = Table(
+    "attempts",
+    metadata,
+    *(Column(name, BigInteger, primary_key=True) for name in ("rollup", "seed")),
+    Column("evaluation", Text, nullable=False),
+    Column("graded", Integer, nullable=False),
+    Column("finished", Boolean, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("score", "success")),
+    sqlite_with_rowid=False,
 )
 
 # Judges' ratings. Scores and leaderboards never read this table.

@@ -5,7 +5,9 @@ import pytest
 from opsgym import registry
 from opsgym.api.evaluations import Caps
 from opsgym.api.history import LeaderboardQuery
-from opsgym_storage.analytics.leaderboards import Attempt, Competitor, Scenarios, leaderboard, rank
+from opsgym_storage.analytics.attempts import Attempt
+from opsgym_storage.analytics.leaderboards import leaderboard
+from opsgym_storage.analytics.ranking import Competitor, Scenarios, rank
 from opsgym_storage.sql.evaluations import EXTERNAL
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, TrialQueue
@@ -223,7 +225,7 @@ def test_each_secret_of_the_private_split_has_its_own_board(store):
 
 def test_a_gap_is_clear_only_if_its_interval_says_so():
     def player(score):
-        return Competitor({(EASY, seed): Attempt("e", 1, True, score, 0) for seed in range(20)})
+        return Competitor.of({(EASY, seed): Attempt("e", 1, True, score, 0) for seed in range(20)})
 
     standings = rank([player(score) for score in (1, 0.99, 0.2)], Scenarios((EASY,), range(20)))
     assert [each["clearly_behind"] for each in standings] == [False, False, True]

@@ -13,6 +13,7 @@ from opsgym.errors import OpsgymError, Unavailable
 from opsgym.grading_pool import GradingPool
 from opsgym.settings import Settings
 from opsgym_storage import backlog
+from opsgym_storage.analytics.rollups.folding import fold
 from opsgym_storage.redis.connection import Connection, location
 from opsgym_storage.redis.episodes import LiveEpisodes
 from opsgym_storage.redis.outbox import Outbox
@@ -104,6 +105,11 @@ def run_maintenance(
         await archiver.bind()
         await reaper.end_idle(settings.idle_seconds)
 
+    async def roll_up() -> None:
+        while await asyncio.to_thread(fold, database):
+            pass
+
+    scheduler.every(1, "rollup job", roll_up)
     scheduler.every(0.05, "archiver", archiver.drain)
     if lasting:
         scheduler.every(min(10, settings.idle_seconds / 2), "reaper", reap)
@@ -118,6 +124,7 @@ def run_maintenance(
             try:
                 await reaper.end_trials(await asyncio.to_thread(backlog.trials_left_by, database, owner))
                 await archiver.drain(reclaim_after=0)
+                await roll_up()
             except Unavailable as outage:
                 logger.warning("%s Finished episodes are kept, and will be stored by the next command.", outage)
         grader.close()
