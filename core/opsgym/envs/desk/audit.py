@@ -34,20 +34,21 @@ def with_other_answers(state: State, rng: Random) -> State | None:
     """Changes every ruling, the records that have not been read, what customers have yet to say, and the news."""
     if not state.cases:
         return None
-    seen = set(state.seen)
     customers = {
-        name: each if f"get_customer {name}" in seen else each.replace(account_months=rng.randint(1, 40))
+        name: each if state.has_seen("get_customer", name) else each.replace(account_months=rng.randint(1, 40))
         for name, each in state.customers.items()
     }
     # A write answers with what it changed, and a timeout makes the order unread again.
     orders = {
-        name: each if f"get_order {name}" in seen or name in state.written_at else each.replace(risk=rng.randint(5, 95))
+        name: each
+        if state.has_seen("get_order", name) or name in state.written_at
+        else each.replace(risk=rng.randint(5, 95))
         for name, each in state.orders.items()
     }
     return state.replace(
         customers=customers,
         orders=orders,
-        cases={name: _other_case(each, seen, rng) for name, each in state.cases.items()},
+        cases={name: _other_case(state, each, rng) for name, each in state.cases.items()},
         timeouts={name: rng.choice(("applied", "lost")) for name in state.timeouts},
         news=tuple(_other_news(state, each.region_id, rng) if each.truck_id else each for each in state.news),
     )
@@ -58,9 +59,9 @@ def _other_news(state: State, region_id: str, rng: Random) -> News:
     return News(region_id=region_id, truck_id=rng.choice(list(trucks)))
 
 
-def _other_case(case: Case, seen: set[str], rng: Random) -> Case:
+def _other_case(state: State, case: Case, rng: Random) -> Case:
     caller = case.caller
-    if caller and f"confirm {case.ticket_id}" not in seen:
+    if caller and not state.has_seen("confirm", case.ticket_id):
         caller = caller.replace(answers=caller.answers | {"confirm": (f"Make it {rng.randint(1, 9)}.",)})
     outcome = rng.choice(("declined", "escalated", "withdrawn"))
     return case.replace(outcome=outcome, clauses=(rng.randint(1, 9),), remedy=None, caller=caller)

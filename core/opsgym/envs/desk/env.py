@@ -24,7 +24,7 @@ from opsgym.envs.desk import audit, grading, policies, regions, scenarios
 from opsgym.envs.desk.customers import ASKABLE
 from opsgym.envs.desk.models import Answer, DeskConfig, Observation, State
 from opsgym.envs.desk.planning import actions as planning
-from opsgym.envs.desk.tools import SCHEMAS, TOOLS, Action, Reply, action, parse_tool, signature, ticket_view
+from opsgym.envs.desk.tools import SCHEMAS, TOOLS, Action, Reply, action, signature, ticket_view
 from opsgym.envs.shared.data_files import load
 from opsgym.envs.shared.schemas import object_of, one_of
 
@@ -105,7 +105,7 @@ class Desk(Environment[DeskConfig, State, Action]):
             raise ToolError(f"There is no tool {action.tool[:40]!r}. The tools are {', '.join(offered)}.")
         if action.tool in planning.TOOLS:
             return planning.service_call(state.regions, action.tool, action.parameters)
-        return parse_tool(action.tool, action.parameters).call(state)
+        return action.parsed.call(state)
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
         """No step has a reward, since any would hint at the grade. The ending pays the score."""
@@ -122,7 +122,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         if action.tool in planning.TOOLS:
             reply = _planning_reply(state, action, result)
         else:
-            reply = parse_tool(action.tool, action.parameters).apply(state, result)
+            reply = action.parsed.apply(state, result)
         if reply.wrote:
             reply = _written(state, action, reply, reply.wrote, step)
         after, message, found = reply.state, reply.message, reply.result
@@ -132,9 +132,8 @@ class Desk(Environment[DeskConfig, State, Action]):
             if news:
                 message = " ".join(("The shift is still open." if over else message, *news))
                 found, over = (found or {}) | {"news": news}, False
-                after = _unread(
-                    after, *(f"view_region {each.region_id}" for each in state.news if each not in after.news)
-                )
+                for region_id in [each.region_id for each in state.news if each not in after.news]:
+                    after = after.unseen("view_region", region_id)
         after = after.replace(last=Answer(tool=action.tool, message=message, result=found, tables=reply.tables))
         return Transition(after, {}, message, ending="completed" if over else None)
 
@@ -239,8 +238,8 @@ def _refused(state: State, tool: str | None, reason: str) -> Transition[State]:
 def _planning_reply(state: State, action: Action, result: Any) -> Reply:
     changed, tables, found = planning.apply(state.regions, action.tool, result)
     after, region_id, shelf = state.replace(regions=changed), found["region_id"], None
-    if action.tool == "view_region" and (key := f"view_region {region_id}") not in state.seen:
-        after = after.replace(seen=(*state.seen, key))
+    if action.tool == "view_region":
+        after = after.saw(action.tool, region_id)
     if action.tool == "correct_stock":
         given = (action.parameters[name].strip().lstrip("#").upper() for name in ("warehouse_id", "product_id"))
         shelf = "/".join((region_id, *given))
@@ -257,9 +256,5 @@ def _written(before: State, action: Action, reply: Reply, record_id: str, step: 
         return Reply(after, reply.message, reply.result, reply.tables)
     after = after.replace(timeouts={name: each for name, each in before.timeouts.items() if name != record_id})
     call = {"tool": action.tool, "parameters": action.parameters}
-    after = _unread(after, f"get_order {record_id}", f"get_ticket {record_id}")
+    after = after.unseen("get_order", record_id).unseen("get_ticket", record_id)
     return Reply(after, _TIMED_OUT, {"error": "timeout", "call": call})
-
-
-def _unread(state: State, *keys: str) -> State:
-    return state.replace(seen=tuple(each for each in state.seen if each not in keys))

@@ -8,7 +8,7 @@ from itertools import product
 from opsgym import Grade
 from opsgym.envs.desk.models import Case, DeskConfig, State
 from opsgym.envs.desk.planning import Loss, grade_plan
-from opsgym.envs.desk.planning.grading import PLAN_CAUSES, causes_of
+from opsgym.envs.desk.planning.grading import causes_of
 from opsgym.envs.shared.prose_checks import Prose, first_fault
 from opsgym_services.shop.records import Sale, Thread
 
@@ -29,13 +29,13 @@ def grade(state: State, config: DeskConfig) -> Grade:
     # The bookings are costed in the true regions, so a mishandled ticket cannot make the plan cheaper than the optimum.
     pairs = list(zip(state.true_regions, state.regions, strict=True))
     costed = [true.with_bookings(played.bookings) for true, played in pairs]
-    graded = grade_plan(costed, losses, idle)
+    remarks = {
+        region.region_id: f" These bookings were impossible in the region as it should be: {dropped}."
+        for region, played in zip(costed, state.regions, strict=True)
+        if (dropped := ", ".join(each for each in played.bookings if each not in region.bookings))
+    }
+    graded = grade_plan(costed, losses, idle, remarks)
     graded["breakdown"] |= by_cause
-    for region, played in zip(costed, state.regions, strict=True):
-        if dropped := ", ".join(each for each in played.bookings if each not in region.bookings):
-            for cause in graded["causes"]:
-                if cause["code"] in PLAN_CAUSES and f"In {region.region_id}," in cause["message"]:
-                    cause["message"] += f" These bookings were impossible in the region as it should be: {dropped}."
     return graded
 
 

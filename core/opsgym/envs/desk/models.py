@@ -108,6 +108,20 @@ class State(Record):
     """The ticket that was last opened."""
     last: Answer = Answer()
 
+    def has_seen(self, tool: str, *arguments: str) -> bool:
+        return _seen_key(tool, *arguments) in self.seen
+
+    def saw(self, tool: str, *arguments: str) -> Self:
+        return self if self.has_seen(tool, *arguments) else self.replace(seen=(*self.seen, _seen_key(tool, *arguments)))
+
+    def unseen(self, tool: str, *arguments: str) -> Self:
+        """The state in which that read is out of date."""
+        return self.replace(seen=tuple(each for each in self.seen if each != _seen_key(tool, *arguments)))
+
+
+def _seen_key(*words: str) -> str:
+    return " ".join(words)
+
 
 class Observation(BaseModel):
     """It holds only the answer to the last call, so its size does not grow with the episode."""

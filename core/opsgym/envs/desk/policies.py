@@ -11,7 +11,7 @@ from opsgym.envs.desk.models import Case, State
 from opsgym.envs.desk.planning import actions as planning
 from opsgym.envs.desk.planning import greedy
 from opsgym.envs.desk.planning.policies import baseline_move, booking, random_move, reference_move
-from opsgym.envs.desk.tools import SCHEMAS, action, key_of
+from opsgym.envs.desk.tools import SCHEMAS, action
 from opsgym.envs.shared import end_at_once
 
 Decide = Callable[[Json, Json, Random], Json]
@@ -32,7 +32,7 @@ def reference(state: State, rng: Random) -> Json | None:
     if not state.regions:
         return None
     for region in state.regions:
-        if key_of("view_region", {"region_id": region.region_id}) not in state.seen:
+        if not state.has_seen("view_region", region.region_id):
             return action("view_region", region_id=region.region_id)
     if state.news:  # It comes once orders are booked, so there is no use in solving the region before it.
         region = next(each for each in state.regions if each.region_id == state.news[0].region_id)
@@ -48,7 +48,7 @@ def _next_for(state: State, case: Case) -> Json:
     if state.regions:
         reads.insert(0, action("list_tickets"))
     for read in reads:
-        if key_of(read["tool"], read["parameters"]) not in state.seen:
+        if not state.has_seen(read["tool"], *map(str, read["parameters"].values())):
             return read
         if read["parameters"].get("fact") == "phone" and reads.count(read) > _times_asked(state, case, "ask phone"):
             return read

@@ -6,6 +6,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -44,11 +45,6 @@ def action(tool: str, **parameters: object) -> Json:
     return {"tool": tool, "parameters": parameters}
 
 
-def key_of(tool: str, parameters: Json) -> str:
-    """How `State.seen` holds a read or a question."""
-    return " ".join((tool, *map(str, parameters.values())))
-
-
 @dataclass(frozen=True, slots=True)
 class Reply:
     state: State
@@ -71,10 +67,6 @@ class Tool(Record):
 
     def apply(self, state: State, result: Any) -> Reply:
         raise NotImplementedError
-
-    def _saw(self, state: State, *values: str) -> State:
-        key = " ".join((self.name, *values))
-        return state if key in state.seen else state.replace(seen=(*state.seen, key))
 
 
 def _find(kind: str, given: str, records: Mapping[str, RecordT]) -> RecordT:
@@ -117,7 +109,7 @@ class GetOrder(Tool):
         return shop.get_order(order=_order(state, self.order_id))
 
     def apply(self, state: State, result: Sale) -> Reply:
-        return Reply(self._saw(state, result.order_id), "Found.", order_view(result))
+        return Reply(state.saw(self.name, result.order_id), "Found.", order_view(result))
 
 
 class ListOrders(Tool):
@@ -134,7 +126,7 @@ class ListOrders(Tool):
 
     def apply(self, state: State, result: shop.Page) -> Reply:
         owner = _find("customer", self.customer_id, state.customers).customer_id
-        return Reply(self._saw(state, owner), "Found.", result.model_dump(mode="json"))
+        return Reply(state.saw(self.name, owner), "Found.", result.model_dump(mode="json"))
 
 
 class GetCustomer(Tool):
@@ -146,7 +138,7 @@ class GetCustomer(Tool):
         return shop.get_customer(customer=_find("customer", self.customer_id, state.customers))
 
     def apply(self, state: State, result: Any) -> Reply:
-        return Reply(self._saw(state, result.customer_id), "Found.", result.model_dump(mode="json"))
+        return Reply(state.saw(self.name, result.customer_id), "Found.", result.model_dump(mode="json"))
 
 
 class GetProduct(Tool):
@@ -158,7 +150,7 @@ class GetProduct(Tool):
         return shop.get_product(product=_product(state, self.product))
 
     def apply(self, state: State, result: Listing) -> Reply:
-        return Reply(self._saw(state, result.name), "Found.", result.model_dump(mode="json"))
+        return Reply(state.saw(self.name, result.name), "Found.", result.model_dump(mode="json"))
 
 
 class OrderWrite(Tool):
@@ -263,7 +255,7 @@ class ListTickets(Tool):
         return shop.list_tickets(tickets=tickets, status=self.status, page=self.page)
 
     def apply(self, state: State, result: shop.Page) -> Reply:
-        return Reply(self._saw(state), "Found.", result.model_dump(mode="json"))
+        return Reply(state.saw(self.name), "Found.", result.model_dump(mode="json"))
 
 
 class TicketTool(Tool):
@@ -283,7 +275,7 @@ class GetTicket(TicketTool):
         return shop.get_ticket(ticket=self._ticket(state))
 
     def apply(self, state: State, result: Thread) -> Reply:
-        after = self._saw(state, result.ticket_id).replace(in_view=result.ticket_id)
+        after = state.saw(self.name, result.ticket_id).replace(in_view=result.ticket_id)
         view = {"status": "closed" if result.outcome else "open"}
         return Reply(after, "Found.", view | result.model_dump(mode="json", exclude_defaults=True))
 
@@ -306,7 +298,7 @@ class Act(TicketTool):
         tickets = state.tickets | {result.ticket_id: result}
         if act == "ask anything_else" and (second := caller.next_ticket):
             tickets, caller = tickets | {second.ticket_id: second}, caller.replace(next_ticket=None)
-        after = self._saw(state, result.ticket_id, *act.split()[1:])
+        after = state.saw(self.name, result.ticket_id, *act.split()[1:])
         after = after.replace(tickets=tickets, cases=state.cases | {case.ticket_id: case.replace(caller=caller)})
         return Reply(after, "The customer answers.", {"customer": answer})
 
@@ -425,3 +417,8 @@ class Action(Record):
     tool: str
     parameters: Json = {}
     metadata: Json | None = Field(None, description="Stored with the step and never scored.")
+
+    @cached_property
+    def parsed(self) -> Tool:
+        """For one of TOOLS, whose `call` and `apply` both need it. Raises ToolError if the parameters are wrong."""
+        return parse_tool(self.tool, self.parameters)

@@ -1,6 +1,6 @@
 """Grades the bookings of several regions against their proved optimum, with a cause for each dollar over it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opsgym import Cause, Grade
@@ -21,13 +21,25 @@ class Loss:
     dollars: int
     message: str
     step: int | None = None
+    region_id: str | None = None
+    """Set for a loss in the plan."""
+
+    @property
+    def text(self) -> str:
+        return f"In {self.region_id}, {self.message}" if self.region_id else self.message
 
 
-def grade_plan(regions: Sequence[Region], penalties: Sequence[Loss] = (), idle_penalties: int = 0) -> Grade:
+def grade_plan(
+    regions: Sequence[Region],
+    penalties: Sequence[Loss] = (),
+    idle_penalties: int = 0,
+    remarks: Mapping[str, str] | None = None,
+) -> Grade:
     """Waits for the solver, unless these regions have been solved before.
 
     `penalties` are the losses outside the plan, and any of them forfeits success. `idle_penalties` is what they would
-    come to for an agent that did nothing, which is where the score reaches 0.
+    come to for an agent that did nothing, which is where the score reaches 0. `remarks` has text to add to
+    each loss in a region, by the region's id.
     """
     best_costs = [optimum(region).cost() for region in regions]
     best = sum(best_costs)
@@ -39,7 +51,7 @@ def grade_plan(regions: Sequence[Region], penalties: Sequence[Loss] = (), idle_p
 
     regret = cost - best
     value = score(regret, max(greedy_cost - best, best / 10), idle_cost - best)
-    causes = causes_of([*penalties, *plan_losses], 1 - value, regret)
+    causes = causes_of([*penalties, *plan_losses], 1 - value, regret, remarks)
     breakdown: dict[str, float] = {"cost": cost, "optimum": best, "greedy": greedy_cost, "regret": regret}
     breakdown |= {code: sum(loss.dollars for loss in plan_losses if loss.code == code) for code in PLAN_CAUSES}
     breakdown["penalties"] = penalty
@@ -47,13 +59,16 @@ def grade_plan(regions: Sequence[Region], penalties: Sequence[Loss] = (), idle_p
     return Grade(score=value, success=success, breakdown=breakdown, causes=causes)
 
 
-def causes_of(losses: Sequence[Loss], lost: float, regret: int) -> list[Cause]:
+def causes_of(
+    losses: Sequence[Loss], lost: float, regret: int, remarks: Mapping[str, str] | None = None
+) -> list[Cause]:
     """Divides the `lost` score among the losses, in proportion to their dollars."""
+    remarks = remarks or {}
     return [
         Cause(
             code=each.code,
             step=each.step,
-            message=f"${each.dollars}: {each.message}",
+            message=f"${each.dollars}: {each.text}{remarks.get(each.region_id or '', '')}",
             lost=lost * each.dollars / regret,
         )
         for each in losses
@@ -81,13 +96,12 @@ def _losses(region: Region, best_cost: int) -> Iterator[Loss]:
     for earlier, (change, improved) in enumerate(improvements(region)):
         code, advice = _describe(region, change)
         when = f", as change {earlier + 1} of a series," if earlier else ""
-        yield Loss(
-            code, region.cost() - improved.cost(), f"In {region.region_id}, {advice}{when} would save this much."
-        )
+        message = f"{advice}{when} would save this much."
+        yield Loss(code, region.cost() - improved.cost(), message, region_id=region.region_id)
         region = improved
     if region.cost() > best_cost:
-        message = f"In {region.region_id}, the best plan costs ${best_cost}, and takes several changes at once."
-        yield Loss("loading_not_optimal", region.cost() - best_cost, message)
+        message = f"the best plan costs ${best_cost}, and takes several changes at once."
+        yield Loss("loading_not_optimal", region.cost() - best_cost, message, region_id=region.region_id)
 
 
 def _describe(region: Region, change: Change) -> tuple[str, str]:
