@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from opsgym.agents.parsing import action_in_text, arguments_of, bare_name, without_reasoning
+from opsgym.agents.schemas import as_functions
 from opsgym.api.episodes import MALFORMED_CALL, Step, Turn
 from opsgym.environment import AgentInterface, AnyEnvironment, Seat
 from opsgym.errors import InvalidInput
@@ -141,8 +142,7 @@ class Transcript:
     def tools(self, view: str | None = None) -> Json:
         """The `tools` column of a training row. It is empty unless native tool calls are used."""
         interface = self.env if view is None else self.env.seats()[view]
-        offered = [{"type": "function", "function": tool} for tool in interface.tools()]
-        return {"tools": offered} if self.native_tools else {}
+        return {"tools": as_functions(interface.tools())} if self.native_tools else {}
 
     def _assistant_message(self, interface: AgentInterface, action: Json | None, turn: Turn | None) -> Json:
         text = without_reasoning(turn.content) if turn else ""

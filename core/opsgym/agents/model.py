@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from opsgym.agents import messages, parsing
-from opsgym.agents.schemas import with_string_enums
+from opsgym.agents.schemas import as_functions
 from opsgym.api.episodes import NewStep, Step, Turn, Usage
 from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.errors import InvalidInput
@@ -87,7 +87,7 @@ def without_token_data(turn: TurnT, refusal: InvalidInput) -> TurnT | None:
 
 
 def _tools(interface: AgentInterface) -> list[Json]:
-    return [{"type": "function", "function": tool} for tool in with_string_enums(interface.tools())]
+    return as_functions(interface.tools())
 
 
 # The trials of a task share one environment object, so a thousand requests in flight hold one copy of its tools.

@@ -8,6 +8,11 @@ from opsgym.types import Json
 _ALTERNATIVES = ("anyOf", "oneOf")
 
 
+def as_functions(tools: list[Json]) -> list[Json]:
+    """An environment's tools as a model is sent them."""
+    return [{"type": "function", "function": tool} for tool in with_string_enums(tools)]
+
+
 def with_string_enums(schema: Any) -> Any:
     """A copy in which each enum of other values is a description instead, since Gemini refuses such an enum."""
     if isinstance(schema, list):

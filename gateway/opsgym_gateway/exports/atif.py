@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from opsgym.agents import messages, parsing
+from opsgym.agents.schemas import as_functions
 from opsgym.api.episodes import EpisodeRecord, Step, Turn, Usage
 from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.errors import InvalidInput, OpsgymError
@@ -38,7 +39,7 @@ def trajectory(record: EpisodeRecord, setup: str | None, models: dict[str, str])
         env = env_for(record)
 
     def agent(name: str | None, interface: AgentInterface | None) -> Json:
-        tools = interface and [{"type": "function", "function": tool} for tool in interface.tools()]
+        tools = interface and as_functions(interface.tools())
         about = {"name": name or "unknown", "version": setup or _NO_SETUP}
         return _given(**about, model_name=models.get(name or ""), tool_definitions=tools)
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from opsgym import registry
-from opsgym.agents.schemas import with_string_enums, without_optional_nulls
+from opsgym.agents.schemas import as_functions, with_string_enums, without_optional_nulls
 
 
 class Line(BaseModel):
@@ -21,9 +21,9 @@ class Order(BaseModel):
 
 
 @pytest.mark.parametrize("name", registry.names())
-def test_the_built_in_tools_have_only_string_enums(name):
+def test_a_model_is_sent_only_string_enums(name):
     for task in (kind := registry.find(name)).tasks:
-        assert not re.search(r'"enum": \[[^"]', json.dumps(kind(task).tools()))
+        assert not re.search(r'"enum": \[[^"]', json.dumps(as_functions(kind(task).tools())))
 
 
 def test_an_enum_of_numbers_becomes_a_range_and_a_description():

@@ -1,7 +1,6 @@
 """Builds JSON schemas with no references, titles or nulls, so that any constrained decoder accepts them."""
 
 from opsgym import Json
-from opsgym.agents.schemas import with_string_enums
 
 TEXT: Json = {"type": "string"}
 NOTE: Json = TEXT | {"description": "Optional text, which earns nothing."}
@@ -19,4 +18,4 @@ def object_of(**fields: Json) -> Json:
 
 def function(name: str, description: str, /, **parameters: Json) -> Json:
     """An entry of `tools()`."""
-    return {"name": name, "description": description, "parameters": with_string_enums(object_of(**parameters))}
+    return {"name": name, "description": description, "parameters": object_of(**parameters)}

@@ -37,7 +37,7 @@ function finished(label, entries) {
 function inbox({ observation: { emails, triaged, directory, info }, act, detail }) {
   const filing = ({ email_id }) => {
     const { category, priority } = detail.tools[0].parameters.properties;
-    const choices = { category: category.enum, priority: [...Array(priority.maximum + 1).keys()] };
+    const choices = { category: category.enum, priority: priority.enum };
     const choose = (name) => field(title(name), menu(name, choices[name], { "data-key": `${email_id}.${name}` }));
     const file = ({ category, priority }) => act({ type: "triage_email", email_id, category, priority: +priority });
     return form("inline", file, choose("category"), choose("priority"), h("button", "File"));
