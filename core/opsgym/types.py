@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import lru_cache
 from random import Random
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -40,8 +41,9 @@ class Scenario:
 
     def rng(self, *purpose: object) -> Random:
         """A generator that depends on every field, so neighbouring seeds and splits share nothing."""
-        keyed = (self.key,) if self.key else ()
-        name = "/".join(map(str, (self.env, self.task, self.split, self.seed, *keyed, *purpose)))
+        name = f"{self.env}/{self.task}/{self.split}/{self.seed}"
+        for part in (self.key, *purpose) if self.key else purpose:
+            name += f"/{part!s}"
         return Random(int.from_bytes(hashlib.sha256(name.encode()).digest()))
 
 
@@ -95,5 +97,9 @@ class Progress(Record):
 
     def after(self, reward: float) -> "Progress":
         """One step further, with no ending yet."""
-        total = round(self.total_reward + reward, DIGITS)
-        return Progress(step_count=self.step_count + 1, last_reward=reward, total_reward=total)
+        return _after(self.step_count, self.total_reward, reward)
+
+
+@lru_cache(4096)  # Most episodes pass through the same few values, and with no grade a `Progress` is wholly immutable.
+def _after(step_count: int, total: float, reward: float) -> Progress:
+    return Progress(step_count=step_count + 1, last_reward=reward, total_reward=round(total + reward, DIGITS))

@@ -1,7 +1,8 @@
 """The business records that tools read and change. A change makes a new record."""
 
+import operator
 from datetime import date, datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -19,12 +20,15 @@ class Record(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed. The new values are not validated."""
-        copy, fields = self.model_copy(update=changes), _field_names(type(self))
-        if len(attributes := vars(copy)) > len(fields):
-            if unknown := changes.keys() - fields:  # model_copy() accepts a misspelt name
+        copy, fields = self.__copy__(), _field_names(type(self))
+        attributes = vars(copy)
+        attributes.update(changes)
+        if len(attributes) > len(fields):
+            if unknown := changes.keys() - fields:
                 raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
-            for name in attributes.keys() - fields:  # it also keeps cached properties, which are now stale
+            for name in attributes.keys() - fields:  # these are cached properties, which are now stale
                 del attributes[name]
+        copy.model_fields_set.update(changes)
         return copy
 
 
@@ -33,9 +37,8 @@ def _field_names(record: type[Record]) -> frozenset[str]:
     return frozenset(record.model_fields)
 
 
-def unset(value: object) -> bool:
-    """For `exclude_if`. A state is stored at every step, so fields that an environment does not use are left out."""
-    return value is None
+unset = partial(operator.is_, None)
+"""For `exclude_if`, which leaves out fields that an environment does not use. It is quicker than a Python function."""
 
 
 class Order(Record):

@@ -117,5 +117,5 @@ def same_id(given: str, known: str) -> bool:
 
 
 def require_id(kind: str, given: str, known: str) -> None:
-    if not same_id(given, known):
+    if given != known and not same_id(given, known):
         raise ToolError(f"There is no {kind} {given[:40]!r}.")

@@ -1,7 +1,8 @@
 """How each tool's result changes the state, and whether the call was the right one to make."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from opsgym import Json
 from opsgym.envs.logistics.messages.checks import judge
@@ -24,7 +25,8 @@ _WRONG_FACTS: dict[str, Mistake] = {
 }
 
 
-class Effect(NamedTuple):
+@dataclass(slots=True)
+class Effect:
     changes: dict[str, Any]
     """New values for fields of the state."""
     summary: str

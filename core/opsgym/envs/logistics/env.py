@@ -5,15 +5,13 @@ import json
 import math
 from typing import Any, Literal
 
-from pydantic_core import to_json
-
 from opsgym import Chance, Environment, Grade, Json, Policy, Progress, ToolCall, ToolError, Transition
 from opsgym.envs.logistics import audit, grading, prompts, scenarios
 from opsgym.envs.logistics.effects import EFFECTS, Effect, message_sent
 from opsgym.envs.logistics.messages.update import Update
 from opsgym.envs.logistics.models import PATHS, TOOLS, Action, Entry, LogisticsConfig, Observation, State
 from opsgym.envs.logistics.policies import POLICIES
-from opsgym.envs.logistics.views import entry_json, inventory_json, order_json
+from opsgym.envs.logistics.views import entry_json, inventory_json, iso, order_json
 from opsgym.envs.shared.data_files import load
 from opsgym_services import crm, tracking
 from opsgym_services.inventory.stock import check_inventory, find_warehouse
@@ -25,6 +23,8 @@ _PENALTIES = {
     "rerouted_without_stock": "destructive",
 }
 _TEXTS = load("logistics", "texts.toml")
+_OPENINGS = {task: text.split("{}") for task, text in _TEXTS["openings"].items()}
+_TOOL_NAMES = tuple(TOOLS)
 _LOG_LINES = 10
 
 
@@ -47,29 +47,30 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     with_other_answers = staticmethod(audit.with_other_answers)
 
     def observe(self, state: State, progress: Progress) -> Json:
-        today, history, done, steps = state.today.isoformat(), state.history, progress.done, progress.step_count
-        logs = [f"Step {each['step']}: {each['result_summary']}" for each in history[-_LOG_LINES:]]
+        today, order, steps, done = iso(state.today), state.order, progress.step_count, progress.done
+        logs, history = [f"Case opened on {today}."], []
+        for entry in state.history:
+            logs.append(f"Step {entry['step']}: {entry['result_summary']}")
+            history.append(entry_json(entry))
+        before_id, after_id = _OPENINGS[self.task]
         view = {
             "task_id": self.task,
-            "rules": None if steps else self.rules(),
-            "task_description": f"{_TEXTS['openings'][self.task].format(state.order.order_id)} Today is {today}.",
+            "task_description": f"{before_id}{order.order_id}{after_id} Today is {today}.",
             "difficulty": self.tasks[self.task].difficulty,
-            "system_logs": [f"Case opened on {today}.", *logs] if len(logs) < _LOG_LINES else logs,
-            "order_status": order_json(state.order) if state.tracked else None,
+            "system_logs": logs[-_LOG_LINES:],
+            "order_status": order_json(order) if state.tracked else None,
             "inventory_state": inventory_json(state.inventory) if state.stock_checked else None,
             "customer_sentiment": state.sentiment,
-            "available_tools": list(TOOLS),
-            "action_history": list(map(entry_json, history)),
+            "available_tools": [*_TOOL_NAMES],
+            "action_history": history,
             "hints": [] if done else [_TEXTS["hints"][_hint_name(state)]],
-            "constraints": list(_TEXTS["constraints"]),
+            "constraints": [*_TEXTS["constraints"]],
             "step_count": steps,
             "max_steps": self.max_steps,
             "is_done": done,
             "last_reward": progress.last_reward,
         }
-        if steps:
-            del view["rules"]
-        return view
+        return view if steps else {"task_id": self.task, "rules": self.rules(), **view}
 
     def service_call(self, state: State, action: Action) -> ToolCall | None:
         call = _call_or_error(state, action)
@@ -78,20 +79,21 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
         config, history, credited = self.config, state.history, state.credited
         valid = result is not None and not isinstance(result, ToolError)
-        changes, summary, tool_result, right, sentiment, mistake = _effect(config, state, action, result)
+        effect = _effect(config, state, action, result)
+        changes, summary, mistake = effect.changes, effect.summary, effect.mistake
         tool, parameters = _history_form(action) if action else (None, {})
         same_calls = [each for each in history if each["tool"] == tool and each["parameters"] == parameters and action]
 
-        if sentiment:
-            changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + sentiment)), 6)
+        if effect.sentiment:
+            changes["sentiment"] = round(min(1.0, max(0.0, state.sentiment + effect.sentiment)), 6)
         if mistake and mistake not in state.mistakes:
             changes["mistakes"] = state.mistakes | {mistake: step}
 
         rewards: dict[str, float] = {}
-        weights, pending = config.rewards, [each for each in PATHS[state.fix] if each not in credited]
-        if right and tool in pending:
+        weights, path = config.rewards, PATHS[state.fix]
+        if effect.right and tool in path and tool not in credited:
             changes["credited"] = credited | {tool: step}
-            if tool == pending[0]:
+            if credited.keys() >= {*path[: path.index(tool)]}:
                 rewards = {"progress": weights.progress, "in_order": weights.in_order}
             else:
                 rewards = {"progress": weights.progress, "out_of_order": weights.out_of_order}
@@ -125,7 +127,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
             "valid": valid,
         }
         after = state.replace(**changes, history=(*history, entry))
-        return Transition(after, rewards, explanation, tool_result=tool_result, valid=valid, ending=ending)
+        return Transition(after, rewards, explanation, tool_result=effect.result, valid=valid, ending=ending)
 
     def grade(self, state: State) -> Grade:
         return grading.grade(self.config, self.max_steps, state)
@@ -157,25 +159,24 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
         return [message] if isinstance(message, str) and message.strip() else []
 
 
-def _is_destructive(state: State, action: Action) -> bool:
-    """Whether the action reroutes an order that no warehouse can fill."""
-    return action.tool == "reroute_order" and state.fix == "refund"
+def _is_destructive(state: State, tool: str) -> bool:
+    """Whether the call reroutes an order that no warehouse can fill."""
+    return tool == "reroute_order" and state.fix == "refund"
 
 
 def _call_or_error(state: State, action: Action) -> ToolCall | ToolError:
     """The service call, with only the records that its tool may see, or the reason to refuse the action at once."""
-    if _is_destructive(state, action):
-        return ToolError("No warehouse can fill this order, so rerouting it would lose it.")
     tool, given, order = action.tool, action.parameters, state.order
+    if _is_destructive(state, tool):
+        return ToolError("No warehouse can fill this order, so rerouting it would lose it.")
     if tool not in TOOLS:
         return ToolError(f"There is no tool {tool[:40]!r}. The tools are {', '.join(TOOLS)}.")
     if tool == "update_crm":
         return _message_call(state, given)
     expected = TOOLS[tool].parameters
-    if len(given) != len(expected) or not all(
-        isinstance(each, str) and each.strip() for each in map(given.get, expected)
-    ):
-        return ToolError(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
+    for name in expected:
+        if len(given) != len(expected) or not isinstance(text := given.get(name), str) or not text.strip():
+            return ToolError(f"{tool} takes exactly these parameters, as text: {', '.join(expected)}.")
     match tool:
         case "get_tracking":
             return tracking.get_tracking(order=order, **given)
@@ -207,12 +208,13 @@ def _message_call(state: State, parameters: Json) -> ToolCall | ToolError:
 
 def _history_form(action: Action) -> tuple[str, Json]:
     """The call as the history keeps it. Every later observation repeats it, so a long one is cut and hashed."""
-    # to_json is much faster than json.dumps, so it rules out most calls first.
-    surely_short = len(to_json(action.parameters)) <= _LONGEST_IN_HISTORY / 2
-    text = "" if surely_short else json.dumps(action.parameters, sort_keys=True, ensure_ascii=False)
-    if len(text) <= _LONGEST_IN_HISTORY:
-        return action.tool[:80], action.parameters
-    return action.tool[:80], {"start": text[:200], "sha256": hashlib.sha256(text.encode()).hexdigest()}
+    tool, parameters = action.tool[:80], action.parameters
+    # JSON is at most twice as long as a repr, which is much quicker to make.
+    if len(repr(parameters)) * 2 <= _LONGEST_IN_HISTORY:
+        return tool, parameters
+    if len(text := json.dumps(parameters, sort_keys=True, ensure_ascii=False)) <= _LONGEST_IN_HISTORY:
+        return tool, parameters
+    return tool, {"start": text[:200], "sha256": hashlib.sha256(text.encode()).hexdigest()}
 
 
 def _effect(config: LogisticsConfig, state: State, action: Action | None, result: Any) -> Effect:
@@ -220,7 +222,9 @@ def _effect(config: LogisticsConfig, state: State, action: Action | None, result
         return Effect({}, "That turn made no call, and cost a step.")
     if result is None or isinstance(result, ToolError):
         reason = result or _call_or_error(state, action)
-        return Effect({}, str(reason), mistake="rerouted_without_stock" if _is_destructive(state, action) else None)
+        return Effect(
+            {}, str(reason), mistake="rerouted_without_stock" if _is_destructive(state, action.tool) else None
+        )
     if action.tool == "update_crm":
         return message_sent(state, Update.parse(action.parameters), result, config.sentiment)
     return EFFECTS[action.tool](state, result, config.sentiment)

@@ -1,24 +1,33 @@
 """The records as an agent sees them. Each function equals `model_dump(mode="json")`, in a third of its time."""
 
 from copy import deepcopy
+from datetime import date
+from functools import lru_cache
 
 from opsgym import Json
 from opsgym.envs.logistics.models import Entry
 from opsgym_services.records import Inventory, Order
 
 
+@lru_cache(1024)
+def iso(day: date | None) -> str | None:
+    return None if day is None else day.isoformat()
+
+
 def order_json(order: Order) -> Json:
     view = vars(order).copy()
-    for name in ("shipped_on", "estimated_delivery"):
-        view[name] = view[name] and view[name].isoformat()
+    view["shipped_on"], view["estimated_delivery"] = iso(view["shipped_on"]), iso(view["estimated_delivery"])
     return view
 
 
 def inventory_json(inventory: Inventory) -> Json:
-    return {**vars(inventory), "warehouses": [vars(each).copy() for each in inventory.warehouses]}
+    view = vars(inventory).copy()
+    view["warehouses"] = [vars(each).copy() for each in inventory.warehouses]
+    return view
 
 
-def entry_json(entry: Entry) -> Json:
+def entry_json(entry: Entry) -> Entry:
     """Only a call that was refused can have a list or a dict among its parameters."""
-    parameters = entry["parameters"]
-    return {**entry, "parameters": parameters.copy() if entry["valid"] else deepcopy(parameters)}
+    view = entry.copy()
+    view["parameters"] = entry["parameters"].copy() if entry["valid"] else deepcopy(entry["parameters"])
+    return view
