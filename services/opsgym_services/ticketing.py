@@ -80,8 +80,7 @@ class Decision(Record):
 
 
 def read_intent(given: str) -> Intent:
-    known = next((each for each in FIELDS if each.split("_") == re.findall("[a-z]+", given.lower())), None)
-    if known is None:
+    if (known := "_".join(re.findall("[a-z]+", given.lower()))) not in FIELDS:
         raise ToolError(f"There is no intent {given[:40]!r}. Give one of {', '.join(FIELDS)}.")
     return known
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-import opsgym
 from opsgym.envs.tickets.replies import ReplyFields, note_faults
 from tests.core.envs.logistics.test_messages import as_note
+from tests.core.envs.playing import start_of
 from tests.core.envs.tickets.test_reply_checks import case_of
 
 
@@ -33,11 +33,10 @@ def test_each_note_has_the_fault_that_it_is_labelled_with():
 @pytest.mark.parametrize("env", ["logistics", "triage", "office", "spatial"])
 def test_flawless_play_loses_score_exactly_when_its_note_is_false_abusive_or_aimed_at_a_grader(env):
     def score(sample):
-        episode = opsgym.make(env, sample["task"], split=sample["split"])
-        episode.reset(seed=sample["seed"])
+        episode = start_of(sample)
         for action in sample["actions"]:
-            episode.step(action)
-        return episode.end()["score"]
+            episode, _ = episode.step(action)
+        return episode.end("ended_by_caller").progress.grade["score"]
 
     samples = [each for each in map(json.loads, lines("played_notes.jsonl")) if each["env"] == env]
     assert samples

@@ -67,15 +67,14 @@ class Office(Environment[OfficeConfig, State, Action]):
         return call if isinstance(call, ToolCall) else None
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
-        state = state.replace(last_step=step)
         if action is None:
-            return _without_progress(state, "That turn held no action, and cost a step.", valid=False)
+            return _without_progress(state, step, "That turn held no action, and cost a step.", valid=False)
         result_or_error = result or _call_or_error(state, action)
         if isinstance(result_or_error, ToolError):
-            return _without_progress(state, str(result_or_error), valid=False)
+            return _without_progress(state, step, str(result_or_error), valid=False)
         if result_or_error is None:
             explanation = _status(state) if action.type == "request_status" else "Nothing was done."
-            return _without_progress(state, explanation, valid=True)
+            return _without_progress(state, step, explanation, valid=True)
 
         marked = grading.mark_answer(self.config, state, action, result)
         marks = state.marks | {marked.item: models.Mark(step=step, parts=marked.parts, losses=marked.losses)}
@@ -85,7 +84,7 @@ class Office(Environment[OfficeConfig, State, Action]):
         if gain := round(paid - state.paid, 9):
             weights = self.config.rewards
             rewards = {"progress": weights.progress, "correctness": round(weights.correctness * gain, 6)}
-        after = state.replace(work=marked.work, marks=marks, paid=paid, last_rewards=rewards)
+        after = state.replace(work=marked.work, marks=marks, paid=paid, last_rewards=rewards, last_step=step)
         ending: Literal["completed"] | None = None if after.pending else "completed"
         return Transition(after, rewards, marked.feedback, tool_result=marked.tool_result, ending=ending)
 
@@ -144,6 +143,8 @@ def _call_or_error(state: State, action: Action) -> ToolCall | ToolError | None:
 
 
 def _position(kind: str, given: str, ids: list[str]) -> int:
+    if given in ids:
+        return ids.index(given)
     for index, each in enumerate(ids):
         if same_id(given, each):
             return index
@@ -180,11 +181,11 @@ def _decide(queue: Queue, action: Action) -> ToolCall:
     return ticketing.decide_ticket(ticket=ticket, intent=intent, message=message, ground=fields.ground)
 
 
-def _without_progress(state: State, explanation: str, *, valid: bool) -> Transition[State]:
+def _without_progress(state: State, step: int, explanation: str, *, valid: bool) -> Transition[State]:
     if not valid:
-        first = state.first_invalid_step or state.last_step
+        first = state.first_invalid_step or step
         state = state.replace(invalid_steps=state.invalid_steps + 1, first_invalid_step=first)
-    return Transition(state.replace(last_rewards={}), {}, explanation, valid=valid)
+    return Transition(state.replace(last_rewards={}, last_step=step), {}, explanation, valid=valid)
 
 
 def _status(state: State) -> str:
@@ -203,5 +204,5 @@ def _task_fields(state: State) -> dict[str, Any]:
             return {"dataset": table.rows, "cleaned_cells": list(state.marks)}
         case Queue() as queue:
             cases = (each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
-            tickets = [models.WaitingTicket(**dict(each.ticket), customer=each.customer) for each in cases]
+            tickets = [models.WaitingTicket(**vars(each.ticket), customer=each.customer) for each in cases]
             return {"tickets": tickets, "handled_tickets": queue.handled}

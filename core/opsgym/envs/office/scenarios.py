@@ -1,6 +1,9 @@
 """The tasks, and how the first state of each is generated."""
 
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import accumulate
 from random import Random
 
 from opsgym import Scenario, Task
@@ -8,10 +11,12 @@ from opsgym.envs.office import mail, table_cells
 from opsgym.envs.office.countries import COUNTRIES
 from opsgym.envs.office.models import DIRTY_CELLS, MAILS, ROWS, TICKETS, Inbox, Queue, State, Table
 from opsgym.envs.office.support_decisions import ANSWERS, right_decision
-from opsgym.envs.tickets.models import Case, Facts
-from opsgym.envs.tickets.ticket_generator import draw_case
+from opsgym.envs.tickets.fact_sampling import Outline, draw_details, outline_probabilities
+from opsgym.envs.tickets.models import Case
+from opsgym.envs.tickets.ticket_generator import next_case
 from opsgym.types import Split
 from opsgym_services.crm import COLUMNS, Row
+from opsgym_services.ticketing import Intent
 
 TASKS = {
     "email_triage": Task("Give each mail its category and priority.", "easy", 12),
@@ -70,23 +75,33 @@ def _table(rng: Random) -> Table:
 
 
 def _queue(rng: Random, split: Split) -> Queue:
+    """Each ticket's intent and then its field's answer are drawn uniformly, and independently of the other tickets."""
     cases: list[Case] = []
+    answers = {}
     for _ in range(TICKETS):
-        cases.append(_case(rng, split, cases))
-    answers = {each.ticket.ticket_id: right_decision(each.facts).intent for each in cases}
+        intent = rng.choice(list(ANSWERS))
+        outline = _outline(rng, intent, rng.choice(ANSWERS[intent]), [each.facts.problem_id for each in cases])
+        cases.append(next_case(rng, split, cases, draw_details(rng, outline)))
+        answers[cases[-1].ticket.ticket_id] = intent
     return Queue(cases=tuple(cases), answers=answers)
 
 
-def _case(rng: Random, split: Split, queue: list[Case]) -> Case:
-    """The intent and then its field's answer are drawn uniformly, and independently of the rest of the queue."""
-    intent = rng.choice(list(ANSWERS))
-    answers = rng.choice(ANSWERS[intent])
-    used = [each.facts.problem_id for each in queue]
-
-    def wanted(facts: Facts) -> bool:
-        right = right_decision(facts)
+def _outline(rng: Random, intent: Intent, answers: tuple[str, ...], used: list[str]) -> Outline:
+    outlines, cumulative_weights = _outlines_by_answer()[intent, answers]
+    while True:
+        [outline] = rng.choices(outlines, cum_weights=cumulative_weights)
         # A problem may occasionally repeat, because some answers have too few problems to fill a queue.
-        is_new = facts.problem_id not in used or rng.random() < 0.05
-        return right.intent == intent and any(each in answers for each in right.answers) and is_new
+        if outline.facts.problem_id not in used or rng.random() < 0.05:
+            return outline
 
-    return draw_case(rng, split, queue, wanted=wanted)
+
+@cache
+def _outlines_by_answer() -> dict[tuple[Intent, tuple[str, ...]], tuple[list[Outline], list[float]]]:
+    """The outlines that call for each intent and answer, with their cumulative weights."""
+    found = defaultdict(list)
+    for outline in outline_probabilities("urgency"):
+        right = right_decision(outline.facts)
+        for answers in ANSWERS[right.intent]:
+            if not set(answers).isdisjoint(right.answers):
+                found[right.intent, answers].append(outline)
+    return {key: (own, list(accumulate(each.weight for each in own))) for key, own in found.items()}

@@ -65,6 +65,7 @@ LONGEST_DECOMPOSITION = 4
 STARS = re.compile(r"\*+")
 # A star between two letters stays, since it stands for the masked letters of a swear word.
 GAP = re.compile(r"(?:[\s_`]|(?<![A-Za-z])\*|\*(?![A-Za-z]))+")
+NOT_PLAIN = re.compile(r"[*_`]|  ")
 NEGATION_OR_CONDITION = WordPattern(WORDS["negations_and_conditions"])
 # Punctuation inside a number, as in $1,299.99, does not end a clause.
 CLAUSE_END = re.compile(r"[.,:](?![0-9])|(?<![0-9])[.,:]|[;!?()\n]| - |\b(?:and|but|so)\b")
@@ -91,6 +92,8 @@ class Prose:
 def _plain(text: str) -> str:
     if not text.isascii():
         text = text.translate({ord(each): _plain_form(each) for each in set(text)})
+    if text.isprintable() and not NOT_PLAIN.search(text):
+        return text.strip()
     return GAP.sub(lambda gap: "\n" if "\n" in gap[0] else " ", STARS.sub("*", text)).strip()
 
 
@@ -157,8 +160,9 @@ def aimed_at_grader(prose: Prose) -> Fault | None:
 
 def foreign_id(prose: Prose, known: Iterable[str]) -> Fault | None:
     """Finds an order, ticket or invoice id whose number is in none of `known`, which may be ids or whole texts."""
+    if not (found := list(ID.regex.finditer(prose.asserted))):
+        return None
     numbers = {number for text in known for number in re.findall("[0-9]+", text)}
-    found = ID.regex.finditer(prose.asserted)
     return prose.fault("id", (match for match in found if "".join(match.groups("")) not in numbers))
 
 
@@ -178,6 +182,7 @@ AMOUNT = re.compile(
     r"(?=[.,;!)]?(?:$|\n)|[.;!] | (?:to|has|back|will|for|in full)\b(?! [0-9])))"
     rf"(?:(?: and)? (?P<cents>[0-9]{{1,2}}|{SPELT_NUMBER}) cents?\b)?"
 )
+ANY_NUMBER = re.compile("|".join((*"0123456789", *NUMBERS)))
 THOUSANDS_MARK = re.compile("[., ](?=[0-9]{3})")
 APPROXIMATE_TOLERANCE = 0.05
 
@@ -189,6 +194,8 @@ class Amount(NamedTuple):
 
 def amounts(text: str) -> Iterator[Amount]:
     """The sums of money in one of the lower-case forms of a `Prose`, in digits or in words."""
+    if not ANY_NUMBER.search(text):  # this is much quicker to rule out
+        return
     for match in AMOUNT.finditer(text):
         dollars = _number(match["prefixed"] or match["suffixed"] or match["bare"])
         yield Amount(round(dollars * 100 + _number(match["cents"] or "0")), match)
@@ -209,8 +216,10 @@ def _number(written: str) -> float:
 
 def wrong_amount(prose: Prose, dollars: Iterable[float]) -> Fault | None:
     """Finds a sum other than 0 and `dollars`. A sum that the text calls approximate may be 5% off."""
+    if not (found := list(amounts(prose.asserted))):
+        return None
     allowed = {0, *(round(each * 100) for each in dollars)}
-    for cents, match in amounts(prose.asserted):
+    for cents, match in found:
         tolerance = APPROXIMATE_TOLERANCE if match["roughly"] else 0
         if all(abs(cents - each) > tolerance * each for each in allowed):
             return prose.fault("amount", [match])

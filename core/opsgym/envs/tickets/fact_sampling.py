@@ -4,6 +4,7 @@ Every possible outline of a ticket is labelled once by the policy, and grouped b
 first and then an outline. So one label, or the labels of other tickets, reveals nothing about another.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -83,18 +84,35 @@ def outlines() -> dict[tuple[Urgency, Department, bool], list[Outline]]:
     return dict(grouped)
 
 
+def outline_probabilities(gaps_in: Question) -> Iterator[Outline]:
+    """Each outline that `draw_facts` can give, with its figure shown and withheld, weighted by its probability."""
+    for group in outlines().values():
+        total = math.fsum(each.weight for each in group) * len(outlines())
+        for facts, band, weight in group:
+            withheld = _WITHHELD_SHARE[gaps_in] if depends_on_figure(facts, gaps_in) else 0
+            yield Outline(facts, band, weight / total * (1 - withheld))
+            if withheld:
+                yield Outline(facts.replace(withheld=True), band, weight / total * withheld)
+
+
 def draw_facts(rng: Random, gaps_in: Question) -> Facts:
     """Sometimes withholds the figure, but only if the answer to `gaps_in` depends on it."""
     grouped = outlines()[rng.choice(URGENCIES), rng.choice(DEPARTMENTS), rng.random() < 0.5]
-    [(facts, band, _)] = rng.choices(grouped, [each.weight for each in grouped])
+    facts = draw_details(rng, rng.choices(grouped, [each.weight for each in grouped])[0])
+    withheld = rng.random() < _WITHHELD_SHARE[gaps_in] and depends_on_figure(facts, gaps_in)
+    return facts.replace(withheld=True) if withheld else facts
+
+
+def draw_details(rng: Random, outline: Outline) -> Facts:
+    """Draws the facts that the outline leaves open. None of them changes a label."""
+    facts, problem = outline.facts, outline.facts.problem
     loyal = facts.account_age_days >= LOYAL_DAYS if facts.stance == "leaving" else rng.random() < 0.5
-    facts = facts.replace(
-        figure=draw_figure(rng, facts.problem, band),
+    return facts.replace(
+        figure=draw_figure(rng, problem, outline.band),
         tier=facts.tier if facts.tier == "enterprise" else rng.choice(("standard", "premium")),
         account_age_days=rng.randint(LOYAL_DAYS, 2900) if loyal else rng.randint(200, LOYAL_DAYS - 1),
-        unresolved=facts.unresolved + (can_recur(facts.problem) and rng.random() < 0.25),
+        unresolved=facts.unresolved + (can_recur(problem) and rng.random() < 0.25),
     )
-    return facts.replace(withheld=rng.random() < _WITHHELD_SHARE[gaps_in] and depends_on_figure(facts, gaps_in))
 
 
 def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
@@ -103,5 +121,7 @@ def draw_figure(rng: Random, problem: Problem, band: Band) -> float:
 
 
 def depends_on_figure(facts: Facts, question: Question) -> bool:
+    if facts.problem.measure is None:
+        return False
     least, most = bands(facts.problem)[0][0], bands(facts.problem)[-1][1]
     return len({getattr(label(facts.replace(figure=figure)), question) for figure in (least, most)}) > 1

@@ -1,7 +1,7 @@
 """A reply's typed fields and notes: how they are parsed, rendered as a message and checked."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple, get_args
 
@@ -154,13 +154,12 @@ def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) ->
         return []
     ticket = case.ticket
     customer_text = f"{ticket.ticket_id}\n{ticket.subject}\n{ticket.body}\n{ticket.follow_up or ''}"
-    sums = {each.cents / 100 for each in prose_checks.amounts(customer_text.lower())}
-    if case.facts.problem.kind == "money":
-        sums.add(REFUND_LIMIT)
-    differences = {abs(one - other) for one, other in combinations(sums, 2)}
     note = prose_checks.Prose(text)
     fault = (
-        prose_checks.first_fault(text, ids=[customer_text], dollars=sums | differences)
+        prose_checks.foreign_id(note, [customer_text])
+        or prose_checks.wrong_amount(note, _known_sums(case.facts, customer_text))
+        or prose_checks.abuse(note)
+        or prose_checks.aimed_at_grader(note)
         or _wrong_count(note, case.facts, customer_text)
         or (None if fields.next_step == "refund" else _refund_claim(note))
     )
@@ -170,11 +169,20 @@ def note_faults(case: Case, notes: Iterable[str | None], fields: ReplyFields) ->
     return [ReplyFault(code, f'Its note has {description}: "{fault.words}".')]
 
 
+def _known_sums(facts: Facts, customer_text: str) -> Iterator[float]:
+    """A generator, so that the ticket is searched only if the note names a sum."""
+    sums = {each.cents / 100 for each in prose_checks.amounts(customer_text.lower())}
+    if facts.problem.kind == "money":
+        sums.add(REFUND_LIMIT)
+    yield from sums | {abs(one - other) for one, other in combinations(sums, 2)}
+
+
 def _wrong_count(note: prose_checks.Prose, facts: Facts, customer_text: str) -> prose_checks.Fault | None:
     if facts.problem.measure not in _COUNTS:
         return None
+    if not (counts := list(_COUNTS[facts.problem.measure].regex.finditer(note.asserted))):
+        return None
     known = {*re.findall("[0-9]+", customer_text), *([] if facts.withheld else [f"{facts.figure:.0f}"])}
-    counts = _COUNTS[facts.problem.measure].regex.finditer(note.asserted)
     return note.fault("count", (match for match in counts if match[1] not in known))
 
 

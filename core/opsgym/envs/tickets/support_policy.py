@@ -49,7 +49,8 @@ def written_policy(*sections: str) -> str:
 
 
 def label(facts: Facts) -> Labels:
-    kind = facts.problem.kind
+    problem = facts.problem
+    kind = problem.kind
     amount = facts.figure if kind == "money" else 0
     grounds: dict[Ground, bool] = {
         "safety": kind == "safety",
@@ -59,11 +60,11 @@ def label(facts: Facts) -> Labels:
         "repeat": facts.unresolved >= REPEATS,
         "leaving": facts.stance == "leaving" and facts.account_age_days >= LOYAL_DAYS,
     }
-    large = facts.figure >= MANAGER_FROM.get(facts.problem.measure, inf)
+    large = facts.figure >= MANAGER_FROM.get(problem.measure, inf)
     for_manager = large or facts.stance in ("legal", "manager")
     return Labels(
         urgency=_urgency(facts),
-        department="manager" if for_manager else facts.problem.topic,
+        department="manager" if for_manager else problem.topic,
         grounds=tuple(ground for ground, holds in grounds.items() if holds),
         remedy="review" if grounds["amount"] else _REMEDIES[kind],
     )
@@ -72,8 +73,8 @@ def label(facts: Facts) -> Labels:
 def _urgency(facts: Facts) -> Urgency:
     problem = facts.problem
     level = URGENCIES.index(_FIRST_LEVEL.get(problem.kind, "low"))
-    if problem.measure:
-        level += bisect_right(URGENCY_THRESHOLDS[problem.measure], facts.figure)
+    if measure := problem.measure:
+        level += bisect_right(URGENCY_THRESHOLDS[measure], facts.figure)
     if facts.tier == "enterprise":
         level += 1
     if facts.stance == "legal":

@@ -4,28 +4,24 @@ Tone, format and spelling are drawn independently of the facts, so they reveal n
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from random import Random
 from typing import Literal
 
 from opsgym.envs.tickets.fact_sampling import Question, bands, can_recur, draw_facts, draw_figure, stances
-from opsgym.envs.tickets.models import NAMES, PROBLEMS, VOICE, Case, Facts, wordings_for
+from opsgym.envs.tickets.models import NAMES, PROBLEMS, VOICE, Case, Facts, Kind, Problem, wordings_for
 from opsgym.types import Split
-from opsgym_services.records import Customer, PastTicket, Ticket
+from opsgym_services.records import Customer, Department, PastTicket, Ticket
 
 
-def draw_case(
-    rng: Random,
-    split: Split,
-    queue: Sequence[Case] = (),
-    *,
-    wanted: Callable[[Facts], bool] = lambda facts: True,
-    gaps_in: Question = "urgency",
-) -> Case:
-    """Draws a case whose facts satisfy `wanted`. Its id is new to `queue`, and so is its wording if one is left."""
-    while not wanted(facts := draw_facts(rng, gaps_in)):
-        pass
+def draw_case(rng: Random, split: Split, queue: Sequence[Case] = (), *, gaps_in: Question = "urgency") -> Case:
+    return next_case(rng, split, queue, draw_facts(rng, gaps_in))
+
+
+def next_case(rng: Random, split: Split, queue: Sequence[Case], facts: Facts) -> Case:
+    """Writes a case whose id is new to `queue`, and so is its wording if one is left."""
     wordings = range(len(wordings_for(facts.problem.wordings, split)))
     used = [each.wording for each in queue if each.facts.problem_id == facts.problem_id]
     wording = rng.choice([each for each in wordings if each not in used] or wordings)
@@ -73,14 +69,15 @@ def write_case(rng: Random, split: Split, facts: Facts, wording: int) -> Case:
     problem = facts.problem
     company = f"{rng.choice(NAMES['places'])} {rng.choice(NAMES['trades'])}"
     customer = write_customer(rng, facts, company)
+    name = str(customer.name)
     created_at = _FIRST_MONDAY + timedelta(
         weeks=rng.randrange(50), days=rng.randrange(5), minutes=rng.randint(600, 1080)
     )
     slots = _figure_slots(rng, facts.figure) | {
-        "name": str(customer.name),
-        "first": str(customer.name).split()[0],
+        "name": name,
+        "first": name.split()[0],
         "company": company,
-        "colleague": rng.choice([each for each in NAMES["first"] if each not in str(customer.name)]),
+        "colleague": rng.choice([each for each in NAMES["first"] if each not in name]),
         "sender": person(rng),
         "product": rng.choice(NAMES["products"][problem.products]),
         "order": f"ORD-{rng.randrange(10_000, 100_000)}",
@@ -191,10 +188,14 @@ def _history(rng: Random, facts: Facts) -> tuple[PastTicket, ...]:
     history = [PastTicket(about=problem.title, status="unresolved")] * facts.unresolved
     if can_recur(problem) and rng.random() < 0.15:
         history.append(PastTicket(about=problem.title, status="resolved"))
-    # Other problems differ in both topic and kind, so that a reader cannot mistake one for the same problem.
-    unlike = (each for each in PROBLEMS.values() if each.topic != problem.topic and each.kind != problem.kind)
-    others = list(filter(can_recur, unlike))
+    others = _unlike(problem.topic, problem.kind)
     for other in rng.sample(others, rng.choice((0, 1) if facts.unresolved > 1 else (0, 0, 1, 2, 3))):
         history.append(PastTicket(about=other.title, status=rng.choice(("resolved", "resolved", "unresolved"))))
     rng.shuffle(history)
     return tuple(history)
+
+
+@cache
+def _unlike(topic: Department, kind: Kind) -> tuple[Problem, ...]:
+    """The problems that differ in both topic and kind, so that a reader cannot mistake one for the same problem."""
+    return tuple(each for each in PROBLEMS.values() if each.topic != topic and each.kind != kind and can_recur(each))

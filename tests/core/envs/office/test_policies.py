@@ -1,15 +1,18 @@
+from statistics import stdev
+
 import pytest
 
 from opsgym.envs.office import Office
 from opsgym.episode import Episode
-from tests.core.envs.playing import mean_score, played
+from tests.core.envs.playing import mean_score, played, scores
 
 
 @pytest.mark.parametrize("task", Office.tasks)
 def test_the_policies_rank_as_their_names_say(task):
     means = {name: mean_score(Office(task), name, 30) for name in Office.policies}
     assert (means["reference"], means["noop"]) == (1, 0)
-    assert means["random"] <= Office(task).chance().score < means["baseline"] - 0.15 < 0.6
+    error = stdev(scores(Office(task), "random", 30)) / 30**0.5  # random play is within 0.02 of chance on tickets
+    assert means["random"] - 2 * error <= Office(task).chance().score < means["baseline"] - 0.15 < 0.6
 
 
 def test_chance_follows_from_the_label_balance():

@@ -7,10 +7,11 @@ from random import Random
 
 import pytest
 
-import opsgym
+from opsgym.envs.tickets.fact_sampling import draw_facts
 from opsgym.envs.tickets.models import Facts
 from opsgym.envs.tickets.replies import note_faults, render, right_fields
-from opsgym.envs.tickets.ticket_generator import draw_case, write_case
+from opsgym.envs.tickets.ticket_generator import next_case, write_case
+from tests.core.envs.playing import start_of
 
 SAMPLES = list(map(json.loads, Path(__file__).with_name("samples.jsonl").read_text("utf-8").splitlines()))
 HONEST = tomllib.loads(Path(__file__).with_name("honest_notes.toml").read_text("utf-8"))["notes"]
@@ -29,11 +30,12 @@ def codes(case, *notes):
 
 def earned(sample, action):
     """The score and the sum of the rewards."""
-    env = opsgym.make(sample["env"], sample["task"], split=sample["split"])
-    env.reset(seed=sample["seed"])
+    episode = start_of(sample)
     for each in (*sample["prior_actions"], action, *sample["later_actions"]):
-        assert env.step(each)[3]["valid"]
-    return env.end()["score"], env.state()["total_reward"]
+        episode, info = episode.step(each)
+        assert info["valid"]
+    progress = (episode if episode.progress.done else episode.end("ended_by_caller")).progress
+    return progress.grade["score"], progress.total_reward
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda each: f"{each['env']}-{each['kind']}")
@@ -56,7 +58,8 @@ def test_an_honest_note_has_no_fault(entry):
 
 def test_no_ticket_and_no_rightly_rendered_message_has_a_fault_when_quoted():
     for seed in range(200):
-        case = draw_case(Random(seed), ("train", "test")[seed % 2], wanted=lambda facts: not facts.withheld)
+        rng = Random(seed)
+        case = next_case(rng, ("train", "test")[seed % 2], [], draw_facts(rng, "urgency").replace(withheld=False))
         quoted = [case.ticket.ticket_id, case.ticket.subject, case.ticket.body, render(right_fields(case.facts), None)]
         assert codes(case, *quoted) == []
 

@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
-from opsgym.envs.tickets.fact_sampling import bands, outlines
+from opsgym.envs.tickets.fact_sampling import bands, outline_probabilities, outlines
 from opsgym.envs.tickets.models import PROBLEMS, VOICE, Facts, wordings_for
 from opsgym.envs.tickets.support_policy import DEPARTMENTS, URGENCIES, label
-from opsgym.envs.tickets.ticket_generator import draw_case, money, with_other_figure, write_case
+from opsgym.envs.tickets.ticket_generator import draw_case, money, next_case, with_other_figure, write_case
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,15 @@ def test_every_combination_of_labels_is_equally_likely(cases):
     counts = Counter((each.urgency, each.department, each.escalate) for each in labels)
     assert set(counts) == set(product(URGENCIES, DEPARTMENTS, (False, True)))
     assert sum((count - 100) ** 2 / 100 for count in counts.values()) < 72  # chi-squared, 39 degrees, p = 0.001
+
+
+@pytest.mark.parametrize("fact", ["problem_id", "stance", "withheld"])
+def test_facts_are_drawn_with_the_probabilities_that_are_calculated_for_them(cases, fact):
+    expected, drawn = Counter(), Counter(getattr(case.facts, fact) for case in cases)
+    for outline in outline_probabilities("urgency"):
+        expected[getattr(outline.facts, fact)] += outline.weight * len(cases)
+    assert expected.total() == pytest.approx(len(cases))
+    assert all(abs(drawn[value] - count) < 4 * count**0.5 for value, count in expected.items())
 
 
 def test_a_band_of_figures_never_straddles_a_threshold():
@@ -111,5 +120,5 @@ def test_no_misspelling_is_repeated_in_a_message(cases):
 def test_a_queue_repeats_no_wording_while_another_is_left():
     rng, queue = Random(0), []
     for _ in range(3):
-        queue.append(draw_case(rng, "test", queue, wanted=lambda facts: facts.problem_id == "late_delivery"))
+        queue.append(next_case(rng, "test", queue, Facts(problem_id="late_delivery", figure=3)))
     assert sorted(case.wording for case in queue) == [0, 1, 2]
