@@ -13,11 +13,12 @@ from typing import Any
 
 from benchmarks.speed.scripts import scripts
 from benchmarks.speed.servers import Server
-from benchmarks.speed.sessions import Session
+from benchmarks.speed.sessions import Rest, Session, start_of
 from opsgym.types import Json
 
 Connect = Callable[[Server], AbstractAsyncContextManager[Any]]
 
+BATCH = 256
 _WARM_UP_SECONDS = 1
 
 
@@ -39,17 +40,20 @@ class Run:
     def milliseconds(self, percentile: int) -> float:
         return 1000 * statistics.quantiles(self.times, n=100)[percentile - 1]
 
-    async def timed(self, request: Awaitable[Json]) -> Json:
+    async def timed(self, request: Awaitable[Json], steps: int = 1) -> Json:
         started = time.perf_counter()
         reply = await request
         if self.counting:
-            self.times.append(time.perf_counter() - started)
+            self.times += [time.perf_counter() - started] * steps
         return reply
 
     async def step(self, session: Session, number: int, action: Json, reward: float) -> None:
-        reply = await self.timed(session.step(action, number))
-        if reply["reward"] != reward:
-            raise SystemExit(f"{action} earned {reply['reward']}, and not {reward}.")
+        _check(await self.timed(session.step(action, number)), action, reward)
+
+
+def _check(reply: Json, action: Json, reward: float) -> None:
+    if reply.get("reward") != reward:
+        raise SystemExit(f"{action} should earn {reward}, but got {reply}.")
 
 
 Player = Callable[[Any, Run, int], Awaitable[None]]
@@ -64,6 +68,21 @@ async def unpaced(session: Session, run: Run, index: int) -> None:
             await run.step(session, number, *move)
         if run.over:
             return
+
+
+async def in_lockstep(session: Rest, run: Run, index: int) -> None:
+    """Whole episodes, `BATCH` at a time. Each batch is sent only once the one before it is answered."""
+    run.ready.set()
+    episodes = cycle(scripts())
+    while not run.over:
+        batch = list(islice(episodes, BATCH))
+        started = await session.post("/v1/starts", {"items": [start_of(each.seed) for each in batch]})
+        ids = [each["id"] for each in started["items"]]
+        for number, moves in enumerate(zip(*(each.moves for each in batch), strict=True), 1):
+            items = [{"id": id, "action": action, "step": number} for id, (action, _) in zip(ids, moves, strict=True)]
+            replies = (await run.timed(session.post("/v1/steps", {"items": items}), BATCH))["items"]
+            for reply, move in zip(replies, moves, strict=True):
+                _check(reply, *move)
 
 
 def paced(interval: float, sessions: int) -> Player:

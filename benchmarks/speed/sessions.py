@@ -55,6 +55,10 @@ async def socket(server: Server) -> AsyncIterator[Socket]:
         yield Socket(opened)
 
 
+def start_of(seed: int) -> Json:
+    return {"env": "logistics", "task": TASK, "split": "test", "seed": seed}
+
+
 class Rest(asyncio.Protocol):
     """opsgym's REST API on one kept-alive connection. aiohttp would cost more than a bare route does."""
 
@@ -65,15 +69,13 @@ class Rest(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
 
     async def reset(self, seed: int) -> None:
-        self.episode = (
-            await self.post("/v1/episodes", {"env": "logistics", "task": TASK, "split": "test", "seed": seed})
-        )["id"]
+        self.episode = (await self.post("/v1/episodes", start_of(seed)))["id"]
 
     async def step(self, action: Json, number: int) -> Json:
         return await self.post(f"/v1/episodes/{self.episode}/steps", {"action": action, "step": number})
 
     async def post(self, path: str, document: Json) -> Any:
-        self._body, self._retry_after, body = b"", 0, to_json(document)
+        self._body, self._retry_after, body = bytearray(), 0, to_json(document)
         self._reply: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         head = f"POST {path} HTTP/1.1\r\n{self._headers}\r\nContent-Length: {len(body)}\r\n\r\n"
         self._transport.write(head.encode() + body)

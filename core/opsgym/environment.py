@@ -167,6 +167,8 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """Grading takes more than a few milliseconds, so a server does it in another process."""
     growing_fields: ClassVar[tuple[str, ...]] = ()
     """The observation's lists that each step appends to, such as a history. A server stores each item only once."""
+    checkpoint_steps: ClassVar[int] = 1
+    """A server stores the state only this often, and replays the steps since then when it has no copy in memory."""
     reference_is_best: ClassVar[bool] = True
     """No agent can get a higher return than the reference. If one can, the audit leaves out its farming check."""
     audit_config: Json = {}

@@ -91,9 +91,6 @@ class Authenticator:
         scope[_CALLER] = caller = self.identify_worker(headers) if _LEASE_HEADER in headers else self.identify(headers)
         return caller
 
-    async def admit(self, headers: Headers) -> Caller:
-        return await self.charge(self.identify(headers))
-
     async def charge(self, caller: Caller) -> Caller:
         """Count a request against the rate limit of the caller's key."""
         if caller.rate_limit and not await self.allowance(caller, 1):
@@ -125,6 +122,11 @@ class Authenticator:
             raise Unauthorized("invalid_key", "That API key is unknown or revoked.")
         detail = "This server needs an API key, as a Bearer token or a Basic password. `opsgym keys create` makes one."
         raise Unauthorized("key_required", detail)
+
+    @property
+    def keys_revision(self) -> int:
+        """While this stays the same, so does what `identify` gives."""
+        return self._keys.revision
 
     def has_keys(self) -> bool:
         return not self._keys.is_empty()

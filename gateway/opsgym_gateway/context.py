@@ -15,6 +15,7 @@ from opsgym_gateway.episodes.compute_pool import ComputePool
 from opsgym_gateway.episodes.heartbeat import Heartbeat
 from opsgym_gateway.episodes.reader import EpisodeReader, RollbackDetector
 from opsgym_gateway.episodes.service import EpisodeService
+from opsgym_gateway.episodes.stepper import Stepper
 from opsgym_gateway.episodes.tool_client import ToolRouter
 from opsgym_gateway.openenv.audits import AuditCache
 from opsgym_storage.analytics.reports import Reports
@@ -68,6 +69,8 @@ async def open_context(
     keys = ApiKeyCache(Keys(database), redis, confirms=not options.operator_key)
     reader = EpisodeReader(live, history, RollbackDetector(live, Archive(database)))
     audits, datasets = AuditCache(options.configs), Datasets(database)
+    cache = EpisodeCache()
+    stepper = Stepper(live, cache, reader, tools, compute, settings)
     await keys.refresh()
     tasks = [asyncio.create_task(keys.keep_fresh())]
     if not options.operator_key:  # agents cannot reach a command's private gateway, so it counts no idle time
@@ -91,7 +94,7 @@ async def open_context(
             endpoint_limits=EndpointLimits(redis),
             sessions=Sessions(redis, settings.idle_seconds),
             reader=reader,
-            episodes=EpisodeService(live, EpisodeCache(), reader, tools, compute, settings, options.configs, datasets),
+            episodes=EpisodeService(live, cache, reader, stepper, compute, settings, options.configs, datasets),
         )
     finally:
         for task in tasks:

@@ -1,15 +1,15 @@
-"""One service over HTTP. `POST /calls` takes a list of calls and answers each one separately.
+"""One service over HTTP. `POST /calls` takes a call on each line, and answers each on a line of its own.
 
-A call is `{tool, input, request_id}`. Its answer is `{output}`, `{refusal}` (a `ToolError`) or `{error}` (a crash).
+A call is `TOOL REQUEST_ID JSON`. Its answer is `output JSON`, `refusal JSON` (a `ToolError`) or `error JSON` (a crash).
+Lines let both sides validate each value straight from its text, which is quicker than parsing a list first.
 """
 
 import asyncio
 import logging
 from collections.abc import Mapping
 from secrets import compare_digest
-from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -25,14 +25,14 @@ def create_app(name: str, tools: Mapping[str, Tool[...]], token: str) -> Starlet
     credential = f"Bearer {token}".encode()
 
     def succeeded(call: ToolCall, result: ToolResult) -> bytes:
-        answer = to_json({"refusal": str(result)} if isinstance(result, ToolError) else {"output": result})
+        answer = b"refusal " + to_json(str(result)) if isinstance(result, ToolError) else b"output " + to_json(result)
         logger.info("Ran %s", call.tool.name)
         return answer
 
     def failed(error: Exception) -> bytes:
         """A failed call gets an answer of its own, so the rest of its batch still succeeds."""
         logger.error("A call to the %s service failed", name, exc_info=error)
-        return to_json({"error": repr(error)})
+        return b"error " + to_json(repr(error))
 
     async def answer_from_thread(call: ToolCall) -> bytes:
         try:
@@ -40,12 +40,13 @@ def create_app(name: str, tools: Mapping[str, Tool[...]], token: str) -> Starlet
         except Exception as error:
             return failed(error)
 
-    def start(request: Any) -> bytes | asyncio.Task[bytes]:
+    def start(line: bytes) -> bytes | asyncio.Task[bytes]:
         """A quick tool's answer, or the task that runs any other tool."""
         try:
-            REQUEST_ID.set(str(request.get("request_id", ""))[:128])
-            tool = tools[request["tool"]]
-            call = ToolCall(tool, vars(tool.input.model_validate(request["input"])))
+            tool_name, request_id, arguments = line.split(b" ", 2)
+            REQUEST_ID.set(request_id[:128].decode())
+            tool = tools[tool_name.decode()]
+            call = ToolCall(tool, vars(tool.input.model_validate_json(arguments)))
             return succeeded(call, call.run()) if tool.quick else asyncio.create_task(answer_from_thread(call))
         except Exception as error:
             return failed(error)
@@ -53,12 +54,9 @@ def create_app(name: str, tools: Mapping[str, Tool[...]], token: str) -> Starlet
     async def calls(request: Request) -> Response:
         if not compare_digest(request.headers.get("authorization", "").encode(), credential):
             return JSONResponse({"detail": "This service takes only OPSGYM_SERVICE_TOKEN."}, 401)
-        try:
-            started = [start(each) for each in from_json(await request.body())]
-        except (ValueError, TypeError):
-            return JSONResponse({"detail": "The body must be a JSON list of calls."}, 400)
+        started = [start(line) for line in (await request.body()).splitlines()]
         answers = [each if isinstance(each, bytes) else await each for each in started]
-        return Response(b"[%b]" % b",".join(answers), media_type="application/json")
+        return Response(b"\n".join(answers), media_type="text/plain")
 
     async def health(request: Request) -> Response:
         return JSONResponse({"status": "healthy", "service": name})

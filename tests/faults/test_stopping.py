@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 
 @contextmanager
-def begun_request(url, credential, body):
+def begun_request(url, credential, body, read=json.loads):
     """Sends a request's headers, and yields a function that sends the body and returns the reply."""
     parts, body = urlsplit(url), json.dumps(body).encode()
     head = [f"POST {parts.path} HTTP/1.1", f"Host: {parts.netloc}", f"Authorization: Bearer {credential}"]
@@ -32,7 +32,7 @@ def begun_request(url, credential, body):
         response = HTTPResponse(line)
         response.begin()
         assert response.status == 200
-        return json.loads(response.read())
+        return read(response.read())
 
     with socket.create_connection((parts.hostname, parts.port), timeout=30) as line:
         line.sendall("\r\n".join([*head, "", ""]).encode())
@@ -67,9 +67,9 @@ def test_a_gateway_finishes_its_requests_and_sends_its_sockets_elsewhere(stack):
 
 def test_a_service_finishes_its_calls(stack):
     url, token = (stack.variables("gateway")[f"OPSGYM_{name}"] for name in ("CRM_URL", "SERVICE_TOKEN"))
-    with begun_request(f"{url}/calls", token, []) as finish:
+    with begun_request(f"{url}/calls", token, [], bytes) as finish:
         terminate(stack["crm"], url)
-        assert finish() == []
+        assert finish().startswith(b"error ")  # the answer to a line that is no call
     assert stack["crm"].child.wait(30) in CLEAN_EXITS
 
 

@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from opsgym.episode import Episode
 from opsgym_gateway.auth import Caller
-from opsgym_storage.redis.episodes import Snapshot
+from opsgym_storage.redis.snapshots import Snapshot
 
 Entry = tuple[Snapshot, Episode]
 

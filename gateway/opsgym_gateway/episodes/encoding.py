@@ -87,10 +87,9 @@ class EncodedStep(NamedTuple):
     def reply(self) -> StepReply:
         return StepReply(**self._plain_fields(), observation=from_json(self.observation), info=from_json(self.info))
 
-    def _plain_fields(self) -> dict[str, Any]:
-        fields = self._asdict()
-        del fields["observation"], fields["info"]
-        return fields
+    def _plain_fields(self) -> Json:
+        episode_id, step, _, reward, done, _, grade, ending = self
+        return {"id": episode_id, "step": step, "reward": reward, "done": done, "grade": grade, "ending": ending}
 
     def _splice(self, fields: Json) -> bytes:
         return b'%b,"info":%b,"observation":%b}' % (to_json(fields)[:-1], self.info, self.observation)

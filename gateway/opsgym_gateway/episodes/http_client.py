@@ -29,13 +29,13 @@ class _Response:
 
 
 class HttpClient:
-    """Posts JSON to one URL. Each request in progress has a connection of its own, which later requests reuse."""
+    """Posts text to one URL. Each request in progress has a connection of its own, which later requests reuse."""
 
     def __init__(self, url: str, token: str) -> None:
         self._url = parts = urlsplit(url)
         self._headers = (
             f"POST {parts.path} HTTP/1.1\r\nHost: {parts.netloc}\r\nAuthorization: Bearer {token}\r\n"
-            "Content-Type: application/json\r\nContent-Length: "
+            "Content-Type: text/plain\r\nContent-Length: "
         ).encode()
         self._idle: list[_Connection] = []
 

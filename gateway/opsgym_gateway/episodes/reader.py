@@ -9,7 +9,8 @@ from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord
 from opsgym.errors import NotFound, Unavailable
 from opsgym_gateway.auth import Caller
 from opsgym_storage.batching import Batcher
-from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
+from opsgym_storage.redis.episodes import LiveEpisodes
+from opsgym_storage.redis.snapshots import Snapshot
 from opsgym_storage.sql.archive import Archive
 from opsgym_storage.sql.episodes import History
 

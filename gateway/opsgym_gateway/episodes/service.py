@@ -2,36 +2,36 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from time import perf_counter
+from typing import Any
 
 from opsgym import registry
 from opsgym.api import episodes as api
 from opsgym.api.evaluations import OpenTrial
 from opsgym.choices import HELD_OUT_SPLITS
 from opsgym.environment import AnyEnvironment
-from opsgym.episode import STEP_ENDINGS, Episode, already_over, errored, failure_text, with_settlement
-from opsgym.errors import Conflict, Forbidden, InvalidInput, OpsgymError, TooLarge, Unavailable
+from opsgym.episode import STEP_ENDINGS, Episode
+from opsgym.errors import Conflict, Forbidden, InvalidInput, OpsgymError
 from opsgym.private_split import SplitSecret
 from opsgym.replay import env_for
 from opsgym.settings import Settings
-from opsgym.types import DatasetRow, Json, Progress, Split
+from opsgym.types import DatasetRow, Json, Split
 from opsgym.validation import merged
-from opsgym_gateway import metrics
 from opsgym_gateway.auth import Caller
 from opsgym_gateway.datasets import episode_on
 from opsgym_gateway.episodes.cache import EpisodeCache
 from opsgym_gateway.episodes.compute_pool import ComputePool
-from opsgym_gateway.episodes.encoding import EncodedStep, describe_calls
+from opsgym_gateway.episodes.encoding import EncodedStep
 from opsgym_gateway.episodes.reader import EpisodeReader
-from opsgym_gateway.episodes.tool_client import ToolRouter
-from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes, Snapshot
+from opsgym_gateway.episodes.stepper import Stepper, check_lease
+from opsgym_gateway.lockstep import end_phase
+from opsgym_storage.redis.episodes import InitialEpisode, LiveEpisodes
 from opsgym_storage.redis.shards import new_ids
+from opsgym_storage.redis.snapshots import Snapshot
 from opsgym_storage.sql.datasets import Datasets
-from opsgym_storage.steps import compact_step
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class EpisodeService:
     _live: LiveEpisodes
     _cache: EpisodeCache
     _reader: EpisodeReader
-    _tools: ToolRouter
+    _stepper: Stepper
     _compute: ComputePool
     _settings: Settings
     _configs: Mapping[str, Json]
@@ -67,7 +67,9 @@ class EpisodeService:
         [episode_id] = new_ids(1, caller.project, key and _scoped(caller, key))
         if request.dataset:  # seeds count up past the last row, and then start the rows again
             seed %= env.options.rows[request.split]
+        await end_phase()
         metadata, initial = await self._generate(episode_id, caller.project, request, env, seed)
+        await end_phase()
         if caller.player or label is not None:
             metadata = metadata.replace(player=caller.player, label=label)
         [episode_id] = await self._create(caller, [metadata], initial, key, _MUST_MATCH)
@@ -167,21 +169,8 @@ class EpisodeService:
             raise Conflict("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
         return created
 
-    async def step(self, caller: Caller, episode_id: str, request: api.NewStep) -> EncodedStep:
-        if cached := self._cache.get(caller, episode_id):
-            self._cache.drop(episode_id)
-            # Only a commit detects a stale cache entry, so after an error, retry from Redis.
-            with suppress(Conflict, Forbidden, InvalidInput):
-                if reply := await self._try_step(*cached, request, caller.lease):
-                    return reply
-        while (snapshot := await self._reader.snapshot(caller, episode_id)) and not _is_already_played(
-            snapshot.progress, request
-        ):
-            if reply := await self._try_step(snapshot, snapshot.restore(), request, caller.lease):
-                return reply
-        if snapshot:
-            _check_lease(snapshot, caller.lease)
-        return _original_reply(await self._reader.get(caller, episode_id), request)
+    def step(self, caller: Caller, episode_id: str, request: api.NewStep) -> Coroutine[Any, Any, EncodedStep]:
+        return self._stepper.step(caller, episode_id, request)
 
     async def end(self, caller: Caller, episode_id: str, request: api.EndEpisode) -> api.EndReply:
         """Ending an episode that is over changes nothing, so this is safe to repeat."""
@@ -189,14 +178,14 @@ class EpisodeService:
             raise Forbidden("play_only", "This key cannot end an episode as errored, which would void its score.")
         self._cache.drop(episode_id)
         while (snapshot := await self._reader.snapshot(caller, episode_id)) and not snapshot.progress.done:
-            _check_lease(snapshot, caller.lease)
+            check_lease(snapshot, caller.lease)
             ended = await self._compute.end(
                 snapshot.metadata.project, snapshot.restore(), request.reason, request.error
             )
             progress = ended.progress
             if progress.error_code == "caller" and caller.lease is not None:  # a worker knows where its error came from
                 progress = progress.replace(error_code=request.error_code)
-            if snapshot := await self._live.commit(snapshot._replace(progress=progress)):
+            if snapshot := await self._live.commit(snapshot.at(ended)._replace(progress=progress)):
                 break
         final = snapshot.progress if snapshot else await self._reader.get(caller, episode_id)
         return api.EndReply(
@@ -224,7 +213,7 @@ class EpisodeService:
         """Record this worker's lease on a trial's episode, unless a later lease holds it."""
         while (snapshot := await self._reader.snapshot(worker, episode_id)) and not snapshot.progress.done:
             if (snapshot.lease or 0) >= (worker.lease or 0):
-                _check_lease(snapshot, worker.lease)
+                check_lease(snapshot, worker.lease)
                 return
             await self._live.commit(snapshot._replace(lease=worker.lease))
 
@@ -234,87 +223,6 @@ class EpisodeService:
             return cached[1].env
         snapshot = await self._reader.snapshot(caller, episode_id)
         return env_for(snapshot.metadata if snapshot else await self._reader.get(caller, episode_id))
-
-    async def _try_step(
-        self, snapshot: Snapshot, episode: Episode, request: api.NewStep, lease: int | None
-    ) -> EncodedStep | None:
-        """Play the next step. None if another request wrote first, in which case nothing has changed."""
-        started = perf_counter()
-        _check_lease(snapshot, lease)
-        number = episode.progress.step_count + 1
-        if request.step not in (None, number):
-            raise Conflict("wrong_step", f"The next step is number {number}, not {request.step}.")
-        metadata = snapshot.metadata
-        try:
-            after, encoded, step = await self._play(metadata, episode, request)
-        except (InvalidInput, Conflict, Unavailable):
-            raise
-        except Exception as fault:
-            logger.exception("The %s environment failed in step %d of episode %s", metadata.env, number, metadata.id)
-            # The step ends the episode with no score. It keeps the action and its turn, which may have been paid for.
-            progress = errored(episode.progress.after(0), "environment", failure_text("environment", fault))
-            after, encoded = replace(episode, progress=progress), EncodedStep.failed(metadata.id, episode, progress)
-            step = encoded.stored(request, None)
-        if (size := snapshot.steps_size + len(step)) > (most := self._settings.max_episode_bytes):
-            detail = f"This step would take the episode past {most:,} bytes (max_episode_bytes). End it."
-            raise TooLarge("episode_too_large", detail)
-        changed = Snapshot(
-            metadata, after.progress, after.state, snapshot.lease, snapshot.token, size, 0, snapshot.checked_at
-        )
-        committed = await self._live.commit(changed, compact_step(episode.env, number, step, episode.observe))
-        if committed and committed.checked_at != self._live.connected_at:
-            committed = await self._unless_rolled_back(committed, request)
-        if committed is None:
-            return None
-        self._cache.keep(committed, after)
-        metrics.stepped(metadata.env, started)
-        return encoded
-
-    async def _play(
-        self, metadata: api.EpisodeMetadata, episode: Episode, request: api.NewStep
-    ) -> tuple[Episode, EncodedStep, bytes]:
-        """The episode after the step, the step's reply, and the step as JSON for its record."""
-        action, calls = episode.prepare(request.action)
-        results = await self._tools.run(calls)
-        service_calls = describe_calls(calls, results)
-        after, info, ending = episode.advance(action, results)
-        if ending:
-            after = await self._compute.end(metadata.project, after, ending)
-            info = with_settlement(info, after.progress)
-        encoded = EncodedStep.of(metadata.id, after, info)
-        return after, encoded, encoded.stored(request, service_calls)
-
-    async def _unless_rolled_back(self, committed: Snapshot, request: api.NewStep) -> Snapshot | None:
-        """Redis has reconnected, so it may have lost writes. A copy in SQL wins, unless this very step ended it."""
-        if checked := await self._reader.checked(committed):
-            return checked
-        stored = await self._reader.find(committed.metadata.id)
-        if stored and all(getattr(stored, name) == value for name, value in committed.progress):
-            return committed if stored.steps[-1].action == request.action else None
-        return None
-
-
-def _check_lease(snapshot: Snapshot, lease: int | None) -> None:
-    if snapshot.lease is not None and lease is None:
-        raise Forbidden("trial_episode", "This episode is a trial of an evaluation. Only its worker may play it.")
-    if snapshot.lease != lease:
-        raise Conflict("stale_lease", "Another worker holds this trial now.")
-
-
-def _is_already_played(progress: Progress, request: api.NewStep) -> bool:
-    return progress.done or (request.step is not None and request.step <= progress.step_count)
-
-
-def _original_reply(record: api.EpisodeRecord, request: api.NewStep) -> EncodedStep:
-    """Answer a request for a step that was already played. A retry gets the original reply, and others fail."""
-    if request.step is None or request.step > record.step_count:
-        raise already_over(record)
-    step = record.steps[request.step - 1]
-    if step.action != request.action:
-        raise Conflict(
-            "step_taken", f"Step {step.step} was another action. The episode is at step {record.step_count}."
-        )
-    return EncodedStep.from_record(record, step)
 
 
 def _scoped(caller: Caller, idempotency_key: str) -> str:

@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 _QUICK_TIMEOUT_SECONDS = 5
 _SLOW_TIMEOUT_SECONDS = 25  # under the 30 s after which opsgym's client and workers give up on the step
+_KINDS = (b"output ", b"refusal ", b"error ")
+_CAUSES = {200: "its answer is not a tool service's", 401: "it refuses OPSGYM_SERVICE_TOKEN"}
 _MAX_REQUESTS_PER_TOOL = 128  # each holds a connection
 
 
@@ -36,27 +38,31 @@ class ServiceClient:
 
     async def run(self, call: ToolCall) -> ToolResult:
         tool = call.tool
-        request = to_json({"tool": tool.name, "input": call.input, "request_id": REQUEST_ID.get()})
-        if tool.quick:
-            answer = await self._quick_calls.submit(request)
-        else:
-            async with self._slots[tool.name]:
-                [answer] = await self.send([request], _SLOW_TIMEOUT_SECONDS)
-        if "refusal" in answer:
-            return ToolError(answer["refusal"])
-        if "error" in answer:
-            logger.error("%s failed in the %s service: %s", tool.name, self._name, answer["error"])
-            raise OpsgymError("tool_failed", f"The {self._name} service could not run {tool.name}.")
-        return tool.output.validate_python(answer["output"])
+        line = b"%b %b %b" % (tool.name.encode(), REQUEST_ID.get().encode(), to_json(call.input))
+        # The timeout of a slow call needs a task, which a step in a `Lockstep` does not have.
+        sent = self._quick_calls.submit(line) if tool.quick else asyncio.create_task(self._send_alone(tool.name, line))
+        kind, _, value = (await sent).partition(b" ")
+        if kind == b"output":
+            return tool.output.validate_json(value)
+        if kind == b"refusal":
+            return ToolError(from_json(value))
+        logger.error("%s failed in the %s service: %s", tool.name, self._name, from_json(value))
+        raise OpsgymError("tool_failed", f"The {self._name} service could not run {tool.name}.")
 
-    async def send(self, calls: list[bytes], seconds: float = _QUICK_TIMEOUT_SECONDS) -> list[Any]:
+    async def _send_alone(self, tool_name: str, line: bytes) -> bytes:
+        async with self._slots[tool_name]:
+            [answer] = await self.send([line], _SLOW_TIMEOUT_SECONDS)
+        return answer
+
+    async def send(self, calls: list[bytes], seconds: float = _QUICK_TIMEOUT_SECONDS) -> list[bytes]:
         """One request. With no calls, it checks that the service is up and accepts the token."""
         try:
             async with asyncio.timeout(seconds):
-                status, body = await self._http.post(b"[%b]" % b",".join(calls))
-            if status == 200:
-                return list(from_json(body))
-            cause = "it refuses OPSGYM_SERVICE_TOKEN" if status == 401 else f"HTTP {status}"
+                status, body = await self._http.post(b"\n".join(calls))
+            answers = bytes(body).splitlines()
+            if status == 200 and len(answers) == len(calls) and all(each.startswith(_KINDS) for each in answers):
+                return answers
+            cause = _CAUSES.get(status, f"HTTP {status}")
         except (OSError, ValueError) as error:
             cause = str(error) or f"no answer in {seconds} s"
         raise Unavailable("service_unavailable", f"The {self._name} service is unavailable: {cause}.")

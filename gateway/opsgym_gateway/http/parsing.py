@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, get_origin
 
@@ -19,7 +20,10 @@ from opsgym_gateway.context import context_of
 
 # A turn holds the model's whole prompt and reasoning, so max_text_length does not apply to it.
 _UNBOUNDED_TEXT = "turn"
-_MAY_NEED_CLEANING = re.compile(rb"\\u0000|\d[eE][+\d]|\d{30}")  # a NUL, or a number that may be too large
+# With every digit as 0, the search is for fixed text, which is several times quicker.
+_NUMBER_SHAPE = bytes.maketrans(b"123456789+E", b"0000000000e")
+_MANY_DIGITS = b"0" * 200
+_LONG_EXPONENT = re.compile(rb'0e000+(?![\w"])')  # a hexadecimal id has such text too, but ends with a quote
 
 
 class TooSlow(Unavailable):
@@ -47,14 +51,35 @@ async def read_body(request: Request) -> bytearray:
 
 def decode(body: bytes | bytearray, settings: Settings) -> Any:
     """An empty body counts as `{}`. Most bodies are too small to break a limit, so they skip the slow checks."""
-    if (
-        len(body) <= min(settings.max_text_length, settings.max_json_values)
-        and body.count(b"{") + body.count(b"[") <= settings.max_json_depth
-        and not _MAY_NEED_CLEANING.search(body)
-    ):
+    if _is_small(body, settings) and not _may_need_cleaning(body):
         with suppress(ValueError):
             return from_json(body, allow_inf_nan=False)
     return checked(load(body, settings), settings)
+
+
+def decode_items(body: bytes | bytearray, settings: Settings) -> tuple[Any, Callable[[Any], Any]]:
+    """A batch's JSON, and the function that each item must pass through, since the limits apply to each alone."""
+
+    def check_if_large(item: Any) -> Any:
+        return item if _is_small(to_json(item), settings) else checked(item, settings)
+
+    if not _may_need_cleaning(body):
+        with suppress(ValueError):
+            return from_json(body, allow_inf_nan=False), check_if_large
+    return load(body, settings), lambda item: checked(item, settings)
+
+
+def _is_small(text: bytes | bytearray, settings: Settings) -> bool:
+    return (
+        len(text) <= min(settings.max_text_length, settings.max_json_values)
+        and text.count(b"{") + text.count(b"[") <= settings.max_json_depth
+    )
+
+
+def _may_need_cleaning(text: bytes | bytearray) -> bool:
+    """Whether it may hold a NUL, or a number that is too large."""
+    shape = text.translate(_NUMBER_SHAPE)
+    return b"\\u0000" in text or _MANY_DIGITS in shape or _LONG_EXPONENT.search(shape) is not None
 
 
 def load(body: bytes | bytearray, settings: Settings) -> Any:

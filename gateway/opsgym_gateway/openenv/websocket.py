@@ -18,6 +18,7 @@ from opsgym_gateway import metrics
 from opsgym_gateway.context import context_of
 from opsgym_gateway.episodes.encoding import EncodedStep
 from opsgym_gateway.http import draining, errors, parsing
+from opsgym_gateway.http.admission import admission_of
 from opsgym_gateway.openenv import mcp_tools, schemas
 from opsgym_gateway.openenv.mount import EnvMount
 from opsgym_gateway.openenv.session import OpenEnvAdapter, Session
@@ -63,44 +64,69 @@ async def reject(socket: WebSocket, error: OpsgymError) -> None:
 
 
 async def _answer_frames(socket: WebSocket, mount: EnvMount, drain: draining.DrainTracker) -> None:
-    """Each frame is authenticated again, so revoking a key also stops the sockets that it opened."""
     await _require_identity(socket)
-    context, session_id = context_of(socket), socket.query_params.get("session_id")
-    own_session: Session | None = None
+    client, lockstep = _Client(socket, mount), admission_of(socket).lockstep
     while True:
         try:
-            text, done = await _receive(socket), None
+            text = await _receive(socket)
         except WebSocketDisconnect as closed:
-            if own_session and closed.code == draining.SERVICE_RESTART:
+            if client.session and closed.code == draining.SERVICE_RESTART:
                 with suppress(Unavailable):
-                    await own_session.cut_off()
+                    await client.session.cut_off()
             raise
-        try:
-            caller = await context.authenticator.admit(socket.headers)
-            # The caller changes when the gateway learns of the server's first key.
-            if own_session is None or own_session.adapter.caller.key != caller.key:
-                own_session = Session(OpenEnvAdapter(socket, caller, mount), SessionState())
-            frame, refusal = _parse_frame(text, context.settings)
-            if frame["type"] == "close":
-                with suppress(Unavailable):
-                    await own_session.close()  # a session named by `session_id` stays open
-                break
-            session = await Session.load(own_session.adapter, session_id) if session_id else own_session
-            reply, done = await _answer(session, frame, refusal)
-        except Forbidden as denied:
-            if denied.code != "trial_episode":
-                raise
-            reply = _error(denied)
-        except OpsgymError as error:
-            reply = _error(error)
-        except Exception:
-            logger.exception("The gateway failed while answering a WebSocket frame")
-            reply = _error(errors.INTERNAL)
+        reply, done = await lockstep.run(client.answer(text))
+        if reply is None:
+            await socket.close()
+            return
         await _send(socket, reply)
         if done is not None and drain.should_close(done):
             await socket.close(draining.SERVICE_RESTART)  # at once, before the client sends its next reset
             return
-    await socket.close()
+        del reply  # otherwise every idle socket would keep one
+
+
+class _Client:
+    """One socket's caller and session."""
+
+    def __init__(self, socket: WebSocket, mount: EnvMount) -> None:
+        self._socket = socket
+        self._mount = mount
+        self._context = context_of(socket)
+        self._session_id = socket.query_params.get("session_id")
+        self._keys_revision = -1
+        self.session: Session | None = None
+
+    async def answer(self, text: bytes) -> tuple[bytes | None, bool | None]:
+        """What `_answer` gives, or an error as the reply. There is no reply to a request to close."""
+        try:
+            session = self._authenticated_session()
+            await self._context.authenticator.charge(session.adapter.caller)
+            frame, refusal = _parse_frame(text, self._context.settings)
+            if frame["type"] == "close":
+                with suppress(Unavailable):
+                    await session.close()  # a session named by `session_id` stays open
+                return None, None
+            if self._session_id:
+                session = await Session.load(session.adapter, self._session_id)
+            return await _answer(session, frame, refusal)
+        except OpsgymError as error:
+            if isinstance(error, Forbidden) and error.code != "trial_episode":
+                raise
+            return _error(error), None
+        except Exception:
+            logger.exception("The gateway failed while answering a WebSocket frame")
+            return _error(errors.INTERNAL), None
+
+    def _authenticated_session(self) -> Session:
+        """The key is checked again whenever the keys have been read again, so revoking it also stops its sockets."""
+        authenticator = self._context.authenticator
+        if self.session is None or self._keys_revision != authenticator.keys_revision:
+            caller = authenticator.identify(self._socket.headers)
+            self._keys_revision = authenticator.keys_revision
+            # The caller changes when the gateway learns of the server's first key.
+            if self.session is None or self.session.adapter.caller.key != caller.key:
+                self.session = Session(OpenEnvAdapter(self._socket, caller, self._mount), SessionState())
+        return self.session
 
 
 async def _require_identity(socket: WebSocket) -> None:

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from opsgym.api import episodes as api
 from opsgym_gateway.auth import AnyKey, AnyKeyOrWorker, FullKey, FullKeyOrVisitor
 from opsgym_gateway.context import context_of
+from opsgym_gateway.http.admission import admission_of
 from opsgym_gateway.http.openapi import IDEMPOTENT, body_of
 from opsgym_gateway.http.parsing import read, reply
 
@@ -15,7 +16,8 @@ router = APIRouter(prefix="/v1/episodes", tags=["episodes"])
 async def start_episode(request: Request, caller: AnyKey) -> Response:
     """Start an episode. For an hour, the same `Idempotency-Key` gets the same episode."""
     key = request.headers.get("idempotency-key")
-    return reply(await context_of(request).episodes.start(caller, await read(request, api.NewEpisode), key), 201)
+    start = context_of(request).episodes.start(caller, await read(request, api.NewEpisode), key)
+    return reply(await admission_of(request).lockstep.run(start), 201)
 
 
 @router.post(
@@ -33,8 +35,8 @@ async def fork_episode(id: str, request: Request, caller: FullKeyOrVisitor) -> R
 @router.post("/{id}/steps", response_model=api.StepReply, openapi_extra=body_of(api.NewStep))
 async def step_episode(id: str, request: Request, caller: AnyKeyOrWorker) -> Response:
     """Play an action. A repeat with the same `step` gets the original reply."""
-    played = await context_of(request).episodes.step(caller, id, await read(request, api.NewStep))
-    return reply(played.sent())
+    step = context_of(request).episodes.step(caller, id, await read(request, api.NewStep))
+    return reply((await admission_of(request).lockstep.run(step)).sent())
 
 
 @router.post("/{id}/end", response_model=api.EndReply, openapi_extra=body_of(api.EndEpisode, required=False))

@@ -1,9 +1,11 @@
 """Episodes in Redis, from their creation until the archiver has stored them.
 
-An episode is one hash: `token` (random for each commit), `origin` (its metadata), `first` (its first observation),
-`head` (its progress and state) and a field for each step number. These are JSON, and the steps, which
-are most of the size, are compressed with LZ4. The scripts add `format`, `project`, `bytes` (what it is charged against
-its project's share of memory) and `outages` (how many there had been when it was last written).
+An episode is one hash: `token` (new with each commit), `origin` (its metadata), `first` (its first observation),
+`head` (its progress), `state`, and a field for each step number. These are JSON, and the state and the steps are
+compressed with LZ4. The scripts add `format`, `project`, `bytes` (what it is charged against its project's share of
+memory) and `outages` (how many there had been when it was last written).
+
+Format 1 has no `format` field, and has the state inside its head. Its next commit upgrades it.
 """
 
 import asyncio
@@ -11,8 +13,9 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from itertools import chain, starmap
-from typing import Any, NamedTuple
+from typing import Any
 
 import lz4.block
 from pydantic_core import from_json, to_json
@@ -20,33 +23,18 @@ from pydantic_core import from_json, to_json
 from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step
 from opsgym.episode import Episode
 from opsgym.errors import Busy, TooLarge
-from opsgym.replay import env_for
-from opsgym.types import Json, Progress
+from opsgym.types import Json
+from opsgym_storage.batching import Batcher
 from opsgym_storage.redis import memory, records
 from opsgym_storage.redis.connection import Connection
 from opsgym_storage.redis.project_limit import ProjectLimit
 from opsgym_storage.redis.shards import Shard, idempotency_key
+from opsgym_storage.redis.snapshots import Snapshot
 from opsgym_storage.steps import compact_step
 
+_LOADED = ("format", "token", "origin", "head", "state")
 _IDEMPOTENCY_SECONDS = 3600
 _MAX_FORKED_BYTES = 64 << 20
-
-
-class Snapshot(NamedTuple):
-    """An episode as of one commit. A loaded `state` stays JSON, so that episodes of older versions still load."""
-
-    metadata: EpisodeMetadata
-    progress: Progress
-    state: Any
-    lease: int | None
-    token: str
-    steps_size: int  # as JSON that a reader gets, so before compaction and compression
-    size: int = 0  # of its `head` field, known once that is written
-    checked_at: float = 0  # the connection's `connected_at` when this was last checked for a rollback
-
-    def restore(self) -> Episode:
-        env = env_for(self.metadata)
-        return Episode(env, env.state_type.model_validate(self.state), self.progress)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +52,7 @@ class LiveEpisodes:
         self._redis = redis
         self._limit = ProjectLimit(redis)
         self.shards = redis.shards
+        self._commits = cache(lambda *group: Batcher(partial(self._commit_all, *group)))
 
     @property
     def connected_at(self) -> float:
@@ -87,9 +76,12 @@ class LiveEpisodes:
         """
         episode, project = initial.episode, batch[0].project
         token, steps = secrets.token_hex(8), [to_json(step) for step in initial.steps]
-        snapshot = Snapshot(batch[0], episode.progress, episode.state, initial.lease, token, sum(map(len, steps)))
-        head = _head(snapshot)
-        shared = {"token": token, "first": to_json(initial.first_observation), "head": head}
+        state, steps_size = to_json(episode.state), sum(map(len, steps))
+        snapshot = Snapshot(
+            batch[0], episode.progress, None, initial.lease, token, steps_size, len(state), state_step=len(steps)
+        )
+        shared = {"token": token, "first": to_json(initial.first_observation), "head": _head(snapshot)}
+        shared["state"] = lz4.block.compress(state)
         observations = [initial.first_observation, *(step.observation for step in initial.steps)]
         for number, step in enumerate(steps, 1):
             stored = compact_step(episode.env, number, step, observations[number - 1].copy)
@@ -119,33 +111,54 @@ class LiveEpisodes:
             detail = f"A project may have {limit:,} live episodes (max_live_episodes). End some, or wait."
             raise Busy("too_many_episodes", detail)
         if found == 1:
-            return snapshot._replace(size=len(head), checked_at=self.connected_at)
+            return snapshot._replace(checked_at=self.connected_at)
         return str(found.decode()).split()
 
     async def load(self, episode_id: str) -> Snapshot | None:
-        fields = ("format", "token", "origin", "head")
-        stored_format, token, metadata, head = await self._redis.run("HMGET", self._key(episode_id), *fields)
-        records.check_format(stored_format)
-        if token is None:
-            return None
-        now = from_json(head)
-        parsed = EpisodeMetadata.model_validate_json(metadata), Progress.model_validate(now["progress"])
-        return Snapshot(*parsed, now["state"], now["lease"], token.decode(), now["steps_size"])
+        key = self._key(episode_id)
+        while True:
+            stored_format, token, origin, head, state = await self._redis.run("HMGET", key, *_LOADED)
+            records.check_format(stored_format)
+            if token is None:
+                return None
+            now = records.read_head(head)
+            numbers, later = range(now.state_step + 1, now.progress.step_count + 1), []
+            if numbers:
+                same_token, *later = await self._redis.run("HMGET", key, "token", *numbers)
+                if same_token != token:
+                    continue
+            return Snapshot(
+                EpisodeMetadata.model_validate_json(origin),
+                *(now.progress, from_json(records.state_of(now, state)), now.lease, token.decode(), now.steps_size),
+                state_step=now.state_step,
+                later_steps=list(map(lz4.block.decompress, later)),
+            )
 
     async def commit(self, changed: Snapshot, step: bytes | None = None) -> Snapshot | None:
         """Store a changed snapshot with its encoded step. None if the token that it was read with is stale."""
-        episode_id, project = changed.metadata.id, changed.metadata.project
-        token, head, shard = secrets.token_hex(8), _head(changed), self._redis.shard(episode_id)
-        written = await self._redis.script(
-            "commit",
-            [shard.episode(episode_id), shard.live, shard.project(project), shard.outbox, shard.clock, shard.use],
-            *(episode_id, project, changed.token, token, head),
-            *(changed.progress.step_count, lz4.block.compress(step) if step else "", int(changed.progress.done)),
-            *(changed.steps_size, shard.room),
+        metadata, progress, state, lease, old_token, steps_size, size, checked_at, state_step, _ = changed
+        stored_state = b""
+        if state is not None:
+            state = to_json(state)
+            stored_state, size = lz4.block.compress(state), len(state)
+        stored_step = lz4.block.compress(step) if step else b""
+        token = await self._commits(self._redis.shard(metadata.id), metadata.project, progress.done).submit(
+            (metadata.id, old_token, _head(changed), stored_state, progress.step_count, stored_step, steps_size)
         )
-        if written == -1:
-            raise memory.over_share()
-        return changed._replace(token=token, size=len(head)) if written else None
+        if token is None:
+            return None
+        return Snapshot(metadata, progress, None, lease, token, steps_size, size, checked_at, state_step)
+
+    async def _commit_all(
+        self, shard: Shard, project: str, done: bool, commits: list[tuple[Any, ...]]
+    ) -> list[str | Busy | None]:
+        """One script makes all these commits, which halves Redis's CPU. Returns each one's new token."""
+        token = secrets.token_hex(8)
+        keys = [shard.live, shard.project(project), shard.outbox, shard.clock, shard.use]
+        keys += [shard.episode(each[0]) for each in commits]
+        arguments = project, token, int(done), shard.room, *chain.from_iterable(commits)
+        written = await self._redis.script("commit", keys, *arguments)
+        return [token if each == 1 else memory.over_share() if each else None for each in written]
 
     async def remove(self, episode_ids: list[str]) -> None:
         """Remove episodes that SQL holds."""
@@ -195,6 +208,12 @@ class LiveEpisodes:
 
 
 def _head(snapshot: Snapshot) -> bytes:
-    ended_at = datetime.now(UTC) if snapshot.progress.done else None
-    fields = {"progress": snapshot.progress, "state": snapshot.state, "lease": snapshot.lease}
-    return to_json(fields | {"steps_size": snapshot.steps_size, "ended_at": ended_at})
+    return to_json(
+        {
+            "progress": snapshot.progress,
+            "lease": snapshot.lease,
+            "steps_size": snapshot.steps_size,
+            "state_step": snapshot.state_step,
+            "ended_at": datetime.now(UTC) if snapshot.progress.done else None,
+        }
+    )

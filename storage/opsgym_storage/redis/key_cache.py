@@ -89,6 +89,7 @@ class ApiKeyCache:
         self._known: dict[str, Key] | None = None
         self._unconfirmed: set[str] = set()  # the ids of keys whose rows may be from a backup
         self._has_warned = False
+        self.revision = 0  # rises whenever the keys may have changed
         self._thread = ThreadPoolExecutor(1, "api-keys")  # so slow queries cannot delay a revocation
 
     def is_empty(self) -> bool:
@@ -133,6 +134,7 @@ class ApiKeyCache:
             await self._in_redis.load()
         except Unavailable:
             return
+        self.revision += 1
         if stored is None:
             if self._in_redis.mirror is not None:
                 self._merge_mirror(self._in_redis.mirror)
@@ -147,6 +149,7 @@ class ApiKeyCache:
     def _replace_cache(self, stored: StoredKeys) -> list[Key]:
         keys = self._in_redis.applied_to(stored)
         self._in_redis.note(keys)
+        self.revision += 1
         self._known, self._unconfirmed = {key.digest: key for key in keys}, stored.restored | stored.unstamped
         return keys
 

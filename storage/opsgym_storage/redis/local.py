@@ -236,8 +236,7 @@ class _Commands:
         return [self._get("1", key, member) or 0 for member in members]
 
     def do_zadd(self, key: bytes, *arguments: bytes) -> None:
-        *options, score, member = arguments
-        if b"XX" not in options or self._get("1", key, member):
+        for score, member in zip(arguments[::2], arguments[1::2], strict=True):
             self._put(key, member, score=float(score))
 
     def do_zscore(self, key: bytes, member: bytes) -> bytes | None:

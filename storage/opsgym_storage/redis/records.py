@@ -6,7 +6,7 @@ from typing import Any
 
 import lz4.block
 from pydantic import BaseModel, TypeAdapter
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from opsgym.api.episodes import EpisodeMetadata, EpisodeRecord, Step, Turn, Usage
@@ -20,11 +20,13 @@ _STEPS = TypeAdapter(list[Step])
 _NO_USAGE = Usage()
 
 
-class _Head(BaseModel):
+class Head(BaseModel):
     progress: Progress
-    state: Any
     ended_at: datetime | None
+    lease: int | None = None
     steps_size: int = 0
+    state_step: int = -1  # format 1 has none, and has the next field instead
+    state: Any = None
 
 
 class _InfoSummary(TypedDict):
@@ -55,10 +57,22 @@ def is_outage(error: Exception) -> bool:
 
 
 def check_format(stored_format: bytes | None) -> None:
-    """A hash with no `format` field is in format 1, which differs only by lacking fields that have defaults."""
+    """A hash with no `format` field is in format 1."""
     if stored_format and stored_format != b"2":
         detail = f"This episode is kept in format {stored_format.decode()}, from a newer opsgym. Upgrade."
         raise NewerFormat("newer_episode", detail)
+
+
+def read_head(stored: bytes) -> Head:
+    head = Head.model_validate_json(stored)
+    if head.state_step < 0:
+        head.state_step = head.progress.step_count
+    return head
+
+
+def state_of(head: Head, stored: bytes | None) -> bytes:
+    """The JSON of the state after step `head.state_step`."""
+    return lz4.block.decompress(stored) if stored else to_json(head.state)
 
 
 def read_record(fields: Fields) -> EpisodeRecord:
@@ -66,13 +80,14 @@ def read_record(fields: Fields) -> EpisodeRecord:
     del episode["steps_size"]
     steps = _STEPS.validate_python(expand_steps(from_json(episode["steps"])))
     episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
+    episode["state"] = from_json(episode["state"]) if episode["ending"] else None
     return EpisodeRecord(**episode | totals(episode, steps))
 
 
 def read_fields(fields: Fields) -> Json:
-    """The fields of an episode's record, without the `totals`. `first_observation` and `steps` are still JSON."""
+    """The fields of an episode's record, without the `totals`. The state, observation and steps are still JSON."""
     check_format(fields.get(b"format"))
-    metadata, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), _Head.model_validate_json(fields[b"head"])
+    metadata, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), read_head(fields[b"head"])
     if head.progress.grade:
         head.progress.grade.setdefault("causes", [])  # format 1 has none
     if head.progress.error_code is None and (head.progress.error or head.progress.ending == "errored"):
@@ -82,7 +97,7 @@ def read_fields(fields: Fields) -> Json:
         **vars(metadata),
         **vars(head.progress),
         "ended_at": head.ended_at,
-        "state": head.state,
+        "state": state_of(head, fields.get(b"state")),
         "steps_size": head.steps_size,
         "first_observation": fields[b"first"],
         "steps": b"[%b]" % b",".join(steps),

@@ -127,7 +127,7 @@ def row_of(episode: Json, moves: records.StepSummaries) -> Json:
         "causes": [],
         **episode["grade"],
         **vars(episode["usage"]),
-        "state": to_json(episode["state"]),  # encoded early, since a batch of parsed states overflows the CPU cache
+        "state": encoded(episode["state"]),
         "steps_size": episode.get("steps_size") or len(encoded(episode["steps"])),  # as read, with repeats restored
         "rules": rules_digest(episode["version"], episode["config"], episode["options"], episode["secret_id"]),
         "tools": tools_used(episode, moves),

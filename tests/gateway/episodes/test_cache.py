@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from opsgym.types import Progress
 from opsgym_gateway.auth import Caller
 from opsgym_gateway.episodes.cache import EpisodeCache
-from opsgym_storage.redis.episodes import Snapshot
+from opsgym_storage.redis.snapshots import Snapshot
 
 
 def keep(copies, name, size, ending=None):

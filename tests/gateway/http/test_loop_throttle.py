@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from opsgym_gateway.http import load_shedding
-from opsgym_gateway.http.load_shedding import LoopThrottle
+from opsgym_gateway.http import throttle
+from opsgym_gateway.http.throttle import LoopThrottle
 
 
 @pytest.fixture
@@ -23,16 +23,16 @@ def clock(monkeypatch):
         clock.paused += seconds
         await sleep(0)
 
-    monkeypatch.setattr(load_shedding, "perf_counter", lambda: clock.now)
-    monkeypatch.setattr(load_shedding.asyncio, "sleep", pause)
+    monkeypatch.setattr(throttle, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(throttle.asyncio, "sleep", pause)
     return clock
 
 
 def play(clock, requests):
     async def main():
-        throttle = LoopThrottle()
+        shared = LoopThrottle()
         for project, seconds in requests:
-            await throttle.run(project, clock.compute(seconds))
+            await shared.run(project, clock.compute(seconds))
 
     asyncio.run(main())
 

@@ -28,6 +28,9 @@ EDGE_CASES += [
     '"' + "x" * 1001 + '"',
     "[" * 8 + "]" * 8,
     '{"a":1,"a":2}',
+    "1E+309 ",
+    "9" * 199 + "e99",
+    "9" * 220 + "e99",
     "",
 ]
 
@@ -63,3 +66,14 @@ def test_the_fast_path_decodes_a_body_as_the_full_checks_do(body):
 def test_each_edge_case_is_decoded_alike_on_both_paths():
     for body in (wrapper.format(each).encode() for each in EDGE_CASES for wrapper in ("{}", "[{}]")):
         assert outcome(parsing.decode, body) == outcome(decode_with_checks, body)
+
+
+@given(texts.filter(bool))
+def test_an_item_of_a_batch_is_decoded_as_a_request_is(text):
+    def as_item(body, settings):
+        items, check = parsing.decode_items(b"[%b]" % body, settings)
+        return check(items[0])
+
+    expected = outcome(decode_with_checks, text.encode())
+    found = outcome(as_item, text.encode())
+    assert found == expected or found[0] == expected[0] == "malformed_json"  # its detail gives a position

@@ -1,15 +1,12 @@
 """Starts and steps in batches, over REST and through the client."""
 
-import asyncio
 import json
-import time
 import uuid
 
 import pytest
 
 import opsgym
 from opsgym.errors import InvalidInput, NotFound
-from opsgym_gateway.routes.batches import _run_in_groups
 from tests.support.api import REROUTING, TELL, TRACK, Api, ok, problem
 
 START = {"env": "logistics", "task": "order_tracking", "seed": 0}
@@ -96,19 +93,3 @@ def test_the_client_plays_many_episodes_and_returns_each_error_in_its_place(clie
     assert (type(missing), type(bad)) == (NotFound, InvalidInput)
     with pytest.raises(InvalidInput, match="2 actions"):
         client.step_many(replies, [TRACK] * 2)
-
-
-def test_other_work_runs_between_the_slow_items_of_a_batch():
-    begun = []
-
-    async def slow():
-        begun.append(time.sleep(0.004))  # noqa: ASYNC251
-
-    async def watch():
-        seen, running = [0], asyncio.create_task(_run_in_groups(slow() for _ in range(12)))
-        while not running.done():
-            await asyncio.sleep(0)
-            seen.append(len(begun))
-        return set(seen)
-
-    assert asyncio.run(watch()) == {0, *range(4, 13)}

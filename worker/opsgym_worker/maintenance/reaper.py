@@ -4,14 +4,16 @@ import asyncio
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 from opsgym.episode import errored
-from opsgym.errors import OpsgymError, Unavailable
+from opsgym.errors import Unavailable
 from opsgym.grading_pool import GradingPool
-from opsgym.types import Progress
-from opsgym_storage.redis.episodes import LiveEpisodes, Snapshot
+from opsgym.types import ErrorCode
+from opsgym_storage.redis.episodes import LiveEpisodes
 from opsgym_storage.redis.records import is_outage
 from opsgym_storage.redis.shards import Shard
+from opsgym_storage.redis.snapshots import Snapshot
 from opsgym_storage.sql.evaluations import Evaluations
 
 logger = logging.getLogger(__name__)
@@ -61,7 +63,7 @@ class Reaper:
     async def _end(self, snapshot: Snapshot) -> bool:
         if snapshot.metadata.evaluation and await self._is_active(snapshot.metadata.evaluation):
             return False
-        return await self._live.commit(snapshot._replace(progress=await self._final(snapshot))) is not None
+        return await self._live.commit(await self._ended(snapshot)) is not None
 
     async def _is_active(self, evaluation: str) -> bool:
         try:
@@ -69,14 +71,23 @@ class Reaper:
         except Unavailable:  # skip this trial for now, and go on with the episodes that need no SQL
             return True
 
-    async def _final(self, snapshot: Snapshot) -> Progress:
-        if snapshot.metadata.evaluation:
-            return errored(snapshot.progress, "stopped", "Its evaluation stopped before this trial finished.")
-        if await self._live.was_cut_off(snapshot.metadata.id):
-            detail = "The server stopped during this episode, and nobody went on with it."
-            return errored(snapshot.progress, "server", detail)
+    async def _ended(self, snapshot: Snapshot) -> Snapshot:
+        fault = await self._fault(snapshot)
         try:
             episode = snapshot.restore()
-        except (OpsgymError, ValueError) as error:
-            return errored(snapshot.progress, "grader", f"The grader failed once it was abandoned: {error}")
-        return (await self._grader.end(episode, "abandoned")).progress
+        except Exception as error:  # its environment may be missing, broken or of another version here
+            code, detail = fault or ("grader", f"The grader failed once it was abandoned: {error}")
+            if snapshot.later_steps:
+                detail += f" Its last steps cannot be replayed, so its state is that after step {snapshot.state_step}."
+            return snapshot._replace(progress=errored(snapshot.progress, code, detail))
+        if fault:
+            return snapshot.at(replace(episode, progress=errored(episode.progress, *fault)))
+        return snapshot.at(await self._grader.end(episode, "abandoned"))
+
+    async def _fault(self, snapshot: Snapshot) -> tuple[ErrorCode, str] | None:
+        """Why the episode is idle, if that is not its agent's fault."""
+        if snapshot.metadata.evaluation:
+            return "stopped", "Its evaluation stopped before this trial finished."
+        if await self._live.was_cut_off(snapshot.metadata.id):
+            return "server", "The server stopped during this episode, and nobody went on with it."
+        return None

@@ -50,6 +50,7 @@ class Desk(Environment[DeskConfig, State, Action]):
         "shift": Task("Handle the tickets and load the trucks, while news arrives and writes time out.", "hard", 360),
     }
     policies = policies.POLICIES
+    checkpoint_steps = 16
     config_type = DeskConfig
     state_type = State
     action_type = Action

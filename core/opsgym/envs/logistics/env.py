@@ -35,6 +35,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     tasks = scenarios.TASKS
     policies = POLICIES
     growing_fields = ("action_history",)
+    checkpoint_steps = 16
     config_type = LogisticsConfig
     state_type = State
     action_type = Action

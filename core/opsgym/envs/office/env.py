@@ -30,6 +30,7 @@ class Office(Environment[OfficeConfig, State, Action]):
     description = "Three desk jobs: triage an inbox, clean a table of customers and decide support tickets."
     tasks = scenarios.TASKS
     policies = POLICIES
+    checkpoint_steps = 16
     config_type = OfficeConfig
     state_type = State
     action_type = Action

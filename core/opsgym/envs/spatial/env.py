@@ -29,6 +29,7 @@ class Spatial(Environment[SpatialConfig, State, Action]):
     description = "A warehouse floor plan in prose: directions, zones, distances and moves."
     tasks = scenarios.TASKS
     policies = POLICIES
+    checkpoint_steps = 16
     config_type = SpatialConfig
     state_type = State
     action_type = Action

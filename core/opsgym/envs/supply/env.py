@@ -28,6 +28,7 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
     presets = {"v2": {}, "v2/center": {"role": "center"}, "v2/warehouse": {"role": "warehouse"}}
     slow_grade = True
     reference_is_best = False
+    checkpoint_steps = 16
     config_type = SupplyConfig
     options_type = SupplyOptions
     state_type = State

@@ -25,6 +25,7 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     tasks = scenarios.TASKS
     policies = POLICIES
     dataset_task = DatasetTriage
+    checkpoint_steps = 16
     config_type = TriageConfig
     options_type = TriageOptions
     state_type = State
