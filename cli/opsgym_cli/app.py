@@ -12,6 +12,7 @@ import opsgym
 from opsgym_cli.commands import (
     audit,
     compare,
+    datasets,
     episodes,
     evaluate,
     evaluations,
@@ -66,6 +67,7 @@ app.command()(play.play)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(evaluations.app, name="evaluations")
 app.command()(compare.compare)
+app.add_typer(datasets.app, name="datasets")
 app.command()(judge.judge)
 app.add_typer(judge.app, name="judgings")
 app.command()(history.leaderboard)

@@ -8,19 +8,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import yaml
 
 from opsgym import registry
 from opsgym.environment import Config
 from opsgym.errors import InvalidInput, OpsgymError
 from opsgym.paths import expanded
+from opsgym.text_files import open_text
 from opsgym.types import Json
 from opsgym.validation import parse
 
 _MAX_BYTES = 1 << 20
 _MAX_VALUES = 100_000  # YAML aliases can expand a small file into a huge one
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _JSON_KEY = re.compile("extra[-_ ]body", re.IGNORECASE)
 
 
@@ -62,11 +61,8 @@ def read_text(path: Path) -> str:
         raise InvalidInput("unreadable_file", f"{error.strerror}.") from None
     if len(data) > _MAX_BYTES:
         raise InvalidInput("file_too_large", f"The file is over {_MAX_BYTES:,} bytes.")
-    # The default threshold refuses short text with many symbols, such as a password.
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
-    if text is None or "\x00" in str(text):
-        raise InvalidInput("unreadable_file", "This is not a text file in a known encoding. Save it as UTF-8.")
-    return str(text).replace("\xa0", " ")  # text pasted from a web page is often indented with no-break spaces
+    # Text pasted from a web page is often indented with no-break spaces.
+    return open_text(data).read().replace("\xa0", " ")
 
 
 def _value(node: yaml.Node, counter: Iterator[int], as_json: bool = False) -> Any:

@@ -136,6 +136,7 @@ class Settings(BaseSettings):
     max_json_values: int = Field(MAX_JSON_VALUES, ge=1000)
     max_text_length: int = Field(MAX_TEXT_LENGTH, ge=1000)
     max_episode_bytes: int = Field(32 << 20, ge=4096, le=256 << 20)
+    max_dataset_bytes: int = Field(64 << 20, ge=4096, le=1 << 30)
     max_live_episodes: PositiveInt = 50_000
     max_requests: PositiveInt = 2000
     max_sockets: PositiveInt = 15_000

@@ -14,7 +14,18 @@ from opsgym_gateway.http.middleware import FastPathMiddleware, RequestLogMiddlew
 from opsgym_gateway.http.openapi import Api
 from opsgym_gateway.openenv.app import add_environments
 from opsgym_gateway.openenv.websocket import WebSocketRouter
-from opsgym_gateway.routes import batches, envs, episodes, evaluations, health, history, interactive, judgings, metrics
+from opsgym_gateway.routes import (
+    batches,
+    datasets,
+    envs,
+    episodes,
+    evaluations,
+    health,
+    history,
+    interactive,
+    judgings,
+    metrics,
+)
 from opsgym_storage.sql.database import Database
 
 
@@ -30,7 +41,7 @@ def create_app(settings: Settings, database: Database, owner: str, options: Gate
 
     app = Api(title="opsgym", lifespan=lifespan)
     web.install(app)
-    for routes in (episodes, batches, history, evaluations, judgings, envs, interactive, health, metrics):
+    for routes in (episodes, batches, history, evaluations, judgings, datasets, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, options.root_env)
     return RequestLogMiddleware(

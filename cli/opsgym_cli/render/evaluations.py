@@ -4,7 +4,7 @@ from opsgym.api.episodes import Usage
 from opsgym.api.evaluations import Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.api.scores import CauseChange, CauseCount, Scores
 from opsgym_cli.options import Server
-from opsgym_cli.render import episodes, hints, judgings, terminal
+from opsgym_cli.render import datasets, episodes, hints, judgings, terminal
 from opsgym_cli.render.terminal import number, percent, say, table, whole
 
 _COST_SOURCES = {
@@ -57,13 +57,15 @@ def cause_name(cause: CauseCount | CauseChange, with_env: bool) -> str:
 def show_evaluation(result: Evaluation, server: Server | None) -> None:
     overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
     options = episodes.format_options(result.plan[0].options) if one_env else ""
+    options = f", dataset {result.dataset}" if result.dataset else options
     say(f"{result.label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
     if not overall.endings:
         return
     rows = [*result.summary.tasks.items(), ("overall", overall)]
     cells = ([name, *_columns(each, result.trials).values()] for name, each in rows)
     table(["task"], list(_columns(overall, result.trials)), cells)
-    if overall.breakdown:
+    datasets.show_label_scores(result, server)
+    if overall.breakdown and not result.summary.labels:
         means = ([term, *(number(scores.breakdown.get(term)) for _, scores in rows)] for term in overall.breakdown)
         table(["mean of"], [name for name, _ in rows], means)
     if result.models:

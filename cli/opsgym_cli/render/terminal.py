@@ -38,7 +38,7 @@ def print_error(message: str) -> None:
 
 def table(left: list[str], right: list[str], rows: Iterable[Iterable[str]]) -> None:
     """Cuts nothing off. A table too wide for the terminal is split, and each part repeats the first column."""
-    names, cells = [*left, *right], [list(map(plain, row)) for row in rows]
+    names, cells = list(map(plain, (*left, *right))), [list(map(plain, row)) for row in rows]
     widths = [max(map(cell_len, column)) + _GAP for column in zip(names, *cells, strict=True)]
     max_width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _console.width
     for indexes in _split_columns(widths, max_width):

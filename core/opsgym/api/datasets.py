@@ -10,6 +10,8 @@ from opsgym.statistics import Interval
 from opsgym.types import Project, Split
 from opsgym_services.records import Record
 
+LARGEST_FILE = 1 << 30  # the highest that a server may set max_dataset_bytes
+
 FileFormat = Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx"]
 ColumnName = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -25,6 +27,10 @@ class NewDataset(FileChoice):
     context: list[ColumnName] = Field([], max_length=32, description="Other columns that it may read.")
     policy: str | None = Field(None, description="Your own rules for labelling, which the agent is given.")
     holdout: float | None = Field(None, gt=0, lt=1, description="The share of rows to keep out of the train split.")
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.text, *self.context, *self.label]
 
 
 class DatasetContent(BaseModel):

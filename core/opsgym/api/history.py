@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from opsgym.api.episodes import EpisodeSummary, Label
 from opsgym.api.evaluations import Count
 from opsgym.api.verdicts import Rating, Verdict
-from opsgym.choices import Actions, Criterion, Dimension, Format, Sort
+from opsgym.choices import DATASET_TASK, Actions, Criterion, Dimension, Format, Sort
 from opsgym.types import Ending, Seed, Split
 from opsgym_services.records import Record
 
@@ -117,6 +117,10 @@ class ExportQuery(EpisodeFilter):
     limit: Count | None = None
     with_errored: bool = Field(False, description="Implied by a filter on an errored ending or its cause.")
     end_mark: bool = Field(False, description="Send a NUL byte last, as proof that nothing was cut off.")
+
+    def resolved(self) -> Self:
+        """`rows` takes only episodes of datasets, and the errored ones too, since accuracy counts those."""
+        return self.replace(task=self.task or DATASET_TASK, with_errored=True) if self.format == "rows" else self
 
 
 class DeleteQuery(EpisodeFilter):

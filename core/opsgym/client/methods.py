@@ -26,6 +26,7 @@ from opsgym.api.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery
 from opsgym.api.scores import CompareQuery, Comparison
 from opsgym.choices import Format
 from opsgym.client.batches import Batch
+from opsgym.client.datasets import DatasetCalls
 from opsgym.client.downloads import Destination
 from opsgym.client.request import Call, MultiCall, RequestMethod, with_query
 from opsgym.errors import InvalidInput, OpsgymError
@@ -39,11 +40,11 @@ Episode = str | Position | api.EpisodeSummary
 
 _JSON_LINES = ("jsonl", "atif", "sft", "dpo")
 # The formats that each suffix allows. The first is its default.
-_FORMATS = {".jsonl": _JSON_LINES, ".ndjson": _JSON_LINES, ".csv": ("csv",), ".parquet": ("parquet",)}
+_FORMATS = {".jsonl": _JSON_LINES, ".ndjson": _JSON_LINES, ".csv": ("csv", "rows"), ".parquet": ("parquet",)}
 _NO_FORMAT = (".txt", ".out", ".tmp")
 
 
-class Calls:
+class Calls(DatasetCalls):
     @RequestMethod
     def environments(self) -> Call[list[EnvSummary]]:
         """The server's environments, with their tasks."""

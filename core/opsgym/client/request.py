@@ -29,6 +29,7 @@ class Call(Generic[ReplyT]):
     headers: Mapping[str, str] = field(default_factory=dict)
     sparse: bool = False  # send only the body's fields that were set, since a null there means something
     slow: bool = False  # it takes longer as the history grows, so it gets a long timeout
+    form: Json | None = None  # httpx's `data` and `files`, sent in place of a JSON body
     into: Destination | None = None  # where to write a streamed reply
 
 

@@ -1,6 +1,7 @@
 """Sends a request, which is always safe to repeat, and raises the server's errors as opsgym's own."""
 
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -86,6 +87,9 @@ class _Transport(Generic[HttpT]):
     def _request(self, call: Call[Any]) -> dict[str, Any]:
         content = call.body.model_dump_json(exclude_unset=call.sparse) if isinstance(call.body, Record) else call.body
         timeout = httpx.Timeout(_TIMEOUT, read=_SLOW_TIMEOUT if call.slow else _TIMEOUT)
+        if call.form:
+            content_type = f"multipart/form-data; boundary={uuid.uuid4().hex}"  # it replaces the default, which is JSON
+            return call.form | {"headers": {"Content-Type": content_type}, "timeout": timeout}
         return {"content": content, "headers": call.headers, "timeout": timeout}
 
     def _retries(self) -> dict[str, Any]:

@@ -18,7 +18,8 @@ def text_of(cell: Any) -> str:
     """An empty cell gives an empty text, and a list or an object gives its JSON."""
     match cell:
         case str():
-            return unicodedata.normalize("NFC", storable(cell.replace("\r\n", "\n").replace("\r", "\n").strip()))
+            text = cell.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").strip()
+            return unicodedata.normalize("NFC", storable(text))
         case None:
             return ""
         case bool():
@@ -46,6 +47,11 @@ def folded(text: str) -> str:
     return one_line(text).casefold()
 
 
+def word_key(label: str) -> str:
+    """Like `folded`, and also equal with full-width letters or a final full stop."""
+    return folded(unicodedata.normalize("NFKC", label)).removesuffix(".")
+
+
 def label_key(label: str) -> str:
-    """Like `folded`, and also equal for two spellings of a number, such as 1, 1.0 and 01."""
-    return str(Decimal(key.replace(",", ".")).normalize()) if _NUMBER.fullmatch(key := folded(label)) else key
+    """Like `word_key`, and also equal for two spellings of a number, such as 1, 1.0 and 01."""
+    return str(Decimal(key.replace(",", ".")).normalize()) if _NUMBER.fullmatch(key := word_key(label)) else key

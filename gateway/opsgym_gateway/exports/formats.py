@@ -14,7 +14,7 @@ from opsgym.api.history import END_MARK, ExportQuery
 from opsgym.choices import HELD_OUT_SPLITS, Format
 from opsgym.errors import InvalidInput
 from opsgym.types import Json
-from opsgym_gateway.exports import atif, spreadsheet, training_sets
+from opsgym_gateway.exports import atif, dataset_rows, spreadsheet, training_sets
 from opsgym_gateway.exports.streaming import Parts
 from opsgym_storage.batching import batches_by_size
 from opsgym_storage.sql.episodes import History
@@ -55,6 +55,11 @@ def _csv(batches: Batches, history: History, query: ExportQuery) -> Parts:
     yield from map(spreadsheet.lines, batches)
 
 
+def _rows(batches: Batches, history: History, query: ExportQuery) -> Parts:
+    yield [dataset_rows.HEADER]
+    yield from map(dataset_rows.lines, batches)
+
+
 def _parquet(batches: Batches, history: History, query: ExportQuery) -> Parts:
     from opsgym_gateway.exports import parquet  # a gateway that exports none is spared pyarrow's memory
 
@@ -88,6 +93,7 @@ def _dpo(batches: Batches, history: History, query: ExportQuery) -> Parts:
         yield _lines(training_sets.dpo_rows(pair, history.get, query.actions == "tools"))
 
 
+_CSV = "text/csv; charset=utf-8"
 _JSONL = "application/x-ndjson"
 _DPO_NEEDS = (
     "two episodes of one scenario or fork point with different scores, the better with a valid turn where they diverge"
@@ -95,9 +101,10 @@ _DPO_NEEDS = (
 _LISTING = episodes.c["id", "steps_size", "ended_at", "score", "step_count"]  # the last three are what it sorts by
 FORMATS: dict[Format, ExportFormat] = {
     "jsonl": ExportFormat(_JSONL, _LISTING, _jsonl),
-    "csv": ExportFormat("text/csv; charset=utf-8", episodes.c[spreadsheet.COLUMNS], _csv),
+    "csv": ExportFormat(_CSV, episodes.c[spreadsheet.COLUMNS], _csv),
     "parquet": ExportFormat("application/vnd.apache.parquet", episodes.c[spreadsheet.COLUMNS], _parquet),
     "atif": ExportFormat(_JSONL, [*_LISTING, episodes.c.setup], _atif),
+    "rows": ExportFormat(_CSV, dataset_rows.COLUMNS, _rows),
     "sft": ExportFormat(_JSONL, _LISTING, _sft, "an episode with a step"),
     "dpo": ExportFormat(_JSONL, [*episodes.c[training_sets.PAIR_COLUMNS], IS_FORK.label("is_fork")], _dpo, _DPO_NEEDS),
 }

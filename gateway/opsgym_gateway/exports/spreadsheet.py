@@ -34,10 +34,13 @@ def fields_of(row: Any) -> Json:
 
 
 def lines(rows: Iterable[Any]) -> Iterator[bytes]:
-    for row in rows:
-        text = io.StringIO()
-        csv.writer(text).writerow(map(_cell, fields_of(row).values()))
-        yield text.getvalue().encode()
+    return (line(fields_of(row).values()) for row in rows)
+
+
+def line(values: Iterable[Any]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerow(map(_cell, values))
+    return text.getvalue().encode()
 
 
 def _cell(value: Any) -> Any:

@@ -11,6 +11,7 @@ from opsgym import registry
 from opsgym.api import history as api
 from opsgym.api.analytics import Aggregates, Deletion, Failures, Leaderboard
 from opsgym.api.scores import UNEXPLAINED
+from opsgym.choices import DATASET_TASK
 from opsgym.errors import InvalidInput
 from opsgym_gateway.auth import FullKey
 from opsgym_gateway.context import context_of
@@ -68,7 +69,7 @@ def get_failures(request: Request, caller: FullKey) -> Response:
 @router.get("/leaderboard", response_model=Leaderboard, openapi_extra=query_of(api.LeaderboardQuery))
 def get_leaderboard(request: Request, caller: FullKey) -> Response:
     """Evaluated agents, ranked on fixed scenarios."""
-    return _summarise(request, caller.project, api.LeaderboardQuery, leaderboard)  # it reveals no private scenario
+    return _summarise(request, caller.project, api.LeaderboardQuery, _public_boards if caller.visitor else leaderboard)
 
 
 @router.get(
@@ -79,14 +80,22 @@ def get_leaderboard(request: Request, caller: FullKey) -> Response:
 )
 def export_episodes(request: Request, caller: FullKey) -> Response:
     """A stream of episodes in `format`, or of a training set. An error midway breaks the connection."""
-    query = _read_filters(request, caller.project, api.ExportQuery)
+    query = _read_filters(request, caller.project, api.ExportQuery).resolved()
+    name = "rows.csv" if query.format == "rows" else f"episodes.{query.format}"
     headers = {
         "Content-Type": FORMATS[query.format].media_type,
-        "Content-Disposition": f'attachment; filename="episodes.{query.format}"',
+        "Content-Disposition": f'attachment; filename="{name}"',
     }
     history, selection = context_of(request).history, Selection(caller.project, query, hide_private=caller.visitor)
     parts = export(history, selection, query, lambda: _check_filter_names(history, caller.project, query))
     return ExportResponse(BUDGET, caller.project, parts, headers)
+
+
+def _public_boards(database: Database, project: str, query: api.LeaderboardQuery, most: int) -> Leaderboard:
+    """A board reveals no private scenario, but the rules of a dataset's board hold its labels and its policy."""
+    found = leaderboard(database, project, query, most)
+    boards = [board for board in found.items if DATASET_TASK not in board.tasks]
+    return Leaderboard(items=boards, rules={board.rules: found.rules[board.rules] for board in boards})
 
 
 def _read_filters(request: Request, project: str, model: type[QueryT], *, keep_blanks: bool = False) -> QueryT:
@@ -109,7 +118,7 @@ def _check_filter_names(history: History, project: str, query: api.PlayedFilter)
     It runs only after a query has found nothing, so that names known only to the history still match.
     """
     environments = [registry.find(name) for name in ([query.env] if query.env else registry.names())]
-    tasks = [task for each in environments for task in each.tasks]
+    tasks = [*(task for each in environments for task in each.tasks), DATASET_TASK]
     if query.task and query.task not in tasks:
         raise InvalidInput.unknown("task", query.task, tasks)
     if not isinstance(query, api.EpisodeFilter):
