@@ -17,6 +17,7 @@ pytestmark = pytest.mark.slow
 SAVED = {
     ("commands.md", "max_steps:"): ("one.yaml", "opsgym play logistics --config one.yaml"),
     ("commands.md", "logistics:"): ("several.yaml", "opsgym serve --config several.yaml"),
+    ("datasets.md", "message,"): ("tickets.csv", ""),
     ("evaluations.md", "env:"): ("night.yaml", ""),
     ("environments/supply.md", '{"central_action"'): (
         "action.json",

@@ -19,6 +19,8 @@ CONFORMANCE = [checks.status_code_conformance, checks.content_type_conformance, 
 SLOW = {"get_audit"}  # it takes no input
 FOR_SOME_CALLERS = {"get_baseline_move", "get_metrics"}
 JUDGE = {"model": "with-json"}
+FORMS = {"add_dataset": {"name": "logistics", "text": "text", "label": "team"}, "preview_dataset": {}}
+FILE = {"file": b"text,team\nHello,a\nGoodbye,b"}
 
 
 class Fuzzer:
@@ -37,8 +39,11 @@ class Fuzzer:
         @examples(3)
         @given(operation.as_strategy(mode))
         def check(case):
-            self._make_real(case, name := operation.definition.raw["operationId"], next(turns))
-            reply = self.session.request(**case.as_transport_kwargs(self.target.url + self.base), allow_redirects=False)
+            self._make_real(case, name := operation.definition.raw["operationId"], turn := next(turns))
+            request = case.as_transport_kwargs(self.target.url + self.base)
+            if name in FORMS and turn % 3 == 0:
+                request = {"method": "POST", "url": request["url"], "data": FORMS[name], "files": FILE}
+            reply = self.session.request(**request, allow_redirects=False)
             case.validate_response(checked(reply), checks=CONFORMANCE)
             if reply.ok:
                 self.succeeded.add(name)
@@ -59,6 +64,8 @@ class Fuzzer:
         if name == "close_mcp_session":
             initialized = self.target.post(f"{self.base}/mcp", {"jsonrpc": "2.0", "id": 1, "method": "initialize"})
             case.headers["Mcp-Session-Id"] = initialized.headers["Mcp-Session-Id"]
+        if name == "get_dataset":
+            ok(self.target.api.post("/v1/datasets", data=FORMS["add_dataset"], files=FILE))
         if name == "delete_episodes":
             case.query["tag"] = "unused"
         if turn % 3 != 2:

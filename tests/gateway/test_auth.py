@@ -163,3 +163,18 @@ def test_an_owner_key_closes_a_server_that_is_not_open(serve):
     api = Api(serve(OPSGYM_OWNER_KEY=OWNER_KEY).url)
     problem(api.get("/v1/episodes"), 401, "key_required")
     ok(api.get("/v1/episodes", auth=("", OWNER_KEY)))
+
+
+def test_a_visitor_sees_nothing_of_a_dataset(visitor, owner):
+    form = {"name": "mine", "text": "text", "label": "team", "policy": "Confidential"}
+    ok(owner.post("/v1/datasets", data=form, files={"file": b"text,team\nConfidential,a\nConfidential too,b"}))
+    evaluation = owner.finished(owner.submit("baseline", env="triage", dataset="mine"))["id"]
+    [episode, _] = (each["id"] for each in owner.episodes(evaluation=evaluation))
+    for path in ("episodes", "export", "aggregates", "failures", "leaderboard", f"episodes/{episode}"):
+        assert "Confidential" in owner.get(f"/v1/{path}").text
+        assert "Confidential" not in visitor.get(f"/v1/{path}").text
+    for path in ("datasets", "datasets/mine", f"evaluations/{evaluation}", f"compare?a={evaluation}&b={evaluation}"):
+        problem(visitor.get(f"/v1/{path}"), 401, "key_required")
+    for path in ("episodes", "evaluations"):
+        request = {"env": "triage", "dataset": "mine", "agent": "noop"}
+        problem(visitor.post(f"/v1/{path}", json=request), 401, "key_required")

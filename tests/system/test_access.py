@@ -14,10 +14,18 @@ PUBLIC = re.compile(r"(/envs/.+)?/(health|ready|metadata|schema)")
 NOT_PER_PROJECT = re.compile(
     r"/v1/server|/v1/envs.*|.*/(rules|tasks|validate|list_environments|splits|num_tasks|task|task_range)"
 )
-CREATING = ("/v1/episodes", "/v1/evaluations", "/v1/starts", "/v1/steps")  # test_batches.py checks their items
+CREATING = (
+    "/v1/episodes",
+    "/v1/evaluations",
+    "/v1/starts",
+    "/v1/steps",
+    "/v1/datasets",
+    "/v1/datasets/preview",
+)  # test_batches.py checks their items
 EMPTY_REPLIES = {
     **{("get", f"/v1/{name}"): b'{"items":[],"next_cursor":null}' for name in ("episodes", "evaluations")},
     **{("get", f"/v1/{name}"): b'{"items":[],"rules":{}}' for name in ("aggregates", "failures", "leaderboard")},
+    ("get", "/v1/datasets"): b'{"items":[],"max_bytes":67108864}',
     ("get", "/v1/export"): b"",
     ("delete", "/v1/episodes"): b'{"deleted":true,"episodes":0,"evaluations":0,"kept_active":0,"kept_partial":0}',
 }
@@ -202,3 +210,23 @@ def test_no_secret_is_stored_listed_or_logged(stack, keys):
     ]
     assert [each for each in secrets if each in kept + logs] == []
     assert {"default", "other"} <= {each["project"] for each in json.loads(listed)["items"]}
+
+
+def test_another_project_cannot_see_a_dataset_and_a_play_only_key_cannot_learn_its_labels(stack, api, keys):
+    form = {"name": "ours", "text": "text", "label": "team"}
+    ok(api.post("/v1/datasets", data=form, files={"file": b"text,team\nHello,a\nGoodbye,b"}))
+    start = {"env": "triage", "dataset": "ours", "agent": "noop"}
+    for name, refusal in (("other", (404, "unknown_dataset")), ("play", (403, "play_only"))):
+        caller = client(stack, keys[name])
+        for method in ("GET", "DELETE"):
+            problem(caller.request(method, "/v1/datasets/ours"), *refusal)
+        for path in ("/v1/episodes", "/v1/evaluations"):
+            problem(caller.post(path, json=start), *refusal)
+    episode = ok(api.post("/v1/episodes", json=start))["id"]
+    options = api.episode(episode)["options"]  # knowing a version does not give its rows
+    problem(
+        caller.post("/v1/episodes", json={"env": "triage", "task": "dataset", "options": options}), 422, "no_dataset"
+    )
+    ok(caller.step(episode, {"labels": {"team": "a"}}))
+    assert "labels" not in caller.get(f"/envs/triage/state?id={episode}").text
+    ok(api.delete("/v1/datasets/ours"))

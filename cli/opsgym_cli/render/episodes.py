@@ -5,6 +5,7 @@ import json
 from opsgym import registry
 from opsgym.api.episodes import EpisodeRecord, EpisodeSummary, Step, Turn, Usage
 from opsgym.api.history import EpisodePage
+from opsgym.datasets.task import DatasetOptions
 from opsgym.types import Grade, Info, Json
 from opsgym_cli.options import NO_MATCH
 from opsgym_cli.render import judgings
@@ -33,7 +34,7 @@ def _show_usage(usage: Usage) -> None:
 
 
 def format_options(chosen: Json) -> str:
-    if "dataset" in chosen:  # its other options are long, and follow from its version
+    if chosen.keys() == DatasetOptions.model_fields.keys():  # its other options are long, and follow from its version
         return f", dataset version {chosen['dataset']}"
     return "".join(f", {name} {value}" for name, value in chosen.items())
 

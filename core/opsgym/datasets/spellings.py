@@ -47,7 +47,7 @@ class Spellings:
                 other = next(each for each in self._counts if plain[each] == best)
                 both = " and ".join(f"{each!r} at {self._first_places[each]}" for each in (other, label))
                 detail = f"{self._column!r} has {both}, which may be one label or two. Write them alike, or rename one."
-                raise InvalidInput("ambiguous_label", detail)
+                raise InvalidInput("ambiguous_spelling", detail)
             if plain[label] != best:
                 notes.append(
                     f"In {self._column!r}, {label!r} (first at {self._first_places[label]}) is read as {best!r}."

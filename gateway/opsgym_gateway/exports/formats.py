@@ -56,8 +56,10 @@ def _csv(batches: Batches, history: History, query: ExportQuery) -> Parts:
 
 
 def _rows(batches: Batches, history: History, query: ExportQuery) -> Parts:
+    if not (first := next(batches)):
+        raise InvalidInput("no_dataset", "The rows format needs episodes on a dataset, and none matches.")
     yield [dataset_rows.HEADER]
-    yield from map(dataset_rows.lines, batches)
+    yield from map(dataset_rows.lines, chain([first], batches))
 
 
 def _parquet(batches: Batches, history: History, query: ExportQuery) -> Parts:

@@ -13,7 +13,9 @@ from sqlalchemy import Connection, func, select
 from opsgym import registry
 from opsgym.api.analytics import Board, Leaderboard, LeaderboardEntry
 from opsgym.api.history import BOARD_EPISODES, LeaderboardQuery
-from opsgym.types import Json
+from opsgym.choices import DATASET_TASK
+from opsgym.datasets.task import DatasetOptions
+from opsgym.types import Json, Split
 from opsgym_storage.analytics.attempts import IS_ERRORED_TRIAL, Start, first_attempts
 from opsgym_storage.analytics.groups import Groups, Key
 from opsgym_storage.analytics.ranking import Competitor, Scenarios, rank
@@ -80,7 +82,8 @@ def leaderboard(database: Database, project: str, query: LeaderboardQuery, most_
         boards = []
         for (env, digest), members in groupby(found, key=lambda key: key[:2]):
             keys = list(members)
-            for board in _boards(env, digest, [(key, run) for key in keys for run in runs[key]], query):
+            rows = _dataset_rows(rules[digest].options, query.split)
+            for board in _boards(env, digest, [(key, run) for key in keys for run in runs[key]], query, rows):
                 entries = [
                     LeaderboardEntry(
                         **_describe(found[key], runs[key]),
@@ -138,8 +141,13 @@ def _unstored(connection: Connection, project: str, groups: Groups) -> Iterator[
         yield Start(tuple(entrant[name] for name in groups.keys), evaluation, task, seed, row.created_at)
 
 
-def _boards(env: str, digest: str, runs: list[tuple[Key, _Run]], query: LeaderboardQuery) -> list[Scenarios]:
-    """The standard boards that evaluations have planned to cover, oldest first. A later one can only add to them."""
+def _boards(
+    env: str, digest: str, runs: list[tuple[Key, _Run]], query: LeaderboardQuery, rows: int | None
+) -> list[Scenarios]:
+    """The standard boards that evaluations have planned to cover, oldest first. A later one can only add to them.
+
+    On a dataset, which has this many `rows`, the board of all its rows is a standard one too.
+    """
     installed = registry.find(env).tasks if env in registry.names() else ()
     every_task, first = [query.task] if query.task else list(installed), query.seed or 0
     smallest = [range(first, first + (query.episodes or BOARD_EPISODES))]
@@ -150,9 +158,15 @@ def _boards(env: str, digest: str, runs: list[tuple[Key, _Run]], query: Leaderbo
         for *rules, task in parts:
             if rules == [env, digest] and query.task in (None, task):
                 planned[key][task].append(range(seed := row.request["seed"], seed + row.request["episodes"]))
-        boards += standard_boards(planned[key], every_task, first, query.episodes)
-        fallback += standard_boards(dict.fromkeys(planned[key], smallest), every_task, first, query.episodes)
+        is_whole = rows and (rows < BOARD_EPISODES or _consecutive(planned[key].get(DATASET_TASK, ()), first) == rows)
+        episodes = query.episodes or (rows if is_whole else None)
+        boards += standard_boards(planned[key], every_task, first, episodes)
+        fallback += standard_boards(dict.fromkeys(planned[key], smallest), every_task, first, episodes)
     return list(dict.fromkeys(boards or fallback))
+
+
+def _dataset_rows(options: Json, split: Split) -> int | None:
+    return DatasetOptions(**options).rows[split] if options.keys() == DatasetOptions.model_fields.keys() else None
 
 
 def _age(run: _Run) -> tuple[Any, str]:
