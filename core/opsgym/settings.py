@@ -156,6 +156,8 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _broker_has_its_own_database(self) -> Self:
+        if self.broker_url and urlsplit(self.broker_url).scheme.endswith("+cluster"):
+            raise ValueError("OPSGYM_BROKER_URL names a cluster, which Celery cannot use. Workers can run without it")
         if self.redis_url and self.broker_url and _database(self.redis_url) == _database(self.broker_url):
             raise ValueError(
                 "OPSGYM_BROKER_URL and OPSGYM_REDIS_URL name the same Redis database, so flushing the queue "

@@ -30,6 +30,7 @@ from tests.support.processes import free_port
         ("serve", {"OPSGYM_MODELS": "{"}, "OPSGYM_MODELS"),
         ("serve", {"OPSGYM_MODELS": '{"a": {"model": "m"}}'}, "a base_url"),
         ("serve", {"OPSGYM_REDIS_URL": "redis://localhost", "OPSGYM_BROKER_URL": "redis://localhost:6379/0"}, "same"),
+        ("serve", {"OPSGYM_BROKER_URL": "redis+cluster://:hunter2@localhost"}, "without it"),
         ("migrate", {"OPSGYM_DATABASE_URL": "mysql://me:hunter2@localhost"}, "postgresql://"),
     ],
 )

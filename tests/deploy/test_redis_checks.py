@@ -81,6 +81,18 @@ def test_each_command_that_an_acl_denies_is_named(start_redis, setting, commands
         check(setting, as_user(server, "~other:* +@all"))
 
 
+def test_a_single_redis_under_a_cluster_url_is_refused_with_the_right_scheme(start_redis):
+    with pytest.raises(InvalidInput, match="redis://"):
+        check("redis_url", start_redis().url.replace("://", "+cluster://"))
+
+
+def test_wait_must_be_allowed_only_where_a_replica_is_awaited(start_redis):
+    url = as_user(start_redis(), "~* +@all -wait")
+    check("redis_url", url)
+    with pytest.raises(InvalidInput, match="WAIT"):
+        check("redis_url", f"{url}?min_acks=1")
+
+
 def test_a_renamed_command_is_named(start_redis):
     with pytest.raises(InvalidInput, match="XADD"):
         check("redis_url", start_redis("--rename-command", "XADD", "").url)

@@ -6,9 +6,10 @@ from random import Random
 
 from opsgym.api.evaluations import ACTIVE
 from tests.faults.scripts import SPLIT
-from tests.faults.transports import Rest, Socket, UnexpectedReply
+from tests.faults.transports import Batches, Rest, Socket, UnexpectedReply
 
 EVALUATION = {"env": "logistics", "agent": "baseline", "episodes": 4}
+BATCH_SIZE = 12
 
 
 class Client:
@@ -124,6 +125,38 @@ class SocketClient(Client):
                 return
             await asyncio.sleep(self.think_seconds)
         await self.end(seen)
+
+
+class BatchClient(Client):
+    """Plays several episodes in lockstep. A batch may race a copy of itself, which has its items in reverse."""
+
+    async def play(self, script):
+        scripts = [script, *self.rng.choices(self.scripts, k=BATCH_SIZE - 1)]
+        starts = [self.opening(each) | {"env": each.scenario[0]} for each in scripts]
+        started, *copies = await self.send("/v1/starts", [each | {"idempotency_key": each["agent"]} for each in starts])
+        if any(each != started for each in copies):
+            raise UnexpectedReply(f"Two batches with the key {starts[0]['agent']} got different answers")
+        playing = [
+            (self.ledger.open(reply["id"], each.scenario, reply["observation"]), each.actions)
+            for each, reply in zip(scripts, started, strict=True)
+        ]
+        for number in itertools.count(1):
+            for seen in (seen for seen, actions in playing if len(actions) < number):
+                await self.end(seen)
+            if not (playing := [(seen, actions) for seen, actions in playing if len(actions) >= number]):
+                return
+            items = [{"id": seen.id, "action": actions[number - 1], "step": number} for seen, actions in playing]
+            for replies in await self.send("/v1/steps", items):
+                for (seen, actions), reply in zip(playing, replies, strict=True):
+                    self.ledger.step(seen, number, actions[number - 1], reply)
+            playing = [(seen, actions) for seen, actions in playing if not seen.endings]
+            await asyncio.sleep(self.think_seconds * BATCH_SIZE / 3)
+
+    async def send(self, path, items):
+        """The replies to each copy that was sent, in the order of `items`."""
+        orders = [1, -1][: 1 + self.maybe(2)]
+        copies = await self.race(*(Batches(*self.transport).send(path, items[::order]) for order in orders))
+        return [replies[::order] for replies, order in zip(copies, orders, strict=True)]
 
 
 class Evaluator(Client):

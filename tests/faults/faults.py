@@ -18,6 +18,8 @@ from tests.support.processes import wait_for
 
 PARTS = ("gateway", "second gateway", *registry.service_names(), "worker", "redis", "postgres")
 CLEAN_EXITS = (0, -signal.SIGTERM)  # uvicorn raises the signal again once it has drained
+EVERY = [(kind, part) for kind in ("kill", "pause", "restart") for part in PARTS] + [("fill", "redis")] * 2
+EVERY += [("fail over", "postgres"), ("fill the disk of", "postgres"), ("fill the disk of", "redis")]
 
 
 class Fault(NamedTuple):
@@ -29,15 +31,13 @@ class Fault(NamedTuple):
         return f"{self.kind} {self.part}"
 
 
-def plan(rng, count):
-    """Rounds of every kind of fault on every part. One group in four has two faults at once."""
-    every = [(kind, part) for kind in ("kill", "pause", "restart") for part in PARTS] + [("fill", "redis")] * 2
-    every += [("fail over", "postgres"), ("fill the disk of", "postgres"), ("fill the disk of", "redis")]
+def plan(rng, count, every=EVERY):
+    """Rounds of `every` kind of fault with its part. One group in four has two faults at once."""
     groups = []
     while sum(map(len, groups)) < count:
         for kind, part in rng.sample(every, len(every)):
             # The longer ones outlast the timeouts on Redis, the services and Postgres, and a trial's lease.
-            fault = Fault(kind, part, rng.choice((0.5, 3, 7, 14) if kind == "pause" else (0, 1, 5)))
+            fault = Fault(kind, part, rng.choice((0.5, 3, 7, 14) if "pause" in kind else (0, 1, 5)))
             if groups and len(groups[-1]) == 1 and groups[-1][0].part != part and rng.random() < 1 / 3:
                 groups[-1].append(fault)
             else:
@@ -196,18 +196,20 @@ def roll_redis_back(stack):
         (stack.folder / "redis-copy").rename(stack.folder / "appendonlydir")
 
 
-def inject(stack, processes, group, ledger):
+def inject(stack, processes, group, ledger, kinds):
     """Keep these faults in place until they have affected the clients, and then repair them."""
     counts, parts = ledger.counts, {fault.part for fault in group}
     if "worker" in parts:
         wait_for(lambda: stack.sql("SELECT 1 FROM trials WHERE status = 'running'"), "a trial to interrupt", 120)
     with ExitStack() as held:
         for fault in group:
-            held.enter_context(KINDS[fault.kind](stack, processes[fault.part]))
+            held.enter_context(kinds[fault.kind](stack, processes[fault.part]))
         time.sleep(max(fault.seconds for fault in group) / 2)
         before = counts.copy()
         time.sleep(max(fault.seconds for fault in group) / 2)
         if parts <= {"worker", "postgres"} or (len(group) == 1 and "gateway" in group[0].part):
             wait_for(lambda: counts["steps"] > before["steps"] + 10, f"play to go on without {parts}")
+        elif "the cluster" in parts:  # some of its faults only delay a reply
+            wait_for(lambda: (counts - before).keys() & {"steps", "retries"}, "a client to step or retry")
         else:
             wait_for(lambda: counts["retries"] > before["retries"], f"a client to retry because of {parts}")

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import aiohttp
 
-from tests.faults import faults
-from tests.faults.clients import Evaluator, RestClient, SocketClient
+from tests.faults import cluster_faults, faults
+from tests.faults.clients import BatchClient, Evaluator, RestClient, SocketClient
 from tests.faults.ledger import Ledger
 from tests.support.api import Api, ok
-from tests.support.processes import free_port, wait_for
+from tests.support.processes import Process, free_port, wait_for
 
 
 @contextmanager
@@ -52,27 +52,36 @@ def play_through(stack, key, groups, **options):
         return _play_through(stack, processes, urls, key, groups, lambda: faults.copy_redis(stack), **options)
 
 
+def play_through_on_cluster(stack, key, groups, **options):
+    with another(stack, "gateway") as second:
+        processes = stack.processes | {"second gateway": second, "the cluster": stack.cluster}
+        del processes["migrate"]
+        return _play_through(stack, processes, [stack.bare_url, second.url], key, groups, lambda: None, **options)
+
+
 def play_through_locally(server, groups, **options):
     stack = SimpleNamespace(processes={"server": server})
     return _play_through(stack, stack.processes, [server.url], "none", groups, lambda: None, **options)
 
 
 def _play_through(stack, processes, urls, key, groups, at_end, *, steps, pairs, say=print, **options):
-    """Spread the groups of faults over `steps` steps, played by `pairs` clients of each protocol."""
+    """Spread the groups of faults over `steps` steps, played by `pairs` clients of each protocol and some batches."""
 
     def inject_in_turn(ledger):
         for number, group in enumerate([*groups, None], 1):
             due = max(steps * number // (len(groups) + 1), ledger.counts["steps"] + 10)
             wait_for(lambda due=due: ledger.counts["steps"] >= due, f"step {due:,}", timeout=600)
             for name, process in processes.items():
-                assert process.child.poll() is None, f"The {name} died by itself:\n{process.log.read_text()[-3000:]}"
+                is_dead = isinstance(process, Process) and process.child.poll() is not None
+                assert not is_dead, f"The {name} died by itself:\n{process.log.read_text()[-3000:]}"
             if group:
                 say(f"At step {ledger.counts['steps']:,}: {' and '.join(map(str, group))}")
-                faults.inject(stack, processes, group, ledger)
+                faults.inject(stack, processes, group, ledger, faults.KINDS | cluster_faults.KINDS)
                 ledger.counts["faults"] += len(group)
         at_end()
 
-    return play(urls, key, [Evaluator, *[RestClient, SocketClient] * pairs], inject_in_turn, **options)
+    clients = [Evaluator, *[RestClient, SocketClient] * pairs, *[BatchClient] * (1 + pairs // 8)]
+    return play(urls, key, clients, inject_in_turn, **options)
 
 
 def flush(stack, key, *, end):
@@ -88,9 +97,7 @@ def settle(stack, key, ledger):
     """Have every episode ended and stored, even one that no client knows of. Gives those that Redis still holds."""
 
     def held():
-        with stack.redis() as client:
-            names = b" ".join(client.scan_iter(count=10_000)).decode(errors="replace")
-        return ledger.episodes.keys() & set(re.findall("[0-9a-f]{32}", names))
+        return ledger.episodes.keys() & set(re.findall("[0-9a-f]{32}", " ".join(stack.redis_keys())))
 
     with another(stack, "worker", OPSGYM_IDLE_SECONDS=0.2):
         flush(stack, key, end=False)

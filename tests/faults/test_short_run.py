@@ -21,13 +21,13 @@ GROUPS = [
 
 def test_nothing_is_lost_or_doubled_during_faults_of_a_deployment(stack, key, scripts):
     ledger = run.play_through(
-        stack, key, GROUPS, steps=500, pairs=4, seed=0, scripts=scripts, race_chance=0.1, think_seconds=0.06
+        stack, key, GROUPS, steps=700, pairs=4, seed=0, scripts=scripts, race_chance=0.1, think_seconds=0.06
     )
     assert run.settle(stack, key, ledger) == set()
     run.ask_again_after_a_rollback(stack, key, ledger)
     assert checker.check(ledger, checker.stored_episodes(stack, ledger)) == []
     assert ledger.evaluations
-    assert all(ledger.counts[each] for each in ("retries", "races", "resumes", "forks", "revived episodes"))
+    assert all(ledger.counts[each] for each in ("retries", "races", "batches", "resumes", "forks", "revived episodes"))
 
 
 def test_nothing_is_lost_or_doubled_during_faults_of_a_local_server(serve, tmp_path, scripts):
@@ -36,7 +36,7 @@ def test_nothing_is_lost_or_doubled_during_faults_of_a_local_server(serve, tmp_p
     ledger = run.play_through_locally(server, groups, **options)
     run.settle_locally(server, ledger)
     assert checker.check(ledger, checker.locally_stored_episodes(tmp_path)) == []
-    assert ledger.evaluations and all(ledger.counts[each] for each in ("retries", "races", "resumes"))
+    assert ledger.evaluations and all(ledger.counts[each] for each in ("retries", "races", "batches", "resumes"))
 
 
 def test_a_seed_fixes_a_plan_that_has_every_fault_on_every_part():

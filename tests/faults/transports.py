@@ -42,20 +42,40 @@ class Transport:
 
 
 class Rest(Transport):
-    async def call(self, method, path, body=None, *, key=None, allowed=()):
+    async def call(self, method, path, body=None, **options):
+        return await self.retry(lambda: self.attempt(method, path, body, **options), f"{method} {path}")
+
+    async def attempt(self, method, path, body, *, key=None, allowed=()):
         """The reply, or None if it was refused with one of the `allowed` codes."""
+        url, headers = self.rng.choice(self.urls) + path, {"Idempotency-Key": key} if key else {}
+        async with self.http.request(method, url, json=body, headers=headers) as response:
+            reply = json.loads(await response.read())
+        if response.status in (429, 503):
+            raise OutcomeUnknown(reply["detail"])
+        if not response.ok and reply["code"] not in allowed:
+            raise UnexpectedReply(f"{method} {path} got {reply}")
+        return reply if response.ok else None
+
+
+class Batches(Rest):
+    async def send(self, path, items):
+        """Each item's reply. Only the items with no certain answer are sent again."""
+        replies = [None] * len(items)
 
         async def attempt():
-            url, headers = self.rng.choice(self.urls) + path, {"Idempotency-Key": key} if key else {}
-            async with self.http.request(method, url, json=body, headers=headers) as response:
-                reply = json.loads(await response.read())
-            if response.status in (429, 503):
-                raise OutcomeUnknown(reply["detail"])
-            if not response.ok and reply["code"] not in allowed:
-                raise UnexpectedReply(f"{method} {path} got {reply}")
-            return reply if response.ok else None
+            places = [place for place, reply in enumerate(replies) if reply is None]
+            answer = await self.attempt("POST", path, {"items": [items[place] for place in places]})
+            for place, reply in zip(places, answer["items"], strict=True):
+                if "code" not in reply:
+                    replies[place] = reply
+                elif reply["status"] not in (429, 503):
+                    raise UnexpectedReply(f"{items[place]} in {path} got {reply}")
+            if None in replies:
+                raise OutcomeUnknown(f"{replies.count(None)} items were refused")
 
-        return await self.retry(attempt, f"{method} {path}")
+        await self.retry(attempt, f"A batch for {path}")
+        self.ledger.counts["batches"] += 1
+        return replies
 
 
 class Socket(Transport):

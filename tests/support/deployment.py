@@ -107,6 +107,10 @@ class Deployment:
     def redis(self, variable="OPSGYM_REDIS_URL"):
         return redis.Redis.from_url(self.variables("worker")[variable])
 
+    def redis_keys(self):
+        with self.redis() as client:
+            return [key.decode(errors="replace") for key in client.scan_iter(count=10_000)]
+
     def sql(self, statement, *parameters, database=None):
         url = self.variables("migrate")["OPSGYM_DATABASE_URL"]
         with psycopg.connect(url, autocommit=True, **({"dbname": database} if database else {})) as connection:

@@ -1,6 +1,7 @@
 """Celery, which only wakes workers. SQL records which trials exist and which worker holds each.
 
-A message names no trial, so one that is lost, late or delivered twice changes nothing.
+A message names no trial, so one that is lost, late or delivered twice changes nothing. With no broker URL, as
+beside a Redis Cluster, which Celery cannot use, each worker has a queue in its own memory and wakes itself.
 """
 
 import threading

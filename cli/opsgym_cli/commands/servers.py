@@ -28,7 +28,7 @@ MetricsPort = Annotated[int | None, typer.Option(min=0, max=65535, help="Serve /
 NEEDS = {
     "gateway": ("redis_url", "database_url", "worker_token"),
     "service": ("service_token",),
-    "worker": ("redis_url", "database_url", "broker_url", "gateway_url", "worker_token"),
+    "worker": ("redis_url", "database_url", "gateway_url", "worker_token"),
 }
 
 

@@ -8,7 +8,8 @@ import signal
 import ssl
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from redis import Redis
@@ -18,6 +19,9 @@ from redis.retry import Retry
 
 from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
+from opsgym_storage.redis.address import Address
+from opsgym_storage.redis.cluster import slot_ranges
+from opsgym_storage.redis.primary import acks_needed, replica_lags
 
 
 def _split_commands(text: str) -> list[str]:
@@ -35,6 +39,8 @@ STORE = _split_commands("""
     XREADGROUP GROUP a a STREAMS KEY >; XAUTOCLAIM KEY a a 0 0; XACK KEY a 0-1;
     SCRIPT LOAD return; EVALSHA 0 0; DEL KEY
 """)
+# Those that it also needs to wait for replicas.
+REPLICATED = _split_commands("EVAL return 0; WAIT 0 1")
 # The commands that Celery needs. Those that only read use its real keys, since an ACL must allow those names too.
 BROKER = _split_commands("""
     SET KEY 1 EX 10; PING; GET unacked_mutex; LLEN opsgym.trials; SMEMBERS _kombu.binding.opsgym.trials; EXISTS KEY;
@@ -113,21 +119,58 @@ def _check_later(name: str, url: str) -> None:
 
 def _check(name: str, url: str) -> list[str]:
     """Raises `RedisError` if it is down."""
-    variable, holds_episodes = f"OPSGYM_{name.upper()}", name == "redis_url"
+    variable = f"OPSGYM_{name.upper()}"
+    if name == "broker_url":  # workers refill it from SQL, so it may evict keys and need not persist them
+        with _connected(variable, url) as redis:
+            _stop_on(variable, _fatal_problem(_server_info(redis), refused_commands(redis, BROKER), None))
+        return []
+    address, warnings = Address.of(url), []
+    # Each node of a cluster has its own ACL and settings, and a replica may become a primary.
+    for node in _cluster_nodes(variable, address) if address.is_cluster else address.nodes:
+        where = f"{variable}, node {node}" if address.is_cluster else variable
+        with _connected(where, address.url(node)) as redis:
+            facts = _server_info(redis)
+            may_wait = acks_needed(address, facts) or (address.is_cluster and address.max_acks)
+            refused = refused_commands(redis, STORE + REPLICATED if may_wait else STORE)
+        _stop_on(where, _fatal_problem(facts, refused, address))
+        warnings += [f"{where}: {risk}." for risk in _durability_warnings(facts) + _replica_warnings(facts, address)]
+    return warnings
+
+
+def _stop_on(where: str, problem: str | None) -> None:
+    if problem:
+        raise InvalidInput("bad_setting", f"{where}: {problem}.") from None
+
+
+@contextmanager
+def _connected(where: str, url: str) -> Iterator[Redis]:
+    """An error in the block that waiting would not cure becomes `InvalidInput`."""
     options: dict[str, Any] = {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
     options |= {"protocol": 2, "retry": Retry(NoBackoff(), 0), "decode_responses": True}
     try:
         with Redis.from_url(url, single_connection_client=True, **options) as redis:
-            refused = refused_commands(redis, STORE if holds_episodes else BROKER)
-            facts = _server_info(redis)
+            yield redis
     except (RedisError, *_SETUP_ERRORS) as error:
         if isinstance(error, _SETUP_ERRORS) or isinstance(error.__context__, _TLS_SETUP_ERRORS):
-            raise InvalidInput("bad_setting", f"{variable}: {str(error).rstrip('.')}.") from None
+            _stop_on(where, str(error).rstrip("."))
         raise
-    # Workers refill the broker from SQL, so the broker may evict keys and need not persist them.
-    if problem := _fatal_problem(facts, refused, may_evict=not holds_episodes):
-        raise InvalidInput("bad_setting", f"{variable}: {problem}.")
-    return [f"{variable}: {risk}." for risk in _durability_warnings(facts)] if holds_episodes else []
+
+
+def _cluster_nodes(variable: str, address: Address) -> list[str]:
+    """The primaries and replicas that are up, according to the first node in the URL that answers."""
+    failure = RedisError("the cluster has no slots yet")
+    for node in address.nodes:
+        try:
+            with _connected(variable, address.url(node)) as redis:
+                if _server_info(redis).get("mode") == "standalone":
+                    _stop_on(variable, f"this Redis is not a cluster. Start the URL with {address.parts.scheme}://")
+                reply = redis.execute_command("CLUSTER", "SLOTS", NEVER_DECODE=True)  # type: ignore[no-untyped-call]
+        except RedisError as error:
+            failure = error
+        else:
+            if ranges := slot_ranges(reply, node):
+                return sorted({name for each in ranges for name in each.nodes})
+    raise failure
 
 
 def _server_info(redis: Redis) -> dict[str, Any]:
@@ -140,6 +183,7 @@ def _server_info(redis: Redis) -> dict[str, Any]:
         info = redis.info()
         names = {"version": "redis_version", "mode": "redis_mode", "maxmemory-policy": "maxmemory_policy"}
         facts |= {name: info[field] for name, field in (names | {"role": "role"}).items() if field in info}
+        facts |= {name: value for name, value in info.items() if "slave" in name}
         if "aof_enabled" in info:
             facts["appendonly"] = "yes" if info["aof_enabled"] else "no"
     with suppress(ResponseError):
@@ -147,18 +191,23 @@ def _server_info(redis: Redis) -> dict[str, Any]:
     return facts
 
 
-def _fatal_problem(facts: dict[str, Any], refused: list[str], *, may_evict: bool) -> str | None:
+def _fatal_problem(facts: dict[str, Any], refused: list[str], store: Address | None) -> str | None:
+    """`store` is None for the broker."""
+    is_cluster = store is not None and store.is_cluster
     if int(str(facts.get("version", 7)).partition(".")[0]) < 7:
         return f"this is Redis {facts['version']}, and opsgym needs 7 or newer"
-    if facts.get("mode") in ("cluster", "sentinel"):
-        return f"this Redis is a {facts['mode']}, and opsgym needs a single primary"
-    if facts.get("role") in ("slave", "replica"):
+    if facts.get("mode") == "sentinel":
+        return "this Redis is a sentinel. Name the primary"
+    if facts.get("mode") == "cluster" and not is_cluster:
+        remedy = f"Start the URL with {store.parts.scheme}+cluster://" if store else "Workers can run with no broker"
+        return f"this Redis is a cluster. {remedy}"
+    if facts.get("role") in ("slave", "replica") and not is_cluster:
         return "this Redis is a replica, which takes no writes. Name the primary"
     if refused:
         named = ", ".join(refused[:_MAX_COMMANDS_SHOWN]) + (" and more" if refused[_MAX_COMMANDS_SHOWN:] else "")
         scripting = " (scripting)" if {"SCRIPT LOAD", "EVALSHA"} >= {*refused} else ""
         return f"this Redis refuses {named}{scripting}. Give its user permission in the ACL, for opsgym's keys"
-    if not may_evict and (policy := facts.get("maxmemory-policy", "noeviction")) != "noeviction":
+    if store and (policy := facts.get("maxmemory-policy", "noeviction")) != "noeviction":
         return f"its maxmemory-policy is {policy}, which would evict episodes or idempotency keys. Set it to noeviction"
     return None
 
@@ -171,3 +220,18 @@ def _durability_warnings(facts: dict[str, Any]) -> list[str]:
     if "maxmemory-policy" not in facts:
         risks.append("this Redis withholds INFO and CONFIG, so make sure that its maxmemory-policy is noeviction")
     return risks
+
+
+def _replica_warnings(facts: dict[str, Any], address: Address) -> list[str]:
+    if facts.get("role") != "master" or "connected_slaves" not in facts:
+        return []
+    if (count := len(replica_lags(facts))) < address.min_acks:
+        remedy = "Add replicas, or lower min_acks in the URL"
+        return [f"it has {count} replicas, so its episodes get 503 until it has {address.min_acks}. {remedy}"]
+    if count and not address.max_acks:
+        return ["with max_acks=0, no step waits for a replica, so a failover can lose answered steps"]
+    if count and not address.min_acks:
+        return [
+            "a failover can lose the steps that are answered while no replica is connected. Put min_acks=1 in the URL"
+        ]
+    return []

@@ -1,5 +1,6 @@
 """Reads a Redis URL: whether it names a cluster, its nodes, and how many replicas must acknowledge a write."""
 
+import re
 import sys
 from typing import NamedTuple, Self
 from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 from opsgym.errors import InvalidInput
 
 _OWN_OPTIONS = ("addr", "min_acks", "max_acks")
+_NODE = re.compile(r"([\w.-]+|\[[\w:.]+\]):\d{1,5}")
 
 
 class Address(NamedTuple):
@@ -23,6 +25,8 @@ class Address(NamedTuple):
         others = [value for name, value in query if name == "addr"]
         if others and not is_cluster:
             raise _bad_url("addr names another node of a cluster, so the URL must start with redis+cluster://")
+        if not all(map(_NODE.fullmatch, others)):
+            raise _bad_url("each addr must be one node, as host:port")
         if is_cluster and parts.path.strip("/") not in ("", "0"):
             raise _bad_url(f"a cluster has only database 0, and the URL ends with {parts.path}")
         most = _count(dict(query), "max_acks", sys.maxsize)
@@ -36,7 +40,7 @@ class Address(NamedTuple):
     def url(self, node: str) -> str:
         """A URL for redis-py, with the same credentials and TLS options for every node."""
         credentials, at, _ = self.parts.netloc.rpartition("@")
-        return self.parts._replace(netloc=f"{credentials}{at}{node}").geturl()
+        return f"{self.parts.scheme}://{credentials}{at}{node}{self.parts.path}?{self.parts.query}"
 
 
 def _count(options: dict[str, str], name: str, default: int) -> int:

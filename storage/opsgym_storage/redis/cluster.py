@@ -6,7 +6,6 @@ lost connection, which could play a step twice.
 
 import asyncio
 import random
-import secrets
 import time
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,12 +17,13 @@ from redis.exceptions import AskError, ClusterDownError, MovedError, RedisError,
 from opsgym_storage.batching import Batcher
 from opsgym_storage.redis.address import Address
 from opsgym_storage.redis.primary import TIMEOUT_SECONDS, Command, NotReplicated, Primary, client, parsed
-from opsgym_storage.redis.shards import Shard, cluster_shards
+from opsgym_storage.redis.shards import Shard, cluster_shards, slot_prefixes
 
 _KEY_INDEX = {"EVALSHA": 3, "XGROUP": 2, "XREADGROUP": -2}  # other commands have their key first
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 0.2
 _LOOKUP_GAP_SECONDS = 0.1
 _LOOKUP_TIMEOUT_SECONDS = 1
+_MARK_KEYS = 8  # for each primary, so that some remain when slots leave it
 
 
 class SlotRange(NamedTuple):
@@ -42,21 +42,13 @@ def slot_ranges(reply: list[Any], asked: str) -> list[SlotRange]:
     return [SlotRange(first, last, [name(*each[:2]) for each in nodes]) for first, last, *nodes in reply]
 
 
-def key_on(node: str, ranges: list[SlotRange]) -> str:
-    """A key in a random slot of this primary. Its hash tag lets a longer name stay in that slot."""
-    slots = [range(each.first, each.last + 1) for each in ranges if each.nodes[0] == node]
-    while True:
-        slot = _slot(key := f"opsgym:{{{secrets.token_hex(8)}}}:probe")
-        if any(slot in each for each in slots):
-            return key
-
-
 class Cluster:
     def __init__(self, address: Address) -> None:
         self.shards = cluster_shards()
         self._address = address
         self._nodes = address.nodes  # those that can be asked for the slots, replicas too
         self._owners: list[str | None] = [None] * REDIS_CLUSTER_HASH_SLOTS
+        self._with_slots: set[str] = set()
         self._primaries: dict[str, tuple[Primary, Batcher[Command, Any]]] = {}
         self._lookups = Batcher(self._look_up)
         self._looked_up_at = self._moved_at = 0.0
@@ -89,7 +81,7 @@ class Cluster:
             try:
                 return await self._primaries[node][1].submit(command)
             except (AskError, TryAgainError) as refusal:
-                if time.monotonic() > deadline:
+                if time.monotonic() > deadline and self._owners[slot] == node:
                     raise RedisError(f"slot {slot} is still being moved from {node}") from refusal
                 # ASK is not followed. A shard's scripts cannot run until its whole slot has moved, so all wait.
                 if isinstance(refusal, MovedError) and self._owners[slot] == node:
@@ -98,13 +90,17 @@ class Cluster:
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
     async def _owner(self, slot: int) -> str:
-        if (node := self._owners[slot]) is None or node in self._failed:
+        if (node := self._owners[slot]) is None:
             await self._lookups.submit(None)
             if (node := self._owners[slot]) is None:
                 raise RedisError(f"no primary has slot {slot}")
         return node
 
     async def _send(self, primary: Primary, commands: list[Command]) -> list[Any]:
+        if primary.node in self._failed:
+            await self._lookups.submit(None)
+        if primary.node not in self._with_slots:  # it was replaced while these commands waited
+            return [TryAgainError()] * len(commands)
         try:
             replies = await primary.send(commands)
         except (RedisError, OSError):
@@ -144,11 +140,15 @@ class Cluster:
             self._moved_at = time.time()
         self._owners, self._failed = owners, set()
         self._nodes = list({*self._address.nodes, *(node for each in ranges for node in each.nodes)})
-        for node in {each.nodes[0] for each in ranges}:
+        self._with_slots = {each.nodes[0] for each in ranges}
+        for node in self._with_slots:
             if node not in self._primaries:
                 primary = Primary(self._address, node)
                 self._primaries[node] = primary, Batcher(partial(self._send, primary))
-            self._primaries[node][0].mark_key = key_on(node, ranges)
+            own = [
+                each for first, last, nodes in ranges if nodes[0] == node for each in slot_prefixes()[first : last + 1]
+            ]
+            self._primaries[node][0].mark_keys = [f"{each}mark" for each in random.choices(own, k=_MARK_KEYS)]
 
 
 def _slot(key: str) -> int:

@@ -19,8 +19,6 @@ logger = logging.getLogger(__name__)
 ResultT = TypeVar("ResultT")
 
 _CONFIRM = "Check `opsgym keys list`, and then run `opsgym keys confirm`."
-_SEEN = "opsgym:keys:seen"
-_REVOKED = "opsgym:keys:revoked"
 _MIRROR = "opsgym:keys"  # the keys as last read, so that a gateway can start while SQL is down
 _KEYS = TypeAdapter(list[Key])
 
@@ -30,6 +28,8 @@ class KeyMirror:
 
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
+        self._key = redis.shard(_MIRROR).tagged(_MIRROR)  # in one shard, `seen` cannot outlive `revoked`
+        self._seen_key, self._revoked_key = f"{self._key}:seen", f"{self._key}:revoked"
         self.is_loaded = False
         self.seen: set[str] = set()  # the ids of keys whose revocation this Redis would have recorded
         self.revoked: dict[str, datetime] = {}
@@ -38,7 +38,7 @@ class KeyMirror:
         self._saved_revoked: set[str] = set()
 
     async def load(self) -> None:
-        commands = ("SMEMBERS", _SEEN), ("HGETALL", _REVOKED), ("GET", _MIRROR)
+        commands = ("SMEMBERS", self._seen_key), ("HGETALL", self._revoked_key), ("GET", self._key)
         seen, times, mirror = await asyncio.gather(*(self._redis.run(*each) for each in commands))
         revoked = {key_id.decode(): datetime.fromisoformat(time.decode()) for key_id, time in times.items()}
         self._saved_seen, self._saved_revoked = {each.decode() for each in seen}, set(revoked)
@@ -59,14 +59,14 @@ class KeyMirror:
         """Revocations are written first, so Redis never lists a revoked key as seen without listing it as revoked."""
         if revoked := self.revoked.keys() - self._saved_revoked:
             pairs = (each for key_id in revoked for each in (key_id, self.revoked[key_id].isoformat()))
-            await self._redis.run("HSET", _REVOKED, *pairs)
+            await self._redis.run("HSET", self._revoked_key, *pairs)
         if seen := self.seen - self._saved_seen:
-            await self._redis.run("SADD", _SEEN, *seen)
+            await self._redis.run("SADD", self._seen_key, *seen)
 
     async def save_mirror(self, keys: list[Key]) -> None:
         """Older gateways read the mirror during an upgrade, so it omits the field `waiting` and the waiting keys."""
         if (confirmed := [key for key in keys if not key.waiting]) != self.mirror:
-            await self._redis.run("SET", _MIRROR, _KEYS.dump_json(confirmed, exclude={"__all__": {"waiting"}}))
+            await self._redis.run("SET", self._key, _KEYS.dump_json(confirmed, exclude={"__all__": {"waiting"}}))
 
     def applied_to(self, stored: StoredKeys) -> list[Key]:
         """The stored keys with Redis's revocations applied. A restored key that Redis has not seen is `waiting`."""

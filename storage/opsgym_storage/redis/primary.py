@@ -12,7 +12,7 @@ from redis.asyncio import Redis
 from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import AskError, NoScriptError, ReadOnlyError, RedisError, ResponseError
 
 from opsgym_storage.redis import lua
 from opsgym_storage.redis.address import Address
@@ -58,9 +58,14 @@ def parsed(commands: list[Command], replies: list[Any]) -> list[Any]:
     ]
 
 
+def replica_lags(info: dict[str, Any]) -> list[int]:
+    """For each connected replica in a reply to INFO, the seconds since its last report."""
+    return [each["lag"] for each in info.values() if isinstance(each, dict) and each.get("state") == "online"]
+
+
 def acks_needed(address: Address, info: dict[str, Any]) -> int:
     """Any replica may be promoted, so all must acknowledge. A silent one is left out, unless it is the only one."""
-    lags = [each["lag"] for each in info.values() if isinstance(each, dict) and each.get("state") == "online"]
+    lags = replica_lags(info)
     responsive = sum(lag < _SILENT_SECONDS for lag in lags)
     return min(address.max_acks, max(address.min_acks, responsive, int(bool(lags))))
 
@@ -71,7 +76,7 @@ class Primary:
     def __init__(self, address: Address, node: str) -> None:
         self.node = node
         self.connected_at = 0.0
-        self.mark_key = "opsgym:mark"  # on a cluster, it must be in one of this primary's slots
+        self.mark_keys = ["opsgym:mark"]  # on a cluster, keys in this primary's slots
         self._address = address
         self._redis = client(address.url(node), redis_connect_func=self._on_connect)
         self._acks = 0
@@ -110,34 +115,38 @@ class Primary:
 
     async def _run_replicated(self, connection: AbstractConnection, commands: list[Command]) -> list[Any]:
         # While the replicas are behind, nothing is written, so retries leave no episodes that nobody was told of.
-        if self._is_behind:
-            probe = await self._run(connection, [], self._confirmation(_PROBE_MILLISECONDS))
-            if failure := await self._failure(connection, *probe):
-                counts = iter(await self._run(connection, [each for each in commands if each[0] in _COUNTS]))
-                return [next(counts) if command[0] in _COUNTS else failure for command in commands]
-        *replies, marked, acks = await self._run(connection, commands, self._confirmation(_WAIT_MILLISECONDS))
-        if failure := await self._failure(connection, marked, acks):
-            return [
-                reply if isinstance(reply, Exception) or command[0] in _COUNTS else failure
-                for command, reply in zip(commands, replies, strict=True)
-            ]
-        return replies
+        if self._is_behind and (failure := (await self._run_and_wait(connection, [], _PROBE_MILLISECONDS))[1]):
+            counts = iter(await self._run(connection, [each for each in commands if each[0] in _COUNTS]))
+            return [next(counts) if command[0] in _COUNTS else failure for command in commands]
+        replies, failure = await self._run_and_wait(connection, commands, _WAIT_MILLISECONDS)
+        return [
+            failure if failure and not isinstance(reply, Exception) and command[0] not in _COUNTS else reply
+            for command, reply in zip(commands, replies, strict=True)
+        ]
 
-    def _confirmation(self, milliseconds: int) -> tuple[Command, ...]:
-        return ("EVAL", _MARK, 1, self.mark_key), ("WAIT", self._acks, milliseconds)
+    async def _run_and_wait(
+        self, connection: AbstractConnection, commands: list[Command], milliseconds: int
+    ) -> tuple[list[Any], NotReplicated | None]:
+        """The replies, and an error unless the replicas have all that the commands wrote and read."""
 
-    async def _failure(self, connection: AbstractConnection, marked: Any, acks: Any) -> RedisError | None:
-        """Why the replies to a `_confirmation` do not show that the replicas have the data, or None if they do."""
-        for reply in (marked, acks):
-            if isinstance(reply, Exception):
-                await connection.disconnect()  # it may be a replica now
-                return NotReplicated(f"{self.node} did not confirm that its replicas have the data: {reply}")
+        def confirmation() -> tuple[Command, ...]:
+            return ("EVAL", _MARK, 1, self.mark_keys[-1]), ("WAIT", self._acks, milliseconds)
+
+        *replies, marked, acks = await self._run(connection, commands, confirmation())
+        while isinstance(marked, AskError) and len(self.mark_keys) > 1:  # that key's slot is leaving, or has left
+            self.mark_keys.pop()
+            marked, acks = await self._run(connection, [], confirmation())
+        if refusal := next((each for each in (acks, marked) if isinstance(each, Exception)), None):
+            await connection.disconnect()  # it may be a replica now
+            return replies, NotReplicated(f"{self.node} did not confirm that its replicas have its data: {refusal}")
         if acks < self._acks:
             await self._count_replicas(connection)  # one of them may have left
         self._is_behind = acks < self._acks
         if self._is_behind:
-            return NotReplicated(f"{acks} replicas of {self.node} have its data, and {self._acks} must (min_acks)")
-        return None
+            return replies, NotReplicated(
+                f"{self.node} has {acks} replicas that are up to date, and needs {self._acks}"
+            )
+        return replies, None
 
     async def _count_replicas(self, connection: AbstractConnection) -> None:
         [info] = parsed([_INFO], await self._run(connection, [_INFO]))  # an ACL may forbid it

@@ -9,6 +9,7 @@ import itertools
 import secrets
 import uuid
 import zlib
+from functools import cache
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
@@ -39,14 +40,20 @@ class Shard:
         return key.replace("opsgym:", self.prefix, 1)
 
 
-def cluster_shards() -> list[Shard]:
-    """Their slots are spread evenly, so a primary with a third of the slots has about a third of the shards."""
+@cache
+def slot_prefixes() -> list[str]:
+    """For each slot of a cluster, a prefix that puts a key in it."""
     tags: dict[int, int] = {}
-    for tag in itertools.count():
-        tags.setdefault(key_slot(b"%d" % tag) * CLUSTER_SHARDS // REDIS_CLUSTER_HASH_SLOTS, tag)
-        if len(tags) == CLUSTER_SHARDS:
-            break
-    return [Shard(f"opsgym:{{{tags[index]}}}:") for index in range(CLUSTER_SHARDS)]
+    numbers = itertools.count()
+    while len(tags) < REDIS_CLUSTER_HASH_SLOTS:
+        tags.setdefault(key_slot(b"%d" % (tag := next(numbers))), tag)
+    return [f"opsgym:{{{tags[slot]}}}:" for slot in range(REDIS_CLUSTER_HASH_SLOTS)]
+
+
+def cluster_shards() -> list[Shard]:
+    """Their slots are evenly spaced, so a primary with a third of the slots has a third of the shards."""
+    gap = REDIS_CLUSTER_HASH_SLOTS // CLUSTER_SHARDS
+    return [Shard(prefix) for prefix in slot_prefixes()[gap // 2 :: gap]]
 
 
 def shard_index(name: str, count: int) -> int:
