@@ -34,10 +34,11 @@ def stored_episodes(stack, ledger):
 
 def locally_stored_episodes(folder):
     documents = ("breakdown", "causes", "tags", "config", "options", "first_observation", "steps", "state")
+    documents += ("dataset_row",)
     with closing(sqlite3.connect(folder / "history.sqlite")) as history:
         history.row_factory = sqlite3.Row
         for row in history.execute("SELECT * FROM episodes WHERE agent IS NOT NULL"):
-            yield dict(row) | {name: json.loads(row[name]) for name in documents}
+            yield dict(row) | {name: json.loads(row[name] or "null") for name in documents}
 
 
 def check(ledger, rows):

@@ -31,7 +31,7 @@ def _split_commands(text: str) -> list[str]:
 # The commands that opsgym needs, each with enough arguments to reach the ACL check. KEY holds a string, so most of
 # them then fail harmlessly with a type error.
 STORE = _split_commands("""
-    SET KEY 1 EX 10; GET KEY; GETEX KEY; INCR KEY; EXISTS KEY; EXPIRE KEY 10; TIME;
+    SET KEY 1 EX 10; GET KEY; GETEX KEY; INCRBY KEY 1; EXISTS KEY; EXPIRE KEY 10; TIME;
     HSET KEY a 1; HGET KEY a; HMGET KEY a; HGETALL KEY; HINCRBY KEY a 1; HSTRLEN KEY a; HDEL KEY a;
     SADD KEY a; SREM KEY a; SCARD KEY; SMEMBERS KEY; SMISMEMBER KEY a; SRANDMEMBER KEY;
     ZADD KEY 1 a; ZREM KEY a; ZCARD KEY; ZSCORE KEY a; ZREVRANGE KEY 0 0; ZRANGEBYSCORE KEY 0 0;
@@ -129,9 +129,9 @@ def _check(name: str, url: str) -> list[str]:
     for node in _cluster_nodes(variable, address) if address.is_cluster else address.nodes:
         where = f"{variable}, node {node}" if address.is_cluster else variable
         with _connected(where, address.url(node)) as redis:
-            facts = _server_info(redis)
-            may_wait = acks_needed(address, facts) or (address.is_cluster and address.max_acks)
-            refused = refused_commands(redis, STORE + REPLICATED if may_wait else STORE)
+            refused, facts = refused_commands(redis, STORE), _server_info(redis)
+            if acks_needed(address, facts) or (address.is_cluster and address.max_acks):
+                refused = refused or refused_commands(redis, REPLICATED)
         _stop_on(where, _fatal_problem(facts, refused, address))
         warnings += [f"{where}: {risk}." for risk in _durability_warnings(facts) + _replica_warnings(facts, address)]
     return warnings
@@ -162,6 +162,7 @@ def _cluster_nodes(variable: str, address: Address) -> list[str]:
     for node in address.nodes:
         try:
             with _connected(variable, address.url(node)) as redis:
+                redis.time()  # this names a missing password more clearly than HELLO does
                 if _server_info(redis).get("mode") == "standalone":
                     _stop_on(variable, f"this Redis is not a cluster. Start the URL with {address.parts.scheme}://")
                 reply = redis.execute_command("CLUSTER", "SLOTS", NEVER_DECODE=True)  # type: ignore[no-untyped-call]
