@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from opsgym.environment import Chance, Config, Environment, Options, Policy, Privileged, Seat, Task, Transition
     from opsgym.errors import Conflict, Forbidden, InvalidInput, NotFound, OpsgymError, Unavailable
     from opsgym.types import Cause, Grade, Info, Json, Progress, Scenario
+    from opsgym.vector import make_vec
     from opsgym_services.records import Record
     from opsgym_services.tool import Hidden, ToolCall, ToolError, tool
 
     __version__: str
 else:
     # The modules that define the public names, with the quickest to import first.
-    _MODULES = (".errors", ".types", "opsgym_services.tool", ".environment", ".env", ".client", ".audit")
+    _MODULES = (".errors", ".types", "opsgym_services.tool", ".environment", ".env", ".vector", ".client", ".audit")
 
     def __getattr__(name):
         """Imports each name on first use, so that the `opsgym` command starts without Pydantic or an HTTP client."""
@@ -62,5 +63,6 @@ __all__ = [
     "Unavailable",
     "check_env",
     "make",
+    "make_vec",
     "tool",
 ]

@@ -14,7 +14,7 @@ from opsgym.env import make
 from opsgym.environment import AnyEnvironment, Privileged
 from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
-from opsgym.types import Json
+from opsgym.types import Ending, Grade, Info, Json
 
 __all__ = ["GymEnv"]
 
@@ -46,11 +46,17 @@ class _JsonSpace(gymnasium.Space[Json]):
 
 
 @dataclass
-class _Sampler:
+class Sampler:
     """Samples for the spaces. It is separate from GymEnv so that vector environments can pickle the spaces."""
 
     env: AnyEnvironment
     latest: Json
+
+    def action_space(self) -> gymnasium.Space[Json]:
+        return _JsonSpace(self.env.action_type, self.action)
+
+    def observation_space(self) -> gymnasium.Space[Json]:
+        return _JsonSpace(self.env.observation_type, self.observation)
 
     def observation(self, rng: Random) -> Json:
         return Episode.start(self.env, "train", rng.getrandbits(53)).observe()
@@ -62,15 +68,26 @@ class _Sampler:
         return action
 
 
+def step_info(env: AnyEnvironment, observation: Json, info: Info) -> Json:
+    """Vector environments stack each key's values in an array, so a key has one type or is absent."""
+    rewards = {name: float(value) for name, value in info["reward_breakdown"].items()}
+    return {"text": env.describe(observation, info), "valid": info["valid"], "reward_breakdown": rewards}
+
+
+def ending_info(ending: Ending, grade: Grade) -> Json:
+    score = math.nan if grade["score"] is None else float(grade["score"])
+    return {"ending": ending, "success": grade["success"], "score": score}
+
+
 class GymEnv(gymnasium.Env[Json, Json]):
     """Takes the arguments of `opsgym.make`. Observations and actions are the same JSON objects."""
 
     def __init__(self, env: str, task: str | None = None, **settings: Any) -> None:
         self._env = make(env, task, **settings)
         self._definition = registry.find(env)(task, settings.get("config"), settings.get("options"))
-        self._sampler = _Sampler(self._definition, Episode.start(self._definition, "train", 0).observe())
-        self.action_space = _JsonSpace(self._definition.action_type, self._sampler.action)
-        self.observation_space = _JsonSpace(self._definition.observation_type, self._sampler.observation)
+        self._sampler = Sampler(self._definition, Episode.start(self._definition, "train", 0).observe())
+        self.action_space = self._sampler.action_space()
+        self.observation_space = self._sampler.observation_space()
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Json, Json]:
         """With no seed, one is drawn from `np_random`, so that copies in a vector environment differ."""
@@ -83,21 +100,12 @@ class GymEnv(gymnasium.Env[Json, Json]):
     def step(self, action: Json) -> tuple[Json, float, bool, bool, Json]:
         """Running out of steps truncates an episode. Any other ending terminates it."""
         observation, reward, _, info = self._env.step(action)
-        # Vector environments stack each key's values in an array, so a key has one type or is absent.
-        gym_info = {
-            "text": self._definition.describe(observation, info),
-            "valid": info["valid"],
-            "reward_breakdown": {name: float(value) for name, value in info["reward_breakdown"].items()},
-        }
+        gym_info = step_info(self._definition, observation, info)
         if (grade := self._env.grade()) is None:
             self._sampler.latest = observation  # a final observation is not kept, since it may allow no action
             return observation, reward, False, False, gym_info
         ending = self._env.state()["ending"]
-        gym_info |= {
-            "ending": ending,
-            "success": grade["success"],
-            "score": math.nan if grade["score"] is None else float(grade["score"]),
-        }
+        gym_info |= ending_info(ending, grade)
         return observation, reward, ending != "step_limit", ending == "step_limit", gym_info
 
     def close(self) -> None:

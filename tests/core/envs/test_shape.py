@@ -1,7 +1,10 @@
 """Parts of the contract that the audit does not check, for every built-in environment."""
 
+import json
+
 import pytest
 
+import opsgym
 from tests.core.envs.playing import BUILT_IN, played
 
 pytestmark = pytest.mark.parametrize("kind", BUILT_IN.values(), ids=list(BUILT_IN))
@@ -17,3 +20,34 @@ def test_every_schema_has_a_root_that_openai_accepts(kind):
     for env in map(kind, kind.tasks):
         for schema in (env.reply_schema(), *(tool["parameters"] for tool in env.tools())):
             assert schema["type"] == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf", "enum", "not"}
+
+
+def empty(value):
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            empty(each)
+        value.clear()
+
+
+def test_a_caller_that_changes_what_it_was_given_changes_no_episode(kind):
+    actions = played(kind(), "reference", 1).actions[:6]
+    if kind.name == "logistics":
+        actions.insert(0, {"tool": "get_tracking", "parameters": {"order_id": [{"nested": 1}]}})
+
+    def play(change):
+        env, seen = opsgym.make(kind.name, split="test"), []
+        for action in [None, *json.loads(json.dumps(actions))]:
+            given = [action, *env.step(action)] if action else [env.reset(1)]
+            seen.append(json.dumps([given, env.state()]))
+            change(given)
+        return seen
+
+    assert play(lambda given: None) == play(empty)
+
+
+def test_an_observation_is_exactly_what_its_type_would_give(kind):
+    env = kind()
+    for episode in played(env, "reference", 1).episodes[:6]:
+        encoded = episode.encoded_observation()
+        assert env.observation_type.model_validate_json(encoded).model_dump_json().encode() == encoded
+        assert json.loads(encoded) == episode.observe()
