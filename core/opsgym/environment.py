@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Generic, Literal
 
@@ -163,6 +164,8 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
     """Extra paths for the OpenEnv routes, each with the options that it sets."""
     dataset_task: ClassVar["type[AnyEnvironment] | None"] = None
     """The class that plays a dataset's rows, if any. It has this one's name, version and config type."""
+    web_view: ClassVar[Path | None] = None
+    """A folder with the `view.js` that draws it in the web app. Its .js and .css files are served without a key."""
     slow_grade: bool = False
     """Grading takes more than a few milliseconds, so a server does it in another process."""
     growing_fields: ClassVar[tuple[str, ...]] = ()
@@ -222,6 +225,10 @@ class Environment(AgentInterface, Generic[ConfigT, StateT, ActionT, OptionsT]):
 
         The ending adds the difference, as the reward term `settlement`. On one scenario it must rise with the score.
         """
+        return None
+
+    def solution(self, state: StateT) -> Json | None:
+        """What the best play would have been, for a finished episode's view. A server runs it in another process."""
         return None
 
     def seats(self) -> Mapping[str, Seat]:

@@ -1,6 +1,7 @@
 """An opsgym environment and its tool service in one file: decide a queue of expense claims by a written policy."""
 
 from collections.abc import Callable
+from pathlib import Path
 from random import Random
 
 from opsgym import (
@@ -96,6 +97,7 @@ class Expenses(Environment[Config, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
+    web_view = Path(__file__).with_name("opsgym_expenses_view")
 
     def rules(self) -> str:
         caps = ", ".join(f"{category} ${cap}" for category, cap in CAPS.items())

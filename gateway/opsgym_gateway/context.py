@@ -58,6 +58,7 @@ class Context:
     sessions: Sessions
     reader: EpisodeReader
     episodes: EpisodeService
+    compute: ComputePool
 
 
 @asynccontextmanager
@@ -94,6 +95,7 @@ async def open_context(
             endpoint_limits=EndpointLimits(redis),
             sessions=Sessions(redis, settings.idle_seconds),
             reader=reader,
+            compute=compute,
             episodes=EpisodeService(live, cache, reader, stepper, compute, settings, options.configs, datasets),
         )
     finally:

@@ -27,6 +27,8 @@ def test_it_serves_evaluates_and_answers_beside_packages_with_common_names(cli, 
     with httpx.Client(base_url=url, **PLAIN) as browser:
         assets = re.findall(r'(?:src|href)="([^"#:]+\.(?:js|css))"', browser.get("/").text)
         assert assets and all(browser.get(each).status_code == 200 for each in assets)
+        files = browser.get("/views/supply").json()
+        assert "view.css" in files and all(browser.get(f"/views/supply/{each}").status_code == 200 for each in files)
 
     cli("eval", "logistics", "--task", "order_tracking", "--episodes", "2", "--url", url)
     # Supply is graded in a process of its own, which imports everything again.

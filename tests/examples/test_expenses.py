@@ -31,6 +31,7 @@ def test_it_is_served_and_its_episodes_are_stored(site, serve):
     server = serve(PYTHONPATH=site)
     api = Api(server.url)
     assert "receipt" in json.dumps(ok(api.get("/v1/envs/expenses")))
+    assert api.get("/views/expenses/view.js").text == (PACKAGE / "opsgym_expenses_view/view.js").read_text()
     episode = api.start("claims", env="expenses")
     replies = [ok(api.step(episode, {"decision": "Approve."})) for _ in range(5)]
     approved = sum("approve" in each["info"]["explanation"] for each in replies)

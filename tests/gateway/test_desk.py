@@ -4,9 +4,10 @@ import json
 
 from opsgym import replay
 from opsgym.api.episodes import EpisodeRecord
+from opsgym_services.dispatch.records import Region
 from tests.core.envs.desk.playing import CONVERSATION, SHIFT, solved
 from tests.gateway.marks import local_only
-from tests.support.api import ok
+from tests.support.api import ok, problem
 from tests.support.configs import SMALL
 
 pytestmark = local_only
@@ -43,3 +44,13 @@ def test_a_shift_is_forked_replayed_and_exported(api):
     replay.verify(EpisodeRecord.model_validate(api.episode(fork)))
     exported = map(json.loads, api.get("/v1/export", params={"env": "desk"}).raise_for_status().text.splitlines())
     assert [step["action"] for each in exported if each["id"] == fork for step in each["steps"]] == run.actions
+
+
+def test_the_cheapest_plan_is_given_only_after_the_end_and_costs_the_grades_optimum(api):
+    episode = api.start("shift", env="desk", config=SMALL["desk"])
+    problem(api.get(f"/v1/episodes/{episode}/solution"), 409, "episode_live")
+    breakdown = ok(api.post(f"/v1/episodes/{episode}/end"))["grade"]["breakdown"]
+    [plan] = ok(api.get(f"/v1/episodes/{episode}/solution"))["solution"]["plans"]
+    best = Region.model_validate(plan["region"]).with_bookings(plan["best_bookings"])
+    assert best.bookings == plan["best_bookings"] and best.cost() == plan["best_cost"] == breakdown["optimum"]
+    assert plan["cost"] == breakdown["cost"] - breakdown["penalties"] > plan["best_cost"]

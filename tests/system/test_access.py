@@ -133,7 +133,9 @@ def test_two_projects_can_use_one_idempotency_key(stack, api, keys):
 
 def test_a_play_only_key_can_play_and_cannot_read_the_history(stack, api, keys):
     player, episode = client(stack, keys["play"]), api.start()
-    ok(player.step(player.start(), TRACK))
+    ok(player.step(own := player.start(), TRACK))
+    ok(player.post(f"/v1/episodes/{own}/end"))
+    assert ok(player.get(f"/v1/episodes/{own}/solution")) == {"solution": None}
     assert [ok(player.step(episode, action))["reward"] for action in (TRACK, TELL)] == [0.5, 1.85]
     for method, path in [
         ("GET", f"/v1/episodes/{episode}"),
@@ -143,6 +145,7 @@ def test_a_play_only_key_can_play_and_cannot_read_the_history(stack, api, keys):
         ("GET", "/v1/evaluations/abc"),
         ("GET", "/v1/evaluations/abc/running"),
         ("GET", f"/v1/episodes/{episode}/baseline"),
+        ("GET", f"/v1/episodes/{episode}/solution"),
         ("GET", "/v1/server"),
     ]:
         problem(player.request(method, path), 403, "play_only")

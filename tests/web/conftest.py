@@ -11,13 +11,15 @@ from tests.web.tab import AGENT, WIDE, Tab
 
 
 def _announce_expenses(folder):
-    """Makes the example look installed, which is much quicker than building it."""
+    """Makes the example and its variants look installed, which is much quicker than building them."""
     package = ROOT / "examples" / "expenses"
     points = tomllib.loads((package / "pyproject.toml").read_text())["project"]["entry-points"]["opsgym.environments"]
     (info := folder / "opsgym_expenses-0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: opsgym-expenses\nVersion: 0\n")
-    (info / "entry_points.txt").write_text(f"[opsgym.environments]\nexpenses = {points['expenses']}\n")
-    return f"{folder}:{package}"
+    points |= {name: f"view_variants:{name.title()}" for name in ("plain", "unloadable", "throwing", "missing")}
+    lines = ("[opsgym.environments]", *(f"{name} = {target}" for name, target in points.items()))
+    (info / "entry_points.txt").write_text("\n".join(lines))
+    return f"{folder}:{package}:{ROOT / 'tests/web/environments'}"
 
 
 @pytest.fixture(scope="session")

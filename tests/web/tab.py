@@ -34,6 +34,7 @@ class Tab:
         self.page.set_viewport_size(WIDE)
         self.page.emulate_media(color_scheme="light")
         self.open("nowhere")
+        self.page.evaluate("localStorage.removeItem('opsgym.player')")
         problems, self.problems, self._expected = self.problems, [], ()
         return problems
 
@@ -60,6 +61,14 @@ class Tab:
         """The control whose label starts with these words."""
         labels = (within or self.main).locator("label").filter(has_text=re.compile(f"^{re.escape(label)}"))
         return labels.locator("input, select, textarea").first
+
+    def tab_to(self, control):
+        control.wait_for()
+        for _ in range(30):
+            if control.evaluate("(each) => each === document.activeElement"):
+                return
+            self.page.keyboard.press("Tab")
+        raise AssertionError(f"Tab does not reach {control}")
 
     def shows(self, *texts):
         for text in texts:

@@ -11,7 +11,7 @@ from tests.support.processes import wait_for
 
 def run(tab, agent, task, episodes, **extras):
     tab.open("watch")
-    tab.field("Logistics").uncheck()
+    tab.field("Desk").uncheck()
     tab.field(task).check()
     tab.field("Agent").select_option(agent)
     tab.field("Episodes").fill(str(episodes))
@@ -147,7 +147,7 @@ def test_watch_offers_only_the_policies_that_all_ticked_environments_have(tab, a
         return set(tab.main.locator("optgroup[label='Built in'] :enabled").all_text_contents())
 
     tab.open("watch")
-    tab.field("Logistics").uncheck()
+    tab.field("Desk").uncheck()
     tab.field("Supply").check()
     assert offered() == policies["supply"]
     tab.field("Agent").select_option("naive")

@@ -81,6 +81,7 @@ def addresses(api, model_server):
         "supply": (f"play/{start('supply', 'hard', 9)}", named),
         "desk": (f"play/{start('desk', 'shift', 3)}", named),
         "third-party": (f"play/{start('expenses', 'claims', 1)}", named),
+        "generated": (f"play/{start('plain', 'claims', 1)}", named),
         "graded": (f"play/{told}", every),
         "watch": ("watch", (AGENT,)),
         "evaluation": (f"evaluations/{b}", named),
@@ -129,4 +130,4 @@ def test_the_checked_addresses_cover_every_page_and_environment(addresses, api):
     walked = [address.partition("?")[0] for address, _ in addresses.values()]
     assert {re.sub("/.*", "/ID", each) for each in walked} == set(re.findall(r'^  \["([^"]+)", \[', source, re.M))
     played = {api.episode(each.removeprefix("play/"))["env"] for each in walked if each.startswith("play/")}
-    assert played == {*registry.names(), "expenses"}
+    assert played == {*registry.names(), "expenses", "plain"}

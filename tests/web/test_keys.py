@@ -29,8 +29,12 @@ def test_a_server_with_keys_asks_for_one_and_respects_its_permissions(tab, serve
 
     tab.open("key")
     enter(tab, limited)
+    tab.field("Logistics").check()
+    tab.field("Order tracking").check()
     tab.press("Start the episode")
     tab.press("Get tracking")
+    tab.steps(1)
+    tab.page.reload()
     tab.steps(1)
     expect(tab.button("Play the baseline's move")).to_have_count(0)
     episode, api = tab.id_in("play"), Api(tab.url)

@@ -177,28 +177,6 @@ def test_an_environments_demo_leads_to_its_role(tab, api, role, parties):
     assert (record["env"], record["options"], record["invalid_steps"]) == ("supply", {"role": role}, 0)
 
 
-def test_a_third_party_environment_is_played_from_the_keyboard_by_its_schema(tab, api):
-    keys = tab.page.keyboard
-
-    def tab_to(control):
-        control.wait_for()
-        for _ in range(30):
-            if control.evaluate("(each) => each === document.activeElement"):
-                return
-            keys.press("Tab")
-        pytest.fail(f"Tab does not reach {control}")
-
-    tab.open("play?env=expenses")
-    tab_to(tab.button("Start the episode"))
-    keys.press("Enter")
-    tab_to(tab.field("Decision"))
-    for number in range(1, 6):  # the focus must stay in the field from step to step
-        keys.type("refer\n")
-        tab.steps(number)
-    expect(tab.main.get_by_role("link", name="Play another")).to_be_focused()
-    assert [step["action"] for step in api.episode(tab.id_in("play"))["steps"]] == [{"decision": "refer"}] * 5
-
-
 def test_the_floor_is_read_from_the_prose_as_the_environment_has_it(tab):
     scenes, floors = [], []
     for task in registry.find("spatial").tasks:
@@ -213,16 +191,16 @@ def test_the_floor_is_read_from_the_prose_as_the_environment_has_it(tab):
                 )
     tab.open("key")
     read = """async (scenes) => {
-        const { itemsOf, AISLES } = await import("./static/views/spatial-floor.js");
+        const { itemsOf, AISLES } = await import("./views/spatial/floor.js");
         return scenes.map((scene) => itemsOf(scene).map((each) => [each.id, each.name, AISLES[each.aisle], each.row]));
     }"""
     assert list(map(sorted, tab.page.evaluate(read, scenes))) == floors
 
 
-def test_a_move_whose_reply_is_lost_is_played_once_and_keeps_what_was_typed(tab, api):
+def test_a_move_whose_reply_is_lost_twice_is_played_once_and_keeps_what_was_typed(tab, api):
     episode = begin(tab, "logistics", "order_tracking")
     tab.will_be_refused("ERR_FAILED")
-    tab.page.route("**/steps", lambda route: (route.fetch(), route.abort()), times=1)
+    tab.page.route("**/steps", lambda route: (route.fetch(), route.abort()), times=2)
     tab.field("Message").fill("Half a thought")
     tab.press("Get tracking")
     tab.shows("The server did not answer", "try again")
@@ -268,13 +246,9 @@ def test_a_double_click_or_a_held_enter_answers_only_the_ticket_that_was_read(ta
     tab.steps(3)
 
 
-def test_typing_goes_on_in_the_next_cell_and_a_left_episode_is_found_again(tab):
+def test_a_left_episode_is_found_again(tab):
     episode = begin(tab, "office", "data_cleaning")
-    cells = tab.main.locator(".sheet input")
-    following = cells.nth(11).get_attribute("aria-label")
-    cells.nth(10).press("Enter")
-    expect(tab.main.get_by_label(following, exact=True)).to_be_focused()
-
+    tab.shows("Customer table")
     tab.open("play")
     tab.follow("Back to Office: data cleaning")
     assert tab.id_in("play") == episode

@@ -7,7 +7,7 @@ from opsgym import replay
 from opsgym.api.episodes import EpisodeRecord
 from opsgym.episode import Episode
 from opsgym.grading_pool import GradingPool
-from opsgym.types import Ending
+from opsgym.types import Ending, Json
 
 _SHORT_REPLAY = 10  # steps. Sending a shorter episode to another process would cost more than replaying it
 
@@ -30,6 +30,12 @@ class ComputePool:
             return episode.end(ending, error)
         async with self.slot_for(project):
             return await self._pool.end(episode, ending, error)
+
+    async def solution(self, record: EpisodeRecord) -> Json | None:
+        """`record` must be of a finished episode."""
+        env = replay.env_for(record)
+        async with self.slot_for(record.project):
+            return await self._pool.run(env.solution, env.state_type.model_validate(record.state))
 
     async def rebuild(self, record: EpisodeRecord, steps: int) -> Episode:
         """The caller must hold `slot_for` its project."""

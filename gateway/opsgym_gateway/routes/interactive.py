@@ -1,4 +1,4 @@
-"""The routes that only the web app needs: the server's models, the baseline's next move and running episodes."""
+"""The routes that only the web app needs: the server's models, the baseline's move, solutions and running episodes."""
 
 import asyncio
 
@@ -12,7 +12,7 @@ from opsgym.errors import Conflict, Forbidden
 from opsgym.replay import env_for
 from opsgym.types import Json, Scenario
 from opsgym.validation import storable
-from opsgym_gateway.auth import FullKey
+from opsgym_gateway.auth import AnyKey, FullKey
 from opsgym_gateway.context import context_of
 
 _MAX_RUNNING = 32
@@ -28,6 +28,10 @@ class Server(BaseModel):
 class BaselineMove(BaseModel):
     action: Json | None = Field(description="Null if the baseline would end the episode.")
     step: int = Field(description="The number that this action would have.")
+
+
+class Solution(BaseModel):
+    solution: Json | None = Field(description="In the environment's own shape. Null if it gives none.")
 
 
 class RunningEpisode(BaseModel):
@@ -68,6 +72,18 @@ async def get_baseline_move(id: str, request: Request, caller: FullKey) -> Basel
     agent = PolicyAgent(env, policy, Scenario(env.name, env.task, record.split, record.seed, record.scenario_key))
     move = await asyncio.to_thread(agent.move, record.first_observation, record.steps)
     return BaselineMove(action=move.action if move else None, step=record.step_count + 1)
+
+
+@router.get("/episodes/{id}/solution", tags=["episodes"])
+async def get_solution(id: str, request: Request, caller: AnyKey) -> Solution:
+    """What the best play of a finished episode would have been, such as the cheapest plan. It may take seconds."""
+    context = context_of(request)
+    record = await context.reader.get(caller, id)
+    if caller.play_only and record.player != caller.player:
+        raise Forbidden("play_only", "This key gets the solution only of an episode that it started.")
+    if not record.done:
+        raise Conflict("episode_live", "The solution is given only once the episode has ended.")
+    return Solution(solution=await context.compute.solution(record))
 
 
 @router.get("/evaluations/{id}/running", tags=["evaluations"])

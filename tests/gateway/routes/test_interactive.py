@@ -20,6 +20,18 @@ def test_the_app_needs_no_key_and_comes_with_its_policy(deployed):
         problem(stranger.get(path), 404, "not_found")
 
 
+def test_a_view_is_served_under_the_same_policy_and_nothing_else_of_its_package_is(local):
+    api = Api(local.url)
+    assert ok(api.get("/views/spatial")) == ["floor.js", "view.css", "view.js"]
+    assert ok(api.get("/views/uninstalled")) == []
+    view = api.get("/views/spatial/view.js")
+    assert view.headers["content-type"].startswith("text/javascript")
+    assert view.headers["content-security-policy"] == api.get("/").headers["content-security-policy"]
+    for name in ("env.py", "%2e%2e", "%2e%2e/env.py", "..%2fenv.py", "..%5cenv.py", "view.js%00", "*"):
+        problem(api.get(f"/views/spatial/{name}"), 404, "not_found")
+    problem(api.get("/v3/ui"), 404, "not_found")
+
+
 @pytest.mark.parametrize(
     ("path", "page"),
     [
@@ -27,6 +39,10 @@ def test_the_app_needs_no_key_and_comes_with_its_policy(deployed):
         ("/envs/triage/", "play?env=triage"),
         ("/envs/triage/web", "play?env=triage"),
         ("/envs/supply/v2/center/demo", "play?role=center&env=supply"),
+        ("/v2/ui", "play?env=supply"),
+        ("/v2/dashboard", "leaderboard?env=supply"),
+        ("/envs/supply/v2/ui", "play?env=supply"),
+        ("/envs/supply/v2/dashboard", "leaderboard?env=supply"),
         ("/envs/supply/v2/docs", "api?env=supply%2Fv2"),
     ],
 )

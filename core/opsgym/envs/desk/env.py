@@ -144,6 +144,9 @@ class Desk(Environment[DeskConfig, State, Action]):
     def final_return(self, state: State, grade: Grade) -> float | None:
         return grade["score"]
 
+    def solution(self, state: State) -> Json | None:
+        return {"plans": grading.plans(state)} if state.regions else None
+
     def rules(self) -> str:
         return self._rules
 

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 
-from opsgym import Grade
+from opsgym import Grade, Json
 from opsgym.envs.desk.models import Case, DeskConfig, State
-from opsgym.envs.desk.planning import Loss, grade_plan
+from opsgym.envs.desk.planning import Loss, grade_plan, optimum
 from opsgym.envs.desk.planning.grading import causes_of
 from opsgym.envs.shared.prose_checks import Prose, first_fault
+from opsgym_services.dispatch.records import Region
 from opsgym_services.shop.records import Sale, Thread
 
 TICKET_CAUSES = ("ticket_open", "wrong_outcome", "wrong_clause", "wrong_record", "false_note", "forbidden_write")
@@ -26,9 +27,7 @@ def grade(state: State, config: DeskConfig) -> Grade:
     if not state.cases:
         return grade_plan(state.regions)
 
-    # The bookings are costed in the true regions, so a mishandled ticket cannot make the plan cheaper than the optimum.
-    pairs = list(zip(state.true_regions, state.regions, strict=True))
-    costed = [true.with_bookings(played.bookings) for true, played in pairs]
+    costed = _costed_regions(state)
     remarks = {
         region.region_id: f" These bookings were impossible in the region as it should be: {dropped}."
         for region, played in zip(costed, state.regions, strict=True)
@@ -37,6 +36,27 @@ def grade(state: State, config: DeskConfig) -> Grade:
     graded = grade_plan(costed, losses, idle, remarks)
     graded["breakdown"] |= by_cause
     return graded
+
+
+def _costed_regions(state: State) -> Sequence[Region]:
+    """A shift's bookings go in the true regions, so a mishandled ticket cannot make a plan cheaper than the optimum."""
+    if not state.cases:
+        return state.regions
+    return [true.with_bookings(played.bookings) for true, played in zip(state.true_regions, state.regions, strict=True)]
+
+
+def plans(state: State) -> list[Json]:
+    """Each region as it was graded, with the cheapest bookings. They are not in the grade, since ties may differ."""
+    return [
+        {
+            "region": region.model_dump(mode="json"),
+            "cost": region.cost(),
+            "impossible": [each for each in played.bookings if each not in region.bookings],
+            "best_bookings": (best := optimum(region)).bookings,
+            "best_cost": best.cost(),
+        }
+        for region, played in zip(_costed_regions(state), state.regions, strict=True)
+    ]
 
 
 def _without_plan(losses: list[Loss], idle: int, by_cause: dict[str, float]) -> Grade:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from pathlib import Path
 from typing import Any, Literal
 
 from opsgym import Chance, Environment, Grade, Json, Policy, Progress, ToolCall, ToolError, Transition
@@ -40,6 +41,7 @@ class Logistics(Environment[LogisticsConfig, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
+    web_view = Path(__file__).with_name("web")
 
     generate = staticmethod(scenarios.generate)
     describe = staticmethod(prompts.describe)

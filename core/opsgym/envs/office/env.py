@@ -1,5 +1,6 @@
 """The office environment: triage an inbox, clean a table of customers, or decide support tickets."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 from opsgym import Chance, Environment, Grade, Json, Policy, Progress, ToolCall, ToolError, Transition
@@ -35,6 +36,7 @@ class Office(Environment[OfficeConfig, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
+    web_view = Path(__file__).with_name("web")
 
     generate = staticmethod(scenarios.generate)
     describe = staticmethod(prompts.describe)

@@ -1,5 +1,6 @@
 """The spatial environment: read a warehouse floor plan in prose, and answer questions about it."""
 
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -34,6 +35,7 @@ class Spatial(Environment[SpatialConfig, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
+    web_view = Path(__file__).with_name("web")
 
     describe = staticmethod(prompts.describe)
 

@@ -1,5 +1,6 @@
 """The supply environment: a center and its warehouses, each with a private view, serve customers together."""
 
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -32,6 +33,7 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
     config_type = SupplyConfig
     options_type = SupplyOptions
     state_type = State
+    web_view = Path(__file__).with_name("web")
 
     service_call = staticmethod(rounds.round_call)
     grade = staticmethod(grading.grade)
@@ -48,7 +50,8 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
         return self.observation_type.model_validate({**views.visible(state), "rules": rules})
 
     def settle(self, state: State, action: Action | None, result: Any, step: int) -> Transition[State]:
-        after = rounds.play(state, action) if result is None else rounds.advance(state, action, result)
+        outcome = result or rounds.run(state, action)
+        after = rounds.advance(state, action, outcome)
         notes = [
             f"{party}: {note}" for party, own in after.last_notes.items() if plays(state.role, party) for note in own
         ]
@@ -56,6 +59,7 @@ class Supply(Environment[SupplyConfig, State, Action, SupplyOptions]):
             after,
             reward_terms(state.role, after.last_terms),
             " ".join((f"Round {state.network.round} of {state.world.rounds} is played.", *notes)),
+            tool_result={"moved": views.moved(outcome)},
             valid=not notes,
             ending="completed" if after.over else None,
         )

@@ -42,9 +42,13 @@ _UNREADABLE = "The reply could not be read, so nothing was done."
 
 def play(state: State, action: Action | None) -> State:
     """Plays a whole round in this process."""
+    return advance(state, action, run(state, action))
+
+
+def run(state: State, action: Action | None) -> RoundResult:
     outcome = round_call(state, action or IDLE).run()
     assert isinstance(outcome, RoundResult)
-    return advance(state, action, outcome)
+    return outcome
 
 
 def advance(state: State, action: Action | None, outcome: RoundResult) -> State:

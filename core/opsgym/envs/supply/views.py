@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from opsgym import Json
 from opsgym.envs.supply.models import State
 from opsgym.envs.supply.scenarios import DEMAND_PERCENT, MEAN_ORDER
-from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS
+from opsgym_services.inventory.network.records import CATALOGUE, CENTER, FRESH_ROUNDS, RoundResult
 from opsgym_services.records import unset
 
 
@@ -119,6 +119,15 @@ def visible(state: State) -> Json:
     """The views that the role may see."""
     center: Json = {} if state.role == "warehouse" else {"center": center_view(state)}
     return center | ({} if state.role == "center" else {"warehouses": warehouse_views(state)})
+
+
+def moved(outcome: RoundResult) -> list[Json]:
+    """The round's shipments and transfers. Both roles take part in each, so either may see them."""
+    return [
+        {"from": each.seller or CENTER, "to": each.site, "sku": each.sku, "units": each.units}
+        for each in outcome.movements
+        if each.kind in ("shipped", "matched", "proposed")
+    ]
 
 
 def center_view(state: State) -> CenterView:

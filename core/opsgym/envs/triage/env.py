@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from opsgym import Chance, Environment, Grade, Json, Policy, Progress, Scenario, ToolCall, ToolError, Transition
@@ -31,6 +32,7 @@ class Triage(Environment[TriageConfig, State, Action, TriageOptions]):
     state_type = State
     action_type = Action
     observation_type = Observation
+    web_view = Path(__file__).with_name("web")
 
     describe = staticmethod(prompts.describe)
     with_other_answers = staticmethod(audit.with_other_answers)

@@ -75,6 +75,13 @@ def test_another_warehouses_order_a_future_order_and_an_unknown_one_get_the_same
     assert len(answers) == 1
 
 
+def test_a_step_lists_only_the_units_that_moved():
+    shipments = [{"to_warehouse": "north", "sku": sku, "units": 2} for sku in (MILK, CHARGER)]  # it has no charger
+    episode = Episode.start(Supply("v2_train_easy"), "train", 3)
+    _, info = episode.step({"central_action": {"central_replenishments": shipments}})
+    assert info["tool_result"] == {"moved": [{"from": "center", "to": "north", "sku": MILK, "units": 2}]}
+
+
 def test_the_forecast_is_up_from_four_rounds_before_its_window_to_the_end_of_it():
     for seed in range(4):
         episode = start("v2_train_easy", seed)

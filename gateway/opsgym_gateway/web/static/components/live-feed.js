@@ -5,6 +5,7 @@ import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
 import { count, short, signed, words } from "../lib/format.js";
 import { button } from "./controls.js";
+import { loadView } from "./environment-view.js";
 import { card, link, muted } from "./layout.js";
 import { resultBadge } from "./outcome.js";
 import { stepCard } from "./step.js";
@@ -38,6 +39,7 @@ export function feed(evaluation) {
     showList({ items, followed });
     if (!followed) return;
     const record = await api.episode(followed);
+    await loadView(record.env);
     if (record.id !== shown?.id) fill(log);
     shown = record;
     showCaption({ id: record.id, task: record.task, grade: record.grade, ending: record.ending });

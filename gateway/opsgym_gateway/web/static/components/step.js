@@ -2,15 +2,14 @@
 
 import { h } from "../lib/dom.js";
 import { signed, tone, words } from "../lib/format.js";
-import { observationAt } from "../lib/record.js";
-import { viewOf } from "../views/index.js";
+import { summarise } from "./environment-view.js";
 import { badge, data, fold, reward } from "./layout.js";
 import { turn } from "./turn.js";
 
 /** With `pick`, its number is a button that selects it. */
 export function stepCard(env, step, { pick, key = step.step } = {}) {
   const { action, info } = step;
-  const { name, detail } = action ? viewOf(env).summarise(action) : { name: "no action" };
+  const { name, detail } = action ? summarise(env, action) : { name: "no action" };
   const number = pick
     ? h("button.number", { onclick: () => pick(step.step), "aria-label": `Show step ${step.step}` }, step.step)
     : h("span.number", step.step);
@@ -30,16 +29,4 @@ export function stepCard(env, step, { pick, key = step.step } = {}) {
       fold(`${key}.observation`, "Observation", () => data(step.observation)),
     ),
   );
-}
-
-/** The environment's own view, after `step` steps. With `controls`, which is `{act, detail}`, it can be played. */
-export function environmentView(record, step, controls = {}) {
-  const observation = observationAt(record, step);
-  try {
-    return viewOf(record.env).draw({ observation, record, step, ...controls });
-  } catch (error) {
-    // An episode of an older version may have another shape, and must stay readable.
-    console.warn(error);
-    return viewOf(null).draw({ observation, ...controls });
-  }
 }

@@ -34,19 +34,21 @@ export function fill(element, ...children) {
 
 const keyOf = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
 
-/** Like `fill`, but keeps the focus, and the typed value or open state of each element that has a `data-key`. */
+/** Like `fill`, but keeps the focus, and the typed value, open state and scroll of each element with a `data-key`. */
 export function redraw(element, ...children) {
   const focused = element.contains(document.activeElement) ? document.activeElement : null;
   const earlier = new Map([...element.querySelectorAll("[data-key]")].map((each) => [keyOf(each), each]));
+  const scrolled = new Map([...earlier].map(([key, each]) => [key, [each.scrollLeft, each.scrollTop]]));
   fill(element, children);
   for (const each of element.querySelectorAll("[data-key]")) {
     const was = earlier.get(keyOf(each));
     if (was?.tagName === "DETAILS") each.open = was.open;
     else if (was?.matches("input, select, textarea") && was.value !== was.defaultValue) each.value = was.value;
+    if (scrolled.get(keyOf(each))?.some(Boolean)) each.scrollTo(...scrolled.get(keyOf(each)));
   }
   if (focused && !focused.isConnected) {
     const same = [...element.querySelectorAll(focused.tagName)].find((each) => keyOf(each) === keyOf(focused));
-    const next = same ?? (focused.matches("input") && inputAfter(focused, [...earlier.keys()], element));
+    const next = same ?? (focused.matches("input, textarea") && inputAfter(focused, [...earlier.keys()], element));
     element.tabIndex = -1;
     (next && !next.disabled ? next : element).focus({ preventScroll: true });
   }
@@ -55,7 +57,9 @@ export function redraw(element, ...children) {
 /** The input to focus after one is removed, such as an answered cell. `keys` are in their order before the redraw. */
 function inputAfter(removed, keys, element) {
   const position = keys.indexOf(keyOf(removed));
-  return [...element.querySelectorAll("input[data-key]")].find((each) => keys.indexOf(keyOf(each)) > position);
+  return [...element.querySelectorAll(`${removed.tagName}[data-key]`)].find(
+    (each) => keys.indexOf(keyOf(each)) > position,
+  );
 }
 
 /** Returns a function that redraws `element` from some data, but only if the data has changed. */

@@ -14,3 +14,26 @@ export function ignoreRepeatedPresses(element) {
   drop("click", ({ detail, target }) => detail > 1 && target.closest("button"));
   drop("keydown", ({ repeat, key, target }) => repeat && key === "Enter" && !target.matches("textarea"));
 }
+
+const DOUBLE_PRESS_MS = 500;
+
+/**
+ * After a move, the focus may pass to another control, such as the next cell. Returns a function to call with true when
+ * a move is made. Until another key or the pointer is used, Enter is then ignored in a field, and briefly elsewhere.
+ */
+export function ignoreSecondEnter(element) {
+  let movedAt = null;
+  const onKey = (event) => {
+    if (event.key !== "Enter") movedAt = null;
+    if (movedAt === null) return;
+    if (!event.target.matches("input, textarea") && performance.now() - movedAt > DOUBLE_PRESS_MS) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  const setMoved = (moved) => {
+    movedAt = moved ? performance.now() : null;
+  };
+  element.addEventListener("keydown", onKey, { capture: true });
+  for (const type of ["pointerdown", "input"]) element.addEventListener(type, () => setMoved(false));
+  return setMoved;
+}

@@ -2,31 +2,33 @@
 
 import { curves } from "../components/charts.js";
 import { button } from "../components/controls.js";
+import { environmentView } from "../components/environment-view.js";
 import { COLUMNS } from "../components/episode-columns.js";
 import { card, data, facts, fold, heading, link, muted, table } from "../components/layout.js";
 import { gradeOf, origin, resultBadge } from "../components/outcome.js";
 import { exclusive } from "../components/page-states.js";
 import { poll } from "../components/poll.js";
-import { environmentView } from "../components/step.js";
 import { transcript } from "../components/transcript.js";
 import { verdicts } from "../components/verdicts.js";
 import { go, reload, replaceAddress, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
-import { fill, h, redraw } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { cost, count, number, signed, taskTitle, tokens } from "../lib/format.js";
+import { playerName } from "../lib/live-episode.js";
 import { settledReturns } from "../lib/record.js";
 
 export default async function episode({ id, query, signal }) {
   const record = await api.episode(id);
   const others = record.grade ? await sameScenario(record) : [];
-  const [view, curve, notice, position] = [h(".stack"), h(""), h(""), h("strong.whole.figure")];
+  const view = await environmentView(record);
+  const [curve, notice, position] = [h(""), h(""), h("strong.whole.figure")];
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => pick(+slider.value) });
   const steps = transcript(record, pick);
   const create = api.idempotentPost();
   let at = Math.max(0, Math.min(record.steps.length, parseInt(query.get("step"), 10) || 0));
 
   const takeOver = exclusive(notice)(async () => {
-    const { items } = await create(`v1/episodes/${id}/forks`, { step: at, agent: "human" });
+    const { items } = await create(`v1/episodes/${id}/forks`, { step: at, agent: playerName() });
     go(`play/${items[0].id}`);
   });
   const fork = button("Fork from here and take over", takeOver, { class: "primary" });
@@ -39,7 +41,7 @@ export default async function episode({ id, query, signal }) {
     fork.disabled = Boolean(record.steps[at - 1]?.done);
     forkHint.hidden = !fork.disabled;
     fill(curve, curves("Return", [{ name: "return", values }], { at, pick }));
-    redraw(view, environmentView(record, at));
+    view.show(at);
     steps.show(at);
   }
 
@@ -85,7 +87,7 @@ export default async function episode({ id, query, signal }) {
       card("Return", curve, h(".scrubber", slider), h(".row.apart", position, forkHint, fork), notice),
     ),
     verdicts(record.verdicts),
-    h(".split.even", view, steps.node),
+    h(".split.even", view.node, steps.node),
     others.length > 0 &&
       card("Other episodes of this scenario", table("Other episodes", [...COLUMNS, compareColumn], others)),
     card(

@@ -6,6 +6,7 @@ import { exclusive } from "../components/page-states.js";
 import { go, reload } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { forgetEpisodes } from "../lib/live-episode.js";
 import { getStored, setStored } from "../lib/storage.js";
 
 export default function key({ error }) {
@@ -13,11 +14,13 @@ export default function key({ error }) {
   const use = exclusive(notice)(async ({ secret, persistent }) => {
     await api.get("v1/envs", {}, { key: secret.trim() });
     setStored("key", secret.trim(), Boolean(persistent));
+    forgetEpisodes();
     if (error) reload();
     else go("");
   });
   const forget = () => {
     setStored("key", null);
+    forgetEpisodes();
     // A full reload clears everything that was fetched with the key.
     location.reload();
   };

@@ -9,7 +9,6 @@ import * as api from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { count, taskTitle, title } from "../lib/format.js";
 import * as live from "../lib/live-episode.js";
-import { defaultOf } from "../views/index.js";
 
 export default async function newEpisode({ query, signal }) {
   const { items: envs } = await api.get("v1/envs");
@@ -38,6 +37,7 @@ export default async function newEpisode({ query, signal }) {
 
   const start = exclusive(notice)(async ({ env, task, seed, split, agent }) => {
     const id = await live.start({ env, task, seed: +seed, split, agent, options: options?.read() ?? {} });
+    live.setPlayerName(agent);
     go(`play/${id}`);
   });
   const envTile = (env) => {
@@ -49,7 +49,7 @@ export default async function newEpisode({ query, signal }) {
     return tile(attributes, h("strong", title(env.name)), h("small", env.description));
   };
 
-  await pick(envs.find((env) => env.name === query.get("env")) ?? defaultOf(envs));
+  await pick(envs.find((env) => env.name === query.get("env")) ?? envs[0]);
   const unfinished = live.bookmarked();
   const back = unfinished && h("a.button", { href: to(`play/${unfinished.id}`) }, `Back to ${taskTitle(unfinished)}`);
   return [
@@ -66,7 +66,11 @@ export default async function newEpisode({ query, signal }) {
           ".fields",
           field("Seed", integer("seed", query.get("seed") ?? 0, 0), "The same seed gives the same scenario."),
           field("Split", select("split", SPLITS, query.get("split"))),
-          field("Your name", input("agent", { value: "human", required: true, maxlength: 200 }), "For the history."),
+          field(
+            "Your name",
+            input("agent", { value: live.playerName(), required: true, maxlength: 200 }),
+            "For the history.",
+          ),
         ),
         extras,
       ),

@@ -7,7 +7,6 @@ import { go } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, title, words } from "../lib/format.js";
-import { defaultOf } from "../views/index.js";
 
 const DEFAULT_AGENT = "baseline";
 
@@ -65,7 +64,7 @@ export default async function newEvaluation() {
       h("legend", "Tasks"),
       h(
         ".tiles",
-        envs.map((env) => taskList(env, env === defaultOf(envs))),
+        envs.map((env) => taskList(env, env === envs[0])),
       ),
     ),
     notice,

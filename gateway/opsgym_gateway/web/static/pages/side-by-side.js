@@ -1,6 +1,7 @@
 // Shows the steps of two episodes side by side.
 
 import { curves } from "../components/charts.js";
+import { loadView } from "../components/environment-view.js";
 import { card, heading, link } from "../components/layout.js";
 import { gradeOf, origin, resultBadge } from "../components/outcome.js";
 import { empty } from "../components/page-states.js";
@@ -22,6 +23,7 @@ export default async function sideBySide({ query }) {
   if (!ids.every(Boolean))
     return [heading("Side by side"), empty("Tick two episodes first.", ["Go to the history", to("history")])];
   const both = await Promise.all(ids.map(api.episode));
+  for (const { env } of both) await loadView(env);
   const [a, b] = both;
   const differ = (names) => names.some((name) => canonical(a[name]) !== canonical(b[name]));
   const length = Math.max(a.steps.length, b.steps.length);

@@ -1,13 +1,13 @@
-// The default view: an observation as lists, and a form made from its action's schema.
+// The view of an environment that has none of its own: an observation as lists, and a form made from its action's schema.
 
-import { form, submit } from "../components/controls.js";
-import { card, data } from "../components/layout.js";
-import { schemaForm } from "../components/schema-form.js";
 import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
+import { form, submit } from "./controls.js";
+import { card, data } from "./layout.js";
+import { schemaForm } from "./schema-form.js";
 
 export function draw({ observation, act, detail }) {
-  const fields = act && schemaForm(detail.schemas.action);
+  const fields = act && schemaForm(detail.schemas.action, { key: "action" });
   return [
     card("Observation", data(observation)),
     act &&

@@ -1,12 +1,8 @@
 // Supply: the network with its stock and flows, the welfare over time, and each party's orders for the round.
 
-import { curves } from "../components/charts.js";
-import { card } from "../components/layout.js";
-import { h } from "../lib/dom.js";
-import { count, number, words } from "../lib/format.js";
-import { observationAt, returns } from "../lib/record.js";
-import { network } from "./supply-network.js";
-import { roundForm } from "./supply-round.js";
+import { card, count, curves, h, number, observationAt, returns, words } from "../../static/view-kit.js";
+import { network } from "./network.js";
+import { roundForm } from "./round.js";
 
 const NOUNS = {
   central_procurements: "purchase",
@@ -37,7 +33,8 @@ export function summarise({ central_action: center, warehouse_actions: warehouse
 
 export function draw({ observation, record, step, act, detail }) {
   const parties = partiesOf(observation);
-  const { round, rounds, forecast } = parties[0];
+  const { round, rounds, forecast, usual_demand } = parties[0];
+  const usual = Object.entries(usual_demand).map(([sku, units]) => `${units} ${words(sku)}`);
   const goal = observation.center && observation.warehouses ? "welfare" : "your reward";
   const totals = Array.from({ length: step + 1 }, (_, each) => partiesOf(observationAt(record, each)));
   const own = ({ name }, index) => ({ name, values: totals.map((each) => each[index].total_reward) });
@@ -48,7 +45,8 @@ export function draw({ observation, record, step, act, detail }) {
   return [
     card(
       round > rounds ? "Network at the end" : `Network in round ${round} of ${rounds}`,
-      network(observation, record.steps[step - 1]?.action),
+      network(observation, record.steps[step - 1]?.info.tool_result?.moved ?? []),
+      h("p", h("strong", "Usual demand: "), `${usual.join(", ")} a round at each warehouse.`),
       forecast && forecastNotice(forecast),
     ),
     card(`${goal} over time: ${number(series[0].values.at(-1))}`, curves(goal, series, { unit: "round" })),
@@ -56,7 +54,10 @@ export function draw({ observation, record, step, act, detail }) {
   ];
 }
 
-function forecastNotice({ first, last, factor, skus, warehouses }) {
-  const what = `orders for ${skus.map(words).join(" and ")} come ${factor} times as often at ${warehouses.join(", ")}`;
+function forecastNotice({ first, last, factor, skus, warehouses, longest_notice }) {
+  const what =
+    factor === 1
+      ? `new orders are due within ${count(longest_notice, "round")}`
+      : `orders for ${skus.map(words).join(", ")} come ${factor} times as often at ${warehouses.join(", ")}`;
   return h("p.notice", h("strong", "Forecast: "), `in rounds ${first} to ${last}, ${what}.`);
 }

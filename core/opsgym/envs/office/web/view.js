@@ -1,11 +1,20 @@
 // Office: an inbox, an editable table, or tickets to decide.
 
-import { field, form, input, menu } from "../components/controls.js";
-import { badge, card, facts, table } from "../components/layout.js";
-import { h } from "../lib/dom.js";
-import { title, words } from "../lib/format.js";
-import { fieldsAsText } from "./generic.js";
-import { answerForm, ticketOf } from "./ticket.js";
+import {
+  badge,
+  button,
+  card,
+  facts,
+  field,
+  fieldsAsText,
+  form,
+  h,
+  menu,
+  table,
+  title,
+  words,
+} from "../../static/view-kit.js";
+import { answerForm, ticketOf } from "../triage/ticket.js";
 
 const EDITABLE = ["email", "phone", "date"];
 
@@ -74,17 +83,49 @@ function sheet({ observation: { dataset, cleaned_cells, info }, act }) {
     const { row_id, [column]: value } = row;
     const answered = cleaned_cells.includes(`${row_id}.${column}`);
     if (!act || answered) return h(answered ? "mark" : "span", { class: "cell" }, value);
-    const label = `${column} of ${row_id}`;
-    const box = input("value", { value, "aria-label": label, "data-key": label, class: column });
-    const save = h("button.save", { "aria-label": `Save ${label}` }, "Save");
-    return form("editor", (values) => act({ type: "correct_cell", row_id, column, ...values }), box, save);
+    return editor(`${column} of ${row_id}`, value, (typed) =>
+      act({ type: "correct_cell", row_id, column, value: typed }),
+    );
   };
-  const who = (row) => [h("span.whole", row.name), h("small", `${row.row_id} · ${row.country}`)];
+  const who = (row) => [h("span", row.name), h("small", `${row.row_id} · ${row.country}`)];
   return card(
     "Customer table",
-    h("p.muted", info.objective, act && " Edit a cell and press Enter.", " Answered cells are marked."),
+    h("p.muted", info.objective, act && " Edit a cell, and press Enter to save it.", " Answered cells are marked."),
     h(".sheet", table("Customers", [["Customer", who], ...EDITABLE.map((each) => [title(each), cell(each)])], dataset)),
   );
+}
+
+/** Saving costs a step and is final, so leaving a cell does not save it. It shows as unsaved instead. */
+function editor(label, value, save) {
+  const box = h("textarea", { rows: 1, spellcheck: "false", "aria-label": label, "data-key": label }, value);
+  // A hidden copy of the text gives the box its height, so that a long cell wraps and is never cut.
+  const copy = h("span.cell", { "aria-hidden": "true" }, value);
+  const setText = (text) => {
+    box.value = text;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+  const undo = () => {
+    box.focus();
+    setText(value);
+  };
+  const unsaved = h(
+    ".row.unsaved",
+    { hidden: true },
+    badge("not saved", "warn"),
+    h("button.quiet", { "aria-label": `Save ${label}` }, "Save"),
+    button("Undo", undo, { class: "quiet", "aria-label": `Undo the edit of ${label}` }),
+  );
+  box.addEventListener("input", () => {
+    copy.textContent = box.value;
+    unsaved.hidden = box.value === value;
+  });
+  box.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") undo();
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    if (!unsaved.hidden) box.form.requestSubmit();
+  });
+  return form("editor", () => save(box.value), h(".box", copy, box), unsaved);
 }
 
 function tickets({ observation: { tickets: waiting, handled_tickets, info }, act, detail }) {

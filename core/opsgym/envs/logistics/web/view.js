@@ -1,11 +1,25 @@
 // Logistics: the order, the stock and the customer's sentiment.
 
-import { meter } from "../components/charts.js";
-import { field, form, input, menu } from "../components/controls.js";
-import { badge, card, facts, muted, table } from "../components/layout.js";
-import { h } from "../lib/dom.js";
-import { count, number, score, title, words } from "../lib/format.js";
-import { fieldsAsText } from "./generic.js";
+import {
+  badge,
+  card,
+  count,
+  facts,
+  field,
+  fieldsAsText,
+  form,
+  h,
+  input,
+  menu,
+  meter,
+  muted,
+  number,
+  score,
+  sum,
+  table,
+  title,
+  words,
+} from "../../static/view-kit.js";
 
 const STATUS = {
   delayed: "bad",
@@ -65,14 +79,17 @@ function orderFacts(order) {
 
 function stockTable(stock, order) {
   const level = (site) => {
-    if (!site.working) return badge("not working", "bad");
+    if (!site.working) return [badge(number(site.available_stock)), h("small.bad", "not working")];
     return badge(number(site.available_stock), site.available_stock >= (order?.quantity ?? 1) ? "good" : "plain");
   };
   const place = (site) => [h("span.whole", site.warehouse_id), h("small", site.location)];
   const trip = ({ distance_km: km, estimated_reroute_days: days }) =>
     km !== null && [`${number(km)} km`, days !== null && h("small", count(days, "day"))];
+  const closed = sum(stock.warehouses.filter((site) => !site.working).map((site) => site.available_stock));
+  const why = closed > 0 && `, of which ${closed} cannot ship because their warehouse is not working`;
   return [
     h(".row", h("strong", stock.product_id), badge(words(stock.level))),
+    h("p", `${count(stock.quantity, "unit")} in all`, why, "."),
     table(
       "Stock",
       [

@@ -1,25 +1,22 @@
-// Draws the center above its warehouses, each with its stock, and the flows that the last action ordered.
+// Draws the center above its warehouses, each with its stock, and what moved in the last round.
 
-import { canvas, cssPercent } from "../components/charts.js";
-import { h, svg } from "../lib/dom.js";
-import { count, number, sum, words } from "../lib/format.js";
+import { canvas, count, cssPercent, h, signed, sum, svg, tone, words } from "../../static/view-kit.js";
 
-export function network({ center, warehouses }, action) {
+export function network({ center, warehouses }, moved) {
   const sites = warehouses ?? center.warehouses;
   const names = Object.keys(sites);
   const skus = Object.keys(sites[names[0]].stock);
   const most = Math.max(10, ...[center, ...Object.values(sites)].flatMap((each) => Object.values(each?.stock ?? {})));
   const x = (name) => (100 * (names.indexOf(name) + 0.5)) / names.length;
 
-  const { central_replenishments: shipments = [] } = action?.central_action ?? {};
-  const shipped = (name) => units(shipments.filter((each) => normalise(each.to_warehouse) === name));
+  const shipped = (name) => units(moved.filter(({ from, to }) => from === "center" && to === name));
   const lanes = names.map((name) => ({
     d: `M50,0C50,60 ${x(name)},30 ${x(name)},100`,
     at: [x(name), 68],
     label: shipped(name) > 0 && `↓ ${shipped(name)}`,
     about: `shipped to ${name}`,
   }));
-  const trades = transfers(action, names).map(({ from, to, units }, index, all) => {
+  const trades = transfers(moved, names).map(({ from, to, units }, index, all) => {
     const depth = (80 * (index + 1)) / (all.length + 0.2);
     return {
       d: `M${x(from)},0C${x(from)},${(4 * depth) / 3} ${x(to)},${(4 * depth) / 3} ${x(to)},0`,
@@ -30,12 +27,11 @@ export function network({ center, warehouses }, action) {
   });
 
   const warehouse = (name) => {
-    const { stock, orders, open_orders = orders.length, last_reward } = sites[name];
-    const sold = last_reward?.fulfilled && h("small.good", `earned ${number(last_reward.fulfilled)}`);
-    return site(name, shelves(stock, most), h("small", count(open_orders, "order")), sold);
+    const { stock, orders, open_orders = orders.length } = sites[name];
+    return site(name, shelves(stock, most), h("small", count(open_orders, "order")), net(sites[name]));
   };
   const depot = center
-    ? [shelves(center.stock, most), h("small", `${count(units(center.inbound), "unit")} inbound`)]
+    ? [shelves(center.stock, most), h("small", `${count(units(center.inbound), "unit")} inbound`), net(center)]
     : h("small", "Its stock is hidden from this role.");
   const key = (sku, index) => h("span", { class: `series-${index + 1}` }, words(sku));
   return h(
@@ -45,13 +41,22 @@ export function network({ center, warehouses }, action) {
     band(lanes),
     h(".sites", names.map(warehouse)),
     trades.length > 0 && band(trades, 1 + 1.5 * trades.length),
-    h(".legend", skus.map(key), h("span.bare", "Arrows: units ordered in the last round.")),
+    h(
+      ".legend",
+      skus.map(key),
+      h("span.bare", "Arrows: units that moved in the last round. Net: that round's earnings after costs."),
+    ),
   );
 }
 
-const units = (entries) => sum(entries.map((each) => Number(each.units)));
-const normalise = (name) => name.trim().toLowerCase();
+const units = (entries) => sum(entries.map((each) => each.units));
 const site = (name, ...content) => h(".site", h("strong", name), content);
+
+/** The center is not told a warehouse's earnings. */
+function net({ last_reward, round }) {
+  const earned = sum(Object.values(last_reward ?? {}));
+  return last_reward && round > 1 && h("small", { class: tone(earned) }, `net ${signed(earned)}`);
+}
 
 function shelves(stock, most) {
   const shelf = ([sku, held], index) =>
@@ -80,17 +85,11 @@ function band(flows, rems = 3) {
   return h(".band", { style: { height: `${rems}rem` } }, canvas(flows.map(path)), flows.map(tag));
 }
 
-/** Matches and proposals, summed for each pair. A signal's id starts with its warehouse. */
-function transfers(action, names) {
-  const { offer_matches = [], inventory_transfer_proposals = [] } = action?.central_action ?? {};
-  const pairs = new Map();
-  for (const each of [...offer_matches, ...inventory_transfer_proposals]) {
-    const ends = [each.offer_signal_id ?? each.from_warehouse, each.request_signal_id ?? each.to_warehouse];
-    const [from, to] = ends.map((end) => normalise(end).split(":")[0]);
-    if (from === to || !names.includes(from) || !names.includes(to)) continue;
-    pairs.set(`${from} ${to}`, { from, to, units: Number(each.units) + (pairs.get(`${from} ${to}`)?.units ?? 0) });
-  }
+/** What moved between warehouses, summed for each pair. */
+function transfers(moved, names) {
+  const between = moved.filter(({ from }) => names.includes(from));
+  const pairs = Object.values(Object.groupBy(between, ({ from, to }) => `${from} ${to}`));
   // The shortest come first, so that a longer arc passes below them.
   const span = ({ from, to }) => Math.abs(names.indexOf(from) - names.indexOf(to));
-  return [...pairs.values()].sort((one, other) => span(one) - span(other));
+  return pairs.map((own) => ({ ...own[0], units: units(own) })).sort((one, other) => span(one) - span(other));
 }

@@ -1,9 +1,6 @@
 // A support ticket and its customer, and the form for answering it, as triage and office both show them.
 
-import { field, form, input, menu } from "../components/controls.js";
-import { badge, facts } from "../components/layout.js";
-import { h } from "../lib/dom.js";
-import { count, title, words } from "../lib/format.js";
+import { badge, count, facts, field, form, h, input, menu, title, words } from "../../static/view-kit.js";
 
 export function ticketOf(ticket, customer) {
   const earlier = customer.previous_tickets.map(({ about, status }) => `${about} (${status})`);

@@ -1,10 +1,7 @@
 // Spatial: the floor plan, and the question on it.
 
-import { button, field, form, menu, submit } from "../components/controls.js";
-import { card, fold } from "../components/layout.js";
-import { h } from "../lib/dom.js";
-import { title } from "../lib/format.js";
-import { AISLES, itemsOf, ROWS, ZONES, zoneOf } from "./spatial-floor.js";
+import { button, card, field, fold, form, h, menu, submit, title } from "../../static/view-kit.js";
+import { AISLES, itemsOf, ROWS, ZONES, zoneOf } from "./floor.js";
 
 export const summarise = ({ answer, choice, zone, nearest }) => ({
   name: "answer",
@@ -62,8 +59,8 @@ function answers(hint, items, act) {
     return form(
       "inline",
       ({ zone, nearest }) => act({ zone, nearest }),
-      field("Zone", menu("zone", zones)),
-      field("Nearest item", menu("nearest", named)),
+      field("Zone", menu("zone", zones, { "data-key": "zone" })),
+      field("Nearest item", menu("nearest", named, { "data-key": "nearest" })),
       submit("Answer"),
     );
   }

@@ -1,16 +1,43 @@
-// Triage: the queue, and the ticket at its head.
+// Triage: the queue and the ticket at its head, or one ticket of a dataset.
 
-import { button } from "../components/controls.js";
-import { card, muted } from "../components/layout.js";
-import { h } from "../lib/dom.js";
-import { title } from "../lib/format.js";
-import { observationAt } from "../lib/record.js";
-import { fieldsAsText } from "./generic.js";
+import {
+  button,
+  card,
+  facts,
+  field,
+  fieldsAsText,
+  form,
+  h,
+  menu,
+  muted,
+  observationAt,
+  submit,
+  title,
+} from "../../static/view-kit.js";
 import { answerForm, ticketOf } from "./ticket.js";
 
-export const summarise = ({ action_type, ...rest }) => ({ name: action_type, detail: fieldsAsText(rest) });
+export function summarise({ action_type, labels, ...rest }) {
+  return { name: action_type ?? "classify", detail: fieldsAsText({ ...labels, ...rest }) };
+}
 
-export function draw({ observation, record, step, act, detail }) {
+export const draw = (given) => (given.record.task === "dataset" ? datasetRow(given) : ticketQueue(given));
+
+function datasetRow({ observation: { text, context, choices }, act }) {
+  const choose = ([column, labels]) => {
+    const options = labels.toSorted().map((label) => [label, label]);
+    return field(column, menu(column, options, { "data-key": column }));
+  };
+  return [
+    card("Ticket", h("p.text.letter", text), facts(...Object.entries(context).filter(([, value]) => value))),
+    act &&
+      card(
+        "Your move",
+        form("inline", (labels) => act({ labels }), Object.entries(choices).map(choose), submit("Classify")),
+      ),
+  ];
+}
+
+function ticketQueue({ observation, record, step, act, detail }) {
   const { current_ticket: ticket, customer, available_actions: available } = observation;
   const offered = act && detail.tools.filter((tool) => available.includes(tool.name));
   return [

@@ -1,10 +1,20 @@
 // The form for one round: what each party knows, beside what it can order.
 
-import { form, select, submit } from "../components/controls.js";
-import { badge, facts } from "../components/layout.js";
-import { schemaForm } from "../components/schema-form.js";
-import { h } from "../lib/dom.js";
-import { count, number, title, words } from "../lib/format.js";
+import {
+  badge,
+  count,
+  facts,
+  form,
+  h,
+  number,
+  schemaForm,
+  select,
+  signed,
+  submit,
+  sum,
+  title,
+  words,
+} from "../../static/view-kit.js";
 
 export function roundForm({ center, warehouses }, schema, act) {
   const depot = center && centerPart(center, schema);
@@ -23,9 +33,20 @@ export function roundForm({ center, warehouses }, schema, act) {
 
 const lines = (entries, line) => entries.length > 0 && entries.map((each) => h("", line(each)));
 const goods = ({ units, sku }) => `${units} ${words(sku)}`;
-const milk = (view) => ["Milk", lines(view.milk, (lot) => `${lot.units} fresh through round ${lot.fresh_through}`)];
 const proposal = (each) => `${each.seller} sells ${each.buyer} ${goods(each)} at ${number(each.price)}`;
 const party = (name, ...content) => h("fieldset.party", h("legend", name), content);
+
+/** Each round starts with an empty form, so a draft's keys hold the round. */
+const keyOf = ({ round, name }) => `${round}.${name}`;
+
+function ownFacts({ round, last_reward, total_reward, skipped, milk }) {
+  const last = signed(sum(Object.values(last_reward)));
+  return [
+    ["Reward", round > 1 && `${last} last round, ${signed(total_reward)} in all`],
+    ["Skipped", lines(skipped, (note) => note)],
+    ["Milk", lines(milk, (lot) => `${lot.units} fresh through round ${lot.fresh_through}`)],
+  ];
+}
 
 /** A row of facts for each kind of signal, or for each warehouse's. */
 function signalsBy(signals, label) {
@@ -43,20 +64,14 @@ function centerPart(view, root) {
     offer_signal_id: signals("offer"),
     request_signal_id: signals("request"),
   };
-  const lists = schemaForm(root.$defs.CentralAction, { root, choices });
+  const lists = schemaForm(root.$defs.CentralAction, { root, choices, key: keyOf(view) });
   const known = facts(
     ["Limits", `buy ${buy_cap}, ship ${ship_cap} on ${count(trucks, "truck")}, transfer ${transfer_cap}`],
     ["Lead time", count(lead_time, "round")],
-    [
-      "Usual demand",
-      Object.entries(view.usual_demand)
-        .map(([sku, units]) => goods({ sku, units }))
-        .join(", "),
-    ],
     ["Inbound", lines(view.inbound, (lot) => `${goods(lot)} in round ${lot.arrives}`)],
     ...signalsBy(view.signals, (each) => `${each.warehouse} ${each.kind}s`),
     ["Proposals", lines(view.proposals, proposal)],
-    milk(view),
+    ...ownFacts(view),
   );
   return { node: h(".wide", party("center", known, lists.node)), read: lists.read };
 }
@@ -67,14 +82,15 @@ function warehousePart(view, root) {
     transfer_responses: _responses,
     ...properties
   } = root.$defs.WarehouseAction.properties;
-  const lists = schemaForm({ properties }, { root });
+  const lists = schemaForm({ properties }, { root, key: keyOf(view) });
   const order = (each) => `${goods(each)}, due in round ${each.due}`;
   const orders = decisions(
     view.orders.filter((each) => !each.accepted),
     "order_id",
     order,
+    keyOf(view),
   );
-  const responses = decisions(view.proposals, "proposal_id", proposal);
+  const responses = decisions(view.proposals, "proposal_id", proposal, keyOf(view));
   const accepted = view.orders.filter((each) => each.accepted);
   const node = party(
     view.name,
@@ -82,7 +98,7 @@ function warehousePart(view, root) {
       ["Drivers", view.drivers],
       ["Consigned", lines(Object.entries(view.consigned), ([sku, units]) => goods({ sku, units }))],
       ...signalsBy(view.signals, (each) => `${each.kind}s`),
-      milk(view),
+      ...ownFacts(view),
     ),
     accepted.map((each) => h(".decision", h("span", order(each)), badge("accepted", "good"))),
     orders.node,
@@ -93,8 +109,8 @@ function warehousePart(view, root) {
   return { name: view.name, node, read };
 }
 
-function decisions(entries, id, describe) {
-  const boxes = entries.map(() =>
+function decisions(entries, id, describe, key) {
+  const boxes = entries.map((each) =>
     select(
       null,
       [
@@ -103,6 +119,7 @@ function decisions(entries, id, describe) {
         ["reject", "Reject"],
       ],
       "",
+      { "data-key": `${key}.${each[id]}` },
     ),
   );
   const all = () => entries.map((each, index) => ({ [id]: each[id], decision: boxes[index].value }));

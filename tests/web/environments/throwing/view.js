@@ -1,0 +1,5 @@
+export function draw() {
+  throw new Error("<b>no drawing</b>");
+}
+
+export const summarise = draw;
