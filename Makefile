@@ -8,7 +8,7 @@ PYTEST := exec $(BIN)/pytest --exit-with-parent
 # More processes than two cores have, because the tests often wait for a lease, a timeout or a server.
 PROCESSES ?= 4
 PARALLEL_PYTEST = $(PYTEST) --numprocesses $(PROCESSES) --dist loadfile --no-loadscope-reorder
-PEERS := openenv openenv-core mcp
+PEERS := openenv openenv-core mcp openai-agents langgraph
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -83,6 +83,12 @@ test-peers: .venv/.dev peers
 
 peers: $(PEERS:%=.venv/peers/%/.installed)
 
+# An agent program runs in the same process as opsgym, so these two get opsgym beside their framework.
+.venv/peers/openai-agents/.installed .venv/peers/langgraph/.installed: .venv/peers/%/.installed: tests/peers/versions.txt .venv/.dev
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D) --constraint constraints.txt --editable . $$(grep '^$*==' $<)
+	@touch $@
+
 .venv/peers/%/.installed: tests/peers/versions.txt | .venv/.dev
 	$(UV) venv --clear --python $(BIN)/python $(@D)
 	$(UV) pip install --python $(@D) $$(grep '^$*==' $<)
@@ -91,7 +97,7 @@ peers: $(PEERS:%=.venv/peers/%/.installed)
 # The stack from a wheel with no development packages beside it, as the image has it.
 test-wheel: .venv/.dev wheel
 	@scripts/install-servers
-	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(PYTEST) tests/gateway/routes/test_evaluations.py tests/cli/test_installed.py
+	COMMAND_UNDER_TEST="$(CURDIR)/.venv/wheel/bin/opsgym" $(PYTEST) tests/gateway/routes/test_evaluations.py tests/cli/test_installed.py tests/cli/test_own_agent.py
 
 # uv builds the sdist, and the wheel from that.
 wheel: .venv/.dev

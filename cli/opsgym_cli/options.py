@@ -70,7 +70,8 @@ def flags_in(panel: str) -> Callable[..., Any]:
     return lambda help, *names, **settings: typer.Option(*names, help=help, rich_help_panel=panel, **settings)
 
 
-_filter, _output, model_flag = flags_in("Filters"), flags_in("Output"), flags_in("A model, in local mode")
+_filter, _output, model_flag = flags_in("Filters"), flags_in("Output"), flags_in("A model")
+_program = flags_in("A program")
 
 
 def given(**flags: Any) -> dict[str, Any]:
@@ -183,6 +184,10 @@ class KeyAndPriceFlags:
     output_price: Annotated[float | None, model_flag("The price of a million output tokens.")] = None
 
 
+Model = Annotated[str | None, model_flag("anthropic/NAME, openai/NAME, azure/NAME, or a name at --base-url.")]
+Actions = Annotated[Literal["tools", "json"] | None, model_flag("Ask for tool calls (the default) or JSON.")]
+
+
 @dataclass
 class EndpointFlags(KeyAndPriceFlags):
     base_url: Annotated[str | None, model_flag("The model's endpoint, such as http://localhost:8080/v1.")] = None
@@ -191,6 +196,16 @@ class EndpointFlags(KeyAndPriceFlags):
     extra_body: Annotated[str | None, model_flag("A JSON object to merge into each request.", metavar="JSON")] = None
     max_concurrency: Annotated[int | None, model_flag("The most requests at once. It adapts if omitted.")] = None
     requests_per_minute: Annotated[float | None, model_flag("The most requests in a minute.")] = None
+
+
+@dataclass
+class ProgramFlags:
+    concurrency: Annotated[int | None, _program("How many trials it plays at once. 8 if omitted.", min=1, max=1000)] = (
+        None
+    )
+    trial_timeout: Annotated[
+        float | None, _program("The time for one trial. 600 if omitted.", min=0.001, metavar="SECONDS")
+    ] = None
 
 
 @dataclass

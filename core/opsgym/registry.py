@@ -9,7 +9,7 @@ from types import ModuleType
 
 from opsgym.choices import DATASET_TASK
 from opsgym.environment import AnyEnvironment, Environment
-from opsgym.errors import InvalidInput, NotFound, OpsgymError
+from opsgym.errors import Conflict, InvalidInput, NotFound, OpsgymError
 from opsgym.types import Json
 from opsgym_services.tool import Tool
 
@@ -87,3 +87,10 @@ def _modules_in(root: ModuleType) -> Iterator[ModuleType]:
 
 def _broken(kind: str, entry: EntryPoint, fault: str) -> OpsgymError:
     return OpsgymError(f"broken_{kind}", f"{entry.value}, installed as the {kind} {entry.name!r}, {fault}.")
+
+
+def require_version(env: str, version: int) -> None:
+    """Raises unless the installed environment has the version that a server plays."""
+    if (installed := find(env).version) != version:
+        detail = f"The server plays version {version} of {env}, and version {installed} is installed here."
+        raise Conflict("version_mismatch", detail)

@@ -16,6 +16,7 @@ from opsgym_gateway.openenv.app import add_environments
 from opsgym_gateway.openenv.websocket import WebSocketRouter
 from opsgym_gateway.routes import (
     batches,
+    claims,
     datasets,
     envs,
     episodes,
@@ -41,7 +42,8 @@ def create_app(settings: Settings, database: Database, owner: str, options: Gate
 
     app = Api(title="opsgym", lifespan=lifespan)
     web.install(app)
-    for routes in (episodes, batches, history, evaluations, judgings, datasets, envs, interactive, health, metrics):
+    play, results = (episodes, batches, claims), (history, evaluations, judgings, datasets)
+    for routes in (*play, *results, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, options.root_env)
     return RequestLogMiddleware(

@@ -1,6 +1,6 @@
 """Validates an evaluation, plans its tasks and queues it, or resumes one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from opsgym import registry
 from opsgym.api.episodes import NewEpisode
@@ -28,18 +28,15 @@ def submit(context: Context, project: str, request: NewEvaluation, key: str | No
     for env in envs:
         if not isinstance(request.agent, str):
             request = request.replace(agent=_agents_by_role(env, request.agent))
-        known = [*env.policies, *settings.models]
-        for name in request.agents:
-            if name not in known:
-                raise InvalidInput.unknown("agent", name, known)
-            if known.count(name) > 1:
-                raise InvalidInput("ambiguous_agent", f"{name!r} is both a policy and a model. Rename the model.")
+        _check_agents(env, request, settings.models)
     if len(envs) * request.episodes * request.trials > settings.max_trials:
         detail = f"That is more than the {settings.max_trials:,} trials that one evaluation may have (max_trials)."
         raise InvalidInput("too_many_trials", detail)
     last = {"env": envs[0].name, "seed": request.seed + request.episodes - 1, "agent": request.label}
     parse(NewEpisode, last, "request")  # checks that the last seed and the agent's label are within bounds
-    models = {name: settings.models[name] for name in request.agents if name in settings.models}
+    models = {
+        name: settings.models[name] for name in request.agents if name in settings.models and not request.external
+    }
     plan = _plan_of(envs, SplitSecret.load(settings).id if request.split == "private" else None)
     return context.evaluations.add(project, request, plan, models, key and hashed_key("key", "", key))
 
@@ -56,7 +53,7 @@ def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> No
         if task.secret_id and task.secret_id != SplitSecret.load(context.settings).id:
             detail = "The evaluation was run under another OPSGYM_SPLIT_SECRET. Start a new one."
             raise Conflict("version_mismatch", detail)
-    for name, model in evaluation.models.items():
+    for name, model in () if evaluation.external else evaluation.models.items():
         if name not in context.settings.models or context.settings.models[name].model != model:
             detail = (
                 f"The evaluation needs {model!r} under the name {name!r}, which this server's OPSGYM_MODELS lacks. "
@@ -65,6 +62,19 @@ def resume(context: Context, project: str, evaluation_id: str, caps: Caps) -> No
             )
             raise Conflict("model_changed", detail)
     context.evaluations.resume(evaluation.id, caps)
+
+
+def _check_agents(env: AnyEnvironment, request: NewEvaluation, models: Iterable[str]) -> None:
+    if request.external:
+        if request.label in env.policies:  # `compare` would take it for the real one
+            raise InvalidInput("ambiguous_agent", f"{request.label!r} is a built-in agent. Choose another name.")
+        return
+    known = [*env.policies, *models]
+    for name in request.agents:
+        if name not in known:
+            raise InvalidInput.unknown("agent", name, known)
+        if known.count(name) > 1:
+            raise InvalidInput("ambiguous_agent", f"{name!r} is both a policy and a model. Rename the model.")
 
 
 def _agents_by_role(env: AnyEnvironment, names: dict[str, str]) -> str | dict[str, str]:

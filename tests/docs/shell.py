@@ -3,11 +3,12 @@
 import shutil
 import subprocess
 
-# With no PATH, only the two programs below can run, and curl's every connection goes to the test's server.
+# With no PATH, only the three programs below can run, and curl's every connection goes to the test's server.
 _PRELUDE = r"""
 set -aeuo pipefail
 note() {{ local IFS=$'\x1f'; printf '%s\0' "$*" >> notes; }}
 cut() {{ {cut} "$@"; }}
+grep() {{ {grep} "$@"; }}
 curl() {{ {curl} --disable -sS --fail-with-body --noproxy '*' --connect-to ::{server} "$@"; }}
 for program in {noted}; do eval "$program() {{ note run $program \"\$@\"; }}"; done
 """
@@ -18,7 +19,7 @@ for name in $(compgen -e); do note set "$name" "${!name}"; done
 
 def read(script, folder, variables, noted, server):
     """Gives the calls of the `noted` programs, which are not run, and the variables at the end."""
-    programs = {name: shutil.which(name) for name in ("cut", "curl")}
+    programs = {name: shutil.which(name) for name in ("cut", "grep", "curl")}
     prelude = _PRELUDE.format(**programs, noted=" ".join(noted), server=server)
     command = [shutil.which("bash"), "--norc", "-c", prelude + script + _ENDING]
     env = variables | {"PATH": str(folder), "HOME": str(folder)}

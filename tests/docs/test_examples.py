@@ -26,6 +26,9 @@ SAVED = {
 }
 # A block that is not run here: the test that runs it, or why none does.
 ELSEWHERE = {
+    ("agents.md", "import os"): "tests/cli/test_own_agent.py",
+    ("agents.md", "export OPENAI_BASE_URL"): "tests/cli/test_own_agent.py",
+    ("agents.md", "ENV_BASE_URL"): "tests/cli/evaluation/test_external.py",
     ("architecture.md", "agents"): "It is a drawing",
     ("deployment.md", "apiVersion:"): "tests/deploy/tools/test_kubernetes.py",
     ("openenv.md", "from openenv"): "tests/peers/test_stock_clients.py",

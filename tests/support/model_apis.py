@@ -97,10 +97,10 @@ class Chat:
 
 class Responses:
     def to_chat(self, request, headers):
-        _only(
-            request, "model input tools text store include stream max_output_tokens reasoning temperature top_p", "it"
-        )
-        messages, items = [], request["input"]
+        sampling = "max_output_tokens reasoning temperature top_p"
+        _only(request, f"model instructions input tools text store include stream {sampling}", "it")
+        items = request["input"]
+        messages = [{"role": "system", "content": request["instructions"]}] if "instructions" in request else []
         for item, following in zip(items, [*items[1:], {}], strict=True):
             kind = item.get("type", "message")
             if kind == "function_call_output":

@@ -1,7 +1,6 @@
 """Assembles a worker, for its own process or for local mode."""
 
 import asyncio
-import logging
 import signal
 import threading
 import time
@@ -27,17 +26,16 @@ from opsgym_storage.sql.trials import Demand, Trial, TrialQueue
 from opsgym_worker.broker import Broker
 from opsgym_worker.maintenance.scheduler import Scheduler, run_maintenance
 from opsgym_worker.models.caller import ModelCaller
+from opsgym_worker.trials.agent_loop import AgentLoop
 from opsgym_worker.trials.budgets import BudgetTracker
 from opsgym_worker.trials.executor import TrialExecutor
 from opsgym_worker.trials.gateway_client import GatewayClient, Readiness
 from opsgym_worker.trials.judge import JudgeExecutor
 from opsgym_worker.trials.leases import Lease, Leases, Places
-from opsgym_worker.trials.runner import TrialRunner
-
-logger = logging.getLogger(__name__)
+from opsgym_worker.trials.runner import LOCAL_STOP_SECONDS, TrialRunner
 
 # How long a stop waits for model requests in flight. The deployment files give a worker 150 s before they kill it.
-_LOCAL_STOP_SECONDS, _STOP_SECONDS = 15, 120
+_STOP_SECONDS = 120
 _POLL_SECONDS = 0.05
 
 
@@ -55,9 +53,10 @@ class _Worker:
         places = Places(settings.worker_concurrency, lambda name: self._models.places(name))
         self._leases: Leases = Leases(queue, places)
         self._runner = TrialRunner(queue, self._leases, self._evaluations, budgets, self._play, failures)
-        readiness = Readiness(self._gateway, self._leases.are_confirmed)
+        readiness = Readiness(self._gateway.require_ready, self._leases.are_confirmed)
         self._models = ModelCaller(settings, budgets, readiness, EndpointLimits(redis), self._runner.wake)
-        self._executor = TrialExecutor(self._gateway, Archive(database), self._models, budgets, failures)
+        agents = AgentLoop(self._gateway, self._models, budgets, failures)
+        self._executor = TrialExecutor(self._gateway, Archive(database), agents)
         self._judge = JudgeExecutor(History(database), Judgings(database), self._models, budgets, failures)
         self.broker = Broker(settings, lambda: scheduler.loop.call_soon_threadsafe(self._runner.wake))
         scheduler.every(0.2, "sweeper", self._sweep)
@@ -67,15 +66,7 @@ class _Worker:
 
     async def stop(self, seconds: float, signals: list[int]) -> None:
         """Wait up to `seconds`, or until `signals` has one, for requests in flight. Then release every trial."""
-        self._leases.stop()
-        began, has_warned = time.monotonic(), False
-        while not signals and any(
-            time.monotonic() < (lease.stopped_at or began) + seconds for lease in self._leases.held()
-        ):
-            await asyncio.sleep(_POLL_SECONDS)
-            if not has_warned and time.monotonic() - began > 4 * _POLL_SECONDS and self._leases.held():
-                logger.warning("Waiting up to %g s for requests in flight. Ctrl-C again drops them.", seconds)
-                has_warned = True
+        await self._runner.drain(seconds, signals)
         await self._runner.abandon()
         await self._models.close()
         await self._gateway.close()
@@ -141,7 +132,7 @@ def in_background(
 ) -> Iterator[None]:
     """Run `owner`'s evaluations on the scheduler's loop."""
     TrialQueue(database, owner, settings.lease_seconds).requeue_orphans()
-    with _working(settings, database, owner, scheduler, redis, _LOCAL_STOP_SECONDS):
+    with _working(settings, database, owner, scheduler, redis, LOCAL_STOP_SECONDS):
         yield
 
 

@@ -1,6 +1,6 @@
 """`opsgym eval`"""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -19,10 +19,14 @@ def evaluate(
     ],
     output_flags: OutputFlags,
     endpoint: options.EndpointFlags,
+    program: options.ProgramFlags,
     task: options.Tasks = None,
     agent: Annotated[
         list[str] | None,
-        typer.Option(help="reference, baseline, random, noop or a configured model. Or ROLE=AGENT, for each role."),
+        typer.Option(
+            help="reference, baseline, random, noop, a configured model, or your program as FILE.py:FUNCTION or "
+            "MODULE:FUNCTION. Or ROLE=AGENT, for each role."
+        ),
     ] = None,
     role: options.Role = None,
     dataset: Annotated[
@@ -49,21 +53,19 @@ def evaluate(
     weights: Annotated[
         list[str] | None, model_flag("Run this adapter's folder or Hugging Face model here. Or ROLE=WEIGHTS.")
     ] = None,
-    model: Annotated[
-        str | None, model_flag("anthropic/NAME, openai/NAME, azure/NAME, or a name at --base-url.")
-    ] = None,
+    model: options.Model = None,
     logprobs: Annotated[bool | None, model_flag("Store the log-probability of each token of a reply.")] = None,
     token_ids: Annotated[bool | None, model_flag("Store each turn's token ids, which vLLM can give.")] = None,
-    actions: Annotated[Literal["tools", "json"] | None, model_flag("Ask for tool calls (the default) or JSON.")] = None,
+    actions: options.Actions = None,
     server: ServerUrl = None,
 ) -> None:
     """Evaluate an agent and print its scores. The default is the model in OPENAI_MODEL, or else baseline."""
     from opsgym.settings import Settings
     from opsgym_cli.connect import connect
-    from opsgym_cli.evaluation import models, request
+    from opsgym_cli.evaluation import external, models, request
     from opsgym_cli.evaluation.progress import await_evaluation
 
-    not_in_request = {"target", "config", "idempotency_key", "server", "weights", *vars(output_flags)}
+    not_in_request = {"target", "config", "idempotency_key", "server", "weights", *vars(output_flags), *vars(program)}
     flags = {name: value for name, value in context.params.items() if name not in not_in_request}
     weight_flags = [each.rstrip("/") for each in weights or ()]  # shell completion adds a slash to a folder
     sources = {source: source for source in dict(map(request.role_and_name, weight_flags)).values()}
@@ -71,15 +73,15 @@ def evaluate(
     arguments = request.read_arguments(
         target, flags | {"agent": [*(agent or ()), *weight_flags]}, config, {*configured.models, *sources}
     )
+    own = external.agent_for(configured, arguments, program, server)
+    submitted = arguments.request.replace(external=own.setup) if own else arguments.request
     with (
         models.settings_with_weights(
             models.settings_for_evaluation(configured, arguments, server), sources, server
         ) as settings,
-        connect(server, settings, evaluates=True) as client,
+        connect(server, settings, evaluates=not own) as client,
     ):
-        evaluation = client.evaluate(
-            **arguments.request.model_dump(exclude_unset=True), idempotency_key=idempotency_key
-        )
-        if idempotency_key and not server and evaluation.status != "completed":
-            evaluation = client.resume(evaluation.id)  # the process that started it may have exited
-        await_evaluation(client, evaluation, output_flags, server)
+        evaluation = client.evaluate(**submitted.model_dump(exclude_unset=True), idempotency_key=idempotency_key)
+        if idempotency_key and (own or not server) and evaluation.status != "completed":
+            evaluation = external.resume(client, evaluation)  # the process that started it may have exited
+        await_evaluation(client, evaluation, output_flags, server, own=own)

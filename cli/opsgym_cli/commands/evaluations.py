@@ -72,16 +72,26 @@ def resume(
     evaluation_id: Id,
     output_flags: OutputFlags,
     caps: options.ResumeCapFlags,
-    endpoint: options.KeyAndPriceFlags,
+    endpoint: options.EndpointFlags,
+    program: options.ProgramFlags,
+    agent: Annotated[str | None, typer.Option(help="The program that it began with, as FILE.py:FUNCTION.")] = None,
+    model: options.Model = None,
+    actions: options.Actions = None,
     server: ServerUrl = None,
 ) -> None:
-    """Run an evaluation's missing and errored trials, each from its last step."""
+    """Run an evaluation's missing and errored trials, each from its last step.
+
+    A program, or a model that ran beside --url, needs its flags again.
+    """
     from opsgym_cli.connect import connect
-    from opsgym_cli.evaluation import models
+    from opsgym_cli.evaluation import external, models
     from opsgym_cli.evaluation.progress import await_evaluation
 
+    given = options.given(**vars(endpoint), model=model, actions=actions)
     with (
-        models.settings_to_resume(evaluation_id, options.given(**vars(endpoint)), server) as settings,
-        connect(server, settings, evaluates=True) as client,
+        models.settings_to_resume(evaluation_id, given, server) as settings,
+        connect(server, settings, evaluates=not agent) as client,
     ):
-        await_evaluation(client, client.resume(evaluation_id, **caps.changes()), output_flags, server)
+        evaluation = client.evaluation(evaluation_id)
+        own = external.agent_to_resume(evaluation, agent, given, program, server)
+        await_evaluation(client, external.resume(client, evaluation, **caps.changes()), output_flags, server, own=own)

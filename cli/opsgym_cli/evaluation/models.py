@@ -13,22 +13,23 @@ from opsgym.types import Json
 from opsgym.validation import parse, storable
 from opsgym_cli.evaluation import env_defaults
 from opsgym_cli.evaluation.request import EvalArguments
-from opsgym_cli.options import Server
+from opsgym_cli.options import KeyAndPriceFlags, Server
 from opsgym_cli.training import weights
 
 
 def settings_for_evaluation(settings: Settings, arguments: EvalArguments, server: Server | None) -> Settings:
+    """For an evaluation that a worker plays."""
     given, request = arguments.endpoint, arguments.request
-    if not given or (arguments.model_from_variable and _may_be_on_server(settings, given, server)):
+    if server or not given or (arguments.model_from_variable and _may_be_on_server(settings, given, server)):
         return settings
     name = request.agent if isinstance(request.agent, str) else given.get("model")
-    return _with_endpoint(settings, given, name, request.agents, server)
+    return _with_local_endpoint(settings, given, name, request.agents, server)
 
 
 def settings_for_judge(settings: Settings, given: Json, server: Server | None) -> Settings:
     if _may_be_on_server(settings, given, server):
         return settings
-    return _with_endpoint(settings, given, given["model"], [given["model"]], server)
+    return _with_local_endpoint(settings, given, given["model"], [given["model"]], server)
 
 
 def _may_be_on_server(settings: Settings, given: Json, server: Server | None) -> bool:
@@ -36,13 +37,17 @@ def _may_be_on_server(settings: Settings, given: Json, server: Server | None) ->
     return bool(server or settings.broker_url) and given.keys() == {"model"}
 
 
-def _with_endpoint(
+def _with_local_endpoint(
     settings: Settings, given: Json, name: str | None, agents: Collection[str], server: Server | None
 ) -> Settings:
-    """Applies the `given` endpoint fields to the configured models among `agents`, or else adds the model `name`."""
     if given.keys() == {"model"} and given["model"] in settings.models:
         return settings
     _require_local(settings, server)
+    return with_endpoint(settings, given, name, agents)
+
+
+def with_endpoint(settings: Settings, given: Json, name: str | None, agents: Collection[str]) -> Settings:
+    """Applies the `given` endpoint fields to the configured models among `agents`, or else adds the model `name`."""
     configured = {agent: settings.models[agent] for agent in agents if agent in settings.models}
     if configured and "base_url" not in given and given.get("model") in (None, *configured):
         changes = {field: value for field, value in given.items() if field != "model"}
@@ -75,8 +80,6 @@ def settings_with_weights(settings: Settings, sources: Mapping[str, str], server
 def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None) -> AbstractContextManager[Settings]:
     """Restores the models that a run started with, unless OPSGYM_MODELS has them. A missing key is looked up again."""
     settings = Settings.load()
-    if changes:
-        _require_local(settings, server)
     if server:
         return nullcontext(settings)
 
@@ -100,6 +103,15 @@ def settings_to_resume(evaluation_id: str, changes: Json, server: Server | None)
     sources = {name: source for name, each in stored.items() if (source := weights.source_of(each))}
     remote = {name: updated(each) for name, each in stored.items() if name not in {*settings.models, *sources}}
     return settings_with_weights(_with_models(settings, remote), sources, None)
+
+
+def check_resume_flags(given: Json, server: Server | None) -> None:
+    """For an evaluation that a worker plays, whose models are stored with it."""
+    if given:
+        _require_local(Settings.load(), server)
+    if fixed := given.keys() - vars(KeyAndPriceFlags()).keys():
+        detail = f"A resume can change only the key, the headers and the prices, and not {min(fixed)}."
+        raise InvalidInput("invalid_flags", detail)
 
 
 def _require_local(settings: Settings, server: Server | None) -> None:

@@ -1,7 +1,9 @@
 """Follows an evaluation or a judging until it ends, then reports the result."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +19,7 @@ from opsgym_cli.main import Interrupted
 from opsgym_cli.options import OutputFlags, Server
 from opsgym_cli.render import episodes, evaluations, hints, judgings, openenv_log, terminal
 from opsgym_cli.render.terminal import plain
+from opsgym_worker.external.agents import ExternalAgent
 
 # An evaluation survives a restart of the server, so the command that waits for it should too.
 _RETRY_OUTAGES = Retrying(
@@ -25,9 +28,17 @@ _RETRY_OUTAGES = Retrying(
 
 
 def follow(
-    client: Client, evaluation: Evaluation, *, quiet: bool, show: Callable[[EpisodeRecord], None] | None
+    client: Client,
+    evaluation: Evaluation,
+    *,
+    quiet: bool,
+    show: Callable[[EpisodeRecord], None] | None,
+    until: Callable[[], object] = bool,
 ) -> Evaluation:
-    """Polls until the evaluation ends, with progress on standard error. `show` gets each stored episode once."""
+    """Polls until the evaluation ends or `until` holds, with progress on standard error.
+
+    `show` gets each stored episode once.
+    """
     console, seen, was_slowed = Console(stderr=True, quiet=quiet, markup=False, highlight=False), set[str](), False
     errors_logged = 0  # without a progress bar, a line is printed each time the number of errored trials doubles
     console.print(f"Evaluation {evaluation.id}: {evaluation.counts.queued + evaluation.counts.running:,} to play")
@@ -46,7 +57,7 @@ def follow(
             if show:
                 for each in _unseen(client, evaluation.id, stored, seen):
                     show(client.episode(each))
-            if evaluation.status not in ACTIVE:
+            if evaluation.status not in ACTIVE or until():
                 return evaluation
             # A large evaluation's summary is slow to compute, so polling slows down with it.
             time.sleep(max(4 * request_seconds, min(2, 0.1 + (time.monotonic() - started) / 50)))
@@ -87,13 +98,25 @@ _GRACE_SECONDS = 15
 
 
 def await_evaluation(
-    client: Client, evaluation: Evaluation, flags: OutputFlags, server: Server | None, *, only_watching: bool = False
+    client: Client,
+    evaluation: Evaluation,
+    flags: OutputFlags,
+    server: Server | None,
+    *,
+    only_watching: bool = False,
+    own: ExternalAgent | None = None,
 ) -> Evaluation:
-    """Follows and reports an evaluation. Raises unless every trial is graded and the score reaches --fail-under."""
-    runs_here = not (server or only_watching)
+    """Follows and reports an evaluation. Raises unless every trial is graded and the score reaches --fail-under.
+
+    `own` is the agent of an external evaluation, which this process then plays.
+    """
+    runs_here = own or not (server or only_watching)
     try:
         show = _show_steps if flags.verbose else openenv_log.episode if flags.log_format == "openenv" else None
-        result = follow(client, evaluation, quiet=flags.quiet, show=show)
+        if own:
+            result = _play(client, evaluation, own, quiet=flags.quiet, show=show)
+        else:
+            result = follow(client, evaluation, quiet=flags.quiet, show=show)
         if runs_here:
             result = _wait_for_requests_in_flight(result, client.evaluation)
     except KeyboardInterrupt:
@@ -110,6 +133,24 @@ def await_evaluation(
         raise OpsgymError("trials_errored", f"{detail} To try them again: {hints.resume(result, server)}")
     if (score := result.summary.overall.mean_score or 0) < (flags.fail_under or 0):
         raise OpsgymError("score_too_low", f"The mean score, {score:g}, is under {flags.fail_under:g}.")
+    return result
+
+
+def _play(
+    client: Client,
+    evaluation: Evaluation,
+    own: ExternalAgent,
+    quiet: bool,
+    show: Callable[[EpisodeRecord], None] | None,
+) -> Evaluation:
+    from opsgym_worker.external.player import playing  # it is slow to load
+
+    # What a program prints must not end up in the JSON of the report.
+    with redirect_stdout(sys.stdout if show else sys.stderr), playing(client, evaluation, own) as failure:
+        follow(client, evaluation, quiet=quiet, show=show, until=failure)
+    result = _RETRY_OUTAGES(client.evaluation, evaluation.id)
+    if result.status in ACTIVE and (error := failure()):
+        raise error
     return result
 
 

@@ -16,7 +16,8 @@ from opsgym_cli import config_files
 from opsgym_cli.evaluation import env_defaults, prompts
 
 _ENDPOINT_FIELDS = [name for name in ModelEndpoint.model_fields if name not in Sampling.model_fields]
-_FILE_KEYS = [*NewEvaluation.model_fields, *Sampling.model_fields, *_ENDPOINT_FIELDS, "role"]
+_REQUEST_FIELDS = [name for name in NewEvaluation.model_fields if name != "external"]
+_FILE_KEYS = [*_REQUEST_FIELDS, *Sampling.model_fields, *_ENDPOINT_FIELDS, "role"]
 _SYNONYMS = {"task": "tasks", "tag": "tags", "envs": "env"}
 
 
@@ -52,7 +53,7 @@ def read_arguments(target: str, flags: Json, config: Path | None, models: Collec
         env_defaults.note_unused_model()
     request = parse(NewEvaluation, given | {"agent": agent or "baseline"}, "evaluation")
     # The name of a policy or a configured model selects it. Any other name is a label for the given model.
-    is_known = bool(endpoint and given.get("agent")) and {*request.agents} <= {*models, *_policies(request)}
+    is_known = bool(endpoint and given.get("agent")) and {*request.agents} <= {*models, *policies_of(request)}
     if is_known and "agent" in flags and "model" not in flags:
         endpoint = {name: value for name, value in endpoint.items() if name in flags}
     lacks_model = "model" not in endpoint and not is_known and (endpoint or not given.get("agent"))
@@ -94,7 +95,7 @@ def role_and_name(flag: str) -> tuple[str, str]:
     return (role, name) if mark and role.isidentifier() and not Path(flag).is_dir() else ("", flag)
 
 
-def _policies(request: NewEvaluation) -> set[str]:
+def policies_of(request: NewEvaluation) -> set[str]:
     envs = [request.env] if isinstance(request.env, str) else request.env
     named = [env for env in registry.names() if env in envs or EVERY_ENV in envs]
     return {name for env in named for name in registry.find(env).policies}

@@ -58,7 +58,8 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
     overall, one_env = result.summary.overall, len({part.env for part in result.plan}) == 1
     options = episodes.format_options(result.plan[0].options) if one_env else ""
     options = f", dataset {result.dataset}" if result.dataset else options
-    say(f"{result.label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
+    label = f"{result.label} (external)" if result.external else result.label
+    say(f"{label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
     if not overall.endings:
         return
     rows = [*result.summary.tasks.items(), ("overall", overall)]
@@ -68,7 +69,7 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
     if overall.breakdown and not result.summary.labels:
         means = ([term, *(number(scores.breakdown.get(term)) for _, scores in rows)] for term in overall.breakdown)
         table(["mean of"], [name for name, _ in rows], means)
-    if result.models:
+    if result.models or overall.usage.counts():
         table(["task"], ["tokens in", "tokens out", "cost", "seconds a request"], (_usage(*each) for each in rows))
         _explain_usage(overall.usage)
     show_causes(overall.causes, _CAUSES_SHOWN)

@@ -19,9 +19,14 @@ def command(words: str, server: Server | None) -> str:
 
 def resume(evaluation: Evaluation | Judging, server: Server | None) -> str:
     flags = _FLAGS_TO_RESUME.get(evaluation.error_code or "", "")
-    if evaluation.error_code == "cost_unknown" and not server:
+    external = evaluation.external if isinstance(evaluation, Evaluation) else None
+    if external and external.program:
+        flags = f" --agent {shlex.quote(external.program)}{flags}"
+        flags += " --no-caps" if evaluation.error_code in ("usage_unknown", "cost_unknown") else ""
+    elif evaluation.error_code == "cost_unknown" and (external or not server):
         flags += " --input-price X --output-price X"
-    return command(f"{_kind(evaluation)}s resume {evaluation.id}{flags}", server)
+    line = command(f"{_kind(evaluation)}s resume {evaluation.id}{flags}", server)
+    return f"{line} (add the model's flags again)" if external and external.models else line
 
 
 def after_stop(evaluation: Evaluation | Judging, server: Server | None) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -57,6 +57,17 @@ def system(env: AgentInterface, custom: str | None = None, *, native_tools: bool
 def opening(env: AgentInterface, observation: Json, custom: str | None = None, *, native_tools: bool) -> list[Json]:
     first = {"role": "user", "content": env.describe(observation, None)}
     return [system(env, custom, native_tools=native_tools), first]
+
+
+def recap(env: AgentInterface, first_observation: Json, steps: Iterable[Json]) -> str:
+    """The task and the steps played so far as one text, from which a model with no history can go on."""
+    played = [
+        f"Step {number}: {json.dumps(step['action'], ensure_ascii=False)}\n"
+        + env.describe(step["observation"], step["info"])
+        for number, step in enumerate(steps, 1)
+    ]
+    heading = ["You have played these steps already. Go on from the last one."] if played else []
+    return "\n\n".join([env.describe(first_observation, None), *heading, *played])
 
 
 def with_last_error(messages: list[Json], view: str, steps: list[Step]) -> list[Json]:

@@ -78,6 +78,20 @@ def action_in_call(env: AgentInterface, call: Json) -> Json:
     return _action_for(env, call["function"]["name"], arguments_of(call))
 
 
+def play_of_call(env: AgentInterface, call: Json, turn: Turn | None) -> tuple[Json | None, Turn | None]:
+    """The action and the turn to play for a tool call. A malformed call gives no action, and a turn that says why."""
+    try:
+        if turn:
+            check_whole(turn)
+        action = action_in_call(env, call)
+        parse(env.action_type, action, "action")
+    except InvalidInput as error:
+        turn = turn.model_copy() if turn else Turn(continued=True, tool_calls=[call])
+        turn.mark_unreadable(error.detail)
+        return None, turn
+    return action, turn
+
+
 def _action_for(env: AgentInterface, name: str, arguments: Json) -> Json:
     if name not in env.tool_names and bare_name(name) in env.tool_names:
         name = bare_name(name)

@@ -62,6 +62,11 @@ class Usage(BaseModel):
 _USAGE = tuple(Usage.model_fields)
 
 
+def check_usage(usage: Usage | None) -> None:
+    if usage and any(count > MOST_TOKENS for count in usage.counts().values()):
+        raise ValueError(f"no figure of a turn's usage can exceed {MOST_TOKENS:,}")
+
+
 def _from_text(turn: Any) -> Any:
     return {"content": turn} if isinstance(turn, str) else turn
 
@@ -133,8 +138,7 @@ class NewStep(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.usage and any(count > MOST_TOKENS for count in self.usage.counts().values()):
-            raise ValueError(f"no figure of a turn's usage can exceed {MOST_TOKENS:,}")
+        check_usage(self.usage)
         if self.action is None and self.turn is None:
             raise ValueError("action may be null only beside the turn that could not be parsed")
         return self

@@ -74,6 +74,13 @@ class NewEvaluation(Caps):
         return [self.agent] if isinstance(self.agent, str) else list(self.agent.values())
 
 
+class StopReason(Record):
+    """Why an evaluation is cancelled. It is kept as the evaluation's error."""
+
+    error: str | None = None
+    error_code: Label = "cancelled_by_caller"
+
+
 class EvaluationTask(Record):
     """One task of an evaluation, with the full config and options that it is played with."""
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
+from opsgym.client.claims import ClaimCalls
 from opsgym.client.methods import Calls
 from opsgym.client.transport import AsyncTransport, Transport
 
@@ -18,7 +19,7 @@ class _Page(Protocol[ItemT]):
     def items(self) -> Sequence[ItemT]: ...
 
 
-class Client(Calls):
+class Client(Calls, ClaimCalls):
     """The REST client. Any number of threads can share one.
 
     `api_key` defaults to a key in the URL, and then to OPSGYM_API_KEY. A request that finds the server unavailable is
@@ -47,7 +48,7 @@ class Client(Calls):
         self.close()
 
 
-class AsyncClient(Calls):
+class AsyncClient(Calls, ClaimCalls):
     """`Client`, with each method awaited."""
 
     def __init__(self, url: str, *, api_key: str | None = None, patience: float = _DEFAULT_PATIENCE_SECONDS) -> None:

@@ -21,6 +21,7 @@ from opsgym.api.evaluations import (
     Judging,
     NewEvaluation,
     NewJudging,
+    StopReason,
 )
 from opsgym.api.history import DeleteQuery, EpisodePage, ExportQuery, GroupQuery, LeaderboardQuery, PageQuery
 from opsgym.api.scores import CompareQuery, Comparison
@@ -181,9 +182,12 @@ class Calls(DatasetCalls):
         return Call(EvaluationPage.model_validate_json, "GET", with_query("/v1/evaluations", EvaluationFilter, filters))
 
     @RequestMethod
-    def cancel(self, evaluation_id: str, /) -> Call[Evaluation]:
-        """Stop an evaluation. Its results are kept."""
-        return Call(Evaluation.model_validate_json, "POST", f"{_path('evaluations', evaluation_id)}/cancel")
+    def cancel(
+        self, evaluation_id: str, /, error: str | None = None, error_code: str | None = None
+    ) -> Call[Evaluation]:
+        """Stop an evaluation. Its results are kept, and so is an `error` that says why."""
+        body = _body(StopReason, error=error, error_code=error_code)
+        return Call(Evaluation.model_validate_json, "POST", f"{_path('evaluations', evaluation_id)}/cancel", body)
 
     @RequestMethod
     def resume(self, evaluation_id: str, /, **caps: float | None) -> Call[Evaluation]:

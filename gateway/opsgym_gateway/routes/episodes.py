@@ -1,8 +1,11 @@
 """/v1/episodes: starts, forks, steps, ends and reads one episode."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 
 from opsgym.api import episodes as api
+from opsgym.errors import Forbidden
 from opsgym_gateway.auth import AnyKey, AnyKeyOrWorker, FullKey, FullKeyOrVisitor
 from opsgym_gateway.context import context_of
 from opsgym_gateway.http.admission import admission_of
@@ -28,8 +31,13 @@ async def start_episode(request: Request, caller: AnyKey) -> Response:
 )
 async def fork_episode(id: str, request: Request, caller: FullKeyOrVisitor) -> Response:
     """Start new episodes from any step of a live or stored one. The parent does not change."""
-    key = request.headers.get("idempotency-key")
-    return reply(await context_of(request).episodes.fork(caller, id, await read(request, api.NewForks), key), 201)
+    context, key = context_of(request), request.headers.get("idempotency-key")
+    parent = await context.reader.snapshot(caller, id)
+    evaluation = parent.metadata.evaluation if parent and not parent.progress.done else None
+    is_external = await asyncio.to_thread(context.evaluations.is_external, evaluation) if evaluation else False
+    if is_external:
+        raise Forbidden("trial_episode", "An external agent's trial can be forked only after it has ended.")
+    return reply(await context.episodes.fork(caller, id, await read(request, api.NewForks), key), 201)
 
 
 @router.post("/{id}/steps", response_model=api.StepReply, openapi_extra=body_of(api.NewStep))

@@ -5,9 +5,18 @@ from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 
-from opsgym.api.evaluations import ACTIVE, Caps, Evaluation, EvaluationFilter, EvaluationPage, NewEvaluation, OpenTrial
+from opsgym.api.evaluations import (
+    ACTIVE,
+    Caps,
+    Evaluation,
+    EvaluationFilter,
+    EvaluationPage,
+    NewEvaluation,
+    OpenTrial,
+    StopReason,
+)
 from opsgym.api.scores import CompareQuery, Comparison
-from opsgym.errors import Unavailable
+from opsgym.errors import OpsgymError, Unavailable
 from opsgym.validation import storable
 from opsgym_gateway import evaluations
 from opsgym_gateway.auth import Caller, FullKey, FullKeyOrVisitor, Worker
@@ -27,7 +36,9 @@ async def submit_evaluation(request: Request, caller: FullKeyOrVisitor) -> Respo
     context, body, key = context_of(request), await read(request, NewEvaluation), request.headers.get("idempotency-key")
     caller.require_split(body.split)
     caller.require_dataset(body.dataset)
-    if context.settings.models.keys() & body.agents:
+    if body.external:
+        body = body.replace(external=body.external.replace(visitor=caller.visitor))
+    elif context.settings.models.keys() & body.agents:
         caller.require_key("Evaluating a model")
     evaluation_id = await asyncio.to_thread(evaluations.submit, context, caller.project, body, key)
     return reply(await _read_evaluation(context, caller, evaluation_id), 202)
@@ -45,12 +56,16 @@ async def get_evaluation(id: str, request: Request, caller: FullKey) -> Response
     return reply(await _read_evaluation(context_of(request), caller, storable(id)))
 
 
-@router.post("/v1/evaluations/{id}/cancel", response_model=Evaluation)
+@router.post(
+    "/v1/evaluations/{id}/cancel", response_model=Evaluation, openapi_extra=body_of(StopReason, required=False)
+)
 async def cancel_evaluation(id: str, request: Request, caller: FullKey) -> Response:
     """Stop an evaluation within about a second. Its results are kept. One that has ended keeps its status."""
-    context = context_of(request)
+    context, why = context_of(request), await read(request, StopReason)
     found, _ = await asyncio.to_thread(context.reports.plan, caller.project, storable(id))
-    await asyncio.to_thread(context.evaluations.cancel, found.id)
+    await asyncio.to_thread(
+        context.evaluations.cancel, found.id, OpsgymError(why.error_code, why.error) if why.error else None
+    )
     return reply(await _read_evaluation(context, caller, found.id))
 
 
@@ -91,7 +106,7 @@ async def _read_evaluation(context: Context, caller: Caller, evaluation_id: str)
     caller.require_split(evaluation.split)  # the messages of its causes quote its scenarios
     caller.require_dataset(evaluation.dataset)
     with suppress(Unavailable):  # the scores can be read while Redis is down
-        for model in evaluation.models if evaluation.status in ACTIVE else ():
+        for model in evaluation.models if evaluation.status in ACTIVE and not evaluation.external else ():
             if slowdown := await context.endpoint_limits.slowdown(model):
                 evaluation.slowed[model] = slowdown
     return evaluation

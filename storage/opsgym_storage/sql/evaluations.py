@@ -116,8 +116,14 @@ class Evaluations:
             )
 
     def is_active(self, evaluation_id: str) -> bool:
+        return self._is(evaluation_id, IS_ACTIVE)
+
+    def is_external(self, evaluation_id: str) -> bool:
+        return self._is(evaluation_id, IS_EXTERNAL)
+
+    def _is(self, evaluation_id: str, which: ColumnElement[bool]) -> bool:
         with self._database.begin() as connection:
-            return connection.execute(select(exists().where(evaluations.c.id == evaluation_id, IS_ACTIVE))).scalar_one()
+            return connection.execute(select(exists().where(evaluations.c.id == evaluation_id, which))).scalar_one()
 
     def fail(self, evaluation_id: str, error: OpsgymError) -> None:
         self._close("failed", evaluations.c.id == evaluation_id, error)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from opsgym.api.evaluations import Caps
+from opsgym.errors import OpsgymError
 from opsgym_storage.sql.tables import evaluations, trials
 
 _AMOUNTS: dict[str, Any] = {"tokens": bindparam("new_tokens"), "cost": bindparam("new_cost")}
@@ -33,6 +35,18 @@ class Spending(NamedTuple):
     def beyond(self, other: "Spending") -> "Spending":
         """The amount by which this exceeds `other`, or zero."""
         return Spending(max(0, self.tokens - other.tokens), max(0, self.cost - other.cost))
+
+
+class CapReached(OpsgymError):
+    """No more may be spent, so the evaluation is cancelled."""
+
+
+def cap_reached(caps: Caps, spent: Spending) -> CapReached | None:
+    if caps.token_cap and spent.tokens >= caps.token_cap:
+        return CapReached("token_cap_reached", f"It reached its token_cap of {caps.token_cap:,}.")
+    if caps.cost_cap and spent.cost >= caps.cost_cap:
+        return CapReached("cost_cap_reached", f"It reached its cost_cap of {caps.cost_cap:g}.")
+    return None
 
 
 def total(connection: Connection, evaluation_id: str) -> Spending:

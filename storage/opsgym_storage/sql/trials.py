@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -28,12 +29,15 @@ from sqlalchemy import (
     update,
 )
 
-from opsgym.api.evaluations import EvaluationTask, NewEvaluation
+from opsgym.api.episodes import EpisodeRecord, Usage
+from opsgym.api.evaluations import EvaluationTask, NewEvaluation, OpenTrial
+from opsgym.episode import errored
 from opsgym.errors import Unavailable
-from opsgym.types import Json
+from opsgym.types import Json, Progress
 from opsgym_storage.sql import spending
 from opsgym_storage.sql.database import Database
 from opsgym_storage.sql.evaluations import IS_ACTIVE, IS_UNFINISHED, model_names
+from opsgym_storage.sql.rows import row_of
 from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.tables import evaluations, trials
 
@@ -67,6 +71,23 @@ class Trial:
     models: dict[str, str]
     evaluation_spent: Spending
     subject: str | None  # in a judging, the evaluation whose episode this trial rates
+
+    def opening(self) -> OpenTrial:
+        """The request that starts its episode, or takes it over."""
+        return OpenTrial(
+            **self.part.model_dump(exclude={"name"}),
+            **{name: getattr(self, name) for name in ("project", "evaluation", "seed", "trial", "previous")},
+            **self.request.model_dump(include={"split", "dataset", "tags"}),
+            agent=self.request.label,
+        )
+
+    def failed_start(self, error: str) -> Json:
+        """The row to store if the environment cannot start it: an errored episode with no steps."""
+        now = datetime.now(UTC)
+        fields = self.opening().model_dump(exclude={"previous", "dataset"})
+        fields |= dict(errored(Progress(), "environment", error))
+        empty: Json = {"first_observation": {}, "steps": [], "state": {}, "invalid_steps": 0, "usage": Usage()}
+        return row_of(dict(EpisodeRecord(id=self.episode_id, **fields, **empty, created_at=now, ended_at=now)), [])
 
 
 class Checkpoint(NamedTuple):
@@ -124,6 +145,12 @@ class TrialQueue:
                 if leased := self._lease_from(connection, chosen.evaluation, max(1, min(most, free) // contenders)):
                     return leased
 
+    def lease_of(self, evaluation_id: str, most: int) -> list[Trial]:
+        """Lease up to `most` trials of one evaluation. Those whose leases have expired come first."""
+        self._requeue(_IS_RUNNING & (trials.c.evaluation == evaluation_id) & (trials.c.deadline < time.time()), 0, 0)
+        with self._database.begin() as connection:
+            return self._lease_from(connection, evaluation_id, most)
+
     def _read_demand(self, connection: Connection) -> list[Demand]:
         since = time.time() - _STARVED_SECONDS
         return [
@@ -165,7 +192,7 @@ class TrialQueue:
 
         The lease of a stopped evaluation's trial is extended too, so that the request in flight can be stored.
         """
-        statement = update(trials).where(_in_order(_held(held))).values(deadline=time.time() + self._lease_seconds)
+        statement = update(trials).where(in_order(_held(held))).values(deadline=time.time() + self._lease_seconds)
         ours = select(evaluations.c.id).where(self._is_ours, evaluations.c.id.in_({each.evaluation for each in held}))
         with self._transaction() as connection:
             rows = connection.execute(statement.returning(*trials.c["episode_id", "lease", "evaluation"])).all()
@@ -202,7 +229,7 @@ class TrialQueue:
     def _requeue(self, which: ColumnElement[bool], delay: float, failures: int | ColumnElement[int]) -> None:
         changes = {"status": "queued", "deadline": time.time() + delay, "failures": trials.c.failures + failures}
         with self._transaction() as connection:
-            connection.execute(update(trials).where(_in_order(which)).values(changes))
+            connection.execute(update(trials).where(in_order(which)).values(changes))
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:
@@ -258,7 +285,7 @@ def _demand(which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     return chosen.where(each.waiting > 0).order_by(*turns)
 
 
-def _in_order(which: ColumnElement[bool]) -> ColumnElement[bool]:
+def in_order(which: ColumnElement[bool]) -> ColumnElement[bool]:
     """The same trials, locked in order of id, so that two writers cannot deadlock."""
     locked = select(trials.c.episode_id).where(which).order_by(trials.c.episode_id).with_for_update()
     return trials.c.episode_id.in_(locked.correlate(None))

@@ -11,11 +11,10 @@ from contextlib import asynccontextmanager
 from pydantic import TypeAdapter
 
 from opsgym.api.episodes import Usage
-from opsgym.errors import OpsgymError
 from opsgym.providers.endpoint import Answer
-from opsgym_storage.sql.spending import Spending
-from opsgym_storage.sql.trials import Checkpoint, Trial, TrialQueue
-from opsgym_worker.trials.leases import Lease
+from opsgym_storage.sql.spending import CapReached, Spending, cap_reached
+from opsgym_storage.sql.trials import Checkpoint, Trial
+from opsgym_worker.trials.leases import Lease, Queue
 
 _POLL_SECONDS = 0.1
 _UNPRICED_REQUESTS = 8  # under a cap, until a reply shows what a request costs
@@ -23,12 +22,8 @@ _NOTHING = Spending()
 _ANSWERS = TypeAdapter(list[Answer])
 
 
-class CapReached(OpsgymError):
-    """No more may be spent, so the evaluation is cancelled."""
-
-
 class BudgetTracker:
-    def __init__(self, queue: TrialQueue) -> None:
+    def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._saved: dict[str, Spending] = {}  # the totals of all workers, as last read from SQL
         self._unsaved: dict[str, Spending] = defaultdict(Spending)
@@ -66,12 +61,7 @@ class BudgetTracker:
         if not (caps.token_cap or caps.cost_cap):
             return None
         saved = max(trial.evaluation_spent, self._saved.get(trial.evaluation, _NOTHING))
-        spent = saved.plus(self._unsaved.get(trial.evaluation, _NOTHING)).plus(expected)
-        if caps.token_cap and spent.tokens >= caps.token_cap:
-            return CapReached("token_cap_reached", f"It reached its token_cap of {caps.token_cap:,}.")
-        if caps.cost_cap and spent.cost >= caps.cost_cap:
-            return CapReached("cost_cap_reached", f"It reached its cost_cap of {caps.cost_cap:g}.")
-        return None
+        return cap_reached(caps, saved.plus(self._unsaved.get(trial.evaluation, _NOTHING)).plus(expected))
 
     def add(self, checkpoint: Checkpoint, more: Spending) -> None:
         trial = checkpoint.trial

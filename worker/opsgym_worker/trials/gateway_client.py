@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import aiohttp
@@ -91,8 +91,8 @@ class GatewayClient:
 class Readiness:
     """Holds back model requests while their replies could not be stored."""
 
-    def __init__(self, gateway: GatewayClient, are_leases_confirmed: Callable[[], bool]) -> None:
-        self._gateway = gateway
+    def __init__(self, require_ready: Callable[[], Awaitable[None]], are_leases_confirmed: Callable[[], bool]) -> None:
+        self._require_ready = require_ready
         self._are_leases_confirmed = are_leases_confirmed
         self._is_ready = True
         self._answered_at = -math.inf
@@ -112,7 +112,7 @@ class Readiness:
 
     async def _ask(self) -> None:
         try:
-            await self._gateway.require_ready()
+            await self._require_ready()
         except OpsgymError as fault:
             if self._is_ready:
                 logger.warning("Model requests wait until their replies can be stored: %s", fault)

@@ -4,9 +4,11 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import Protocol
 
-from opsgym_storage.sql.trials import Demand, Room, Trial, TrialQueue
+from opsgym_storage.sql.spending import Spending
+from opsgym_storage.sql.trials import Checkpoint, Demand, Room, Trial
 
 _POLICY_PLACES = 8
 _MOST_AT_ONCE = 200  # trials in one leasing transaction
@@ -14,6 +16,15 @@ _HUNG_SECONDS = 2  # a trial that was told to stop this long ago, and has not, i
 _UNRENEWED_SECONDS = 3  # leases are renewed every second, so by now the database has refused this worker's writes
 
 Pool = tuple[str, ...]  # The trials of a pool compete for the same places. It is named by their models.
+
+
+class Queue(Protocol):
+    """Where trials come from: a `TrialQueue` in SQL, or a `ClaimQueue` over REST. Each method blocks."""
+
+    def lease(self, most: int, room: Room) -> list[Trial]: ...
+    def renew(self, held: Collection[Trial]) -> set[tuple[str, int]]: ...
+    def save(self, evaluation_id: str, checkpoints: Collection[Checkpoint]) -> Spending: ...
+    def release(self, *held: Trial, delay: float = 0, failed: bool = False) -> None: ...
 
 
 class Interrupted(Exception):
@@ -97,7 +108,7 @@ class Places:
 
 
 class Leases:
-    def __init__(self, queue: TrialQueue, places: Places) -> None:
+    def __init__(self, queue: Queue, places: Places) -> None:
         self._queue = queue
         self._places = places
         self._held: dict[Lease, None] = {}  # in the order in which they were taken

@@ -2,24 +2,35 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Sized
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from opsgym.errors import Conflict, Forbidden, OpsgymError, Unavailable
 from opsgym.providers.errors import ConfigurationError
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.batching import Batcher
-from opsgym_storage.sql.evaluations import Evaluations
-from opsgym_storage.sql.trials import Trial, TrialQueue
+from opsgym_storage.sql.spending import CapReached
+from opsgym_storage.sql.trials import Trial
 from opsgym_worker.metrics import TRIALS
-from opsgym_worker.trials.budgets import BudgetTracker, CapReached
-from opsgym_worker.trials.leases import Interrupted, Lease, Leases
+from opsgym_worker.trials.budgets import BudgetTracker
+from opsgym_worker.trials.leases import Interrupted, Lease, Leases, Queue
 
 logger = logging.getLogger(__name__)
 
+LOCAL_STOP_SECONDS = 15  # how long a command waits for requests in flight when it is stopped
+
+_POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1
 _PAUSE_PER_TRIAL, _LONGEST_PAUSE = 0.001, 0.1
+
+
+class Stopper(Protocol):
+    """Stops a whole evaluation."""
+
+    def fail(self, evaluation_id: str, error: OpsgymError) -> None: ...
+    def cancel(self, evaluation_id: str, reason: OpsgymError | None = None) -> None: ...
 
 
 class _Release(NamedTuple):
@@ -31,9 +42,9 @@ class _Release(NamedTuple):
 class TrialRunner:
     def __init__(
         self,
-        queue: TrialQueue,
+        queue: Queue,
         leases: Leases,
-        evaluations: Evaluations,
+        evaluations: Stopper,
         budgets: BudgetTracker,
         play: Callable[[Lease], Awaitable[None]],
         max_failures: int,
@@ -59,8 +70,20 @@ class TrialRunner:
         if not self.is_leasing:
             self._leaser = asyncio.create_task(self._lease())
 
+    async def drain(self, seconds: float, signals: Sized = ()) -> None:
+        """Take no more trials, and wait up to `seconds`, or until `signals` has one, for requests in flight."""
+        self._leases.stop()
+        began, has_warned = time.monotonic(), False
+        while not signals and any(
+            time.monotonic() < (lease.stopped_at or began) + seconds for lease in self._leases.held()
+        ):
+            await asyncio.sleep(_POLL_SECONDS)
+            if not has_warned and time.monotonic() - began > 4 * _POLL_SECONDS and self._leases.held():
+                logger.warning("Waiting up to %g s for requests in flight. Ctrl-C again drops them.", seconds)
+                has_warned = True
+
     async def abandon(self) -> None:
-        """Drop the requests in flight, and hand back every trial. Call it after `Leases.stop`."""
+        """Drop the requests in flight, and hand back every trial. Call it after `drain`."""
         if self._leaser:
             await self._leaser
         held = [_Release(lease.trial) for lease in self._leases.held()]

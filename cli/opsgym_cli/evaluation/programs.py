@@ -1,0 +1,85 @@
+"""Finds, imports and identifies the function that `--agent FILE.py:FUNCTION` or `--agent MODULE:FUNCTION` names."""
+
+import importlib
+import importlib.util
+import inspect
+import re
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Collection
+from contextlib import redirect_stdout
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from opsgym.errors import InvalidInput
+from opsgym.paths import expanded
+
+_IN_FILE = re.compile(r"(.+\.py)(?::(.*))?")
+_IN_MODULE = re.compile(r"([^\W\d]\w*(?:\.\w+)*):([^\W\d][\w.]*)")
+
+
+def is_program(name: str) -> bool:
+    """Models have names such as `llama3:latest`, so a name without `.py` is a program only if its module exists."""
+    if found := _IN_MODULE.fullmatch(name):
+        top = found[1].partition(".")[0]
+        if Path(top).is_dir() or Path(f"{top}.py").exists() or importlib.util.find_spec(top):
+            return True
+    return bool(_IN_FILE.fullmatch(name))
+
+
+def load(name: str) -> tuple[Callable[..., object], object]:
+    """The function, and what identifies it: its name, its source and its module's `AGENT_VERSION`."""
+    place, _, attribute = name.rpartition(":") if not name.endswith(".py") else (name, "", "")
+    if not attribute:
+        raise InvalidInput("invalid_program", f"Name the function too, as in --agent {place}:run.")
+    before = set(sys.modules)
+    module = _import(place)
+    try:
+        function: Any = reduce(getattr, attribute.split("."), module)
+        inspect.signature(function).bind("env")
+    except AttributeError:
+        own = [key for key, each in vars(module).items() if getattr(each, "__module__", None) == module.__name__]
+        raise InvalidInput.unknown("function", attribute, own) from None
+    except (TypeError, ValueError):
+        raise InvalidInput("invalid_program", f"{name} must be a function that takes one argument, the Env.") from None
+    sources = _own_sources(module, sys.modules.keys() - before)
+    return function, [attribute, sources, str(getattr(module, "AGENT_VERSION", ""))]
+
+
+def _import(place: str) -> ModuleType:
+    """The program's folder goes first on the path, as it does for `python FILE` and `python -m MODULE`."""
+    path = expanded(place).absolute() if place.endswith(".py") else None
+    if path and not path.is_file():
+        raise InvalidInput("unreadable_file", f"--agent: there is no file {place}.")
+    if path and path.stem in sys.modules:
+        raise InvalidInput("invalid_program", f"{path.name} has the name of a module that opsgym uses. Rename it.")
+    sys.path.insert(0, str(path.parent if path else Path.cwd()))
+    try:
+        with redirect_stdout(sys.stderr):
+            if not path:
+                return importlib.import_module(place)
+            spec = importlib.util.spec_from_file_location(path.stem, path)
+            assert spec and spec.loader
+            sys.modules[path.stem] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return module
+    except (Exception, SystemExit) as raised:
+        traceback.print_exc()
+        raise InvalidInput("broken_program", f"{place} raised {type(raised).__name__} when it was imported.") from None
+
+
+def _own_sources(main: ModuleType, imported: Collection[str]) -> dict[str, str]:
+    """The text of each module that the program imported from its own package, or from outside installed libraries."""
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    package, sources = main.__name__.partition(".")[0], {}
+    for name in imported:
+        top, path = name.partition(".")[0], Path(str(vars(sys.modules[name]).get("__file__")))
+        is_library = top == "opsgym" or any(map(path.is_relative_to, libraries))
+        if path.suffix == ".py" and path.is_file() and (top == package or not is_library):
+            # Line endings are normalised, so that a checkout on Windows has the same digest.
+            sources[name] = importlib.util.decode_source(path.read_bytes())
+    return sources
