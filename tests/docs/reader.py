@@ -94,7 +94,8 @@ class Reader:
         for flag in set(less.split()) & {each for each in words if each.startswith("--")}:  # none may be given twice
             place = words.index(flag)
             words = (*words[:place], *words[place + 2 :])
-        return self._cli(*words, *less.split(), input=typed, **self._settings).stdout
+        status = 3 if "--fail-if-worse" in words else 0  # the shortened evaluations are too small for a gate
+        return self._cli(*words, *less.split(), input=typed, status=status, **self._settings).stdout
 
     def _python(self, block):
         with self._server(block) as url:
