@@ -5,7 +5,7 @@ FROM ${BASE} AS build
 WORKDIR /src
 COPY . .
 RUN python3 -m venv /opt/opsgym \
-    && /opt/opsgym/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/opsgym/bin/pip install --no-cache-dir --constraint constraints.txt '.[otel]' \
     && /opt/opsgym/bin/pip uninstall --yes pip setuptools
 
 FROM ${BASE}

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from opsgym.client import Client
 from opsgym.settings import Settings
 from opsgym_cli.options import Server
+from opsgym_services import tracing
 
 _RETRY_SECONDS = 5
 
 
 @contextmanager
 def connect(server: Server | None, settings: Settings | None = None, *, evaluates: bool = False) -> Iterator[Client]:
+    tracing.start("cli")
     if server:
         # Users may paste an environment's URL, as OpenEnv's clients take, or one that ends in /v1.
         base_url = re.sub(r"(?<!/)(/envs/[^/]+(/.*)?|/v1/?)$", "", server.url.strip())

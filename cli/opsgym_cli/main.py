@@ -42,6 +42,7 @@ def _run() -> object:
 
     from opsgym.errors import OpsgymError
     from opsgym_cli.app import app
+    from opsgym_services import tracing
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     try:
@@ -59,6 +60,8 @@ def _run() -> object:
         return _INTERRUPTED
     except SystemExit as stop:
         return stop.code
+    finally:
+        tracing.flush()
 
 
 def _print_error(message: str) -> None:

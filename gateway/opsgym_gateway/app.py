@@ -27,6 +27,7 @@ from opsgym_gateway.routes import (
     judgings,
     metrics,
 )
+from opsgym_services import tracing
 from opsgym_storage.sql.database import Database
 
 
@@ -46,6 +47,11 @@ def create_app(settings: Settings, database: Database, owner: str, options: Gate
     for routes in (*play, *results, envs, interactive, health, metrics):
         app.include_router(routes.router)
     add_environments(app, options.root_env)
-    return RequestLogMiddleware(
+    logged = RequestLogMiddleware(
         SameOriginMiddleware(LoadShedMiddleware(WebSocketRouter(FastPathMiddleware(app), options.root_env), settings))
     )
+    if tracing.tracer is None:
+        return logged
+    from opsgym_gateway.http.spans import TracingMiddleware
+
+    return TracingMiddleware(logged, tracing.tracer)

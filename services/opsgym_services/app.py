@@ -2,6 +2,7 @@
 
 A call is `TOOL REQUEST_ID JSON`. Its answer is `output JSON`, `refusal JSON` (a `ToolError`) or `error JSON` (a crash).
 Lines let both sides validate each value straight from its text, which is quicker than parsing a list first.
+In a trace, a comma and the call's W3C `traceparent` follow the request's id.
 """
 
 import asyncio
@@ -15,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from opsgym_services import tracing
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_services.tool import Tool, ToolCall, ToolError, ToolResult
 
@@ -43,10 +45,13 @@ def create_app(name: str, tools: Mapping[str, Tool[...]], token: str) -> Starlet
     def start(line: bytes) -> bytes | asyncio.Task[bytes]:
         """A quick tool's answer, or the task that runs any other tool."""
         try:
-            tool_name, request_id, arguments = line.split(b" ", 2)
+            tool_name, ids, arguments = line.split(b" ", 2)
+            request_id, _, traceparent = ids.partition(b",")
             REQUEST_ID.set(request_id[:128].decode())
             tool = tools[tool_name.decode()]
             call = ToolCall(tool, vars(tool.input.model_validate_json(arguments)))
+            if tracing.tracer:
+                call = tracing.tracer.traced(call, traceparent.decode())
             return succeeded(call, call.run()) if tool.quick else asyncio.create_task(answer_from_thread(call))
         except Exception as error:
             return failed(error)

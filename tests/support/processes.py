@@ -60,7 +60,7 @@ def answers(url):
 
 def environment(variables):
     """The developer's own settings and keys must not reach a test."""
-    ours = re.compile(r"(OPSGYM|OPENAI|LH360)_.*|.*_(BASE_URL|SEED)|PORT|MODEL_NAME|HF_TOKEN")
+    ours = re.compile(r"(OPSGYM|OPENAI|OTEL|LH360)_.*|.*_(BASE_URL|SEED)|PORT|MODEL_NAME|HF_TOKEN")
     inherited = {name: value for name, value in os.environ.items() if not ours.fullmatch(name)}
     return inherited | {name: str(value) for name, value in variables.items()}
 

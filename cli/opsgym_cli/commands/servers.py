@@ -36,9 +36,11 @@ def _start_up(command: str, *, role: str = "", is_open: bool = False) -> "Settin
     """Loads and checks the settings, and sets up the log, whose lines name the `role`."""
     from opsgym.settings import Settings
     from opsgym_cli.server import logs
+    from opsgym_services import tracing
 
     settings = Settings.load()
     logs.configure(role or command, settings.log_format, settings.log_level)
+    tracing.start(role or command)
     for name in NEEDS.get(command, ()):
         settings.require(name)
     return settings.model_copy(update={"access": "open"}) if is_open else settings

@@ -17,6 +17,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
+from opsgym_services import tracing
 
 _MAX_HEADER_BYTES = 64 << 10
 _HEADER_TIMEOUT_SECONDS = 75  # as long as an idle connection is kept
@@ -103,6 +104,8 @@ class DrainingServer(uvicorn.Server):
         if self._drain_seconds:
             await self._drain(sockets or [])
         await super().shutdown(sockets)
+        if threading.current_thread() is threading.main_thread():  # uvicorn next raises SIGTERM again
+            tracing.flush()
 
     async def _drain(self, listeners: list[socket.socket]) -> None:
         from opsgym_gateway.http.draining import DRAIN

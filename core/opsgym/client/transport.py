@@ -13,6 +13,7 @@ from opsgym.client.downloads import receiving
 from opsgym.client.request import Call, MultiCall, ReplyT
 from opsgym.errors import BY_STATUS, Busy, InvalidInput, OpsgymError, Unavailable
 from opsgym.http import client_settings
+from opsgym_services import tracing
 from opsgym_services.records import Record
 
 
@@ -90,7 +91,7 @@ class _Transport(Generic[HttpT]):
         if call.form:
             content_type = f"multipart/form-data; boundary={uuid.uuid4().hex}"  # it replaces the default, which is JSON
             return call.form | {"headers": {"Content-Type": content_type}, "timeout": timeout}
-        return {"content": content, "headers": call.headers, "timeout": timeout}
+        return {"content": content, "headers": {**call.headers, **tracing.context()}, "timeout": timeout}
 
     def _retries(self) -> dict[str, Any]:
         return {

@@ -24,6 +24,7 @@ from opsgym.providers.usage import load_listed_prices, usage_of
 from opsgym.settings import ModelEndpoint
 from opsgym.types import Json
 from opsgym.validation import clean, merged, storable
+from opsgym_services import tracing
 
 Answer = tuple[Turn, Usage]
 
@@ -55,6 +56,13 @@ class Endpoint:
 
     async def ask(self, request: Json) -> Answer:
         """Makes one attempt. The classes in `errors` say what the caller does after each failure."""
+        if tracing.tracer is None:
+            return await self._ask(request)
+        from opsgym.providers import spans
+
+        return await spans.traced(tracing.tracer, self.config, request, self._ask(request))
+
+    async def _ask(self, request: Json) -> Answer:
         if len(self._attempts) > _MOST_SAMPLINGS:
             self._attempts.clear()
         attempts = self._attempts[tuple(map(request.get, Sampling.model_fields))]

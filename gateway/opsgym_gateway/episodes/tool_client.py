@@ -11,6 +11,7 @@ from opsgym.episode import ServiceCalls
 from opsgym.errors import OpsgymError, Unavailable
 from opsgym.settings import Settings
 from opsgym_gateway.episodes.http_client import HttpClient
+from opsgym_services import tracing
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_services.tool import ToolCall, ToolError, ToolResult
 from opsgym_storage.batching import Batcher
@@ -37,8 +38,10 @@ class ServiceClient:
         self._http.close()
 
     async def run(self, call: ToolCall) -> ToolResult:
-        tool = call.tool
-        line = b"%b %b %b" % (tool.name.encode(), REQUEST_ID.get().encode(), to_json(call.input))
+        tool, request_id = call.tool, REQUEST_ID.get()
+        if tracing.tracer:  # a request mixes episodes, so each call carries its own trace
+            request_id += f",{tracing.context().get('traceparent', '')}"
+        line = b"%b %b %b" % (tool.name.encode(), request_id.encode(), to_json(call.input))
         # The timeout of a slow call needs a task, which a step in a `Lockstep` does not have.
         sent = self._quick_calls.submit(line) if tool.quick else asyncio.create_task(self._send_alone(tool.name, line))
         kind, _, value = (await sent).partition(b" ")
@@ -87,4 +90,6 @@ class ToolRouter:
             return None
         if service := self.services.get(calls.tool.service):
             return await service.run(calls)
+        if tracing.tracer:
+            calls = tracing.tracer.traced(calls, tracing.context().get("traceparent"))
         return calls.run() if calls.tool.quick else await calls.run_in_thread()

@@ -60,7 +60,7 @@ class RequestLogMiddleware:
             await self._app(scope, receive, send_with_id)
         finally:
             seconds = perf_counter() - started
-            metrics.record_request(_route_of(scope), status, seconds)
+            metrics.record_request(route_of(scope), status, seconds)
             if logger.isEnabledFor(level := logging.WARNING if status >= 500 else logging.INFO):
                 facts = {"status": status, "seconds": round(seconds, 6)}
                 line = f"{scope['method']} {scope['path'][:200]} {status}{cause}"
@@ -82,7 +82,7 @@ def _detail_of(problem: bytes) -> str:
         return ""
 
 
-def _route_of(scope: Scope) -> str:
+def route_of(scope: Scope) -> str:
     """The route's pattern. Callers choose the path, so as a metric label it would have unbounded values."""
     pattern = getattr(scope.get("route"), "path", None)
     return f"{scope['method']} {pattern}" if pattern and scope["method"] in _METHODS else "other"

@@ -7,6 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextvars import copy_context
 from itertools import takewhile
 from pathlib import Path
 from types import FrameType
@@ -34,7 +35,10 @@ class _Call:
         self.outcome.set_running_or_notify_cancel()
         self._awaited: Any = None
         self._task: Future[None] | None = None
-        self._thread = threading.Thread(target=self._run, args=(function, env, loop), name="program", daemon=True)
+        in_trace = copy_context().run  # the program's steps belong to the trial's trace
+        self._thread = threading.Thread(
+            target=in_trace, args=(self._run, function, env, loop), name="program", daemon=True
+        )
         self._thread.start()
 
     def _run(self, function: Callable[[Env], object], env: Env, loop: asyncio.AbstractEventLoop) -> None:

@@ -19,6 +19,7 @@ from opsgym.errors import OpsgymError, Unavailable
 from opsgym.providers.network import proxy_for
 from opsgym.settings import Settings
 from opsgym.validation import ModelT
+from opsgym_services import tracing
 from opsgym_services.records import Record
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.sql.trials import Trial
@@ -67,6 +68,7 @@ class GatewayClient:
     async def _send(self, reply: type[ModelT], method: str, path: str, body: Record, trial: Trial) -> ModelT:
         headers = self._credential | {"Opsgym-Lease": str(trial.lease), "X-Request-Id": REQUEST_ID.get()}
         headers["Opsgym-Project"] = trial.project  # the request counts against this project's share of the gateway
+        headers |= tracing.context()
         async with self._slots[trial.project]:
             return await self._request(reply.model_validate_json, method, path, body.model_dump_json(), headers)
 

@@ -4,13 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sized
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple, Protocol
 
 from opsgym.errors import Conflict, Forbidden, OpsgymError, Unavailable
 from opsgym.providers.errors import ConfigurationError
+from opsgym_services import tracing
 from opsgym_services.request_id import REQUEST_ID
 from opsgym_storage.batching import Batcher
+from opsgym_storage.sql.claims import ClaimId
 from opsgym_storage.sql.spending import CapReached
 from opsgym_storage.sql.trials import Trial
 from opsgym_worker.metrics import TRIALS
@@ -122,7 +124,8 @@ class TrialRunner:
         """None if the trial is finished, or belongs to another worker now."""
         trial = lease.trial
         try:
-            await self._play(lease)
+            with _span(trial):
+                await self._play(lease)
         except Interrupted:
             return _Release(trial)
         except CapReached as cap:
@@ -168,3 +171,11 @@ class TrialRunner:
             (self._evaluations.cancel if isinstance(reason, CapReached) else self._evaluations.fail)(evaluation, reason)
         self._queue.release(*(each.trial for each in releases if not each.failed))
         self._queue.release(*(each.trial for each in releases if each.failed), delay=_RETRY_SECONDS, failed=True)
+
+
+def _span(trial: Trial) -> AbstractContextManager[object]:
+    if tracing.tracer is None:
+        return nullcontext()
+    facts = {"evaluation": trial.evaluation, "env": trial.part.env, "task": trial.part.task}
+    claim = ClaimId.parse(trial.episode_id)  # an external trial has its claim's id, which each attempt changes
+    return tracing.tracer.trial(claim.episode if claim else trial.episode_id, trial.request.label, facts)
