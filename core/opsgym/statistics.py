@@ -9,7 +9,8 @@ values of 0 and 1 this is exactly the Clopper-Pearson interval.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from math import exp, fsum, lgamma, log, log1p, prod
+from math import exp, fsum, lgamma, log, log1p, prod, sqrt
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 from opsgym.types import DIGITS
@@ -21,7 +22,10 @@ _TINY = 1e-300
 @lru_cache(4096)
 def quantile(share: float, a: float, b: float) -> float:
     """Returns a quantile of the beta distribution, by Newton's method, with bisection if a step leaves the bracket."""
-    low, high, x = 0.0, 1.0, a / (a + b)
+    low, high, mean = 0.0, 1.0, a / (a + b)
+    # The normal approximation saves most steps in a large sample, where those near the mean are also the slowest.
+    guess = mean + NormalDist().inv_cdf(share) * sqrt(mean * (1 - mean) / (a + b + 1))
+    x = guess if low < guess < high else mean
     while high - low > _PRECISION:
         kernel = exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x))
         # The fraction converges quickly only on this side of the mean.
