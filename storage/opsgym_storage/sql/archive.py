@@ -58,6 +58,7 @@ class Archive:
         """Store these episodes, skipping any that are already stored, and mark their trials done."""
         setup_of = cache(self._setup)
         batch = [row | {"setup": setup_of(row["evaluation"], row["player"])} for row in rows]
+        batch.sort(key=itemgetter("id"))  # so that two archivers with the same episodes cannot deadlock
         if not self._database.is_sqlite:
             with suppress(IntegrityError):  # an archiver stored some of them and then died
                 self._write(copy, batch)

@@ -82,7 +82,9 @@ def _delete_evaluation(database: Database, selection: Selection, evaluation_id: 
 
 
 def _delete_batch(database: Database, ids: list[str]) -> int:
-    statement = delete(episodes).where(episodes.c.id.in_(ids))
+    # The rows are locked in order of id, so that two deleters cannot deadlock.
+    locked = select(episodes.c.id).where(episodes.c.id.in_(ids)).order_by(episodes.c.id).with_for_update()
+    statement = delete(episodes).where(episodes.c.id.in_(locked.correlate(None)))
     with database.begin() as connection:
         rows = connection.execute(statement.returning(*episodes.c["project", "ended_at", "id"], *LISTS.values())).all()
         if indexed := [mark for row in rows for mark in marks_of(row._mapping)]:
