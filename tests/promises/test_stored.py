@@ -108,6 +108,9 @@ def test_a_local_history_migrates_itself_and_exports_as_it_was(release, cli, tmp
     exported = cli("export", "--with-errored", OPSGYM_PROJECT="lab").stdout
     stored = [replies[f"/v1/episodes/{each['id']}"] for each in replies["/v1/episodes"]["items"]]
     assert_same(list(map(json.loads, exported.splitlines())), stored)
+    with closing(sqlite3.connect(tmp_path / "history.sqlite")) as history:
+        rolled_up = "SELECT sum(episodes) FROM rollups WHERE project = 'lab' AND evaluation IS NULL"
+        assert history.execute(rolled_up).fetchall() == [(len(stored),)]
 
 
 @pytest.mark.parametrize("now", [{"a": [{"b": 2}]}, {"a": [{}]}, {"a": []}, {"a": [{"b": 1}, {"b": 1}]}, {}])

@@ -1,5 +1,7 @@
 """Rollups of the episodes, and the triggers that log each change for them."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -8,7 +10,7 @@ down_revision = "0004"
 
 _GROUP = ("project", "env", "rules", "split", "agent", "setup", "task", "evaluation")
 _TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens", "reasoning_tokens")
-_LOGGED: dict[str, type[sa.types.TypeEngine]] = {  # type: ignore[type-arg]
+_LOGGED: dict[str, Any] = {
     **dict.fromkeys((*_GROUP, "id", "parent", "player", "ending", "cost_source"), sa.Text),
     **dict.fromkeys(("seed", *_TOKENS, "requests"), sa.BigInteger),
     **dict.fromkeys(("step_count", "invalid_steps"), sa.Integer),
@@ -27,7 +29,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "rollups",
-        sa.Column("id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("id", sa.Uuid, primary_key=True),
         *(sa.Column(name, sa.Text) for name in _GROUP),
         sa.Column("fork", sa.Boolean, nullable=False),
         sa.Column("episodes", sa.BigInteger, nullable=False),
@@ -39,7 +41,8 @@ def upgrade() -> None:
     for table, columns in (("scenarios", {"state": sa.JSON}), ("attempts", attempt)):
         op.create_table(
             table,
-            *(sa.Column(name, sa.BigInteger, primary_key=True) for name in ("rollup", "seed")),
+            sa.Column("rollup", sa.Uuid, primary_key=True),
+            sa.Column("seed", sa.BigInteger, primary_key=True),
             *(sa.Column(name, kind, nullable=False) for name, kind in columns.items()),
             sqlite_with_rowid=False,
         )

@@ -24,6 +24,11 @@ class Attempt(NamedTuple):
     score: float
     success: float
 
+    @property
+    def unfinished(self) -> str | None:
+        """Its evaluation, if some repeats have no grade."""
+        return None if self.finished else self.evaluation
+
 
 Attempts = dict[tuple[str, int], Attempt]  # by task and seed
 
@@ -56,21 +61,21 @@ def first_attempts(connection: Connection, entrants: Groups, unstored: Iterable[
     # These come first, so that a retry keeps the start time of the episode that it continues.
     for each in chain(unstored, _replaced(connection, entrants)):
         keep_if_first(each, Attempt(each.evaluation, graded=0, finished=False, score=0, success=0), is_played=True)
-    rows = connection.execute(
-        entrants.select(
-            func.min(episodes.c.created_at),
-            func.count(),
-            func.count(episodes.c.score),
-            func.sum(episodes.c.step_count),
-            func.coalesce(func.sum(episodes.c.score), 0),
-            func.sum(cast(episodes.c.success, Integer)),
-            within=episodes.c["evaluation", "task", "seed"],
-        ).where(episodes.c.evaluation.is_not(None))
-    ).all()
+    played = evaluations.c.id.in_(entrants.source.with_only_columns(episodes.c.evaluation))
+    requests = {
+        row.id: row.request for row in connection.execute(select(*evaluations.c["id", "request"]).where(played))
+    }
+    statement = entrants.select(
+        func.min(episodes.c.created_at),
+        func.count(),
+        func.count(episodes.c.score),
+        func.sum(episodes.c.step_count),
+        func.coalesce(func.sum(episodes.c.score), 0),
+        func.sum(cast(episodes.c.success, Integer)),
+        within=episodes.c["evaluation", "task", "seed"],
+    ).where(episodes.c.evaluation.is_not(None))
     width = len(entrants.keys)
-    statement = select(*evaluations.c["id", "request"]).where(evaluations.c.id.in_({row[width] for row in rows}))
-    requests = {row.id: row.request for row in connection.execute(statement)}
-    for row in rows:
+    for row in connection.execute(statement.execution_options(yield_per=10_000)):
         start, (stored, graded, steps, total, successes) = Start(row[:width], *row[width:-5]), row[-5:]
         if request := requests.get(start.evaluation):
             attempt = Attempt(start.evaluation, graded, graded >= request["trials"], total / stored, successes / stored)

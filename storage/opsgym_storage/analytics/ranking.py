@@ -7,9 +7,10 @@ from functools import cache
 from math import sqrt
 from typing import NamedTuple, Self
 
+from opsgym.api.history import BOARD_EPISODES
 from opsgym.statistics import Sample
 from opsgym.types import Json
-from opsgym_storage.analytics.attempts import Attempt, Attempts
+from opsgym_storage.analytics.attempts import Attempts
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,16 @@ class Scenarios:
         return len(self.tasks) * len(self.seeds)
 
 
+def band_number(seed: int) -> int:
+    """Bands of seeds end where the standard boards do: at 20, and at each doubling of that."""
+    return (seed // BOARD_EPISODES).bit_length()
+
+
+def band_seeds(number: int) -> range:
+    stop = BOARD_EPISODES << number
+    return range(stop // 2 if number else 0, stop)
+
+
 class Band(NamedTuple):
     """The sums of attempts at one task in a range of seeds: the finished ones, or one evaluation's unfinished ones."""
 
@@ -34,10 +45,18 @@ class Band(NamedTuple):
     success: Sample
 
     @classmethod
-    def of(cls, seed: int, attempt: Attempt) -> Self:
-        samples = (Sample(1, each, each * each) for each in (attempt.score, attempt.success))
-        unfinished = None if attempt.finished else attempt.evaluation
-        return cls(range(seed, seed + 1), unfinished, int(attempt.graded > 0), seed, *samples)
+    def of(cls, attempts: Attempts) -> dict[str, list[Self]]:
+        """The bands of each task."""
+        members = defaultdict(list)
+        for (task, seed), attempt in attempts.items():
+            members[task, band_number(seed), attempt.unfinished].append((seed, attempt))
+        bands = defaultdict(list)
+        for (task, number, unfinished), pairs in members.items():
+            seeds, own = zip(*pairs, strict=True)
+            score, success = Sample.of(each.score for each in own), Sample.of(each.success for each in own)
+            graded = sum(each.graded > 0 for each in own)
+            bands[task].append(cls(band_seeds(number), unfinished, graded, sum(seeds), score, success))
+        return bands
 
     @property
     def has_no_gap(self) -> bool:
@@ -48,19 +67,17 @@ class Band(NamedTuple):
 
 @dataclass(eq=False)
 class Competitor:
+    """`read` gives its attempts at some tasks and seeds, for the few questions that its bands cannot answer."""
+
     bands: dict[str, list[Band]]  # by task
-    read: Callable[
-        [Collection[str], range], Attempts
-    ]  # for what the bands cannot tell: its attempts at these scenarios
+    read: Callable[[Collection[str], range], Attempts]
 
     @classmethod
     def of(cls, attempts: Attempts) -> Self:
-        bands = defaultdict(list)
-        for (task, seed), attempt in attempts.items():
-            bands[task].append(Band.of(seed, attempt))
-        return cls(
-            bands, lambda tasks, seeds: {at: attempts[at] for at in attempts if at[0] in tasks and at[1] in seeds}
-        )
+        def read(tasks: Collection[str], seeds: range) -> Attempts:
+            return {(task, seed): each for (task, seed), each in attempts.items() if task in tasks and seed in seeds}
+
+        return cls(Band.of(attempts), read)
 
     def played(self, tasks: Collection[str]) -> list[Band]:
         return [band for task in tasks for band in self.bands.get(task, ())]
@@ -70,7 +87,7 @@ class Competitor:
         bands = [each for each in self.played(board.tasks) if each.seeds[0] <= seeds[-1] and seeds[0] <= each.seeds[-1]]
         if all(each.seeds[0] in seeds and each.seeds[-1] in seeds for each in bands):
             return bands
-        return [Band.of(seed, attempt) for (_, seed), attempt in self.read(board.tasks, seeds).items()]
+        return Competitor.of(self.read(board.tasks, seeds)).played(board.tasks)
 
     def seeds_finished(self, board: Scenarios) -> int:
         """How many consecutive seeds, from the board's first, it has finished in every task."""

@@ -89,7 +89,7 @@ def _outcomes(groups: Groups) -> Query:
 def _terms(groups: Groups) -> Query:
     """The sum and the count of each term of the grades' breakdowns."""
     term = entries(episodes.c.breakdown)
-    sums = func.sum(cast(term.c.value, Double)).label("total"), func.count().label("grades")
+    sums = func.coalesce(func.sum(cast(term.c.value, Double)), 0).label("total"), func.count().label("grades")
     return join_each(groups.select(*sums, within=[term.c.key.label("name"), episodes.c.success]), term)
 
 

@@ -29,6 +29,11 @@ _GROWTH_PROBE = """
         INSERT INTO write_probe VALUES (1);
     END IF; END $$
 """
+# A snapshot locks no rows, so its client may compute for longer between two statements than a writer may.
+_SNAPSHOT = """
+    SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
+    SET LOCAL idle_in_transaction_session_timeout = '5min'
+"""
 # Postgres applies no timeout while it waits for the rest of a statement, such as the rows of a COPY.
 _END_FROZEN = text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -121,7 +126,7 @@ class Database:
     def snapshot(self) -> Iterator[Connection]:
         """A transaction whose statements all read the same state."""
         with self.begin() as connection:
-            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else _SNAPSHOT)
             yield connection
 
     def require_writable(self) -> None:

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    Uuid,
     text,
 )
 
@@ -226,7 +227,7 @@ changes = Table(
 rollups = Table(
     "rollups",
     metadata,
-    Column("id", BigInteger, primary_key=True, autoincrement=False),  # a hash of its group
+    Column("id", Uuid, primary_key=True),  # a hash of its group
     *(Column(name, Text) for name in _GROUP),
     Column("fork", Boolean, nullable=False),
     Column("episodes", BigInteger, nullable=False),
@@ -234,10 +235,12 @@ rollups = Table(
     Index("rollups_by_evaluation", "project", "evaluation"),
 )
 
+# What a rollup keeps of each of its scenarios.
 scenarios = Table(
     "scenarios",
     metadata,
-    *(Column(name, BigInteger, primary_key=True) for name in ("rollup", "seed")),
+    Column("rollup", Uuid, primary_key=True),
+    Column("seed", BigInteger, primary_key=True),
     Column("state", JSON, nullable=False),
     sqlite_with_rowid=False,
 )
@@ -246,7 +249,8 @@ scenarios = Table(
 attempts = Table(
     "attempts",
     metadata,
-    *(Column(name, BigInteger, primary_key=True) for name in ("rollup", "seed")),
+    Column("rollup", Uuid, primary_key=True),
+    Column("seed", BigInteger, primary_key=True),
     Column("evaluation", Text, nullable=False),
     Column("graded", Integer, nullable=False),
     Column("finished", Boolean, nullable=False),

@@ -126,6 +126,7 @@ class Writer:
             [
                 [f"DELETE FROM episodes WHERE {some}"],
                 [f"UPDATE episodes SET score = 0.25, success = false, losses = '{{}}' WHERE score > 0 AND {some}"],
+                [f"""UPDATE episodes SET breakdown = '{{"odd": null}}' WHERE {some}"""],
                 [f"UPDATE episodes SET agent = 'b' WHERE agent = 'c' AND {some}"],
                 [
                     f"DELETE FROM trials WHERE evaluation = '{evaluation}'",
@@ -162,11 +163,12 @@ def test_rollups_equal_a_recount_after_random_writes_and_deletions(store, monkey
 
 def test_archivers_deleters_and_folders_can_all_run_at_once(store):
     store.evaluate()
-    done = threading.Event()
+    done, shared = threading.Event(), [record(seed=seed % 9, hours=seed % 12) for seed in range(40)]
 
     def write(seed):
-        writer = Writer(store, Random(seed))
-        for _ in range(8):
+        writer = Writer(store, rng := Random(seed))
+        for _ in range(6):
+            store.add(*rng.sample(shared, len(shared)))
             writer.play()
             writer.delete()
 
@@ -181,6 +183,17 @@ def test_archivers_deleters_and_folders_can_all_run_at_once(store):
         finally:
             done.set()
         [each.result() for each in folders]
+    assert_equal_to_a_recount(store, Random(0))
+
+
+def test_a_change_that_commits_after_later_ones_were_folded_is_not_lost(store):
+    store.add(record(1, id="first"))
+    with store.database.begin() as slow:
+        slow.exec_driver_sql("UPDATE episodes SET score = 0.5")
+        if not store.database.is_sqlite:  # SQLite has one writer at a time
+            store.add(record(0, seed=1))
+            fold_all(store)
+    fold_all(store)
     assert_equal_to_a_recount(store, Random(0))
 
 

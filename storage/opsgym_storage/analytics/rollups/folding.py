@@ -4,15 +4,16 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, Table, delete, exists, func, insert, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, func, insert, select
 
 from opsgym.api.history import PlayedFilter
 from opsgym.types import Json
 from opsgym_storage.analytics import sums
 from opsgym_storage.analytics.attempts import Attempt, Start, first_attempts
-from opsgym_storage.analytics.groups import Groups
+from opsgym_storage.analytics.groups import Groups, Key
 from opsgym_storage.analytics.rollups.totals import ANY_EPISODE, DELETED, Cell, Change, Scenario, Totals
 from opsgym_storage.sql.archive import copy
 from opsgym_storage.sql.database import Database
@@ -21,12 +22,14 @@ from opsgym_storage.sql.filters import GRADED, Selection, is_fork, names_of
 from opsgym_storage.sql.rows import PLAYER_SETUP
 from opsgym_storage.sql.tables import attempts, changes, episodes, rollups, scenarios
 
+ENTRANT = ("env", "rules", "split", "fork", "agent", "setup")  # the key of an entrant on a leaderboard
+
 _BATCH = 5000
 _LOCK = int.from_bytes(b"rollups")
 
 
 class Rollup(NamedTuple):
-    """Which episodes a rollup counts. Each is in one with no `evaluation`, and in another if it has an evaluation."""
+    """Which episodes a rollup counts. With no `evaluation` it counts them whichever evaluation they belong to."""
 
     project: str
     env: str
@@ -39,13 +42,12 @@ class Rollup(NamedTuple):
     evaluation: str | None
 
     @property
-    def id(self) -> int:
-        return int.from_bytes(hashlib.blake2b(to_json(self), digest_size=8).digest(), signed=True)
+    def id(self) -> UUID:
+        return UUID(bytes=hashlib.blake2b(to_json(self), digest_size=16).digest())
 
     @property
-    def entrant(self) -> tuple[Any, ...]:
-        """Its key on a leaderboard."""
-        return self[1:7]
+    def entrant(self) -> Key:
+        return tuple(getattr(self, name) for name in ENTRANT)
 
 
 def columns_in(table: Table) -> dict[str, ColumnElement[Any]]:
@@ -67,6 +69,7 @@ BySeed = dict[int, list[Change]]
 
 
 def by_rollup(log: Iterable[Sequence[Any]]) -> dict[Rollup, BySeed]:
+    """An evaluation's episode is in two rollups: that evaluation's, and the one with no `evaluation`."""
     found: defaultdict[Any, BySeed] = defaultdict(lambda: defaultdict(list))
     width = len(Rollup._fields)
     for row in log:
@@ -82,10 +85,15 @@ def load(connection: Connection, *conditions: ColumnElement[bool], most: int | N
     return {Rollup(*key): Totals.load(document) for document, *key in connection.execute(statement)}
 
 
+def attempt_in(row: Sequence[Any]) -> Attempt:
+    """A row of `attempts`, without its key."""
+    return Attempt._make(row[2:])
+
+
 def fold(database: Database) -> bool:
     """Fold the oldest changes in, unless another process is doing so. Returns True if more may be waiting."""
     with database.begin() as connection:
-        if not connection.scalar(select(exists().select_from(changes))):
+        if not connection.scalar(select(func.min(changes.c.number))):
             return False
         if database.is_sqlite:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -93,7 +101,7 @@ def fold(database: Database) -> bool:
             return False
         log = connection.execute(LOG.limit(_BATCH)).all()
         changed = by_rollup(log)
-        these = among(rollups.c.id, [each.id for each in changed])
+        these = rollups.c.id.in_([each.id for each in changed])
         update = Update(connection, load(connection, these))
         update.count(changed)
         update.decide(changed)
@@ -109,6 +117,7 @@ class Update:
 
     def __init__(self, connection: Connection, totals: dict[Rollup, Totals]) -> None:
         self._connection = connection
+        self._stored = set(totals)
         self.totals = defaultdict(Totals, totals)
         self.attempts: dict[Rollup, dict[int, Attempt | None]] = {}  # those that were decided again
         self._scenarios: dict[Rollup, dict[int, Scenario]] = {}
@@ -139,11 +148,10 @@ class Update:
             )
             found = first_attempts(self._connection, played, starts)
             for rollup, seeds in members.items():
-                decided = self.attempts[rollup] = {
-                    seed: found[rollup.entrant].get((rollup.task, seed)) for seed in seeds
-                }
+                own = found[rollup.entrant]
+                decided = self.attempts[rollup] = {seed: own.get((rollup.task, seed)) for seed in seeds}
                 for seed, row in self._read(attempts, rollup, seeds).items():
-                    self.totals[rollup].count_attempt(seed, Attempt._make(row[2:]), -1)
+                    self.totals[rollup].count_attempt(seed, attempt_in(row), -1)
                 for seed, attempt in decided.items():
                     if attempt:
                         self.totals[rollup].count_attempt(seed, attempt, 1)
@@ -170,6 +178,8 @@ class Update:
                 copy(self._connection, table, each)
 
     def _read(self, table: Table, rollup: Rollup, seeds: Collection[int]) -> dict[int, Any]:
+        if rollup not in self._stored:
+            return {}
         statement = select(table).where(table.c.rollup == rollup.id, among(table.c.seed, seeds))
         if found := {row.seed: row for row in self._connection.execute(statement)}:
             self._outdated.append((table, rollup, list(found)))

@@ -11,11 +11,21 @@ from sqlalchemy import ColumnElement, Connection, Table, func, select, union_all
 from opsgym_storage.analytics.attempts import Attempt, Start
 from opsgym_storage.analytics.groups import Key
 from opsgym_storage.analytics.ranking import Competitor
-from opsgym_storage.analytics.rollups.folding import LOG, BySeed, Rollup, Update, by_rollup, columns_in, load
+from opsgym_storage.analytics.rollups.folding import (
+    ENTRANT,
+    LOG,
+    BySeed,
+    Rollup,
+    Update,
+    attempt_in,
+    by_rollup,
+    columns_in,
+    load,
+)
 from opsgym_storage.analytics.rollups.totals import ANY_EPISODE
 from opsgym_storage.analytics.sums import Sums
-from opsgym_storage.sql.dialects import among
 from opsgym_storage.sql.filters import Selection
+from opsgym_storage.sql.rows import PLAYER_SETUP
 from opsgym_storage.sql.tables import attempts, changes, rollups
 
 _MOST = 20_000  # the rollups, and the waiting changes, that one request may hold in memory
@@ -33,8 +43,8 @@ def sums_by(connection: Connection, selection: Selection, names: Collection[str]
         return None
     if not (found := _current(connection, selection)):
         return None
-    totals = found[0].totals
-    members = _by_key(found[0], names)
+    update, _ = found
+    totals, members = update.totals, _by_key(update, names)
     # A scenario that is in two rollups of one group would count as two.
     if any(len({each.task for each in group}) < len(group) for group in members.values()):
         return None
@@ -55,12 +65,12 @@ class Entrants:
 
 
 def entrants(connection: Connection, selection: Selection, starts: Collection[Start]) -> Entrants | None:
-    if "evaluation" in selection.filters or not (found := _current(connection, selection, with_setup=True)):
+    if "evaluation" in selection.filters or not (found := _current(connection, selection, only_evaluated=True)):
         return None
     update, changed = found
-    members = _by_key(update, Rollup._fields[1:7])
+    members = _by_key(update, ENTRANT)
     by_task = {(key, each.task): each for key, group in members.items() for each in group}
-    for start in starts:
+    for start in starts:  # no change to an episode marks these scenarios, so each request decides them again
         if start.key in members and selection.filters.get("task", start.task) == start.task:
             rollup = by_task.setdefault((start.key, start.task), members[start.key][0]._replace(task=start.task))
             changed.setdefault(rollup, {}).setdefault(start.seed, [])
@@ -79,14 +89,15 @@ def entrants(connection: Connection, selection: Selection, starts: Collection[St
 
 
 def _current(
-    connection: Connection, selection: Selection, *, with_setup: bool = False
+    connection: Connection, selection: Selection, *, only_evaluated: bool = False
 ) -> tuple[Update, dict[Rollup, BySeed]] | None:
     """The selection's rollups, and the waiting changes, which have been counted in them."""
     if not selection.filters.keys() <= set(Rollup._fields):
         return None
 
     def conditions(table: Table) -> list[ColumnElement[bool]]:
-        return [*selection.on(table), *([table.c.setup.is_not(None)] if with_setup else [])]
+        is_evaluated = ~table.c.setup.startswith(PLAYER_SETUP)  # it is null for an episode with no setup
+        return [*selection.on(table), *([is_evaluated] if only_evaluated else [])]
 
     evaluation = selection.filters.get("evaluation")
     log = connection.execute(LOG.where(*conditions(changes)).limit(_MOST + 1)).all()
@@ -111,7 +122,7 @@ def _evaluations(connection: Connection, selection: Selection) -> list[tuple[Key
     """Each entrant with each evaluation of which it has an episode."""
 
     def counts(table: Table, count: ColumnElement[int]) -> Any:
-        key = [column for name, column in columns_in(table).items() if name not in ("project", "task")]
+        key = [columns_in(table)[name] for name in (*ENTRANT, "evaluation")]
         return select(*key, count.label("episodes")).where(*selection.on(table), table.c.evaluation.is_not(None))
 
     *key, count = union_all(counts(rollups, rollups.c.episodes), counts(changes, changes.c.sign)).subquery().c
@@ -122,9 +133,9 @@ def _attempts(
     connection: Connection, update: Update, entrant: Rollup, tasks: Collection[str], seeds: range
 ) -> dict[tuple[str, int], Attempt]:
     own = {each.id: each for each in (entrant._replace(task=task) for task in tasks)}
-    statement = select(attempts).where(among(attempts.c.rollup, own), attempts.c.seed.between(seeds[0], seeds[-1]))
+    statement = select(attempts).where(attempts.c.rollup.in_(own), attempts.c.seed.between(seeds[0], seeds[-1]))
     found: dict[tuple[str, int], Attempt | None] = {
-        (own[row[0]].task, row[1]): Attempt._make(row[2:]) for row in connection.execute(statement)
+        (own[row[0]].task, row[1]): attempt_in(row) for row in connection.execute(statement)
     }
     for rollup in own.values():
         found |= {(rollup.task, seed): each for seed, each in update.attempts.get(rollup, {}).items() if seed in seeds}

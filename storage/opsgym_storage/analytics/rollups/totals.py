@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from operator import add, attrgetter, sub
 from types import SimpleNamespace as Row
 from typing import Any, NamedTuple, Self
 
-from opsgym.api.history import BOARD_EPISODES
 from opsgym.api.scores import UNEXPLAINED
 from opsgym.statistics import Sample
 from opsgym_storage.analytics.attempts import Attempt
-from opsgym_storage.analytics.ranking import Band
+from opsgym_storage.analytics.ranking import Band, band_number, band_seeds
 from opsgym_storage.analytics.sums import USAGE_COUNTS, Sums
 
 Cell = tuple[Any, ...]  # a kind of total, and then the values that it is for
@@ -92,7 +92,7 @@ class Totals:
         self._count_scenario(scenario, 1)
 
     def count_attempt(self, seed: int, attempt: Attempt, sign: int) -> None:
-        cell = "band", (seed // BOARD_EPISODES).bit_length(), None if attempt.finished else attempt.evaluation
+        cell = "band", band_number(seed), attempt.unfinished
         score, success = _fixed(attempt.score), _fixed(attempt.success)
         self._add(cell, sign, (1, attempt.graded > 0, seed, score, score**2, success, success**2))
 
@@ -185,15 +185,17 @@ class Totals:
         return sum(each[0] for cell, each in self.amounts.items() if cell[:2] in _ERRORED)
 
     def bands(self) -> Iterator[Band]:
-        """The bands end where the standard boards do, at 20 seeds and at each doubling of that."""
-        for (kind, *place), amounts in self.amounts.items():
-            if kind == "band":
-                (doublings, unfinished), (count, graded, seed_total, *sums) = place, amounts
-                seeds = range(doublings and BOARD_EPISODES << doublings - 1, BOARD_EPISODES << doublings)
-                yield Band(seeds, unfinished, graded, seed_total, _sample(count, *sums[:2]), _sample(count, *sums[2:]))
+        for cell, amounts in self.amounts.items():
+            match cell, amounts:
+                case ("band", number, unfinished), [count, graded, seed_total, *sums]:
+                    score, success = _sample(count, *sums[:2]), _sample(count, *sums[2:])
+                    yield Band(band_seeds(number), unfinished, graded, seed_total, score, success)
 
 
-def _fixed(value: float) -> int:
+def _fixed(value: float | None) -> int:
+    """A faulty grader's term may be no number. That counts as 0, because an error here would stop all folding."""
+    if not (value and isfinite(value)):
+        return 0
     return round(value * _UNIT) if abs(value) < 2**53 else int(value) * _UNIT  # a float product could overflow
 
 
@@ -205,7 +207,7 @@ def _usage(counts: tuple[Any, ...]) -> tuple[Sequence[bool], Sequence[int]]:
     """Which counts are given, and their amounts."""
     if counts == _NO_USAGE:
         return _NONE_GIVEN, _NO_AMOUNTS
-    return [each is not None for each in counts], [_fixed(each) if each else 0 for each in counts]
+    return [each is not None for each in counts], list(map(_fixed, counts))
 
 
 def _add_to(counts: dict[str, int], name: str, amount: int) -> None:
