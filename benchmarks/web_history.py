@@ -10,7 +10,7 @@ import statistics
 from collections import defaultdict
 from contextlib import ExitStack
 
-from benchmarks.history import fill, play_templates
+from benchmarks.history.data import fill, play_templates
 from benchmarks.stack import deployment
 from tests.support.api import Api
 from tests.web.chromium import chromium
@@ -62,7 +62,7 @@ def main() -> None:
         for size in SIZES:
             stack = stacks.enter_context(deployment())
             play_templates(stack, Api(stack.url))
-            fill(stack, 0, size)
+            fill(stack, size)
             assert stack.sql("SELECT count(*) FROM episodes") == [(size,)]
             urls[size], keys[size] = stack.bare_url, stack.key
             print(f"{size:,} episodes are stored.", flush=True)

@@ -7,7 +7,7 @@ import resource
 import uvloop
 
 from benchmarks import speed
-from benchmarks.speed import crowds, library, rates, steady
+from benchmarks.speed import crowds, history, library, rates, steady
 
 MEASURES = {
     each.__name__: each
@@ -19,6 +19,7 @@ MEASURES = {
         crowds.episodes,
         crowds.overload,
         steady.steady,
+        history.history,
     )
 }
 
