@@ -18,14 +18,17 @@ _SECONDS = 50  # long enough for every socket to be pinged
 
 
 async def sockets(rounds: int, seconds: float) -> None:
-    with deployment() as stack:
-        await _measure_open_sockets("opsgym", Server.of(stack))
-    with rival("fastest") as server:  # the lighter form: the usual one would add 10,000 threads
-        await _measure_open_sockets("OpenEnv, fastest", server)
+    ratios = []
+    for _ in range(rounds):
+        with deployment() as stack:
+            ours = await _measure_open_sockets("opsgym", Server.of(stack))
+        with rival("fastest") as server:  # the lighter form: the usual one would add 10,000 threads
+            ratios.append(ours / await _measure_open_sockets("OpenEnv, fastest", server))
+    print(f"The p99 is {spread(ratios, 2)} times OpenEnv's")
 
 
-async def _measure_open_sockets(name: str, server: Server) -> None:
-    """Any error ends the benchmark."""
+async def _measure_open_sockets(name: str, server: Server) -> float:
+    """Returns the p99. Any error ends the benchmark."""
     await drive(server, socket, unpaced, 1, 0.2, warm_up=0.2)
     sizes = [megabytes(server.front)]
 
@@ -38,6 +41,7 @@ async def _measure_open_sockets(name: str, server: Server) -> None:
         f"p99 {run.milliseconds(99):.1f} ms, {(max(sizes) - sizes[0]) * 1024 / _SOCKETS:.1f} KB a session"
         f" on top of {sizes[0]:.0f} MB, {next(iter(run.cpu.values())):.0f} µs of CPU a step"
     )
+    return run.milliseconds(99)
 
 
 async def episodes(rounds: int, seconds: float) -> None:

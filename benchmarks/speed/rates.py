@@ -1,4 +1,4 @@
-"""Steps a second with 256 sessions, and the time of a step with one."""
+"""Steps a second with 256 episodes at once, and the time of a step with one."""
 
 import statistics
 from collections import defaultdict
@@ -6,13 +6,15 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from benchmarks.speed.load import Connect, Player, Run, drive, spread, unpaced
+from benchmarks.speed.load import BATCH, Connect, Player, Run, drive, in_lockstep, spread, unpaced
 from benchmarks.speed.scripts import scripts
 from benchmarks.speed.servers import Server, backlog, rival, wait_until_idle
 from benchmarks.speed.sessions import Rest, rest, socket
 from benchmarks.stack import deployment
 
 Targets = dict[str, tuple[Server, Connect, Player]]
+
+_PEER = "OpenEnv, fastest"
 
 
 async def rates(rounds: int, seconds: float) -> None:
@@ -21,16 +23,18 @@ async def rates(rounds: int, seconds: float) -> None:
         ours, bare = Server.of(stack), servers.enter_context(rival("bare"))
         await _give_reply(ours, bare)
         targets = _sockets(ours, servers) | {
+            "opsgym, batches": (ours, rest, in_lockstep),
             "opsgym, REST": (ours, rest, unpaced),
             "Bare route, returning a dict": (bare, rest, partial(_repeat, "/document")),
             "Bare route, returning bytes": (bare, rest, partial(_repeat, "/encoded")),
         }
-        runs, waiting = await _alternate(stack, targets, 256, rounds, seconds)
+        runs, waiting = await _alternate(stack, targets, BATCH, rounds, seconds)
         stored = stack.sql("SELECT count(*) FILTER (WHERE success), count(*) FROM episodes")[0]
         size = stack.sql("SELECT pg_total_relation_size('episodes') + pg_total_relation_size('marks')")[0][0]
     for name, own in runs.items():
         cpu = {process: statistics.median(run.cpu[process] for run in own) for process in own[0].cpu}
-        print(f"{name}: {spread([run.rate for run in own])} steps/s")
+        ratios = [run.rate / peer.rate for run, peer in zip(own, runs[_PEER], strict=True)]
+        print(f"{name}: {spread([run.rate for run in own])} steps/s, {spread(ratios, 2)} times OpenEnv's fastest")
         print("    µs of CPU a step:", ", ".join(f"{process} {cost:.0f}" for process, cost in cpu.items()))
     print(f"The outbox held at most {waiting:,} episodes. Of {stored[1]:,} stored, {stored[0]:,} are successes.")
     print(f"Each takes {size / stored[1] / 1024:.1f} KB of Postgres's disk.")
@@ -49,7 +53,7 @@ async def alone(rounds: int, seconds: float) -> None:
 def _sockets(ours: Server, servers: ExitStack) -> Targets:
     return {
         "OpenEnv, usual": (servers.enter_context(rival("usual")), socket, unpaced),
-        "OpenEnv, fastest": (servers.enter_context(rival("fastest")), socket, unpaced),
+        _PEER: (servers.enter_context(rival("fastest")), socket, unpaced),
         "opsgym, WebSocket": (ours, socket, unpaced),
     }
 
@@ -61,7 +65,8 @@ async def _alternate(
     runs, redis, lengths = defaultdict(list), stack.redis(), [0]
     for _ in range(rounds):
         for name, target in targets.items():
-            runs[name].append(await drive(*target, sessions, seconds, watch=lambda: lengths.append(backlog(redis))))
+            clients = 1 if target[2] is in_lockstep else sessions  # one client holds the whole batch
+            runs[name].append(await drive(*target, clients, seconds, watch=lambda: lengths.append(backlog(redis))))
             wait_until_idle(stack)
     return runs, max(lengths)
 

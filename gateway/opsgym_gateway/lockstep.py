@@ -1,7 +1,7 @@
 """Runs many steps together, one phase at a time.
 
 A step runs through more code than the CPU's caches hold. Running each phase for a group of steps before the next phase
-takes a fifth less CPU. A step here also needs no task, and waits without waking the layers of its request.
+takes a sixth less CPU. A step here also needs no task, and waits without waking the layers of its request.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from opsgym_gateway.http.throttle import LONG_SECONDS, LoopThrottle
 
 ResultT = TypeVar("ResultT")
 
-_GROUP = 32  # a larger group gains nothing, because its data no longer fits in the cache
+_GROUP = 64  # in a larger group, the steps' data no longer fits in the cache
 _IN_LOCKSTEP = ContextVar("in_lockstep", default=False)
 
 
@@ -73,11 +73,8 @@ class Lockstep:
         ready, group = self._ready, self._group
         began = now = perf_counter()
         deadline = now + LONG_SECONDS
-        while now < deadline:
+        while now < deadline and (group or ready):
             if not group:
-                if not ready:
-                    self._is_scheduled = False
-                    return
                 group.extend([ready.popleft() for _ in range(min(len(ready), _GROUP))])
             job = group.popleft()
             try:
@@ -97,4 +94,6 @@ class Lockstep:
                     awaited.add_done_callback(job, context=job.context)
             began, now = now, perf_counter()
         self._throttle.record_slice(self._project, began)  # only a turn's last phase can have been long
-        self._loop.call_soon(self._take_turn)
+        self._is_scheduled = bool(group or ready)
+        if self._is_scheduled:
+            self._loop.call_soon(self._take_turn)

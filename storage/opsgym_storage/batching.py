@@ -22,10 +22,10 @@ class Batcher(Generic[ItemT, ResultT]):
         self._sender: asyncio.Task[None] | None = None
 
     def submit(self, item: ItemT) -> asyncio.Future[ResultT]:
-        future: asyncio.Future[ResultT] = asyncio.get_running_loop().create_future()
-        self._waiting.append((item, future))
         if self._sender is None or self._sender.done():
             self._sender = asyncio.create_task(self._drain())
+        future: asyncio.Future[ResultT] = self._sender.get_loop().create_future()  # get_running_loop is a system call
+        self._waiting.append((item, future))
         return future
 
     async def idle(self) -> None:

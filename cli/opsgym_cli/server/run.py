@@ -17,6 +17,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from opsgym.errors import Unavailable
 from opsgym.settings import Settings
+from opsgym_cli.server.fast_frames import FastTextProtocol
 from opsgym_services import tracing
 
 _MAX_HEADER_BYTES = 64 << 10
@@ -171,6 +172,7 @@ def _server(app: ASGIApp, settings: Settings) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         http=HeaderLimitProtocol,
+        ws=FastTextProtocol,
         log_config=None,
         access_log=False,
         backlog=_BACKLOG,

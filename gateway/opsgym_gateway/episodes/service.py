@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cache, lru_cache
 from typing import Any
 
 from opsgym import registry
@@ -62,7 +63,7 @@ class EpisodeService:
         if request.dataset:
             caller.require_dataset(request.dataset)
             request = episode_on(await asyncio.to_thread(self._datasets.get, caller.project, request.dataset), request)
-        env = registry.create(request.env, request.task, request.config, request.options)
+        env = _env_of(request)
         seed = await self._next_seed(caller, env, request.split, key) if request.seed is None else request.seed
         [episode_id] = new_ids(1, caller.project, key and _scoped(caller, key))
         if request.dataset:  # seeds count up past the last row, and then start the rows again
@@ -77,7 +78,7 @@ class EpisodeService:
 
     async def open_trial(self, caller: Caller, episode_id: str, request: OpenTrial) -> api.EpisodeRecord:
         """Start a trial's episode, or take over the existing one. Earlier leases are refused from now on."""
-        env = registry.create(request.env, request.task, request.config, request.options)
+        env = _env_of(request)
         metadata, initial = await self._generate(episode_id, request.project, request, env, request.seed or 0)
         if request.version != metadata.version:
             detail = (
@@ -230,6 +231,21 @@ def _scoped(caller: Caller, idempotency_key: str) -> str:
     return f"{caller.key} {idempotency_key}"
 
 
+def _env_of(request: api.NewEpisode) -> AnyEnvironment:
+    """Most episodes override nothing, and those of one task share an environment."""
+    if request.config or request.options:
+        return registry.create(request.env, request.task, request.config, request.options)
+    return _default_env(request.env, request.task)
+
+
+_default_env = cache(registry.create)
+
+
+@lru_cache(64)
+def _config_and_options(env: AnyEnvironment) -> tuple[Json, Json]:
+    return env.config.model_dump(mode="json"), env.options.model_dump(mode="json")
+
+
 def _generate(
     settings: Settings,
     episode_id: str,
@@ -240,6 +256,7 @@ def _generate(
     row: DatasetRow | None,
 ) -> tuple[api.EpisodeMetadata, InitialEpisode]:
     secret = SplitSecret.load(settings) if request.split == "private" else None
+    config, options = _config_and_options(env)
     metadata = api.EpisodeMetadata(
         id=episode_id,
         project=project,
@@ -248,8 +265,8 @@ def _generate(
         split=request.split,
         seed=seed,
         version=env.version,
-        config=env.config.model_dump(mode="json"),
-        options=env.options.model_dump(mode="json"),
+        config=config,
+        options=options,
         agent=request.agent,
         tags=request.tags,
         scenario_key=secret.scenario_key(env.name, env.task, seed) if secret else None,

@@ -1,7 +1,6 @@
 """Plays a step and commits it. The steps of every protocol come here."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -37,10 +36,11 @@ class Stepper:
     async def step(self, caller: Caller, episode_id: str, request: api.NewStep) -> EncodedStep:
         if cached := self._cache.get(caller, episode_id):
             self._cache.drop(episode_id)
-            # Only a commit detects a stale cache entry, so after an error, retry from Redis.
-            with suppress(Conflict, Forbidden, InvalidInput):
+            try:
                 if reply := await self._try_step(*cached, request, caller.lease):
                     return reply
+            except (Conflict, Forbidden, InvalidInput):
+                pass  # only a commit detects a stale cache entry, so after an error, retry from Redis
         while (snapshot := await self._reader.snapshot(caller, episode_id)) and not _is_already_played(
             snapshot.progress, request
         ):

@@ -28,6 +28,10 @@ class EnvMount:
         """An instance for the first task, for requests that come before any episode."""
         return registry.find(self.name)(options=self.options)
 
+    @cached_property
+    def option_names(self) -> set[str]:
+        return set(self.env.options_type.model_fields)
+
 
 def mount_of(connection: HTTPConnection) -> EnvMount:
     mount: EnvMount = connection.app.state.mount

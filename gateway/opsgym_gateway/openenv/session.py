@@ -52,9 +52,12 @@ class Reset(Record):
         task, seed = self.task, next_seed if self.seed is None else self.seed
         if self.index is not None:
             task, seed = (task, self.index) if task else scenario_at(mount, self.index)
-        shared = {name: getattr(self, name) for name in ("split", "config", "agent", "tags")}
+        shared = {"split": self.split, "config": self.config, "agent": self.agent, "tags": self.tags}
         fields = {"env": mount.name, "task": task, "seed": seed, "options": mount.options | self.options}
         return parse(NewEpisode, shared | fields, "reset")
+
+
+_RESET_FIELDS = frozenset(Reset.model_fields)
 
 
 def scenario_at(mount: EnvMount, index: int) -> tuple[str, int]:
@@ -68,8 +71,7 @@ def read_reset(mount: EnvMount, data: Any) -> Reset:
     options: Json = {}
     if isinstance(data, dict):
         data = {name: value for name, value in data.items() if value is not None}
-        own = mount.env.options_type.model_fields.keys() - Reset.model_fields.keys()
-        options = {name: data.pop(name) for name in own & data.keys()}
+        options = {name: data.pop(name) for name in (mount.option_names & data.keys()) - _RESET_FIELDS}
     reset = parse(Reset, data, "reset")
     tasks = {getattr(reset, name) for name in _TASK_KEYS} - {None}
     if len(tasks) > 1:
@@ -78,7 +80,9 @@ def read_reset(mount: EnvMount, data: Any) -> Reset:
         raise _invalid("an index already says which seed, so give only one of them")
     if reset.resume and (options or len(data) > 1):
         raise _invalid("resume continues an existing episode, so it takes no other key")
-    return reset.replace(task=next(iter(tasks), None), options=reset.options | options)
+    if options or reset.task_id is not None or reset.task_name is not None:
+        return reset.replace(task=next(iter(tasks), None), options=reset.options | options)
+    return reset
 
 
 def _invalid(cause: str) -> InvalidInput:

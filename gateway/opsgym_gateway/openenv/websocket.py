@@ -19,6 +19,7 @@ from opsgym_gateway.context import context_of
 from opsgym_gateway.episodes.encoding import EncodedStep
 from opsgym_gateway.http import draining, errors, parsing
 from opsgym_gateway.http.admission import admission_of
+from opsgym_gateway.lockstep import end_phase
 from opsgym_gateway.openenv import mcp_tools, schemas
 from opsgym_gateway.openenv.mount import EnvMount
 from opsgym_gateway.openenv.session import OpenEnvAdapter, Session
@@ -47,8 +48,9 @@ async def serve(socket: WebSocket, mount: EnvMount) -> None:
     await socket.accept()
     with suppress(WebSocketDisconnect):
         try:
+            await _require_identity(socket)
             with draining.DrainTracker() as drain:
-                await _answer_frames(socket, mount, drain)
+                await admission_of(socket).lockstep.run(_answer_frames(socket, mount, drain))
         except Forbidden as denied:
             await _send(socket, _error(denied))
             await socket.close(_POLICY_VIOLATION)
@@ -64,8 +66,7 @@ async def reject(socket: WebSocket, error: OpsgymError) -> None:
 
 
 async def _answer_frames(socket: WebSocket, mount: EnvMount, drain: draining.DrainTracker) -> None:
-    await _require_identity(socket)
-    client, lockstep = _Client(socket, mount), admission_of(socket).lockstep
+    client = _Client(socket, mount)
     while True:
         try:
             text = await _receive(socket)
@@ -74,10 +75,11 @@ async def _answer_frames(socket: WebSocket, mount: EnvMount, drain: draining.Dra
                 with suppress(Unavailable):
                     await client.session.cut_off()
             raise
-        reply, done = await lockstep.run(client.answer(text))
+        reply, done = await client.answer(text)
         if reply is None:
             await socket.close()
             return
+        await end_phase()
         await _send(socket, reply)
         if done is not None and drain.should_close(done):
             await socket.close(draining.SERVICE_RESTART)  # at once, before the client sends its next reset

@@ -92,7 +92,7 @@ class LiveEpisodes:
                 "forks_too_large", f"Those forks would take over {_MAX_FORKED_BYTES:,} bytes. Ask for fewer."
             )
         shard = self._redis.shard(batch[0].id)
-        remembered = shard.tagged(idempotency_key(project, key or ""))
+        remembered = shard.tagged(idempotency_key(project, key)) if key else shard.live  # any key of the shard will do
         keys = [shard.live, shard.project(project), remembered, shard.clock, shard.use]
         async with self._limit.places(project, len(batch), limit) as has_places:
             found = await self._redis.script(  # even with no places, since a retry gets its earlier ids

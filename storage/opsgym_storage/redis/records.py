@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import lz4.block
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
@@ -47,6 +47,14 @@ class StepSummary(BaseModel):
 StepSummaries = Sequence[StepSummary | Step]
 
 
+def summary_of(step: bytes) -> StepSummary:
+    """A played step ends with its observation, which is not parsed. A cut at any other place fails to validate."""
+    try:
+        return StepSummary.model_validate_json(step.partition(b',"observation":')[0] + b"}")
+    except ValidationError:
+        return StepSummary.model_validate_json(step)
+
+
 class NewerFormat(Unavailable):
     """During an upgrade, a newer process has written this episode. Another try may reach one that can read it."""
 
@@ -78,14 +86,14 @@ def state_of(head: Head, stored: bytes | None) -> bytes:
 def read_record(fields: Fields) -> EpisodeRecord:
     episode = read_fields(fields)
     del episode["steps_size"]
-    steps = _STEPS.validate_python(expand_steps(from_json(episode["steps"])))
+    steps = _STEPS.validate_python(expand_steps(list(map(from_json, episode["steps"]))))
     episode |= {"steps": steps, "first_observation": from_json(episode["first_observation"])}
     episode["state"] = from_json(episode["state"]) if episode["ending"] else None
     return EpisodeRecord(**episode | totals(episode, steps))
 
 
 def read_fields(fields: Fields) -> Json:
-    """The fields of an episode's record, without the `totals`. The state, observation and steps are still JSON."""
+    """An episode's record without the `totals`. The state, the first observation and each step are still JSON."""
     check_format(fields.get(b"format"))
     metadata, head = EpisodeMetadata.model_validate_json(fields[b"origin"]), read_head(fields[b"head"])
     if head.progress.grade:
@@ -100,7 +108,7 @@ def read_fields(fields: Fields) -> Json:
         "state": state_of(head, fields.get(b"state")),
         "steps_size": head.steps_size,
         "first_observation": fields[b"first"],
-        "steps": b"[%b]" % b",".join(steps),
+        "steps": steps,
     }
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, get_args
 
-from pydantic import TypeAdapter
 from pydantic_core import to_json
 from sqlalchemy import Column, Row
 
@@ -110,13 +109,13 @@ def _errors_in(move: StepSummary | Step) -> Iterator[str]:
 
 
 _GRADE = ("score", "success", "breakdown", "causes")
-_MOVES = TypeAdapter(list[records.StepSummary])
 
 
 def from_hash(fields: records.Fields) -> Json:
     """The row for an episode's hash in Redis. Observations stay encoded, which saves parsing them."""
     episode = records.read_fields(fields)
-    moves = _MOVES.validate_json(episode["steps"])
+    moves = list(map(records.summary_of, episode["steps"]))
+    episode["steps"] = b"[%b]" % b",".join(episode["steps"])
     return row_of(episode | records.totals(episode, moves), moves)
 
 
