@@ -19,18 +19,21 @@ _UNSENT = Unavailable("no_server", "The server became unavailable before it answ
 
 
 class Batch(Generic[ReplyT]):
-    def __init__(self, path: str, items: Iterable[Json], read: Callable[[bytes], Sequence[ReplyT | Problem]]) -> None:
+    def __init__(
+        self, path: str, items: Iterable[Json | OpsgymError], read: Callable[[bytes], Sequence[ReplyT | Problem]]
+    ) -> None:
         self._path = path
         self._read = read
         self._waiting: dict[int, bytes] = {}
         self.results: list[ReplyT | OpsgymError] = []
         self.was_answered = False
         for index, item in enumerate(items):
-            try:
-                self._waiting[index] = to_json(clean(item, max_text=math.inf))
-                self.results.append(_UNSENT)
-            except InvalidInput as error:
-                self.results.append(error)
+            self.results.append(item if isinstance(item, OpsgymError) else _UNSENT)
+            if not isinstance(item, OpsgymError):
+                try:
+                    self._waiting[index] = to_json(clean(item, max_text=math.inf))
+                except InvalidInput as error:
+                    self.results[index] = error
 
     def calls(self) -> Iterator[Call[None]]:
         """The requests of one attempt. After the last, this raises the error of an item that should be tried again."""

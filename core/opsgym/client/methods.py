@@ -105,20 +105,23 @@ class Calls(DatasetCalls):
     @RequestMethod
     def step_many(
         self,
-        after: Sequence[Position | api.EpisodeSummary],
+        after: Sequence[Position | api.EpisodeSummary | OpsgymError],
         /,
         actions: Sequence[Json | None],
         *,
         turns: Sequence[Json | str | None] | None = None,
         usages: Sequence[Json | None] | None = None,
     ) -> MultiCall[list[api.StepReply | OpsgymError]]:
-        """`step` in each of many episodes. One that fails has its error in place of a reply."""
+        """`step` in each of many episodes. One that fails, now or in `after`, has its error in place of a reply."""
         unset = [None] * len(after)
         columns = {"actions": actions, "turns": turns or unset, "usages": usages or unset}
         for name, column in columns.items():
             if len(column) != len(after):
                 raise InvalidInput("invalid_request", f"There are {len(after)} episodes, but {len(column)} {name}.")
-        items = (_step_fields(*row) | {"id": row[0].id} for row in zip(after, *columns.values(), strict=True))
+        items = (
+            last if isinstance(last, OpsgymError) else _step_fields(last, *rest) | {"id": last.id}
+            for last, *rest in zip(after, *columns.values(), strict=True)
+        )
         return Batch("/v1/steps", items, lambda body: StepReplies.model_validate_json(body).items)
 
     @RequestMethod

@@ -91,5 +91,6 @@ def test_the_client_plays_many_episodes_and_returns_each_error_in_its_place(clie
     done, missing, bad = client.step_many([replies[0], lost, replies[2]], [REROUTING[-1], TRACK, {"tool": object()}])
     assert done.grade["success"] and client.episode(done).agent == "many"
     assert (type(missing), type(bad)) == (NotFound, InvalidInput)
+    assert client.step_many([missing, replies[2]], [TRACK] * 2)[0] is missing
     with pytest.raises(InvalidInput, match="2 actions"):
         client.step_many(replies, [TRACK] * 2)
