@@ -148,12 +148,10 @@ class Env:
 
         if self.done:
             return _OVER
-        env, given = (
-            self._backend.environment,
-            {"name": call, "arguments": arguments} if isinstance(call, str) else call,
-        )
-        action, self._turn = parsing.play_of_call(env, formats.read_tool_call(given), self._turn)
-        turn = self._turn
+        env = self._backend.environment
+        call = formats.read_tool_call({"name": call, "arguments": arguments} if isinstance(call, str) else call)
+        action, turn = parsing.play_of_call(env, call, self._turn)
+        self._turn = turn
         try:
             observation, _, done, info = self.step(action)
         except InvalidInput as refusal:  # the call or its turn is past one of the limits

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from functools import cache
 
 from opsgym.api.evaluations import ACTIVE, Evaluation, External, NewEvaluation
 from opsgym.client import Client
 from opsgym.errors import Conflict, InvalidInput, Unauthorized
-from opsgym.settings import ModelEndpoint, Settings
+from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym_cli.connect import connect
 from opsgym_cli.evaluation import models, programs
@@ -101,9 +100,10 @@ def _program(name: str, flags: ProgramFlags) -> ExternalAgent:
 def _models(settings: Settings, given: Json, request: NewEvaluation) -> ExternalAgent:
     name = request.agent if isinstance(request.agent, str) else given.get("model")
     known = models.with_endpoint(settings, given, name, request.agents).models
-    used: Mapping[str, ModelEndpoint] = {each: known[each] for each in request.agents if each in known}
-    for each in {*request.agents} - {*used, *policies_of(request)}:
-        raise InvalidInput.unknown("agent", each, [*sorted(policies_of(request)), *known])
+    used = {each: known[each] for each in request.agents if each in known}
+    choices = [*sorted(policies_of(request)), *known]
+    if unknown := [each for each in request.agents if each not in choices]:
+        raise InvalidInput.unknown("agent", unknown[0], choices)
     names = {each: endpoint.model for each, endpoint in used.items()}
     fields = {each: endpoint.model_dump(include=_MODEL_SETUP) for each, endpoint in used.items()}
     return ExternalAgent(External(digest=_digest(fields), models=names), models=used)

@@ -77,8 +77,8 @@ def _own_sources(main: ModuleType, imported: Collection[str]) -> dict[str, str]:
     libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     package, sources = main.__name__.partition(".")[0], {}
     for name in imported:
-        top, path = name.partition(".")[0], Path(str(vars(sys.modules[name]).get("__file__")))
-        is_library = top == "opsgym" or any(map(path.is_relative_to, libraries))
+        top, path = name.partition(".")[0], Path(str(inspect.getattr_static(sys.modules[name], "__file__", "")))
+        is_library = top in ("opsgym", "opsgym_services") or any(map(path.is_relative_to, libraries))
         if path.suffix == ".py" and path.is_file() and (top == package or not is_library):
             # Line endings are normalised, so that a checkout on Windows has the same digest.
             sources[name] = importlib.util.decode_source(path.read_bytes())

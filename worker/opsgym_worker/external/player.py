@@ -38,7 +38,7 @@ class _Player:
         program, settings = agent.program, Settings.load().model_copy(update={"models": agent.models})
         concurrency = program.concurrency if program else settings.worker_concurrency
         leases = Leases(queue, Places(concurrency, lambda name: self._models.places(name)))
-        # With no failure allowed, an unexpected error stops the evaluation, and its trial is not claimed for ever.
+        # With no failure allowed, an unexpected error stops the evaluation, rather than repeating in a loop of claims.
         self.runner = TrialRunner(queue, leases, queue, budgets, self._play, max_failures=0)
         self._redis = Connection(folder / "limits.sqlite")  # a model's limits are counted as in local mode
         readiness, limits = Readiness(gateway.require_ready, leases.are_confirmed), EndpointLimits(self._redis)
@@ -76,7 +76,7 @@ def playing(client: Client, evaluation: Evaluation, agent: ExternalAgent) -> Ite
     """
     for part in evaluation.plan:
         registry.require_version(part.env, part.version)
-    scheduler, is_left = Scheduler(), True
+    scheduler, was_interrupted = Scheduler(), True
     with tempfile.TemporaryDirectory() as folder:
 
         async def start() -> _Player:
@@ -85,12 +85,12 @@ def playing(client: Client, evaluation: Evaluation, agent: ExternalAgent) -> Ite
         player = scheduler.once(start())
         try:
             yield lambda: player.queue.failure
-            is_left = False
+            was_interrupted = False
         finally:
             try:
                 scheduler.once(player.runner.drain(LOCAL_STOP_SECONDS))
             finally:  # a second Ctrl-C comes here
                 scheduler.finish(player.close)
-                if (failure := player.queue.failure) or is_left:
+                if (failure := player.queue.failure) or was_interrupted:
                     with suppress(OpsgymError):  # a caller with no key may not cancel
                         client.cancel(evaluation.id, *((failure.detail, failure.code) if failure else ()))
