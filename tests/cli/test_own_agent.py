@@ -57,6 +57,8 @@ def test_a_program_is_evaluated_stopped_halfway_resumed_compared_and_ranked(cli,
     # The fourth trial went on from its stored step, so only the turn that was in flight was asked for again.
     assert (overall["mean_steps"], len(model.requests), overall["usage"]["prompt_tokens"]) == (2, 13, 1200)
 
+    if stop == signal.SIGINT:
+        return  # the rest does not depend on how it was stopped
     cli(*EVAL, "--agent", "baseline", **variables)
     comparison = json.loads(cli("compare", "baseline", "my_agent.py:run", "--json", **variables).stdout)
     assert (comparison["b"]["evaluation"], comparison["overall"]["scenarios"]) == (evaluation, 6)

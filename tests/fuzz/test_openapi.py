@@ -28,6 +28,7 @@ class Fuzzer:
 
     def __init__(self, target, base):
         self.target, self.base, self.succeeded = target, base, set()
+        self.external = []
         self.session = requests.Session()
         self.session.trust_env = False
         self.evaluation = target.api.submit("baseline", tasks=["order_tracking"], episodes=2)
@@ -50,6 +51,8 @@ class Fuzzer:
                 self._keep(name, reply)
 
         check()
+        while self.external:
+            ok(self.target.api.post(f"/v1/evaluations/{self.external.pop()}/cancel"))
 
     def _make_real(self, case, name, turn):
         real = {"env": "logistics", "name": "logistics", "task": "order_tracking", "agent": "baseline", "action": TRACK}
@@ -59,6 +62,13 @@ class Fuzzer:
             real["id"] = self.evaluation if "evaluation" in case.path else self.target.start()
         if "judgings/" in case.path:
             real["id"] = ok(self.target.api.post(f"/v1/evaluations/{self.evaluation}/judge", json=JUDGE))["id"]
+        if "claim" in name:
+            real["evaluation"] = self.target.api.submit("mine", external={}, tasks=["order_tracking"], episodes=2)
+            [claim] = ok(self.target.api.post("/v1/claims", json={"evaluation": real["evaluation"]}))["items"]
+            real |= {"id": claim["id"], "claims": [claim["id"]]}
+            self.external.append(real["evaluation"])
+        if name == "step_claim" and turn % 3 == 0:
+            case.body = {"action": TRACK}
         if name == "judge_evaluation" and turn % 3 == 0:
             case.body = dict(JUDGE)
         if name == "close_mcp_session":

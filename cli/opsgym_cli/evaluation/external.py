@@ -33,7 +33,7 @@ def agent_for(
         with connect(server) as client:
             return client.server_models()
 
-    if any(programs.is_program(name) and name not in configured() for name in request.agents):
+    if any(programs.is_program(name, beside_model=bool(given)) and name not in configured() for name in request.agents):
         if not isinstance(request.agent, str):
             raise InvalidInput("invalid_agents", "A program plays every role. To give it only one, use --role.")
         if given or request.system_prompt or request.sampling.model_dump(exclude_none=True):

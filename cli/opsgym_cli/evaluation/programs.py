@@ -18,17 +18,16 @@ from typing import Any
 from opsgym.errors import InvalidInput
 from opsgym.paths import expanded
 
-_IN_FILE = re.compile(r"(.+\.py)(?::(.*))?")
-_IN_MODULE = re.compile(r"([^\W\d]\w*(?:\.\w+)*):([^\W\d][\w.]*)")
+_IN_FILE = re.compile(r".+\.py(:.*)?")
+_IN_MODULE = re.compile(r"([^\W\d]\w*)(\.\w+)*:[^\W\d][\w.]*")
 
 
-def is_program(name: str) -> bool:
-    """Models have names such as `llama3:latest`, so a name without `.py` is a program only if its module exists."""
-    if found := _IN_MODULE.fullmatch(name):
-        top = found[1].partition(".")[0]
-        if Path(top).is_dir() or Path(f"{top}.py").exists() or importlib.util.find_spec(top):
-            return True
-    return bool(_IN_FILE.fullmatch(name))
+def is_program(name: str, *, beside_model: bool) -> bool:
+    """Beside a model's flags, a name such as `llama3:latest` is the model's label, unless it names a module here."""
+    if _IN_FILE.fullmatch(name):
+        return True
+    found = _IN_MODULE.fullmatch(name)
+    return found is not None and (not beside_model or any(Path(found[1] + end).exists() for end in ("", ".py")))
 
 
 def load(name: str) -> tuple[Callable[..., object], object]:
@@ -68,6 +67,8 @@ def _import(place: str) -> ModuleType:
             spec.loader.exec_module(module)
             return module
     except (Exception, SystemExit) as raised:
+        if isinstance(raised, ModuleNotFoundError) and f"{place}.".startswith(f"{raised.name}."):
+            raise InvalidInput("unknown_agent", f"--agent: there is no module {place}, and no such model.") from None
         traceback.print_exc()
         raise InvalidInput("broken_program", f"{place} raised {type(raised).__name__} when it was imported.") from None
 

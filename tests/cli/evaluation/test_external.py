@@ -173,16 +173,18 @@ def test_a_programs_identity_follows_its_own_modules_and_version_and_not_its_lin
         ("mine.py:run", "run = 1", "invalid_program"),
         ("mine.py:run", "import no_such_module", "broken_program"),
         ("other.py:run", "", "unreadable_file"),
+        ("no_such.module:run", "", "unknown_agent"),
     ],
 )
 def test_a_program_that_cannot_be_called_is_refused(identity, name, text, code):
     with pytest.raises(InvalidInput) as refusal:
         identity(name, mine=text)
-    assert refusal.value.code == code and programs.is_program(name)
+    assert refusal.value.code == code and programs.is_program(name, beside_model=False)
 
 
-def test_a_models_name_with_a_colon_is_not_a_program():
-    assert not any(map(programs.is_program, ("llama3:latest", "qwen3:8b", "openai:gpt-4o", "org/model:free")))
+@pytest.mark.parametrize("name", ["llama3:latest", "qwen3:8b", "openai:gpt4", "org/model:free"])
+def test_a_models_label_with_a_colon_is_not_a_program(name):
+    assert not programs.is_program(name, beside_model=True)
 
 
 @pytest.mark.slow

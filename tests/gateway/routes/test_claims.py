@@ -93,7 +93,7 @@ def test_nothing_hidden_can_be_read_through_a_claim_or_its_episode(owner, agent)
     assert replies[-1]["grade"]["causes"] == [] != owner.episode(episode)["grade"]["causes"]
 
 
-@pytest.mark.parametrize("how", ["lapse", "release", "cancel and resume", "err and resume"])
+@pytest.mark.parametrize("how", ["lapse", "release", "cancel and resume", pytest.param("err and resume", marks=pytest.mark.slow)])
 def test_a_trial_that_is_claimed_again_goes_on_from_its_steps(deployed, owner, agent, how):
     evaluation = submit(owner)
     old = claim_one(agent, evaluation)
@@ -141,6 +141,7 @@ def test_an_agent_cannot_void_a_score_or_move_it_to_another_name(owner, agent):
     problem(agent.post("/v1/evaluations", json={"env": "logistics", "agent": "a", "external": {}}), 403, "play_only")
 
 
+@pytest.mark.slow
 def test_workers_and_other_projects_get_no_trial_of_an_external_evaluation(deployed, owner, agent):
     evaluation, for_workers = submit(owner, episodes=2), owner.submit("noop", tasks=["order_tracking"], episodes=1)
     owner.finished(for_workers)
