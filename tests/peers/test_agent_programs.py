@@ -1,29 +1,44 @@
 """The example agents on their real frameworks, and the official MCP client as an external agent."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
 from tests.peers.test_stock_clients import drive
 from tests.support.api import Api
+from tests.support.model import competent
 from tests.support.processes import environment
 from tests.support.programs import ROOT
 from tests.support.solo import Solo
 
 
+def with_distinct_ids(request):
+    """The Agents SDK refuses a call whose id an earlier one had."""
+    status, body = competent(request)
+    body["choices"][0]["message"]["tool_calls"][0]["id"] = f"call_{len(request['messages'])}"
+    return status, body
+
+
 @pytest.mark.parametrize(("peer", "file"), [("openai-agents", "agents_sdk.py"), ("langgraph", "langgraph_agent.py")])
-def test_an_example_agent_solves_its_trials_and_records_its_turns(local, model, tmp_path, peer, file):
-    agent = f"{ROOT}/examples/agents/{file}:run"
-    command = [ROOT / ".venv/peers" / peer / "bin/opsgym", "eval", "logistics", "--task", "order_tracking"]
-    command += ["--episodes", "4", "--agent", agent, "--url", local.url, "--json"]
-    variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-mine", "OPENAI_MODEL": "scripted"}
-    variables |= {"OPENAI_AGENTS_DISABLE_TRACING": 1, "LANGSMITH_TRACING": "false"}
-    done = subprocess.run(
-        command, env=environment(variables), cwd=tmp_path, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
-    result = json.loads(done.stdout)
+def test_an_example_agent_stops_at_a_cap_and_then_solves_its_trials(local, model, tmp_path, peer, file):
+    def opsgym(*arguments, status):
+        command = [ROOT / ".venv/peers" / peer / "bin/opsgym", *arguments, "--url", local.url, "--json"]
+        command += ["--agent", f"{ROOT}/examples/agents/{file}:run"]
+        variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-mine", "OPENAI_MODEL": "scripted"}
+        variables |= {"OPENAI_AGENTS_DISABLE_TRACING": 1, "LANGSMITH_TRACING": "false"}
+        done = subprocess.run(
+            command, env=environment(variables), cwd=tmp_path, capture_output=True, text=True, timeout=180
+        )
+        assert done.returncode == status and not re.search("Warning|Traceback", done.stderr), done.stderr
+        return json.loads(done.stdout)
+
+    model.script = with_distinct_ids
+    flags = "--task", "order_tracking", "--episodes", "4", "--concurrency", "1", "--token-cap", "100"
+    stopped = opsgym("eval", "logistics", *flags, status=1)
+    assert (stopped["error_code"], len(model.requests)) == ("token_cap_reached", 1)
+    result = opsgym("evaluations", "resume", stopped["id"], "--no-caps", status=0)
     overall = result["summary"]["overall"]
     assert (overall["mean_score"], overall["usage"]["prompt_tokens"], len(model.requests)) == (1, 800, 8)
     with Api(local.url) as api:

@@ -93,7 +93,9 @@ def test_nothing_hidden_can_be_read_through_a_claim_or_its_episode(owner, agent)
     assert replies[-1]["grade"]["causes"] == [] != owner.episode(episode)["grade"]["causes"]
 
 
-@pytest.mark.parametrize("how", ["lapse", "release", "cancel and resume", pytest.param("err and resume", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "how", ["lapse", "release", "cancel and resume", pytest.param("err and resume", marks=pytest.mark.slow)]
+)
 def test_a_trial_that_is_claimed_again_goes_on_from_its_steps(deployed, owner, agent, how):
     evaluation = submit(owner)
     old = claim_one(agent, evaluation)
