@@ -7,7 +7,7 @@ import resource
 import uvloop
 
 from benchmarks import speed
-from benchmarks.speed import crowds, history, library, rates, steady
+from benchmarks.speed import cluster, crowds, history, library, rates, steady
 
 MEASURES = {
     each.__name__: each
@@ -18,6 +18,7 @@ MEASURES = {
         crowds.sockets,
         crowds.episodes,
         crowds.overload,
+        cluster.cluster,
         steady.steady,
         history.history,
     )

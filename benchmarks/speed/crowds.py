@@ -52,7 +52,7 @@ async def episodes(rounds: int, seconds: float) -> None:
         for count in (5000, 50_000):
             medians = []
             for _ in range(rounds):
-                waiting += await _four_steps_in(server, count - len(waiting))
+                waiting += await four_steps_in(server, count - len(waiting))
                 wait_until_idle(stack)
                 size = (redis.info("memory")["used_memory"] - empty) / live(redis) / 1024
                 random.Random(0).shuffle(waiting)
@@ -60,7 +60,7 @@ async def episodes(rounds: int, seconds: float) -> None:
             print(f"{count:,} live: {size:.1f} KB of Redis each, median step {spread(medians, 2)} ms")
 
 
-async def _four_steps_in(server: Server, count: int) -> list[tuple[str, int]]:
+async def four_steps_in(server: Server, count: int) -> list[tuple[str, int]]:
     """Start episodes and play four steps of each. Returns their ids, each with the index of its script."""
     todo, started, run = islice(cycle(range(len(scripts()))), count), [], Run()
 

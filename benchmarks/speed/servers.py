@@ -22,8 +22,10 @@ class Server:
     key: str = ""
 
     @classmethod
-    def of(cls, stack: Any) -> "Server":
-        pids = {name: [stack[name].child.pid] for name in ("gateway", "redis", "worker", "postgres")}
+    def of(cls, stack: Any, redis: dict[str, list[int]] | None = None) -> "Server":
+        """`redis` has the processes of a cluster."""
+        pids = {name: [stack[name].child.pid] for name in ("gateway", "worker", "postgres")}
+        pids |= redis or {"redis": [stack["redis"].child.pid]}
         pids["services"] = [stack[name].child.pid for name in registry.service_names()]
         return cls(int(stack.bare_url.rpartition(":")[2]), pids, "/envs/logistics", stack.key)
 
