@@ -29,13 +29,23 @@ def empty(value):
         value.clear()
 
 
+def tasks_of(kind):
+    """Every task of the environments that build their observations as plain data, and the first of the others."""
+    return list(kind.tasks) if kind.name in ("logistics", "office") else [None]
+
+
 def test_a_caller_that_changes_what_it_was_given_changes_no_episode(kind):
-    actions = played(kind(), "reference", 1).actions[:6]
+    for task in tasks_of(kind):
+        check_changes_are_harmless(kind, task)
+
+
+def check_changes_are_harmless(kind, task):
+    actions = played(kind(task), "reference", 1).actions[:10]
     if kind.name == "logistics":
         actions.insert(0, {"tool": "get_tracking", "parameters": {"order_id": [{"nested": 1}]}})
 
     def play(change):
-        env, seen = opsgym.make(kind.name, split="test"), []
+        env, seen = opsgym.make(kind.name, task, split="test"), []
         for action in [None, *json.loads(json.dumps(actions))]:
             given = [action, *env.step(action)] if action else [env.reset(1)]
             seen.append(json.dumps([given, env.state()]))
@@ -46,8 +56,8 @@ def test_a_caller_that_changes_what_it_was_given_changes_no_episode(kind):
 
 
 def test_an_observation_is_exactly_what_its_type_would_give(kind):
-    env = kind()
-    for episode in played(env, "reference", 1).episodes[:6]:
-        encoded = episode.encoded_observation()
-        assert env.observation_type.model_validate_json(encoded).model_dump_json().encode() == encoded
-        assert json.loads(encoded) == episode.observe()
+    for task in tasks_of(kind):
+        for episode in played(kind(task), "reference", 1).episodes[:11]:
+            encoded = episode.encoded_observation()
+            assert kind.observation_type.model_validate_json(encoded).model_dump_json().encode() == encoded
+            assert json.loads(encoded) == episode.observe()

@@ -1,4 +1,4 @@
-"""The records as an agent sees them. Each function equals `model_dump(mode="json")`, in a third of its time."""
+"""The records as an agent sees them. Each function equals `model_dump(mode="json")`, in less time."""
 
 from copy import deepcopy
 from datetime import date

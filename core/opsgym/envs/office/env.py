@@ -42,28 +42,29 @@ class Office(Environment[OfficeConfig, State, Action]):
     describe = staticmethod(prompts.describe)
     with_other_answers = staticmethod(audit.with_other_answers)
 
-    def observe(self, state: State, progress: Progress) -> Observation:
-        grade, task = progress.grade, state.work.job
+    def observe(self, state: State, progress: Progress) -> Json:
+        task = state.work.job
         # When a step ends the episode, the settlement is part of that step's reward.
         settled = {SETTLEMENT: progress.settlement} if progress.settlement and progress.ending in STEP_ENDINGS else {}
-        info = models.Briefing(
-            objective=self.tasks[task].description,
-            completion_rule=_COMPLETION_RULES[task],
-            reward_breakdown=state.last_rewards | settled,
-            # The rules are sent once: some clients read only observations, but every observation is stored.
-            rules=None if progress.step_count else self.rules(),
-            final_score=grade["score"] if grade else None,
-            final_breakdown=grade["breakdown"] if grade else None,
-        )
-        status = progress.ending or "in_progress"
-        return Observation(
-            task_id=task,
-            status=status,
-            max_steps=self.max_steps,
-            step_index=progress.step_count,
-            info=info,
+        info: Json = {
+            "objective": self.tasks[task].description,
+            "completion_rule": _COMPLETION_RULES[task],
+            "reward_breakdown": state.last_rewards | settled,
+        }
+        if not progress.step_count:  # some clients read only observations, but every observation is stored
+            info["rules"] = self.rules()
+        if grade := progress.grade:
+            if grade["score"] is not None:
+                info["final_score"] = grade["score"]
+            info["final_breakdown"] = dict(grade["breakdown"])
+        return {
+            "task_id": task,
+            "status": progress.ending or "in_progress",
+            "max_steps": self.max_steps,
+            "step_index": progress.step_count,
             **_task_fields(state),
-        )
+            "info": info,
+        }
 
     def service_call(self, state: State, action: Action) -> ToolCall | None:
         call = _call_or_error(state, action)
@@ -198,14 +199,21 @@ def _status(state: State) -> str:
     return f"Still to do: {', '.join(left)}."
 
 
-def _task_fields(state: State) -> dict[str, Any]:
+def _task_fields(state: State) -> Json:
+    """Emails, filings and rows hold only text and numbers, so a copy of their fields is their JSON."""
     match state.work:
-        case Inbox() as inbox:
-            waiting = [each for each in inbox.emails if each.email_id not in inbox.triaged]
-            return {"directory": inbox.directory, "emails": waiting, "triaged": inbox.triaged}
+        case Inbox(triaged=triaged) as inbox:
+            return {
+                "directory": inbox.directory.model_dump(),
+                "emails": [vars(each).copy() for each in inbox.emails if each.email_id not in triaged],
+                "triaged": {email_id: vars(each).copy() for email_id, each in triaged.items()},
+            }
         case Table() as table:
-            return {"dataset": table.rows, "cleaned_cells": list(state.marks)}
-        case Queue() as queue:
-            cases = (each for each in queue.cases if each.ticket.ticket_id not in queue.handled)
-            tickets = [models.WaitingTicket(**vars(each.ticket), customer=each.customer) for each in cases]
-            return {"tickets": tickets, "handled_tickets": queue.handled}
+            return {"dataset": [vars(each).copy() for each in table.rows], "cleaned_cells": list(state.marks)}
+        case Queue(handled=handled) as queue:
+            tickets = [
+                each.ticket.model_dump(mode="json") | {"customer": each.customer.model_dump(mode="json")}
+                for each in queue.cases
+                if each.ticket.ticket_id not in handled
+            ]
+            return {"tickets": tickets, "handled_tickets": dict(handled)}

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 from opsgym.envs.shared.data_files import load
@@ -66,14 +67,15 @@ class Day(NamedTuple):
         )
 
 
-def days_in(text: str) -> list[Day]:
+@lru_cache(2)  # the checks of one message ask several times about each of its two forms
+def days_in(text: str) -> tuple[Day, ...]:
     """The dates in lower-case `text`. Where two formats overlap, as in "12 April 2026", the earlier match wins."""
     matches = sorted((match for each in _FORMATS for match in each.regex.finditer(text)), key=re.Match.start)
     days: list[Day] = []
     for match in matches:
         if not days or match.start() >= days[-1].match.end():
             days.append(_day(match))
-    return days
+    return tuple(days)
 
 
 def _day(match: re.Match[str]) -> Day:
