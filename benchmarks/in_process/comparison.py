@@ -37,27 +37,35 @@ def compare(names: Sequence[str], episodes: int, rounds: int, *, profiled: bool 
 
 
 def _compare_tasks(name: str, today: Player, release: Player, episodes: int, rounds: int, *, profiled: bool) -> None:
-    tasks, players = list(registry.find(name).tasks), (today, release)
-    scripts = {player: {task: player("record", name, task, episodes) for task in tasks} for player in players}
-    seconds: list[dict[tuple[Player, str], float]] = [
-        {(each, task): each("seconds_to_play", name, task, scripts[each][task]) for task in tasks for each in players}
+    tasks = list(registry.find(name).tasks)
+    new, old = ({task: player("record", name, task, episodes) for task in tasks} for player in (today, release))
+    runs = {"today": (today, new), "release": (release, old)} | ({"mixed": (today, old)} if name == "logistics" else {})
+    seconds: list[dict[tuple[str, str], float]] = [
+        {
+            (run, task): player("seconds_to_play", name, task, own[task])
+            for task in tasks
+            for run, (player, own) in runs.items()
+        }
         for _ in range(rounds)
     ]
 
-    def rates(player: Player, *tasks: str) -> list[float]:
-        steps = sum(len(actions) for task in tasks for actions in scripts[player][task])
-        return [steps / sum(timed[player, task] for task in tasks) for timed in seconds]
+    def rates(run: str, *tasks: str) -> list[float]:
+        steps = sum(len(actions) for task in tasks for actions in runs[run][1][task])
+        return [steps / sum(timed[run, task] for task in tasks) for timed in seconds]
 
-    rows = {task: [rates(each, task) for each in players] for task in tasks}
-    rows["all tasks"] = [rates(each, *tasks) for each in players]
-    rows["the slowest task"] = [min((rates(each, task) for task in tasks), key=median) for each in players]
+    sides = ("today", "release")
+    rows = {task: [rates(each, task) for each in sides] for task in tasks}
+    rows["all tasks"] = [rates(each, *tasks) for each in sides]
+    rows["the slowest task"] = [min((rates(each, task) for task in tasks), key=median) for each in sides]
+    if "mixed" in runs:  # the release's reference tells the customer in free text, and today's in typed fields
+        rows["the release's actions"] = [rates(each, *tasks) for each in ("mixed", "release")]
     for label, (ours, theirs) in rows.items():
         ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
         spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         target = f", for a target of {TARGETS[name, label]}" if (name, label) in TARGETS else ""
         print(f"  {label:24}{median(ours):8,.0f}{median(theirs):9,.0f}  {spread}{target}")
     if profiled:
-        for function, share in today("profile", name, scripts[today]):
+        for function, share in today("profile", name, new):
             print(f"  {share:4.0%} {function}")
 
 
