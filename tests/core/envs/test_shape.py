@@ -59,5 +59,5 @@ def test_an_observation_is_exactly_what_its_type_would_give(kind):
     for task in tasks_of(kind):
         for episode in played(kind(task), "reference", 1).episodes[:11]:
             encoded = episode.encoded_observation()
-            assert kind.observation_type.model_validate_json(encoded).model_dump_json().encode() == encoded
+            assert episode.env.observation_type.model_validate_json(encoded).model_dump_json().encode() == encoded
             assert json.loads(encoded) == episode.observe()
