@@ -33,8 +33,10 @@ class Limits:
 
 
 class _Row(NamedTuple):
-    text: str
-    context: tuple[str, ...]
+    """Its texts are UTF-8, because Python takes four bytes for every character of a text that has one emoji."""
+
+    text: bytes
+    context: tuple[bytes, ...]
     labels: tuple[str, ...]
 
 
@@ -67,7 +69,7 @@ def build(table: Table, request: NewDataset, limits: Limits) -> tuple[DatasetCon
         labels = tuple(chosen[label] for (chosen, _), label in zip(resolved, row.labels, strict=True))
         rows[index] = row._replace(labels=labels)
         digest.update(to_json(rows[index]))
-    text_hashes = [_hash(folded(row.text)) for row in rows]
+    text_hashes = [_hash(folded(row.text.decode())) for row in rows]
     # A row's side depends only on its text, so duplicates share a side, and a row keeps its side in later versions.
     is_train = [request.holdout is not None and each >= request.holdout for each in text_hashes]
     # They are sorted first, so that the order of equally common labels says nothing about any row.
@@ -84,8 +86,8 @@ def build(table: Table, request: NewDataset, limits: Limits) -> tuple[DatasetCon
     return content, (
         DatasetRow(
             number=index + 1,
-            text=rows[index].text,
-            context=dict(zip(request.context, rows[index].context, strict=True)),
+            text=rows[index].text.decode(),
+            context=dict(zip(request.context, map(bytes.decode, rows[index].context), strict=True)),
             labels=dict(zip(request.label, rows[index].labels, strict=True)),
         )
         for index in sorted(range(len(rows)), key=lambda index: is_train[index] + _hash(str(index)))
@@ -117,7 +119,7 @@ def _checked_rows(table: Table, request: NewDataset, spellings: list[Spellings],
             raise TooLarge("too_many_rows", f"The file has over {MAX_ROWS:,} rows, which is the limit. Split it.")
         if (size := size + sum(map(len, (*texts, *labels)))) > limits.max_bytes:
             raise TooLarge("file_too_large", f"The rows hold over {limits.max_bytes:,} characters (max_dataset_bytes).")
-        yield _Row(texts[0], tuple(texts[1:]), tuple(labels))
+        yield _Row(texts[0].encode(), tuple(map(str.encode, texts[1:])), tuple(labels))
 
 
 def _check_distinct(columns: list[str], inputs: int) -> None:
@@ -137,8 +139,10 @@ def _filled_rows(table: Table) -> Iterator[tuple[int, Sequence[Any]]]:
     """Leaves out blank rows, and the repeats of the header that joining files leaves."""
     header = [folded(name) for name in table.columns if name]
     for number, cells in table.rows:
-        filled = (text for cell in cells if (text := folded(text_of(cell))))
-        if (first := next(filled, None)) and not (first == header[0] and list(filled) == header[1:]):
+        filled = [cell for cell in cells if cell is not None and (not isinstance(cell, str) or cell.strip())]
+        # The last cell is compared first, since it is usually a short label.
+        pairs = zip(reversed(filled), reversed(header), strict=True)
+        if filled and not (len(filled) == len(header) and all(folded(str(cell)) == name for cell, name in pairs)):
             yield number, cells
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from opsgym.validation import storable
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
 _NUMBER = re.compile(r"[-+]?[0-9]{1,15}([.,][0-9]{1,2})?")
 
 
@@ -39,7 +39,7 @@ def text_of(cell: Any) -> str:
 
 def one_line(text: str) -> str:
     """Without invisible characters, and with one space between words."""
-    return " ".join((text if text.isascii() else text.translate(_INVISIBLE)).split())
+    return " ".join(_INVISIBLE.sub("", text).split())
 
 
 def folded(text: str) -> str:

@@ -4,17 +4,17 @@ import csv
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO, Any
 
 from opsgym.datasets.cells import folded
-from opsgym.datasets.tables import HEAD_ROWS, Header, Rows, Table, find_header
+from opsgym.datasets.json_records import flattened, json_array, json_lines
+from opsgym.datasets.tables import HEAD_ROWS, Header, Rows, Table, find_header, unreadable
 from opsgym.errors import InvalidInput, TooLarge
 from opsgym.text_files import open_text
-from opsgym.types import Json
 
 _DELIMITERS = ",;\t|"
 _JSON_START = re.compile(r'(?:\s*(?:#|//|```).*\n)*\s*(\[\s*)?\{\s*["}]')  # a comment is then refused as JSON
@@ -31,21 +31,17 @@ def read_table(path: Path, wanted: Sequence[str], sheet: str | None, max_bytes: 
     if start.startswith(b"PK\x03\x04"):
         return _excel(path, wanted, sheet, max_bytes)
     if start.startswith(_OLD_EXCEL):
-        raise _unreadable("This is an .xls file, or an Excel file with a password. Save it as .xlsx with no password.")
+        raise unreadable("This is an .xls file, or an Excel file with a password. Save it as .xlsx with no password.")
     if start.startswith(_ARCHIVES):
-        raise _unreadable("This file is compressed. Unpack it first.")
+        raise unreadable("This file is compressed. Unpack it first.")
     if sheet is not None:
         raise InvalidInput("invalid_request", "Only an Excel file has sheets. Leave out `sheet`.")
     if start.startswith(b"PAR1"):
         return _parquet(path, wanted, max_bytes)
     text = open_text(path.read_bytes())
     if found := _JSON_START.match(text.read(1000)):
-        return _json_array(text) if found[1] else _json_lines(text)
+        return json_array(text) if found[1] else json_lines(text)
     return _delimited(text, wanted)
-
-
-def _unreadable(detail: str) -> InvalidInput:
-    return InvalidInput("unreadable_file", detail)
 
 
 def _check_unpacked(size: int, max_bytes: int) -> None:
@@ -66,7 +62,7 @@ def _delimited(text: IO[str], wanted: Sequence[str]) -> Table:
                 line = after + reader.line_num + 1
         except csv.Error:
             detail = f"The row at line {line:,} has a quote that is not closed, or text after a closing quote."
-            raise _unreadable(f'{detail} Put the whole cell in quotes, and write each quote in it as "".') from None
+            raise unreadable(f'{detail} Put the whole cell in quotes, and write each quote in it as "".') from None
 
     def checked(header: Header, delimiter: str) -> Rows:
         last_line = header.place + sum(cell.count("\n") for cell in dict(heads[delimiter])[header.place])
@@ -74,7 +70,7 @@ def _delimited(text: IO[str], wanted: Sequence[str]) -> Table:
         for line, cells in rows(delimiter, last_line):
             if len(cells) > len(header.columns) and any(map(str.strip, cells[named:])):
                 detail = f"Line {line:,} has {len(cells):,} cells, and the header has {len(header.columns):,}."
-                raise _unreadable(f"{detail} Put quotes round any text that holds {delimiter!r}.")
+                raise unreadable(f"{detail} Put quotes round any text that holds {delimiter!r}.")
             yield line, cells
 
     csv.field_size_limit(1 << 30)  # the length of a cell is checked later, with a message that names it
@@ -97,7 +93,7 @@ def _excel(path: Path, wanted: Sequence[str], name: str | None, max_bytes: int) 
 
     with zipfile.ZipFile(path) as archive:
         if "[Content_Types].xml" not in archive.namelist():
-            raise _unreadable("This is a zip archive or an OpenDocument file. Unpack it, or save it as .xlsx or CSV.")
+            raise unreadable("This is a zip archive or an OpenDocument file. Unpack it, or save it as .xlsx or CSV.")
         _check_unpacked(sum(each.file_size for each in archive.infolist()), max_bytes)
     book = openpyxl.load_workbook(path.open("rb"), read_only=True, data_only=True, keep_links=False)
     titles = [each.title for each in book.worksheets]
@@ -114,56 +110,6 @@ def _excel(path: Path, wanted: Sequence[str], name: str | None, max_bytes: int) 
     return Table("xlsx", headers[title].columns, rows(book[title], headers[title].place), "row", titles, title)
 
 
-def _json_lines(text: IO[str]) -> Table:
-    def records() -> Iterator[tuple[int, Any]]:
-        text.seek(0)
-        for number, line in enumerate(text, 1):
-            if line := line.lstrip("\ufeff").strip():  # joined files have a byte order mark in the middle
-                yield number, _parsed(line, number)
-
-    return Table("jsonl", *_from_records(records, "line"), "line")
-
-
-def _json_array(text: IO[str]) -> Table:
-    text.seek(0)
-    items = _parsed(text.read(), 1)
-    return Table("json", *_from_records(lambda: enumerate(items, 1), "item"), "item")
-
-
-def _parsed(text: str, first_line: int) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-        record: Json = {}
-        for key, value in pairs:
-            if record.setdefault(key, value) is not value and record[key] != value:
-                raise _unreadable(f"An object that starts at or after line {first_line:,} has two {key[:80]!r} keys.")
-        return record
-
-    try:
-        return json.loads(text, strict=False, object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
-        detail = f"Line {first_line + error.lineno - 1:,} is not valid JSON: {error.msg}, at column {error.colno}."
-        raise _unreadable(f"{detail} The file must have one object on each line, or one array of objects.") from None
-
-
-def _from_records(records: Callable[[], Iterable[tuple[int, Any]]], unit: str) -> tuple[list[str], Rows]:
-    """The records are read twice, because a key may first appear in the last of them."""
-    columns: Json = {}
-    for place, record in records():
-        if not isinstance(record, dict):
-            raise _unreadable(f"{unit.capitalize()} {place:,} is not a JSON object.")
-        columns |= _flattened(record)
-    return list(columns), ((place, list(map(_flattened(each).get, columns))) for place, each in records())
-
-
-def _flattened(record: Json) -> Json:
-    """Adds each nested field under a name such as `ticket.body`."""
-    flat = dict(record)
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner}": each for inner, each in _flattened(value).items()}
-    return flat
-
-
 def _parquet(path: Path, wanted: Sequence[str], max_bytes: int) -> Table:
     from pyarrow import parquet, types
 
@@ -175,7 +121,7 @@ def _parquet(path: Path, wanted: Sequence[str], max_bytes: int) -> Table:
         for batch in file.iter_batches(256, columns=used, use_threads=False):
             for record in batch.to_pylist():
                 named = {name: each.get(record.get(name)) for name, each in classes.items()}
-                yield list(map((_flattened(record) | named).get, columns))
+                yield list(map((flattened(record) | named).get, columns))
 
     file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
     _check_unpacked(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), max_bytes)

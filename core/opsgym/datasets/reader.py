@@ -18,8 +18,8 @@ from opsgym.datasets.formats import read_table
 from opsgym.errors import InvalidInput, OpsgymError, TooLarge
 
 REFUSED = 3
-_LIBRARIES_BYTES = 160 << 20
-_COPIES = 4  # of the largest file. Python can take four bytes for a character
+_LIBRARIES_BYTES = 90 << 20
+_COPIES = 6  # of the largest file. Decoding it takes that many if it has an emoji
 
 
 class Job(BaseModel):
@@ -47,7 +47,7 @@ def read(job: Job) -> Iterator[BaseModel]:
 
 
 def _memory(limits: Limits) -> int:
-    return _LIBRARIES_BYTES + _COPIES * max(limits.max_bytes, 16 << 20)
+    return _LIBRARIES_BYTES + _COPIES * max(limits.max_bytes, 32 << 20)
 
 
 def main() -> int:

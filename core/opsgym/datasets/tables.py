@@ -34,6 +34,10 @@ class Header(NamedTuple):
     columns: list[str]
 
 
+def unreadable(detail: str) -> InvalidInput:
+    return InvalidInput("unreadable_file", detail)
+
+
 def find_header(head: Iterable[tuple[int, Sequence[Any]]], wanted: Sequence[str]) -> Header:
     """The first row with the most wanted names. Titles may come before it, and they have fewer cells than most rows."""
     rows = [(place, [one_line(text_of(cell)) for cell in cells]) for place, cells in head]
