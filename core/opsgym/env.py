@@ -223,16 +223,19 @@ def make(
     split: Split = "train",
     config: Json | None = None,
     options: Json | None = None,
+    dataset: str | None = None,
     url: str | None = None,
     api_key: str | None = None,
 ) -> Env:
     """An environment in this process, or on the server at `url`, on its first task unless one is named.
 
-    `config` overrides rewards and budgets; keys that it leaves out keep their defaults.
+    `config` overrides rewards and budgets; keys that it leaves out keep their defaults. A `dataset` needs a server.
     """
     if url is None:
+        if dataset is not None:
+            raise InvalidInput("no_dataset", "A server holds the datasets. Run `opsgym serve`, and give its `url`.")
         return Env(_InProcess(registry.find(env)(task, config, options)), split)
 
     from opsgym.client import Client, remote
 
-    return Env(remote.Remote(Client(url, api_key=api_key), env, task, config, options), split)
+    return Env(remote.Remote(Client(url, api_key=api_key), env, task, config, options, dataset), split)

@@ -232,4 +232,13 @@ def test_another_project_cannot_see_a_dataset_and_a_play_only_key_cannot_learn_i
     )
     ok(caller.step(episode, {"labels": {"team": "a"}}))
     assert "labels" not in caller.get(f"/envs/triage/state?id={episode}").text
+
+    evaluation = api.submit("mine", env="triage", dataset="ours", external={})
+    claims = ok(caller.post("/v1/claims", json={"evaluation": evaluation, "count": 2}))["items"]
+    texts = [json.dumps(each).replace(each["id"], "").replace(each["first_observation"]["text"], "") for each in claims]
+    assert texts[0] == texts[1]  # the two rows have different labels
+    problem(api.delete("/v1/datasets/ours"), 409, "dataset_in_use")
+    for claim in claims:
+        ok(caller.post(f"/v1/claims/{claim['id']}/end"))
+    api.finished(evaluation)
     ok(api.delete("/v1/datasets/ours"))

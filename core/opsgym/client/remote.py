@@ -7,6 +7,7 @@ from typing import Self
 
 from opsgym import registry
 from opsgym.api.episodes import EndReply, StartReply, StepReply, Turn, Usage
+from opsgym.choices import DATASET_TASK
 from opsgym.client import Client
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import SETTLEMENT
@@ -16,10 +17,16 @@ from opsgym.validation import merged
 
 
 class Remote:
-    def __init__(self, client: Client, env: str, task: str | None, config: Json | None, options: Json | None) -> None:
+    def __init__(
+        self, client: Client, env: str, task: str | None, config: Json | None, options: Json | None, dataset: str | None
+    ) -> None:
         self._client = client
-        self._start = partial(client.start, env, task, config=config, options=options)
         self._spec = env, task, config, options
+        if dataset is not None:  # its version is fixed now, so that a newer one cannot change the labels midway
+            found = client.dataset(dataset)
+            dataset = f"{found.name}@{found.version}"
+            self._spec = env, DATASET_TASK, config, found.options().model_dump()
+        self._start = partial(client.start, env, task, config=config, options=options, dataset=dataset)
         self._last: StartReply | StepReply | None = None
         self.progress = Progress()
 

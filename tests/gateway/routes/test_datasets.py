@@ -8,6 +8,7 @@ from statistics import fmean
 
 import pytest
 
+import opsgym
 from opsgym import Conflict, InvalidInput, NotFound, replay
 from tests.gateway.marks import local_only
 from tests.support.api import Api, ok, problem
@@ -97,12 +98,13 @@ def test_versions_are_never_pooled(api, client, add):
         client.dataset(f"changing@{new.version}")
 
 
-def test_the_splits_share_no_row_and_seeds_go_round_them(api, client, add):
+def test_the_splits_share_no_row_and_seeds_go_round_them(api, add):
     dataset = add("split", holdout=0.5)
 
     def texts(split, seeds):
-        started = [client.start("triage", dataset="split", split=split, seed=seed) for seed in range(seeds)]
-        return [client.end(each) and each.observation["text"] for each in started]
+        with opsgym.make("triage", dataset="split", split=split, url=str(api.base_url)) as env:
+            assert "- c" in env.rules()
+            return [env.reset()["text"] for _ in range(seeds)]
 
     train, test = texts("train", dataset.splits["train"] + 1), texts("test", dataset.splits["test"])
     assert (sorted(train[1:] + test), train[-1]) == (sorted(text for text, _ in ROWS), train[0])
