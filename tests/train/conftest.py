@@ -1,3 +1,4 @@
+import csv
 import gc
 import json
 import shlex
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import trl
+from safetensors.torch import load_file
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
@@ -34,10 +36,19 @@ def texts():
             yield json.dumps(env.tools())
 
 
+def adapter(folder):
+    return load_file(f"{folder}/adapter_model.safetensors")
+
+
+def curve(folder, name):
+    with Path(folder, "curves.csv").open() as file:
+        return [float(row[name]) for row in csv.DictReader(file) if row[name]]
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """A Llama of two layers with random weights, and a chat template that has tool calls."""
-    folder, pieces = tmp_path_factory.mktemp("tiny"), ByteLevelBPETokenizer()
+    """A tiny model with a chat template that has tool calls."""
+    pieces = ByteLevelBPETokenizer()
     pieces.train_from_iterator(
         texts(), 1200, show_progress=False, special_tokens=["<|pad|>", "<|im_start|>", "<|im_end|>"]
     )
@@ -45,6 +56,11 @@ def tiny(tmp_path_factory):
         tokenizer_object=Tokenizer.from_str(pieces.to_str()), pad_token="<|pad|>", eos_token="<|im_end|>"
     )
     tokenizer.chat_template = (Path(trl.__file__).parent / "chat_templates/qwen2_5.jinja").read_text()
+    return str(save_tiny_model(tmp_path_factory.mktemp("tiny"), tokenizer))
+
+
+def save_tiny_model(folder, tokenizer):
+    """A Llama of two layers with random weights."""
     tokenizer.save_pretrained(folder)
     torch.manual_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 2, "num_key_value_heads": 1}
@@ -52,7 +68,7 @@ def tiny(tmp_path_factory):
     model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, max_position_embeddings=4096, **sizes, **tokens))
     model.lm_head.weight.data *= 20  # an adapter cannot change it, and could otherwise never be sure of a token
     model.save_pretrained(folder)
-    return str(folder)
+    return folder
 
 
 @pytest.fixture

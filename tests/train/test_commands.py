@@ -1,30 +1,25 @@
-import csv
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
+from transformers import AutoTokenizer
 
 import opsgym
 from opsgym.providers.local import LocalModel
 from opsgym.training import runs
-from opsgym.training.decisions import ReplyResult
+from opsgym.training.chat_format import Reply
+from opsgym.training.rollouts import EpisodePlayer
+from opsgym.training.samplers import TreeSampler
 from tests.support.programs import ROOT
+from tests.train.conftest import adapter, curve
 
-QUICK_GRPO = "--steps 3 --groups 1 --group-size 4 --max-tokens 16"
-
-
-def curve(folder, name):
-    with Path(folder, "curves.csv").open() as file:
-        return [float(row[name]) for row in csv.DictReader(file)]
-
-
-def adapter(folder):
-    return load_file(f"{folder}/adapter_model.safetensors")
+QUICK_GRPO = "--steps 3 --groups 1 --group-size 4 --max-tokens 16 --validation-episodes 1"
 
 
 def fail_on_call(monkeypatch, owner, name, number, fault):
@@ -44,7 +39,7 @@ def test_the_notebook_teaches_a_model_to_answer_and_grpo_then_moves_it(run, tiny
     lines = re.findall(r"^!opsgym (.*)", "\n".join("".join(each["source"]) for each in cells), re.MULTILINE)
     sizes = {
         "train sft": "--epochs 3 --sft-rate 1e-2",
-        "train grpo": "--steps 3 --group-size 16",
+        "train grpo": "--steps 3 --group-size 16 --validation-episodes 0",
         "eval spatial --task object_location --max": "--episodes 6",
     }
     for line in lines:
@@ -55,14 +50,15 @@ def test_the_notebook_teaches_a_model_to_answer_and_grpo_then_moves_it(run, tiny
     loss = curve("run/sft", "loss")
     assert loss[-1] < loss[0] / 5
     assert len(curve("run/grpo", "reward")) == 3 and min(curve("run/grpo", "invalid")) < 0.5
-    assert len(ElementTree.parse("run/grpo/curves.svg").findall(".//{*}polyline")) == 4
+    assert len(ElementTree.parse("run/grpo/curves.svg").findall(".//{*}polyline")) == 6
     before, after = adapter("run/sft"), adapter("run/grpo")
     assert all(0 < (after[name] - before[name]).abs().max() < 0.01 for name in before)
     scores = json.loads(run(f"compare {tiny} run/sft --json").out)["overall"]
     assert scores["mean_a"] == 0 < scores["mean_b"]
 
 
-def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run, tiny):
+def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run, tiny, monkeypatch):
+    monkeypatch.setattr("opsgym.training.self_play.has_spread", bool)  # two episodes teach the model no action
     Path("short.yaml").write_text("max_steps: 2")
     game = "supply --task v2_train_easy --config short.yaml"
     command = f"train all {game} --role center --model {tiny} --output center --layers 1 --teacher baseline"
@@ -88,8 +84,7 @@ def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run,
 @pytest.mark.parametrize("stage", ["sft spatial --episodes 6 --batch-size 2", f"grpo spatial {QUICK_GRPO}"])
 def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, monkeypatch):
     if stage.startswith("grpo"):  # random weights earn nothing, so there would be nothing to learn from
-        monkeypatch.setattr("opsgym.training.decisions.DecisionSampler.score_reply", reward_by_text)
-        monkeypatch.setattr("opsgym.training.weights.end_tokens", lambda model, tokenizer: range(len(tokenizer)))
+        monkeypatch.setattr(EpisodePlayer, "groups", rewarded_by_tokens(EpisodePlayer.groups))
     monkeypatch.setattr(runs, "_CHECKPOINT_SECONDS", 0)
     run(f"train {stage} --model {tiny} --output whole")
     fail_on_call(monkeypatch, runs, "save_curves", 2, MemoryError)
@@ -105,8 +100,34 @@ def test_a_stopped_run_goes_on_to_the_same_adapter_and_curves(run, tiny, stage, 
     assert curve("broken", "loss") == pytest.approx(curve("whole", "loss"))
 
 
-def reward_by_text(sampler, decision, reply):
-    return ReplyResult(len(reply or ""), unparsed=False, invalid=False)
+def rewarded_by_tokens(groups):
+    def rewarded(*arguments):
+        return [[replace(each, reward=each.completion[0] % 7) for each in group] for group in groups(*arguments)]
+
+    return rewarded
+
+
+def test_a_model_that_writes_no_action_is_stopped_before_it_trains(run, tiny):
+    with pytest.raises(opsgym.InvalidInput, match=r"0 of 20 groups.*100% of the replies.*opsgym train sft"):
+        run(f"train grpo spatial --model {tiny} --output run {QUICK_GRPO}")
+    assert not list(Path().glob("run/*"))
+
+
+def test_an_adapter_that_was_trained_on_tool_calls_is_evaluated_with_them(run, tiny, monkeypatch):
+    game, tokenizer = "logistics --task order_tracking", AutoTokenizer.from_pretrained(tiny)
+    run(f"train sft {game} --actions tools --model {tiny} --output sft --episodes 1")
+    call = '<tool_call>\n{"name": "get_tracking", "arguments": {"order_id": "ORD-1"}}\n</tool_call><|im_end|>'
+    prompts = []
+
+    def sample(sampler, batch, decoding):
+        prompts.extend(tokenizer.batch_decode(batch))
+        return [Reply(tokenizer.encode(call))] * len(batch)
+
+    monkeypatch.setattr(TreeSampler, "__call__", sample)
+    run(f"eval {game} --weights sft --episodes 1")
+    step = json.loads(run("export --agent sft").out)["steps"][0]
+    assert step["turn"]["tool_calls"] and step["action"]["parameters"] == {"order_id": "ORD-1"}
+    assert "<tools>" in prompts[0] and call in prompts[1] and "<tool_response>" in prompts[1]
 
 
 def test_a_failed_evaluation_of_weights_resumes_unless_they_have_changed(run, tiny, monkeypatch):
@@ -143,6 +164,7 @@ def test_a_chat_template_that_trl_cannot_train_on_is_named(run, tiny):
     [
         ("train all spatial --output run --guide nobody", "Unknown guide"),
         ("train all spatial --output run --group-size 1", "group_size"),
+        ("train all spatial --output run --micro-batch 5", "must divide the 32 rollouts"),
         ("train sft spatial --output run --role center", "role"),
         ("train sft spatial --output run --teacher nobody", "Unknown agent"),
         ("train sft spatial --output run --tag none", "Nothing to export"),

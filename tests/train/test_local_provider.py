@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from opsgym.providers.errors import ContextOverflow
@@ -14,6 +16,15 @@ def local_model(tiny):
 def test_a_reply_is_greedy_unless_a_temperature_is_given(local_model):
     greedy = local_model.complete(REQUEST)
     assert local_model.complete(REQUEST) == greedy != local_model.complete(REQUEST | {"temperature": 2.0})
+
+
+def test_concurrent_requests_get_the_replies_that_they_would_get_alone(local_model):
+    requests = [
+        {"messages": [{"role": "user", "content": f"Which aisle holds {number}?"}], "max_tokens": 5 + number % 2}
+        for number in range(6)
+    ]
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(local_model.complete, requests)) == list(map(local_model.complete, requests))
 
 
 def test_a_reply_stops_at_max_tokens(local_model):

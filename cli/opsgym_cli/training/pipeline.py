@@ -11,7 +11,7 @@ from opsgym.api.evaluations import Evaluation
 from opsgym.client import Client
 from opsgym.errors import InvalidInput
 from opsgym.settings import Settings
-from opsgym.training.config import GrpoRunConfig, RunConfig, SftRunConfig, require_extra
+from opsgym.training.config import GrpoRunConfig, RftRunConfig, RunConfig, SftRunConfig, require_extra
 from opsgym.training.folders import DATA, claim_folder
 from opsgym.types import Json
 from opsgym.validation import parse
@@ -36,7 +36,7 @@ def training_config(
     overrides, options = config_files.read_config(config_file, env), {"role": role} if role else {}
     config = parse(config_type, {"env": env, "config": overrides, "options": options, **flags}, "flags")
     policies = config.environment().policies
-    if "guide" in flags and flags["guide"] not in policies:
+    if flags.get("guide") not in (None, *policies):
         raise InvalidInput.unknown("guide", flags["guide"], policies)
     return config
 
@@ -61,6 +61,17 @@ def grpo(config: GrpoRunConfig, folder: Path) -> None:
     say(f"The GRPO adapter and its curves are in {folder}")
 
 
+def rft(config: RftRunConfig, folder: Path) -> None:
+    with claim_folder(folder, config, weights.digest(config.model)):
+        from opsgym.training import rft, runs
+
+        rounds = [*(folder / f"round-{number}" for number in range(1, config.rounds)), folder]
+        for number, each in enumerate(rounds):
+            if not runs.finished(each):
+                rft.train_round(config, number, str(rounds[number - 1]) if number else config.model, each)
+    say(f"The rejection sampling adapter and its curves are in {folder}")
+
+
 def _collect_episodes(config: SftRunConfig, data: Path, server: Server | None) -> None:
     env = config.environment()
     with _connect(server, None, evaluates=not config.tag) as client:
@@ -72,7 +83,9 @@ def _collect_episodes(config: SftRunConfig, data: Path, server: Server | None) -
             filters = {"evaluation": _evaluate(client, config, request, str(data.resolve()), server).id}
         # A built-in teacher is meant to be imitated, even in episodes that are not successes.
         imitated = config.min_score is None and not config.tag and config.teacher in env.policies
-        client.export(data, format="sft", actions="json", min_score=0 if imitated else config.min_score, **filters)
+        client.export(
+            data, format="sft", actions=config.actions, min_score=0 if imitated else config.min_score, **filters
+        )
 
 
 def require_local_mode() -> None:

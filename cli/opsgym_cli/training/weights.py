@@ -10,16 +10,18 @@ import secrets
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from opsgym.paths import expanded
 from opsgym.providers.errors import ContextOverflow
 from opsgym.settings import ModelEndpoint
 from opsgym.training.config import require_extra
+from opsgym.training.folders import actions_of
 from opsgym.types import Json
 
 _KEY_VARIABLE = "OPSGYM_HOSTED_KEY"
+_REQUESTS_AT_ONCE = 16
 
 
 def digest(source: str) -> str:
@@ -48,8 +50,9 @@ def serve_weights(source: str) -> Iterator[ModelEndpoint]:
     require_extra()
     from opsgym.providers.local import LocalModel
 
-    with serve_completions(LocalModel(source).complete, identity(source)) as endpoint:
-        yield endpoint
+    actions = actions_of(expanded(source))
+    with serve_completions(LocalModel(source, native_tools=actions == "tools").complete, identity(source)) as endpoint:
+        yield endpoint.model_copy(update={"actions": actions})
 
 
 @contextmanager
@@ -57,8 +60,6 @@ def serve_completions(complete: Callable[[Json], Json], model: str) -> Iterator[
     key = os.environ.setdefault(_KEY_VARIABLE, secrets.token_hex(16))
 
     class Handler(BaseHTTPRequestHandler):
-        timeout = 10  # for each read: one idle connection would hold up the only thread
-
         def do_POST(self) -> None:
             status, body = self._answer()
             self.send_response(status)
@@ -80,7 +81,10 @@ def serve_completions(complete: Callable[[Json], Json], model: str) -> Iterator[
         def log_message(self, *arguments: Any) -> None:
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = _REQUESTS_AT_ONCE
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), name="weights", daemon=True).start()
         try:
             yield ModelEndpoint(
@@ -89,7 +93,7 @@ def serve_completions(complete: Callable[[Json], Json], model: str) -> Iterator[
                 api_key_env=_KEY_VARIABLE,
                 actions="json",
                 response_format=False,
-                max_concurrency=1,
+                max_concurrency=_REQUESTS_AT_ONCE,
                 timeout_seconds=3600,
             )
         finally:

@@ -1,78 +1,122 @@
-"""Samples decision points for GRPO, and computes the reward of a reply to one.
+"""Step-level rollouts: a group is several replies to one state of an episode that the model is playing.
 
 Episodes are immutable, so each reply is played on a fork of the same state, with the same later random events.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
-from opsgym.agents import parsing
+from opsgym.agents import messages, parsing
 from opsgym.agents.messages import Transcript
-from opsgym.api.episodes import Step
+from opsgym.api.episodes import Step, Turn
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode, policy_action
 from opsgym.errors import InvalidInput
-from opsgym.types import Json, Scenario
+from opsgym.training.chat_format import ChatFormat, Reply
+from opsgym.training.rollouts import Rollout, Sample, check_fits, score_of, tools_of
+from opsgym.types import Json, Scenario, Split
+from opsgym.validation import parse
 
-_DEFAULT_HORIZON = 6
 
-
-@dataclass(frozen=True)
-class Decision:
+@dataclass
+class _Trajectory:
     scenario: Scenario
     episode: Episode
-    view: str | None
-    prompt: list[Json]
+    first_observation: Json
+    steps: list[Step] = field(default_factory=list)
+
+    def play(self, action: Json | None) -> None:
+        self.episode, info = self.episode.step(action)
+        seen = {"observation": self.episode.observe(), "reward": self.episode.progress.last_reward, "info": info}
+        self.steps.append(Step(step=len(self.steps) + 1, action=action, done=self.episode.progress.done, **seen))
 
 
-@dataclass(frozen=True)
-class ReplyResult:
-    reward: float
-    unparsed: bool
-    invalid: bool  # an unparsed reply is invalid too
+class DecisionPlayer:
+    """`guide` is the built-in policy that plays the `horizon` steps after a reply, and the other seats in its step."""
 
-
-class DecisionSampler:
-    """`guide` is the built-in policy that plays the steps before and after a decision, and the other seats."""
-
-    def __init__(self, env: AnyEnvironment, guide: str, horizon: int | None = None) -> None:
+    def __init__(self, env: AnyEnvironment, chat: ChatFormat, guide: str, horizon: int | None = None) -> None:
         if guide not in env.policies:
             raise InvalidInput.unknown("guide", guide, env.policies)
         self._env = env
+        self._chat = chat
         self._guide_action = partial(policy_action, env.policies[guide])
-        # Without seats, a stalling reply costs nothing, so a roll-out would reward it for the guide's later work.
-        self._horizon = (_DEFAULT_HORIZON if env.seats() else 0) if horizon is None else horizon
+        # With seats, a roll-out that stopped early would count a purchase's cost and not what it earns.
+        # Without them, a stalling reply costs nothing, so a roll-out would reward it for the guide's later work.
+        self._horizon = (env.max_steps if env.seats() else 0) if horizon is None else horizon
+        self._views: list[str | None] = [*env.seats()] or [None]
+        self._playing: dict[int, _Trajectory] = {}
 
-    def decision(self, seed: int) -> Decision:
-        """Picks a step of this training scenario at random, and a seat if there are any."""
-        scenario = Scenario(self._env.name, self._env.task, "train", seed)
-        states, steps = [Episode.start(self._env, "train", seed)], list[Step]()
-        while (action := self._guide_action(scenario, states[-1])) is not None:
-            after, info = states[-1].step(action)
-            if after.progress.done:
-                break
-            states.append(after)
-            seen = {"observation": after.observe(), "reward": after.progress.last_reward, "info": info}
-            steps.append(Step(step=len(steps) + 1, action=action, done=False, **seen))
-        rng, views = scenario.rng("decision"), list(self._env.seats())
-        played, view = rng.randrange(len(states)), rng.choice(views) if views else None
-        prompt = Transcript(self._env, states[0].observe(), steps).prompt(played, view)
-        return Decision(scenario, states[played], view, prompt)
+    def groups(self, seeds: Sequence[int], size: int, sample: Sample) -> list[list[Rollout]]:
+        """Each group continues an episode of its own by one step. A seed starts a new one when that has ended."""
+        asked = []
+        for place, seed in enumerate(seeds):
+            if place not in self._playing or self._playing[place].episode.progress.done:
+                self._playing[place] = self._start("train", seed)
+            trajectory = self._playing[place]
+            view = trajectory.scenario.rng("seat", len(trajectory.steps)).choice(self._views)
+            asked.append((trajectory, view, self._prompt(trajectory, view)))
+        replies = iter(sample([prompt for _, _, prompt in asked for _ in range(size)]))
+        groups = []
+        for trajectory, view, prompt in asked:
+            tried = [self._try(trajectory, view, prompt, next(replies)) for _ in range(size)]
+            groups.append([rollout for rollout, _ in tried])
+            trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
+        return groups
 
-    def score_reply(self, decision: Decision, reply: str | None) -> ReplyResult:
-        """Sums the rewards of the reply's step and the roll-out, with any settlement. A cut-off reply is None."""
-        seat = self._env.seats()[decision.view] if decision.view else None
+    def scores(self, split: Split, seeds: Sequence[int], sample: Sample) -> list[float | None]:
+        trajectories = [self._start(split, seed) for seed in seeds]
+        while playing := [each for each in trajectories if not each.episode.progress.done]:
+            prompts = [self._prompt(each, view) for each in playing for view in self._views]
+            replies = iter(zip(prompts, sample(prompts), strict=True))
+            for trajectory in playing:
+                action: Json | None = {}
+                for view in self._views:
+                    prompt, reply = next(replies)
+                    action = self._put(view, action, self._parse(view, self._chat.turn(prompt, reply.ids)))
+                trajectory.play(action)
+        return [score_of(each.episode) for each in trajectories]
+
+    def _start(self, split: Split, seed: int) -> _Trajectory:
+        episode = Episode.start(self._env, split, seed)
+        return _Trajectory(Scenario(self._env.name, self._env.task, split, seed), episode, episode.observe())
+
+    def _prompt(self, trajectory: _Trajectory, view: str | None) -> list[int]:
+        transcript = Transcript(self._env, trajectory.first_observation, trajectory.steps, self._chat.native_tools)
+        tools = tools_of(self._env.seats()[view] if view else self._env, self._chat)
+        return check_fits(self._chat.prompt(transcript.prompt(len(trajectory.steps), view), tools), self._chat)
+
+    def _parse(self, view: str | None, turn: Turn) -> Json | None:
+        interface = self._env.seats()[view] if view else self._env
         try:
-            parsed = parsing.action_in_text(seat or self._env, reply)
+            parsing.check_whole(turn)
+            if calls := messages.calls_of(turn):
+                action = parsing.action_in_calls(interface, calls)
+            else:
+                action = parsing.action_in_text(interface, turn.content)
+            parse(interface.action_type, action, "action")
         except InvalidInput:
-            parsed = None
-        action = seat.put(self._guide_action(decision.scenario, decision.episode) or {}, parsed) if seat else parsed
-        episode, info = decision.episode.step(action)
+            return None
+        return action
+
+    def _put(self, view: str | None, others: Json | None, own: Json | None) -> Json | None:
+        return self._env.seats()[view].put(others or {}, own) if view else own
+
+    def _try(
+        self, trajectory: _Trajectory, view: str | None, prompt: list[int], reply: Reply
+    ) -> tuple[Rollout, Json | None]:
+        """The reply's reward is the sum over its step and the horizon, with any settlement."""
+        scenario, before = trajectory.scenario, trajectory.episode
+        parsed = self._parse(view, self._chat.turn(prompt, reply.ids))
+        action = self._put(view, self._guide_action(scenario, before) if view else None, parsed)
+        episode, info = before.step(action)
         invalid = parsed is None or not info["valid"]
-        for _ in range(0 if invalid and not seat else self._horizon):
+        for _ in range(0 if invalid and not view else self._horizon):
             if episode.progress.done:
                 break
-            action = self._guide_action(decision.scenario, episode)
-            episode = episode.end("ended_by_caller") if action is None else episode.step(action)[0]
-        reward = episode.progress.total_reward - decision.episode.progress.total_reward
-        return ReplyResult(reward, unparsed=parsed is None, invalid=invalid)
+            later = self._guide_action(scenario, episode)
+            episode = episode.end("ended_by_caller") if later is None else episode.step(later)[0]
+        reward = episode.progress.total_reward - before.progress.total_reward
+        rollout = Rollout(prompt, reward=reward, steps=1, invalid=invalid, unparsed=parsed is None)
+        rollout.add(reply.ids, reply.logprobs, is_own=True)
+        return rollout, action

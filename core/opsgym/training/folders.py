@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from opsgym.errors import InvalidInput
 from opsgym.training.config import RunConfig
@@ -25,10 +26,16 @@ def claim_folder(folder: Path, config: RunConfig, weights: str) -> Iterator[None
     try:
         yield
     finally:
-        if not (any(folder.glob("adapter_*")) or any(folder.glob(f"{CHECKPOINTS}/*"))):
+        if not any(any(folder.glob(each)) for each in ("adapter_*", "round-*", f"{CHECKPOINTS}/checkpoint-*")):
             shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
             for name in (DATA, "curves.csv", "curves.svg", _SETTINGS):
                 (folder / name).unlink(missing_ok=True)
+
+
+def actions_of(folder: Path) -> Literal["json", "tools"]:
+    """How the adapter in this folder was trained to act. Other weights act in JSON, which any chat model can write."""
+    path = folder / _SETTINGS
+    return "tools" if path.is_file() and json.loads(path.read_bytes()).get("actions") == "tools" else "json"
 
 
 def _claim(folder: Path, wanted: Json) -> None:

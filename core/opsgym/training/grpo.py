@@ -1,8 +1,10 @@
-"""Improves an adapter on live rewards with TRL's `GRPOTrainer`. Each group of replies answers one decision."""
+"""Improves an adapter on the rewards of its own play, with TRL's `GRPOTrainer`."""
 
+import warnings
 from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from datasets import Dataset
@@ -10,43 +12,57 @@ from trl import GRPOConfig, GRPOTrainer
 
 from opsgym.training import runs, weights
 from opsgym.training.config import GrpoRunConfig
-from opsgym.training.decisions import DecisionSampler
-
-_FIRST_SEED = 10**9  # far from the scenarios that SFT has seen
+from opsgym.training.rollouts import Rollout
+from opsgym.training.samplers import vllm_sampler
+from opsgym.training.self_play import SelfPlay
+from opsgym.types import Json
 
 
 def train(config: GrpoRunConfig, folder: Path) -> None:
-    sampler = DecisionSampler(config.environment(), config.guide, config.horizon)
     model, tokenizer = weights.load_to_train(config.model, config.layers, config.seed)
-    count = config.steps * config.groups
-    seeds = range(first := _FIRST_SEED + config.seed * count, first + count)
-    decisions = {seed: sampler.decision(seed) for seed in seeds}
-
-    def roll_out(
-        completion_ids: list[list[int]], seed: list[int], log_metric: Callable[[str, float], None], **rest: Any
-    ) -> list[float]:
-        texts = tokenizer.batch_decode(completion_ids, skip_special_tokens=True)
-        end_tokens = weights.end_tokens(model, tokenizer)  # read late, since the trainer may add one
-        results = [
-            sampler.score_reply(decisions[each], text if ids[-1] in end_tokens else None)
-            for each, text, ids in zip(seed, texts, completion_ids, strict=True)
-        ]
-        log_metric("invalid", fmean(each.invalid for each in results))
-        log_metric("unparsed", fmean(each.unparsed for each in results))
-        return [each.reward for each in results]
-
+    play = SelfPlay(config, model, tokenizer)
+    if not runs.is_begun(folder):
+        play.require_spread()
+    rollouts, micro_batch = config.groups * config.group_size, config.micro_batch or config.group_size
     arguments = GRPOConfig(
         **runs.arguments(folder, config.seed),
         max_steps=config.steps,
         num_generations=config.group_size,
-        per_device_train_batch_size=config.group_size,
-        gradient_accumulation_steps=config.groups,
-        # On a CPU a batch is one group, whose rows have the same prompt and so need no padding.
-        steps_per_generation=1 if weights.device() == "cpu" else config.groups,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=rollouts // micro_batch,
         learning_rate=config.grpo_rate,
+        lr_scheduler_type="constant",
+        beta=config.kl,
+        scale_rewards="batch",  # scaled by group, a trifling difference would teach as much as a success
         temperature=config.temperature,
         max_completion_length=config.max_tokens,
+        shuffle_dataset=False,
+        use_vllm=weights.device() == "cuda" and bool(find_spec("vllm")),
     )
-    rows = Dataset.from_list([{"prompt": each.prompt, "seed": seed} for seed, each in decisions.items()])
-    trainer = GRPOTrainer(model, roll_out, arguments, train_dataset=rows, processing_class=tokenizer)
-    runs.train(trainer, folder)
+    # A row's prompt is only the number of its group. The real prompt comes from the environment.
+    rows = Dataset.from_dict({"prompt": [str(each) for each in range(config.steps * config.groups)]})
+    roll_out = partial(_roll_out, play, config.group_size)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You are using 'rollout_func'")  # the user can do nothing about it
+        trainer = GRPOTrainer(model, reward, arguments, rows, processing_class=tokenizer, rollout_func=roll_out)
+    validation = runs.Validation(partial(play.validate, config.validation_episodes), config.validate_every)
+    runs.train(trainer, folder, validation if config.validation_episodes else None)
+
+
+def _roll_out(play: SelfPlay, group_size: int, prompts: list[str], trainer: Any) -> Json:
+    sampler = vllm_sampler(trainer) if trainer.args.use_vllm else None
+    rollouts = [each for group in play.groups(list(map(int, prompts[::group_size])), sampler) for each in group]
+    return {
+        "prompt_ids": [each.prompt for each in rollouts],
+        "completion_ids": [each.completion for each in rollouts],
+        "env_mask": [list(map(int, each.is_own)) for each in rollouts],  # TRL takes the loss where this is 1
+        "logprobs": [each.logprobs for each in rollouts] if sampler else None,
+        "rollout": rollouts,
+    }
+
+
+def reward(rollout: list[Rollout], log_metric: Callable[[str, float], None], **rest: Any) -> list[float | None]:
+    steps = sum(each.steps for each in rollout)
+    log_metric("invalid", sum(each.invalid for each in rollout) / steps)
+    log_metric("unparsed", sum(each.unparsed for each in rollout) / steps)
+    return [each.reward for each in rollout]

@@ -26,12 +26,6 @@ def has_bf16() -> bool:
     return device() == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def end_tokens(model: Any, tokenizer: Any) -> list[int]:
-    """Returns the ids of the tokens that end a reply."""
-    ids = model.generation_config.eos_token_id
-    return sorted({tokenizer.eos_token_id, *(ids if isinstance(ids, list) else [ids])} - {None})
-
-
 def load(source: str) -> tuple[Any, Any]:
     """Returns the model, with its adapter if `source` is one, and the tokenizer."""
     transformers.utils.logging.disable_progress_bar()
