@@ -9,11 +9,12 @@ PYTEST := exec $(BIN)/pytest --exit-with-parent
 PROCESSES ?= 4
 PARALLEL_PYTEST = $(PYTEST) --numprocesses $(PROCESSES) --dist loadfile --no-loadscope-reorder
 PEERS := openenv openenv-core mcp openai-agents langgraph
+HARNESSES := inspect-ai verifiers
 
 # The tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: .env demo test test-slow test-night test-faults test-web test-train test-deploy test-image bench bench-harnesses test-peers test-wheel peers wheel servers lint format constraints
+.PHONY: .env demo test test-slow test-night test-faults test-web test-train test-deploy test-image bench bench-harnesses test-peers test-wheel peers harnesses wheel servers lint format constraints
 
 demo: .venv/.installed
 	$(BIN)/opsgym eval logistics --agent baseline
@@ -77,7 +78,7 @@ test-image: .venv/.dev
 	$(PYTEST) tests/deploy/image $(ARGS)
 
 # Other projects' clients, each in a virtual environment of its own, since their dependencies clash.
-test-peers: .venv/.dev peers
+test-peers: .venv/.dev peers harnesses
 	@scripts/install-servers
 	$(PYTEST) tests/peers $(ARGS)
 
@@ -88,6 +89,12 @@ peers: $(PEERS:%=.venv/peers/%/.installed)
 	$(UV) venv --clear --python $(BIN)/python $(@D)
 	$(UV) pip install --python $(@D) --constraint constraints.txt --editable . $$(grep '^$*==' $<)
 	@touch $@
+
+# opsgym as it is now goes beside each harness. The harness is installed last, since verifiers needs an older openai.
+harnesses: $(HARNESSES:%=.venv/peers/%/.installed)
+	for name in $(HARNESSES); do \
+		$(UV) pip install --python .venv/peers/$$name --reinstall-package opsgym . && \
+		$(UV) pip install --python .venv/peers/$$name $$(grep "^$$name==" tests/peers/versions.txt) || exit; done
 
 .venv/peers/%/.installed: tests/peers/versions.txt | .venv/.dev
 	$(UV) venv --clear --python $(BIN)/python $(@D)

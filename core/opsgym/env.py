@@ -37,7 +37,7 @@ class EnvBackend(Protocol):
     def fork(self) -> Self: ...
 
 
-class _InProcess:
+class InProcess:
     _episode: Episode
 
     def __init__(self, env: AnyEnvironment) -> None:
@@ -234,7 +234,7 @@ def make(
     if url is None:
         if dataset is not None:
             raise InvalidInput("no_dataset", "A server holds the datasets. Run `opsgym serve`, and give its `url`.")
-        return Env(_InProcess(registry.find(env)(task, config, options)), split)
+        return Env(InProcess(registry.find(env)(task, config, options)), split)
 
     from opsgym.client import Client, remote
 

@@ -31,6 +31,7 @@ ELSEWHERE = {
     ("agents.md", "ENV_BASE_URL"): "tests/cli/evaluation/test_external.py",
     ("architecture.md", "agents"): "It is a drawing",
     ("deployment.md", "apiVersion:"): "tests/deploy/tools/test_kubernetes.py",
+    ("harnesses.md", "inspect eval"): "tests/peers/test_harnesses.py",
     ("openenv.md", "from openenv"): "tests/peers/test_stock_clients.py",
     ("operations.md", "rule_files:"): "tests/deploy/tools/test_alerts.py",
     ("training.md", "from datasets"): "tests/train/test_factory_in_trl.py",

@@ -18,7 +18,14 @@ from opsgym.validation import merged
 
 class Remote:
     def __init__(
-        self, client: Client, env: str, task: str | None, config: Json | None, options: Json | None, dataset: str | None
+        self,
+        client: Client,
+        env: str,
+        task: str | None,
+        config: Json | None,
+        options: Json | None,
+        dataset: str | None = None,
+        agent: str | None = None,
     ) -> None:
         self._client = client
         self._spec = env, task, config, options
@@ -26,7 +33,7 @@ class Remote:
             found = client.dataset(dataset)
             dataset = f"{found.name}@{found.version}"
             self._spec = env, DATASET_TASK, config, found.options().model_dump()
-        self._start = partial(client.start, env, task, config=config, options=options, dataset=dataset)
+        self._start = partial(client.start, env, task, config=config, options=options, dataset=dataset, agent=agent)
         self._last: StartReply | StepReply | None = None
         self.progress = Progress()
 
