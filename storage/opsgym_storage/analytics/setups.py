@@ -16,13 +16,13 @@ _WITHHELD = ("base_url", "extra_body")  # the operator's, which callers of the A
 
 def setup_of(evaluation: EvaluationBrief, plan: list[EvaluationTask], models: Mapping[str, ModelEndpoint]) -> Json:
     """The settings by dotted name. A model's are named for its role, so that two agents' models line up."""
-    settings = dict(_flattened(evaluation.model_dump(mode="json", include=_REQUEST)))
+    request = evaluation.model_dump(mode="json", include=_REQUEST, exclude={"external": {"models", "visitor"}})
+    settings = dict(_flattened(request))
     settings["tasks"] = sorted(f"{part.env}/{part.task}" for part in plan)
     roles = evaluation.agent if isinstance(evaluation.agent, dict) else {"": evaluation.agent}
     for role, agent in roles.items():
+        settings[name := f"{role}.model".lstrip(".")] = evaluation.models.get(agent)
         if endpoint := models.get(agent):
-            name = f"{role}.model".lstrip(".")
-            settings[name] = endpoint.model
             settings |= {f"{name}.{field}": getattr(endpoint, field) for field in (*_SHOWN, *_WITHHELD)}
     return settings
 
@@ -31,7 +31,8 @@ def changes(a: Json, b: Json) -> list[SetupChange]:
     found = []
     for name in a | b:
         owner, _, field = name.rpartition(".")
-        if a.get(name) == b.get(name) or (owner in a) != (owner in b):  # that only one side has a model is said once
+        # Only a worker's models have known settings. Beside any other agent, they would all be listed.
+        if a.get(name) == b.get(name) or (owner.endswith("model") and not (name in a and name in b)):
             continue
         withheld = field in _WITHHELD
         values = {} if withheld else {"a": a.get(name), "b": b.get(name)}

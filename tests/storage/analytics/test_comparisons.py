@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from opsgym.api.evaluations import Caps
+from opsgym.api.evaluations import Caps, EvaluationBrief, NewEvaluation
 from opsgym.errors import Conflict
+from opsgym_storage.analytics import setups
 from opsgym_storage.analytics.comparisons import compare
 
 
@@ -53,7 +54,20 @@ def test_a_comparison_lists_the_settings_that_differ_and_withholds_the_operators
     }
     assert "hidden-value" not in result.model_dump_json() and result.gate is None
     policy = store.evaluate("baseline", episodes=1)
-    assert [each.name for each in compared(store, policy, old).setup] == ["agent", "system_prompt", "model"]
+    assert [each.name for each in compared(store, policy, old).setup] == ["agent", "model", "system_prompt"]
+
+
+def test_two_external_agents_differ_by_their_digests_and_models():
+    def setup(agent, digest, model):
+        request = NewEvaluation(env="logistics", agent=agent, external={"digest": digest, "models": {agent: model}})
+        return setups.setup_of(EvaluationBrief.model_construct(**dict(request), models={agent: model}), [], {})
+
+    changes = setups.changes(setup("old", "abc", "small"), setup("new", "def", "large"))
+    assert [(each.name, each.b) for each in changes] == [
+        ("agent", "new"),
+        ("external.digest", "def"),
+        ("model", "large"),
+    ]
 
 
 @pytest.mark.parametrize("kind", ["sqlite"])
