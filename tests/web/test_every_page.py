@@ -11,8 +11,11 @@ import re
 import pytest
 
 from opsgym import registry
+from opsgym.envs.desk import Desk
 from opsgym_gateway import web
+from tests.core.envs.desk.playing import SHIFT, solved
 from tests.support.api import REROUTING, TRACK, act, ok
+from tests.support.configs import SMALL
 from tests.support.model import Stall, call, competent, completion
 from tests.support.programs import ROOT
 from tests.web.tab import AGENT, PHONE, WIDE
@@ -68,6 +71,16 @@ def addresses(api, model_server):
     row = api.episode(sheet)["first_observation"]["dataset"][-1]["row_id"]
     ok(api.step(sheet, {"type": "correct_cell", "row_id": row, "column": "email", "value": MESSAGE}))
 
+    def desk(task, moves, *more):
+        episode = api.start(task, env="desk", split="test", config=SMALL["desk"], agent=AGENT, tags=[TAG])
+        for action in (*solved(Desk(task, SMALL["desk"]), 0).actions[:moves], *more):
+            ok(api.step(episode, action))
+        return episode
+
+    closing = act("close_ticket", ticket_id=solved(SHIFT, 0).actions[1]["parameters"]["ticket_id"], outcome="resolved")
+    closing["parameters"]["note"] = MESSAGE
+    refused = act("book_orders", region_id="north", loads=[{"truck_id": "T1", "order_ids": [MESSAGE]}])
+
     named, every = (AGENT, TAG), (AGENT, TAG, MESSAGE)
     yield {
         "running": (f"evaluations/{running}", every),  # first, since the model stalls for only so long
@@ -79,7 +92,9 @@ def addresses(api, model_server):
         "tickets": (f"play/{start('office', 'support_escalation', 1)}", named),
         "spatial": (f"play/{start('spatial', 'movement_prediction', 2)}", named),
         "supply": (f"play/{start('supply', 'hard', 9)}", named),
-        "desk": (f"play/{start('desk', 'shift', 3)}", named),
+        "desk-tickets": (f"play/{desk('shift', 5, closing)}", every),
+        "desk-board": (f"play/{desk('dispatch', 2, refused)}", every),
+        "desk-result": (f"play/{ended(desk('dispatch', 1))}", (*named, "The optimum")),
         "third-party": (f"play/{start('expenses', 'claims', 1)}", named),
         "generated": (f"play/{start('plain', 'claims', 1)}", named),
         "graded": (f"play/{told}", every),

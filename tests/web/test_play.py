@@ -88,20 +88,11 @@ def spatial(tab, action):
         tab.main.get_by_role("group", name="Answers").get_by_role("button", name=choice).click()
 
 
-def desk(tab, action):
-    """It has no view of its own, so this is the form that the app generates."""
-    tab.field("Kind").select_option(label=action["tool"])
-    for name, value in action["parameters"].items():
-        put(tab.field(label(name)), value)
-    tab.press("Play")
-
-
 def test_every_built_in_environment_is_played_here():
-    assert {env for env, _ in BY_HAND} | {"supply"} == set(registry.names())
+    assert {env for env, _ in BY_HAND} | {"supply", "desk"} == set(registry.names())
 
 
 BY_HAND = {
-    ("desk", "ticket"): desk,
     ("logistics", "shipment_rerouting"): logistics,
     ("triage", "full_triage"): triage,
     ("office", "email_triage"): office,

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.api import ok
 from tests.web.test_play import begin
 
 
@@ -41,3 +42,20 @@ def test_a_third_party_environment_is_played_from_the_keyboard_by_its_schema(tab
         tab.steps(number)
     expect(tab.main.get_by_role("link", name="Play another")).to_be_focused()
     assert [step["action"] for step in api.episode(tab.id_in("play"))["steps"]] == [{"decision": "refer"}] * 5
+
+
+def test_a_datasets_row_is_shown_as_text_and_classified(tab, api):
+    rows = "text,topic\n" + "".join(f"<b>ticket</b> {number},<i>topic {number % 2}</i>\n" for number in range(20))
+    ok(
+        api.post(
+            "/v1/datasets", data={"name": "by-hand", "text": "text", "label": "topic"}, files={"file": rows.encode()}
+        )
+    )
+    episode = api.start(None, env="triage", dataset="by-hand")
+    tab.open(f"play/{episode}")
+    tab.shows("<b>ticket</b>")
+    tab.field("topic").select_option("<i>topic 1</i>")
+    tab.press("Classify")
+    tab.steps(1)
+    assert api.episode(episode)["steps"][0]["action"] == {"labels": {"topic": "<i>topic 1</i>"}}
+    assert "[object" not in tab.main.text_content()

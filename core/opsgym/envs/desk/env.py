@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -55,6 +56,7 @@ class Desk(Environment[DeskConfig, State, Action]):
     state_type = State
     action_type = Action
     observation_type = Observation
+    web_view = Path(__file__).with_name("web")
     slow_grade = True
 
     def __init__(self, task: str | None = None, config: Json | None = None, options: Json | None = None) -> None:

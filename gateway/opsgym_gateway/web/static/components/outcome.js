@@ -34,7 +34,9 @@ function causesOf({ id, grade }) {
 
 /** The episode's agent, scenario, evaluation, parent and tags. */
 export function origin(record) {
-  const { split, seed, evaluation, parent, parent_step, options, player } = record;
+  const { split, seed, evaluation, parent, parent_step, player } = record;
+  // A dataset's other options are its labels and its policy, which are too long for a heading.
+  const options = record.task === "dataset" ? { dataset: record.options.dataset } : record.options;
   return [
     h("strong", agent(record.agent)),
     h("span", seed === null ? split : `${split} seed ${seed}`),

@@ -101,7 +101,8 @@ export default async function play({ id }) {
 
 function resultCard(record, server) {
   const { id, env, task, split, seed, options, grade } = record;
-  const next = to("play", { ...options, env, task, split, seed: (seed ?? -1) + 1 });
+  // A dataset's options hold its labels, which the form does not take.
+  const next = to("play", { ...(task === "dataset" ? {} : options), env, task, split, seed: (seed ?? -1) + 1 });
   return card(
     null,
     h(
