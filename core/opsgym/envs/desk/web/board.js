@@ -26,7 +26,7 @@ export function board(desk, regionId) {
     "section.card.board",
     { onkeydown: (event) => onKey(event, view) },
     totals(view),
-    region.stale && h(".notice.row.apart", `${regionId} has changed since it was last viewed.`, look("View it again")),
+    region.stale && h(".notice.row.apart", "The region may have changed since it was viewed.", look("View it again")),
     region.refused.map(refusal),
     pickedBar(view),
     h(
