@@ -20,6 +20,7 @@ from opsgym_storage.sql.spending import Spending
 from opsgym_storage.sql.trials import Checkpoint, TrialQueue
 from tests.storage.records import EASY, HARD, drawn_causes, record, step
 
+SKILL = {"a": 1, "b": 0.8, "c": 0.1}
 ROLLUP_TABLES = ("changes", "rollups", "scenarios", "attempts")
 
 
@@ -99,14 +100,15 @@ class Writer:
 
     def work(self):
         rng = self.rng
-        score = self.score if rng.random() < 0.5 else lambda trial: round(rng.random() ** len(trial.models), 6)
+        score = self.score if rng.random() < 0.5 else lambda trial: round(rng.random() * SKILL[trial.request.label], 6)
         fields = {"usage": self.usage()} if rng.random() < 0.8 else {"step_count": 0}
         self.store.work(score, rng.choice([15, 1000, 1000]), partial(drawn_causes, rng), **fields)
 
     def resume(self):
-        for (evaluation,) in self.store.sql("SELECT id FROM evaluations ORDER BY created_at DESC LIMIT 2"):
-            self.store.evaluations.resume(evaluation, Caps())
-        self.work()
+        for (evaluation,) in self.store.sql("SELECT id FROM evaluations ORDER BY created_at"):
+            if self.rng.random() < 0.6:
+                self.store.evaluations.resume(evaluation, Caps())
+                self.work()
 
     def cancel_midway(self):
         evaluation, queue = self.store.submit(self.rng.choice("ab"), model="m"), TrialQueue(self.store.database, "", 60)
@@ -136,18 +138,18 @@ class Writer:
         ):
             execute(self.store, statement)
 
-    def write(self):
-        kinds = self.play, self.evaluate, self.work, self.resume, self.cancel_midway, self.delete, self.use_sql
-        self.rng.choices(kinds, [3, 4, 1, 3, 1, 2, 2])[0]()
+    def each_kind(self):
+        kinds = [self.play, *[self.evaluate, self.resume] * 2, self.cancel_midway, self.delete, self.use_sql]
+        return self.rng.sample(kinds, len(kinds))
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 5))])
 def test_rollups_equal_a_recount_after_random_writes_and_deletions(store, monkeypatch, seed):
     rng = Random(seed)
     writer = Writer(store, rng)
-    for _ in range(5):
-        for _ in range(6):
-            writer.write()
+    for _ in range(4):
+        for write in writer.each_kind():
+            write()
             monkeypatch.setattr(folding, "_BATCH", rng.choice([7, 60, 5000, 5000]))
             folding.fold(store.database)  # a small batch leaves the rest of a transaction's changes waiting
         assert_equal_to_a_recount(store, rng)
@@ -211,6 +213,18 @@ def test_a_scenario_that_two_agents_played_counts_once_in_a_group_of_both(store)
     fold_all(store)
     [group] = aggregate(store.database, "p", GroupQuery(by=["task"]), 10).items
     assert (group.scores.scenarios, group.scores.mean_score) == (2, 0.35)
+
+
+def test_a_close_call_pairs_folded_attempts_with_waiting_ones(store):
+    """Both runners-up have the same scores, but only one has them on the scenarios where the first has its own."""
+    store.evaluate("first", lambda trial: 0.3 + 0.7 * (trial.seed % 2))
+    store.evaluate("steadily behind", lambda trial: 0.7 * (trial.seed % 2))
+    store.submit("uneven")
+    for _ in range(2):
+        fold_all(store)
+        store.work(lambda trial: 0.7 * (1 - trial.seed % 2), most=12)
+    [board] = leaderboard(store.database, "p", LeaderboardQuery(), 10).items
+    assert [(each.rank, each.clearly_behind) for each in board.entrants] == [(1, False), (2, True), (2, False)]
 
 
 def test_a_gap_that_is_settled_without_pairing_is_what_pairing_gives():
