@@ -1,6 +1,6 @@
 """The responses of /v1/envs."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from opsgym.environment import Task
 from opsgym.types import Json
@@ -12,6 +12,7 @@ class EnvSummary(BaseModel):
     description: str
     tasks: dict[str, Task]
     policies: list[str]
+    dataset_policies: list[str] | None = Field(None, description="Its policies on a dataset, if it can play one.")
 
 
 class EnvDetail(EnvSummary):

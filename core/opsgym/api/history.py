@@ -92,8 +92,16 @@ class EpisodeFilter(PlayedFilter):
         return {name for name in EpisodeFilter.model_fields if getattr(self, name) not in (None, [])}
 
 
-class PageQuery(EpisodeFilter):
+class ListQuery(EpisodeFilter):
+    """`search` is not among the filters, because a deletion must not rest on a loose match."""
+
+    search: Label | None = Field(
+        None, description="Part of its agent's name, or the start of its id or its evaluation's, in any case."
+    )
     sort: Sort = "newest"
+
+
+class PageQuery(ListQuery):
     limit: int = Field(100, ge=1)
     cursor: str | None = None
 
@@ -110,10 +118,9 @@ class LeaderboardQuery(PlayedFilter):
     episodes: Count | None = Field(None, description="How many seeds to rank on. By default 20, or a doubling of it.")
 
 
-class ExportQuery(EpisodeFilter):
+class ExportQuery(ListQuery):
     format: Format = "jsonl"
     actions: Actions = Field("tools", description="How the agent acts in the chats of `sft` and `dpo`.")
-    sort: Sort = "newest"
     limit: Count | None = None
     with_errored: bool = Field(False, description="Implied by a filter on an errored ending or its cause.")
     end_mark: bool = Field(False, description="Send a NUL byte last, as proof that nothing was cut off.")

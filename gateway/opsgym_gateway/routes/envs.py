@@ -63,4 +63,5 @@ def _summary(env: type[AnyEnvironment]) -> EnvSummary:
         description=env.description,
         tasks=dict(env.tasks),
         policies=list(env.policies),
+        dataset_policies=list(env.dataset_task.policies) if env.dataset_task else None,
     )

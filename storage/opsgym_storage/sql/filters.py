@@ -39,7 +39,7 @@ class Selection:
     def __init__(self, project: str, query: PlayedFilter, *, hide_private: bool = False) -> None:
         self.project = project
         self._hide_private = hide_private
-        wanted = query.model_dump(include=set(EpisodeFilter.model_fields))
+        wanted = query.model_dump(include={*EpisodeFilter.model_fields, "search"})
         self.filters = {name: value for name, value in wanted.items() if value not in (None, [])}
         self._names = [(kind, name) for kind in LISTS for name in self.filters.get(kind, ())]
         self._names.sort(key=_UNMARKED.__eq__)
@@ -81,6 +81,9 @@ class Selection:
                 yield _BOUNDS[field](episodes.c.score if field.endswith("score") else self.ended_at, value)
         if "success" in self.filters:
             yield GRADED
+        if text := self.filters.get("search"):
+            ids = (each.startswith(text.lower(), autoescape=True) for each in episodes.c["id", "evaluation"])
+            yield sa.or_(episodes.c.agent.icontains(text, autoescape=True), *ids)
         if not EpisodeFilter.ON_VERDICTS.isdisjoint(self.filters):
             yield sa.exists().where(verdicts.c.episode == episodes.c.id, *self._on_verdict())
         for kind, name in names:

@@ -16,6 +16,7 @@ FILTERS = {
     "seed": ([0, 1], lambda each, value: each.seed == value),
     "agent": (["a", "b"], lambda each, value: each.agent == value),
     "evaluation": (["e"], lambda each, value: each.evaluation == value),
+    "search": (["A", "E", "%"], lambda each, value: is_found_by(each, value.lower())),
     "parent": (["f"], lambda each, value: each.parent == value),
     "tag": ([["x"], ["x", "ü%"]], lambda each, value: set(value) <= set(each.tags)),
     "min_score": ([0, 0.5], lambda each, value: each.ending != "errored" and each.grade["score"] >= value),
@@ -33,6 +34,10 @@ SORTS = {
     ("worst", "best"): lambda each: each.grade["score"],
     ("shortest", "longest"): lambda each: each.step_count,
 }
+
+
+def is_found_by(episode, text):
+    return text in episode.agent or episode.id.startswith(text) or (episode.evaluation or "").startswith(text)
 
 
 def codes_of(episode):
