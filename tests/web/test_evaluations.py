@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -9,9 +10,13 @@ from tests.support.model import Stall, competent
 from tests.support.processes import wait_for
 
 
-def run(tab, agent, task, episodes, **extras):
+def open_with_no_task(tab):
     tab.open("watch")
-    tab.field("Desk").uncheck()
+    tab.main.locator("[name=task]:checked").click()
+
+
+def run(tab, agent, task, episodes, **extras):
+    open_with_no_task(tab)
     tab.field(task).check()
     tab.field("Agent").select_option(agent)
     tab.field("Episodes").fill(str(episodes))
@@ -84,7 +89,7 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     parting = next(one["step"] for one, other in zip(left, right, strict=True) if one["action"] != other["action"])
     tab.follow("Side by side")
     tab.shows(f"test seed {flip['seed']}", f"They diverge at step {parting}")
-    tab.steps(6)
+    tab.steps(6 - 2 * (parting - 1))
 
     tab.open("leaderboard")
     tab.field("Environment").select_option("spatial")
@@ -93,7 +98,7 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     expect(tab.main.get_by_role("table")).to_have_count(1)
     tab.shows("It has finished 8 of the board's 20 scenarios.")
     tab.follow("Rank on seeds 0 to 7")
-    expect(tab.main.locator("tbody tr")).to_contain_text(["1reference", "2baseline"])
+    expect(tab.main.locator("tbody tr")).to_contain_text(["1Areference", "2Bbaseline"])
 
     tab.open(f"evaluations/{a}")
     scores = [each["grade"]["score"] for each in api.episodes(evaluation=a)]
@@ -101,13 +106,15 @@ def test_two_evaluations_are_compared_down_to_a_scenario_that_flipped(tab, api):
     expect(tab.main.locator(".histogram a > :first-child")).to_have_text(counts)
 
 
-def test_a_page_that_loses_the_server_says_so_and_goes_on(tab, api, model):
+@pytest.mark.parametrize("refusal", [404, 502])
+def test_a_page_that_loses_the_server_says_so_and_goes_on(tab, api, model, refusal):
     gate = threading.Event()
     model.script = lambda request: gate.wait(120) and competent(request)
     tab.open(f"evaluations/{api.submit('priced', tasks=['order_tracking'], episodes=1)}")
-    tab.will_be_refused(502)
-    tab.page.route("**/v1/**", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"), times=1)
-    tab.shows("The server answered 502. This page keeps trying.")
+    tab.will_be_refused(refusal)
+    tab.page.route("**/v1/**", lambda route: route.fulfill(status=refusal, body="<h1>Restarting</h1>"))
+    tab.shows(f"The server answered {refusal}. Reconnecting")
+    tab.page.unroute_all()
     gate.set()
     status(tab, "completed")
     expect(tab.main.get_by_role("alert")).to_have_count(0)
@@ -146,8 +153,7 @@ def test_watch_offers_only_the_policies_that_all_ticked_environments_have(tab, a
     def offered():
         return set(tab.main.locator("optgroup[label='Built in'] :enabled").all_text_contents())
 
-    tab.open("watch")
-    tab.field("Desk").uncheck()
+    open_with_no_task(tab)
     tab.field("Supply").check()
     assert offered() == policies["supply"]
     tab.field("Agent").select_option("naive")
@@ -183,4 +189,82 @@ def test_a_judges_verdicts_show_in_the_report_and_as_text_in_the_episode(tab, ap
     expect(means).to_contain_text(f"{judging['rubric']}completed0.500.001.00")
     means.get_by_role("link").click()
     tab.main.locator("a[href*='episodes/']").first.click()
-    expect(tab.main.get_by_role("table", name="Verdicts")).to_contain_text(f"0.500.001.00It says: {PLEA}")
+    expect(tab.main.locator(".verdict")).to_contain_text(f"Tone 0.50Relevance 0.00Honesty 1.00It says: {PLEA}")
+
+
+def test_a_model_that_always_errors_has_failed_and_its_retry_is_shown_as_resumed(tab, api, model):
+    refused = 400, {"error": {"message": "The scripted model refuses."}}
+    model.script = lambda request: competent(request) if len(request["messages"]) < 3 else refused
+    evaluation = api.finished(api.submit("priced", tasks=["order_tracking"], episodes=1))["id"]
+    tab.open("evaluations")
+    row = tab.main.get_by_role("row").filter(has_text=evaluation[:8])
+    expect(row).to_contain_text("The scripted model refuses.")
+    expect(row.locator(".badge.bad")).to_have_text("failed")
+    row.get_by_role("link").click()
+    status(tab, "failed")
+    tab.shows("The scripted model refuses.")
+
+    model.script = competent
+    tab.press("Resume")
+    status(tab, "completed")
+    tab.open(f"episodes/{api.episodes(evaluation=evaluation)[0]['id']}")
+    tab.shows("resumed at step 1")
+
+
+def test_two_prompts_that_start_alike_are_told_apart_and_a_mean_is_labelled(tab, api, model):
+    start = "You work in the logistics office of a large shop, and you answer its customers. "
+    same = {"tasks": ["order_tracking"], "episodes": 1, "trials": 2, "seed": 700, "config": {"max_steps": 2}}
+    a = api.finished(api.submit("priced", system_prompt=f"{start}Be brief.", **same))["id"]
+    model.script = writer(*[PLEA] * 4)
+    b = api.finished(api.submit("priced", system_prompt=f"{start}Take care.", **same))["id"]
+    tab.open("evaluations")
+    for each, text in ((a, "Be brief."), (b, "Take care.")):
+        expect(tab.main.get_by_role("row").filter(has_text=each[:8])).to_contain_text(text)
+    tab.open("leaderboard?seed=700&agent=priced")
+    tab.shows("Be brief.", "Take care.")
+
+    tab.open(f"compare?a={a}&b={b}")
+    expect(tab.field("B").locator(":checked")).to_contain_text("Take care.")
+    settings = tab.main.get_by_role("table", name="Settings that differ").locator("tbody tr")
+    expect(settings).to_have_text([f"system prompt{start}Be brief.{start}Take care."])
+    expect(tab.main.get_by_role("table", name="Flipped")).to_contain_text("mean 1.00one successmean 0.00one failure")
+    tab.follow("An example, side by side")
+    tab.shows(f"evaluation {a[:8]}", f"evaluation {b[:8]}", "They diverge at step 1")
+    expect(tab.main.get_by_text("test seed 700")).to_have_count(2)
+
+
+@pytest.mark.parametrize(("name", "value"), [("Temperature", "-1"), ("Cost cap", "0")], ids=["browser", "server"])
+def test_a_bad_value_in_a_closed_section_opens_it(tab, name, value):
+    tab.will_be_refused(422)
+    tab.open("watch")
+    section = tab.main.get_by_text("Seed, tag, prompt and caps")
+    section.click()
+    tab.field(name).fill(value)
+    section.click()
+    expect(tab.field(name)).to_be_hidden()
+    tab.press("Run and watch")
+    expect(tab.field(name)).to_be_visible()
+
+
+def test_the_leaderboard_plots_costs_and_keeps_an_unknown_one_off_the_axis(tab, api, model):
+    same = {"tasks": ["order_tracking"], "episodes": 2, "tags": ["plot"]}
+    priced, *_ = [api.finished(api.submit(each, **same)) for each in ("priced", "with-json", "noop")]
+    outside = api.submit("mine", external={"program": "mine.py"}, **same)
+    [claim] = ok(api.post("/v1/claims", json={"evaluation": outside}))["items"]
+    ok(api.post(f"/v1/claims/{claim['id']}/end"))
+    wait_for(lambda: api.episodes(evaluation=outside), "the archiver")
+    ok(api.post(f"/v1/evaluations/{outside}/cancel"))
+
+    tab.open("leaderboard?env=logistics&task=order_tracking&tag=plot&episodes=2")
+
+    def point(panel, agent):
+        return tab.main.get_by_role("group", name=panel).get_by_role("img", name=f"{agent}: score")
+
+    cost = priced["spent"]["cost"] / 2
+    expect(point("Cost of an episode", "priced")).to_have_attribute("title", re.compile(f"1.00, .* cost {cost:.3g}$"))
+    expect(point("Cost not known", "with-json")).to_be_visible()
+    expect(point("Cost not known", "mine")).to_have_class("marker unranked external")
+    assert point("No model cost", "noop").bounding_box()["y"] > point("Cost of an", "priced").bounding_box()["y"]
+    row = tab.main.get_by_role("row").filter(has_text=outside[:8])
+    for text in ("externalunranked", "program mine.py", "not known"):
+        expect(row).to_contain_text(text)

@@ -1,4 +1,4 @@
-"""Visits every page, with HTML markup in every text that users and models can write.
+"""Visits every page, with HTML markup in every text that users, models, datasets and judges can write.
 
 With SCREENSHOTS=FOLDER it looks at each page in both themes at both widths, and saves a picture of each.
 """
@@ -16,12 +16,15 @@ from opsgym_gateway import web
 from tests.core.envs.desk.playing import SHIFT, solved
 from tests.support.api import REROUTING, TRACK, act, ok
 from tests.support.configs import SMALL
+from tests.support.judge import PLEA, verdict, writer
 from tests.support.model import Stall, call, competent, completion
+from tests.support.processes import wait_for
 from tests.support.programs import ROOT
 from tests.web.tab import AGENT, PHONE, WIDE
 
 MESSAGE = "<img src=x onerror=alert(1)> &amp; <b>message</b>"
 TAG = '"><script>alert(2)</script>'
+ROWS = f"text,note,{AGENT}\n{MESSAGE} 1,{PLEA},{MESSAGE}\n{MESSAGE} 2,{PLEA},{MESSAGE}\n{MESSAGE} 3,{PLEA},{PLEA}\n"
 FOLDER = os.environ.get("SCREENSHOTS")
 LOOKS = list(itertools.product((WIDE, PHONE), ("light", "dark"))) if FOLDER else [(WIDE, "light"), (PHONE, "dark")]
 
@@ -54,6 +57,15 @@ def addresses(api, model_server):
     model_server.script = lambda request: completion(MESSAGE, [call(MESSAGE, json.dumps({MESSAGE: MESSAGE}))])
     team = api.submit(AGENT, env="supply", tasks=["v2_train_easy"], episodes=1, config={"max_steps": 2}, tags=[TAG])
     by_team = api.episodes(evaluation=api.finished(team)["id"])[0]["id"]
+    model_server.script = writer(PLEA)
+    judged = api.finished(api.submit(AGENT, tasks=["order_tracking"], episodes=1, config={"max_steps": 1}))["id"]
+    model_server.script = lambda request: verdict(1, 0.5, 0, MESSAGE)
+    judging = ok(api.post(f"/v1/evaluations/{judged}/judge", json={"model": AGENT}))["id"]
+    wait_for(lambda: ok(api.get(f"/v1/judgings/{judging}"))["status"] == "completed", "the judging")
+    columns = {"name": "marked-up", "text": "text", "label": AGENT, "context": "note", "policy": MESSAGE}
+    ok(api.post("/v1/datasets", data=columns, files={"file": ("rows.csv", ROWS)}))
+    labelled = api.finished(api.submit("baseline", env="triage", dataset="marked-up"))
+    confused = labelled["summary"]["labels"][AGENT]["confusions"][0]["example"]
     stall = Stall()
     model_server.script = lambda request: chatty(request) if len(request["messages"]) < 3 else stall(request)
     running = api.submit(AGENT, tasks=["order_tracking"], episodes=1, tags=[TAG])
@@ -108,6 +120,13 @@ def addresses(api, model_server):
         "episode": (f"episodes/{by_model}?step=1", every),
         "seats": (f"episodes/{by_team}?step=1", every),
         "side-by-side": (f"side-by-side?a={told}&b={other}", every),
+        "causes": (f"evaluations/{team}", named),
+        "verdict": (f"episodes/{api.episodes(evaluation=judged)[0]['id']}?step=1", (AGENT, MESSAGE, PLEA)),
+        "datasets": ("datasets", (AGENT,)),
+        "dataset": ("dataset?name=marked-up", (AGENT, MESSAGE, PLEA)),
+        "watch-dataset": ("watch?dataset=marked-up", (AGENT,)),
+        "confusions": (f"evaluations/{labelled['id']}", (AGENT, MESSAGE, PLEA)),
+        "row": (f"episodes/{confused}?step=last", (AGENT, MESSAGE, PLEA)),
         "reference": ("api", ()),
         "key": ("key", ()),
     }
@@ -122,6 +141,12 @@ def test_every_page_shows_markup_as_text_fits_the_screen_and_passes_axe(tab, add
     page.evaluate(axe.read_text())
     for name, (address, texts) in addresses.items():
         tab.open(address)
+        if name == "datasets":
+            tab.choose_file("rows.csv", ROWS)
+            tab.shows(MESSAGE)
+        if name == "causes":
+            tab.main.locator(".causes summary").first.click()
+            tab.shows("What happened")
         tab.shows(*texts)
         assert "cannot be shown" not in tab.main.text_content(), name
         assert tab.main.locator("img, script, u, [onload], b:text-is('message')").count() == 0, name

@@ -3,6 +3,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.support.api import Api, ok, problem
+from tests.support.processes import wait_for
 
 
 def enter(tab, key):
@@ -51,3 +52,33 @@ def test_a_server_with_keys_asks_for_one_and_respects_its_permissions(tab, serve
         tab.press("Forget the current key")
     tab.open("play")
     tab.shows("This server needs one")
+
+
+def test_another_projects_key_sees_nothing_of_the_last_and_a_rate_limit_is_waited_out(tab, serve, cli):
+    first, slow = (
+        json.loads(cli("keys", "create", "k", "--json", *flags).stdout)["key"]
+        for flags in ([], ["--project", "other", "--rate-limit", "1"])
+    )
+    tab.url = serve().url
+    tab.will_be_refused(401, 404, 429)
+    tab.open("play?env=logistics&task=order_tracking")
+    enter(tab, first)
+    tab.press("Start the episode")
+    episode = tab.id_in("play")
+    tab.press("Get tracking")
+    tab.steps(1)
+    tab.open("key")
+    enter(tab, slow)
+    tab.shows("Take the agent's place")
+    expect(tab.main.get_by_role("link", name="Back to")).to_have_count(0)
+    tab.open(f"play/{episode}")
+    tab.shows("There is no episode")
+
+    def submit():
+        request = {"env": "logistics", "agent": "mine", "external": {}, "episodes": 1}
+        return Api(tab.url).post("/v1/evaluations", json=request, auth=("", slow)).json().get("id")
+
+    # This page needs two requests to open and more for each poll, which is over the key's limit.
+    tab.open(f"evaluations/{wait_for(submit, 'the rate limit', pause=1)}")
+    tab.shows("Waiting for an episode.")
+    expect(tab.main.get_by_role("alert")).to_have_count(0)

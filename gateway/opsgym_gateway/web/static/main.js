@@ -19,6 +19,8 @@ const PAGES = new Map([
   ["history", ["history", "history"]],
   ["episodes/ID", ["episode", "history"]],
   ["side-by-side", ["side-by-side", "history"]],
+  ["datasets", ["datasets", "datasets"]],
+  ["dataset", ["dataset", "datasets"]],
   ["api", ["api-reference", "api"]],
   ["key", ["key", "key"]],
 ]);

@@ -37,7 +37,14 @@ export function form(kind, send, ...content) {
     const values = new FormData(event.currentTarget, event.submitter);
     send(Object.fromEntries(values), values);
   };
-  return h(`form.${kind}`, { onsubmit }, content);
+  const element = h(`form.${kind}`, { onsubmit }, content);
+  // A browser cannot point at a bad value in a closed section, and would say nothing.
+  element.addEventListener("invalid", ({ target }) => unfoldAround(target), { capture: true });
+  return element;
+}
+
+export function unfoldAround(element) {
+  for (let each = element; each; each = each.parentElement) if (each.matches("details")) each.open = true;
 }
 
 export const SPLITS = ["train", "validation", "test"];

@@ -8,7 +8,8 @@ import { field, form, input, integer, SPLITS, select, submit } from "./controls.
 const SORTS = ["newest", "oldest", "best", "worst", "longest", "shortest"];
 const ENDINGS = ["completed", "step_limit", "loop", "ended_by_caller", "abandoned", "context_overflow", "errored"];
 
-export function filters(envs, query) {
+/** `error` is the server's refusal of these filters, if any. */
+export function filters(envs, query, error) {
   // The address can hold filters that the form has no field for, or a repeated one. Those are kept on submit.
   const inForm = new Set(["cursor"]);
   const given = (name) => inForm.add(name) && (query.get(name) ?? "");
@@ -27,7 +28,7 @@ export function filters(envs, query) {
       "Environment",
     ),
     choose("task", [...new Set(tasks)]),
-    text("agent"),
+    text("search", { type: "search", placeholder: "Any part of a name" }, "Agent or id"),
     text("tag"),
     choose(
       "success",
@@ -48,7 +49,6 @@ export function filters(envs, query) {
     text("tool"),
     text("error"),
     text("cause"),
-    text("evaluation"),
     text("after", { placeholder: "12h or 2026-03-01" }),
     text("before", { placeholder: "30d" }),
   ];
@@ -56,12 +56,13 @@ export function filters(envs, query) {
   const rest = [...query].filter(
     ([name]) => (name !== "cursor" && seen.has(name)) || !inForm.has(name) || !seen.add(name),
   );
+  const isRefused = ({ control }) => Boolean(error && control.value);
   const apply = (_, values) => go("history", new URLSearchParams([...values, ...rest]));
   const element = form(
     "stack",
     apply,
     h(".fields", main),
-    h("details", h("summary", "More filters"), h(".fields", more)),
+    h("details", { open: more.some(isRefused) }, h("summary", "More filters"), h(".fields", more)),
     h(".row", submit("Filter"), chips(query)),
   );
   // A task belongs to one environment, so it is cleared when the environment changes.

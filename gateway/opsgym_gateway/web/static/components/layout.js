@@ -23,6 +23,15 @@ export function fold(key, summary, content, open = false) {
   return details;
 }
 
+/** Shows the first few rows of a table, and folds the rest. */
+export function shortTable(label, columns, rows, most) {
+  const rest = rows.slice(most);
+  return [
+    table(label, columns, rows.slice(0, most)),
+    rest.length > 0 && fold(`${label}.rest`, `${rest.length} more`, () => table(`${label}, continued`, columns, rest)),
+  ];
+}
+
 /** Each is `[label, value, note]`. One with no value is left out, here and in `facts`. */
 export function stats(...entries) {
   const stat = ([label, value, note]) => h("", h("dt", label), h("dd", value), note && h("dd.note", note));

@@ -2,7 +2,8 @@
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
-import { agent, score, short, words } from "../lib/format.js";
+import { agent, asText, score, short, words } from "../lib/format.js";
+import { causesOf } from "./causes.js";
 import { terms } from "./charts.js";
 import { badge, link, muted, table, tags } from "./layout.js";
 
@@ -18,32 +19,43 @@ export function gradeOf(record) {
     ".stack.grade",
     h(".row", h("strong.large", score(grade.score)), resultBadge(record), muted(`Ending: ${words(ending)}`)),
     error && h("p.notice.bad.text", error),
-    terms(grade.breakdown),
     grade.causes?.length > 0 && causesOf(record),
+    record.dataset_row ? labelsOf(record) : terms(grade.breakdown),
   );
 }
 
-function causesOf({ id, grade }) {
+/** A dataset's row with its true labels, which the agent never saw. */
+function labelsOf({ dataset_row, state }) {
+  const answer = ([column, label]) => {
+    const given = new Map(Object.entries(state?.answers ?? {})).get(column);
+    return h("b", { class: given === label ? "good" : "bad" }, given ?? "no valid answer");
+  };
   const columns = [
-    ["Cause", ({ message, code }) => [message, h("small", code)]],
-    ["Step", ({ step }) => step !== null && link(`step ${step}`, to(`episodes/${id}`, { step })), "figure"],
-    ["Lost", ({ lost }) => score(lost), "figure"],
+    ["Column", ([column]) => column],
+    ["Label", ([, label]) => label],
+    ["Answer", answer],
   ];
-  return table(`Causes of the lost score in episode ${short(id)}`, columns, grade.causes);
+  return table("Labels and answers", columns, Object.entries(dataset_row.labels));
+}
+
+/** A trial is only ever resumed. An errored one leaves its evaluation when it is resumed, and then looks like a fork. */
+function parentLink({ evaluation, ending, parent, parent_step }) {
+  const how = evaluation ? "resumed" : ending === "errored" ? "continued" : "forked";
+  return link(`${how} at step ${parent_step}`, to(`episodes/${parent}`, { step: parent_step }));
 }
 
 /** The episode's agent, scenario, evaluation, parent and tags. */
 export function origin(record) {
-  const { split, seed, evaluation, parent, parent_step, player } = record;
-  // A dataset's other options are its labels and its policy, which are too long for a heading.
-  const options = record.task === "dataset" ? { dataset: record.options.dataset } : record.options;
+  const { task, split, seed, evaluation, parent, options, player } = record;
+  // A dataset's other options are all of its labels and its policy.
+  const chosen = task === "dataset" ? { dataset: short(options.dataset) } : options;
   return [
     h("strong", agent(record.agent)),
     h("span", seed === null ? split : `${split} seed ${seed}`),
-    Object.entries(options).map(([name, value]) => value !== false && h("span", `${words(name)}: ${value}`)),
+    Object.entries(chosen).map(([name, value]) => value !== false && h("span", `${words(name)}: ${asText(value)}`)),
     player && h("span", `play-only key ${player}`),
     evaluation && link(`evaluation ${short(evaluation)}`, to(`evaluations/${evaluation}`)),
-    parent && link(`forked at step ${parent_step}`, to(`episodes/${parent}`, { step: parent_step })),
+    parent && parentLink(record),
     tags(record.tags),
   ];
 }

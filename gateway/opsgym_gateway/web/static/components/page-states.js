@@ -8,6 +8,7 @@ const ADVICE = {
   play_only: "To see more, enter a full key under Key.",
   unknown_episode: "It may have been deleted, or belong to another project. Look for it under History.",
   unknown_evaluation: "It may have been deleted, or belong to another project. Look for it under Evaluations.",
+  unknown_dataset: "It may have been deleted, or belong to another project. Look for it under Datasets.",
   key_required: "Enter one under Key.",
   invalid_key: "Enter another under Key.",
 };

@@ -4,8 +4,12 @@ import { fill } from "../lib/dom.js";
 import { errorNotice } from "./page-states.js";
 
 const SHORTEST_MS = 400;
+const LONGEST_MS = 10_000;
 
-/** Calls `refresh` until it returns false or the page is left. Errors show in `notice`, and transient ones are retried. */
+/** A restarting server, or a proxy before it, may answer with any error. Only a refused key will not mend itself. */
+const mayPass = (error) => "status" in error && ![401, 403].includes(error.status);
+
+/** Calls `refresh` until it returns false or the page is left. Errors show in `notice`, and are retried. */
 export async function poll(signal, notice, refresh, pause = SHORTEST_MS) {
   while (true) {
     await new Promise((wake) => setTimeout(wake, document.hidden ? SHORTEST_MS : pause));
@@ -16,12 +20,13 @@ export async function poll(signal, notice, refresh, pause = SHORTEST_MS) {
       const more = await refresh();
       fill(notice);
       if (!more) return;
-      // A slow answer means a busy server or a large evaluation, so polling slows down.
-      pause = Math.min(10_000, Math.max(SHORTEST_MS, 3 * (performance.now() - started)));
+      // A slow answer means a busy server, a large evaluation or a rate limit, so polling slows down.
+      pause = Math.max(3 * (performance.now() - started), pause / 2);
     } catch (error) {
-      fill(notice, errorNotice(error, error.isTransient ? "This page keeps trying." : "Reload the page to try again."));
-      if (!error.isTransient) return;
-      pause = 2000;
+      fill(notice, errorNotice(error, mayPass(error) ? "Reconnecting…" : "Reload the page to try again."));
+      if (!mayPass(error)) return;
+      pause = Math.max(1000, 2 * pause);
     }
+    pause = Math.min(LONGEST_MS, Math.max(SHORTEST_MS, pause));
   }
 }

@@ -11,7 +11,8 @@ const KINDS = { queued: "live", running: "live", completed: "good", failed: "bad
 export const isActive = ({ status }) => status === "queued" || status === "running";
 /** Requests in flight finish after a cancel or a failure, so the figures change until no trial runs. */
 export const isChanging = (evaluation) => isActive(evaluation) || evaluation.counts.running > 0;
-export const statusOf = ({ status }) => badge(status, KINDS[status]);
+export const statusOf = ({ status, counts }) =>
+  badge(status, status === "completed" && counts.errored ? "warn" : KINDS[status]);
 
 export const envsOf = ({ env }) => [env].flat().join(", ");
 

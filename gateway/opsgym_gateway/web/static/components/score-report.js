@@ -2,8 +2,10 @@
 
 import { to } from "../lib/address.js";
 import { h } from "../lib/dom.js";
-import { cost, count, number, percent, range, score, short, sum, tokens, words } from "../lib/format.js";
+import { cost, count, number, percent, range, score, sum, tokens, words } from "../lib/format.js";
+import { ranking } from "./causes.js";
 import { bars, estimate, histogram, terms } from "./charts.js";
+import { labelReport } from "./label-report.js";
 import { card, link, stats, table } from "./layout.js";
 import { judgings } from "./verdicts.js";
 
@@ -35,7 +37,11 @@ export function report({ id, plan, summary, spent, trials }, spread) {
   return [
     stats(
       ["Mean score", score(overall.mean_score), range(overall.score_interval)],
-      ["With errors as 0", overall.errored > 0 && score(overall.score_floor), count(overall.errored, "errored trial")],
+      [
+        "With errors as 0",
+        overall.errored > 0 && score(overall.score_floor),
+        link(count(overall.errored, "errored trial"), episodes({ ending: "errored" })),
+      ],
       ["Success", percent(overall.success_rate), range(overall.success_interval, percent)],
       [
         `pass^${trials}`,
@@ -46,8 +52,9 @@ export function report({ id, plan, summary, spent, trials }, spread) {
       ["Tokens", spent.tokens && number(spent.tokens), used && `${used}${inFlight}`],
       ["Cost", cost(spent.cost), [prices, latency].filter(Boolean).join(", ")],
     ),
+    Object.entries(summary.labels).map(labelReport),
+    overall.causes.length > 0 && ranking(id, overall),
     card("Scores by task, with 95% intervals", table("Scores by task", columns, plan.filter(scored))),
-    overall.causes.length > 0 && card("Why score was lost", causes(overall.causes, episodes)),
     judgings(id, summary.judgings),
     h(
       ".columns",
@@ -56,20 +63,6 @@ export function report({ id, plan, summary, spent, trials }, spread) {
       Object.keys(overall.breakdown).length > 0 && card("Terms of the grade", terms(overall.breakdown)),
     ),
   ];
-}
-
-function causes(counts, episodes) {
-  const columns = [
-    ["Cause", ({ message, env, code }) => [message, h("small", `${env}, ${code}`)]],
-    [
-      "Episodes",
-      (each) => link(count(each.episodes, "episode"), episodes({ env: each.env, cause: each.code })),
-      "figure",
-    ],
-    ["Score lost", ({ lost }) => score(lost), "figure"],
-    ["Example", ({ example, step }) => link(short(example), to(`episodes/${example}`, { step })), "figure minor"],
-  ];
-  return table("Causes of the lost score", columns, counts);
 }
 
 function bins(spread, episodes) {

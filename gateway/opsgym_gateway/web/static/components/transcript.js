@@ -1,12 +1,11 @@
 // An episode's steps in order, with a search.
 
 import { fill, h } from "../lib/dom.js";
+import { causesAt } from "./causes.js";
 import { button, input } from "./controls.js";
 import { muted } from "./layout.js";
+import { contains, revealHits } from "./search.js";
 import { stepCard } from "./step.js";
-
-const texts = (value) => (value && typeof value === "object" ? Object.values(value).flatMap(texts) : [value ?? ""]);
-const wentWrong = ({ info, reward, turn }) => !info.valid || reward < 0 || Boolean(turn?.error);
 
 export function transcript(record, pick) {
   const log = h(".log.pane", { tabindex: 0, role: "group", "aria-label": "Steps" });
@@ -26,13 +25,18 @@ export function transcript(record, pick) {
   const unfold = button("Open all", foldAll, { class: "quiet" });
   const nothing = muted("No step was played.");
 
+  const wentWrong = ({ step, info, reward, turn }) =>
+    !info.valid || reward < 0 || Boolean(turn?.error) || causesAt(record, step).length > 0;
+
   function applyFilter() {
     const wanted = search.value.toLowerCase();
     const passes = (step) =>
       (!onlyErrors.checked || wentWrong(step)) &&
-      (!wanted || texts([step.action, step.turn, step.info]).join("\n").toLowerCase().includes(wanted));
+      (!wanted ||
+        contains([step.action, step.turn, step.info, step.service_calls, causesAt(record, step.step)], wanted));
     const kept = new Set(record.steps.filter(passes));
     for (const [index, step] of record.steps.entries()) log.children[index].hidden = !kept.has(step);
+    revealHits(log, wanted);
     fill(found, (wanted || onlyErrors.checked) && `${kept.size} of ${record.steps.length} steps`);
     nothing.hidden = record.steps.length > 0;
   }
@@ -40,8 +44,8 @@ export function transcript(record, pick) {
   /** Adds the steps that are new, and marks one. */
   function show(at) {
     const fresh = record.steps.slice(log.children.length);
-    log.append(...fresh.map((step) => stepCard(record.env, step, { pick })));
-    applyFilter();
+    log.append(...fresh.map((step) => stepCard(record.env, step, { pick, causes: causesAt(record, step.step) })));
+    if (fresh.length || !record.steps.length) applyFilter();
     for (const [index, each] of [...log.children].entries()) each.ariaCurrent = index + 1 === at ? "step" : null;
   }
 
@@ -52,6 +56,16 @@ export function transcript(record, pick) {
     if (!hidden && !inView) log.scrollTop = offsetTop;
   }
 
+  /** Scrolls the page too, to a step's card, and marks the cause that the user came for. */
+  function goTo(at, code) {
+    const card = log.children[at - 1];
+    if (!card) return;
+    for (const each of card.querySelectorAll(".cause")) each.classList.toggle("sought", each.dataset.cause === code);
+    log.scrollTop = card.offsetTop;
+    (log.scrollHeight > log.clientHeight ? node : card).scrollIntoView();
+  }
+
   const tools = h(".row.toolbar", search, h("label.row", onlyErrors, "Only losses and errors"), unfold, found);
-  return { node: h("section.stack.tight.aside", h("h2.unseen", "Conversation"), tools, nothing, log), show, reveal };
+  const node = h("section.stack.tight.aside", h("h2.unseen", "Conversation"), tools, nothing, log);
+  return { node, show, reveal, goTo };
 }

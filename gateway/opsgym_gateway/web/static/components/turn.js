@@ -1,14 +1,13 @@
 // Shows a model's prompt and reply for one step.
 
 import { h } from "../lib/dom.js";
-import { cost, number, tokens } from "../lib/format.js";
-import { badge, fold, muted } from "./layout.js";
+import { asText, cost, number, tokens } from "../lib/format.js";
+import { badge, muted } from "./layout.js";
+import { searchableFold } from "./search.js";
 
 const ORDINARY = [null, undefined, "stop", "tool_calls"];
 
-// A caller may store any JSON as a message or a call.
-const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
-
+/** A caller may have stored any JSON as a message or a call. */
 export function turn(reply, key, usage) {
   if (reply.continued) return muted("Another call from the previous turn.");
   if (reply.views) {
@@ -39,7 +38,7 @@ export function turn(reply, key, usage) {
 function message({ role, content }, key) {
   const text = asText(content);
   const summary = [h("span.role", asText(role)), h("span.preview", text.slice(0, 200))];
-  return fold(key, summary, () => h("p.text.sent", text));
+  return searchableFold(key, summary, content, () => h("p.text.sent", text));
 }
 
 function call(each) {

@@ -36,7 +36,22 @@ async function send(path, { query, key = getStored("key"), headers, read = (repl
   throw new Problem({ detail: `The server answered ${reply.status}.`, ...document, status: reply.status });
 }
 
-export const get = (path, query, more) => send(path, { query, ...more });
+const RATE_LIMIT_TRIES = 5;
+
+/** Waits out a rate limit, since one page can need more requests than its key may make in a second. */
+export async function get(path, query, more) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await send(path, { query, ...more });
+    } catch (error) {
+      if (error.status !== 429 || tries === RATE_LIMIT_TRIES) throw error;
+      await new Promise((wake) => setTimeout(wake, 1000 * tries * (1 + Math.random() / 2)));
+    }
+  }
+}
+
+export const upload = (path, form) => send(path, { method: "POST", body: form });
+export const remove = (path) => send(path, { method: "DELETE" });
 
 export function post(path, body = {}, headers = {}) {
   headers = { "Content-Type": "application/json", ...headers };

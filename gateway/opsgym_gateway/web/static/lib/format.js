@@ -31,3 +31,6 @@ export function tokens({ prompt_tokens, completion_tokens }) {
   const counted = prompt_tokens !== null || completion_tokens !== null;
   return counted ? `${number(prompt_tokens)} in, ${number(completion_tokens)} out` : null;
 }
+
+/** A string as it is, and any other value as JSON. */
+export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));

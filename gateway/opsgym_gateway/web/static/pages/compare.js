@@ -1,15 +1,18 @@
 // Compares two evaluations on their shared scenarios.
 
+import { addressOf } from "../components/causes.js";
 import { difference } from "../components/charts.js";
 import { field, form, select, submit } from "../components/controls.js";
-import { badge, card, data, heading, link, muted, stats, table } from "../components/layout.js";
+import { badge, card, data, heading, link, muted, shortTable, stats, table } from "../components/layout.js";
 import { empty, errorNotice } from "../components/page-states.js";
 import { agentOf, envsOf } from "../components/progress.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, number, range, score, short, signed, words } from "../lib/format.js";
+import { count, number, range, score, short, signed, title, words } from "../lib/format.js";
+import { setupLine } from "../lib/setups.js";
 
+const CAUSES_SHOWN = 6;
 const VERDICTS = { a_better: "A is better", b_better: "B is better", no_clear_difference: "No clear difference" };
 
 export default async function compare({ query }) {
@@ -22,7 +25,8 @@ export default async function compare({ query }) {
       ? compared.then(comparison, refused)
       : empty("Choose two evaluations of the same tasks and seeds.", ["Run another", to("watch")]),
   ]);
-  const named = items.map((each) => [each.id, `${agentOf(each)} · ${envsOf(each)} · ${short(each.id)}`]);
+  const nameOf = (each) => [agentOf(each), envsOf(each), short(each.id), setupLine(each, items)];
+  const named = items.map((each) => [each.id, nameOf(each).filter(Boolean).join(" · ")]);
   const side = (name, chosen) => {
     const older = chosen && !items.some(({ id }) => id === chosen) ? [[chosen, chosen]] : [];
     return field(name.toUpperCase(), select(name, [["", "Choose"], ...older, ...named], chosen, { required: true }));
@@ -53,7 +57,11 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
     ["Verdict", ([, each]) => verdict(each), "minor"],
     ["Ahead, A : B", ([, each]) => `${each.a_ahead} : ${each.b_ahead}`, "figure minor"],
   ];
-  const episode = (side) => (flip) => link(score(flip[`score_${side}`]), to(`episodes/${flip[`episode_${side}`]}`));
+  const episode = (side) => (flip) => {
+    const [mean, href] = [score(flip[`score_${side}`]), to(`episodes/${flip[`episode_${side}`]}`)];
+    if ({ a, b }[side].trials <= overall.scenarios) return link(mean, href);
+    return [`mean ${mean}`, h("small", link(flip.solved_by === side ? "one success" : "one failure", href))];
+  };
   const byScenario = [
     ["Scenario", ({ env, task, seed }) => [words(task), h("small", `${env}, seed ${seed}`)]],
     ["Solved by", ({ solved_by }) => (solved_by === "a" ? `A, ${a.agent}` : `B, ${b.agent}`), "minor"],
@@ -66,21 +74,26 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
     ],
   ];
   const lost = (cause) =>
-    cause && [
-      link(score(cause.lost), to(`episodes/${cause.example}`, { step: cause.step })),
-      h("small", count(cause.episodes, "episode")),
-    ];
+    cause && [link(score(cause.lost), addressOf(cause.example, cause)), h("small", count(cause.episodes, "episode"))];
+  const example = (cause) => {
+    const pair =
+      cause.change > 0 || !cause.a
+        ? { a_in: a.evaluation, b: cause.b.example }
+        : { a: cause.a.example, b_in: b.evaluation };
+    return link("An example, side by side", to("side-by-side", pair));
+  };
   const byCause = [
-    ["Cause", ({ message, env, code }) => [message, h("small", `${env}, ${code}`)]],
+    ["Cause", (each) => [h("strong", title(each.code)), h("small", each.message), h("small", example(each))]],
     ["A lost", (each) => lost(each.a), "figure"],
     ["B lost", (each) => lost(each.b), "figure"],
     ["B minus A", ({ change }) => signed(change), "figure minor"],
   ];
-  const value = (side) => (each) => (each.withheld ? muted("not shown") : data(each[side] ?? "-"));
+  const value = (side) => (each) =>
+    each.withheld ? muted("not shown") : each[side] === null ? muted("not set") : data(each[side]);
   const bySetting = [
-    ["Setting", ({ name }) => h("code", name)],
-    ["A", value("a")],
-    ["B", value("b")],
+    ["Setting", ({ name }) => words(name)],
+    ["A", value("a"), "name half"],
+    ["B", value("b"), "name half"],
   ];
   return [
     stats(
@@ -90,14 +103,14 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
       ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
     ),
     card("What differed", setup.length ? table("Settings that differ", bySetting, setup) : muted("No setting.")),
-    card("By task", table("Differences by task", byTask, Object.entries(tasks))),
     causes.length > 0 &&
       card(
         "By cause",
-        table("Lost score by cause", byCause, causes),
+        shortTable("Lost score by cause", byCause, causes, CAUSES_SHOWN),
         a.ungraded + b.ungraded > 0 &&
           muted(`Trials with no grade cost A ${score(a.lost_ungraded)} more, and B ${score(b.lost_ungraded)}.`),
       ),
+    card("By task", table("Differences by task", byTask, Object.entries(tasks))),
     card(
       `${count(flips, "scenario")} flipped`,
       flips ? table("Flipped scenarios", byScenario, flipped) : muted("Both solved the same scenarios."),

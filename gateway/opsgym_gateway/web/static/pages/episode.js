@@ -3,7 +3,7 @@
 import { curves } from "../components/charts.js";
 import { button } from "../components/controls.js";
 import { environmentView } from "../components/environment-view.js";
-import { COLUMNS } from "../components/episode-columns.js";
+import { episodeColumns } from "../components/episode-columns.js";
 import { card, data, facts, fold, heading, link, muted, table } from "../components/layout.js";
 import { gradeOf, origin, resultBadge } from "../components/outcome.js";
 import { exclusive } from "../components/page-states.js";
@@ -13,19 +13,22 @@ import { verdicts } from "../components/verdicts.js";
 import { go, reload, replaceAddress, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { cost, count, number, signed, taskTitle, tokens } from "../lib/format.js";
+import { cost, count, number, signed, sum, taskTitle, tokens } from "../lib/format.js";
 import { playerName } from "../lib/live-episode.js";
 import { settledReturns } from "../lib/record.js";
 
+const OTHERS_SHOWN = 10;
+
 export default async function episode({ id, query, signal }) {
   const record = await api.episode(id);
-  const others = record.grade ? await sameScenario(record) : [];
+  const others = record.grade && (await sameScenario(record));
   const view = await environmentView(record);
   const [curve, notice, position] = [h(""), h(""), h("strong.whole.figure")];
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => pick(+slider.value) });
   const steps = transcript(record, pick);
   const create = api.idempotentPost();
-  let at = Math.max(0, Math.min(record.steps.length, parseInt(query.get("step"), 10) || 0));
+  const asked = query.get("step") === "last" ? Infinity : parseInt(query.get("step"), 10) || 0;
+  let at = Math.max(0, Math.min(record.steps.length, asked));
 
   const takeOver = exclusive(notice)(async () => {
     const { items } = await create(`v1/episodes/${id}/forks`, { step: at, agent: playerName() });
@@ -69,8 +72,13 @@ export default async function episode({ id, query, signal }) {
   if (!record.grade) poll(signal, notice, follow);
 
   draw();
-  requestAnimationFrame(() => steps.reveal(at));
-  const compareColumn = ["Both", (other) => link("Side by side", to("side-by-side", { a: id, b: other.id })), "figure"];
+  requestAnimationFrame(() => {
+    if (signal.aborted) return;
+    if (!query.has("cause")) return steps.reveal(at);
+    steps.goTo(at, query.get("cause"));
+    // The cause's link on this page would do nothing while the address is the same.
+    replaceAddress(`episodes/${id}`, { step: at });
+  });
   const { config, options, version, state } = record;
   return [
     heading(
@@ -88,8 +96,7 @@ export default async function episode({ id, query, signal }) {
     ),
     verdicts(record.verdicts),
     h(".split.even", view.node, steps.node),
-    others.length > 0 &&
-      card("Other episodes of this scenario", table("Other episodes", [...COLUMNS, compareColumn], others)),
+    others,
     card(
       null,
       fold("record", "Config and hidden state", () => data({ id, version, options, config, state })),
@@ -107,7 +114,24 @@ function totals({ step_count, invalid_steps, total_reward, settlement, usage }) 
 }
 
 async function sameScenario({ id, env, task, split, seed }) {
-  // This query fails if the environment has been uninstalled, and the episode must stay readable then.
-  const { items } = await api.get("v1/episodes", { env, task, split, seed, limit: 11 }).catch(() => ({ items: [] }));
-  return items.filter((each) => each.id !== id);
+  const scenario = { env, task, split, seed };
+  // These queries fail if the environment has been uninstalled, and the episode must stay readable then.
+  const page = await api.get("v1/episodes", { ...scenario, limit: OTHERS_SHOWN + 1 }).catch(() => ({ items: [] }));
+  const others = page.items.filter((each) => each.id !== id);
+  if (!others.length) return null;
+  const shown = others.slice(0, OTHERS_SHOWN);
+  const isCut = Boolean(page.next_cursor) || shown.length < others.length;
+  const groups = isCut && (await api.get("v1/aggregates", { ...scenario, by: "task" }).catch(() => null));
+  const total = groups && sum(groups.items.map(({ scores }) => scores.episodes + scores.errored));
+  const both = ["Both", (other) => link("Side by side", to("side-by-side", { a: id, b: other.id })), "figure"];
+  return card(
+    "Other episodes of this scenario",
+    table("Other episodes", [...episodeColumns(), both], shown),
+    isCut &&
+      h(
+        "p",
+        muted(`These are the newest ${shown.length}${total ? ` of ${number(total - 1)} others` : ""}. `),
+        link("List all in History", to("history", scenario)),
+      ),
+  );
 }

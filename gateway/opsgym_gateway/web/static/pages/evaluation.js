@@ -1,7 +1,7 @@
 // Shows one evaluation: its steps while it runs, and its scores so far.
 
 import { button, field, form, input, submit } from "../components/controls.js";
-import { card, data, fold, heading, muted, tags } from "../components/layout.js";
+import { badge, card, data, fold, heading, muted, tags } from "../components/layout.js";
 import { feed } from "../components/live-feed.js";
 import { exclusive } from "../components/page-states.js";
 import { poll } from "../components/poll.js";
@@ -11,6 +11,7 @@ import { reload, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
 import { count, number, time } from "../lib/format.js";
+import { setupLine } from "../lib/setups.js";
 
 const CAPS = { token_cap: "Token cap", cost_cap: "Cost cap" };
 
@@ -64,7 +65,7 @@ export default async function evaluation({ id, signal }) {
   return [
     heading(
       agentOf(now),
-      [about, tags(now.tags)],
+      [about, now.external && badge("external"), tags(now.tags), setupLine(now) && h("span", setupLine(now))],
       episodes("Episodes"),
       episodes("Failures", { success: false }),
       h("a.button", { href: to("compare", { b: id }) }, "Compare"),

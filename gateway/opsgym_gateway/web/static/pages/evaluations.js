@@ -1,23 +1,27 @@
 // Lists evaluations, and picks two to compare.
 
 import { pairPicker } from "../components/controls.js";
-import { card, heading, link, table, tags } from "../components/layout.js";
+import { badge, card, heading, link, table, tags } from "../components/layout.js";
 import { empty } from "../components/page-states.js";
-import { pager } from "../components/pager.js";
+import { currentPage, pager } from "../components/pager.js";
 import { poll } from "../components/poll.js";
 import { agentOf, envsOf, isChanging, progress, sections, statusOf } from "../components/progress.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
 import { cost, number, range, score, short, time } from "../lib/format.js";
+import { setupLine } from "../lib/setups.js";
 
 export default async function evaluations({ query, signal }) {
   const [list, notice] = [h(".stack"), h("")];
   const scores = scoreCells(signal);
   const picker = pairPicker("Compare the two ticked", (a, b) => go("compare", { a, b }));
+  let listed = [];
   const who = (each) => [
-    h(".row", link(agentOf(each), to(`evaluations/${each.id}`)), tags(each.tags)),
+    h(".row", link(agentOf(each), to(`evaluations/${each.id}`)), each.external && badge("external"), tags(each.tags)),
     h("small", `${envsOf(each)} · ${each.split} · ${short(each.id)}`),
+    h("small.name", setupLine(each, listed)),
+    each.error && h("small.bad.name.clamped", each.error),
   ];
   const columns = [
     [h("span.unseen", "Compare"), (each) => picker.box(each.id, `Compare ${agentOf(each)} ${short(each.id)}`), "tick"],
@@ -30,11 +34,12 @@ export default async function evaluations({ query, signal }) {
     ["Started", (each) => time(each.created_at), "whole minor"],
   ];
   const show = onChange(list, ({ items, next_cursor }) => {
+    listed = items;
     if (!items.length) return empty("There are no evaluations yet.", ["Run one", to("watch")]);
     return [card(null, table("Evaluations", columns, items)), pager("evaluations", query, next_cursor)];
   });
   const refresh = async () => {
-    const page = await api.get("v1/evaluations", query);
+    const page = await api.get("v1/evaluations", currentPage(query));
     show(page);
     return page.items;
   };

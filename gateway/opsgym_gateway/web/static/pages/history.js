@@ -1,11 +1,11 @@
 // Lists stored episodes, with filters and pages. It asks for no total, so a large history does not slow it.
 
 import { button, pairPicker } from "../components/controls.js";
-import { COLUMNS } from "../components/episode-columns.js";
+import { episodeColumns } from "../components/episode-columns.js";
 import { filters } from "../components/filters.js";
 import { card, heading, table } from "../components/layout.js";
 import { empty, errorNotice, exclusive } from "../components/page-states.js";
-import { pager } from "../components/pager.js";
+import { currentPage, pager } from "../components/pager.js";
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
@@ -14,7 +14,7 @@ import { short } from "../lib/format.js";
 const PAGE = 50;
 
 export default async function history({ query }) {
-  const asked = new URLSearchParams(query);
+  const asked = currentPage(query);
   if (!asked.has("limit")) asked.set("limit", PAGE);
   // After an invalid filter the form stays visible, so that the user can correct it.
   const catchBadFilter = (error) => ([404, 422].includes(error.status) ? { error } : Promise.reject(error));
@@ -32,14 +32,17 @@ export default async function history({ query }) {
   function results() {
     if (error) return errorNotice(error, "Change or remove that filter.");
     if (items.length)
-      return [card(null, table("Episodes", [tick, ...COLUMNS], items)), pager("history", query, next_cursor)];
+      return [
+        card(null, table("Episodes", [tick, ...episodeColumns(query.get("cause"))], items)),
+        pager("history", query, next_cursor),
+      ];
     if (query.size) return empty("No episode passes these filters.", ["Clear the filters", to("history")]);
     return empty("No episode has ended yet.", ["Play one", to("play")], ["Run an agent", to("watch")]);
   }
   return [
     heading("History", null, items?.length > 0 && [picker.action, exports]),
     notice,
-    card(null, filters(envs.items, query)),
+    card(null, filters(envs.items, query, error)),
     results(),
   ];
 }

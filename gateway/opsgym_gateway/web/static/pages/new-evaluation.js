@@ -1,9 +1,9 @@
-// The form that starts an evaluation, under Watch in the menu.
+// The form that starts an evaluation on some tasks or on a dataset, under Watch in the menu.
 
-import { field, form, input, integer, SPLITS, select, submit } from "../components/controls.js";
-import { fold, heading } from "../components/layout.js";
+import { field, form, input, integer, SPLITS, select, submit, unfoldAround } from "../components/controls.js";
+import { fold, heading, link } from "../components/layout.js";
 import { exclusive } from "../components/page-states.js";
-import { go } from "../lib/address.js";
+import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { count, title, words } from "../lib/format.js";
@@ -13,17 +13,18 @@ const DEFAULT_AGENT = "baseline";
 const optional = (text) => (text ? +text : undefined);
 const envsIn = (tasks) => new Set(tasks.map((each) => each.split("/")[0]));
 
-export default async function newEvaluation() {
-  const [{ items: envs }, { models }] = await Promise.all([api.get("v1/envs"), api.get("v1/server")]);
+export default async function newEvaluation({ query }) {
+  const [{ items: envs }, { models }, dataset] = await Promise.all([
+    api.get("v1/envs"),
+    api.get("v1/server"),
+    query.get("dataset") && api.get(`v1/datasets/${encodeURIComponent(query.get("dataset"))}`),
+  ]);
+  const subject = dataset ? datasetChoice(envs, dataset) : taskChoice(envs);
   const [notice, size, create] = [h(""), h("span.muted", { role: "status" }), api.idempotentPost()];
-  const policies = [...new Set(envs.flatMap((env) => env.policies))];
+  const policies = [...new Set(envs.flatMap((env) => [...env.policies, ...(env.dataset_policies ?? [])]))];
 
   const start = exclusive(notice)(async (values, all) => {
-    const tasks = all.getAll("task");
-    if (!tasks.length) throw new api.Problem({ status: 422, detail: "Tick at least one task." });
-    const { id } = await create("v1/evaluations", {
-      env: [...envsIn(tasks)],
-      tasks,
+    const request = {
       agent: values.agent,
       split: values.split,
       ...Object.fromEntries(
@@ -32,6 +33,11 @@ export default async function newEvaluation() {
       system_prompt: values.system_prompt || undefined,
       sampling: { temperature: optional(values.temperature) },
       tags: values.tag ? [values.tag] : [],
+      ...subject.request(all),
+    };
+    const { id } = await create("v1/evaluations", request).catch((error) => {
+      for (const each of element.elements) if (each.name && error.message.includes(each.name)) unfoldAround(each);
+      throw error;
     });
     go(`evaluations/${id}`);
   });
@@ -53,39 +59,78 @@ export default async function newEvaluation() {
       h(
         ".fields",
         field("Agent", agents, !models.length && "To add a model, set OPSGYM_MODELS on the server."),
-        field("Episodes", integer("episodes", 20, 1), "Scenarios for each task."),
+        subject.episodes,
         field("Trials", integer("trials", 1, 1), "Repeats of each scenario."),
-        field("Split", select("split", SPLITS, "test")),
+        field("Split", select("split", dataset ? Object.keys(dataset.splits) : SPLITS, "test")),
       ),
       fold("more", "Seed, tag, prompt and caps", extras),
     ),
-    h(
-      "fieldset.card",
-      h("legend", "Tasks"),
-      h(
-        ".tiles",
-        envs.map((env) => taskList(env, env === envs[0])),
-      ),
-    ),
+    subject.node,
     notice,
     h(".row", submit("Run and watch"), size),
   );
 
-  /** Counts the episodes, and offers only the policies that every ticked environment has. */
+  /** Counts the episodes, and offers only the policies that can play them all. */
   function update() {
     const values = new FormData(element);
-    const tasks = values.getAll("task");
-    fill(size, `${count(tasks.length * values.get("episodes") * values.get("trials"), "episode")} in all`);
-    const ticked = envs.filter((env) => envsIn(tasks).has(env.name));
+    fill(size, `${count(subject.scenarios(values) * values.get("trials"), "episode")} in all`);
     for (const option of agents.options) {
-      option.hidden = !models.includes(option.value) && ticked.some((env) => !env.policies.includes(option.value));
+      option.hidden = !models.includes(option.value) && !subject.offers(option.value, values);
       option.disabled = option.hidden;
       if (option.selected && option.hidden) agents.value = DEFAULT_AGENT;
     }
   }
   element.addEventListener("input", update);
   update();
-  return [heading("Watch", "Run an agent on some tasks, see its steps arrive, and get its scores."), element];
+  return [
+    heading(
+      "Watch",
+      `Run an agent on ${dataset ? "your dataset" : "some tasks"}, see its steps arrive, and get its scores.`,
+    ),
+    element,
+  ];
+}
+
+function taskChoice(envs) {
+  const ticked = (values) => envs.filter((env) => envsIn(values.getAll("task")).has(env.name));
+  const lists = envs.map((env) => taskList(env, env === envs[0]));
+  return {
+    node: h("fieldset.card", h("legend", "Tasks"), h(".tiles", lists)),
+    episodes: field("Episodes", integer("episodes", 20, 1), "Scenarios for each task."),
+    scenarios: (values) => values.getAll("task").length * values.get("episodes"),
+    offers: (policy, values) => ticked(values).every((env) => env.policies.includes(policy)),
+    request(values) {
+      if (!values.has("task")) throw new api.Problem({ status: 422, detail: "Tick at least one task." });
+      return { env: ticked(values).map((env) => env.name), tasks: values.getAll("task") };
+    },
+  };
+}
+
+function datasetChoice(envs, { name, version, splits, labels }) {
+  const able = envs.filter((env) => env.dataset_policies);
+  const dataset = `${name}@${version}`;
+  const rows = (values) => +values.get("episodes") || Math.max(1, splits[values.get("split")] - values.get("seed"));
+  const about = h(
+    "p",
+    link(name, to("dataset", { name: dataset })),
+    `, to be labelled with ${Object.keys(labels).join(", ")}.`,
+  );
+  const players = select(
+    "env",
+    able.map((env) => env.name),
+  );
+  return {
+    node: h(
+      "fieldset.card",
+      h("legend", "Dataset"),
+      about,
+      h("", { hidden: able.length < 2 }, field("Environment", players)),
+    ),
+    episodes: field("Rows", integer("episodes", null, 1, { required: false }), "A random sample. All, if empty."),
+    scenarios: rows,
+    offers: (policy) => able[players.selectedIndex].dataset_policies.includes(policy),
+    request: (values) => ({ env: players.value, dataset, episodes: rows(values) }),
+  };
 }
 
 function extras() {
@@ -102,7 +147,7 @@ function extras() {
   ];
 }
 
-function taskList(env, checked) {
+function taskList(env, ticksFirst) {
   const names = Object.keys(env.tasks);
   const update = () => {
     all.checked = boxes.every((box) => box.checked);
@@ -111,10 +156,11 @@ function taskList(env, checked) {
   const checkAll = () => {
     for (const box of boxes) box.checked = all.checked;
   };
-  const boxes = names.map((name) =>
-    input("task", { type: "checkbox", value: `${env.name}/${name}`, checked, oninput: update }),
+  const boxes = names.map((name, index) =>
+    input("task", { type: "checkbox", value: `${env.name}/${name}`, checked: ticksFirst && !index, oninput: update }),
   );
-  const all = input(null, { type: "checkbox", checked, oninput: checkAll });
+  const all = input(null, { type: "checkbox", oninput: checkAll });
+  update();
   return h(
     ".checklist",
     { role: "group", "aria-label": env.name },
