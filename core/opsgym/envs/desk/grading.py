@@ -79,7 +79,8 @@ def _ticket_loss(state: State, case: Case, price: int) -> Loss | None:
     if ticket.clause and ticket.clause not in case.clauses:
         return Loss("wrong_clause", price, f"{name} cites clause {ticket.clause}. {_required(case)}", closed_at)
     if difference := _record_difference(state, case):
-        written_at = state.written_at.get(case.record_id)
+        # If the record was never written, the mistake was to close the ticket.
+        written_at = state.written_at.get(case.record_id, closed_at)
         return Loss("wrong_record", price, f"For {name}, {difference}. {_required(case)}", written_at)
     if ticket.note.strip() and (words := _false_words(state, case, ticket)):
         return Loss("false_note", price, f"The note on {name} says {words!r}.", closed_at)

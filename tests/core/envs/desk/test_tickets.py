@@ -71,7 +71,7 @@ def test_each_mistake_has_its_cause_and_its_step():
     short = action("refund", order_id=case.order_id, amount=case.expected.refunded - 0.01)
     for seed, moves, code, step in [
         (REFUND, [right], "ticket_open", None),
-        (REFUND, [close], "wrong_record", None),
+        (REFUND, [close], "wrong_record", 1),
         (REFUND, [short, close], "wrong_record", 1),
         (REFUND, [right | {"tool": "give_credit"}, close], "wrong_record", 1),
         (REFUND, [action("close_ticket", ticket_id=case.ticket_id, outcome="declined", clause=1)], "wrong_outcome", 1),
