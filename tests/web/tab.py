@@ -62,8 +62,9 @@ class Tab:
         labels = (within or self.main).locator("label").filter(has_text=re.compile(f"^{re.escape(label)}"))
         return labels.locator("input, select, textarea").first
 
-    def choose_file(self, name, text):
-        self.field("File").set_input_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+    def choose_file(self, name, content):
+        buffer = content.encode() if isinstance(content, str) else content
+        self.field("File").set_input_files({"name": name, "mimeType": "application/octet-stream", "buffer": buffer})
 
     def tab_to(self, control):
         control.wait_for()

@@ -1,3 +1,6 @@
+import io
+
+from openpyxl import Workbook
 from playwright.sync_api import expect
 
 from tests.support.api import ok
@@ -29,6 +32,9 @@ def test_a_file_is_uploaded_evaluated_read_and_deleted(tab, api):
     stored = ok(api.get("/v1/datasets/my-tickets"))
     assert (stored["text"], stored["context"], stored["policy"]) == ("message", ["plan"], "Crashes are technical.")
 
+    other = {"name": "other", "text": "message", "label": "plan"}
+    ok(api.post("/v1/datasets", data=other, files={"file": ("other.csv", TICKETS)}))
+    api.finished(api.submit("noop", env="triage", dataset="other"))
     tab.follow("Evaluate an agent on it")
     tab.shows("5 episodes in all")
     tab.press("Run and watch")
@@ -37,9 +43,10 @@ def test_a_file_is_uploaded_evaluated_read_and_deleted(tab, api):
     expect(confusions.locator("tbody tr")).to_have_text(["technicalbilling1Open"])
     tab.shows("Accuracy 80%", "Majority floor 60% (always billing)")
     confusions.get_by_role("link").click()
-    tab.shows("The app crashes when I log in", f"dataset: {stored['version'][:8]}")
+    tab.shows("The app crashes when I log in", f"dataset: {stored['version']}")
     expect(tab.main.get_by_role("table", name="Labels and answers")).to_contain_text("teamtechnicalbilling")
     expect(tab.main).not_to_contain_text("[object")
+    expect(tab.main.get_by_role("table", name="Other episodes")).to_have_count(0)
 
     tab.open("datasets")
     tab.follow("my-tickets")
@@ -60,3 +67,19 @@ def test_a_refused_file_says_why_and_keeps_the_choices(tab):
     tab.press("Add the dataset")
     expect(tab.main.get_by_role("alert")).to_contain_text("7")
     expect(tab.main.get_by_label("Use of team")).to_have_value("label")
+
+
+def test_a_workbooks_sheet_is_chosen_before_its_columns(tab):
+    book, file = Workbook(), io.BytesIO()
+    for name, label in (("Old", "desk"), ("New", "team")):
+        sheet = book.create_sheet(name)
+        for row in (["message", label], ["Refund me", "billing"], ["It crashes", "technical"]):
+            sheet.append(row)
+    book.remove(book.active)
+    book.save(file)
+    tab.open("datasets")
+    tab.choose_file("book.xlsx", file.getvalue())
+    tab.field("Sheet").select_option("New")
+    use(tab, team="Label", message="Text")
+    tab.press("Add the dataset")
+    tab.shows("Labels of team")

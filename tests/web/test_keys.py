@@ -12,9 +12,8 @@ def enter(tab, key):
 
 
 def test_a_server_with_keys_asks_for_one_and_respects_its_permissions(tab, serve, cli):
-    full, limited = (
-        json.loads(cli("keys", "create", "k", "--json", *flags).stdout)["key"] for flags in ([], ["--play-only"])
-    )
+    kinds = [], ["--play-only"], ["--project", "other", "--rate-limit", "1"]
+    full, limited, slow = (json.loads(cli("keys", "create", "k", "--json", *flags).stdout)["key"] for flags in kinds)
     tab.url = serve().url
     tab.will_be_refused(401, 403)
     tab.open("history")
@@ -53,13 +52,11 @@ def test_a_server_with_keys_asks_for_one_and_respects_its_permissions(tab, serve
     tab.open("play")
     tab.shows("This server needs one")
 
+    check_another_projects_slow_key(tab, full, slow)
 
-def test_another_projects_key_sees_nothing_of_the_last_and_a_rate_limit_is_waited_out(tab, serve, cli):
-    first, slow = (
-        json.loads(cli("keys", "create", "k", "--json", *flags).stdout)["key"]
-        for flags in ([], ["--project", "other", "--rate-limit", "1"])
-    )
-    tab.url = serve().url
+
+def check_another_projects_slow_key(tab, first, slow):
+    """It sees nothing of the last project, and its rate limit is waited out. A server of its own would take long."""
     tab.will_be_refused(401, 404, 429)
     tab.open("play?env=logistics&task=order_tracking")
     enter(tab, first)

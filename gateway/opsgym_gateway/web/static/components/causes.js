@@ -7,6 +7,7 @@ import { count, percent, score, short, sum, title, words } from "../lib/format.j
 import { meter } from "./charts.js";
 import { card, fold, link, muted, shortTable, table } from "./layout.js";
 import { errorNotice, loading } from "./page-states.js";
+import { searchableFold } from "./search.js";
 
 const CAUSES_SHOWN = 6;
 const EPISODES_SHOWN = 5;
@@ -17,7 +18,7 @@ const byLoss = (causes = []) => causes.toSorted((one, other) => other.lost - one
 /** An episode can have the same cause several times. */
 export const costliest = ({ grade }, code) => byLoss(grade.causes).find((each) => each.code === code);
 
-/** Opens an episode where the cause happened. A cause with no step is something never done, so that opens at the end. */
+/** Opens an episode where the cause happened. A cause with no step opens at the end. */
 export const addressOf = (id, cause) =>
   to(`episodes/${id}`, cause && { step: cause.step ?? "last", cause: cause.code });
 
@@ -32,7 +33,7 @@ export function ranking(evaluation, { causes, episodes }) {
       h(
         "span.what",
         h("strong", title(cause.code), manyEnvs && muted(` in ${cause.env}`)),
-        h("small", cause.episodes > 1 && "Such as: ", cause.message),
+        h("small", cause.episodes > 1 && "Example: ", cause.message),
       ),
       meter(cause.lost / lost, "bad"),
       h(
@@ -73,7 +74,7 @@ function episodesWith(evaluation, { env, code, episodes }) {
         h("small", `${words(each.task)}, seed ${each.seed}, scored ${score(each.grade.score)}`),
       ],
     ],
-    ["Lost", (each) => score(lostIn(each)), "figure"],
+    ["Lost in it", (each) => score(lostIn(each)), "figure minor"],
   ];
   const node = h(".stack.tight", loading());
   api.get("v1/episodes", { ...filters, limit: EPISODES_SHOWN }).then(
@@ -107,7 +108,16 @@ export function causesAt({ grade, steps }, step) {
   return byLoss(grade?.causes).filter((each) => (each.step ?? steps.length) === step);
 }
 
-export function causeNotice({ code, step, message, lost }) {
-  const name = `${title(code)}${step === null ? ", by the end" : ""}: ${score(lost)} lost. `;
-  return h("p.notice.bad.cause", { "data-cause": code }, h("strong", name), message);
+/** A step's causes, those with the `sought` code first. A last step can have dozens, so the rest are folded. */
+export function causeNotices(causes, key, sought) {
+  const notice = ({ code, step, message, lost }) => {
+    const name = `${title(code)}${step === null ? ", by the end" : ""}: ${score(lost)} lost. `;
+    return h("p.notice.bad.cause", { class: code === sought && "sought" }, h("strong", name), message);
+  };
+  const ordered = causes.toSorted((one, other) => (other.code === sought) - (one.code === sought));
+  const rest = ordered.slice(OWN_CAUSES_SHOWN);
+  return [
+    ordered.slice(0, OWN_CAUSES_SHOWN).map(notice),
+    rest.length > 0 && searchableFold(key, count(rest.length, "more cause"), rest, () => rest.map(notice)),
+  ];
 }

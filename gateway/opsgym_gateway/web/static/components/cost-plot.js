@@ -6,6 +6,7 @@ import { cssPercent } from "./charts.js";
 
 const SCORE_TICKS = [0, 0.25, 0.5, 0.75, 1];
 const MOST_COST_TICKS = 4;
+const SAME_SPOT = 0.02; // as a share of each axis
 
 /** The symbol that stands for an entrant, in the plot and in the table. */
 export function marker({ letter, rank, external }, more) {
@@ -44,11 +45,12 @@ export function costPlot(all) {
   );
 }
 
-function point(entrant, x) {
+/** `shift` moves it aside by that many markers. */
+function point(entrant, x, shift = 0) {
   const { agent, mean_score, score_interval, cost } = entrant;
   const [low, high] = score_interval ?? [mean_score, mean_score];
   const about = `${agent}: score ${score(mean_score)}, ${range(score_interval)}, cost ${cost === null ? "not known" : money(cost)}`;
-  const left = cssPercent(x);
+  const left = `calc(${cssPercent(x)} + ${shift} * var(--marker))`;
   return [
     h(".interval", { style: { left, bottom: cssPercent(low), height: cssPercent(high - low) } }),
     marker(entrant, {
@@ -87,6 +89,11 @@ function costAxis(entrants) {
   for (let power = low; power <= high; power += Math.ceil((high - low + 1) / MOST_COST_TICKS)) {
     ticks.push(h("span", { style: { left: cssPercent(x(power)) } }, money(10 ** power)));
   }
-  const points = entrants.map((each, index) => point(each, x(powers[index])));
+  // Two setups of one model often land on the same spot, and are then drawn next to each other.
+  const places = entrants.map((each, index) => [x(powers[index]), each.mean_score]);
+  const points = places.map((place, index) => {
+    const near = places.filter((other) => other.every((value, axis) => Math.abs(value - place[axis]) < SAME_SPOT));
+    return point(entrants[index], place[0], near.indexOf(place) - (near.length - 1) / 2);
+  });
   return panel("Cost of an episode, on a log scale", "priced", points, ticks);
 }

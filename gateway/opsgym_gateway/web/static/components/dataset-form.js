@@ -74,8 +74,8 @@ function columnsForm(file, { sheet, sampled, columns }) {
     examples.slice(0, EXAMPLES_SHOWN).map((each) => h("small.clamped", each)),
   ];
   const shown = [
+    ["Use", (each) => uses.get(each), "tick"],
     [`Column, from the first ${count(sampled, "row")}`, describe, "name"],
-    ["Use", (each) => uses.get(each), "figure"],
   ];
   const naming = {
     value: file.name

@@ -28,7 +28,7 @@ export function filters(envs, query, error) {
       "Environment",
     ),
     choose("task", [...new Set(tasks)]),
-    text("search", { type: "search", placeholder: "Any part of a name" }, "Agent or id"),
+    text("search", { type: "search" }, "Agent or id"),
     text("tag"),
     choose(
       "success",

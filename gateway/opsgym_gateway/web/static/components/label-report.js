@@ -13,7 +13,7 @@ export function labelReport([column, scores]) {
   const figure = (name, value, note) => h("span", `${name} `, h("strong", value), note && ` (${note})`);
   const byPair = [
     ["Label", ({ label }) => label, "name"],
-    ["Was answered as", ({ answer }) => answer ?? muted("no valid answer"), "name"],
+    ["Answer", ({ answer }) => answer ?? muted("no valid answer"), "name"],
     [h("span.unseen", "Share"), ({ episodes }) => meter(episodes / confusions[0].episodes, "bad"), "minor wide"],
     ["Episodes", ({ episodes }) => number(episodes), "figure"],
     ["Example", ({ example }) => link("Open", to(`episodes/${example}`, { step: "last" })), "figure"],

@@ -5,7 +5,9 @@ import { h } from "../lib/dom.js";
 import { agent, asText, score, short, words } from "../lib/format.js";
 import { causesOf } from "./causes.js";
 import { terms } from "./charts.js";
-import { badge, link, muted, table, tags } from "./layout.js";
+import { badge, fold, link, muted, table, tags } from "./layout.js";
+
+const TERMS_SHOWN = 8;
 
 export function resultBadge({ grade, ending }) {
   if (!grade) return badge("live", "live");
@@ -20,8 +22,13 @@ export function gradeOf(record) {
     h(".row", h("strong.large", score(grade.score)), resultBadge(record), muted(`Ending: ${words(ending)}`)),
     error && h("p.notice.bad.text", error),
     grade.causes?.length > 0 && causesOf(record),
-    record.dataset_row ? labelsOf(record) : terms(grade.breakdown),
+    record.dataset_row ? labelsOf(record) : termsOf(grade),
   );
+}
+
+function termsOf({ breakdown }) {
+  const isLong = Object.keys(breakdown).length > TERMS_SHOWN;
+  return isLong ? fold("terms", "Terms of the grade", () => terms(breakdown)) : terms(breakdown);
 }
 
 /** A dataset's row with its true labels, which the agent never saw. */
@@ -48,7 +55,7 @@ function parentLink({ evaluation, ending, parent, parent_step }) {
 export function origin(record) {
   const { task, split, seed, evaluation, parent, options, player } = record;
   // A dataset's other options are all of its labels and its policy.
-  const chosen = task === "dataset" ? { dataset: short(options.dataset) } : options;
+  const chosen = task === "dataset" ? { dataset: options.dataset } : options;
   return [
     h("strong", agent(record.agent)),
     h("span", seed === null ? split : `${split} seed ${seed}`),

@@ -2,14 +2,14 @@
 
 import { h } from "../lib/dom.js";
 import { count, signed, tone, words } from "../lib/format.js";
-import { causeNotice } from "./causes.js";
+import { causeNotices } from "./causes.js";
 import { summarise } from "./environment-view.js";
 import { badge, data, fold, reward } from "./layout.js";
 import { searchableFold } from "./search.js";
 import { turn } from "./turn.js";
 
 /** With `pick`, its number is a button that selects it. `causes` are the losses that happened at this step. */
-export function stepCard(env, step, { pick, key = step.step, causes = [] } = {}) {
+export function stepCard(env, step, { pick, key = step.step, causes = [], sought } = {}) {
   const { action, info, service_calls: calls } = step;
   const section = (name, value, draw = data) => searchableFold(`${key}.${name}`, name, value, () => draw(value));
   const { name, detail } = action ? summarise(env, action) : { name: "no action" };
@@ -21,7 +21,7 @@ export function stepCard(env, step, { pick, key = step.step, causes = [] } = {})
   return h(
     "article.step",
     h("header", number, h("strong", name), ...marks, reward(step.reward)),
-    causes.map(causeNotice),
+    causeNotices(causes, `${key}.causes`, sought),
     step.turn && turn(step.turn, `${key}.turn`, step.usage),
     !step.turn?.tool_calls?.length && detail && h("p.text.detail", detail),
     h("p.text", info.explanation),

@@ -7,7 +7,8 @@ import { muted } from "./layout.js";
 import { contains, revealHits } from "./search.js";
 import { stepCard } from "./step.js";
 
-export function transcript(record, pick) {
+/** `sought` is the code of the cause that the user came to see, if any. */
+export function transcript(record, pick, sought) {
   const log = h(".log.pane", { tabindex: 0, role: "group", "aria-label": "Steps" });
   const found = h("small", { role: "status" });
   const search = input(null, {
@@ -44,7 +45,9 @@ export function transcript(record, pick) {
   /** Adds the steps that are new, and marks one. */
   function show(at) {
     const fresh = record.steps.slice(log.children.length);
-    log.append(...fresh.map((step) => stepCard(record.env, step, { pick, causes: causesAt(record, step.step) })));
+    log.append(
+      ...fresh.map((step) => stepCard(record.env, step, { pick, sought, causes: causesAt(record, step.step) })),
+    );
     if (fresh.length || !record.steps.length) applyFilter();
     for (const [index, each] of [...log.children].entries()) each.ariaCurrent = index + 1 === at ? "step" : null;
   }
@@ -56,11 +59,10 @@ export function transcript(record, pick) {
     if (!hidden && !inView) log.scrollTop = offsetTop;
   }
 
-  /** Scrolls the page too, to a step's card, and marks the cause that the user came for. */
-  function goTo(at, code) {
+  /** Scrolls the page too, to a step's card. */
+  function goTo(at) {
     const card = log.children[at - 1];
     if (!card) return;
-    for (const each of card.querySelectorAll(".cause")) each.classList.toggle("sought", each.dataset.cause === code);
     log.scrollTop = card.offsetTop;
     (log.scrollHeight > log.clientHeight ? node : card).scrollIntoView();
   }

@@ -1,6 +1,6 @@
 // Says in a line what sets an agent's setup apart, so that two runs of one model can be told apart.
 
-import { short, words } from "./format.js";
+import { words } from "./format.js";
 
 const EXCERPT = 48;
 const LEAD_IN = 12;
@@ -23,9 +23,8 @@ function excerpt(prompt, others) {
 export function setupLine(setup, all = []) {
   const { models, sampling, system_prompt, external, dataset } = setup;
   const prompts = all.map((each) => each.system_prompt);
-  const [name, version] = dataset?.split("@") ?? [];
   return [
-    dataset && `dataset ${name}${version ? `@${short(version)}` : ""}`,
+    dataset && `dataset ${dataset}`,
     ...Object.entries(models).map(([agent, model]) => model !== agent && `model ${model}`),
     external?.program && `program ${external.program}`,
     external?.digest && `digest ${external.digest.slice(0, 12)}`,

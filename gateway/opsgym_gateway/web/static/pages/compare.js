@@ -74,7 +74,10 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
     ],
   ];
   const lost = (cause) =>
-    cause && [link(score(cause.lost), addressOf(cause.example, cause)), h("small", count(cause.episodes, "episode"))];
+    cause && [
+      link(score(cause.lost), addressOf(cause.example, cause)),
+      h("small.minor", count(cause.episodes, "episode")),
+    ];
   const example = (cause) => {
     const pair =
       cause.change > 0 || !cause.a
@@ -83,7 +86,7 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
     return link("An example, side by side", to("side-by-side", pair));
   };
   const byCause = [
-    ["Cause", (each) => [h("strong", title(each.code)), h("small", each.message), h("small", example(each))]],
+    ["Cause", (each) => [h("strong", title(each.code)), h("small.clamped", each.message), h("small", example(each))]],
     ["A lost", (each) => lost(each.a), "figure"],
     ["B lost", (each) => lost(each.b), "figure"],
     ["B minus A", ({ change }) => signed(change), "figure minor"],

@@ -5,7 +5,7 @@ import { card, heading, link, table } from "../components/layout.js";
 import { to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, number, short, time } from "../lib/format.js";
+import { count, number, time } from "../lib/format.js";
 
 export default async function datasets() {
   const { items, max_bytes } = await api.get("v1/datasets");
@@ -14,7 +14,7 @@ export default async function datasets() {
   const columns = [
     [
       "Dataset",
-      (each) => [link(each.name, to("dataset", { name: exactly(each) })), h("small", `version ${short(each.version)}`)],
+      (each) => [link(each.name, to("dataset", { name: exactly(each) })), h("small", `version ${each.version}`)],
       "name",
     ],
     ["Label columns", (each) => labels(each).join(", "), "name minor"],

@@ -25,7 +25,7 @@ export default async function episode({ id, query, signal }) {
   const view = await environmentView(record);
   const [curve, notice, position] = [h(""), h(""), h("strong.whole.figure")];
   const slider = h("input", { type: "range", min: 0, "aria-label": "Step", oninput: () => pick(+slider.value) });
-  const steps = transcript(record, pick);
+  const steps = transcript(record, pick, query.get("cause"));
   const create = api.idempotentPost();
   const asked = query.get("step") === "last" ? Infinity : parseInt(query.get("step"), 10) || 0;
   let at = Math.max(0, Math.min(record.steps.length, asked));
@@ -75,7 +75,7 @@ export default async function episode({ id, query, signal }) {
   requestAnimationFrame(() => {
     if (signal.aborted) return;
     if (!query.has("cause")) return steps.reveal(at);
-    steps.goTo(at, query.get("cause"));
+    steps.goTo(at);
     // The cause's link on this page would do nothing while the address is the same.
     replaceAddress(`episodes/${id}`, { step: at });
   });
@@ -88,11 +88,15 @@ export default async function episode({ id, query, signal }) {
     ),
     h(
       ".columns.overview",
+      card("Grade", record.grade ? gradeOf(record) : h(".row", resultBadge(record), muted("Not graded yet."))),
       card(
-        "Grade",
-        record.grade ? [gradeOf(record), totals(record)] : h(".row", resultBadge(record), muted("Not graded yet.")),
+        "Return",
+        curve,
+        h(".scrubber", slider),
+        h(".row.apart", position, forkHint, fork),
+        notice,
+        record.grade && totals(record),
       ),
-      card("Return", curve, h(".scrubber", slider), h(".row.apart", position, forkHint, fork), notice),
     ),
     verdicts(record.verdicts),
     h(".split.even", view.node, steps.node),
@@ -116,7 +120,10 @@ function totals({ step_count, invalid_steps, total_reward, settlement, usage }) 
 async function sameScenario({ id, env, task, split, seed }) {
   const scenario = { env, task, split, seed };
   // These queries fail if the environment has been uninstalled, and the episode must stay readable then.
-  const page = await api.get("v1/episodes", { ...scenario, limit: OTHERS_SHOWN + 1 }).catch(() => ({ items: [] }));
+  const list = (more) => api.get("v1/episodes", { ...scenario, ...more }).catch(() => ({ items: [] }));
+  // A seed is another row in each dataset, and only the rules digest tells datasets apart.
+  if (task === "dataset") scenario.rules = (await list({ search: id })).items[0]?.rules;
+  const page = await list({ limit: OTHERS_SHOWN + 1 });
   const others = page.items.filter((each) => each.id !== id);
   if (!others.length) return null;
   const shown = others.slice(0, OTHERS_SHOWN);

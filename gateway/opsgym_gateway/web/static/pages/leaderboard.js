@@ -112,7 +112,7 @@ function board({ env, rules, split, tasks, seed, entrants }, spec, asked) {
   const fewer = entrants.filter((each) => !each.rank && each.seeds_finished).map((each) => each.seeds_finished);
   const episodes = Math.min(...fewer);
   return card(
-    spec.options.dataset ? `${env}, dataset ${short(spec.options.dataset)}` : env,
+    spec.options.dataset ? `${env}, dataset ${spec.options.dataset}` : env,
     h("p.muted", `Ranked on ${scenarios}.`),
     costPlot(entrants),
     table(`Leaderboard of ${env} under rules ${rules}, on ${scenarios}`, columns, entrants),
