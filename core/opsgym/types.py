@@ -16,7 +16,8 @@ from opsgym_services.records import Record
 
 Json = dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # JavaScript clients round anything larger
-Project = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+Project = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 DIGITS = 6  # of rewards and scores, so that 0.3 + 0.2 + 1.0 + 0.3 + 0.05 reads 1.85
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from opsgym.errors import InvalidInput
-from opsgym.types import Json
+from opsgym.types import NAME_PATTERN, Json
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -98,9 +99,15 @@ def parse(model: type[ModelT], data: Any, subject: str) -> ModelT:
         choices = list(model.model_fields)
         detail = f"it must be a JSON object with the fields {', '.join(choices)}"
     else:
-        messages = ((".".join(map(str, each["loc"]))[:80], each["msg"]) for each in problems[:5])
+        messages = ((".".join(map(str, each["loc"]))[:80], _message(each)) for each in problems[:5])
         detail = "; ".join(f"{place}: {text}" if place else text for place, text in messages)
     raise InvalidInput(f"invalid_{subject}", f"Invalid {subject}: {detail.replace('Value error, ', '')}.", choices)
+
+
+def _message(problem: ErrorDetails) -> str:
+    if problem.get("ctx", {}).get("pattern") == NAME_PATTERN:
+        return "use up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', starting with a letter or digit"
+    return problem["msg"]
 
 
 def _fields_at(model: type[BaseModel], path: Sequence[int | str]) -> list[str]:

@@ -100,10 +100,15 @@ def _checked_rows(table: Table, request: NewDataset, spellings: list[Spellings],
     names, inputs = request.columns, 1 + len(request.context)
     indexes, size = [index_of(name, table.columns) for name in names], 0
     _check_distinct([table.columns[index] for index in indexes], inputs)
-    for count, (number, cells) in enumerate(_filled_rows(table), 1):
+    rows = _filled_rows(table)
+    for count, (number, cells) in enumerate(rows, 1):
         place, picked = f"{table.unit} {number:,}", _picked(cells, indexes)
         texts = _texts(picked[:inputs])
         labels = [_label(cell, name, place) for cell, name in zip(picked[inputs:], request.label, strict=True)]
+        for name, index, label in zip(request.label, indexes[inputs:], labels, strict=True):
+            if _is_missing(label):
+                detail = f"The label {name!r} is {label or 'empty'} at {place}{_also_missing(rows, index)}."
+                raise InvalidInput("empty_label", f"{detail} Fill it in, or remove the row.")
         if not any(texts):
             raise InvalidInput("empty_text", f"{request.text!r} is empty at {place}. Fill it in, or remove the row.")
         for name, text in zip(names, texts, strict=False):
@@ -160,13 +165,21 @@ def _label(cell: Any, column: str, place: str) -> str:
     if isinstance(cell, list | dict):
         detail = f"{column!r} holds several values at {place}. A label is one value, such as a field `{column}.NAME`."
         raise InvalidInput("nested_label", detail)
-    if not (label := one_line(text_of(cell))) or _NO_VALUE.fullmatch(label):
-        detail = f"The label {column!r} is {label or 'empty'} at {place}. Fill it in, or remove the row."
-        raise InvalidInput("empty_label", detail)
-    if len(label) > MAX_LABEL_LENGTH:
+    if len(label := one_line(text_of(cell))) > MAX_LABEL_LENGTH:
         detail = f"The label {column!r} has {len(label):,} characters at {place}; the limit is {MAX_LABEL_LENGTH}."
         raise InvalidInput("label_too_long", f"{detail} Is that the right column?")
     return label
+
+
+def _is_missing(label: str) -> bool:
+    return not label or bool(_NO_VALUE.fullmatch(label))
+
+
+def _also_missing(rows: Iterator[tuple[int, Sequence[Any]]], index: int) -> str:
+    """Counts the later rows with no label, so that the user need not find them by one upload each."""
+    cells = (_picked(row, [index])[0] for _, row in islice(rows, MAX_ROWS))
+    count = sum(cell == [] or _is_missing(one_line(text_of(cell))) for cell in cells)
+    return f", and is missing in {count:,} more after it" if count else ""
 
 
 def _no_rows() -> InvalidInput:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from opsgym.api.datasets import FileChoice, NewDataset
 from opsgym.datasets import building, reader
 from opsgym.errors import InvalidInput
+from opsgym.validation import parse
 from tests.support.tables import WRITERS, delimited, excel, json_lines, parquet, records
 
 HEADER = ("message", "team", "level")
@@ -121,6 +122,7 @@ REFUSED = [
     ("empty_label", "team.*line 6", lambda: delimited(changed(4, 1, " "))),  # an earlier row has two lines
     ("empty_label", "level.*row 3", lambda: excel(Tickets=changed(2, 2, None))),
     ("empty_label", "#N/A.*line 2", lambda: delimited(changed(1, 1, "#N/A"))),
+    ("empty_label", "line 3.* 2 more", lambda: b"message,team,level\na,x,1\nb,,1\nc,y,2\nd,#N/A,1\ne\n"),
     ("empty_text", "message.*line 3", lambda: delimited(changed(2, 0, ""))),
     ("ambiguous_spelling", "'01' at line 2.*'1' at line 4|'1' at line 4.*'01'", lambda: delimited(changed(1, 2, "01"))),
     ("nested_label", "team.*line 2", lambda: json_lines(records(changed(2, 1, ["Billing", "Delivery"])))),
@@ -180,3 +182,9 @@ def test_any_text_survives_any_delimiter(read, texts, delimiter):
     texts = [f"{text}.".strip() for text in texts]
     _, rows = read(delimited([HEADER, *((text, n, n) for n, text in enumerate(texts))], delimiter))
     assert [row.text for row in sorted(rows, key=lambda row: row.number)] == texts
+
+
+def test_a_refused_name_is_explained_without_its_pattern():
+    with pytest.raises(InvalidInput, match=r"name: .*64.*letter") as refused:
+        parse(NewDataset, {"name": "Q3 tickets", "text": "message", "label": ["team"]}, "dataset")
+    assert "^" not in refused.value.detail
