@@ -20,6 +20,9 @@ def evaluate(
     output_flags: OutputFlags,
     endpoint: options.EndpointFlags,
     program: options.ProgramFlags,
+    name: Annotated[
+        str | None, options.flags_in("A program")("The name to store its results under, such as a release's.")
+    ] = None,
     task: options.Tasks = None,
     agent: Annotated[
         list[str] | None,
@@ -65,8 +68,9 @@ def evaluate(
     from opsgym_cli.evaluation import external, models, request
     from opsgym_cli.evaluation.progress import await_evaluation
 
-    not_in_request = {"target", "config", "idempotency_key", "server", "weights", *vars(output_flags), *vars(program)}
-    flags = {name: value for name, value in context.params.items() if name not in not_in_request}
+    not_in_request = {"target", "name", "config", "idempotency_key", "server", "weights"}
+    not_in_request |= {*vars(output_flags), *vars(program)}
+    flags = {key: value for key, value in context.params.items() if key not in not_in_request}
     weight_flags = [each.rstrip("/") for each in weights or ()]  # shell completion adds a slash to a folder
     sources = {source: source for source in dict(map(request.role_and_name, weight_flags)).values()}
     configured = Settings.load()
@@ -74,7 +78,7 @@ def evaluate(
         target, flags | {"agent": [*(agent or ()), *weight_flags]}, config, {*configured.models, *sources}
     )
     own = external.agent_for(configured, arguments, program, server)
-    submitted = arguments.request.replace(external=own.setup) if own else arguments.request
+    submitted = external.to_submit(arguments.request, own, name)
     with (
         models.settings_with_weights(
             models.settings_for_evaluation(configured, arguments, server), sources, server

@@ -53,6 +53,15 @@ def agent_for(
         raise
 
 
+def to_submit(request: NewEvaluation, own: ExternalAgent | None, name: str | None) -> NewEvaluation:
+    """A program's results go under `name`, so that a gate can tell two releases of one file apart."""
+    if own and own.program:
+        return request.replace(external=own.setup, agent=own.setup.program if name is None else name)
+    if name is not None:
+        raise InvalidInput("invalid_flags", "--name is for a program. Beside --model, --agent gives the name.")
+    return request.replace(external=own.setup) if own else request
+
+
 def agent_to_resume(
     evaluation: Evaluation, program: str | None, given: Json, flags: ProgramFlags, server: Server | None
 ) -> ExternalAgent | None:
@@ -94,6 +103,7 @@ def _digest(value: object) -> str:
 def _program(name: str, flags: ProgramFlags) -> ExternalAgent:
     function, source = programs.load(name)
     program = Program(function, flags.concurrency or _CONCURRENCY, flags.trial_timeout or _TRIAL_SECONDS)
+    name = name.removeprefix("./")  # shell completion adds it, and `compare` would take it for another agent
     return ExternalAgent(External(program=name, digest=_digest(source)), program=program)
 
 

@@ -3,13 +3,14 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import re
 import site
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Collection
-from contextlib import redirect_stdout
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -49,6 +50,21 @@ def load(name: str) -> tuple[Callable[..., object], object]:
     return function, [attribute, sources, str(getattr(module, "AGENT_VERSION", ""))]
 
 
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Keeps what a program prints out of the report. Its subprocesses and C libraries write to the descriptor."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def _import(place: str) -> ModuleType:
     """The program's folder goes first on the path, as it does for `python FILE` and `python -m MODULE`."""
     path = expanded(place).absolute() if place.endswith(".py") else None
@@ -58,7 +74,7 @@ def _import(place: str) -> ModuleType:
         raise InvalidInput("invalid_program", f"{path.name} has the name of a module that opsgym uses. Rename it.")
     sys.path.insert(0, str(path.parent if path else Path.cwd()))
     try:
-        with redirect_stdout(sys.stderr):
+        with output_to_stderr():
             if not path:
                 return importlib.import_module(place)
             spec = importlib.util.spec_from_file_location(path.stem, path)

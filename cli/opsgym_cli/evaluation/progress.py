@@ -1,9 +1,8 @@
 """Follows an evaluation or a judging until it ends, then reports the result."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +14,7 @@ from opsgym.api.episodes import EpisodeRecord, EpisodeSummary
 from opsgym.api.evaluations import ACTIVE, Evaluation, Judging
 from opsgym.client import Client
 from opsgym.errors import OpsgymError, Unavailable
+from opsgym_cli.evaluation.programs import output_to_stderr
 from opsgym_cli.main import Interrupted
 from opsgym_cli.options import OutputFlags, Server
 from opsgym_cli.render import episodes, evaluations, hints, judgings, openenv_log, terminal
@@ -129,7 +129,7 @@ def await_evaluation(
         raise OpsgymError("evaluation_stopped", hints.why_stopped(result, server))
     if result.counts.errored:
         cause = next((each.error for each in _episodes_of(client, result.id) if each.ending == "errored"), "") or ""
-        detail = f"{result.counts.errored:,} trials errored and have no score. {cause}"
+        detail = f"{terminal.counted(result.counts.errored, 'trial')} errored, with no score. {cause}"
         raise OpsgymError("trials_errored", f"{detail} To try them again: {hints.resume(result, server)}")
     if (score := result.summary.overall.mean_score or 0) < (flags.fail_under or 0):
         raise OpsgymError("score_too_low", f"The mean score, {score:g}, is under {flags.fail_under:g}.")
@@ -145,8 +145,7 @@ def _play(
 ) -> Evaluation:
     from opsgym_worker.external.player import playing  # it is slow to load
 
-    # What a program prints must not end up in the JSON of the report.
-    with redirect_stdout(sys.stdout if show else sys.stderr), playing(client, evaluation, own) as failure:
+    with nullcontext() if show else output_to_stderr(), playing(client, evaluation, own) as failure:
         follow(client, evaluation, quiet=quiet, show=show, until=failure)
     result = _RETRY_OUTAGES(client.evaluation, evaluation.id)
     if result.status in ACTIVE and (error := failure()):

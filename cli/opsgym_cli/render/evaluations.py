@@ -1,7 +1,7 @@
 """Prints evaluations."""
 
 from opsgym.api.episodes import Usage
-from opsgym.api.evaluations import Evaluation, EvaluationBrief, EvaluationPage
+from opsgym.api.evaluations import ACTIVE, Evaluation, EvaluationBrief, EvaluationPage
 from opsgym.api.scores import CauseChange, CauseCount, Scores
 from opsgym_cli.options import Server
 from opsgym_cli.render import datasets, episodes, hints, judgings, terminal
@@ -60,6 +60,8 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
     options = f", dataset {result.dataset}" if result.dataset else options
     label = f"{result.label} (external)" if result.external else result.label
     say(f"{label} on {_envs(result)}{options}, {result.split} split: {result.status}", "bold")
+    if result.status in ACTIVE and result.external and (result.external.program or result.external.models):
+        say(f"No worker plays it. If its command was killed: {hints.resume(result, server)}")
     if not overall.endings:
         return
     rows = [*result.summary.tasks.items(), ("overall", overall)]
@@ -86,6 +88,8 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
         say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
     if result.models and overall.invalid_steps >= round(overall.episodes * (overall.mean_steps or 0)) > 0:
         say("Every step was invalid. If the model or its server has no tool calls, try --actions json.", "yellow")
+    if result.external and result.external.program and overall.mean_steps == 0:
+        say("The program played no step. What it returns is ignored: it acts with env.call or env.step.", "yellow")
     say(f"Its episodes: {hints.command(f'episodes list --evaluation {result.id}', server)}")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import opsgym
 from opsgym.errors import InvalidInput
 from opsgym_cli.evaluation import programs
 from tests.support.api import Api
@@ -15,7 +16,7 @@ from tests.support.processes import run_opsgym
 
 EVAL = ("eval", "logistics", "--task", "order_tracking", "--json")
 HELPERS = """
-import asyncio, itertools, re, sys, threading, time
+import asyncio, itertools, os, re, sys, threading, time
 import opsgym
 calls = itertools.count()
 
@@ -46,6 +47,7 @@ def run(env):
     number = next(calls)
     together.wait(20)
     print("chatter")
+    os.system("echo from a subprocess")
     look_up(env)
     if number == 0: raise ValueError("sk-secret")
     if number == 1: sys.exit(3)
@@ -132,6 +134,35 @@ def run(env):
 """
     result, _ = evaluate(source, command=("eval", "triage", "--dataset", "programs", "--json"))
     assert (result["counts"]["completed"], result["summary"]["overall"]["mean_score"]) == (3, pytest.approx(2 / 3))
+
+
+@pytest.mark.slow
+def test_two_releases_of_one_file_are_gated_by_their_names(evaluate, local, tmp_path):
+    evaluate("os.system('echo at import')\nrun = look_up", "--name", "release-1", "--episodes", "2")
+    new, _ = evaluate("run = lambda env: None", "--name", "release-2", "--episodes", "2")
+    assert (new["agent"], new["external"]["program"]) == ("release-2", "mine:run")
+    with opsgym.Client(local.url) as client:
+        assert client.compare("release-1", "release-2").overall.difference < 0
+    refused = run_opsgym([*EVAL, "--agent", "baseline", "--name", "release-3"], {}, tmp_path)
+    assert refused.returncode == 1 and "--name" in refused.stderr
+
+
+@pytest.mark.slow
+def test_a_program_that_only_returns_or_sends_a_malformed_action_is_told_so(evaluate, local, tmp_path):
+    _, log = evaluate("def run(env): env.step({'team': 'billing'})", "--episodes", "1", status=1)
+    assert re.findall(r'File ".*?(\w+\.py)"', log) == ["mine.py"] and "'team'" in log
+    (tmp_path / "returns.py").write_text("def run(env): return 'billing'")
+    flags = ["--episodes", "1", "--agent", "./returns.py:run", "--url", local.url]
+    report = run_opsgym(["eval", "logistics", *flags], {}, tmp_path).stdout
+    assert report.startswith("returns.py:run") and "env.call" in report
+
+
+def test_an_evaluation_that_waits_for_its_program_shows_how_to_resume(cli, local):
+    with opsgym.Client(local.url) as client:
+        waiting = client.evaluate("logistics", "killed", external={"program": "mine:run", "digest": "1"})
+        shown = cli("evaluations", "show", waiting.id, "--url", local.url).stdout
+        client.cancel(waiting.id)
+    assert f"resume {waiting.id} --agent mine:run" in shown
 
 
 @pytest.fixture

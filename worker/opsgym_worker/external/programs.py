@@ -17,11 +17,14 @@ from opsgym.api.claims import Claim
 from opsgym.api.episodes import EndEpisode
 from opsgym.env import Env
 from opsgym.environment import AnyEnvironment
+from opsgym.errors import OpsgymError
 from opsgym.validation import storable
 from opsgym_worker.external.agents import Program
 from opsgym_worker.external.claims import ClaimGateway
 from opsgym_worker.external.trial_env import TrialEnv
 from opsgym_worker.trials.leases import Interrupted, Lease
+
+_ENV_FILE = inspect.getfile(TrialEnv)
 
 
 class _Call:
@@ -115,7 +118,11 @@ class ProgramExecutor:
         elif raised := call.outcome.result():
             start = raised.__traceback__ and raised.__traceback__.tb_next  # the first frame is this file's
             frames, what = traceback.extract_tb(start), f"raised {type(raised).__name__}"
-            lines = traceback.format_exception(type(raised), raised, start)
+            # When the Env refuses a call, the thirty frames of the request would hide the program's own.
+            files = [each.filename for each in frames]
+            is_refusal = isinstance(raised, OpsgymError) and _ENV_FILE in files
+            limit = files.index(_ENV_FILE) if is_refusal else None
+            lines = traceback.format_exception(type(raised), raised, start, limit=limit)
         else:
             return None
         place = f" at {Path(frames[0].filename).name}, line {frames[0].lineno}" if frames else ""
