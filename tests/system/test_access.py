@@ -27,6 +27,8 @@ EMPTY_REPLIES = {
     **{("get", f"/v1/{name}"): b'{"items":[],"rules":{}}' for name in ("aggregates", "failures", "leaderboard")},
     ("get", "/v1/datasets"): b'{"items":[],"max_bytes":67108864}',
     ("get", "/v1/export"): b"",
+    ("post", "/v1/claims/renew"): b'{"claims":[]}',
+    ("post", "/v1/claims/release"): b"",
     ("delete", "/v1/episodes"): b'{"deleted":true,"episodes":0,"evaluations":0,"kept_active":0,"kept_partial":0}',
 }
 
@@ -75,10 +77,16 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
     judging = ok(api.post(f"/v1/evaluations/{evaluation}/judge", json={"model": "priced"}))["id"]
     episodes = {env: api.start(None, env=env) for env in registry.names()}
     before, session = [api.episode(each) for each in episodes.values()], Host(stack.url).headers["Mcp-Session-Id"]
+    external = api.submit("mine", external={"digest": "1"}, tasks=["order_tracking"], episodes=2)
+    claim = ok(api.post("/v1/claims", json={"evaluation": external, "seconds": 600}))["items"][0]["id"]
 
     def send(caller, env, method, path):
-        own = evaluation if "evaluations" in path else judging if "judgings" in path else episodes[env]
+        ids = {"evaluations": evaluation, "judgings": judging, "claims": claim}
+        own = next((each for kind, each in ids.items() if kind in path), episodes[env])
         bodies = {
+            "claims": {"evaluation": external},
+            "renew": {"claims": [claim]},
+            "release": {"claims": [claim]},
             "steps": {"action": TRACK},
             "step": {"action": TRACK},
             "reset": {"resume": own},
@@ -102,6 +110,8 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
     assert other.episodes(evaluation=evaluation) == []
     assert ok(other.delete("/v1/episodes", params={"evaluation": evaluation, "confirm": True}))["evaluations"] == 0
     assert api.finished(evaluation)["counts"]["completed"] == 1
+    assert ok(api.post("/v1/claims/renew", json={"claims": [claim]})) == {"claims": [claim]}
+    api.cancel_evaluations()
 
     for env, base in bases():
         for key, reason in (

@@ -64,8 +64,8 @@ def test_an_agent_claims_and_plays_every_trial_and_is_ranked_as_external(api):
     wait_for(lambda: claims(api, evaluation)["status"] == "completed", "the evaluation to complete")
 
     assert api.finished(evaluation)["spent"]["tokens"] == 400
-    [board] = ok(api.get("/v1/leaderboard", params={"task": "order_tracking", "seed": 7001, "episodes": 2}))["items"]
-    [entry] = [each for each in board["entrants"] if each["rank"]]
+    boards = ok(api.get("/v1/leaderboard", params={"task": "order_tracking", "seed": 7001, "episodes": 2}))["items"]
+    [entry] = [each for board in boards for each in board["entrants"] if each["rank"]]
     assert (entry["agent"], entry["mean_score"], entry["external"]["digest"]) == ("mine", 1, "1")
 
 
