@@ -156,6 +156,9 @@ services:
       - always
       - --save
       - ""
+      # A rewrite slows steps for a second or two. At Redis's default of 64mb, a busy gateway causes three a minute.
+      - --auto-aof-rewrite-min-size
+      - 512mb
       # Past this, Redis refuses steps and recovers. With no bound, the kernel would kill it.
       - --maxmemory
       - ${REDIS_MAXMEMORY:-2gb}

@@ -187,7 +187,7 @@ def measure(size: int = 1_000_000, exported: int = 100_000) -> None:
         time_questions(stacks)
         time_pages(apis)
         time_summary(apis[1])
-        for layout in ("jsonl", "csv"):
+        for layout in ("jsonl", "csv", "parquet"):
             export(stacks[1], layout, exported)
         recount(apis[1])
         version = stacks[1].sql("SHOW server_version")[0][0]

@@ -23,6 +23,7 @@ spec:
           image: redis:7.4
           ports: [{containerPort: 6379}]
           args: [redis-server, --appendonly, "yes", --appendfsync, always, --save, "",
+                 --auto-aof-rewrite-min-size, 512mb,
                  --maxmemory, 512mb, --maxmemory-policy, noeviction, --requirepass, $(REDISCLI_AUTH)]
           env:
             - name: REDISCLI_AUTH
