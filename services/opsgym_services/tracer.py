@@ -1,4 +1,4 @@
-"""Records spans with OpenTelemetry's SDK, and sends them over OTLP. Only `tracing.start` imports this module."""
+"""Records spans with OpenTelemetry's SDK, and sends them over OTLP."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -9,11 +9,6 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 from opentelemetry.context import Context
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -23,20 +18,28 @@ _W3C = TraceContextTextMapPropagator()
 _TRIAL = ContextVar("trial", default="")
 
 
-class _TrialIds(RandomIdGenerator):
+def _trial_trace_id() -> int | None:
     """A trial's trace id comes from its episode's id, so a trial that another worker continues stays in its trace."""
-
-    def generate_trace_id(self) -> int:
-        # Samplers need all of an id's bits to be uniform, and some of a UUID's are fixed.
-        trial = _TRIAL.get()
-        return int.from_bytes(hashlib.sha256(trial.encode()).digest()[:16]) if trial else super().generate_trace_id()
+    # Samplers need all of an id's bits to be uniform, and some of a UUID's are fixed.
+    return int.from_bytes(hashlib.sha256(trial.encode()).digest()[:16]) if (trial := _TRIAL.get()) else None
 
 
 class Tracer:
     def __init__(self, service_name: str) -> None:
+        # The SDK is an extra, and a service imports this module in any case, as it searches the package for tools.
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+        from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+
+        class TrialIds(RandomIdGenerator):
+            def generate_trace_id(self) -> int:
+                return _trial_trace_id() or super().generate_trace_id()
+
         ours = Resource.create({"service.name": service_name, "service.version": version("opsgym")})
         resource = ours.merge(OTELResourceDetector().detect())  # so OTEL_SERVICE_NAME overrides our name
-        self._provider = TracerProvider(resource=resource, id_generator=_TrialIds(), shutdown_on_exit=False)
+        self._provider = TracerProvider(resource=resource, id_generator=TrialIds(), shutdown_on_exit=False)
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("opsgym")
 

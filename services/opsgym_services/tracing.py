@@ -1,4 +1,4 @@
-"""OpenTelemetry traces. Unless the standard variables ask for them, nothing is recorded or imported.
+"""OpenTelemetry traces. Unless the standard variables ask for them, nothing is recorded and the SDK is not imported.
 
 The provider is not made the global one, because other libraries' spans can hold URLs, headers and prompts.
 """
@@ -33,12 +33,12 @@ def start(role: str) -> None:
     if (exporters and "otlp" not in exporters) or protocol not in ("", "http/protobuf"):
         logger.warning("No traces are sent: opsgym has only the exporter otlp, with the protocol http/protobuf.")
         return
+    from opsgym_services.tracer import Tracer
+
     try:
-        from opsgym_services.tracer import Tracer
+        tracer = Tracer(f"opsgym-{role}")
     except ImportError:
         logger.warning("No traces are sent: install opsgym with its extra, as in pip install '.[otel]'.")
-    else:
-        tracer = Tracer(f"opsgym-{role}")
 
 
 def flush() -> None:

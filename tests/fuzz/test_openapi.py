@@ -60,6 +60,8 @@ class Fuzzer:
         real["index"] = 0
         if "id" in case.path_parameters or name in ("step", "get_state"):
             real["id"] = self.evaluation if "evaluation" in case.path else self.target.start()
+        if name == "get_solution":
+            ok(self.target.api.post(f"/v1/episodes/{real['id']}/end"))
         if "judgings/" in case.path:
             real["id"] = ok(self.target.api.post(f"/v1/evaluations/{self.evaluation}/judge", json=JUDGE))["id"]
         if "claim" in name:

@@ -156,6 +156,12 @@ def test_without_the_variables_an_evaluation_imports_no_tracer(tmp_path):
     assert imported.isdisjoint({"opentelemetry.sdk.trace", "opentelemetry.exporter", "pyarrow"})
 
 
+def test_a_service_finds_its_tools_without_the_sdk():
+    hidden = "import sys; sys.modules['opentelemetry.sdk'] = None"
+    code = f"{hidden}; from opsgym import registry; print(*registry.service_tools('crm'))"
+    assert "update_crm" in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
 @pytest.mark.slow
 def test_each_deployed_trial_is_one_trace_across_batches_and_workers(model, receiver):
     settings = {

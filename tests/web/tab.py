@@ -42,6 +42,19 @@ class Tab:
         """Chromium itself logs each failed request as an error."""
         self._expected = [each if isinstance(each, str) else f"a status of {each}" for each in statuses]
 
+    def loses_replies(self, pattern, count):
+        """Playwright's own `times` lets the last request go on if it stops intercepting before that is aborted."""
+        left = iter(range(count))
+
+        def lose(route):
+            if next(left, None) is None:
+                route.fallback()
+            else:
+                route.fetch()
+                route.abort()
+
+        self.page.route(pattern, lose)
+
     def open(self, address):
         self.page.goto(f"{self.url}/#/{address}")
         # Within one document, `goto` may return before the app has handled the new address.

@@ -191,7 +191,7 @@ def test_the_floor_is_read_from_the_prose_as_the_environment_has_it(tab):
 def test_a_move_whose_reply_is_lost_twice_is_played_once_and_keeps_what_was_typed(tab, api):
     episode = begin(tab, "logistics", "order_tracking")
     tab.will_be_refused("ERR_FAILED")
-    tab.page.route("**/steps", lambda route: (route.fetch(), route.abort()), times=2)
+    tab.loses_replies("**/steps", 2)
     tab.field("Message").fill("Half a thought")
     tab.press("Get tracking")
     tab.shows("The server did not answer", "try again")

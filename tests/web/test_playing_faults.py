@@ -70,7 +70,7 @@ def test_no_cell_is_cut(tab, api, size):
 def test_the_page_finds_what_became_of_a_move_whose_reply_is_lost(tab, api, path, button, text):
     episode = opened(tab, api, "logistics", "order_tracking")
     tab.will_be_refused("ERR_FAILED")
-    tab.page.route(f"**/{path}", lambda route: (route.fetch(), route.abort()), times=1)
+    tab.loses_replies(f"**/{path}", 1)
     tab.press(button)
     tab.shows(text)
     assert api.episode(episode)["step_count"] == (path == "steps")

@@ -87,7 +87,8 @@ def show_evaluation(result: Evaluation, server: Server | None) -> None:
         cost = f", at a cost of {number(result.spent.cost, 4)}" if result.spent.cost else ""
         say(f"Reported in all, unfinished trials included: {result.spent.tokens:,} tokens{cost}.")
     if result.models and overall.invalid_steps >= round(overall.episodes * (overall.mean_steps or 0)) > 0:
-        say("Every step was invalid. If the model or its server has no tool calls, try --actions json.", "yellow")
+        advice = "A model with no tool calls needs --actions json, and a reply that is cut off needs more --max-tokens."
+        say(f"Every step was invalid, and an episode shows why. {advice}", "yellow")
     if result.external and result.external.program and overall.mean_steps == 0:
         say("The program played no step. What it returns is ignored: it acts with env.call or env.step.", "yellow")
     say(f"Its episodes: {hints.command(f'episodes list --evaluation {result.id}', server)}")

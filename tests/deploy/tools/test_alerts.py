@@ -10,7 +10,7 @@ import httpx
 import yaml
 
 from tests.deploy.tools.programs import TOOLS
-from tests.support.api import TRACK, ok
+from tests.support.api import TRACK, Api, ok
 from tests.support.manual import PAGES, example
 from tests.support.processes import PLAIN, Process, answers, free_port, wait_for
 from tests.support.programs import ROOT
@@ -76,6 +76,8 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_deployment(stack, t
         socket.refused("step", TRACK)
         socket.reset()
         socket.step(TRACK)
+    with Api(stack.url) as api:
+        ok(api.post("/v1/steps", json={"items": [{"id": "0" * 32, "action": TRACK}]}))
     key = stack.new_key("--play-only", "--project", "monitoring")["key"]
     with (
         HTTPServer(("127.0.0.1", 0), _Troubled) as exporter,
