@@ -27,10 +27,9 @@ EMPTY_REPLIES = {
     **{("get", f"/v1/{name}"): b'{"items":[],"rules":{}}' for name in ("aggregates", "failures", "leaderboard")},
     ("get", "/v1/datasets"): b'{"items":[],"max_bytes":67108864}',
     ("get", "/v1/export"): b"",
-    ("post", "/v1/claims/renew"): b'{"claims":[]}',
-    ("post", "/v1/claims/release"): b"",
     ("delete", "/v1/episodes"): b'{"deleted":true,"episodes":0,"evaluations":0,"kept_active":0,"kept_partial":0}',
 }
+IGNORED_CLAIMS = {("post", "/v1/claims/renew"): b'{"claims":[]}', ("post", "/v1/claims/release"): b""}
 
 
 def client(stack, key=None):
@@ -106,7 +105,8 @@ def test_no_key_a_revoked_key_and_another_projects_key_get_nothing(stack, api, k
         assert [send(each, env, method, path).status_code for each in unauthorised] == [refusal] * 2, path
         if not NOT_PER_PROJECT.fullmatch(path) and not (method == "post" and path in CREATING):
             response = send(other, env, method, path)
-            assert response.status_code in (403, 404) or response.content == EMPTY_REPLIES.get((method, path)), path
+            empty = (EMPTY_REPLIES | IGNORED_CLAIMS).get((method, path))
+            assert response.status_code in (403, 404) or response.content == empty, path
     assert other.episodes(evaluation=evaluation) == []
     assert ok(other.delete("/v1/episodes", params={"evaluation": evaluation, "confirm": True}))["evaluations"] == 0
     assert api.finished(evaluation)["counts"]["completed"] == 1

@@ -81,7 +81,7 @@ def serve(
             f"opsgym is serving {url}: open it in a browser. The API reference is at /docs. Ctrl-C stops it.", warnings
         )
         while True:
-            time.sleep(3600)
+            time.sleep(0.2)  # a signal that comes just before a sleep, or goes to another thread, does not end it
 
 
 def migrate() -> None:

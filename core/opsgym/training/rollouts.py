@@ -102,7 +102,7 @@ class EpisodePlayer:
         turn = self._chat.turn(rollout.prompt + rollout.completion, reply.ids)
         rollout.add(reply.ids, reply.logprobs, is_own=True)
         calls, played = messages.calls_of(turn), []
-        for call in [*calls] or (None,):
+        for call in calls or (None,):
             played.append(self._step(game, turn.model_copy(), call))
             if game.episode.progress.done:
                 return

@@ -1,5 +1,7 @@
 import json
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -59,6 +61,14 @@ def test_a_restarted_server_finishes_its_evaluations(serve, model, stall, stop_w
 
     overall = Api(server.ensure_running().url).finished(evaluation)["summary"]["overall"]
     assert (overall["episodes"], overall["mean_score"]) == (5, 1)
+
+
+def test_a_stop_signal_that_goes_to_another_thread_is_not_lost(serve):
+    server = serve()
+    wait_for(lambda: "Ctrl-C stops it" in server.log.read_text(), "the end of start-up")
+    threads = {int(each.name) for each in Path(f"/proc/{server.child.pid}/task").iterdir()} - {server.child.pid}
+    os.kill(min(threads), signal.SIGTERM)  # Linux gives it to the thread that has this id
+    assert server.child.wait(30) == 0
 
 
 def test_a_stop_signal_during_start_up_is_not_lost(cli, tmp_path):
