@@ -58,7 +58,7 @@ def test_the_notebook_teaches_a_model_to_answer_and_grpo_then_moves_it(run, tiny
 
 
 def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run, tiny, monkeypatch):
-    monkeypatch.setattr("opsgym.training.self_play.has_spread", bool)  # two episodes teach the model no action
+    monkeypatch.setattr("opsgym.training.collector.has_spread", bool)  # two episodes teach the model no action
     Path("short.yaml").write_text("max_steps: 2")
     game = "supply --task v2_train_easy --config short.yaml"
     command = f"train all {game} --role center --model {tiny} --output center --layers 1 --teacher baseline"

@@ -14,7 +14,7 @@ from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode, policy_action
 from opsgym.errors import InvalidInput
 from opsgym.training.chat_format import ChatFormat, Reply
-from opsgym.training.rollouts import Rollout, Sample, check_fits, score_of, tools_of
+from opsgym.training.rollouts import Rollout, Sample, check_fits, score_of, step_of, tools_of
 from opsgym.types import Json, Scenario, Split
 from opsgym.validation import parse
 
@@ -28,8 +28,7 @@ class _Trajectory:
 
     def play(self, action: Json | None) -> None:
         self.episode, info = self.episode.step(action)
-        seen = {"observation": self.episode.observe(), "reward": self.episode.progress.last_reward, "info": info}
-        self.steps.append(Step(step=len(self.steps) + 1, action=action, done=self.episode.progress.done, **seen))
+        self.steps.append(step_of(self.episode, action, info))
 
 
 class DecisionPlayer:

@@ -11,18 +11,18 @@ from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
 from opsgym.training import runs, weights
+from opsgym.training.collector import RolloutCollector
 from opsgym.training.config import GrpoRunConfig
 from opsgym.training.rollouts import Rollout
 from opsgym.training.samplers import vllm_sampler
-from opsgym.training.self_play import SelfPlay
 from opsgym.types import Json
 
 
 def train(config: GrpoRunConfig, folder: Path) -> None:
     model, tokenizer = weights.load_to_train(config.model, config.layers, config.seed)
-    play = SelfPlay(config, model, tokenizer)
+    collector = RolloutCollector(config, model, tokenizer)
     if not runs.is_begun(folder):
-        play.require_spread()
+        collector.require_spread()
     rollouts, micro_batch = config.groups * config.group_size, config.micro_batch or config.group_size
     arguments = GRPOConfig(
         **runs.arguments(folder, config.seed),
@@ -41,17 +41,17 @@ def train(config: GrpoRunConfig, folder: Path) -> None:
     )
     # A row's prompt is only the number of its group. The real prompt comes from the environment.
     rows = Dataset.from_dict({"prompt": [str(each) for each in range(config.steps * config.groups)]})
-    roll_out = partial(_roll_out, play, config.group_size)
+    roll_out = partial(_roll_out, collector, config.group_size)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You are using 'rollout_func'")  # the user can do nothing about it
         trainer = GRPOTrainer(model, reward, arguments, rows, processing_class=tokenizer, rollout_func=roll_out)
-    validation = runs.Validation(partial(play.validate, config.validation_episodes), config.validate_every)
+    validation = runs.Validation(partial(collector.validate, config.validation_episodes), config.validate_every)
     runs.train(trainer, folder, validation if config.validation_episodes else None)
 
 
-def _roll_out(play: SelfPlay, group_size: int, prompts: list[str], trainer: Any) -> Json:
+def _roll_out(collector: RolloutCollector, group_size: int, prompts: list[str], trainer: Any) -> Json:
     sampler = vllm_sampler(trainer) if trainer.args.use_vllm else None
-    rollouts = [each for group in play.groups(list(map(int, prompts[::group_size])), sampler) for each in group]
+    rollouts = [each for group in collector.groups(list(map(int, prompts[::group_size])), sampler) for each in group]
     return {
         "prompt_ids": [each.prompt for each in rollouts],
         "completion_ids": [each.completion for each in rollouts],

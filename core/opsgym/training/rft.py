@@ -8,10 +8,10 @@ from statistics import fmean, median
 import transformers
 
 from opsgym.training import sft, weights
+from opsgym.training.collector import RolloutCollector
 from opsgym.training.config import RftRunConfig
 from opsgym.training.folders import DATA
 from opsgym.training.rollouts import Rollout
-from opsgym.training.self_play import SelfPlay
 
 _GROUPS_AT_ONCE = 4
 
@@ -20,13 +20,13 @@ def train_round(config: RftRunConfig, number: int, source: str, folder: Path) ->
     """Starts from the weights at `source`. Each round plays scenarios of its own."""
     model, tokenizer = weights.load_to_train(source, config.layers, config.seed)
     if not (data := folder / DATA).exists():
-        play = SelfPlay(config, model, tokenizer)
+        collector = RolloutCollector(config, model, tokenizer)
         if number == 0:
-            play.require_spread()
+            collector.require_spread()
         transformers.set_seed((config.seed + number) % 2**32)
         numbers, groups = range(number * config.episodes, (number + 1) * config.episodes), []
         for start in range(0, config.episodes, _GROUPS_AT_ONCE):
-            groups += play.groups(numbers[start : start + _GROUPS_AT_ONCE])
+            groups += collector.groups(numbers[start : start + _GROUPS_AT_ONCE])
             mean = fmean(_reward(each) for group in groups for each in group)
             done = f"{len(groups)} of {config.episodes} scenarios played"
             print(f"Round {number + 1}: {done}, reward {mean:.3f}", file=sys.stderr, flush=True)

@@ -11,7 +11,7 @@ from opsgym.environment import AgentInterface, AnyEnvironment
 from opsgym.episode import Episode
 from opsgym.errors import InvalidInput
 from opsgym.training.chat_format import ChatFormat, Reply
-from opsgym.types import Json, Split
+from opsgym.types import Info, Json, Split
 
 Sample = Callable[[list[list[int]]], list[Reply]]
 
@@ -47,6 +47,13 @@ def has_spread(group: list[Rollout]) -> bool:
 
 def score_of(episode: Episode) -> float | None:
     return episode.progress.grade["score"] if episode.progress.grade else None
+
+
+def step_of(after: Episode, action: Json | None, info: Info) -> Step:
+    """The record of the step that led to this episode."""
+    progress = after.progress
+    seen = {"observation": after.observe(), "reward": progress.last_reward, "info": info}
+    return Step(step=progress.step_count, action=action, done=progress.done, **seen)
 
 
 def tools_of(interface: AgentInterface, chat: ChatFormat) -> list[Json] | None:
@@ -126,9 +133,8 @@ class EpisodePlayer:
         except InvalidInput as error:
             turn.mark_unreadable(error.detail)
             action, (game.episode, info) = None, game.episode.step(None)
-        progress, rollout = game.episode.progress, game.rollout
+        rollout = game.rollout
         rollout.steps += 1
         rollout.unparsed += action is None
         rollout.invalid += action is None or not info["valid"]
-        seen = {"observation": game.episode.observe(), "reward": progress.last_reward, "info": info}
-        return Step(step=progress.step_count, action=action, done=progress.done, turn=turn, **seen)
+        return step_of(game.episode, action, info).model_copy(update={"turn": turn})

@@ -134,6 +134,6 @@ class TreeSampler:
         logits /= decoding.temperature
         if decoding.top_p < 1:
             logits = TopPLogitsWarper(decoding.top_p)(ends, logits)
-        # This draws as torch.multinomial does, which takes a random number for every word of every row.
+        # torch.multinomial gives the same odds, but draws a random number for every token of the vocabulary.
         totals = logits.softmax(-1).double().cumsum(-1)[places]
         return list(torch.searchsorted(totals, torch.rand(len(rows), 1) * totals[:, -1:], right=True)[:, 0].tolist())

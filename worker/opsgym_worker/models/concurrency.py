@@ -62,8 +62,8 @@ class ConcurrencyLimit:
         self._rest, self._next_rest = 0, _SHORTEST_REST
 
     @property
-    def is_raised_on_trial(self) -> bool:
-        """True while the limit is above the last one that the endpoint is known to have kept up with."""
+    def is_testing_step_up(self) -> bool:
+        """True while a step up is being tested, until refusals take the limit below where that step began."""
         return self._before_step is not None and self.value >= self._before_step and not self._is_step_down
 
     def sent(self, attempt: Attempt) -> None:
@@ -179,4 +179,5 @@ class ConcurrencyLimit:
         return now.seconds < fmean(self._lone_seconds or [math.inf]) * now.load / _PARALLEL_MARGIN
 
     def _is_serial(self, now: _Round) -> bool:
+        """True if the latency suggests that the endpoint serves one request at a time."""
         return now.seconds > 2 * fmean(self._lone_seconds or [math.inf]) and not self._is_parallel(now)

@@ -45,7 +45,7 @@ class _Request:
 class ModelLimiter:
     """A hung request must hold up no other project, so it counts only against its own evaluation's limit.
 
-    `max_concurrency` is never exceeded, so there it keeps its slot, unless that slot is due to another project.
+    It still counts against `max_concurrency`. If it is over its project's share and another waits, it is dropped.
     """
 
     def __init__(
@@ -155,9 +155,9 @@ class ModelLimiter:
             self._limit.refused(request.attempt, self._load())
         if fault.throttled:
             self._has_unreported_429 = True
-            # While a raised limit is on trial, the endpoint may have refused only the added requests. If it wants no
+            # While a step up is being tested, the endpoint may have refused only the added requests. If it wants no
             # request at all, the limit soon falls back, and the next 429 pauses them all.
-            if not self._limit.is_raised_on_trial:
+            if not self._limit.is_testing_step_up:
                 self._paused_until = max(self._paused_until, self._time() + fault.retry_after)
 
     def _leave(self, request: _Request) -> None:

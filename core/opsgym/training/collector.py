@@ -1,4 +1,4 @@
-"""Has a model that is being trained play: to get rollouts, to check that it can learn, and to validate it."""
+"""Collects rollouts and validation scores from a model that is being trained, and checks that its rewards vary."""
 
 import sys
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _MOST_PROBES, _FEWEST_WITH_SPREAD = 20, 2
 _VALIDATED_AT_ONCE = 16
 
 
-class SelfPlay:
+class RolloutCollector:
     def __init__(self, config: PlayRunConfig, model: Any, tokenizer: Any) -> None:
         self._config = config
         self._model = model
