@@ -6,6 +6,7 @@ Episodes are immutable, so each reply is played on a fork of the same state, wit
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 from opsgym.agents import messages, parsing
 from opsgym.agents.messages import Transcript
@@ -58,7 +59,7 @@ class DecisionPlayer:
         replies = iter(sample([prompt for _, _, prompt in asked for _ in range(size)]))
         groups = []
         for trajectory, view, prompt in asked:
-            tried = [self._try(trajectory, view, prompt, next(replies)) for _ in range(size)]
+            tried = self._try(trajectory, view, prompt, list(islice(replies, size)))
             groups.append([rollout for rollout, _ in tried])
             trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
         return groups
@@ -102,20 +103,33 @@ class DecisionPlayer:
         return self._env.seats()[view].put(others or {}, own) if view else own
 
     def _try(
-        self, trajectory: _Trajectory, view: str | None, prompt: list[int], reply: Reply
-    ) -> tuple[Rollout, Json | None]:
-        """The reply's reward is the sum over its step and the horizon, with any settlement."""
+        self, trajectory: _Trajectory, view: str | None, prompt: list[int], replies: list[Reply]
+    ) -> list[tuple[Rollout, Json | None]]:
+        """Each reply's rollout and action. Its reward is how much more it earns than the guide's own action.
+
+        Without that baseline, rewards would differ far more between states than between the replies to one.
+        """
         scenario, before = trajectory.scenario, trajectory.episode
-        parsed = self._parse(view, self._chat.turn(prompt, reply.ids))
-        action = self._put(view, self._guide_action(scenario, before) if view else None, parsed)
-        episode, info = before.step(action)
-        invalid = parsed is None or not info["valid"]
-        for _ in range(0 if invalid and not view else self._horizon):
-            if episode.progress.done:
-                break
-            later = self._guide_action(scenario, episode)
-            episode = episode.end("ended_by_caller") if later is None else episode.step(later)[0]
-        reward = episode.progress.total_reward - before.progress.total_reward
-        rollout = Rollout(prompt, reward=reward, steps=1, invalid=invalid, unparsed=parsed is None)
-        rollout.add(reply.ids, reply.logprobs, is_own=True)
-        return rollout, action
+        guide_action = self._guide_action(scenario, before)
+        baseline = self._final_return(scenario, _advance(before, guide_action), self._horizon)
+        tried = []
+        for reply in replies:
+            parsed = self._parse(view, self._chat.turn(prompt, reply.ids))
+            episode, info = before.step(action := self._put(view, guide_action, parsed))
+            invalid = parsed is None or not info["valid"]
+            reward = self._final_return(scenario, episode, 0 if invalid and not view else self._horizon) - baseline
+            rollout = Rollout(prompt, reward=reward, steps=1, invalid=invalid, unparsed=parsed is None)
+            rollout.add(reply.ids, reply.logprobs, is_own=True)
+            tried.append((rollout, action))
+        return tried
+
+    def _final_return(self, scenario: Scenario, episode: Episode, steps: int) -> float:
+        """The episode's total reward once the guide has played this many more steps, with any settlement."""
+        for _ in range(steps):
+            if not episode.progress.done:
+                episode = _advance(episode, self._guide_action(scenario, episode))
+        return episode.progress.total_reward
+
+
+def _advance(episode: Episode, guide_action: Json | None) -> Episode:
+    return episode.end("ended_by_caller") if guide_action is None else episode.step(guide_action)[0]

@@ -53,6 +53,16 @@ def test_a_purchase_costs_now_and_is_credited_with_what_it_later_earns():
     assert sum(later) > 0 > sum(gains(6))  # six rounds are too few for the early purchases to pay
 
 
+def test_the_guides_own_action_earns_nothing_in_any_round():
+    env = supply("center")
+    player, episode = DecisionPlayer(env, Bytes(), "baseline"), Episode.start(env, "train", 0)
+    while not episode.progress.done:
+        action = env.policies["baseline"](episode.observe(), None)
+        own, prose = group(player, json.dumps(action.get("central_action", {})), "Hello.")
+        assert own.reward == 0 != prose.reward
+        episode = episode.step(action)[0]
+
+
 def test_replies_get_the_same_later_events_and_the_guide_takes_the_other_seats():
     unknown_order = '{"order_decisions": [{"order_id": "x", "decision": "accept"}]}'
     player = DecisionPlayer(supply("warehouse"), Bytes(), "baseline")
@@ -116,5 +126,5 @@ def test_a_fork_that_ends_earns_its_settlement_with_or_without_a_last_step(guide
         policies = SettlesItsCharges.policies | {"noop": lambda observation, rng: None}
 
     player = DecisionPlayer(Quitting(config=settings), Bytes(), guide, 1)
-    rollouts = group(player, *(json.dumps({"answer": each}) for each in WORDS))
-    assert sorted(each.reward for each in rollouts) == [0, 1]  # the wrong answer's own step earns -2
+    wrong, right = sorted(each.reward for each in group(player, *(json.dumps({"answer": each}) for each in WORDS)))
+    assert right - wrong == 1  # the wrong answer's own step earns -2

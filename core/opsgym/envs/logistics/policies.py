@@ -4,7 +4,7 @@ import re
 from random import Random
 
 from opsgym import Json, Policy
-from opsgym.envs.logistics.models import STATUSES, TOOLS
+from opsgym.envs.logistics.models import ON_TRACK, STATUSES, TOOLS
 from opsgym.envs.shared import end_at_once
 
 
@@ -93,4 +93,16 @@ def random(observation: Json, rng: Random) -> Json:
     return call(rng.choice(list(TOOLS)), values)
 
 
-POLICIES: dict[str, Policy] = {"reference": reference, "baseline": baseline, "random": random, "noop": end_at_once}
+def guess(observation: Json, rng: Random) -> Json:
+    """Tracks the order and reports a random status without reading the result. As a teacher it shows the format."""
+    tool = "update_crm" if observation["step_count"] else "get_tracking"
+    return call(tool, known_values(observation) | {"status": rng.choice(ON_TRACK)})
+
+
+POLICIES: dict[str, Policy] = {
+    "reference": reference,
+    "baseline": baseline,
+    "guess": guess,
+    "random": random,
+    "noop": end_at_once,
+}
