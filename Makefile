@@ -17,9 +17,9 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: .env demo test test-slow test-night test-faults test-web test-train test-deploy test-image bench bench-harnesses test-peers test-wheel peers harnesses wheel servers lint format constraints
 
 demo: .venv/.installed
-	$(BIN)/opsgym eval logistics --agent baseline
+	$(BIN)/opsgym eval desk --task ticket --task conversation --agent baseline --episodes 50
 	@echo
-	$(BIN)/opsgym episodes show
+	@echo "To follow each cause to its step, run $(BIN)/opsgym serve and open http://localhost:8000/#/evaluations"
 
 test: .venv/.dev
 	@scripts/install-servers

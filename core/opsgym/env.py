@@ -150,7 +150,7 @@ class Env:
             return _OVER
         env = self._backend.environment
         call = formats.read_tool_call({"name": call, "arguments": arguments} if isinstance(call, str) else call)
-        action, turn = parsing.play_of_call(env, call, self._turn)
+        action, turn = parsing.read_call(env, call, self._turn)
         self._turn = turn
         try:
             observation, _, done, info = self.step(action)

@@ -64,7 +64,7 @@ class ClaimService:
         env = await episodes.env_of(player, hold.claim.episode)
         action, turn = request.action, request.turn
         if request.call:
-            action, turn = parsing.play_of_call(env, tool_call(None, request.call.name, request.call.arguments), turn)
+            action, turn = parsing.read_call(env, tool_call(None, request.call.name, request.call.arguments), turn)
         move = NewStep(action=action, step=request.step, turn=turn, usage=request.usage)
         reply = (await episodes.step(player, hold.claim.episode, move)).reply()
         status = await self._count(hold) if hold.caps.token_cap or hold.caps.cost_cap else hold.status

@@ -57,6 +57,17 @@ def test_a_file_is_uploaded_evaluated_read_and_deleted(tab, api):
     assert api.get("/v1/datasets/my-tickets").status_code == 404
 
 
+def test_a_row_is_taken_over_by_hand_though_its_labels_would_not_fit_in_a_url(tab, api):
+    rows = "".join(f"Ticket {number},{number} {'long label ' * 17}end\n" for number in range(400))
+    fields = {"name": "wordy", "text": "message", "label": "team"}
+    ok(api.post("/v1/datasets", data=fields, files={"file": ("wordy.csv", f"message,team\n{rows}")}))
+    started = ok(api.post("/v1/episodes", json={"env": "triage", "dataset": "wordy"}))
+    tab.open(f"play/{started['id']}")
+    tab.shows(started["observation"]["text"])
+    tab.press("Play the baseline's move")
+    tab.shows("Play another")
+
+
 def test_a_refused_file_says_why_and_keeps_the_choices(tab):
     tab.will_be_refused(422)
     tab.open("datasets")

@@ -4,6 +4,7 @@ import hashlib
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -104,11 +105,11 @@ def compare_stages(config: RunConfig, stages: Mapping[str, str], request: Json) 
         ):
             results[stage] = _evaluate(client, config, request | {"agent": source}, weights.identity(source), None)
             if len(results) == len(stages):
-                first, *later = results
-                compared = {name: client.compare(results[first].id, results[name].id) for name in later}
+                pairs = combinations(results, 2)
+                compared = {(a, b): client.compare(results[a].id, results[b].id) for a, b in pairs}
     comparisons.show_side_by_side(results)
-    for name, comparison in compared.items():
-        say(f"{first} (A) against {name} (B): {comparisons.format_verdict(comparison)}")
+    for (a, b), comparison in compared.items():
+        say(f"{a} (A) against {b} (B): {comparisons.format_verdict(comparison)}")
 
 
 def _evaluate(client: Client, config: RunConfig, request: Json, subject: str, server: Server | None) -> Evaluation:

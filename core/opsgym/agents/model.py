@@ -68,12 +68,7 @@ class ModelAgent:
         return {}
 
     def _read(self, number: int, turn: Turn, usage: Usage | None, call: Json | None) -> NewStep:
-        action = None
-        try:
-            parsing.check_whole(turn)
-            action = parsing.action_in_call(self.env, call) if call else parsing.action_in_text(self.env, turn.content)
-        except InvalidInput as error:
-            turn.mark_unreadable(error.detail)
+        action = parsing.action_in_turn(self.env, turn, call)
         return NewStep(action=action, step=number, turn=turn, usage=usage)
 
 

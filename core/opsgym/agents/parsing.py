@@ -78,7 +78,17 @@ def action_in_call(env: AgentInterface, call: Json) -> Json:
     return _action_for(env, call["function"]["name"], arguments_of(call))
 
 
-def play_of_call(env: AgentInterface, call: Json, turn: Turn | None) -> tuple[Json | None, Turn | None]:
+def action_in_turn(env: AgentInterface, turn: Turn, call: Json | None) -> Json | None:
+    """The action in this call of the turn, or else in its text. If there is none, the turn is marked with the cause."""
+    try:
+        check_whole(turn)
+        return action_in_call(env, call) if call else action_in_text(env, turn.content)
+    except InvalidInput as error:
+        turn.mark_unreadable(error.detail)
+        return None
+
+
+def read_call(env: AgentInterface, call: Json, turn: Turn | None) -> tuple[Json | None, Turn | None]:
     """The action and the turn to play for a tool call. A malformed call gives no action, and a turn that says why."""
     try:
         if turn:

@@ -124,11 +124,8 @@ class EpisodePlayer:
 
     def _step(self, game: _Game, turn: Turn, call: Json | None) -> Step:
         """As in an evaluation, a turn with no action costs a step, and the model is told why."""
+        action = parsing.action_in_turn(self._env, turn, call)
         try:
-            parsing.check_whole(turn)
-            action = (
-                parsing.action_in_call(self._env, call) if call else parsing.action_in_text(self._env, turn.content)
-            )
             game.episode, info = game.episode.step(action)
         except InvalidInput as error:
             turn.mark_unreadable(error.detail)

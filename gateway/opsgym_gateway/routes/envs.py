@@ -1,5 +1,7 @@
 """/v1/envs: lists and describes the installed environments."""
 
+import asyncio
+
 from fastapi import APIRouter, Request
 from pydantic import Field
 
@@ -11,9 +13,9 @@ from opsgym.settings import Settings
 from opsgym.types import Json
 from opsgym.validation import merged
 from opsgym_gateway.auth import AnyKey
-from opsgym_gateway.context import context_of
-from opsgym_gateway.http.openapi import query_of
-from opsgym_gateway.http.parsing import decode, read_query
+from opsgym_gateway.context import Context, context_of
+from opsgym_gateway.http.openapi import body_of, query_of
+from opsgym_gateway.http.parsing import decode, read, read_query
 from opsgym_services.records import Record
 
 router = APIRouter(prefix="/v1/envs", tags=["environments"])
@@ -28,6 +30,11 @@ class EnvQuery(TaskQuery):
     options: str = "{}"
 
 
+class EnvRequest(TaskQuery):
+    config: Json = {}
+    options: Json = {}
+
+
 @router.get("")
 def list_environments(caller: AnyKey) -> EnvList:
     """The installed environments and their tasks."""
@@ -39,7 +46,17 @@ def get_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
     """An environment's rules, tools, default config and JSON schemas."""
     context, query = context_of(request), read_query(request, EnvQuery)
     config, options = (_json_object(name, getattr(query, name), context.settings) for name in ("config", "options"))
-    found = registry.create(env, query.task, merged(context.configs.get(env, {}), config), options)
+    return _detail(context, env, EnvRequest(task=query.task, config=config, options=options))
+
+
+@router.post("/{env}", openapi_extra=body_of(EnvRequest, required=False))
+async def describe_environment(env: str, request: Request, caller: AnyKey) -> EnvDetail:
+    """The same as GET, for options that are too long for a URL, as a dataset's can be. It changes nothing."""
+    return await asyncio.to_thread(_detail, context_of(request), env, await read(request, EnvRequest))
+
+
+def _detail(context: Context, env: str, asked: EnvRequest) -> EnvDetail:
+    found = registry.create(env, asked.task, merged(context.configs.get(env, {}), asked.config), asked.options)
     types = ("action", "observation", "config", "options")
     return EnvDetail(
         **dict(_summary(type(found))),

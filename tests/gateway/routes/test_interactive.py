@@ -55,6 +55,8 @@ def test_an_environment_is_described_for_a_task_config_and_options(api):
     query = {"task": "hard", "options": '{"role": "center"}', "config": '{"costs": {"invalid": 77}}'}
     detail = ok(api.get("/v1/envs/supply", params=query))
     assert "costs 77" in detail["rules"] and list(detail["schemas"]["action"]["properties"]) == ["central_action"]
+    body = {"task": "hard", "options": {"role": "center"}, "config": {"costs": {"invalid": 77}}}
+    assert ok(api.post("/v1/envs/supply", json=body)) == detail
     for name, text, code in (
         ("task", "nope", "unknown_task"),
         ("config", "[]", "invalid_query"),

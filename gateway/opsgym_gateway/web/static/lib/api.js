@@ -53,9 +53,10 @@ export async function get(path, query, more) {
 export const upload = (path, form) => send(path, { method: "POST", body: form });
 export const remove = (path) => send(path, { method: "DELETE" });
 
-export function post(path, body = {}, headers = {}) {
-  headers = { "Content-Type": "application/json", ...headers };
-  return send(path, { method: "POST", body: JSON.stringify(body), headers });
+export const post = (path, body = {}, headers = {}) => send(path, jsonPost(body, headers));
+
+function jsonPost(body, headers) {
+  return { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json", ...headers } };
 }
 
 /** Returns a `post` that reuses its Idempotency-Key when the same request is sent again after a failure. */
@@ -71,9 +72,9 @@ export function idempotentPost() {
 }
 
 /** An environment's details for the task, config and options of an episode or an evaluation's task. */
-export function environment({ env, task, config = {}, options = {} }) {
-  const query = { task, config: JSON.stringify(config), options: JSON.stringify(options) };
-  return get(`v1/envs/${encodeURIComponent(env)}`, query);
+export function environment({ env, task, config, options }) {
+  // A dataset's options hold its policy and all its labels, which can be too long for a URL.
+  return get(`v1/envs/${encodeURIComponent(env)}`, {}, jsonPost({ task, config, options }));
 }
 
 export const episode = (id) => get(`v1/episodes/${encodeURIComponent(id)}`);
