@@ -119,6 +119,7 @@ def all_stages(
     grpo_flags: GrpoFlags,
     eval_episodes: Annotated[int, typer.Option(min=1, help="Held-out scenarios for each model.")] = 100,
     eval_split: Annotated[Literal["validation", "test"], typer.Option(help="Use validation while tuning.")] = "test",
+    eval_base: Annotated[bool, typer.Option(help="Evaluate the base model too. One that wanders is slow.")] = True,
 ) -> None:
     """Run SFT and then GRPO, and evaluate the base model and both adapters on held-out scenarios."""
     from opsgym.training.config import GrpoRunConfig, SftRunConfig
@@ -133,4 +134,5 @@ def all_stages(
     pipeline.sft(sft_config, sft_folder, None)
     pipeline.grpo(grpo_config, grpo_folder)
     request = {"episodes": eval_episodes, "split": eval_split, "sampling": {"max_tokens": play.max_tokens}}
-    pipeline.compare_stages(sft_config, {"base": run.model, "sft": str(sft_folder), "grpo": str(grpo_folder)}, request)
+    base = {"base": run.model} if eval_base else {}
+    pipeline.compare_stages(sft_config, base | {"sft": str(sft_folder), "grpo": str(grpo_folder)}, request)

@@ -49,20 +49,9 @@ class DecisionPlayer:
 
     def groups(self, seeds: Sequence[int], size: int, sample: Sample) -> list[list[Rollout]]:
         """Each group continues an episode of its own by one step. A seed starts a new one when that has ended."""
-        asked = []
-        for place, seed in enumerate(seeds):
-            if place not in self._playing or self._playing[place].episode.progress.done:
-                self._playing[place] = self._start("train", seed)
-            trajectory = self._playing[place]
-            view = trajectory.scenario.rng("seat", len(trajectory.steps)).choice(self._views)
-            asked.append((trajectory, view, self._prompt(trajectory, view)))
-        replies = iter(sample([prompt for _, _, prompt in asked for _ in range(size)]))
-        groups = []
-        for trajectory, view, prompt in asked:
-            tried = self._try(trajectory, view, prompt, list(islice(replies, size)))
-            groups.append([rollout for rollout, _ in tried])
-            trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
-        return groups
+        if not self._playing and self._env.seats():
+            self._stagger(seeds, sample)
+        return self._step(dict(enumerate(seeds)), size, sample)
 
     def scores(self, split: Split, seeds: Sequence[int], sample: Sample) -> list[float | None]:
         trajectories = [self._start(split, seed) for seed in seeds]
@@ -76,6 +65,29 @@ class DecisionPlayer:
                     action = self._put(view, action, self._parse(view, self._chat.turn(prompt, reply.ids)))
                 trajectory.play(action)
         return [score_of(each.episode) for each in trajectories]
+
+    def _stagger(self, seeds: Sequence[int], sample: Sample) -> None:
+        """The model plays each episode to a different step, or every group of an update would be from one round."""
+        last = self._env.max_steps
+        for step in range(last):
+            if behind := {place: seed for place, seed in enumerate(seeds) if step < place * last // len(seeds)}:
+                self._step(behind, 1, sample)
+
+    def _step(self, seeds: dict[int, int], size: int, sample: Sample) -> list[list[Rollout]]:
+        asked = []
+        for place, seed in seeds.items():
+            if place not in self._playing or self._playing[place].episode.progress.done:
+                self._playing[place] = self._start("train", seed)
+            trajectory = self._playing[place]
+            view = trajectory.scenario.rng("seat", len(trajectory.steps)).choice(self._views)
+            asked.append((trajectory, view, self._prompt(trajectory, view)))
+        replies = iter(sample([prompt for _, _, prompt in asked for _ in range(size)]))
+        groups = []
+        for trajectory, view, prompt in asked:
+            tried = self._try(trajectory, view, prompt, list(islice(replies, size)))
+            groups.append([rollout for rollout, _ in tried])
+            trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
+        return groups
 
     def _start(self, split: Split, seed: int) -> _Trajectory:
         episode = Episode.start(self._env, split, seed)

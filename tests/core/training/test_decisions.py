@@ -79,6 +79,13 @@ def test_groups_cover_every_round_and_then_start_new_episodes():
     assert len(set(prompts)) > 20
 
 
+def test_the_groups_of_an_update_are_spread_over_the_rounds():
+    player = DecisionPlayer(supply("center"), Bytes(), "baseline", 0)
+    for rounds in ((1, 4, 7, 10), (2, 5, 8, 11), (3, 6, 9, 12), (4, 7, 10, 1)):
+        groups = player.groups(range(4), 2, lambda prompts: [Reply(list(b"{}"))] * len(prompts))
+        assert all(f"Round {a} of" in bytes(b[0].prompt).decode() for a, b in zip(rounds, groups, strict=True))
+
+
 def test_the_next_state_follows_from_the_models_first_reply_and_not_from_a_better_one():
     def next_prompt(*replies):
         player = DecisionPlayer(registry.find("logistics")("order_tracking"), Bytes(), "reference")

@@ -94,7 +94,7 @@ def random(observation: Json, rng: Random) -> Json:
 
 
 def guess(observation: Json, rng: Random) -> Json:
-    """Tracks the order and reports a random status without reading the result. As a teacher it shows the format."""
+    """Tracks the order, ignores the result and reports random statuses. As a teacher it shows only the format."""
     tool = "update_crm" if observation["step_count"] else "get_tracking"
     return call(tool, known_values(observation) | {"status": rng.choice(ON_TRACK)})
 

@@ -47,7 +47,7 @@ export function unfoldAround(element) {
   for (let each = element; each; each = each.parentElement) if (each.matches("details")) each.open = true;
 }
 
-export const SPLITS = ["train", "validation", "test"];
+export const SPLITS = ["train", "validation", "test", "private"];
 
 /** Checkboxes for the rows of a table, and a button that passes the two ticked ids to `take`, in the order ticked. */
 export function pairPicker(text, take) {

@@ -8,8 +8,9 @@ import { schemaForm } from "./schema-form.js";
 
 export function draw({ observation, act, detail }) {
   const fields = act && schemaForm(detail.schemas.action, { key: "action" });
+  const { rules, ...rest } = observation;
   return [
-    card("Observation", data(observation)),
+    card("Observation", data(rules ? observation : rest)),
     act &&
       card(
         "Your move",
