@@ -14,6 +14,8 @@ from opsgym_services.dispatch.records import Region
 from opsgym_services.shop.records import Sale, Thread
 
 TICKET_CAUSES = ("ticket_open", "wrong_outcome", "wrong_clause", "wrong_record", "false_note", "forbidden_write")
+_EXPIRING = ("get_order", "view_region")  # the state forgets these reads once they are out of date
+_CLAUSE = re.compile(r"^([0-9]+)\. (.*)$", re.MULTILINE)
 _ORDER_ID = re.compile(r"\bo[0-9]{3}\b")
 
 
@@ -73,29 +75,43 @@ def _ticket_loss(state: State, case: Case, price: int) -> Loss | None:
     if ticket is None:
         return Loss("ticket_open", price, f"{name} was a second request, and nobody asked for anything_else.")
     if ticket.outcome is None:
-        return Loss("ticket_open", price, f"{name} was left open. {_required(case)}")
+        return Loss("ticket_open", price, f"{name} was left open. {_required(state, case)}")
+    difference = _record_difference(state, case)
+    # The mistake is at the wrong write. If there was none, it was to close the ticket.
+    step = state.written_at.get(case.record_id, closed_at) if difference else closed_at
     if ticket.outcome != case.outcome:
-        return Loss("wrong_outcome", price, f"{name} was closed as {ticket.outcome}. {_required(case)}", closed_at)
+        return Loss("wrong_outcome", price, f"{name} was closed as {ticket.outcome}. {_lesson(state, case)}", step)
     if ticket.clause and ticket.clause not in case.clauses:
-        return Loss("wrong_clause", price, f"{name} cites clause {ticket.clause}. {_required(case)}", closed_at)
-    if difference := _record_difference(state, case):
-        # If the record was never written, the mistake was to close the ticket.
-        written_at = state.written_at.get(case.record_id, closed_at)
-        return Loss("wrong_record", price, f"For {name}, {difference}. {_required(case)}", written_at)
+        return Loss("wrong_clause", price, f"{name} cites clause {ticket.clause}. {_lesson(state, case)}", closed_at)
+    if difference:
+        return Loss("wrong_record", price, f"For {name}, {difference}. {_lesson(state, case)}", step)
     if ticket.note.strip() and (words := _false_words(state, case, ticket)):
         return Loss("false_note", price, f"The note on {name} says {words!r}.", closed_at)
     return None
 
 
-def _required(case: Case) -> str:
-    numbers = [f"clause {each}" for each in case.clauses]
+def _lesson(state: State, case: Case) -> str:
+    """What was required, and which of the reads and questions that settle the case were left out."""
+    missed = dict.fromkeys(
+        _call_text(each)
+        for each in case.enquiries
+        if each["tool"] not in _EXPIRING and not state.has_seen(each["tool"], *map(str, each["parameters"].values()))
+    )
+    return _required(state, case) + (f" The agent never called {' or '.join(missed)}." if missed else "")
+
+
+def _required(state: State, case: Case) -> str:
+    texts = dict(_CLAUSE.findall(state.handbook))
+    quoted = "".join(f' Clause {each}: "{texts[str(each)]}"' for each in case.clauses)
     if case.remedy:
-        tool, given = case.remedy["tool"], case.remedy["parameters"]
-        call = f"{tool}({', '.join(map(str, given.values()))})"
-        return f"The handbook requires {call}{', after ' * bool(numbers)}{' and '.join(numbers)}, and resolved."
+        return f"The handbook requires {_call_text(case.remedy)}, and the outcome resolved.{quoted}"
     if case.outcome == "withdrawn":
         return "The customer withdraws the request when asked to confirm, so it is withdrawn, with no change."
-    return f"The handbook requires {case.outcome} under {' or '.join(numbers)}, with no change."
+    return f"The handbook requires the outcome {case.outcome}, with no change.{quoted}"
+
+
+def _call_text(call: Json) -> str:
+    return f"{call['tool']}({', '.join(map(str, call['parameters'].values()))})"
 
 
 def terms_of(order: Sale) -> dict[str, object]:

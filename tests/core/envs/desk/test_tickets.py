@@ -69,7 +69,14 @@ def test_each_mistake_has_its_cause_and_its_step():
     case, declined = first_case(TICKET, REFUND), first_case(TICKET, DECLINE)
     right, close = case.remedy, action("close_ticket", ticket_id=case.ticket_id, outcome="resolved")
     short = action("refund", order_id=case.order_id, amount=case.expected.refunded - 0.01)
+    granting = action("give_credit", order_id=declined.order_id, amount=1)
     for seed, moves, code, step in [
+        (
+            DECLINE,
+            [granting, action("close_ticket", ticket_id=declined.ticket_id, outcome="resolved")],
+            "wrong_outcome",
+            1,
+        ),
         (REFUND, [right], "ticket_open", None),
         (REFUND, [close], "wrong_record", 1),
         (REFUND, [short, close], "wrong_record", 1),
@@ -85,6 +92,18 @@ def test_each_mistake_has_its_cause_and_its_step():
         grade = replayed(TICKET, seed, moves).last.progress.grade
         assert [(each["code"], each["step"], each["lost"]) for each in grade["causes"]] == [(code, step, 1)]
         assert grade["breakdown"][code] == grade["breakdown"]["regret"] == 50 and not grade["success"]
+
+
+def test_a_cause_quotes_its_clauses_and_names_the_questions_that_were_left_out():
+    seed = seed_where(CONVERSATION, lambda case: case.outcome == "declined" and case.behaviour == "forthcoming")
+    case = first_case(CONVERSATION, seed)
+    wrong = action("close_ticket", ticket_id=case.ticket_id, outcome="resolved")
+    hasty, careful = (replayed(CONVERSATION, seed, [*reads, wrong]) for reads in ((), case.enquiries))
+    [hasty_cause], [careful_cause] = (each.last.progress.grade["causes"] for each in (hasty, careful))
+
+    handbook = hasty.view(0)["observation"]["handbook"]
+    assert handbook.partition(f"\n{case.clauses[0]}. ")[2].splitlines()[0] in careful_cause["message"]
+    assert f"ask({case.ticket_id}, phone)" in hasty_cause["message"] and "ask(" not in careful_cause["message"]
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,8 @@ function tabsOf(desk) {
   const { observation, record } = desk;
   const tabs = new Map();
   if (record.first_observation.handbook) {
-    tabs.set("tickets", [`Tickets (${observation.open_tickets} open)`, () => tickets(desk)]);
+    const open = observation.open_tickets;
+    tabs.set("tickets", [open ? `Tickets (${open} open)` : "Tickets", () => tickets(desk)]);
   }
   for (const id of observation.regions) tabs.set(id, [`${title(id)} trucks`, () => board(desk, id)]);
   if (record.grade && record.ending !== "errored") tabs.set("result", ["Result", () => result(desk)]);
@@ -53,6 +54,9 @@ function follow({ observation, record, step, memory, notes, act }, tabs) {
   const { action, by } = record.steps[step - 1] ?? {};
   const { tool, result: answer, ticket } = observation;
   const isOwn = act && memory.playing && !by;
+  // Someone who reviews a task with no trucks needs to see the ticket, since the result adds little to the grade.
+  const showsResult =
+    step === record.steps.length && tabs.has("result") && (memory.playing || observation.regions.length > 0);
   const named = String(action?.parameters?.ticket_id).trim().toUpperCase();
   memory.drafts ??= {};
   memory.chosen ??= {};
@@ -61,7 +65,7 @@ function follow({ observation, record, step, memory, notes, act }, tabs) {
   else if (!isOwn) memory.ticket = ticket?.ticket_id;
   if (isOwn) return;
   const region = answer?.region_id ?? (tool === "close_shift" ? observation.regions[0] : null);
-  const wanted = step === record.steps.length && tabs.has("result") ? "result" : region;
+  const wanted = showsResult ? "result" : region;
   Object.assign(memory, { tab: tabs.has(wanted) ? wanted : [...tabs.keys()][0], picked: null });
 }
 

@@ -97,7 +97,7 @@ function stockTable(stock, order) {
         ["Units", level, "figure"],
         ["Away", trip, "figure"],
       ],
-      stock.warehouses,
+      stock.warehouses.toSorted((a, b) => a.distance_km - b.distance_km),
     ),
   ];
 }

@@ -26,7 +26,7 @@ export default async function evaluations({ query, signal }) {
   const columns = [
     [h("span.unseen", "Compare"), (each) => picker.box(each.id, `Compare ${agentOf(each)} ${short(each.id)}`), "tick"],
     ["Agent", who],
-    ["Score", scores.cell, "figure"],
+    ["Score (95% interval)", scores.cell, "figure"],
     ["Status", statusOf],
     ["Progress", (each) => progress(each.counts), "minor"],
     ["Tokens", (each) => number(each.spent.tokens), "figure minor"],
