@@ -6,7 +6,12 @@ import json
 
 from tests.support.api import ok
 
-_VIEWS = {"analysis_episodes": "id", "analysis_steps": "episode, step", "analysis_evaluations": "id"}
+_VIEWS = {
+    "analysis_episodes": "id",
+    "analysis_steps": "episode, step",
+    "analysis_causes": "episode, code, step, message",
+    "analysis_evaluations": "id",
+}
 
 
 def everything(stores, api, paths):

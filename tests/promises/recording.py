@@ -6,6 +6,7 @@ from opsgym import registry
 from tests.promises.reading import everything
 from tests.promises.stores import pack
 from tests.support.api import TRACK, Api, ok
+from tests.support.judge import verdict, writer
 from tests.support.model import Stall, competent
 from tests.support.processes import wait_for
 from tests.support.solo import Solo
@@ -13,7 +14,7 @@ from tests.support.solo import Solo
 _TEXT = "Suivi: ñ 貨 \\ \t 😀 'single' \"double\" %s"
 _QUESTIONS = (
     *("episodes", "episodes?tag=kept", "episodes?tool=get_tracking", "episodes?error=unparsable_turn"),
-    *("aggregates", "failures", "leaderboard", "evaluations"),
+    *("aggregates", "failures", "leaderboard?episodes=2", "evaluations", "datasets/tickets"),
 )
 
 
@@ -25,6 +26,7 @@ def record(stores, model, folder):
     with Api(stores.with_key(keys["full"])) as api:
         _store_episodes(api, games)
         evaluations = [api.finished(_submit(api, agent, 2)["reply"])["id"] for agent in ("scripted", "baseline")]
+        others = [_evaluate_a_dataset(api), _evaluate_and_judge(api, model)]
         unfinished = _interrupt_an_evaluation(stores, api, model, worker)
         live = {env: _start(api, env, game, 1) for env, game in games.items()}
         waiting = _start(api, "logistics", games["logistics"], None, key="waiting")
@@ -32,7 +34,7 @@ def record(stores, model, folder):
         ids = [each["id"] for each in api.episodes()] + [each["reply"] for each in (*live.values(), waiting)]
         ids += [each["id"] for each in ok(api.get(f"/v1/evaluations/{unfinished['reply']}/running"))["items"]]
         paths = [*_QUESTIONS, "compare?a={}&b={}".format(*evaluations), *(f"episodes/{each}" for each in ids)]
-        paths += [f"evaluations/{each}" for each in (*evaluations, unfinished["reply"])]
+        paths += [f"evaluations/{each}" for each in (*evaluations, *others, unfinished["reply"])]
         recorded = {
             "secrets": keys,
             "versions": {env: registry.find(env).version for env in games},
@@ -67,7 +69,7 @@ def _sent_once(api, path, body, key):
 
 
 def _start(api, env, game, steps, key=None):
-    body = {"env": env, "task": game.rules.task, "agent": _TEXT, "tags": ["kept"]}
+    body = {"env": env, "task": game.rules.task, "seed": 0, "agent": _TEXT, "tags": ["kept"]}
     started = _sent_once(api, "/v1/episodes", body, key)
     for action in game.actions[:steps]:
         ok(api.step(started["reply"], action, turn={"content": _TEXT}, usage={"prompt_tokens": 7, "cost": 0.25}))
@@ -94,6 +96,23 @@ def _submit(api, agent, episodes, seed=0):
     body = {"env": "logistics", "tasks": ["order_tracking"], "agent": agent, "episodes": episodes, "seed": seed}
     body |= {"system_prompt": "Be brief.", "sampling": {"temperature": 0.5}, "token_cap": 10**6}
     return _sent_once(api, "/v1/evaluations", body, f"{agent} from {seed}")
+
+
+def _evaluate_a_dataset(api):
+    fields = {"name": "tickets", "text": "message", "label": "team", "policy": _TEXT}
+    rows = "message,team\nI was charged twice,billing\nIt crashes 😀,technical\n"
+    ok(api.post("/v1/datasets", data=fields, files={"file": ("tickets.csv", rows)}))
+    return api.finished(api.submit("baseline", env="triage", dataset="tickets"))["id"]
+
+
+def _evaluate_and_judge(api, model):
+    model.script = writer("Thank you for waiting.")
+    settings = {"tasks": ["order_tracking"], "episodes": 1, "split": "validation", "config": {"max_steps": 1}}
+    evaluation = api.finished(api.submit("scripted", **settings))["id"]
+    model.script = lambda request: verdict(1, 0.5, 0, _TEXT)
+    judging = ok(api.post(f"/v1/evaluations/{evaluation}/judge", json={"model": "scripted"}))["id"]
+    wait_for(lambda: ok(api.get(f"/v1/judgings/{judging}"))["status"] == "completed", "the judging")
+    return evaluation
 
 
 def _interrupt_an_evaluation(stores, api, model, worker):

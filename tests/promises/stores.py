@@ -111,6 +111,6 @@ class Stores(ExitStack):
                 for position, fields in self._redis.xrange(key):
                     yield "XADD", key, position, *(part for pair in fields.items() for part in pair)
                 for group in self._redis.xinfo_groups(key):
-                    yield "XGROUP", "CREATE", key, group["name"], group["last-delivered-id"]
+                    yield "XGROUP", "CREATE", key, group["name"], group["last-delivered-id"], "MKSTREAM"
             case kind:
                 raise AssertionError(f"{key} is a {kind}, which cannot be dumped yet")

@@ -36,7 +36,10 @@ def test_a_deployment_reads_all_as_it_was_and_goes_on_where_it_stopped(release, 
         url = stores.with_key(recorded["secrets"]["full"])
         api = stores.enter_context(Api(url))
 
-        assert_found(everything(stores, api, recorded["found"]["replies"]), recorded["found"], api)
+        found = everything(stores, api, recorded["found"]["replies"])
+        if release.name == "0.1.0":
+            assert_groups_are_only_split(found, recorded["found"], api)
+        assert_same(found, recorded["found"])
         assert_keys_work(stores, recorded["secrets"])
         if "logistics" in playable:
             for each in recorded["repeats"]:
@@ -57,7 +60,7 @@ def test_a_deployment_reads_all_as_it_was_and_goes_on_where_it_stopped(release, 
         }
 
 
-def assert_found(now, recorded, api):
+def assert_groups_are_only_split(now, recorded, api):
     """0.1.0 pooled splits, setups and forks in its groups, and ranked on however few seeds its entrants shared."""
     now["replies"]["/v1/leaderboard"] = ok(api.get("/v1/leaderboard?episodes=2"))
     for path in ("/v1/aggregates", "/v1/failures"):
@@ -73,7 +76,6 @@ def assert_found(now, recorded, api):
                 sum(each.get("scores", each)["episodes"] for each in new[key])
                 == pooled.get("scores", pooled)["episodes"]
             )
-    assert_same(now, recorded)
 
 
 def assert_keys_work(stores, secrets):
@@ -96,7 +98,7 @@ def assert_the_evaluation_goes_on(api, model, evaluation, is_playable):
     if is_playable:
         assert len(model.requests) == 1, "its first turn was paid for"
         # The new episode has the digests of the old ones, so they are ranked together.
-        [board] = ok(api.get("/v1/leaderboard?agent=scripted"))["items"]
+        [board] = ok(api.get("/v1/leaderboard?agent=scripted&task=order_tracking&episodes=3"))["items"]
         assert [len(each["evaluations"]) for each in board["entrants"]] == [2]
 
 

@@ -134,7 +134,7 @@ def test_the_documented_overlay_changes_every_image_and_keeps_the_settings(tmp_p
     (mine := tmp_path / "k8s/mine").mkdir()
     (mine / "kustomization.yaml").write_text(example("deployment.md", "yaml"))
     tree = Tree(mine, {})
-    assert {pod.container["image"] for pod in tree.pods.values()} == {"registry.example.com/opsgym:0.1.0"}
+    assert {pod.container["image"] for pod in tree.pods.values()} == {"registry.example.com/opsgym:0.2.0"}
     settings = tree.command(tree.pods["worker"])[1]
     assert (settings["OPSGYM_WORKER_CONCURRENCY"], settings["OPSGYM_ACCESS"]) == ("32", "keys")
     assert "opsgym.example.com" not in tree.text
