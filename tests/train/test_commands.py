@@ -69,6 +69,7 @@ def test_one_command_takes_a_role_through_every_stage_and_another_plays_two(run,
     assert all(".layers.1." in name for name in adapter("center/grpo"))
     again = run(command)
     assert again.out == printed.partition("\n")[2] and "Step" not in again.err
+    assert re.findall(r"(\w+) \(A\) against (\w+)", run(f"{command} --no-eval-base").out) == [("sft", "grpo")]
     retrained = {name: each + 1 for name, each in adapter("center/sft").items()}
     save_file(retrained, "center/sft/adapter_model.safetensors")
     with pytest.raises(opsgym.InvalidInput, match="grpo holds a run with weights"):

@@ -27,7 +27,7 @@ def evaluate(
     agent: Annotated[
         list[str] | None,
         typer.Option(
-            help="reference, baseline, random, noop, a configured model, or your program as FILE.py:FUNCTION or "
+            help="A policy such as baseline, a configured model, or your program as FILE.py:FUNCTION or "
             "MODULE:FUNCTION. Or ROLE=AGENT, for each role."
         ),
     ] = None,

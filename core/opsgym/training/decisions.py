@@ -3,8 +3,9 @@
 Episodes are immutable, so each reply is played on a fork of the same state, with the same later random events.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
@@ -85,7 +86,7 @@ class DecisionPlayer:
         groups = []
         for trajectory, view, prompt in asked:
             tried = self._try(trajectory, view, prompt, list(islice(replies, size)))
-            groups.append([rollout for rollout, _ in tried])
+            groups.append(_unreadable_last([rollout for rollout, _ in tried]))
             trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
         return groups
 
@@ -141,6 +142,12 @@ class DecisionPlayer:
             if not episode.progress.done:
                 episode = _advance(episode, self._guide_action(scenario, episode))
         return episode.progress.total_reward
+
+
+def _unreadable_last(group: list[Rollout]) -> list[Rollout]:
+    """An unreadable reply idles, which can earn more than a poor plan. A model that was paid for it would ramble."""
+    worst = min((each.reward or 0 for each in group if not each.unparsed), default=math.inf)
+    return [replace(each, reward=min(each.reward or 0, worst)) if each.unparsed else each for each in group]
 
 
 def _advance(episode: Episode, guide_action: Json | None) -> Episode:

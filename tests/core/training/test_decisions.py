@@ -72,6 +72,16 @@ def test_replies_get_the_same_later_events_and_the_guide_takes_the_other_seats()
     assert wrong.invalid and not wrong.unparsed
 
 
+def test_an_unreadable_reply_never_earns_more_than_a_poor_plan():
+    poor = json.dumps({"central_replenishments": [{"to_warehouse": "nowhere", "sku": "fresh_milk", "units": 1}] * 9})
+
+    def rewards(*replies):
+        return [each.reward for each in group(DecisionPlayer(supply("center"), Bytes(), "baseline"), *replies)]
+
+    (_, alone), (idle, planned, cut_off) = rewards("{}", CUT_OFF), rewards("{}", poor, CUT_OFF)
+    assert idle > alone > planned == cut_off
+
+
 def test_groups_cover_every_round_and_then_start_new_episodes():
     player = DecisionPlayer(supply("joint", {"max_steps": 3}), Bytes(), "baseline", 0)
     prompts = [bytes(group(player, "{}", "{}", seed=seed)[0].prompt).decode() for seed in range(30)]
