@@ -58,8 +58,9 @@ def test_the_guides_own_action_earns_nothing_in_any_round():
     player, episode = DecisionPlayer(env, Bytes(), "baseline"), Episode.start(env, "train", 0)
     while not episode.progress.done:
         action = env.policies["baseline"](episode.observe(), None)
-        own, prose = group(player, json.dumps(action.get("central_action", {})), "Hello.")
-        assert own.reward == 0 != prose.reward
+        wrong = {"central_liquidations": [{"sku": "nothing", "units": 1}]}
+        own, other = group(player, *map(json.dumps, (action.get("central_action", {}), wrong)))
+        assert own.reward == 0 != other.reward
         episode = episode.step(action)[0]
 
 
