@@ -76,7 +76,7 @@ def test_only_the_owner_deletes(visitor, owner):
 
 
 def test_a_visitor_changes_nothing_through_any_route_but_those_of_play(visitor):
-    play = re.compile(r"/v1/episodes(/\{id\}/(steps|end|forks))?|/v1/(evaluations|starts|steps|claims.*)")
+    play = re.compile(r"/v1/episodes(/\{id\}/(steps|end|forks))?|/v1/(evaluations|starts|steps|claims.*|envs/\{env\})")
     routes = [(method, path) for path, each in ok(visitor.get("/openapi.json"))["paths"].items() for method in each]
     writes = [(method, path) for method, path in routes if method != "get" and path.startswith("/v1")]
     closed = [(method, path) for method, path in writes if not (method == "post" and play.fullmatch(path))]

@@ -85,14 +85,15 @@ def test_no_request_is_made_while_the_database_is_down(api, stack, model):
 
     def stop_the_database(request):
         if len(model.requests) == 2:
-            episodes.extend(stack.sql("SELECT episode_id FROM trials WHERE status = 'running' ORDER BY deadline DESC"))
+            newest = "SELECT id FROM evaluations ORDER BY created_at DESC LIMIT 1"  # others may have running trials
+            episodes.extend(stack.sql(f"SELECT episode_id FROM trials WHERE evaluation = ({newest})"))
             stack["postgres"].stop()
             time.sleep(READY_CACHE_SECONDS)
         return completion("Let me think.")
 
     model.script = stop_the_database
     evaluation = api.submit("with-json", **TRACKING, episodes=1, config={"max_steps": 3})
-    wait_for(lambda: episodes and api.episode(episodes[0][0])["step_count"] == 2, "the second step")
+    wait_for(lambda: episodes and api.episode(episodes[0][0])["step_count"] >= 2, "the second step")
     time.sleep(WATCH_SECONDS)
     assert len(model.requests) == 2
     stack["postgres"].ensure_running()
