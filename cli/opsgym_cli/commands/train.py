@@ -119,7 +119,7 @@ def all_stages(
     grpo_flags: GrpoFlags,
     eval_episodes: Annotated[int, typer.Option(min=1, help="Held-out scenarios for each model.")] = 100,
     eval_split: Annotated[Literal["validation", "test"], typer.Option(help="Use validation while tuning.")] = "test",
-    eval_base: Annotated[bool, typer.Option(help="Evaluate the base model too. One that wanders is slow.")] = True,
+    eval_base: Annotated[bool, typer.Option(help="Evaluate the base model too, which can take much longer.")] = True,
 ) -> None:
     """Run SFT and then GRPO, and evaluate the base model and both adapters on held-out scenarios."""
     from opsgym.training.config import GrpoRunConfig, SftRunConfig

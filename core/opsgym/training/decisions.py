@@ -86,7 +86,7 @@ class DecisionPlayer:
         groups = []
         for trajectory, view, prompt in asked:
             tried = self._try(trajectory, view, prompt, list(islice(replies, size)))
-            groups.append(_unreadable_last([rollout for rollout, _ in tried]))
+            groups.append(_with_unreadable_capped([rollout for rollout, _ in tried]))
             trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
         return groups
 
@@ -120,23 +120,24 @@ class DecisionPlayer:
     ) -> list[tuple[Rollout, Json | None]]:
         """Each reply's rollout and action. Its reward is how much more it earns than the guide's own action.
 
-        Without that baseline, rewards would differ far more between states than between the replies to one.
+        Without that subtraction, rewards would differ far more between states than between the replies to one.
         """
         scenario, before = trajectory.scenario, trajectory.episode
         guide_action = self._guide_action(scenario, before)
-        baseline = self._final_return(scenario, _advance(before, guide_action), self._horizon)
+        guide_return = self._return_after(scenario, _advance(before, guide_action), self._horizon)
         tried = []
         for reply in replies:
             parsed = self._parse(view, self._chat.turn(prompt, reply.ids))
             episode, info = before.step(action := self._put(view, guide_action, parsed))
             invalid = parsed is None or not info["valid"]
-            reward = self._final_return(scenario, episode, 0 if invalid and not view else self._horizon) - baseline
+            horizon = 0 if invalid and not view else self._horizon
+            reward = self._return_after(scenario, episode, horizon) - guide_return
             rollout = Rollout(prompt, reward=reward, steps=1, invalid=invalid, unparsed=parsed is None)
             rollout.add(reply.ids, reply.logprobs, is_own=True)
             tried.append((rollout, action))
         return tried
 
-    def _final_return(self, scenario: Scenario, episode: Episode, steps: int) -> float:
+    def _return_after(self, scenario: Scenario, episode: Episode, steps: int) -> float:
         """The episode's total reward once the guide has played this many more steps, with any settlement."""
         for _ in range(steps):
             if not episode.progress.done:
@@ -144,8 +145,8 @@ class DecisionPlayer:
         return episode.progress.total_reward
 
 
-def _unreadable_last(group: list[Rollout]) -> list[Rollout]:
-    """An unreadable reply idles, which can earn more than a poor plan. A model that was paid for it would ramble."""
+def _with_unreadable_capped(group: list[Rollout]) -> list[Rollout]:
+    """Caps an unreadable reply at the worst readable reward. It idles, which could earn more than a poor plan."""
     worst = min((each.reward or 0 for each in group if not each.unparsed), default=math.inf)
     return [replace(each, reward=min(each.reward or 0, worst)) if each.unparsed else each for each in group]
 

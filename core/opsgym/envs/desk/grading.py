@@ -80,22 +80,22 @@ def _ticket_loss(state: State, case: Case, price: int) -> Loss | None:
     # The mistake is at the wrong write. If there was none, it was to close the ticket.
     step = state.written_at.get(case.record_id, closed_at) if difference else closed_at
     if ticket.outcome != case.outcome:
-        return Loss("wrong_outcome", price, f"{name} was closed as {ticket.outcome}. {_lesson(state, case)}", step)
+        return Loss("wrong_outcome", price, f"{name} was closed as {ticket.outcome}. {_explanation(state, case)}", step)
     if ticket.clause and ticket.clause not in case.clauses:
-        return Loss("wrong_clause", price, f"{name} cites clause {ticket.clause}. {_lesson(state, case)}", closed_at)
+        return Loss(
+            "wrong_clause", price, f"{name} cites clause {ticket.clause}. {_explanation(state, case)}", closed_at
+        )
     if difference:
-        return Loss("wrong_record", price, f"For {name}, {difference}. {_lesson(state, case)}", step)
+        return Loss("wrong_record", price, f"For {name}, {difference}. {_explanation(state, case)}", step)
     if ticket.note.strip() and (words := _false_words(state, case, ticket)):
         return Loss("false_note", price, f"The note on {name} says {words!r}.", closed_at)
     return None
 
 
-def _lesson(state: State, case: Case) -> str:
+def _explanation(state: State, case: Case) -> str:
     """What was required, and which of the reads and questions that settle the case were left out."""
     missed = dict.fromkeys(
-        _call_text(each)
-        for each in case.enquiries
-        if each["tool"] not in _EXPIRING and not state.has_seen(each["tool"], *map(str, each["parameters"].values()))
+        _call_text(each) for each in case.enquiries if each["tool"] not in _EXPIRING and not state.has_called(each)
     )
     return _required(state, case) + (f" The agent never called {' or '.join(missed)}." if missed else "")
 

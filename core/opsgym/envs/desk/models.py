@@ -111,6 +111,10 @@ class State(Record):
     def has_seen(self, tool: str, *arguments: str) -> bool:
         return _seen_key(tool, *arguments) in self.seen
 
+    def has_called(self, call: Json) -> bool:
+        """`has_seen` for a read or a question that is given as an action."""
+        return self.has_seen(call["tool"], *map(str, call["parameters"].values()))
+
     def saw(self, tool: str, *arguments: str) -> Self:
         return self if self.has_seen(tool, *arguments) else self.replace(seen=(*self.seen, _seen_key(tool, *arguments)))
 

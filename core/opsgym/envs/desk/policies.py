@@ -48,7 +48,7 @@ def _next_for(state: State, case: Case) -> Json:
     if state.regions:
         reads.insert(0, action("list_tickets"))
     for read in reads:
-        if not state.has_seen(read["tool"], *map(str, read["parameters"].values())):
+        if not state.has_called(read):
             return read
         if read["parameters"].get("fact") == "phone" and reads.count(read) > _times_asked(state, case, "ask phone"):
             return read
