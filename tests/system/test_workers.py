@@ -5,6 +5,7 @@ import pytest
 
 from opsgym import Unavailable
 from opsgym.settings import Settings
+from opsgym_storage.redis.shards import Shard
 from opsgym_storage.sql.database import Database
 from tests.support.api import ok
 from tests.support.model import Stall
@@ -142,6 +143,19 @@ def test_a_trial_whose_live_episode_has_vanished_starts_again(api, stack, stalle
     stack.redis().delete(f"opsgym:episode:{episode}")
     stalled.release.set()
     assert_one_perfect_episode(api, stalled.evaluation)
+
+
+def test_a_trial_whose_end_a_rollback_has_undone_is_not_set_aside_and_goes_on(api, stack, stalled):
+    """An archiver holds such an entry if Redis is rolled back between its reads of the outbox and the episode."""
+    [(episode,)] = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s", stalled.evaluation)
+    redis, shard = stack.redis(), Shard()
+    redis.xadd(shard.outbox, {"id": episode, "steps_size": 0})
+    wait_for(lambda: not redis.xlen(shard.outbox), "the archiver to take the entry")
+    assert not redis.sismember(shard.set_aside, episode)
+
+    stalled.release.set()
+    assert_one_perfect_episode(api, stalled.evaluation)
+    assert api.episodes(evaluation=stalled.evaluation)[0]["id"] == episode
 
 
 def test_a_process_that_hangs_while_it_holds_an_evaluations_row_stalls_nobody(api, stack):

@@ -10,7 +10,7 @@ Format 1 has no `format` field, and has the state inside its head. Its next comm
 
 import asyncio
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -173,10 +173,10 @@ class LiveEpisodes:
         fields = await self._redis.run("HGETALL", self._key(episode_id))
         return records.read_record(fields) if fields else None
 
-    async def hashes(self, episode_ids: Iterable[str]) -> list[records.Fields]:
-        """The hashes of those episodes that Redis holds."""
+    async def hashes(self, episode_ids: list[str]) -> dict[str, records.Fields]:
+        """The hashes of those episodes that Redis holds, by id."""
         found = await asyncio.gather(*(self._redis.run("HGETALL", self._key(each)) for each in episode_ids))
-        return list(filter(None, found))
+        return {episode_id: fields for episode_id, fields in zip(episode_ids, found, strict=True) if fields}
 
     async def refresh_room(self) -> None:
         await memory.refresh(self._redis)

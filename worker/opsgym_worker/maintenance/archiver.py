@@ -10,7 +10,7 @@ from opsgym.errors import Unavailable
 from opsgym_storage.batching import batches_by_size
 from opsgym_storage.redis.episodes import LiveEpisodes
 from opsgym_storage.redis.outbox import Entry, Outbox
-from opsgym_storage.redis.records import is_outage
+from opsgym_storage.redis.records import is_finished, is_outage
 from opsgym_storage.sql import rows
 from opsgym_storage.sql.archive import Archive
 from opsgym_storage.sql.evaluations import Evaluations
@@ -49,12 +49,14 @@ class Archiver:
                 return
 
     async def _store(self, entries: list[Entry]) -> None:
+        ids = [each.episode_id for each in entries]
         try:
             # A missing episode is one that an archiver stored and deleted just before it died.
-            hashes = await self._live.hashes(each.episode_id for each in entries)
-            await asyncio.get_running_loop().run_in_executor(
-                self._thread, self._archive.add, map(rows.from_hash, hashes)
-            )
+            hashes = await self._live.hashes(ids)
+            # A rollback of Redis may have undone an episode's end. It stays live, and gets a new entry when it ends.
+            live = {episode_id for episode_id, fields in hashes.items() if not is_finished(fields)}
+            finished = (rows.from_hash(fields) for episode_id, fields in hashes.items() if episode_id not in live)
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._archive.add, finished)
         except Exception as error:
             if is_outage(error):
                 with suppress(Unavailable):
@@ -67,7 +69,7 @@ class Archiver:
                 key = await self._outbox.set_aside(entries[0])
                 logger.exception("Episode %s cannot be stored. It stays in Redis, in %s", entries[0].episode_id, key)
         else:
-            await self._live.remove([each.episode_id for each in entries])
+            await self._live.remove([each for each in ids if each not in live])
             await self._outbox.release(entries)
 
 
