@@ -12,12 +12,8 @@ from tests.support.deployment import Deployment
 
 @contextmanager
 def deployment(dotenv: dict[str, str] | None = None, **settings: object) -> Iterator[Any]:
-    stack = Deployment(dotenv or {}, {"OPSGYM_DRAIN_SECONDS": 0} | settings)
-    try:
-        stack.up()
+    with Deployment(dotenv or {}, {"OPSGYM_DRAIN_SECONDS": 0} | settings) as stack:
         yield stack
-    finally:
-        stack.down()
 
 
 def megabytes(pid: int, field: str = "VmRSS") -> float:

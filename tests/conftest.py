@@ -4,12 +4,13 @@ import signal
 import pytest
 from hypothesis import settings
 
+from opsgym_storage.redis.shards import Shard
 from tests.support import programs, watchdog
 from tests.support.api import Api
 from tests.support.deployment import Deployment
 from tests.support.local import LocalServer
 from tests.support.model import KEY, ScriptedModel
-from tests.support.processes import forking, run_opsgym
+from tests.support.processes import forking, run_opsgym, wait_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -97,13 +98,9 @@ def local(tmp_path_factory, model_server):
 def deployed(model_server):
     assert not programs.missing(), "Run `make test`, which installs Redis and Postgres."
     quick = {"OPSGYM_LEASE_SECONDS": 4, "OPSGYM_DRAIN_SECONDS": 0}
-    stack = Deployment({"OPSGYM_MODELS": model_server.setting()}, {"SCRIPTED_KEY": KEY, **quick})
-    try:
-        stack.up()
+    with Deployment({"OPSGYM_MODELS": model_server.setting()}, {"SCRIPTED_KEY": KEY, **quick}) as stack:
         _resets["deployed"] = stack.reset
         yield stack
-    finally:
-        stack.down()
 
 
 @pytest.fixture
@@ -111,6 +108,9 @@ def stack(deployed):
     """The deployment, for a test that stops its processes or runs evaluations. It is put back in order afterwards."""
     yield deployed
     deployed.reset()
+    # The worker would log a traceback for it each minute, and fail whichever later test reads the log.
+    with deployed.redis() as redis:
+        wait_for(lambda: not redis.scard(Shard().set_aside), "no episode to be left set aside", timeout=90)
 
 
 @pytest.fixture(params=["local", "deployed"])

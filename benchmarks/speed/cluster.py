@@ -20,9 +20,8 @@ _LIVE_EPISODES = 3000
 async def cluster(rounds: int, seconds: float) -> None:
     with ExitStack() as running:
         single = running.enter_context(deployment())
-        sharded = ClusterDeployment({}, {"OPSGYM_DRAIN_SECONDS": 0}, replicas=2, node_timeout=15)
-        running.callback(sharded.down)
-        sharded.up()
+        settings = {"OPSGYM_DRAIN_SECONDS": 0}
+        sharded = running.enter_context(ClusterDeployment({}, settings, replicas=2, node_timeout=15))
         primaries = sharded.cluster.primaries()
         replicas = [node for node in sharded.cluster.nodes if node not in primaries]
         pids = {"primaries": [each.child.pid for each in primaries], "replicas": [each.child.pid for each in replicas]}

@@ -10,6 +10,7 @@ import pytest
 import opsgym_storage
 from tests.faults import checker, run
 from tests.faults.clients import Evaluator, RestClient
+from tests.support.deployment import Deployment
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.slow
@@ -35,16 +36,23 @@ def kinds(ledger, rows):
     return {finding.kind for finding in checker.check(ledger, rows)}
 
 
+@pytest.fixture(scope="module")
+def own_stack():
+    """A gateway without a safeguard damages episodes in Redis, so no other test may share its deployment."""
+    with Deployment({}, {"OPSGYM_DRAIN_SECONDS": 0}) as stack:
+        yield stack
+
+
 @pytest.mark.parametrize(("safeguard", "kind"), [(WRITE_TOKEN, "lost step"), (OUTBOX, "lost episode")])
-def test_it_fails_on_a_gateway_without_a_safeguard(stack, key, scripts, tmp_path, safeguard, kind):
+def test_it_fails_on_a_gateway_without_a_safeguard(own_stack, scripts, tmp_path, safeguard, kind):
     copy = shutil.copytree(Path(opsgym_storage.__file__).parent, tmp_path / "opsgym_storage")
     script = copy / "redis/scripts/commit.lua"
     source, changes = re.subn(*safeguard, script.read_text())
     assert changes == 1
     script.write_text(source)
 
-    with run.another(stack, "gateway", PYTHONPATH=tmp_path) as gateway:
-        assert kind in kinds(*play_on(gateway.url, stack, key, scripts))
+    with run.another(own_stack, "gateway", PYTHONPATH=tmp_path) as gateway:
+        assert kind in kinds(*play_on(gateway.url, own_stack, own_stack.key, scripts))
 
 
 @pytest.fixture(scope="module")

@@ -29,12 +29,8 @@ SHARDS = cluster_shards()
 @pytest.fixture(scope="module")
 def stack():
     quick = {"OPSGYM_LEASE_SECONDS": 4, "OPSGYM_DRAIN_SECONDS": 0}
-    deployment = ClusterDeployment({}, quick, replicas=1, node_timeout=1)
-    try:
-        deployment.up()
+    with ClusterDeployment({}, quick, replicas=1, node_timeout=1) as deployment:
         yield deployment
-    finally:
-        deployment.down()
 
 
 def shard_of(episode):

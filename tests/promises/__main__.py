@@ -24,15 +24,11 @@ if not parser.parse_args().again and release.exists():
 with forking(), tempfile.TemporaryDirectory() as scratch:
     model, folder = ScriptedModel(), Path(scratch)
     (made := folder / "release").mkdir()
-    stack = Deployment({"OPSGYM_MODELS": model.setting()}, {"OPSGYM_DRAIN_SECONDS": 0})
-    try:
-        stack.up()
+    with Deployment({"OPSGYM_MODELS": model.setting()}, {"OPSGYM_DRAIN_SECONDS": 0}) as stack:
         with Api(stack.url) as api:
             surface.record(ROOT, api, made)
         for kind in databases.KINDS:
             with Stores(stack, kind, folder, model) as stores:
                 recording.record(stores, model, made / kind)
-    finally:
-        stack.down()
     shutil.copytree(made, release, dirs_exist_ok=True)
 print(f"Wrote {release}")

@@ -39,6 +39,16 @@ class Deployment:
     def __getitem__(self, name):
         return self.processes[name]
 
+    def __enter__(self):
+        with ExitStack() as on_failure:
+            on_failure.callback(self.down)
+            self.up()
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self.down()
+
     def up(self):
         """Start each service once what it depends on is ready."""
         while waiting := [name for name in self._services if name not in self.processes]:

@@ -150,7 +150,6 @@ def test_an_episode_in_a_newer_format_is_kept_whole_for_a_newer_worker(api, stac
 
 
 def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_them(api, stack):
-    earlier = stack.redis().smembers(Shard().set_aside)
     stack.sql(
         """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''Not this one''; END';
         CREATE TRIGGER refuse BEFORE INSERT ON episodes FOR EACH ROW WHEN (NEW.seed = 661) EXECUTE FUNCTION refuse();
@@ -167,7 +166,7 @@ def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_
         api.wait_stored(good)
         assert api.episode(bad)["ending"] == "ended_by_caller"
         assert bad in stack["worker"].log.read_text()
-        assert len(stack.redis().smembers(Shard().set_aside) - earlier) == 2
+        assert stack.redis().scard(Shard().set_aside) == 2
     finally:
         stack.sql("DROP FUNCTION refuse CASCADE; ALTER TABLE episodes DROP CONSTRAINT refuse")
 
@@ -177,7 +176,7 @@ def test_episodes_that_sql_refuses_block_nothing_and_are_stored_once_it_accepts_
     ok(api.post(f"/v1/evaluations/{evaluation}/resume"))
     found = api.finished(evaluation)
     assert (found["status"], found["counts"]["completed"], found["error"]) == ("completed", 3, None)
-    wait_for(lambda: stack.redis().smembers(Shard().set_aside) <= earlier, "both to be stored")
+    wait_for(lambda: not stack.redis().scard(Shard().set_aside), "both to be stored")
 
 
 def test_idle_episodes_are_ended_and_stored_though_redis_is_full_and_one_is_unreadable(api, stack, another):

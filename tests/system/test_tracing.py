@@ -170,9 +170,7 @@ def test_each_deployed_trial_is_one_trace_across_batches_and_workers(model, rece
         "OPSGYM_LEASE_SECONDS": 3,
         "OTEL_BSP_SCHEDULE_DELAY": 100,
     }
-    stack = Deployment({"OPSGYM_MODELS": model.setting(), **receiver.variables}, settings)
-    try:
-        stack.up()
+    with Deployment({"OPSGYM_MODELS": model.setting(), **receiver.variables}, settings) as stack:
         with Api(stack.url) as api:
             evaluation = api.finished(api.submit("reference", tasks=["order_tracking"], episodes=16))["id"]
             episodes = {each["id"] for each in api.episodes(evaluation=evaluation)}
@@ -201,8 +199,6 @@ def test_each_deployed_trial_is_one_trace_across_batches_and_workers(model, rece
             stall.release.set()
             stack["worker"].ensure_running()
             api.finished(evaluation)
-    finally:
-        stack.down()
     calls = receiver.spans("execute_tool")
     assert len(calls) == 2 and {each.trace for each in calls} == {receiver.spans("invoke_agent with-tools")[0].trace}
     secrets = [KEY, stack.key, *(stack.variables("gateway")[f"OPSGYM_{each}_TOKEN"] for each in ("WORKER", "SERVICE"))]
