@@ -12,7 +12,9 @@ from unittest import mock
 from opsgym.settings import Settings
 from tests.docs import commands, shell
 from tests.support.api import REROUTING, Api, act, ok
+from tests.support.judge import verdict
 from tests.support.local import LocalServer
+from tests.support.model import completion
 from tests.support.programs import ROOT
 
 # The files that examples name and do not show, and one that shortens the long episodes.
@@ -33,6 +35,11 @@ _SHORTENED = {
     "audit logistics": "--task order_tracking",
     "audit office": "--task data_cleaning",
 }
+
+
+def scripted_reply(request):
+    """What the model of the examples says, as a judge or as an agent."""
+    return verdict(1, 1, 1) if "verdict" in str(request.get("response_format")) else completion("{}")
 
 
 def make_history(folder):

@@ -5,10 +5,8 @@ import shutil
 
 import pytest
 
-from tests.docs.reader import Reader, make_history
-from tests.support.judge import verdict
+from tests.docs.reader import Reader, make_history, scripted_reply
 from tests.support.manual import PAGES, Block, blocks
-from tests.support.model import completion
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.slow
@@ -63,9 +61,7 @@ def history(tmp_path_factory):
 def reader_of(history, tmp_path, cli, serve, model, monkeypatch):
     file, ids = history
     shutil.copy(file, tmp_path / "history.sqlite")
-    model.script = lambda request: (
-        verdict(1, 1, 1) if "verdict" in str(request.get("response_format")) else completion("{}")
-    )
+    model.script = scripted_reply
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples/expenses")
 

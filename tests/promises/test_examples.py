@@ -1,4 +1,4 @@
-"""The examples in the manual of 0.1.0, frozen in `examples.md`, still run. Evaluations and audits are shortened."""
+"""The examples in each release's manual, frozen in `examples.md`, still run. Evaluations and audits are shortened."""
 
 import json
 import re
@@ -8,23 +8,41 @@ import tomllib
 
 import pytest
 
-from tests.docs.reader import Reader, make_history
+from tests.docs.reader import Reader, make_history, scripted_reply
 from tests.promises.surface import RELEASES
-from tests.support.manual import Block, blocks_in
-from tests.support.model import completion
+from tests.support.manual import PAGES, Block, blocks_in
 from tests.support.processes import install_package
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.slow
 
-RELEASE = RELEASES / "0.1.0"
-_, *_PARTS = re.split(r"^# Page (\S+)\n", (RELEASE / "examples.md").read_text("utf-8"), flags=re.MULTILINE)
-PAGES = dict(zip(_PARTS[::2], _PARTS[1::2], strict=True))
+EACH_RELEASE = sorted(each.parent.name for each in RELEASES.glob("*/examples.md"))
+
+
+def pages_of(release):
+    text = (RELEASES / release / "examples.md").read_text("utf-8")
+    _, *parts = re.split(r"^# Page (\S+)\n", text, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _texts(page):
+    return [each.text for each in blocks_in(page)]
+
+
+# tests/docs/test_examples.py runs the pages whose examples today's manual still has unchanged.
+_TODAY = list(map(_texts, PAGES.values()))
+CHANGED_PAGES = [
+    (release, page)
+    for release in EACH_RELEASE
+    for page, text in pages_of(release).items()
+    if _texts(text) not in _TODAY
+]
 
 # Blocks of data, by their first words: the file to save each as, and a command that then reads it.
 DATA = {
     "max_steps:": ("one.yaml", "opsgym play logistics --config one.yaml"),
     "logistics:": ("several.yaml", "opsgym serve --config several.yaml"),
+    "message,": ("tickets.csv", ""),
     "env:": ("night.yaml", ""),
     '{"central_action"': (
         "action.json",
@@ -35,6 +53,10 @@ DATA = {
 BLOCKS_NOT_RUN = {
     "agents, trainers": "It is a drawing",
     "[project.entry-points": "The test of the example package covers it",
+    "import os": "It is an agent's program. tests/cli/test_own_agent.py runs today's example",
+    "export OPENAI_BASE_URL": "It runs that program",
+    "ENV_BASE_URL": "It needs an agent's program. tests/cli/evaluation/test_external.py runs today's example",
+    "inspect eval": "It needs Inspect. `make test-peers` runs today's example",
     "apiVersion:": "It needs kustomize. `make test-deploy` checks today's example",
     "rule_files:": "It needs promtool. `make test-deploy` checks today's example",
     "from openenv": "It needs OpenEnv's client. `make test-peers` runs today's example",
@@ -58,7 +80,7 @@ COMMANDS_NOT_RUN = {
     r"opsgym \w+ expenses": "The test of the example package covers it",
 }
 # Output that has changed since the release: the old text, today's text, and the name that the changelog explains.
-CHANGED_OUTPUT = {"spatial.md": ("or with none.", "or with none, in `choice`.", "`choice`")}
+CHANGED_OUTPUT = {("0.1.0", "spatial.md"): ("or with none.", "or with none, in `choice`.", "`choice`")}
 
 
 @pytest.fixture(scope="module")
@@ -67,24 +89,24 @@ def history(tmp_path_factory):
 
 
 @pytest.fixture
-def released_package(monkeypatch):
+def released_package(release, monkeypatch):
     """Today's example has the same module name, so neither may stay imported for the other's tests."""
-    monkeypatch.syspath_prepend(RELEASE / "expenses")
+    monkeypatch.syspath_prepend(RELEASES / release / "expenses")
     sys.modules.pop("opsgym_expenses", None)
     yield
     sys.modules.pop("opsgym_expenses", None)
 
 
 @pytest.mark.usefixtures("released_package")
-@pytest.mark.parametrize("page", PAGES)
-def test_a_pages_examples_run(page, history, tmp_path, cli, serve, model, monkeypatch):
+@pytest.mark.parametrize(("release", "page"), CHANGED_PAGES)
+def test_a_pages_examples_run(release, page, history, tmp_path, cli, serve, model, monkeypatch):
     file, ids = history
     shutil.copy(file, tmp_path / "history.sqlite")
-    model.script = lambda request: completion("{}")
+    model.script = scripted_reply
     monkeypatch.chdir(tmp_path)
-    text = PAGES[page]
-    if page in CHANGED_OUTPUT:
-        old, new, name = CHANGED_OUTPUT[page]
+    text = pages_of(release)[page]
+    if changed := CHANGED_OUTPUT.get((release, page)):
+        old, new, name = changed
         assert name in (ROOT / "CHANGELOG.md").read_text("utf-8")
         text = text.replace(old, new)
 
@@ -100,12 +122,14 @@ def test_a_pages_examples_run(page, history, tmp_path, cli, serve, model, monkey
         reader.follow(block)
 
 
-def test_the_example_package_is_played_audited_and_evaluated(tmp_path, cli):
-    [documented] = [each.text for each in blocks_in(PAGES["new-environment.md"]) if each.language == "toml"]
-    project = tomllib.loads((RELEASE / "expenses/pyproject.toml").read_text())["project"]
+@pytest.mark.parametrize("release", EACH_RELEASE)
+def test_the_example_package_is_played_audited_and_evaluated(release, tmp_path, cli):
+    package, page = RELEASES / release / "expenses", pages_of(release)["new-environment.md"]
+    [documented] = [each.text for each in blocks_in(page) if each.language == "toml"]
+    project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
     assert tomllib.loads(documented)["project"]["entry-points"] == project["entry-points"]
 
-    site = install_package(RELEASE / "expenses", tmp_path / "site")
+    site = install_package(package, tmp_path / "site")
     cli("play", "expenses", input="approve\n" * 5, PYTHONPATH=site)
     cli("audit", "expenses", "--seeds", "20", PYTHONPATH=site)
     evaluation = json.loads(cli("eval", "expenses", "--agent", "baseline", "--json", PYTHONPATH=site).stdout)
