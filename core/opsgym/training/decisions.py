@@ -7,7 +7,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
+from typing import NamedTuple
 
 from opsgym.agents import messages, parsing
 from opsgym.agents.messages import Transcript
@@ -33,6 +34,12 @@ class _Trajectory:
         self.steps.append(step_of(self.episode, action, info))
 
 
+class _Decision(NamedTuple):
+    trajectory: _Trajectory
+    view: str | None
+    prompt: list[int]
+
+
 class DecisionPlayer:
     """`guide` is the built-in policy that plays the `horizon` steps after a reply, and the other seats in its step."""
 
@@ -52,7 +59,14 @@ class DecisionPlayer:
         """Each group continues an episode of its own by one step. A seed starts a new one when that has ended."""
         if not self._playing and self._env.seats():
             self._stagger(seeds, sample)
-        return self._step(dict(enumerate(seeds)), size, sample)
+        decisions = [self._next_decision(place, seed) for place, seed in enumerate(seeds)]
+        replies = iter(sample([each.prompt for each in decisions for _ in range(size)]))
+        groups = []
+        for decision in decisions:
+            tried = self._try(decision, list(islice(replies, size)))
+            groups.append(_with_unreadable_capped([rollout for rollout, _ in tried]))
+            decision.trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
+        return groups
 
     def scores(self, split: Split, seeds: Sequence[int], sample: Sample) -> list[float | None]:
         trajectories = [self._start(split, seed) for seed in seeds]
@@ -71,24 +85,20 @@ class DecisionPlayer:
         """The model plays each episode to a different step, or every group of an update would be from one round."""
         last = self._env.max_steps
         for step in range(last):
-            if behind := {place: seed for place, seed in enumerate(seeds) if step < place * last // len(seeds)}:
-                self._step(behind, 1, sample)
+            behind = [(place, seed) for place, seed in enumerate(seeds) if step < place * last // len(seeds)]
+            if not (decisions := list(starmap(self._next_decision, behind))):
+                return
+            replies = sample([each.prompt for each in decisions])
+            for (trajectory, view, prompt), reply in zip(decisions, replies, strict=True):
+                guide_action = self._guide_action(trajectory.scenario, trajectory.episode)
+                trajectory.play(self._put(view, guide_action, self._parse(view, self._chat.turn(prompt, reply.ids))))
 
-    def _step(self, seeds: dict[int, int], size: int, sample: Sample) -> list[list[Rollout]]:
-        asked = []
-        for place, seed in seeds.items():
-            if place not in self._playing or self._playing[place].episode.progress.done:
-                self._playing[place] = self._start("train", seed)
-            trajectory = self._playing[place]
-            view = trajectory.scenario.rng("seat", len(trajectory.steps)).choice(self._views)
-            asked.append((trajectory, view, self._prompt(trajectory, view)))
-        replies = iter(sample([prompt for _, _, prompt in asked for _ in range(size)]))
-        groups = []
-        for trajectory, view, prompt in asked:
-            tried = self._try(trajectory, view, prompt, list(islice(replies, size)))
-            groups.append(_with_unreadable_capped([rollout for rollout, _ in tried]))
-            trajectory.play(tried[0][1])  # not the best reply, or the model would never meet its own mistakes
-        return groups
+    def _next_decision(self, place: int, seed: int) -> _Decision:
+        if place not in self._playing or self._playing[place].episode.progress.done:
+            self._playing[place] = self._start("train", seed)
+        trajectory = self._playing[place]
+        view = trajectory.scenario.rng("seat", len(trajectory.steps)).choice(self._views)
+        return _Decision(trajectory, view, self._prompt(trajectory, view))
 
     def _start(self, split: Split, seed: int) -> _Trajectory:
         episode = Episode.start(self._env, split, seed)
@@ -115,13 +125,12 @@ class DecisionPlayer:
     def _put(self, view: str | None, others: Json | None, own: Json | None) -> Json | None:
         return self._env.seats()[view].put(others or {}, own) if view else own
 
-    def _try(
-        self, trajectory: _Trajectory, view: str | None, prompt: list[int], replies: list[Reply]
-    ) -> list[tuple[Rollout, Json | None]]:
+    def _try(self, decision: _Decision, replies: list[Reply]) -> list[tuple[Rollout, Json | None]]:
         """Each reply's rollout and action. Its reward is how much more it earns than the guide's own action.
 
         Without that subtraction, rewards would differ far more between states than between the replies to one.
         """
+        trajectory, view, prompt = decision
         scenario, before = trajectory.scenario, trajectory.episode
         guide_action = self._guide_action(scenario, before)
         guide_return = self._return_after(scenario, _advance(before, guide_action), self._horizon)
