@@ -39,10 +39,10 @@ async function send(path, { query, key = getStored("key"), headers, read = (repl
 const RATE_LIMIT_TRIES = 5;
 
 /** Waits out a rate limit, since one page can need more requests than its key may make in a second. */
-export async function get(path, query, more) {
+async function sendRead(path, request) {
   for (let tries = 1; ; tries++) {
     try {
-      return await send(path, { query, ...more });
+      return await send(path, request);
     } catch (error) {
       if (error.status !== 429 || tries === RATE_LIMIT_TRIES) throw error;
       await new Promise((wake) => setTimeout(wake, 1000 * tries * (1 + Math.random() / 2)));
@@ -50,6 +50,7 @@ export async function get(path, query, more) {
   }
 }
 
+export const get = (path, query, more) => sendRead(path, { query, ...more });
 export const upload = (path, form) => send(path, { method: "POST", body: form });
 export const remove = (path) => send(path, { method: "DELETE" });
 
@@ -74,7 +75,7 @@ export function idempotentPost() {
 /** An environment's details for the task, config and options of an episode or an evaluation's task. */
 export function environment({ env, task, config, options }) {
   // A dataset's options hold its policy and all its labels, which can be too long for a URL.
-  return get(`v1/envs/${encodeURIComponent(env)}`, {}, jsonPost({ task, config, options }));
+  return sendRead(`v1/envs/${encodeURIComponent(env)}`, jsonPost({ task, config, options }));
 }
 
 export const episode = (id) => get(`v1/episodes/${encodeURIComponent(id)}`);
