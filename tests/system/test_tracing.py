@@ -170,35 +170,34 @@ def test_each_deployed_trial_is_one_trace_across_batches_and_workers(model, rece
         "OPSGYM_LEASE_SECONDS": 3,
         "OTEL_BSP_SCHEDULE_DELAY": 100,
     }
-    with Deployment({"OPSGYM_MODELS": model.setting(), **receiver.variables}, settings) as stack:
-        with Api(stack.url) as api:
-            evaluation = api.finished(api.submit("reference", tasks=["order_tracking"], episodes=16))["id"]
-            episodes = {each["id"] for each in api.episodes(evaluation=evaluation)}
-            wait_for(
-                lambda: len(receiver.spans("invoke_agent")) == 16 and len(receiver.spans("execute_tool")) == 32, "spans"
-            )
-            wait_for(lambda: len(receiver.spans("POST")) == 32, "the gateway's spans")
-            trials = receiver.spans("invoke_agent")
-            assert {each.values["gen_ai.conversation.id"] for each in trials} == episodes
-            for trial in trials:
-                calls = [each for each in receiver.spans("execute_tool") if each.trace == trial.trace]
-                above = [
-                    ("opsgym-gateway", "POST /v1/episodes/{id}/steps"),
-                    ("opsgym-worker", "invoke_agent reference"),
-                ]
-                assert sorted(map(receiver.ancestry, calls)) == [
-                    [("opsgym-crm", "execute_tool update_crm"), *above],
-                    [("opsgym-tracking", "execute_tool get_tracking"), *above],
-                ]
+    with Deployment({"OPSGYM_MODELS": model.setting(), **receiver.variables}, settings) as stack, Api(stack.url) as api:
+        evaluation = api.finished(api.submit("reference", tasks=["order_tracking"], episodes=16))["id"]
+        episodes = {each["id"] for each in api.episodes(evaluation=evaluation)}
+        wait_for(
+            lambda: len(receiver.spans("invoke_agent")) == 16 and len(receiver.spans("execute_tool")) == 32, "spans"
+        )
+        wait_for(lambda: len(receiver.spans("POST")) == 32, "the gateway's spans")
+        trials = receiver.spans("invoke_agent")
+        assert {each.values["gen_ai.conversation.id"] for each in trials} == episodes
+        for trial in trials:
+            calls = [each for each in receiver.spans("execute_tool") if each.trace == trial.trace]
+            above = [
+                ("opsgym-gateway", "POST /v1/episodes/{id}/steps"),
+                ("opsgym-worker", "invoke_agent reference"),
+            ]
+            assert sorted(map(receiver.ancestry, calls)) == [
+                [("opsgym-crm", "execute_tool update_crm"), *above],
+                [("opsgym-tracking", "execute_tool get_tracking"), *above],
+            ]
 
-            receiver.bodies.clear()
-            model.script = stall = Stall()
-            evaluation = api.submit("with-tools", tasks=["order_tracking"], episodes=1)
-            assert stall.reached.wait(60)
-            stack["worker"].kill()
-            stall.release.set()
-            stack["worker"].ensure_running()
-            api.finished(evaluation)
+        receiver.bodies.clear()
+        model.script = stall = Stall()
+        evaluation = api.submit("with-tools", tasks=["order_tracking"], episodes=1)
+        assert stall.reached.wait(60)
+        stack["worker"].kill()
+        stall.release.set()
+        stack["worker"].ensure_running()
+        api.finished(evaluation)
     calls = receiver.spans("execute_tool")
     assert len(calls) == 2 and {each.trace for each in calls} == {receiver.spans("invoke_agent with-tools")[0].trace}
     secrets = [KEY, stack.key, *(stack.variables("gateway")[f"OPSGYM_{each}_TOKEN"] for each in ("WORKER", "SERVICE"))]
