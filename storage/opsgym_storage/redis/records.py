@@ -78,11 +78,6 @@ def read_head(stored: bytes) -> Head:
     return head
 
 
-def is_finished(fields: Fields) -> bool:
-    check_format(fields.get(b"format"))
-    return read_head(fields[b"head"]).progress.done
-
-
 def state_of(head: Head, stored: bytes | None) -> bytes:
     """The JSON of the state after step `head.state_step`."""
     return lz4.block.decompress(stored) if stored else to_json(head.state)

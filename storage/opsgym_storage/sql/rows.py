@@ -111,9 +111,11 @@ def _errors_in(move: StepSummary | Step) -> Iterator[str]:
 _GRADE = ("score", "success", "breakdown", "causes")
 
 
-def from_hash(fields: records.Fields) -> Json:
-    """The row for an episode's hash in Redis. Observations stay encoded, which saves parsing them."""
+def from_hash(fields: records.Fields) -> Json | None:
+    """The row for an episode's hash in Redis, or None if it is unfinished. Observations are not parsed."""
     episode = records.read_fields(fields)
+    if episode["ending"] is None:
+        return None
     moves = list(map(records.summary_of, episode["steps"]))
     episode["steps"] = b"[%b]" % b",".join(episode["steps"])
     return row_of(episode | records.totals(episode, moves), moves)

@@ -10,7 +10,7 @@ from opsgym.errors import Unavailable
 from opsgym_storage.batching import batches_by_size
 from opsgym_storage.redis.episodes import LiveEpisodes
 from opsgym_storage.redis.outbox import Entry, Outbox
-from opsgym_storage.redis.records import is_finished, is_outage
+from opsgym_storage.redis.records import Fields, is_outage
 from opsgym_storage.sql import rows
 from opsgym_storage.sql.archive import Archive
 from opsgym_storage.sql.evaluations import Evaluations
@@ -53,10 +53,7 @@ class Archiver:
         try:
             # A missing episode is one that an archiver stored and deleted just before it died.
             hashes = await self._live.hashes(ids)
-            # A rollback of Redis may have undone an episode's end. It stays live, and gets a new entry when it ends.
-            live = {episode_id for episode_id, fields in hashes.items() if not is_finished(fields)}
-            finished = (rows.from_hash(fields) for episode_id, fields in hashes.items() if episode_id not in live)
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._archive.add, finished)
+            unfinished = await asyncio.get_running_loop().run_in_executor(self._thread, self._add_finished, hashes)
         except Exception as error:
             if is_outage(error):
                 with suppress(Unavailable):
@@ -69,8 +66,17 @@ class Archiver:
                 key = await self._outbox.set_aside(entries[0])
                 logger.exception("Episode %s cannot be stored. It stays in Redis, in %s", entries[0].episode_id, key)
         else:
-            await self._live.remove([each for each in ids if each not in live])
+            await self._live.remove([each for each in ids if each not in unfinished])
             await self._outbox.release(entries)
+
+    def _add_finished(self, hashes: dict[str, Fields]) -> set[str]:
+        """Store the finished episodes, and return the ids of the others.
+
+        A rollback of Redis may have undone an episode's end. It stays live, and gets a new entry when it ends.
+        """
+        found = {episode_id: rows.from_hash(fields) for episode_id, fields in hashes.items()}
+        self._archive.add(filter(None, found.values()))
+        return {episode_id for episode_id, row in found.items() if row is None}
 
 
 _RETRY_SECONDS = 60
