@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice, starmap
+from itertools import islice
 from typing import NamedTuple
 
 from opsgym.agents import messages, parsing
 from opsgym.agents.messages import Transcript
-from opsgym.api.episodes import Step, Turn
+from opsgym.api.episodes import Step
 from opsgym.environment import AnyEnvironment
 from opsgym.episode import Episode, policy_action
 from opsgym.errors import InvalidInput
@@ -77,7 +77,7 @@ class DecisionPlayer:
                 action: Json | None = {}
                 for view in self._views:
                     prompt, reply = next(replies)
-                    action = self._put(view, action, self._parse(view, self._chat.turn(prompt, reply.ids)))
+                    action = self._put(view, action, self._parse(view, prompt, reply))
                 trajectory.play(action)
         return [score_of(each.episode) for each in trajectories]
 
@@ -86,12 +86,13 @@ class DecisionPlayer:
         last = self._env.max_steps
         for step in range(last):
             behind = [(place, seed) for place, seed in enumerate(seeds) if step < place * last // len(seeds)]
-            if not (decisions := list(starmap(self._next_decision, behind))):
+            if not behind:
                 return
+            decisions = [self._next_decision(place, seed) for place, seed in behind]
             replies = sample([each.prompt for each in decisions])
             for (trajectory, view, prompt), reply in zip(decisions, replies, strict=True):
                 guide_action = self._guide_action(trajectory.scenario, trajectory.episode)
-                trajectory.play(self._put(view, guide_action, self._parse(view, self._chat.turn(prompt, reply.ids))))
+                trajectory.play(self._put(view, guide_action, self._parse(view, prompt, reply)))
 
     def _next_decision(self, place: int, seed: int) -> _Decision:
         if place not in self._playing or self._playing[place].episode.progress.done:
@@ -109,7 +110,8 @@ class DecisionPlayer:
         tools = tools_of(self._env.seats()[view] if view else self._env, self._chat)
         return check_fits(self._chat.prompt(transcript.prompt(len(trajectory.steps), view), tools), self._chat)
 
-    def _parse(self, view: str | None, turn: Turn) -> Json | None:
+    def _parse(self, view: str | None, prompt: list[int], reply: Reply) -> Json | None:
+        turn = self._chat.turn(prompt, reply.ids)
         interface = self._env.seats()[view] if view else self._env
         try:
             parsing.check_whole(turn)
@@ -136,7 +138,7 @@ class DecisionPlayer:
         guide_return = self._return_after(scenario, _advance(before, guide_action), self._horizon)
         tried = []
         for reply in replies:
-            parsed = self._parse(view, self._chat.turn(prompt, reply.ids))
+            parsed = self._parse(view, prompt, reply)
             episode, info = before.step(action := self._put(view, guide_action, parsed))
             invalid = parsed is None or not info["valid"]
             horizon = 0 if invalid and not view else self._horizon
@@ -155,7 +157,7 @@ class DecisionPlayer:
 
 
 def _with_unreadable_capped(group: list[Rollout]) -> list[Rollout]:
-    """Caps an unreadable reply at the worst readable reward. It idles, which could earn more than a poor plan."""
+    """Caps an unreadable reply's reward at the lowest readable one, since doing nothing can beat a poor plan."""
     worst = min((each.reward or 0 for each in group if not each.unparsed), default=math.inf)
     return [replace(each, reward=min(each.reward or 0, worst)) if each.unparsed else each for each in group]
 
