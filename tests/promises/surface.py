@@ -8,11 +8,15 @@ from importlib import import_module
 from operator import getitem
 from pathlib import Path
 
+import pytest
+
 from tests.promises.stores import pack
 from tests.support.api import ok
 from tests.support.manual import FENCED
 
 RELEASES = Path(__file__).with_name("releases")
+RELEASE_FOLDERS = sorted(RELEASES.iterdir())
+every_release = pytest.mark.parametrize("release", RELEASE_FOLDERS, ids=lambda path: path.name)
 OPENAPI_PATHS = ("/openapi.json", "/envs/logistics/openapi.json")
 
 

@@ -9,33 +9,31 @@ import tomllib
 import pytest
 
 from tests.docs.reader import Reader, make_history, scripted_reply
-from tests.promises.surface import RELEASES
+from tests.promises.surface import RELEASE_FOLDERS, every_release
 from tests.support.manual import PAGES, Block, blocks_in
 from tests.support.processes import install_package
 from tests.support.programs import ROOT
 
 pytestmark = pytest.mark.slow
 
-EACH_RELEASE = sorted(each.parent.name for each in RELEASES.glob("*/examples.md"))
-
 
 def pages_of(release):
-    text = (RELEASES / release / "examples.md").read_text("utf-8")
+    text = (release / "examples.md").read_text("utf-8")
     _, *parts = re.split(r"^# Page (\S+)\n", text, flags=re.MULTILINE)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def _texts(page):
+def _block_texts(page):
     return [each.text for each in blocks_in(page)]
 
 
-# tests/docs/test_examples.py runs the pages whose examples today's manual still has unchanged.
-_TODAY = list(map(_texts, PAGES.values()))
+# A released page whose examples are unchanged is left out here, because tests/docs/test_examples.py runs them.
+_CURRENT_EXAMPLES = list(map(_block_texts, PAGES.values()))
 CHANGED_PAGES = [
-    (release, page)
-    for release in EACH_RELEASE
+    pytest.param(release, page, id=f"{release.name}-{page}")
+    for release in RELEASE_FOLDERS
     for page, text in pages_of(release).items()
-    if _texts(text) not in _TODAY
+    if _block_texts(text) not in _CURRENT_EXAMPLES
 ]
 
 # Blocks of data, by their first words: the file to save each as, and a command that then reads it.
@@ -91,7 +89,7 @@ def history(tmp_path_factory):
 @pytest.fixture
 def released_package(release, monkeypatch):
     """Today's example has the same module name, so neither may stay imported for the other's tests."""
-    monkeypatch.syspath_prepend(RELEASES / release / "expenses")
+    monkeypatch.syspath_prepend(release / "expenses")
     sys.modules.pop("opsgym_expenses", None)
     yield
     sys.modules.pop("opsgym_expenses", None)
@@ -105,7 +103,7 @@ def test_a_pages_examples_run(release, page, history, tmp_path, cli, serve, mode
     model.script = scripted_reply
     monkeypatch.chdir(tmp_path)
     text = pages_of(release)[page]
-    if changed := CHANGED_OUTPUT.get((release, page)):
+    if changed := CHANGED_OUTPUT.get((release.name, page)):
         old, new, name = changed
         assert name in (ROOT / "CHANGELOG.md").read_text("utf-8")
         text = text.replace(old, new)
@@ -122,9 +120,9 @@ def test_a_pages_examples_run(release, page, history, tmp_path, cli, serve, mode
         reader.follow(block)
 
 
-@pytest.mark.parametrize("release", EACH_RELEASE)
+@every_release
 def test_the_example_package_is_played_audited_and_evaluated(release, tmp_path, cli):
-    package, page = RELEASES / release / "expenses", pages_of(release)["new-environment.md"]
+    package, page = release / "expenses", pages_of(release)["new-environment.md"]
     [documented] = [each.text for each in blocks_in(page) if each.language == "toml"]
     project = tomllib.loads((package / "pyproject.toml").read_text())["project"]
     assert tomllib.loads(documented)["project"]["entry-points"] == project["entry-points"]

@@ -10,12 +10,10 @@ import pytest
 from opsgym import registry
 from tests.promises.reading import everything, without_additions
 from tests.promises.stores import Stores, unpack
-from tests.promises.surface import RELEASES
+from tests.promises.surface import every_release
 from tests.support import databases
 from tests.support.api import Api, ok, problem
 from tests.support.processes import wait_for
-
-every_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
 
 
 def assert_same(now, recorded):

@@ -10,10 +10,8 @@ from pydantic import create_model
 
 import opsgym
 from tests.promises.stores import unpack
-from tests.promises.surface import RELEASES, breaking_changes
+from tests.promises.surface import breaking_changes, every_release
 from tests.support.api import Api, ok
-
-every_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
 
 
 @every_release
