@@ -108,7 +108,7 @@ def stack(deployed):
     """The deployment, for a test that stops its processes or runs evaluations. It is put back in order afterwards."""
     yield deployed
     deployed.reset()
-    # The worker would log a traceback for it each minute, and fail whichever later test reads the log.
+    # An episode that stays set aside logs a traceback each minute, which would fail a later test that reads the log.
     with deployed.redis() as redis:
         wait_for(lambda: not redis.scard(Shard().set_aside), "no episode to be left set aside", timeout=90)
 

@@ -146,7 +146,7 @@ def test_a_trial_whose_live_episode_has_vanished_starts_again(api, stack, stalle
 
 
 def test_a_trial_whose_end_a_rollback_has_undone_is_not_set_aside_and_goes_on(api, stack, stalled):
-    """An archiver holds such an entry if Redis is rolled back between its reads of the outbox and the episode."""
+    """Adds an outbox entry for a live episode, as an archiver has if Redis is rolled back just after it took one."""
     [(episode,)] = stack.sql("SELECT episode_id FROM trials WHERE evaluation = %s", stalled.evaluation)
     redis, shard = stack.redis(), Shard()
     redis.xadd(shard.outbox, {"id": episode, "steps_size": 0})
