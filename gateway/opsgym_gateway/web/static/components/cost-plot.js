@@ -39,7 +39,7 @@ export function costPlot(all) {
       ".legend",
       key({ rank: 1 }, "ranked"),
       key({}, "unranked"),
-      key({ rank: 1, external: true }, "external"),
+      key({ rank: 1, external: true }, "external: ran on its caller's side, and reported its own cost"),
       h("span.bare", "Height is the mean score, with its 95% interval."),
     ),
   );
