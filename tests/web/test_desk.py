@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import product
+from operator import itemgetter
 
 import pytest
 from playwright.sync_api import expect
@@ -193,3 +194,19 @@ def test_every_step_of_a_careless_agents_stored_shift_is_drawn(tab, api):
     for _ in (*odd, *played):
         tab.page.keyboard.press("j")  # a view that throws logs a warning, which fails the test
     tab.shows("Regret by cause", "The optimum")
+
+
+def test_a_loading_cause_opens_the_board_at_the_step_that_booked_the_order(tab, api):
+    found = api.finished(api.submit("random", env="desk", tasks=["dispatch"], episodes=1, config={"orders": 8}))
+    [episode] = api.episodes(evaluation=found["id"])
+    code = found["summary"]["overall"]["causes"][0]["code"]
+    cause = max((each for each in episode["grade"]["causes"] if each["code"] == code), key=itemgetter("lost"))
+    region_id = re.search(r"In (\w+),", cause["message"])[1]
+    tab.open(f"evaluations/{found['id']}")
+    tab.main.locator(".causes summary").first.click()
+    tab.main.locator(".causes").get_by_role("link").first.click()
+
+    current = tab.main.locator(".step[aria-current]")
+    expect(current.locator("header > strong")).to_have_text("book_orders")
+    expect(current.locator(".sought").first).to_contain_text(cause["message"])
+    expect(tab.main.get_by_role("button", name=f"{region_id} trucks")).to_have_attribute("aria-pressed", "true")

@@ -24,6 +24,7 @@ from opsgym import (
 from opsgym.envs.desk import audit, grading, policies, regions, scenarios
 from opsgym.envs.desk.customers import ASKABLE
 from opsgym.envs.desk.models import Answer, DeskConfig, Observation, State
+from opsgym.envs.desk.planning import BookingSteps
 from opsgym.envs.desk.planning import actions as planning
 from opsgym.envs.desk.tools import SCHEMAS, TOOLS, Action, Reply, action, signature, ticket_view
 from opsgym.envs.shared.data_files import load
@@ -123,7 +124,7 @@ class Desk(Environment[DeskConfig, State, Action]):
             return _refused(state, action.tool if action.tool in SCHEMAS else None, str(result))
 
         if action.tool in planning.TOOLS:
-            reply = _planning_reply(state, action, result)
+            reply = _planning_reply(state, action, result, step)
         else:
             reply = action.parsed.apply(state, result)
         if reply.wrote:
@@ -241,11 +242,15 @@ def _refused(state: State, tool: str | None, reason: str) -> Transition[State]:
     return Transition(state.replace(last=last), {}, reason, valid=False)
 
 
-def _planning_reply(state: State, action: Action, result: Any) -> Reply:
+def _planning_reply(state: State, action: Action, result: Any, step: int) -> Reply:
     changed, tables, found = planning.apply(state.regions, action.tool, result)
     after, region_id, shelf = state.replace(regions=changed), found["region_id"], None
     if action.tool == "view_region":
         after = after.saw(action.tool, region_id)
+    if action.tool in ("book_orders", "unbook_orders"):
+        old = next(each.bookings for each in state.regions if each.region_id == region_id)
+        steps = state.booking_steps.get(region_id, BookingSteps()).after(step, old, result.bookings)
+        after = after.replace(booking_steps=state.booking_steps | {region_id: steps})
     if action.tool == "correct_stock":
         given = (action.parameters[name].strip().lstrip("#").upper() for name in ("warehouse_id", "product_id"))
         shelf = "/".join((region_id, *given))

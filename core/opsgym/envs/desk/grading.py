@@ -27,7 +27,7 @@ def grade(state: State, config: DeskConfig) -> Grade:
     if not state.regions:
         return _without_plan(losses, idle, by_cause)
     if not state.cases:
-        return grade_plan(state.regions)
+        return grade_plan(state.regions, steps=state.booking_steps)
 
     costed = _costed_regions(state)
     remarks = {
@@ -35,7 +35,7 @@ def grade(state: State, config: DeskConfig) -> Grade:
         for region, played in zip(costed, state.regions, strict=True)
         if (dropped := ", ".join(each for each in played.bookings if each not in region.bookings))
     }
-    graded = grade_plan(costed, losses, idle, remarks)
+    graded = grade_plan(costed, losses, idle, remarks, state.booking_steps)
     graded["breakdown"] |= by_cause
     return graded
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from opsgym import Json, Record
-from opsgym.envs.desk.planning import PlanningConfig
+from opsgym.envs.desk.planning import BookingSteps, PlanningConfig
 from opsgym_services.dispatch.records import Region, Shipment
 from opsgym_services.records import unset
 from opsgym_services.shop.records import Account, Listing, Outcome, Sale, Thread
@@ -102,6 +102,8 @@ class State(Record):
     """Each order that has been written to, as it was at the start."""
     written_at: dict[str, int] = {}
     """By id, the last step that wrote to an order, a ticket or a shelf."""
+    booking_steps: dict[str, BookingSteps] = {}
+    """By the id of each region in which the agent has booked or unbooked."""
     seen: tuple[str, ...] = ()
     """The reads and questions so far, each once."""
     in_view: str | None = None

@@ -1,6 +1,7 @@
 """The task `shift`, and how `dispatch` is wired in. The planning itself has its own tests."""
 
 import json
+import re
 from random import Random
 
 import pytest
@@ -28,6 +29,10 @@ def planned_well(run):
 
 def ticket_moves(seed):
     return without(without(without(solved(SHIFT, seed).actions, "book_orders"), "unbook_orders"), "close_shift")
+
+
+def truck_of(episode, region_id, order_id):
+    return next(each for each in episode.state.regions if each.region_id == region_id).bookings.get(order_id)
 
 
 def after(seed, moves):
@@ -137,6 +142,38 @@ def test_the_news_comes_with_the_booking_that_fills_half_of_a_region():
         move["tool"] for at, move in enumerate(run.actions, 1) if "news" in (run.episodes[at].state.last.result or {})
     ]
     assert told == ["book_orders"]
+
+
+@pytest.mark.parametrize("task", ["dispatch", "shift"])
+def test_a_loading_cause_has_the_step_that_booked_its_orders_or_else_the_regions_last(task):
+    env, checked = Desk(task, SMALL["desk"]), set()
+    for seed in range(8):
+        run, rng, booked_at, last = Run.start(env, seed), Random(seed), {}, {}
+        for region in run.last.state.regions:
+            for order_id in [*region.orders, *region.orders]:
+                if rng.random() < 0.3:
+                    run.step(action("unbook_orders", region_id=region.region_id, order_ids=[order_id]))
+                else:
+                    run.step(booking(region.region_id, {order_id: rng.choice(list(region.trucks))}))
+                before, now = (truck_of(each, region.region_id, order_id) for each in run.episodes[-2:])
+                last[region.region_id] = len(run.actions)
+                if now and now != before:
+                    booked_at[region.region_id, order_id] = len(run.actions)
+        run.play(lambda run: [CLOSE])
+        graded = {each["region"]["region_id"]: each["region"] for each in env.solution(run.last.state)["plans"]}
+        for cause in run.last.progress.grade["causes"]:
+            found = re.match(r"\$\d+: In (\w+), (.*?)( would save|$)", cause["message"])
+            if found and cause["code"] != "truck_not_worth_fee":
+                region_id, named = found[1], re.findall(r"\bO\d{3}\b", found[2].partition(" These")[0])
+                steps = [booked_at[region_id, each] for each in named if each in graded[region_id]["bookings"]]
+                assert cause["step"] == max(steps, default=last[region_id])
+                checked.add((cause["code"], cause["step"] == last[region_id]))
+    assert checked >= {("wrong_truck", False), ("missed_swap", False), ("order_left_unbooked", True)}
+
+
+def test_a_region_that_was_never_loaded_has_causes_with_no_step():
+    grade = replayed(Desk("dispatch", SMALL["desk"]), 0, [CLOSE]).last.progress.grade
+    assert {cause["step"] for cause in grade["causes"]} == {None}
 
 
 def test_only_the_ending_waits_for_the_solver(monkeypatch):

@@ -1,9 +1,10 @@
 """Grades the bookings of several regions against their proved optimum, with a cause for each dollar over it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
-from opsgym import Cause, Grade
+from opsgym import Cause, Grade, Record
 from opsgym.envs.desk.planning.heuristics import Change, greedy, improvements
 from opsgym.envs.desk.planning.solver import optimum
 from opsgym_services.dispatch.records import Region
@@ -29,21 +30,44 @@ class Loss:
         return f"In {self.region_id}, {self.message}" if self.region_id else self.message
 
 
+class BookingSteps(Record):
+    """When a region's plan was made, so that a loss in it can name a step."""
+
+    last: int | None = None
+    """The last step that booked or unbooked."""
+    orders: dict[str, int] = {}
+    """By id, the step that put each order on its truck."""
+
+    def after(self, step: int, old: Mapping[str, str], new: Mapping[str, str]) -> Self:
+        """The steps once a call has changed the bookings from `old` to `new`."""
+        orders = {each: self.orders.get(each, step) if old.get(each) == new[each] else step for each in new}
+        return self.replace(last=step, orders=orders)
+
+    def step_of(self, order_ids: Iterable[str]) -> int | None:
+        """When the latest of these orders was booked. With none of them booked, it is the last step."""
+        return max((self.orders[each] for each in order_ids if each in self.orders), default=self.last)
+
+
 def grade_plan(
     regions: Sequence[Region],
     penalties: Sequence[Loss] = (),
     idle_penalties: int = 0,
     remarks: Mapping[str, str] | None = None,
+    steps: Mapping[str, BookingSteps] | None = None,
 ) -> Grade:
     """Waits for the solver, unless these regions have been solved before.
 
     `penalties` are the losses outside the plan, and any of them forfeits success. `idle_penalties` is what they would
     come to for an agent that did nothing, which is where the score reaches 0. `remarks` has text to add to
-    each loss in a region, by the region's id.
+    each loss in a region, and `steps` says when its plan was made. Both are by the region's id.
     """
     best_costs = [optimum(region).cost() for region in regions]
     best = sum(best_costs)
-    plan_losses = [loss for pair in zip(regions, best_costs, strict=True) for loss in _losses(*pair)]
+    plan_losses = [
+        loss
+        for region, best_cost in zip(regions, best_costs, strict=True)
+        for loss in _losses(region, best_cost, (steps or {}).get(region.region_id, BookingSteps()))
+    ]
     penalty = sum(loss.dollars for loss in penalties)
     cost = sum(region.cost() for region in regions) + penalty
     greedy_cost = sum(greedy(region).cost() for region in regions)
@@ -88,20 +112,22 @@ def score(regret: float, greedy_regret: float, idle_regret: float) -> float:
     return GREEDY_SCORE * (idle_regret - regret) / (idle_regret - greedy_regret)
 
 
-def _losses(region: Region, best_cost: int) -> Iterator[Loss]:
+def _losses(region: Region, best_cost: int, steps: BookingSteps) -> Iterator[Loss]:
     """The small changes that would have saved money, each made after the one before, and then whatever is left.
 
     They are not a comparison with the solver's bookings, because another version of HiGHS may find other ones.
     """
+    booked = region.bookings
     for earlier, (change, improved) in enumerate(improvements(region)):
         code, advice = _describe(region, change)
         when = f", as change {earlier + 1} of a series," if earlier else ""
         message = f"{advice}{when} would save this much."
-        yield Loss(code, region.cost() - improved.cost(), message, region_id=region.region_id)
+        step = steps.step_of(each for each in change if each in booked)
+        yield Loss(code, region.cost() - improved.cost(), message, step, region.region_id)
         region = improved
     if region.cost() > best_cost:
         message = f"the best plan costs ${best_cost}, and takes several changes at once."
-        yield Loss("loading_not_optimal", region.cost() - best_cost, message, region_id=region.region_id)
+        yield Loss("loading_not_optimal", region.cost() - best_cost, message, steps.last, region.region_id)
 
 
 def _describe(region: Region, change: Change) -> tuple[str, str]:
