@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 
 from opsgym.api.evaluations import Evaluation
-from opsgym.api.scores import CauseChange, Comparison, Difference, Flip, Gate, SetupChange
+from opsgym.api.scores import CauseChange, Comparison, Difference, Flip, Gate, SetupChange, costlier
 from opsgym_cli.render.evaluations import cause_name
 from opsgym_cli.render.terminal import number, say, signed, signed_range, table
 
@@ -47,8 +47,7 @@ def _show_setup(result: Comparison) -> None:
 
 def _show_cause_changes(result: Comparison) -> None:
     def row(each: CauseChange) -> list[str]:
-        costlier = each.b if each.b and each.change >= 0 else each.a or each.b
-        example = costlier.example if costlier else ""
+        example = costlier(each.a, each.b).example
         return [cause_name(each, several), each.message, example, *cost_cells(each), signed(each.change)]
 
     several, sides = len({each.env for each in result.causes}) > 1, (result.a, result.b)

@@ -98,10 +98,15 @@ class CauseChange(BaseModel):
 
     env: str
     code: str
-    message: str
+    message: str = Field(description="That of the side that lost more to it, or of A if they lost the same.")
     a: CauseCount | None
     b: CauseCount | None
     change: float = Field(description="The score that it cost B, minus what it cost A.")
+
+
+def costlier(a: CauseCount | None, b: CauseCount | None) -> CauseCount:
+    """The side from which a `CauseChange` takes its example."""
+    return max(filter(None, (a, b)), key=lambda each: each.lost)
 
 
 class SetupChange(BaseModel):

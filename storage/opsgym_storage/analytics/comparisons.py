@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, case, func, select
 
 from opsgym.api.evaluations import EvaluationTask
-from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, Flip, Side
+from opsgym.api.scores import CauseChange, CauseCount, Comparison, Difference, Flip, Side, costlier
 from opsgym.errors import Conflict
 from opsgym.statistics import Sample, spanning
 from opsgym.types import DIGITS
@@ -158,9 +158,9 @@ def _causes(
 def _changes(of_a: list[CauseCount], of_b: list[CauseCount]) -> list[CauseChange]:
     a, b = ({(each.env, each.code): each for each in side} for side in (of_a, of_b))
     changes = []
-    for key, each in (b | a).items():
+    for key in a | b:
         change = round((b[key].lost if key in b else 0) - (a[key].lost if key in a else 0), DIGITS)
-        about = each.model_dump(include={"env", "code", "message"})
+        about = costlier(a.get(key), b.get(key)).model_dump(include={"env", "code", "message"})
         changes.append(CauseChange(**about, a=a.get(key), b=b.get(key), change=change))
     return sorted(changes, key=lambda each: (-abs(each.change), each.env, each.code))
 

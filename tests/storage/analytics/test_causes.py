@@ -56,3 +56,18 @@ def test_the_causes_account_for_all_the_lost_score_in_every_report(store):
     assert sum(each.a.lost for each in result.causes) + result.a.lost_ungraded == close_to(1 - result.overall.mean_a)
     change = sum(each.change for each in result.causes) + result.b.lost_ungraded - result.a.lost_ungraded
     assert change == close_to(-result.overall.difference)
+
+
+def test_a_comparison_quotes_each_cause_from_the_side_that_lost_more_to_it(store):
+    evaluations = []
+    for agent, late, rude in (("a", 0.4, 0.1), ("b", 0.1, 0.4)):
+        own = [
+            cause(code, lost) | {"message": f"{agent} was {code}."} for code, lost in (("late", late), ("rude", rude))
+        ]
+        evaluations.append(store.submit(agent, (EASY,), episodes=2))
+        store.work(lambda trial: 0.5, causes=lambda score, own=own: own)
+    for pair in (evaluations, evaluations[::-1]):
+        assert {each.message for each in compare(store.database, "p", *pair, 100).causes} == {
+            "a was late.",
+            "b was rude.",
+        }
