@@ -119,9 +119,9 @@ def _losses(region: Region, best_cost: int, steps: BookingSteps) -> Iterator[Los
     """
     booked = region.bookings
     for earlier, (change, improved) in enumerate(improvements(region)):
-        code, advice = _describe(region, change)
-        when = f", as change {earlier + 1} of a series," if earlier else ""
-        message = f"{advice}{when} would save this much."
+        code, fault, advice = _describe(region, change)
+        when = f"after {earlier} other suggested {'changes' if earlier > 1 else 'change'}, " if earlier else ""
+        message = f"{when}{fault}. {advice} would save this much."
         step = steps.step_of(each for each in change if each in booked)
         yield Loss(code, region.cost() - improved.cost(), message, step, region.region_id)
         region = improved
@@ -130,14 +130,15 @@ def _losses(region: Region, best_cost: int, steps: BookingSteps) -> Iterator[Los
         yield Loss("loading_not_optimal", region.cost() - best_cost, message, steps.last, region.region_id)
 
 
-def _describe(region: Region, change: Change) -> tuple[str, str]:
+def _describe(region: Region, change: Change) -> tuple[str, str, str]:
+    """The cause's code, what is wrong, and the change in words."""
     (order_id, truck_id), *others = change.items()
     old_truck_id = region.bookings.get(order_id)
     if not any(change.values()):
-        return "truck_not_worth_fee", f"leaving {old_truck_id} empty and its orders unbooked"
+        return "truck_not_worth_fee", f"{old_truck_id} is not worth its fee", "Unbooking its orders"
     if others:
         places = (f"{each} ({region.bookings.get(each, 'unbooked')})" for each in change)
-        return "missed_swap", f"swapping {' and '.join(places)}"
+        return "missed_swap", f"{' and '.join(places)} are in each other's place", "Swapping them"
     if old_truck_id:
-        return "wrong_truck", f"moving {order_id} from {old_truck_id} to {truck_id}"
-    return "order_left_unbooked", f"booking {order_id} on {truck_id}"
+        return "wrong_truck", f"{order_id} is on {old_truck_id}", f"Moving it to {truck_id}"
+    return "order_left_unbooked", f"{order_id} is unbooked", f"Booking it on {truck_id}"
