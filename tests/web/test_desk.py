@@ -210,3 +210,17 @@ def test_a_loading_cause_opens_the_board_at_the_step_that_booked_the_order(tab, 
     expect(current.locator("header > strong")).to_have_text("book_orders")
     expect(current.locator(".sought").first).to_contain_text(cause["message"])
     expect(tab.main.get_by_role("button", name=f"{region_id} trucks")).to_have_attribute("aria-pressed", "true")
+
+
+def test_an_episode_has_one_row_for_each_cause_with_its_total(tab, api):
+    episode = opened(tab, api, "dispatch", 0, act("close_shift"))
+    causes = api.episode(episode)["grade"]["causes"]
+    unbooked = [each for each in causes if each["code"] == "order_left_unbooked"]
+    assert len(unbooked) > 1
+    tab.open(f"episodes/{episode}")
+    rows = tab.main.get_by_role("table", name="Causes of the lost score").first.locator("tbody tr")
+    expect(rows.filter(has_text="Order left unbooked")).to_have_count(1)
+    expect(rows.first).to_contain_text(f"{len(unbooked)} times")
+    expect(rows.first.locator("td").last).to_have_text(f"{sum(each['lost'] for each in unbooked):.2f}")
+    tab.main.get_by_text(f"Each of the {len(causes)} losses").click()
+    expect(tab.main.get_by_role("table", name="Each loss").locator("tbody tr")).to_have_count(len(causes))

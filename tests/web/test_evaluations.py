@@ -228,7 +228,7 @@ def test_two_prompts_that_start_alike_are_told_apart_and_a_mean_is_labelled(tab,
     settings = tab.main.get_by_role("table", name="Settings that differ").locator("tbody tr")
     expect(settings).to_have_text([f"system prompt{start}Be brief.{start}Take care."])
     expect(tab.main.get_by_role("table", name="Flipped")).to_contain_text("mean 1.00one successmean 0.00one failure")
-    tab.follow("An example, side by side")
+    tab.follow("This example, side by side")
     tab.shows(f"evaluation {a[:8]}", f"evaluation {b[:8]}", "They diverge at step 1")
     expect(tab.main.get_by_text("test seed 700")).to_have_count(2)
 

@@ -3,7 +3,7 @@
 import { to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { count, percent, score, short, sum, title, words } from "../lib/format.js";
+import { count, number, percent, score, short, sum, title, words } from "../lib/format.js";
 import { meter } from "./charts.js";
 import { card, fold, link, muted, shortTable, table } from "./layout.js";
 import { errorNotice, loading } from "./page-states.js";
@@ -74,7 +74,7 @@ function episodesWith(evaluation, { env, code, episodes }) {
         h("small", `${words(each.task)}, seed ${each.seed}, scored ${score(each.grade.score)}`),
       ],
     ],
-    ["Lost in it", (each) => score(lostIn(each)), "figure minor"],
+    ["Lost to this cause in all", (each) => score(lostIn(each)), "figure minor"],
   ];
   const node = h(".stack.tight", loading());
   api.get("v1/episodes", { ...filters, limit: EPISODES_SHOWN }).then(
@@ -92,15 +92,28 @@ function episodesWith(evaluation, { env, code, episodes }) {
   return node;
 }
 
-/** One episode's causes, costliest first. */
+/** One episode's causes, costliest first. One that happened several times has a single row, with its total. */
 export function causesOf({ id, grade }) {
+  const all = byLoss(grade.causes);
+  const totals = [...Map.groupBy(all, (each) => each.code).values()].map((same) => ({
+    ...same[0],
+    lost: sum(same.map((each) => each.lost)),
+    times: same.length,
+  }));
+  const what = ({ code, message, times }) => [
+    h("strong", title(code)),
+    h("small", times > 1 && `${number(times)} times. The costliest: `, message),
+  ];
   const columns = [
-    ["Cause", ({ message, code }) => [h("strong", title(code)), h("small", message)]],
+    ["Cause", what],
     ["At", (cause) => stepLink(id, cause), "figure"],
     ["Lost", ({ lost }) => score(lost), "figure"],
   ];
-  const label = `Causes of the lost score in episode ${short(id)}`;
-  return shortTable(label, columns, byLoss(grade.causes), OWN_CAUSES_SHOWN);
+  const listed = () => table(`Each loss in episode ${short(id)}`, columns, all);
+  return [
+    shortTable(`Causes of the lost score in episode ${short(id)}`, columns, byLoss(totals), OWN_CAUSES_SHOWN),
+    totals.length < all.length && fold(`losses.${id}`, `Each of the ${number(all.length)} losses`, listed),
+  ];
 }
 
 /** The causes that a step's card shows. The last step also has those that have no step. */

@@ -79,14 +79,15 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
       h("small.minor", count(cause.episodes, "episode")),
     ];
   const example = (cause) => {
-    const pair =
-      cause.change > 0 || !cause.a
-        ? { a_in: a.evaluation, b: cause.b.example }
-        : { a: cause.a.example, b_in: b.evaluation };
-    return link("An example, side by side", to("side-by-side", pair));
+    const isOfB = !cause.a || cause.b?.lost > cause.a.lost;
+    const pair = isOfB ? { a_in: a.evaluation, b: cause.b.example } : { a: cause.a.example, b_in: b.evaluation };
+    return [
+      h("small.clamped", `Example from ${isOfB ? "B" : "A"}: `, cause.message),
+      h("small", link("This example, side by side", to("side-by-side", pair))),
+    ];
   };
   const byCause = [
-    ["Cause", (each) => [h("strong", title(each.code)), h("small.clamped", each.message), h("small", example(each))]],
+    ["Cause", (each) => [h("strong", title(each.code)), example(each)]],
     ["A lost", (each) => lost(each.a), "figure"],
     ["B lost", (each) => lost(each.b), "figure"],
     ["B minus A", ({ change }) => signed(change), "figure minor"],
@@ -105,19 +106,29 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
       ["B minus A", signed(overall.difference), range(overall.interval, signed)],
       ["Verdict", VERDICTS[overall.verdict], `on ${count(overall.scenarios, "scenario")}`],
     ),
+    overall.verdict === "no_clear_difference" && overall.a_ahead !== overall.b_ahead && whyUnclear(overall),
     card("What differed", setup.length ? table("Settings that differ", bySetting, setup) : muted("No setting.")),
     causes.length > 0 &&
       card(
         "By cause",
         shortTable("Lost score by cause", byCause, causes, CAUSES_SHOWN),
+        muted("An episode's causes share its lost score, so one can shrink only because another has grown."),
         a.ungraded + b.ungraded > 0 &&
           muted(`Trials with no grade cost A ${score(a.lost_ungraded)} more, and B ${score(b.lost_ungraded)}.`),
       ),
     card("By task", table("Differences by task", byTask, Object.entries(tasks))),
     card(
       `${count(flips, "scenario")} flipped`,
-      flips ? table("Flipped scenarios", byScenario, flipped) : muted("Both solved the same scenarios."),
+      flips ? table("Flipped scenarios", byScenario, flipped) : muted("No scenario was solved by only one side."),
       flips > flipped.length && muted(`These are the ${number(flipped.length)} with the widest gaps.`),
     ),
   ];
+}
+
+function whyUnclear({ a_ahead, b_ahead, scenarios }) {
+  return h(
+    "p.notice",
+    `A is ahead in ${number(a_ahead)} of ${count(scenarios, "scenario")}, and B in ${number(b_ahead)}. `,
+    "The interval includes 0, since it allows for rare scenarios that were not played. More scenarios narrow it.",
+  );
 }

@@ -9,7 +9,7 @@ import { agentOf, envsOf, isChanging, progress, sections, statusOf } from "../co
 import { go, to } from "../lib/address.js";
 import * as api from "../lib/api.js";
 import { fill, h, onChange } from "../lib/dom.js";
-import { cost, number, range, score, short, time } from "../lib/format.js";
+import { cost, number, range, score, short, time, words } from "../lib/format.js";
 import { setupLine } from "../lib/setups.js";
 
 export default async function evaluations({ query, signal }) {
@@ -19,14 +19,14 @@ export default async function evaluations({ query, signal }) {
   let listed = [];
   const who = (each) => [
     h(".row", link(agentOf(each), to(`evaluations/${each.id}`)), each.external && badge("external"), tags(each.tags)),
-    h("small", `${envsOf(each)} · ${each.split} · ${short(each.id)}`),
+    h("small", `${playedIn(each)} · ${each.split} · ${short(each.id)}`),
     h("small.name", setupLine(each, listed)),
     each.error && h("small.bad.name.clamped", each.error),
   ];
   const columns = [
     [h("span.unseen", "Compare"), (each) => picker.box(each.id, `Compare ${agentOf(each)} ${short(each.id)}`), "tick"],
     ["Agent", who],
-    ["Score (95% interval)", scores.cell, "figure"],
+    [["Score", h("span.minor", " (95% interval)")], scores.cell, "figure"],
     ["Status", statusOf],
     ["Progress", (each) => progress(each.counts), "minor"],
     ["Tokens", (each) => number(each.spent.tokens), "figure minor"],
@@ -53,6 +53,9 @@ export default async function evaluations({ query, signal }) {
   const run = h("a.button.primary", { href: to("watch") }, "New evaluation");
   return [heading("Evaluations", null, picker.action, run), sections("All evaluations"), notice, list];
 }
+
+/** Its environments, and its task if it named only one. */
+const playedIn = ({ env, tasks }) => `${envsOf({ env })}${tasks?.length === 1 ? `, ${words(tasks[0])}` : ""}`;
 
 /** The API's list has no scores, since each one reads a whole evaluation. They are loaded afterwards, one by one. */
 function scoreCells(signal) {
