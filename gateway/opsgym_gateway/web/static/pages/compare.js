@@ -112,7 +112,7 @@ function comparison({ a, b, overall, tasks, causes, flips, flipped, setup }) {
       card(
         "By cause",
         shortTable("Lost score by cause", byCause, causes, CAUSES_SHOWN),
-        muted("An episode's causes share its lost score, so one can shrink only because another has grown."),
+        muted("Causes share an episode's lost score, so a share may fall just because another has grown."),
         a.ungraded + b.ungraded > 0 &&
           muted(`Trials with no grade cost A ${score(a.lost_ungraded)} more, and B ${score(b.lost_ungraded)}.`),
       ),
@@ -129,6 +129,6 @@ function whyUnclear({ a_ahead, b_ahead, scenarios }) {
   return h(
     "p.notice",
     `A is ahead in ${number(a_ahead)} of ${count(scenarios, "scenario")}, and B in ${number(b_ahead)}. `,
-    "The interval includes 0, since it allows for rare scenarios that were not played. More scenarios narrow it.",
+    "That does not tell the mean scores apart, since other scenarios may go the other way. Play more to decide.",
   );
 }
