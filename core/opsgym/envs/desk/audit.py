@@ -55,7 +55,7 @@ def with_other_answers(state: State, rng: Random) -> State | None:
 
 
 def _other_news(state: State, region_id: str, rng: Random) -> News:
-    trucks = next(each.trucks for each in state.regions if each.region_id == region_id)
+    trucks = state.region(region_id).trucks
     return News(region_id=region_id, truck_id=rng.choice(list(trucks)))
 
 

@@ -248,7 +248,7 @@ def _planning_reply(state: State, action: Action, result: Any, step: int) -> Rep
     if action.tool == "view_region":
         after = after.saw(action.tool, region_id)
     if action.tool in ("book_orders", "unbook_orders"):
-        old = next(each.bookings for each in state.regions if each.region_id == region_id)
+        old = state.region(region_id).bookings
         steps = state.booking_steps.get(region_id, BookingSteps()).after(step, old, result.bookings)
         after = after.replace(booking_steps=state.booking_steps | {region_id: steps})
     if action.tool == "correct_stock":

@@ -110,6 +110,9 @@ class State(Record):
     """The ticket that was last opened."""
     last: Answer = Answer()
 
+    def region(self, region_id: str) -> Region:
+        return next(each for each in self.regions if each.region_id == region_id)
+
     def has_seen(self, tool: str, *arguments: str) -> bool:
         return _seen_key(tool, *arguments) in self.seen
 

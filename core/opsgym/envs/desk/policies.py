@@ -35,7 +35,7 @@ def reference(state: State, rng: Random) -> Json | None:
         if not state.has_seen("view_region", region.region_id):
             return action("view_region", region_id=region.region_id)
     if state.news:  # It comes once orders are booked, so there is no use in solving the region before it.
-        region = next(each for each in state.regions if each.region_id == state.news[0].region_id)
+        region = state.region(state.news[0].region_id)
         draft = {} if region.bookings else greedy(region).bookings
         return booking(region.region_id, draft) if draft else CLOSE_SHIFT
     return reference_move(state.regions) or CLOSE_SHIFT

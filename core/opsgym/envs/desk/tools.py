@@ -170,7 +170,7 @@ class OrderWrite(Tool):
         message = "Done."
         if state.regions:
             region_id = state.region_of[order_id]
-            before = next(each for each in state.regions if each.region_id == region_id)
+            before = state.region(region_id)
             region = with_sale(before, result)
             after = after.replace(regions=tuple(region if each is before else each for each in state.regions))
             message += "".join(f" {each} is new in {region_id}." for each in region.orders if each not in before.orders)

@@ -32,7 +32,7 @@ def ticket_moves(seed):
 
 
 def truck_of(episode, region_id, order_id):
-    return next(each for each in episode.state.regions if each.region_id == region_id).bookings.get(order_id)
+    return episode.state.region(region_id).bookings.get(order_id)
 
 
 def after(seed, moves):
