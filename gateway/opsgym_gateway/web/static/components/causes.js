@@ -14,6 +14,7 @@ const EPISODES_SHOWN = 5;
 const OWN_CAUSES_SHOWN = 3;
 
 const byLoss = (causes = []) => causes.toSorted((one, other) => other.lost - one.lost);
+const totalLost = (causes) => sum(causes.map((each) => each.lost));
 
 /** An episode can have the same cause several times. */
 export const costliest = ({ grade }, code) => byLoss(grade.causes).find((each) => each.code === code);
@@ -26,7 +27,7 @@ const stepLink = (id, cause) => link(cause.step === null ? "the end" : `step ${c
 
 /** An evaluation's causes, costliest first. Each opens on its episodes. */
 export function ranking(evaluation, { causes, episodes }) {
-  const lost = sum(causes.map((each) => each.lost));
+  const lost = totalLost(causes);
   const manyEnvs = new Set(causes.map((each) => each.env)).size > 1;
   const entry = (cause) => {
     const summary = [
@@ -64,7 +65,7 @@ function episodesWith(evaluation, { env, code, episodes }) {
     return cause ? stepLink(each.id, cause) : link("the start", addressOf(each.id));
   };
   const lostIn = ({ grade }) =>
-    grade.causes?.length ? sum(grade.causes.map((each) => (each.code === code ? each.lost : 0))) : 1 - grade.score;
+    grade.causes?.length ? totalLost(grade.causes.filter((each) => each.code === code)) : 1 - grade.score;
   const columns = [
     ["Open at", where, "whole"],
     [
@@ -74,7 +75,7 @@ function episodesWith(evaluation, { env, code, episodes }) {
         h("small", `${words(each.task)}, seed ${each.seed}, scored ${score(each.grade.score)}`),
       ],
     ],
-    ["Lost to this cause in all", (each) => score(lostIn(each)), "figure minor"],
+    ["Total lost to this cause", (each) => score(lostIn(each)), "figure minor"],
   ];
   const node = h(".stack.tight", loading());
   api.get("v1/episodes", { ...filters, limit: EPISODES_SHOWN }).then(
@@ -97,7 +98,7 @@ export function causesOf({ id, grade }) {
   const all = byLoss(grade.causes);
   const totals = [...Map.groupBy(all, (each) => each.code).values()].map((same) => ({
     ...same[0],
-    lost: sum(same.map((each) => each.lost)),
+    lost: totalLost(same),
     times: same.length,
   }));
   const what = ({ code, message, times }) => [
