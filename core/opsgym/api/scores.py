@@ -98,7 +98,7 @@ class CauseChange(BaseModel):
 
     env: str
     code: str
-    message: str = Field(description="That of the side that lost more to it, or of A if they lost the same.")
+    message: str = Field(description="From the side that lost more score to this cause, or from A in a tie.")
     a: CauseCount | None
     b: CauseCount | None
     change: float = Field(description="The score that it cost B, minus what it cost A.")

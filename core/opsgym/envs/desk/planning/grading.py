@@ -44,7 +44,7 @@ class BookingSteps(Record):
         return self.replace(last=step, orders=orders)
 
     def step_of(self, order_ids: Iterable[str]) -> int | None:
-        """When the latest of these orders was booked. With none of them booked, it is the last step."""
+        """When the latest of these orders was booked. If none is booked, it is the region's last booking step."""
         return max((self.orders[each] for each in order_ids if each in self.orders), default=self.last)
 
 

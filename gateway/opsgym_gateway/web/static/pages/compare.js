@@ -129,6 +129,6 @@ function whyUnclear({ a_ahead, b_ahead, scenarios }) {
   return h(
     "p.notice",
     `A is ahead in ${number(a_ahead)} of ${count(scenarios, "scenario")}, and B in ${number(b_ahead)}. `,
-    "That does not tell the mean scores apart, since other scenarios may go the other way. Play more to decide.",
+    "The interval for the difference still includes 0. Evaluate more scenarios to narrow it.",
   );
 }
